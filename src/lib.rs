@@ -1,1 +1,3 @@
 //! A building-automation sensor gateway.
+
+pub mod engine;
