@@ -1,3 +1,18 @@
 //! A building-automation sensor gateway.
+//!
+//! Each module imports only from those declared above it. Everything down to `config` is
+//! synchronous and is handed the time; `io` and below touch the world.
+
+pub mod time;
+
+pub mod text;
+
+pub mod saved;
+
+pub mod event;
 
 pub mod engine;
+
+pub mod config;
+
+pub mod io;

@@ -1,0 +1,104 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::event::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// A message tied to a place in a file.
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    pub file: PathBuf,
+    /// From 1; 0 where the problem is with the file as a whole.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+    pub message: String,
+    #[serde(skip)]
+    excerpt: String,
+    #[serde(skip)]
+    marked: Range<usize>,
+}
+
+/// Everything found wrong in one reading of the configuration.
+#[derive(Clone, Debug, Default, thiserror::Error)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problem {
+    pub(super) fn of_file(severity: Severity, file: &Path, message: String) -> Problem {
+        let (excerpt, marked) = Default::default();
+        Problem { severity, file: file.to_owned(), line: 0, column: 0, message, excerpt, marked }
+    }
+
+    /// Points the problem at `span` of `text`, which starts on line `first_line` of the file.
+    pub(super) fn locate(mut self, text: &str, first_line: usize, span: Range<usize>) -> Problem {
+        let start = text.floor_char_boundary(span.start);
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line = text[line_start..].lines().next().unwrap_or_default();
+        self.line = first_line + memchr::memchr_iter(b'\n', &text.as_bytes()[..start]).count();
+        self.column = text[line_start..start].trim_start_matches('\u{feff}').chars().count() + 1;
+        // Errors reach logs and status, where a secret must not.
+        let is_secret = ["password", "token", "secret", "://"].iter().any(|w| line.contains(w));
+        if !is_secret && line.len() <= 1000 {
+            let within = |at: usize| line.floor_char_boundary(at.max(start) - line_start);
+            (self.excerpt, self.marked) = (line.to_owned(), within(start)..within(span.end));
+        }
+        self
+    }
+
+    /// The problem on one line, as a log wants it.
+    pub fn brief(&self) -> String {
+        let (file, message) = (self.file.display(), printable(&self.message));
+        match self.line {
+            0 => format!("{file}: {message}"),
+            line => format!("{file}:{line}:{}: {message}", self.column),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (level, word) = match self.severity {
+            Severity::Error => (Level::ERROR, "error"),
+            Severity::Warning => (Level::WARNING, "warning"),
+        };
+        if self.excerpt.is_empty() {
+            return write!(f, "{word}: {}", self.brief());
+        }
+        let snippet = Snippet::source(&self.excerpt)
+            .line_start(self.line)
+            .path(self.file.to_string_lossy())
+            .annotation(AnnotationKind::Primary.span(self.marked.clone()));
+        let report = [level.primary_title(&self.message).element(snippet)];
+        f.write_str(&Renderer::plain().render(&report))
+    }
+}
+
+impl Problems {
+    pub fn has_errors(&self) -> bool {
+        self.errors().next().is_some()
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &Problem> {
+        self.0.iter().filter(|problem| problem.severity == Severity::Error)
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rendered: Vec<_> = self.0.iter().map(Problem::to_string).collect();
+        f.write_str(&rendered.join("\n\n"))
+    }
+}

@@ -1,0 +1,264 @@
+//! Reading TOML a key at a time, so that one pass finds every error and knows where each stands.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use smallvec::SmallVec;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::problem::{Problem, Problems, Severity};
+use crate::event::nearest;
+
+/// TOML text being read, and the problems found in it so far.
+pub struct Document<'a> {
+    file: &'a Path,
+    text: &'a str,
+    first_line: usize,
+    problems: RefCell<Vec<Problem>>,
+}
+
+/// One table. Asking for a key makes it known; when the reading of the table ends, the keys that
+/// nobody asked for are reported with the nearest known one.
+///
+/// A method that finds something wrong records the problem and returns nothing, so the caller
+/// goes on with a default and finds the next.
+pub struct Table<'a> {
+    document: &'a Document<'a>,
+    entries: &'a DeTable<'a>,
+    span: Range<usize>,
+    known: SmallVec<[&'static str; 24]>,
+    all_known: bool,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(file: &'a Path, text: &'a str) -> Document<'a> {
+        Document::part(file, text, 1)
+    }
+
+    /// A part of a file that begins at the start of line `first_line`.
+    pub fn part(file: &'a Path, text: &'a str, first_line: usize) -> Document<'a> {
+        Document { file, text, first_line, problems: RefCell::default() }
+    }
+
+    /// Hands the top table to `read`, unless the text is not TOML, and adds to `problems`.
+    pub fn read<T>(self, problems: &mut Problems, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
+        let (root, errors) = DeTable::parse_recoverable(self.text);
+        let mut lines = Vec::new();
+        for error in errors.iter().take(100) {
+            self.report(Severity::Error, error.span().unwrap_or_default(), syntax_message(error));
+            // The parser's later complaints about a line only follow from its first.
+            let mut found = self.problems.borrow_mut();
+            match found.last().map(|problem| problem.line) {
+                Some(line) if lines.contains(&line) => drop(found.pop()),
+                line => lines.extend(line),
+            }
+        }
+        let value = errors.is_empty().then(|| Table::visit(&self, root.get_ref(), 0..0, read));
+        let mut found = self.problems.into_inner();
+        found.sort_by_key(|problem| (problem.line, problem.column));
+        problems.0.append(&mut found);
+        value
+    }
+
+    fn report(&self, severity: Severity, span: Range<usize>, message: impl Display) {
+        let problem = Problem::of_file(severity, self.file, message.to_string());
+        self.problems.borrow_mut().push(problem.locate(self.text, self.first_line, span));
+    }
+}
+
+fn syntax_message(error: &toml::de::Error) -> String {
+    let hint = match error.message() {
+        message if message.contains("must be quoted") => "; put text between plain quotes: \"…\"",
+        message if message.contains("escape") => "; write a path with `\\` between single quotes",
+        _ => "",
+    };
+    format!("{}{hint}", error.message())
+}
+
+impl<'a> Table<'a> {
+    fn visit<T>(
+        document: &Document,
+        entries: &DeTable,
+        span: Range<usize>,
+        read: impl FnOnce(&mut Table) -> T,
+    ) -> T {
+        let mut table = Table { document, entries, span, known: SmallVec::new(), all_known: false };
+        let value = read(&mut table);
+        table.report_unknown_keys();
+        value
+    }
+
+    fn report_unknown_keys(&self) {
+        let unknown = self.entries.keys().filter(|key| !self.known.contains(&&**key.get_ref()));
+        for key in unknown.filter(|_| !self.all_known) {
+            let fix = match nearest(key.get_ref(), self.known.iter().copied()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("the keys here are {}", self.known.join(", ")),
+            };
+            let message = format!("unknown key `{}`; {fix}", key.get_ref());
+            self.document.report(Severity::Error, key.span(), message);
+        }
+    }
+
+    fn take(&mut self, key: &'static str) -> Option<&'a Spanned<DeValue<'a>>> {
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
+        self.entries.get(key)
+    }
+
+    fn convert<T: DeserializeOwned>(&self, key: &str, value: &Spanned<DeValue>) -> Option<T> {
+        let report = |error: toml::de::Error| {
+            let span = error.span().unwrap_or(value.span());
+            // Keep what was found out of the message: it may be a password without its quotes.
+            let message = match error.message().split_once(", expected ") {
+                Some((found, wanted)) if found.starts_with("invalid type") => {
+                    let wanted = wanted.replace("a string", "text in quotes");
+                    format!("`{key}`: expected {wanted}, not this {}", value.get_ref().type_str())
+                }
+                _ => format!("`{key}`: {}", error.message()),
+            };
+            self.document.report(Severity::Error, span, message);
+        };
+        T::deserialize(value.clone().into_deserializer()).map_err(report).ok()
+    }
+
+    fn descend<T>(
+        &self,
+        key: &str,
+        value: &Spanned<DeValue>,
+        read: impl FnOnce(&mut Table) -> T,
+    ) -> Option<T> {
+        let Some(entries) = value.get_ref().as_table() else {
+            let found = value.get_ref().type_str();
+            let message = format!("`{key}`: expected a table, not this {found}");
+            self.document.report(Severity::Error, value.span(), message);
+            return None;
+        };
+        Some(Table::visit(self.document, entries, value.span(), read))
+    }
+
+    /// Whether the key stands here, which does not make it known.
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// The value of an optional key.
+    pub fn get<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {
+        let value = self.take(key)?;
+        self.convert(key, value)
+    }
+
+    /// The value of a key without which the table makes no sense; `example` shows one.
+    pub fn require<T: DeserializeOwned>(&mut self, key: &'static str, example: &str) -> Option<T> {
+        if !self.has(key) {
+            self.error(key, format!("`{key}` is missing; add a line like `{key} = {example}`"));
+        }
+        self.get(key)
+    }
+
+    /// The values of a key that takes one value or a list of them.
+    pub fn list<T: DeserializeOwned>(&mut self, key: &'static str) -> Vec<T> {
+        let items = self.take(key).map_or(&[][..], one_or_many);
+        items.iter().filter_map(|item| self.convert(key, item)).collect()
+    }
+
+    /// A path, which is relative to the file that names it.
+    pub fn path(&mut self, key: &'static str) -> Option<PathBuf> {
+        self.get::<PathBuf>(key).map(|path| self.directory().join(path))
+    }
+
+    pub fn directory(&self) -> &'a Path {
+        self.document.file.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Reads the table `[key]`.
+    pub fn table<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
+        let value = self.take(key)?;
+        self.descend(key, value, read)
+    }
+
+    /// Reads each table `[[key]]`, and keeps those that `read` made something of.
+    pub fn tables<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&mut Table) -> Option<T>,
+    ) -> Vec<T> {
+        let items = self.take(key).map_or(&[][..], one_or_many);
+        items.iter().filter_map(|item| self.descend(key, item, &mut read).flatten()).collect()
+    }
+
+    /// Reads each table `[key.NAME]`, and keeps those that `read` made something of.
+    pub fn named<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&str, &mut Table) -> Option<T>,
+    ) -> Vec<T> {
+        let each = |outer: &mut Table| {
+            let names = outer.keys();
+            names.filter_map(|name| outer.entry_table(name, |table| read(name, table))?).collect()
+        };
+        self.table(key, each).unwrap_or_default()
+    }
+
+    /// The keys of a table whose keys are the user's to choose. None of them is then unknown.
+    pub fn keys(&mut self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.all_known = true;
+        self.entries.keys().map(|key| &**key.get_ref())
+    }
+
+    /// The value under one of [`Table::keys`].
+    pub fn entry<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.convert(key, self.entries.get(key)?)
+    }
+
+    /// Reads the table under one of [`Table::keys`].
+    pub fn entry_table<T>(&self, key: &str, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
+        self.descend(key, self.entries.get(key)?, read)
+    }
+
+    pub fn is_table(&self, key: &str) -> bool {
+        self.entries.get(key).is_some_and(|value| value.get_ref().is_table())
+    }
+
+    /// Passes on a good result, and records a bad one as an error at `key`.
+    pub fn check<T>(&self, key: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.error(key, error)).ok()
+    }
+
+    /// Records an error at the value of `key`, or at the table if it has no such key.
+    pub fn error(&self, key: &str, message: impl Display) {
+        self.document.report(Severity::Error, self.span_of(key), message);
+    }
+
+    pub fn warn(&self, key: &str, message: impl Display) {
+        self.document.report(Severity::Warning, self.span_of(key), message);
+    }
+
+    /// Records an error at the bytes `part` of `text`, which is the value of `key`.
+    pub fn error_within(&self, key: &str, text: &str, part: Range<usize>, message: impl Display) {
+        let span = self.span_of(key);
+        // With escapes in it, the text does not stand in the file as it is: mark all of it.
+        let written = self.document.text.get(span.clone()).and_then(|raw| raw.find(text));
+        let within = written.map(|at| span.start + at + part.start..span.start + at + part.end);
+        self.document.report(Severity::Error, within.unwrap_or(span), message);
+    }
+
+    /// How many problems the document has so far, to tell whether a part of it added any.
+    pub fn error_count(&self) -> usize {
+        let problems = self.document.problems.borrow();
+        problems.iter().filter(|problem| problem.severity == Severity::Error).count()
+    }
+
+    fn span_of(&self, key: &str) -> Range<usize> {
+        self.entries.get(key).map_or(self.span.clone(), Spanned::span)
+    }
+}
+
+fn one_or_many<'a>(value: &'a Spanned<DeValue<'a>>) -> &'a [Spanned<DeValue<'a>>] {
+    value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items)
+}

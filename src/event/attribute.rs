@@ -1,0 +1,299 @@
+//! The attributes that a gateway knows, and which values each can really have.
+
+use super::{Milli, Unit, Value};
+
+/// An attribute's place in the [`Schema`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Attr(pub u8);
+
+/// A set of attributes, a bit each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AttrSet(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Number,
+    #[serde(alias = "bool")]
+    Boolean,
+    #[serde(alias = "string")]
+    Text,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attribute {
+    pub name: String,
+    pub kind: Kind,
+    /// The unit of its values, if that is one which converts.
+    pub unit: Option<Unit>,
+    /// What is printed after a value: the unit's symbol, or a declared label such as `µg/m³`.
+    pub symbol: String,
+    pub min: f64,
+    pub max: f64,
+}
+
+/// The built-in attributes, followed by those that the configuration declares.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {
+    attributes: Vec<Attribute>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadAttribute {
+    #[error(
+        "a name is lower-case letters, digits and `_`, starts with a letter, and is at most 32 long"
+    )]
+    Spelling,
+    #[error("this name is taken by a built-in attribute or a word of the condition language")]
+    Taken,
+    #[error("there is room for {} attributes, the built-in ones included", Schema::MAX)]
+    Full,
+}
+
+/// Why a number is not a value of an attribute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Implausible {
+    #[error("the attribute is not a number")]
+    WrongType,
+    #[error("the unit measures something else")]
+    WrongUnit,
+    #[error("the value is not a finite number")]
+    NotFinite,
+    #[error("the value is impossible")]
+    OutOfRange,
+}
+
+macro_rules! built_in {
+    ($($index:literal $constant:ident $name:literal $kind:ident $unit:expr, $range:expr;)+) => {
+        impl Attr { $(pub const $constant: Attr = Attr($index);)+ }
+
+        const BUILT_IN: &[(&str, Kind, Option<Unit>, std::ops::RangeInclusive<f64>)] =
+            &[$(($name, Kind::$kind, $unit, $range)),+];
+    };
+}
+
+// The ranges take in a boiler's flue and the world's weather records, and leave out the fault
+// codes of common sensors (-100, -127, 999, 3276).
+built_in! {
+    0 TEMPERATURE "temperature" Number Some(Unit::Celsius), -90.0..=300.0;
+    1 HUMIDITY "humidity" Number Some(Unit::Percent), 0.0..=100.0;
+    2 PRESSURE "pressure" Number Some(Unit::Hectopascal), 300.0..=1200.0;
+    3 CO2 "co2" Number Some(Unit::Ppm), 1.0..=50_000.0;
+    4 WIND_SPEED "wind_speed" Number Some(Unit::MetresPerSecond), 0.0..=120.0;
+    5 ILLUMINANCE "illuminance" Number Some(Unit::Lux), 0.0..=300_000.0;
+    6 BATTERY "battery" Number Some(Unit::Percent), 0.0..=100.0;
+    7 RAIN_TOTAL "rain_total" Number Some(Unit::Millimetres), 0.0..=1e7;
+    8 RAIN "rain" Number Some(Unit::Millimetres), 0.0..=2000.0;
+    9 RAIN_RATE "rain_rate" Number Some(Unit::MillimetresPerHour), 0.0..=2500.0;
+    10 RAIN_1H "rain_1h" Number Some(Unit::Millimetres), 0.0..=500.0;
+    11 RAIN_24H "rain_24h" Number Some(Unit::Millimetres), 0.0..=2000.0;
+    12 RAINING "raining" Boolean None, 0.0..=1.0;
+    13 OPEN "open" Boolean None, 0.0..=1.0;
+    14 OCCUPIED "occupied" Boolean None, 0.0..=1.0;
+    15 ONLINE "online" Boolean None, 0.0..=1.0;
+    16 FAULTY "faulty" Boolean None, 0.0..=1.0;
+}
+
+/// Words that mean something else in an event, a condition or a message.
+const RESERVED: &[&str] = &[
+    "time", "sensor", "zone", "gateway", "occupant", "profile", "and", "or", "not", "in",
+    "between", "true", "false",
+];
+
+impl AttrSet {
+    pub const EMPTY: AttrSet = AttrSet(0);
+    /// The attributes that only the gateway sets.
+    pub const HEALTH: AttrSet = AttrSet::of(Attr::ONLINE).union(AttrSet::of(Attr::FAULTY));
+
+    pub const fn of(attr: Attr) -> AttrSet {
+        AttrSet(1 << (attr.0 % 64))
+    }
+
+    pub const fn union(self, other: AttrSet) -> AttrSet {
+        AttrSet(self.0 | other.0)
+    }
+
+    pub const fn without(self, other: AttrSet) -> AttrSet {
+        AttrSet(self.0 & !other.0)
+    }
+
+    pub const fn intersects(self, other: AttrSet) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub const fn contains(self, attr: Attr) -> bool {
+        self.intersects(AttrSet::of(attr))
+    }
+
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn insert(&mut self, attr: Attr) {
+        *self = self.union(AttrSet::of(attr));
+    }
+
+    pub fn remove(&mut self, attr: Attr) {
+        *self = self.without(AttrSet::of(attr));
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Attr> {
+        let mut bits = self.0;
+        std::iter::from_fn(move || {
+            let lowest = (bits != 0).then(|| Attr(bits.trailing_zeros() as u8))?;
+            bits &= bits - 1;
+            Some(lowest)
+        })
+    }
+}
+
+impl FromIterator<Attr> for AttrSet {
+    fn from_iter<I: IntoIterator<Item = Attr>>(attrs: I) -> AttrSet {
+        attrs.into_iter().map(AttrSet::of).fold(AttrSet::EMPTY, AttrSet::union)
+    }
+}
+
+impl Attribute {
+    /// An attribute with no limits. `symbol` may be a known unit, any other label, or empty.
+    pub fn new(name: &str, kind: Kind, symbol: &str) -> Attribute {
+        let unit = Unit::parse(symbol);
+        Attribute {
+            name: name.to_owned(),
+            kind,
+            unit,
+            symbol: unit.map_or(symbol, |unit| unit.symbol()).to_owned(),
+            min: -Milli::LIMIT,
+            max: Milli::LIMIT,
+        }
+    }
+
+    /// Converts to the attribute's unit and rounds, as readings and thresholds both are.
+    pub fn convert(&self, number: f64, unit: Option<Unit>) -> Result<Milli, Implausible> {
+        if self.kind != Kind::Number {
+            return Err(Implausible::WrongType);
+        }
+        let converted = match unit {
+            None => Some(number),
+            Some(unit) => self.unit.and_then(|own| unit.convert(number, own)),
+        };
+        let converted = converted.ok_or(Implausible::WrongUnit)?;
+        let cause =
+            if converted.is_finite() { Implausible::OutOfRange } else { Implausible::NotFinite };
+        Milli::from_f64(converted).ok_or(cause)
+    }
+
+    /// A sensor's number as a value, unless no working sensor could have measured it.
+    pub fn measure(&self, number: f64, unit: Option<Unit>) -> Result<Milli, Implausible> {
+        let value = self.convert(number, unit)?;
+        let possible = (self.min..=self.max).contains(&value.to_f64());
+        possible.then_some(value).ok_or(Implausible::OutOfRange)
+    }
+
+    /// A value as people read it: `26.4 °C`.
+    pub fn show<'a>(&'a self, value: &'a Value) -> impl std::fmt::Display + 'a {
+        std::fmt::from_fn(move |f| match self.symbol.as_str() {
+            "" => write!(f, "{value}"),
+            symbol => write!(f, "{value} {symbol}"),
+        })
+    }
+}
+
+impl Default for Schema {
+    fn default() -> Schema {
+        let attributes = BUILT_IN.iter().map(|(name, kind, unit, range)| Attribute {
+            min: *range.start(),
+            max: *range.end(),
+            ..Attribute::new(name, *kind, unit.map_or("", Unit::symbol))
+        });
+        Schema { attributes: attributes.collect() }
+    }
+}
+
+impl Schema {
+    pub const MAX: usize = 64;
+
+    pub fn declare(&mut self, attribute: Attribute) -> Result<Attr, BadAttribute> {
+        let name = attribute.name.as_str();
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        let starts_well = name.starts_with(|c: char| c.is_ascii_lowercase());
+        if !starts_well || name.len() > 32 || !name.chars().all(allowed) {
+            return Err(BadAttribute::Spelling);
+        }
+        if RESERVED.contains(&name) || self.find(name).is_some() {
+            return Err(BadAttribute::Taken);
+        }
+        if self.attributes.len() == Schema::MAX {
+            return Err(BadAttribute::Full);
+        }
+        self.attributes.push(attribute);
+        Ok(Attr(self.attributes.len() as u8 - 1))
+    }
+
+    /// The attribute of this name, in any letter case.
+    pub fn find(&self, name: &str) -> Option<Attr> {
+        self.iter().find(|(_, known)| known.name.eq_ignore_ascii_case(name)).map(|(attr, _)| attr)
+    }
+
+    /// Like [`Schema::find`], with an error that says what was probably meant.
+    pub fn require(&self, name: &str) -> Result<Attr, String> {
+        self.find(name).ok_or_else(|| {
+            let names = self.attributes.iter().map(|known| known.name.as_str());
+            match super::nearest(name, names) {
+                Some(near) => format!("unknown attribute {name:?}; did you mean `{near}`?"),
+                None => {
+                    format!("unknown attribute {name:?}; an [attribute.NAME] table declares one")
+                }
+            }
+        })
+    }
+
+    pub fn name(&self, attr: Attr) -> &str {
+        &self[attr].name
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Attr, &Attribute)> {
+        self.attributes.iter().enumerate().map(|(index, known)| (Attr(index as u8), known))
+    }
+}
+
+impl std::ops::Index<Attr> for Schema {
+    type Output = Attribute;
+    fn index(&self, attr: Attr) -> &Attribute {
+        &self.attributes[usize::from(attr.0)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_converted_reading_equals_the_same_temperature_in_celsius() {
+        let schema = Schema::default();
+        let measured = schema[Attr::TEMPERATURE].measure(78.8, Some(Unit::Fahrenheit));
+        assert_eq!(measured, Ok(Milli(26_000)));
+    }
+
+    #[test]
+    fn impossible_values_are_refused_with_their_cause() {
+        let schema = Schema::default();
+        let temperature = &schema[Attr::TEMPERATURE];
+        assert_eq!(temperature.measure(-127.0, None), Err(Implausible::OutOfRange));
+        assert_eq!(temperature.measure(f64::NAN, None), Err(Implausible::NotFinite));
+        assert_eq!(temperature.measure(1.0, Some(Unit::Inches)), Err(Implausible::WrongUnit));
+        assert_eq!(schema[Attr::HUMIDITY].measure(140.0, None), Err(Implausible::OutOfRange));
+        assert_eq!(schema[Attr::OPEN].measure(1.0, None), Err(Implausible::WrongType));
+    }
+
+    #[test]
+    fn declared_attributes_fill_the_schema_and_no_more() {
+        let mut schema = Schema::default();
+        let mut declare = |name: &str| schema.declare(Attribute::new(name, Kind::Number, ""));
+        assert_eq!(declare("zone"), Err(BadAttribute::Taken));
+        assert_eq!(declare("PM 2.5"), Err(BadAttribute::Spelling));
+        for index in BUILT_IN.len()..Schema::MAX {
+            assert_eq!(declare(&format!("a{index}")), Ok(Attr(index as u8)));
+        }
+        assert_eq!(declare("more"), Err(BadAttribute::Full));
+    }
+}

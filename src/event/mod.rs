@@ -1,0 +1,143 @@
+//! Typed events: attributes, units, values and names, all of fixed capacity.
+
+mod attribute;
+mod name;
+mod unit;
+mod value;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::ser::SerializeMap;
+
+pub use attribute::{Attr, AttrSet, Attribute, BadAttribute, Implausible, Kind, Schema};
+pub use name::{BadName, Name, Zone, is_printable, nearest, printable};
+pub use unit::{Quantity, Unit};
+pub use value::{Milli, Text, Value};
+
+use crate::time::Span;
+
+/// The most attributes that one event carries.
+pub const MAX_VALUES: usize = 32;
+
+/// What one sensor reported at one moment, in the units of the [`Schema`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub sensor: Name,
+    /// Without one, the sensor stays where it was.
+    pub zone: Option<Zone>,
+    pub values: Values,
+    /// Attributes that were sent with an impossible or unknown value.
+    pub unknown: AttrSet,
+    pub origin: Origin,
+    /// The sensor's or its source's own limit of silence.
+    pub stale_after: Option<Span>,
+}
+
+/// What an event says about its sensor being alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The sensor has just spoken.
+    Live,
+    /// A retained or cached message of unknown age.
+    LastKnown,
+    /// The gateway's own arithmetic, such as rain leaving a sliding sum.
+    Derived,
+}
+
+/// At most one value for each attribute, in the order in which they were first set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Values {
+    entries: heapless::Vec<(Attr, Value), MAX_VALUES, u8>,
+    attrs: AttrSet,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("an event carries at most {MAX_VALUES} attributes")]
+pub struct TooManyValues;
+
+impl Event {
+    /// A live event with no values yet.
+    pub fn new(sensor: Name) -> Event {
+        Event {
+            sensor,
+            zone: None,
+            values: Values::default(),
+            unknown: AttrSet::EMPTY,
+            origin: Origin::Live,
+            stale_after: None,
+        }
+    }
+
+    /// The event in the JSON shape that serves as input, recording and output.
+    pub fn json<'a>(&'a self, time: Timestamp, schema: &'a Schema) -> impl Serialize + 'a {
+        EventJson { event: self, time, schema }
+    }
+}
+
+impl Values {
+    pub fn set(&mut self, attr: Attr, value: Value) -> Result<(), TooManyValues> {
+        if !self.attrs.contains(attr) {
+            self.entries.push((attr, value)).map_err(|_| TooManyValues)?;
+            self.attrs.insert(attr);
+        } else if let Some(entry) = self.entries.iter_mut().find(|entry| entry.0 == attr) {
+            entry.1 = value;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, attr: Attr) -> Option<&Value> {
+        self.iter().find(|entry| entry.0 == attr).map(|entry| entry.1)
+    }
+
+    pub fn number(&self, attr: Attr) -> Option<Milli> {
+        match self.get(attr) {
+            Some(Value::Number(number)) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn remove(&mut self, attr: Attr) -> Option<Value> {
+        let position = self.entries.iter().position(|entry| entry.0 == attr)?;
+        self.attrs.remove(attr);
+        Some(self.entries.remove(position).1)
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.attrs = AttrSet::EMPTY;
+    }
+
+    pub fn attrs(&self) -> AttrSet {
+        self.attrs
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Attr, &Value)> {
+        self.entries.iter().map(|(attr, value)| (*attr, value))
+    }
+}
+
+struct EventJson<'a> {
+    event: &'a Event,
+    time: Timestamp,
+    schema: &'a Schema,
+}
+
+impl Serialize for EventJson<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let EventJson { event, time, schema } = self;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("time", time)?;
+        map.serialize_entry("sensor", &event.sensor)?;
+        if let Some(zone) = &event.zone {
+            map.serialize_entry("zone", zone)?;
+        }
+        for (attr, value) in event.values.iter() {
+            map.serialize_entry(schema.name(attr), value)?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,105 @@
+//! Units of measure, their spellings and their conversions.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+/// What a unit measures. Only units of one quantity convert into each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    Temperature,
+    Share,
+    Pressure,
+    Concentration,
+    Speed,
+    Illuminance,
+    Depth,
+    RainRate,
+}
+
+macro_rules! units {
+    ($($unit:ident: $quantity:ident, $scale:expr, $zero:expr, [$($spelling:literal),+];)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        #[serde(try_from = "String")]
+        pub enum Unit { $($unit),+ }
+
+        /// Per unit: its quantity, its size in and its reading at zero of the quantity's first
+        /// unit, and its spellings with the printed one first.
+        const UNITS: &[(Unit, Quantity, f64, f64, &[&str])] =
+            &[$((Unit::$unit, Quantity::$quantity, $scale, $zero, &[$($spelling),+])),+];
+    };
+}
+
+units! {
+    Celsius: Temperature, 1.0, 0.0, ["°C", "C", "degC", "ºC", "*C", "℃", "Cel", "celsius"];
+    Fahrenheit: Temperature, 5.0 / 9.0, 32.0, ["°F", "F", "degF", "ºF", "*F", "℉", "fahrenheit"];
+    Kelvin: Temperature, 1.0, 273.15, ["K", "kelvin"];
+    Percent: Share, 1.0, 0.0, ["%", "%RH", "percent"];
+    Ratio: Share, 100.0, 0.0, ["ratio"];
+    Hectopascal: Pressure, 1.0, 0.0, ["hPa", "mbar", "mb"];
+    Pascal: Pressure, 0.01, 0.0, ["Pa"];
+    Kilopascal: Pressure, 10.0, 0.0, ["kPa"];
+    Bar: Pressure, 1000.0, 0.0, ["bar"];
+    InchOfMercury: Pressure, 33.8639, 0.0, ["inHg"];
+    MillimetreOfMercury: Pressure, 1.33322, 0.0, ["mmHg"];
+    Ppm: Concentration, 1.0, 0.0, ["ppm"];
+    MetresPerSecond: Speed, 1.0, 0.0, ["m/s", "mps"];
+    KilometresPerHour: Speed, 1.0 / 3.6, 0.0, ["km/h", "kph", "kmh"];
+    MilesPerHour: Speed, 0.44704, 0.0, ["mph", "mi/h"];
+    Knots: Speed, 1852.0 / 3600.0, 0.0, ["kn", "kt", "knots"];
+    Lux: Illuminance, 1.0, 0.0, ["lx", "lux"];
+    Millimetres: Depth, 1.0, 0.0, ["mm", "l/m²", "l/m2"];
+    Centimetres: Depth, 10.0, 0.0, ["cm"];
+    Inches: Depth, 25.4, 0.0, ["in", "inch", "inches"];
+    MillimetresPerHour: RainRate, 1.0, 0.0, ["mm/h", "mmph", "mm/hr"];
+    CentimetresPerHour: RainRate, 10.0, 0.0, ["cm/h"];
+    InchesPerHour: RainRate, 25.4, 0.0, ["in/h", "iph", "in/hr"];
+}
+
+impl Unit {
+    /// Reads any usual spelling, in any letter case.
+    pub fn parse(text: &str) -> Option<Unit> {
+        let spelt = |spellings: &[&str]| spellings.iter().any(|s| s.eq_ignore_ascii_case(text));
+        UNITS.iter().find(|row| spelt(row.4)).map(|row| row.0)
+    }
+
+    pub fn symbol(self) -> &'static str {
+        UNITS[self as usize].4[0]
+    }
+
+    pub fn quantity(self) -> Quantity {
+        UNITS[self as usize].1
+    }
+
+    /// `number` of this unit in `target`; `None` if they measure different things.
+    pub fn convert(self, number: f64, target: Unit) -> Option<f64> {
+        if self == target {
+            return Some(number);
+        }
+        let (from, to) = (&UNITS[self as usize], &UNITS[target as usize]);
+        (from.1 == to.1).then(|| (number - from.3) * from.2 / to.2 + to.3)
+    }
+
+    /// The symbols of the units that convert into this one, for error messages.
+    pub fn kindred(self) -> String {
+        let kindred = UNITS.iter().filter(|row| row.1 == self.quantity());
+        kindred.map(|row| row.4[0]).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl TryFrom<String> for Unit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Unit, String> {
+        Unit::parse(text.trim()).ok_or_else(|| {
+            let known: Vec<_> = UNITS.iter().map(|row| row.4[0]).collect();
+            format!("unknown unit {text:?}; the units are {}", known.join(", "))
+        })
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.symbol())
+    }
+}

@@ -1,0 +1,109 @@
+//! The three kinds of value.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A number in thousandths, so that equal readings compare equal whatever unit they came in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Milli(pub i64);
+
+/// A text value: a mode or a state, not prose.
+pub type Text = heapless::String<46, u8>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    Bool(bool),
+    Number(Milli),
+    Text(Text),
+}
+
+impl Milli {
+    /// The largest magnitude, chosen so that every thousandth is still exact in an `f64`.
+    pub const LIMIT: f64 = 1e12;
+
+    /// Rounds to a thousandth; `None` for a number that is not finite or is past [`Milli::LIMIT`].
+    pub fn from_f64(number: f64) -> Option<Milli> {
+        // Adding a half and truncating rounds without the library call that `round` is on x86-64.
+        let rounded = (number * 1000.0 + 0.5_f64.copysign(number)) as i64;
+        (number.abs() <= Milli::LIMIT).then_some(Milli(rounded))
+    }
+
+    pub fn to_f64(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl Value {
+    /// The integer that the engine compares. Text is hashed, so all gateways agree on its key
+    /// without sharing a table.
+    pub fn key(&self) -> i64 {
+        match self {
+            Value::Number(number) => number.0,
+            Value::Bool(flag) => i64::from(*flag),
+            Value::Text(text) => xxhash_rust::xxh3::xxh3_64(text.as_bytes()).cast_signed(),
+        }
+    }
+}
+
+impl fmt::Display for Milli {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.0 < 0 { "-" } else { "" };
+        let (whole, part) = (self.0.unsigned_abs() / 1000, self.0.unsigned_abs() % 1000);
+        match part {
+            0 => write!(f, "{sign}{whole}"),
+            _ if part % 100 == 0 => write!(f, "{sign}{whole}.{}", part / 100),
+            _ if part % 10 == 0 => write!(f, "{sign}{whole}.{:02}", part / 10),
+            _ => write!(f, "{sign}{whole}.{part:03}"),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Number(number) => number.fmt(f),
+            Value::Bool(flag) => flag.fmt(f),
+            Value::Text(text) => super::printable(text).fmt(f),
+        }
+    }
+}
+
+impl Serialize for Milli {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 % 1000 {
+            0 => serializer.serialize_i64(self.0 / 1000),
+            _ => serializer.serialize_f64(self.to_f64()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Milli {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Milli, D::Error> {
+        Milli::from_f64(f64::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom("expected a number between -1e12 and 1e12"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_print_without_trailing_zeros_and_read_back() {
+        for (milli, text) in [(26_000, "26"), (-500, "-0.5"), (1_020, "1.02"), (7, "0.007")] {
+            assert_eq!(Milli(milli).to_string(), text);
+            assert_eq!(serde_json::to_string(&Milli(milli)).unwrap(), text);
+            assert_eq!(serde_json::from_str::<Value>(text).unwrap(), Value::Number(Milli(milli)));
+        }
+    }
+
+    #[test]
+    fn only_finite_numbers_within_the_limit_are_values() {
+        for number in [f64::NAN, f64::INFINITY, -1e13] {
+            assert_eq!(Milli::from_f64(number), None);
+        }
+        assert_eq!(Milli::from_f64(-5.1876), Some(Milli(-5188)));
+    }
+}

@@ -1,0 +1,155 @@
+//! Time as the logic is handed it: a steady count for durations, and the wall clock for people.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds on the gateway's own clock, which never steps and carries on across restarts.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Tick(pub i64);
+
+/// A length of time in milliseconds, written as `90s`, `10m`, `1h30m` or `2 weeks`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub i64);
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Now {
+    pub tick: Tick,
+    pub wall: Timestamp,
+}
+
+impl Span {
+    pub const ZERO: Span = Span(0);
+    const LONGEST: Span = Span::hours(24 * 3660);
+
+    pub const fn seconds(seconds: i64) -> Span {
+        Span(seconds * 1000)
+    }
+
+    pub const fn minutes(minutes: i64) -> Span {
+        Span::seconds(minutes * 60)
+    }
+
+    pub const fn hours(hours: i64) -> Span {
+        Span::minutes(hours * 60)
+    }
+
+    /// The span for a sleep or a timeout; a negative one is no time at all.
+    pub fn to_std(self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.0.max(0).unsigned_abs())
+    }
+}
+
+impl Now {
+    /// A moment of a recording, where the wall clock is the only clock.
+    pub fn recorded(wall: Timestamp) -> Now {
+        Now { tick: Tick(wall.as_millisecond()), wall }
+    }
+
+    /// The moment `tick`, supposing that the wall clock does not step in between.
+    pub fn at(self, tick: Tick) -> Now {
+        let shift = SignedDuration::from_millis((tick - self.tick).0);
+        Now { tick, wall: self.wall.checked_add(shift).unwrap_or(self.wall) }
+    }
+
+    /// The tick at which the wall clock shows `wall`, supposing that it does not step.
+    pub fn tick_of(self, wall: Timestamp) -> Tick {
+        self.tick + Span(wall.as_millisecond() - self.wall.as_millisecond())
+    }
+}
+
+impl Add<Span> for Tick {
+    type Output = Tick;
+    fn add(self, span: Span) -> Tick {
+        Tick(self.0.saturating_add(span.0))
+    }
+}
+
+impl Sub<Span> for Tick {
+    type Output = Tick;
+    fn sub(self, span: Span) -> Tick {
+        Tick(self.0.saturating_sub(span.0))
+    }
+}
+
+impl Sub for Tick {
+    type Output = Span;
+    fn sub(self, earlier: Tick) -> Span {
+        Span(self.0.saturating_sub(earlier.0))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a duration of up to ten years; write it like \"90s\", \"10m\" or \"1h30m\"")]
+pub struct BadSpan(String);
+
+impl FromStr for Span {
+    type Err = BadSpan;
+
+    fn from_str(text: &str) -> Result<Span, BadSpan> {
+        let days_of_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
+        // Lower case, because `1H` and `10 Min` are typed as often as the parser's own spelling.
+        let duration = (text.trim().to_lowercase().parse::<jiff::Span>().ok())
+            .and_then(|span| span.to_duration(days_of_24_hours).ok());
+        duration
+            .and_then(|duration| i64::try_from(duration.as_millis()).ok())
+            .map(Span)
+            .filter(|span| (Span::ZERO..=Span::LONGEST).contains(span))
+            .ok_or_else(|| BadSpan(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = BadSpan;
+    fn try_from(text: String) -> Result<Span, BadSpan> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", SignedDuration::from_millis(self.0))
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_type_them() {
+        for (text, seconds) in [
+            ("90s", 90),
+            ("2592000s", 2_592_000),
+            ("1h30m", 5400),
+            ("10 Min", 600),
+            ("1.5h", 5400),
+            ("2 weeks", 1_209_600),
+            ("14d", 1_209_600),
+        ] {
+            let span: Span = text.parse().unwrap();
+            assert_eq!(span, Span::seconds(seconds), "{text}");
+            assert_eq!(span.to_string().parse::<Span>().unwrap(), span);
+        }
+    }
+
+    #[test]
+    fn a_bare_negative_or_endless_duration_is_refused() {
+        for text in ["10", "", "-5m", "5m ago", "1 month", "9999999d"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+}
