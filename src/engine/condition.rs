@@ -90,6 +90,11 @@ impl Condition {
         };
         Expr::Any(self.terms().map(all).collect())
     }
+
+    /// The bytes that it holds on the heap, which its clones share.
+    pub fn memory_usage(&self) -> usize {
+        2 * size_of::<usize>() + size_of_val(&*self.words)
+    }
 }
 
 /// One alternative of a [`Condition`]: tests on different attributes, which must all hold.
@@ -99,6 +104,30 @@ pub struct Term<'a> {
 }
 
 impl<'a> Term<'a> {
+    /// The term that has these [intervals](Self::intervals), kept in `words`.
+    pub(super) fn assemble(
+        intervals: impl Iterator<Item = (Attr, Key, Key)>,
+        words: &'a mut Vec<Key>,
+    ) -> Self {
+        words.clear();
+        let mut head = 0;
+        for (attr, low, high) in intervals {
+            if words.get(head).is_none_or(|&word| word as u8 != attr.0) {
+                head = words.len();
+                words.push(attr.0.into());
+            }
+            words[head] += 1 << 8;
+            words.extend([low, high]);
+        }
+        Self { words }
+    }
+
+    /// The intervals of all its tests, sorted by attribute and key.
+    pub(super) fn intervals(self) -> impl Iterator<Item = (Attr, Key, Key)> + 'a {
+        self.tests()
+            .flat_map(|test| test.spans.iter().map(move |&[low, high]| (test.attr, low, high)))
+    }
+
     /// The tests, in the order of their attributes.
     #[inline]
     pub fn tests(self) -> impl Iterator<Item = Test<'a>> + Clone {

@@ -1,13 +1,63 @@
 //! Matches points against many conditions, which may come and go at any time.
+//!
+//! The engine knows only integer [keys](Key), [attributes](Attr), [scopes](Scope) and [ids](Id), and needs nothing
+//! else from this crate. `docs/engine.md` explains how it works, and [`Scan`] defines what it computes.
+//!
+//! ```
+//! use eaves::engine::{Attr, Changes, Condition, Engine, Expr, Id, Intervals, Point, Scope};
+//!
+//! const TEMPERATURE: Attr = Attr(0);
+//! const HUMIDITY: Attr = Attr(1);
+//! let (office, everywhere) = (Scope(0), Scope(1));
+//!
+//! let warm = Expr::Test(TEMPERATURE, Intervals::at_least(26));
+//! let muggy = Condition::new(&Expr::All(vec![warm.clone(), Expr::Test(HUMIDITY, Intervals::at_least(65))]))?;
+//! let warm = Condition::new(&warm)?;
+//!
+//! let mut engine = Engine::default();
+//! engine.insert(office, Id(1), &warm);
+//! engine.insert(everywhere, Id(2), &muggy);
+//!
+//! let noon = Point::from_iter([(TEMPERATURE, 27), (HUMIDITY, 50)]);
+//! let mut ids = Vec::new();
+//! engine.matches(&[office, everywhere], &noon, &mut ids);
+//! assert_eq!(ids, [Id(1)]);
+//!
+//! let evening = Point::from_iter([(TEMPERATURE, 26), (HUMIDITY, 70)]);
+//! let mut changes = Changes::default();
+//! engine.changes(&[office, everywhere], &noon, &evening, &mut changes);
+//! assert_eq!((changes.entered, changes.left), (vec![Id(2)], vec![]));
+//!
+//! ids.clear();
+//! engine.covering(&[office], &muggy, &mut ids);
+//! assert_eq!(ids, [Id(1)]);
+//!
+//! assert!(engine.remove(office, Id(1), &warm));
+//! println!("{} profile in {} bytes", engine.len(), engine.memory_usage());
+//! # Ok::<(), eaves::engine::TooComplex>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod compound;
 mod condition;
+mod cursor;
+mod forest;
 mod intervals;
+mod leaf;
+mod list;
+mod matcher;
 mod normalize;
 mod point;
+mod probe;
+mod rule;
 mod scan;
+mod tree;
 
 pub use condition::{Condition, Term, Test};
+pub use cursor::Cursor;
 pub use intervals::Intervals;
+pub use matcher::Engine;
 pub use normalize::{Expr, MAX_DEPTH, MAX_INTERVALS, MAX_TERMS, TooComplex};
 pub use point::Point;
 pub use scan::Scan;
@@ -28,6 +78,12 @@ impl Attr {
     #[inline]
     pub fn bit(self) -> u64 {
         1u64.checked_shl(self.0.into()).unwrap_or(0)
+    }
+
+    /// Its place in an array of [`MAX_ATTRS`], in a form that needs no bounds check.
+    #[inline]
+    fn index(self) -> usize {
+        usize::from(self.0) % MAX_ATTRS
     }
 
     /// The attributes in `mask`, lowest first.
@@ -68,71 +124,5 @@ impl Changes {
         self.entered.clear();
         self.left.clear();
         self.crossed = false;
-    }
-}
-
-/// The matcher.
-#[derive(Debug, Default)]
-pub struct Engine {
-    scopes: Vec<Scan>,
-}
-
-impl Engine {
-    /// Adds a profile to a scope.
-    pub fn insert(&mut self, scope: Scope, id: Id, condition: &Condition) {
-        self.scopes.resize_with(self.scopes.len().max(scope.0 as usize + 1), Scan::default);
-        self.scopes[scope.0 as usize].insert(scope, id, condition);
-    }
-
-    /// Removes a profile from a scope, and tells whether it was there.
-    pub fn remove(&mut self, scope: Scope, id: Id, condition: &Condition) -> bool {
-        self.scopes.get_mut(scope.0 as usize).is_some_and(|scan| scan.remove(scope, id, condition))
-    }
-
-    /// Appends the profiles in `scopes` that match `point`, each once for each scope, in no particular order.
-    pub fn matches(&mut self, scopes: &[Scope], point: &Point, out: &mut Vec<Id>) {
-        self.within(scopes).for_each(|scan| scan.matches(scopes, point, out));
-    }
-
-    /// Replaces `out` with what the move from `old` to `new` changes in `scopes`.
-    pub fn changes(&mut self, scopes: &[Scope], old: &Point, new: &Point, out: &mut Changes) {
-        out.clear();
-        let mut part = Changes::default();
-        for scan in self.within(scopes) {
-            scan.changes(scopes, old, new, &mut part);
-            out.entered.append(&mut part.entered);
-            out.left.append(&mut part.left);
-            out.crossed |= part.crossed;
-        }
-    }
-
-    /// Appends the profiles in `scopes` that [cover](Condition::covers) `inner`.
-    pub fn covering(&self, scopes: &[Scope], inner: &Condition, out: &mut Vec<Id>) {
-        self.within(scopes).for_each(|scan| scan.covering(scopes, inner, out));
-    }
-
-    /// Appends the profiles in `scopes` that `outer` [covers](Condition::covers).
-    pub fn covered_by(&self, scopes: &[Scope], outer: &Condition, out: &mut Vec<Id>) {
-        self.within(scopes).for_each(|scan| scan.covered_by(scopes, outer, out));
-    }
-
-    /// How many profiles it holds, each counted once for each of its scopes.
-    pub fn len(&self) -> usize {
-        self.scopes.iter().map(Scan::len).sum()
-    }
-
-    /// Whether it holds no profile.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// The bytes that it holds on the heap.
-    pub fn memory_usage(&self) -> usize {
-        self.scopes.capacity() * size_of::<Scan>()
-            + self.len() * size_of::<(Scope, Id, Condition)>()
-    }
-
-    fn within<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = &'a Scan> {
-        scopes.iter().filter_map(|scope| self.scopes.get(scope.0 as usize))
     }
 }

@@ -62,6 +62,11 @@ impl Point {
     }
 
     #[inline]
+    pub(super) fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+
+    #[inline]
     fn position(&self, attr: Attr) -> usize {
         (self.present & (attr.bit() - 1)).count_ones() as usize
     }

@@ -60,14 +60,8 @@ impl Scan {
         );
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.profiles.len()
-    }
-
     fn within<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = (Id, &'a Condition)> {
-        self.profiles
-            .iter()
-            .filter(|(scope, ..)| scopes.contains(scope))
-            .map(|(_, id, condition)| (*id, condition))
+        let of_scope = |scope| self.profiles.iter().filter(move |profile| profile.0 == scope);
+        scopes.iter().copied().flat_map(of_scope).map(|(_, id, condition)| (*id, condition))
     }
 }

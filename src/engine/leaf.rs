@@ -1,0 +1,146 @@
+//! A tree, and a list of what was added since it was built.
+
+use super::cursor::Quiet;
+use super::list::{List, Piece};
+use super::probe::Probe;
+use super::tree::{MAX_ENTRIES, Pass, Tree};
+use super::{Changes, Id};
+
+/// An entry weighs its pieces, but at least this, so that one limit bounds both the slots and the work of a build.
+const MIN_WEIGHT: usize = 12;
+pub(super) const MAX_WEIGHT: usize = MAX_ENTRIES * MIN_WEIGHT;
+/// Up to this many pieces, a list is as quick as a tree and smaller.
+const SHORT_LIST: usize = 16;
+/// Building costs about as much, for each piece, as scanning it this many times.
+const SCANS_PER_BUILD: usize = 64;
+/// One call starts no further build once it has built this weight, which bounds its pause.
+const BUILD_PER_CALL: usize = MAX_WEIGHT / 8;
+
+pub(super) fn weight(entry: &[Piece]) -> usize {
+    entry.len().max(MIN_WEIGHT)
+}
+
+/// What one call to the engine carries from leaf to leaf.
+#[derive(Debug, Default)]
+pub(super) struct Search {
+    pub old: Pass,
+    pub new: Pass,
+    /// The weight that this call has built.
+    pub built: usize,
+    pub keeps_order: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Leaf {
+    tree: Option<Box<Tree>>,
+    list: List,
+    weight: u32,
+    /// The pieces of `list` that searches have scanned since the last build.
+    scanned: u32,
+}
+
+impl Leaf {
+    pub fn weight(&self) -> usize {
+        self.weight as usize
+    }
+
+    pub fn tree(&self) -> Option<&Tree> {
+        self.tree.as_deref()
+    }
+
+    pub fn list(&self) -> &List {
+        &self.list
+    }
+
+    pub fn insert(&mut self, entry: &[Piece]) {
+        self.list.push(entry);
+        self.weight += weight(entry) as u32;
+    }
+
+    pub fn remove(&mut self, entry: &[Piece]) -> bool {
+        if !self.list.remove(entry) && !self.tree.as_mut().is_some_and(|tree| tree.remove(entry)) {
+            return false;
+        }
+        self.weight -= weight(entry) as u32;
+        if self.tree().is_some_and(Tree::is_worn) {
+            self.fell();
+            self.settle();
+        }
+        true
+    }
+
+    pub fn into_list(mut self) -> List {
+        self.fell();
+        self.list
+    }
+
+    /// Takes the list into the tree, unless it is short.
+    pub fn settle(&mut self) {
+        if self.list.pieces().len() > SHORT_LIST {
+            self.fell();
+            self.tree = Some(Box::new(Tree::build(&std::mem::take(&mut self.list))));
+            self.scanned = 0;
+        }
+    }
+
+    #[inline]
+    pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) {
+        self.tend(search);
+        if let Some(tree) = &self.tree {
+            tree.matches(&mut search.new, out);
+        }
+        self.list.matches(&search.new.probe, out);
+    }
+
+    #[inline]
+    pub fn changes(&mut self, search: &mut Search, out: &mut Changes) {
+        self.tend(search);
+        if let Some(tree) = &self.tree {
+            tree.changes(&mut search.old, &mut search.new, out);
+        }
+        self.list.changes(&search.old.probe, &search.new.probe, out);
+    }
+
+    pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
+        if let Some(tree) = &self.tree {
+            tree.narrow(probe, quiet);
+        }
+        self.list.narrow(probe, quiet);
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        self.list.memory_usage() + self.tree().map_or(0, Tree::memory_usage)
+    }
+
+    /// Moves the tree's entries to the list.
+    fn fell(&mut self) {
+        if let Some(tree) = self.tree.take() {
+            tree.unpack(&mut self.list);
+        }
+    }
+
+    #[inline]
+    fn tend(&mut self, search: &mut Search) {
+        if self.list.pieces().len() > SHORT_LIST {
+            self.build_if_due(search);
+        }
+        if let Some(tree) = &mut self.tree
+            && !search.keeps_order
+        {
+            tree.observe(&search.new.probe);
+        }
+    }
+
+    /// Builds at once if the list is long, and otherwise when scanning it has cost as much as a build would.
+    #[cold]
+    fn build_if_due(&mut self, search: &mut Search) {
+        let (waiting, built) = (self.list.pieces().len(), self.tree().map_or(0, Tree::size));
+        self.scanned = self.scanned.saturating_add(waiting as u32);
+        if search.built < BUILD_PER_CALL
+            && (waiting * 4 > built || self.scanned as usize > built * SCANS_PER_BUILD)
+        {
+            search.built += self.weight();
+            self.settle();
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Making a tree from a list.
+
+use super::{Cells, LANE_BITS, Lane, Node, SHORT_COPY, Tree, count_slots, lane_with};
+use crate::engine::list::List;
+use crate::engine::{Attr, Id, Key, MAX_ATTRS};
+
+/// Any node may have this many bytes of rows for each bound that it stands for.
+const ROW_BYTES_PER_BOUND: usize = 8;
+/// Nodes that need more to give each cell a row share this many bytes for each entry.
+const SPARE_ROW_BYTES_PER_ENTRY: usize = 56;
+/// With more coarse nodes than this, checking every survivor is quicker than reading rows of doubts.
+const MAX_DOUBT_NODES: u32 = 4;
+
+/// An entry, in the order of slots: terms of one shape together, and then by their bounds, so that matches form runs.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Sorted<'a> {
+    attrs: u64,
+    has_lower_end: bool,
+    has_upper_end: bool,
+    first: Cells,
+    cells: &'a [Cells],
+}
+
+impl Tree {
+    /// `list` must have from 1 to [`MAX_ENTRIES`](super::MAX_ENTRIES) entries.
+    pub fn build(list: &List) -> Self {
+        let (nodes, keys, cells) = rank(list);
+        let mut rest = cells.as_slice();
+        let mut entries: Vec<(Sorted<'_>, Id)> = Vec::new();
+        for entry in list.entries() {
+            let (cells, tail) = rest.split_at(entry.len());
+            rest = tail;
+            let attrs = entry.iter().fold(0, |mask, piece| mask | piece.attr.bit());
+            let (has_lower_end, has_upper_end) =
+                (entry[0].low > Key::MIN, entry[0].high < Key::MAX);
+            entries.push((
+                Sorted { attrs, has_lower_end, has_upper_end, first: cells[0], cells },
+                entry[0].id,
+            ));
+        }
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+
+        let (mut id_starts, mut cell_starts, mut kept) =
+            (vec![0], vec![0], Vec::with_capacity(cells.len()));
+        let mut ids = Vec::with_capacity(entries.len() + SHORT_COPY);
+        for equal in entries.chunk_by(|a, b| a.0 == b.0) {
+            ids.extend(equal.iter().map(|entry| entry.1));
+            id_starts.push(ids.len() as u16);
+            kept.extend_from_slice(equal[0].0.cells);
+            cell_starts.push(kept.len() as u32);
+        }
+        ids.extend([Id(0); SHORT_COPY]);
+
+        let mut tree = Self {
+            nodes: nodes.into(),
+            uses: vec![0; keys.len()].into(),
+            keys: keys.into(),
+            rows: Box::default(),
+            ids: ids.into(),
+            lanes: (id_starts.len() - 1).div_ceil(LANE_BITS) as u32,
+            id_starts: id_starts.as_slice().into(),
+            visits: 0,
+            coarse: 0,
+            has_doubt_rows: false,
+            removed: 0,
+            cells: kept.as_slice().into(),
+            cell_starts: cell_starts.as_slice().into(),
+        };
+        let mut positions = [0; MAX_ATTRS];
+        tree.nodes
+            .iter()
+            .enumerate()
+            .for_each(|(at, node)| positions[node.attr.index()] = at as u8);
+        tree.count_uses(&positions);
+        tree.choose_edges();
+        tree.fill_rows(&positions);
+        tree.guess_order();
+        tree
+    }
+
+    fn count_uses(&mut self, positions: &[u8; MAX_ATTRS]) {
+        for cells in &self.cells {
+            let node = &mut self.nodes[usize::from(positions[cells.attr().index()])];
+            node.users += u16::from(cells.more() == 0);
+            cells.bound_places(node).for_each(|place| self.uses[place] += 1);
+        }
+    }
+
+    /// Gives each cell its own edge where memory allows, and joins cells elsewhere.
+    fn choose_edges(&mut self) {
+        let row_bytes = self.lanes as usize * size_of::<Lane>();
+        let mut spare = self.entries() * SPARE_ROW_BYTES_PER_ENTRY;
+        let mut by_cost: Vec<&mut Node> = self.nodes.iter_mut().collect();
+        by_cost.sort_unstable_by_key(|node| node.bounds);
+        let mut cuts = Vec::new();
+        for node in by_cost {
+            let uses: usize =
+                self.uses[node.bound_range()].iter().map(|&uses| usize::from(uses)).sum();
+            let allowed = (uses * ROW_BYTES_PER_BOUND / row_bytes).max(8);
+            let extra = (node.bounds as usize).saturating_sub(allowed) * row_bytes;
+            if extra <= spare || self.lanes == 1 {
+                spare = spare.saturating_sub(extra);
+                continue;
+            }
+            node.shift =
+                (node.bounds as usize).div_ceil(allowed + allowed / 2).next_power_of_two().ilog2()
+                    as u8;
+            if node.shift > 0 {
+                node.first_cut = (self.keys.len() + cuts.len()) as u32;
+                let edges = self.keys[node.bound_range()].chunks_exact(1 << node.shift);
+                cuts.extend(edges.filter_map(|edge| edge.last()));
+                self.coarse |= node.attr.bit();
+            }
+        }
+        if !cuts.is_empty() {
+            self.keys = [&self.keys, cuts.as_slice()].concat().into();
+        }
+        self.has_doubt_rows = self.coarse.count_ones() <= MAX_DOUBT_NODES;
+    }
+
+    fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS]) {
+        let lanes = self.lanes as usize;
+        let mut length = 0;
+        for node in &mut self.nodes {
+            node.first_lane = length as u32;
+            length += node.row_count()
+                * lanes
+                * if node.shift > 0 && self.has_doubt_rows { 2 } else { 1 };
+        }
+        let mut rows = vec![Lane::default(); length];
+
+        // First each row holds only where it differs from the row before, and a `*` row from the row of all slots.
+        let mut all = vec![Lane::default(); lanes];
+        for slot in 0..self.slots() {
+            let (lane, bit) = (slot / LANE_BITS, lane_with(slot));
+            all[lane] |= bit;
+            let mut next_row = 1;
+            for cells in &self.cells[self.cell_range(slot)] {
+                let node = &self.nodes[usize::from(positions[cells.attr().index()])];
+                let at = |row: usize| node.first_lane as usize + row * lanes + lane;
+                let (first, last) = (
+                    (cells.low() >> node.shift) as usize + 1,
+                    (cells.high() >> node.shift) as usize + 1,
+                );
+                // Two intervals of a test may touch the same edge.
+                if next_row <= last {
+                    rows[at(first.max(next_row))] ^= bit;
+                    if last + 1 < node.row_count() {
+                        rows[at(last + 1)] ^= bit;
+                    }
+                }
+                next_row = last + 1;
+                if cells.more() == 0 {
+                    rows[at(0)] |= bit;
+                    next_row = 1;
+                }
+                if node.shift > 0 && self.has_doubt_rows {
+                    let is_inside =
+                        |cell: u32| !cell.is_multiple_of(1 << node.shift) && cell <= node.bounds;
+                    for (cell, row) in [(cells.low(), first), (cells.high() + 1, last)] {
+                        if is_inside(cell) {
+                            rows[at(node.row_count() + row)] |= bit;
+                        }
+                    }
+                }
+            }
+        }
+        for node in &self.nodes {
+            let mut before = all.as_slice();
+            for row in
+                rows[node.first_lane as usize..].chunks_exact_mut(lanes).take(node.row_count())
+            {
+                row.iter_mut().zip(before).for_each(|(lane, before)| *lane ^= *before);
+                before = row;
+            }
+        }
+        self.rows = rows.into();
+    }
+
+    /// Orders the nodes as if points fell evenly on the edges, until real ones have been seen.
+    fn guess_order(&mut self) {
+        if self.order_matters() {
+            for at in 0..self.nodes.len() {
+                let node = &self.nodes[at];
+                let passes = |eighth: u32| {
+                    count_slots(self.row(node, 1 + (node.cuts() as u32 + 1) * eighth / 8))
+                };
+                self.nodes[at].passes = ([1, 3, 5, 7].map(passes).iter().sum::<u32>() / 4) as u16;
+            }
+            self.nodes.sort_unstable_by_key(|node| node.passes);
+        }
+    }
+}
+
+/// Finds each attribute's distinct bounds, and the cells of each piece among them.
+fn rank(list: &List) -> (Vec<Node>, Vec<Key>, Vec<Cells>) {
+    let pieces = list.pieces();
+    let attrs = pieces.iter().fold(0, |mask, piece| mask | piece.attr.bit());
+    // Each bound, with its place in `ends`, in a stretch of `bounds` for each attribute.
+    let mut stretches = [const { 0..0 }; MAX_ATTRS];
+    pieces.iter().for_each(|piece| stretches[piece.attr.index()].end += 2);
+    let mut total = 0;
+    for attr in Attr::each(attrs) {
+        let room = std::mem::replace(&mut stretches[attr.index()], total..total).end;
+        total += room;
+    }
+    let mut bounds = vec![(0, 0u32); total];
+    for (at, piece) in pieces.iter().enumerate() {
+        let end = &mut stretches[piece.attr.index()].end;
+        bounds[*end] = (piece.low, 2 * at as u32);
+        *end += usize::from(piece.low > Key::MIN);
+        bounds[*end] = (piece.high.wrapping_add(1), 2 * at as u32 + 1);
+        *end += usize::from(piece.high < Key::MAX);
+    }
+
+    // For each end of each piece, the cell that its bound opens, or 0 if it has none.
+    let mut ends = vec![0; total];
+    let mut counts = [0; MAX_ATTRS];
+    let (mut nodes, mut keys) = (Vec::with_capacity(attrs.count_ones() as usize), Vec::new());
+    for attr in Attr::each(attrs) {
+        let bounds = &mut bounds[stretches[attr.index()].clone()];
+        bounds.sort_unstable_by_key(|bound| bound.0);
+        let (first_bound, count) = (keys.len() as u32, &mut counts[attr.index()]);
+        for equal in bounds.chunk_by(|a, b| a.0 == b.0) {
+            keys.push(equal[0].0);
+            *count += 1;
+            equal.iter().for_each(|bound| ends[bound.1 as usize] = *count);
+        }
+        let (bounds, first_cut) = (*count, first_bound);
+        nodes.push(Node {
+            attr,
+            shift: 0,
+            passes: 0,
+            users: 0,
+            first_bound,
+            bounds,
+            first_cut,
+            first_lane: 0,
+        });
+    }
+
+    let mut cells = Vec::with_capacity(pieces.len());
+    for test in list.entries().flat_map(|entry| entry.chunk_by(|a, b| a.attr == b.attr)) {
+        let attr = test[0].attr;
+        for more in (0..test.len()).rev() {
+            let at = 2 * cells.len();
+            cells.push(Cells::new(
+                attr,
+                more,
+                ends[at],
+                ends[at + 1].checked_sub(1).unwrap_or(counts[attr.index()]),
+            ));
+        }
+    }
+    (nodes, keys, cells)
+}

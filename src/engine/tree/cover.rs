@@ -1,0 +1,55 @@
+//! Covering, read off a tree's rows. They strike out most slots, and the caller decides the rest.
+
+use super::{Lane, Tree, each_slot};
+use crate::engine::{Id, Term};
+
+impl Tree {
+    /// Visits at least the terms that cover `inner`: those that accept the ends of all its intervals.
+    pub fn covering(&self, inner: Term<'_>, visit: &mut dyn FnMut(Term<'_>, &[Id])) {
+        let mut alive = vec![!Lane::default(); self.lanes as usize];
+        let mut keep =
+            |row: &[Lane]| alive.iter_mut().zip(row).for_each(|(alive, row)| *alive &= *row);
+        for node in &self.nodes {
+            match inner.tests().find(|test| test.attr == node.attr) {
+                Some(test) => test
+                    .spans
+                    .as_flattened()
+                    .iter()
+                    .for_each(|&end| keep(self.row(node, self.row_of(node, end)))),
+                None => keep(self.row(node, 0)),
+            }
+        }
+        self.visit(&alive, visit);
+    }
+
+    /// Visits at least the terms that `outer` covers: those that test all it tests, and accept no edge outside.
+    pub fn covered_by(&self, outer: Term<'_>, visit: &mut dyn FnMut(Term<'_>, &[Id])) {
+        let mut alive = vec![!Lane::default(); self.lanes as usize];
+        let mut strike =
+            |row: &[Lane]| alive.iter_mut().zip(row).for_each(|(alive, row)| *alive &= !*row);
+        for test in outer.tests() {
+            let Some(node) = self.nodes.iter().find(|node| node.attr == test.attr) else { return };
+            let mut next = 0;
+            for &[low, high] in test.spans {
+                (next..self.row_of(node, low)).for_each(|row| strike(self.row(node, row)));
+                next = self.row_of(node, high) + 1;
+            }
+            (next..node.row_count() as u32).for_each(|row| strike(self.row(node, row)));
+        }
+        self.visit(&alive, visit);
+    }
+
+    /// Visits every term.
+    pub fn each(&self, visit: &mut dyn FnMut(Term<'_>, &[Id])) {
+        self.visit(&vec![!Lane::default(); self.lanes as usize], visit);
+    }
+
+    fn visit(&self, slots: &[Lane], visit: &mut dyn FnMut(Term<'_>, &[Id])) {
+        let mut words = Vec::new();
+        each_slot(slots, |slot| {
+            if slot < self.slots() && !self.ids_of(slot).is_empty() {
+                visit(Term::assemble(self.intervals(slot), &mut words), self.ids_of(slot));
+            }
+        });
+    }
+}

@@ -1,0 +1,289 @@
+//! A minitree over some thousands of terms.
+//!
+//! Each distinct term has a *slot*, a bit position. Each attribute has a *node*, whose bounds cut the keys into
+//! *cells*. An *edge* is one cell or, where a row for each would take too much memory, a run of 2, 4, 8... cells.
+//! An edge's *row* has the bits of the slots that accept some key in it, or that ignore the attribute.
+
+mod build;
+mod cover;
+mod search;
+
+use std::ops::Range;
+
+pub(super) use search::Pass;
+use wide::u64x2;
+
+use super::cursor::Quiet;
+use super::list::{self, List, Piece};
+use super::probe::Probe;
+use super::{Attr, Id, Key};
+
+/// The most entries that a tree takes.
+pub(super) const MAX_ENTRIES: usize = 8192;
+
+/// The width of a vector register in SSE2 and in NEON. Rows are made of these.
+type Lane = u64x2;
+const LANE_BITS: usize = 128;
+/// Ids are copied this many at a time, so the list of them has as many to spare.
+const SHORT_COPY: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Tree {
+    /// In the order in which a search visits them.
+    nodes: Box<[Node]>,
+    /// Each node's distinct bounds, sorted; then the cuts of the coarse nodes.
+    keys: Box<[Key]>,
+    rows: Box<[Lane]>,
+    /// The ids of all slots, slot by slot, so that a run of matching slots is one copy.
+    ids: Box<[Id]>,
+    /// Where each slot's ids start, and where the last one's end. A slot without ids is dead.
+    id_starts: Box<[u16]>,
+    /// The length of a row.
+    lanes: u32,
+    /// Counts searches, of which some are sampled.
+    visits: u32,
+    /// The attributes whose edges are wider than a cell.
+    coarse: u64,
+    /// Whether coarse nodes have a second row for each edge, of the slots with a bound inside it.
+    has_doubt_rows: bool,
+    /// How many entries were removed since it was built.
+    removed: u16,
+    /// The term of each slot, slot by slot.
+    cells: Box<[Cells]>,
+    cell_starts: Box<[u32]>,
+    /// For each bound in `keys`, how many live slots have it.
+    uses: Box<[u16]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    attr: Attr,
+    /// An edge is `1 << shift` cells.
+    shift: u8,
+    /// A moving average of the number of slots that it lets through.
+    passes: u16,
+    /// How many live slots test the attribute.
+    users: u16,
+    /// Its bounds in `keys`. Cell `n` holds the keys that `n` of them are at or below.
+    first_bound: u32,
+    bounds: u32,
+    /// The bounds between its edges in `keys`: every `1 << shift`th.
+    first_cut: u32,
+    /// Its rows in `rows`, in lanes: the `*` row, for a point without the attribute, then one for each edge.
+    first_lane: u32,
+}
+
+impl Node {
+    fn bound_range(&self) -> Range<usize> {
+        self.first_bound as usize..self.first_bound as usize + self.bounds as usize
+    }
+
+    #[inline]
+    fn cuts(&self) -> usize {
+        (self.bounds >> self.shift) as usize
+    }
+
+    /// Not counting rows of doubts.
+    fn row_count(&self) -> usize {
+        self.cuts() + 2
+    }
+}
+
+/// One interval of a slot's term, as the first and last cell that it holds. It sorts by attribute, then by cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Cells(u64);
+
+impl Cells {
+    const CELL_BITS: u32 = 22;
+    const MORE_BITS: u32 = 14;
+
+    /// `more` is the number of intervals that follow in the same test.
+    fn new(attr: Attr, more: usize, low: u32, high: u32) -> Self {
+        let head = u64::from(attr.0) << Self::MORE_BITS | more as u64;
+        Self((head << Self::CELL_BITS | u64::from(low)) << Self::CELL_BITS | u64::from(high))
+    }
+
+    #[inline]
+    fn attr(self) -> Attr {
+        Attr((self.0 >> (2 * Self::CELL_BITS + Self::MORE_BITS)) as u8)
+    }
+
+    #[inline]
+    fn more(self) -> usize {
+        (self.0 >> (2 * Self::CELL_BITS)) as usize % (1 << Self::MORE_BITS)
+    }
+
+    #[inline]
+    fn low(self) -> u32 {
+        (self.0 >> Self::CELL_BITS) as u32 % (1 << Self::CELL_BITS)
+    }
+
+    #[inline]
+    fn high(self) -> u32 {
+        self.0 as u32 % (1 << Self::CELL_BITS)
+    }
+
+    /// The places of its ends in `keys`, for those that are bounds.
+    fn bound_places(self, node: &Node) -> impl Iterator<Item = usize> + use<> {
+        let first = node.first_bound;
+        let ends =
+            [self.low().checked_sub(1), Some(self.high()).filter(|&high| high < node.bounds)];
+        ends.into_iter().flatten().map(move |bound| (first + bound) as usize)
+    }
+}
+
+const _: () = assert!(super::MAX_INTERVALS <= 1 << Cells::MORE_BITS);
+
+impl Tree {
+    /// How much a rebuild would take, in pieces.
+    pub fn size(&self) -> usize {
+        self.cells.len().max(self.entries())
+    }
+
+    /// Whether enough has been removed that a rebuild pays.
+    pub fn is_worn(&self) -> bool {
+        usize::from(self.removed) * 4 > self.entries()
+    }
+
+    pub fn remove(&mut self, entry: &[Piece]) -> bool {
+        let places =
+            self.ids[..self.entries()].iter().enumerate().filter(|(_, id)| **id == entry[0].id);
+        let found = places
+            .map(|(at, _)| {
+                (at, self.id_starts.partition_point(|&start| usize::from(start) <= at) - 1)
+            })
+            .find(|&(_, slot)| self.intervals(slot).eq(list::intervals(entry)));
+        let Some((at, slot)) = found else { return false };
+        self.ids.copy_within(at + 1.., at);
+        self.id_starts[slot + 1..].iter_mut().for_each(|start| *start -= 1);
+        self.removed += 1;
+        if self.ids_of(slot).is_empty() {
+            for at in self.cell_range(slot) {
+                let cells = self.cells[at];
+                let node = self.position(cells.attr());
+                cells.bound_places(&self.nodes[node]).for_each(|place| self.uses[place] -= 1);
+                self.nodes[node].users -= u16::from(cells.more() == 0);
+            }
+        }
+        true
+    }
+
+    /// Adds every entry to `list`.
+    pub fn unpack(&self, list: &mut List) {
+        list.reserve(
+            (0..self.slots())
+                .map(|slot| self.ids_of(slot).len() * self.cell_range(slot).len())
+                .sum(),
+        );
+        for slot in 0..self.slots() {
+            for &id in self.ids_of(slot) {
+                list.push_intervals(self.intervals(slot), id);
+            }
+        }
+    }
+
+    /// Shrinks `quiet` until it holds no bound of a live slot.
+    pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
+        for node in self.nodes.iter().filter(|node| node.users > 0) {
+            let bounds = self.bounds(node);
+            let cell = bounds.partition_point(|&bound| bound <= probe.key(node.attr));
+            let is_live =
+                |&at: &usize| self.removed == 0 || self.uses[node.first_bound as usize + at] > 0;
+            let low = (0..cell).rfind(is_live).map_or(Key::MIN, |at| bounds[at]);
+            let high = (cell..bounds.len()).find(is_live).map_or(Key::MAX, |at| bounds[at] - 1);
+            quiet.narrow(node.attr, low, high);
+        }
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&*self.nodes)
+            + size_of_val(&*self.keys)
+            + size_of_val(&*self.rows)
+            + size_of_val(&*self.ids)
+            + size_of_val(&*self.id_starts)
+            + size_of_val(&*self.cells)
+            + size_of_val(&*self.cell_starts)
+            + size_of_val(&*self.uses)
+    }
+
+    fn slots(&self) -> usize {
+        self.id_starts.len() - 1
+    }
+
+    fn entries(&self) -> usize {
+        self.id_starts[self.slots()].into()
+    }
+
+    fn ids_of(&self, slot: usize) -> &[Id] {
+        &self.ids[self.id_starts[slot].into()..self.id_starts[slot + 1].into()]
+    }
+
+    #[inline]
+    fn cell_range(&self, slot: usize) -> Range<usize> {
+        self.cell_starts[slot] as usize..self.cell_starts[slot + 1] as usize
+    }
+
+    /// The place in `nodes` of an attribute that some slot tests.
+    fn position(&self, attr: Attr) -> usize {
+        self.nodes.iter().take_while(|node| node.attr != attr).count()
+    }
+
+    #[inline]
+    fn bounds(&self, node: &Node) -> &[Key] {
+        &self.keys[node.bound_range()]
+    }
+
+    /// The number of the row for the edge that holds `key`.
+    #[inline]
+    fn row_of(&self, node: &Node, key: Key) -> u32 {
+        self.keys[node.first_cut as usize..][..node.cuts()].partition_point(|&cut| cut <= key)
+            as u32
+            + 1
+    }
+
+    #[inline]
+    fn row(&self, node: &Node, row: u32) -> &[Lane] {
+        &self.rows[(node.first_lane + row * self.lanes) as usize..][..self.lanes as usize]
+    }
+
+    /// The lowest and highest key of an interval.
+    #[inline]
+    fn span(&self, node: &Node, cells: Cells) -> (Key, Key) {
+        let bounds = self.bounds(node);
+        let low = cells.low().checked_sub(1).map_or(Key::MIN, |below| bounds[below as usize]);
+        (low, bounds.get(cells.high() as usize).map_or(Key::MAX, |above| above - 1))
+    }
+
+    /// A slot's term, as its intervals.
+    fn intervals(&self, slot: usize) -> impl Iterator<Item = (Attr, Key, Key)> + '_ {
+        self.cells[self.cell_range(slot)].iter().map(|&cells| {
+            let (low, high) = self.span(&self.nodes[self.position(cells.attr())], cells);
+            (cells.attr(), low, high)
+        })
+    }
+}
+
+/// The lane in which only the bit of `slot` is set.
+#[inline]
+fn lane_with(slot: usize) -> Lane {
+    let bit = 1u128 << (slot % LANE_BITS);
+    Lane::from_array([bit as u64, (bit >> 64) as u64])
+}
+
+/// Calls `visit` with each slot whose bit is set.
+#[inline]
+fn each_slot(row: &[Lane], mut visit: impl FnMut(usize)) {
+    for (at, lane) in row.iter().enumerate() {
+        let [low, high] = lane.to_array();
+        let mut bits = u128::from(high) << 64 | u128::from(low);
+        while bits != 0 {
+            visit(at * LANE_BITS + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
+fn count_slots(row: &[Lane]) -> u32 {
+    row.iter().flat_map(|lane| lane.to_array()).map(u64::count_ones).sum()
+}
