@@ -48,6 +48,16 @@ impl Changes {
         self.entries.push((shelf, start..self.keys.len(), value));
     }
 
+    /// Moves all of `other` to the end of these.
+    pub fn append(&mut self, other: &mut Changes) {
+        for (shelf, key, value) in other.iter() {
+            let start = self.values.len();
+            self.values.extend_from_slice(value.unwrap_or_default());
+            self.push(shelf, key, value.map(|_| start..self.values.len()));
+        }
+        other.clear();
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -54,6 +54,10 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
+fn is_unsafe(c: char) -> bool {
+    matches!(c, '/' | '\\' | '+' | '#' | '{' | '}') || !is_printable(c)
+}
+
 fn check_level(level: &str) -> Result<(), BadName> {
     if matches!(level, "" | "." | ".." | "*") {
         return Err(BadName::Empty);
@@ -62,9 +66,7 @@ fn check_level(level: &str) -> Result<(), BadName> {
     if level.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'_' | b'.' | b':')) {
         return Ok(());
     }
-    let unsafe_char =
-        |c: &char| matches!(c, '/' | '\\' | '+' | '#' | '{' | '}') || !is_printable(*c);
-    match level.chars().find(unsafe_char) {
+    match level.chars().find(|c| is_unsafe(*c)) {
         Some(c) => Err(BadName::Character(c)),
         None if level.trim() != level => Err(BadName::Padded),
         None => Ok(()),
@@ -77,6 +79,18 @@ impl Name {
     pub fn new(text: &str) -> Result<Name, BadName> {
         let name = text.try_into().map_err(|_| BadName::TooLong)?;
         check_level(text).map(|()| Name(name))
+    }
+
+    /// The name nearest to `text`, with a `-` for whatever a name cannot hold.
+    pub fn lossy(text: &str) -> Name {
+        let mut name = heapless::String::new();
+        let safe = text.trim().chars().map(|c| if is_unsafe(c) { '-' } else { c });
+        safe.take_while(|c| name.push(*c).is_ok()).for_each(drop);
+        name.truncate(name.trim_end().len());
+        if check_level(&name).is_err() {
+            let _ = name.push('-');
+        }
+        Name(name)
     }
 }
 

@@ -1,0 +1,107 @@
+//! Which sensors a profile, or a `while` entry, is about.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Name, Zone};
+
+/// A scope as a profile states it: every sensor in any of `parts`, on the gateways of `reach`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Area {
+    reach: Box<[Reach]>,
+    parts: Box<[Part]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reach {
+    Here,
+    /// One other gateway.
+    Gateway(Box<Name>),
+    /// Every other gateway.
+    Elsewhere,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Part {
+    Everywhere,
+    Zone(Box<Zone>),
+    Sensor(Box<Name>),
+}
+
+/// The unit by which profiles are grouped for matching.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub reach: Reach,
+    pub part: Part,
+}
+
+impl Area {
+    /// With no `reach` it is on this gateway, and with no `parts` everywhere there.
+    pub fn new(mut reach: Vec<Reach>, mut parts: Vec<Part>) -> Area {
+        fn tidy<T: Ord>(items: &mut Vec<T>, default: T) {
+            items.extend(items.is_empty().then_some(default));
+            items.sort();
+            items.dedup();
+        }
+        tidy(&mut reach, Reach::Here);
+        tidy(&mut parts, Part::Everywhere);
+        Area { reach: reach.into(), parts: parts.into() }
+    }
+
+    pub fn reach(&self) -> &[Reach] {
+        &self.reach
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
+        self.reach.iter().flat_map(|reach| {
+            self.parts.iter().map(|part| Place { reach: reach.clone(), part: part.clone() })
+        })
+    }
+}
+
+impl Part {
+    /// The parts that a sensor is in: everywhere, each zone down to its own, and itself.
+    pub fn around<'a>(
+        sensor: &Name,
+        zone: Option<&'a Zone>,
+    ) -> impl Iterator<Item = Part> + use<'a> {
+        Part::down_to(zone).chain([Part::Sensor(Box::new(sensor.clone()))])
+    }
+
+    /// Everywhere, then each zone down to `zone`.
+    pub fn down_to(zone: Option<&Zone>) -> impl Iterator<Item = Part> {
+        let zones = zone.into_iter().flat_map(Zone::lineage);
+        std::iter::once(Part::Everywhere).chain(zones.map(|zone| Part::Zone(Box::new(zone))))
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Part::Everywhere => f.write_str("everywhere"),
+            Part::Zone(zone) => write!(f, "zone {zone}"),
+            Part::Sensor(sensor) => write!(f, "sensor {sensor}"),
+        }
+    }
+}
+
+impl fmt::Display for Area {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.parts.iter().map(Part::to_string).collect();
+        f.write_str(&parts.join(", "))?;
+        let gateways = self.reach.iter().map(|reach| match reach {
+            Reach::Here => "this gateway",
+            Reach::Gateway(name) => name,
+            Reach::Elsewhere => "linked gateways",
+        });
+        match *self.reach {
+            [Reach::Here] => Ok(()),
+            _ => write!(f, " on {}", gateways.collect::<Vec<_>>().join(" and ")),
+        }
+    }
+}

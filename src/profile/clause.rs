@@ -1,0 +1,65 @@
+//! A condition as it was written, with its form for the engine.
+
+use std::fmt;
+
+use super::parse::{Syntax, SyntaxError};
+use crate::engine::{self, Condition, Intervals};
+use crate::event::{Attr, AttrSet, Kind, Milli, Schema};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Clause {
+    text: Box<str>,
+    condition: Condition,
+    named: AttrSet,
+}
+
+impl Clause {
+    pub fn parse(text: &str, schema: &Schema) -> Result<Clause, SyntaxError> {
+        let syntax = Syntax::parse(text, schema)?;
+        let named = syntax.comparisons().iter().map(|comparison| comparison.attr).collect();
+        let condition = Condition::new(&syntax.into_expr())
+            .map_err(|error| SyntaxError { span: 0..text.len(), message: error.to_string() })?;
+        Ok(Clause { text: text.trim().into(), condition, named })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn condition(&self) -> &Condition {
+        &self.condition
+    }
+
+    /// Every attribute in the text, even one that makes no difference to the result.
+    pub fn named(&self) -> AttrSet {
+        self.named
+    }
+
+    /// The comparisons as written. They are parsed anew, being needed only to explain and to draw.
+    pub fn syntax(&self, schema: &Schema) -> Syntax {
+        Syntax::parse(&self.text, schema).unwrap_or(Syntax::Any(Vec::new()))
+    }
+
+    /// Whether any state that a sensor can really be in makes it true.
+    pub fn can_hold(&self, schema: &Schema) -> bool {
+        let possible = |test: engine::Test| {
+            let attribute = &schema[Attr(test.attr.0)];
+            let key = |limit| Milli::from_f64(limit).unwrap_or_default().0;
+            let range = Intervals::between(key(attribute.min), key(attribute.max));
+            attribute.kind != Kind::Number || !test.intervals().intersection(&range).is_empty()
+        };
+        let silent = |test: engine::Test| test.attr.0 == Attr::ONLINE.0 && !test.contains(1);
+        // A silent sensor has no other value.
+        self.condition.terms().any(|term| {
+            term.tests().all(possible) && !(term.tests().any(silent) && term.tests().count() > 1)
+        })
+    }
+}
+
+impl fmt::Display for Clause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A condition may be written over several lines.
+        let words: Vec<_> = self.text.split_whitespace().collect();
+        crate::event::printable(&words.join(" ")).fmt(f)
+    }
+}

@@ -1,0 +1,148 @@
+//! What an occupant wants to hear about: conditions, places, schedules and messages.
+
+mod area;
+mod clause;
+mod grant;
+mod parse;
+mod redundancy;
+mod schedule;
+mod template;
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use area::{Area, Part, Place, Reach};
+pub use clause::Clause;
+pub use grant::{Grant, Occupant, Occupants};
+pub use parse::{Comparison, MAX_CONDITION_BYTES, MAX_NESTING, Syntax, SyntaxError};
+pub use redundancy::redundant;
+pub use schedule::{BadWindow, Schedule};
+pub use template::{Field, Piece, Template};
+
+use crate::event::{AttrSet, Name};
+use crate::time::Span;
+
+/// A profile, ready for the gateway. Its parts are shared, as thousands of profiles have the same.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub key: ProfileKey,
+    pub area: Arc<Area>,
+    pub when: Arc<Clause>,
+    pub until: Option<Arc<Clause>>,
+    pub whiles: Box<[Arc<While>]>,
+    pub during: Option<Arc<Schedule>>,
+    /// The key `for`.
+    pub hold: Span,
+    pub repeat: Option<Span>,
+    pub notify: Notify,
+    pub message: Option<Arc<Template>>,
+    pub pausable: bool,
+}
+
+/// A condition that some sensor in `area` must meet.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct While {
+    pub area: Arc<Area>,
+    pub when: Arc<Clause>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Notify {
+    /// Raise when it starts to hold, and end when it stops.
+    #[default]
+    Changes,
+    /// A match for every event after which it holds.
+    Every,
+}
+
+/// `occupant/id`: a profile's name among all profiles, and the end of its topics.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ProfileKey(Arc<str>);
+
+impl Profile {
+    /// The attributes whose values its notifications carry.
+    pub fn shown_attrs(&self) -> AttrSet {
+        let in_message = self.message.as_ref().map_or(AttrSet::EMPTY, |message| message.attrs());
+        self.deciding_attrs().union(in_message)
+    }
+
+    /// The attributes named in `when` and `until`.
+    pub fn deciding_attrs(&self) -> AttrSet {
+        self.when.named().union(self.until.as_ref().map_or(AttrSet::EMPTY, |until| until.named()))
+    }
+
+    /// Its own area, then those of its `while` entries.
+    pub fn areas(&self) -> impl Iterator<Item = &Area> {
+        std::iter::once(&*self.area).chain(self.whiles.iter().map(|entry| &*entry.area))
+    }
+
+    /// Tells whether a stored alert was made under the same rules. It is part of the stored
+    /// format, so it is made from text that users wrote, not from anything laid out in memory.
+    pub fn fingerprint(&self) -> u32 {
+        let clauses = std::iter::once(&self.when).chain(&self.until);
+        let clauses = clauses.chain(self.whiles.iter().map(|entry| &entry.when));
+        let texts = clauses.map(|clause| clause.text()).chain(self.during.iter().map(|d| d.text()));
+        let hash = |seed, text: &str| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), seed);
+        texts.fold(self.hold.0.cast_unsigned(), hash) as u32
+    }
+}
+
+impl ProfileKey {
+    pub fn new(occupant: &Name, id: &Name) -> ProfileKey {
+        ProfileKey([occupant.as_str(), id.as_str()].join("/").into())
+    }
+
+    pub fn occupant(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().0
+    }
+
+    pub fn id(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().1
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The bounds between which all keys of one occupant sort.
+    pub fn range_of(occupant: &str) -> std::ops::Range<ProfileKey> {
+        // `0` is the character after `/`.
+        ProfileKey(format!("{occupant}/").into())..ProfileKey(format!("{occupant}0").into())
+    }
+}
+
+impl FromStr for ProfileKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<ProfileKey, String> {
+        let (occupant, id) =
+            text.split_once('/').ok_or("write OCCUPANT/PROFILE, such as ada/too-warm")?;
+        let name = |text| Name::new(text).map_err(|error| error.to_string());
+        Ok(ProfileKey::new(&name(occupant)?, &name(id)?))
+    }
+}
+
+impl TryFrom<String> for ProfileKey {
+    type Error = String;
+    fn try_from(text: String) -> Result<ProfileKey, String> {
+        text.parse()
+    }
+}
+
+impl Borrow<str> for ProfileKey {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for ProfileKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

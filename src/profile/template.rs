@@ -1,0 +1,103 @@
+//! `message`: text with named values in braces. Nothing in it is ever evaluated.
+
+use super::parse::SyntaxError;
+use crate::event::{Attr, AttrSet, Schema, nearest};
+
+const MAX_BYTES: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Template {
+    text: Box<str>,
+    pieces: Box<[Piece]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    Text(Box<str>),
+    Value(Attr),
+    Field(Field),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    Sensor,
+    Zone,
+    Gateway,
+    Occupant,
+    Profile,
+    Time,
+}
+
+const FIELDS: [(&str, Field); 6] = [
+    ("sensor", Field::Sensor),
+    ("zone", Field::Zone),
+    ("gateway", Field::Gateway),
+    ("occupant", Field::Occupant),
+    ("profile", Field::Profile),
+    ("time", Field::Time),
+];
+
+impl Template {
+    /// Reads `{name}`, and `{{ name }}` as other tools write it. Any other brace is just a brace.
+    pub fn parse(text: &str, schema: &Schema) -> Result<Template, SyntaxError> {
+        if text.len() > MAX_BYTES {
+            let message = format!("a message is at most {MAX_BYTES} bytes long");
+            return Err(SyntaxError { span: 0..text.len(), message });
+        }
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for (start, _) in text.match_indices('{') {
+            let Some((name, length)) = placeholder(&text[start..]).filter(|_| start >= done) else {
+                continue;
+            };
+            let span = start..start + length;
+            pieces.push(Piece::Text(text[done..start].into()));
+            done = span.end;
+            pieces.push(piece(name, schema).map_err(|message| SyntaxError { span, message })?);
+        }
+        pieces.push(Piece::Text(text[done..].into()));
+        Ok(Template { text: text.into(), pieces: pieces.into() })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    pub fn attrs(&self) -> AttrSet {
+        let attrs = self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Value(attr) => Some(*attr),
+            _ => None,
+        });
+        attrs.collect()
+    }
+}
+
+/// The name in the braces with which `text` starts, and their length.
+fn placeholder(text: &str) -> Option<(&str, usize)> {
+    [("{{", "}}"), ("{", "}")].into_iter().find_map(|(open, close)| {
+        let (inner, _) = text.strip_prefix(open)?.split_once(close)?;
+        let name = inner.trim();
+        let is_name = name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        is_name.then_some((name, open.len() + inner.len() + close.len()))
+    })
+}
+
+fn piece(name: &str, schema: &Schema) -> Result<Piece, String> {
+    let field = FIELDS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
+    let piece =
+        field.map(|(_, field)| Piece::Field(*field)).or(schema.find(name).map(Piece::Value));
+    piece.ok_or_else(|| {
+        let fields = FIELDS.map(|(name, _)| name);
+        let attributes = schema.iter().map(|(_, attribute)| attribute.name.as_str());
+        match nearest(name, attributes.chain(fields)) {
+            Some(near) => format!("`{{{name}}}` is not a value; did you mean `{{{near}}}`?"),
+            None => {
+                format!("`{{{name}}}` is not a value; use an attribute or {}", fields.join(", "))
+            }
+        }
+    })
+}
