@@ -1,0 +1,270 @@
+//! "Why was I not told?": a profile held against the present state, comparison by comparison.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::alert::Alert;
+use super::gate::Test;
+use super::profiles::Slot;
+use super::sensor::Sensor;
+use super::{Gateway, SensorId, SensorView};
+use crate::event::{Attr, AttrSet, printable};
+use crate::profile::{Clause, Notify, ProfileKey, Syntax};
+use crate::time::Now;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Explanation {
+    pub profile: ProfileKey,
+    pub scope: String,
+    pub when: String,
+    pub until: Option<String>,
+    pub paused_until: Option<Timestamp>,
+    /// Each `while` entry, then `during`.
+    pub gates: Vec<GateView>,
+    /// How many sensors are in scope; `sensors` may list fewer, the raised and waiting ones first.
+    pub in_scope: usize,
+    pub sensors: Vec<SensorExplanation>,
+    /// Reasons why it may never hold.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateView {
+    pub text: String,
+    pub holds: bool,
+    /// For `while`: some of the sensors of which it is true, or if there are none, some in scope.
+    pub sensors: Vec<SensorExplanation>,
+    /// For `during`: when that next changes.
+    pub changes_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SensorExplanation {
+    #[serde(flatten)]
+    pub sensor: SensorView,
+    pub standing: Standing,
+    /// What keeps it from being raised, or once it is, from ending.
+    pub blocking: Vec<String>,
+    pub since: Option<Timestamp>,
+    /// When `for` runs out, or the next reminder is sent.
+    pub due: Option<Timestamp>,
+    pub comparisons: Vec<ComparisonView>,
+    pub until: Vec<ComparisonView>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Raised,
+    Acknowledged,
+    /// It holds, and `for` is running.
+    Pending,
+    /// It holds, for a profile that notifies of every event, or for a `while` entry.
+    Holds,
+    /// `when` is true, and something else is in the way.
+    Blocked,
+    /// `when` is false.
+    Idle,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ComparisonView {
+    pub text: String,
+    /// With its unit; `None` if the sensor has no such value.
+    pub value: Option<String>,
+    pub holds: bool,
+}
+
+/// How many sensors are shown for each `while` entry.
+const WITNESSES_SHOWN: usize = 5;
+
+impl Gateway {
+    /// Explains a profile for up to `limit` of its sensors; `None` if there is no such profile.
+    pub fn explain(&self, now: Now, key: &str, limit: usize) -> Option<Explanation> {
+        let slot = &self.profiles[self.profile_ids.get(key)?.index()];
+        let (profile, schema) = (&slot.profile, &self.settings.schema);
+        let gates = self.explain_gates(now, slot);
+        let mut obstacles: Vec<_> =
+            gates.iter().filter(|gate| !gate.holds).map(|gate| gate.text.clone()).collect();
+        obstacles.extend(slot.paused.then(|| "paused".to_owned()));
+
+        let members = self.members_by_name(&slot.scopes);
+        let mut ranked: Vec<_> = members.iter().map(|id| (self.standing(slot, *id), *id)).collect();
+        ranked.sort_by_key(|(standing, _)| *standing);
+        let (when, until) = (
+            profile.when.syntax(schema),
+            profile.until.as_ref().map(|until| (until, until.syntax(schema))),
+        );
+        let explain = |(standing, id): (Standing, SensorId)| {
+            let (sensor, alert) = (&self.sensors[id.index()], slot.alerts.get(&id).copied());
+            let mut explained = self.explain_sensor(now, sensor, standing, &profile.when, &when);
+            explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
+            explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
+            explained.blocking.extend(obstacles.iter().cloned());
+            if let Some((until, syntax)) = until.as_ref().filter(|_| explained.since.is_some()) {
+                explained.until = self.compare(sensor, until, syntax);
+                if !profile.when.condition().matches(sensor.state.point()) {
+                    explained.blocking.push(format!("until {until}"));
+                }
+            }
+            explained
+        };
+
+        let mut notes = self.notes("`when`", &profile.when, &members);
+        if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
+            notes.extend(self.notes("`until`", until, &members));
+        }
+        for (entry, gate) in profile.whiles.iter().zip(&slot.gates) {
+            let members = self.members_by_name(&self.gates[*gate].scopes);
+            notes.extend(self.notes(&format!("`while` on {}", entry.area), &entry.when, &members));
+        }
+        Some(Explanation {
+            profile: profile.key.clone(),
+            scope: profile.area.to_string(),
+            when: profile.when.to_string(),
+            until: profile.until.as_ref().map(|until| until.to_string()),
+            paused_until: self.pauses.end_for(profile).map(|end| now.at(end).wall),
+            in_scope: members.len(),
+            sensors: ranked.into_iter().take(limit).map(explain).collect(),
+            gates,
+            notes,
+        })
+    }
+
+    fn members_by_name(&self, scopes: &[crate::engine::Scope]) -> Vec<SensorId> {
+        let mut members: Vec<_> = self.scopes.members(scopes).collect();
+        members.sort_by_key(|id| (&self.sensors[id.index()].identity.name, *id));
+        members.dedup();
+        members
+    }
+
+    fn standing(&self, slot: &Slot, id: SensorId) -> Standing {
+        let holds =
+            || slot.profile.when.condition().matches(self.sensors[id.index()].state.point());
+        match slot.alerts.get(&id) {
+            Some(alert) if alert.is_acknowledged() => Standing::Acknowledged,
+            Some(Alert::Raised { .. } | Alert::Quiet { .. }) => Standing::Raised,
+            Some(Alert::Pending { .. }) => Standing::Pending,
+            Some(Alert::Blocked) => Standing::Blocked,
+            None if slot.profile.notify == Notify::Changes || !holds() => Standing::Idle,
+            None if self.gates.obstacle(slot).is_some() => Standing::Blocked,
+            None => Standing::Holds,
+        }
+    }
+
+    fn explain_gates(&self, now: Now, slot: &Slot) -> Vec<GateView> {
+        let timezone = &self.settings.timezone;
+        let explain = |(index, id): (usize, &super::GateId)| {
+            let gate = &self.gates[*id];
+            let mut view = GateView {
+                text: String::new(),
+                holds: gate.open,
+                sensors: Vec::new(),
+                changes_at: None,
+            };
+            if let Test::During(schedule) = &gate.test {
+                let edges = std::iter::successors(Some(now.wall), |edge| {
+                    schedule.next_edge(*edge, timezone)
+                });
+                view.changes_at =
+                    edges.take(8).find(|edge| schedule.contains(*edge, timezone) != gate.open);
+                view.text = format!("during {}", printable(schedule.text()));
+            } else if let Some(entry) = slot.profile.whiles.get(index) {
+                let syntax = entry.when.syntax(&self.settings.schema);
+                let standing = if gate.open { Standing::Holds } else { Standing::Idle };
+                let members = self.members_by_name(&gate.scopes).into_iter();
+                let shown = members
+                    .filter(|id| !gate.open || gate.witnesses.contains(id))
+                    .take(WITNESSES_SHOWN);
+                let explain = |id: SensorId| {
+                    self.explain_sensor(
+                        now,
+                        &self.sensors[id.index()],
+                        standing,
+                        &entry.when,
+                        &syntax,
+                    )
+                };
+                view.sensors = shown.map(explain).collect();
+                view.text = format!("while {} ({})", entry.when, entry.area);
+            }
+            view
+        };
+        slot.gates.iter().enumerate().map(explain).collect()
+    }
+
+    fn explain_sensor(
+        &self,
+        now: Now,
+        sensor: &Sensor,
+        standing: Standing,
+        clause: &Clause,
+        syntax: &Syntax,
+    ) -> SensorExplanation {
+        let comparisons = self.compare(sensor, clause, syntax);
+        let failing =
+            comparisons.iter().filter(|comparison| standing == Standing::Idle && !comparison.holds);
+        let blocking = failing.map(|comparison| comparison.text.clone()).collect();
+        let (sensor, until) = (self.view(now, sensor), Vec::new());
+        SensorExplanation { sensor, standing, blocking, since: None, due: None, comparisons, until }
+    }
+
+    fn compare(&self, sensor: &Sensor, clause: &Clause, syntax: &Syntax) -> Vec<ComparisonView> {
+        let schema = &self.settings.schema;
+        let comparisons = syntax.comparisons().into_iter().map(|comparison| {
+            let (attr, not) = (comparison.attr, if comparison.negated { "not " } else { "" });
+            ComparisonView {
+                text: format!("{not}{}", printable(&clause.text()[comparison.span.clone()])),
+                value: sensor
+                    .state
+                    .get(attr, schema)
+                    .map(|value| schema[attr].show(&value).to_string()),
+                holds: sensor.state.key(attr).is_some_and(|key| comparison.accepts.contains(key)),
+            }
+        });
+        comparisons.collect()
+    }
+
+    fn notes(&self, subject: &str, clause: &Clause, members: &[SensorId]) -> Vec<String> {
+        let schema = &self.settings.schema;
+        if !clause.can_hold(schema) {
+            return vec![format!("{subject} can never be true")];
+        }
+        if members.is_empty() {
+            return vec![format!(
+                "{subject} has no sensor in its scope; check the spelling of the zone or sensor"
+            )];
+        }
+        let reports = |id: &SensorId| {
+            let reports = self.sensors[id.index()].reports.union(AttrSet::HEALTH);
+            // `rain` is in no saved state, but comes with every sum of it.
+            if reports.contains(Attr::RAIN_1H) {
+                reports.union(AttrSet::of(Attr::RAIN))
+            } else {
+                reports
+            }
+        };
+        let reported = members.iter().map(reports).fold(AttrSet::EMPTY, AttrSet::union);
+        let missing = clause.named().without(reported).iter().map(|attr| schema.name(attr));
+        let mut notes: Vec<_> = missing
+            .map(|name| format!("{subject} names `{name}`, which no sensor in its scope reports"))
+            .collect();
+
+        let has_all = |reports: AttrSet| {
+            clause.condition().terms().any(|term| AttrSet(term.attrs()).without(reports).is_empty())
+        };
+        let all_reports =
+            self.sensors.iter().fold(reported, |all, (_, sensor)| all.union(sensor.reports));
+        let mixes = clause
+            .condition()
+            .terms()
+            .any(|term| AttrSet(term.attrs()).without(AttrSet::HEALTH).iter().count() > 1);
+        if mixes && has_all(all_reports) && !members.iter().map(reports).any(has_all) {
+            notes.push(format!(
+                "{subject} mixes attributes of different devices, and no one sensor has them all; \
+                 move the other device's part into a `while` entry"
+            ));
+        }
+        notes
+    }
+}

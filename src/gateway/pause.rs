@@ -1,0 +1,161 @@
+//! Pauses: of one profile, or of all that an occupant may pause.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::Gateway;
+use super::persist::Unsaved;
+use crate::profile::{Profile, ProfileKey};
+use crate::time::{Now, Span, Tick};
+
+/// When a pause ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PauseEnd {
+    After(Span),
+    At(Timestamp),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PauseError {
+    #[error("there is no such profile")]
+    NoProfile,
+    #[error("the operator has set this profile not to be paused")]
+    NotPausable,
+    #[error("all of this occupant's profiles are paused; resume them together")]
+    AllPaused,
+    #[error("that time has passed")]
+    Past,
+    #[error("expected a duration such as 14d, or an end such as 2027-08-01 or 2027-08-01 08:00")]
+    Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pause {
+    ends: Tick,
+    /// Where the end was given on the wall clock, which it follows if that steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    at: Option<Timestamp>,
+}
+
+/// Pauses by their subject: `occupant` or `occupant/profile`.
+#[derive(Default)]
+pub(super) struct Pauses {
+    pauses: BTreeMap<Arc<str>, Pause>,
+    ends: BTreeSet<(Tick, Arc<str>)>,
+}
+
+impl PauseEnd {
+    /// Reads a duration, a time with an offset, or a local date with or without a time.
+    pub fn parse(text: &str, timezone: &TimeZone) -> Result<PauseEnd, PauseError> {
+        let text = text.trim().trim_matches('"');
+        let local = || timezone.to_timestamp(text.parse().ok()?).ok();
+        let time = text.parse::<Timestamp>().ok().or_else(local);
+        (time.map(PauseEnd::At).or(text.parse().ok().map(PauseEnd::After)))
+            .ok_or(PauseError::Unreadable)
+    }
+}
+
+impl Pause {
+    pub fn reckoned(self, now: Now) -> Pause {
+        Pause { ends: self.at.map_or(self.ends, |at| now.tick_of(at).max(now.tick)), ..self }
+    }
+}
+
+impl Pauses {
+    pub fn set(&mut self, subject: &str, pause: Option<Pause>, unsaved: &mut Unsaved) {
+        let old = self.pauses.remove_entry(subject).map(|(subject, old)| {
+            self.ends.remove(&(old.ends, subject));
+            old
+        });
+        if let Some(pause) = pause {
+            let subject: Arc<str> = subject.into();
+            self.ends.insert((pause.ends, subject.clone()));
+            self.pauses.insert(subject, pause);
+        }
+        if old != pause {
+            unsaved.note_pause(subject, pause);
+        }
+    }
+
+    pub fn next_end(&self) -> Option<Tick> {
+        self.ends.first().map(|(end, _)| *end)
+    }
+
+    /// When a profile is resumed, if it is paused.
+    pub fn end_for(&self, profile: &Profile) -> Option<Tick> {
+        let subjects = [profile.key.occupant(), profile.key.as_str()];
+        let pauses = subjects.into_iter().filter_map(|subject| self.pauses.get(subject));
+        pauses.map(|pause| pause.ends).max().filter(|_| profile.pausable)
+    }
+}
+
+impl Gateway {
+    /// Pauses `occupant` or `occupant/profile` until `end`, or with no end resumes it.
+    pub fn pause(
+        &mut self,
+        now: Now,
+        subject: &str,
+        end: Option<PauseEnd>,
+    ) -> Result<(), PauseError> {
+        self.advance(now);
+        let pause = match end {
+            None => None,
+            Some(PauseEnd::After(span)) => Some(Pause { ends: now.tick + span, at: None }),
+            Some(PauseEnd::At(at)) => Some(Pause { ends: now.tick_of(at), at: Some(at) }),
+        };
+        if pause.is_some_and(|pause| pause.ends <= now.tick) {
+            return Err(PauseError::Past);
+        }
+        if subject.contains('/') {
+            let profile = self.profile(subject).ok_or(PauseError::NoProfile)?;
+            match pause {
+                Some(_) if !profile.pausable => return Err(PauseError::NotPausable),
+                None if profile.pausable
+                    && self.pauses.pauses.contains_key(profile.key.occupant()) =>
+                {
+                    return Err(PauseError::AllPaused);
+                }
+                _ => (),
+            }
+        } else if pause.is_none() {
+            for (key, _) in self.profile_ids.range(ProfileKey::range_of(subject)) {
+                self.pauses.set(key.as_str(), None, &mut self.unsaved);
+            }
+        } else if self.profiles_of(subject).next().is_none() {
+            return Err(PauseError::NoProfile);
+        }
+        self.set_pause(subject, pause);
+        self.settle(now);
+        Ok(())
+    }
+
+    fn set_pause(&mut self, subject: &str, pause: Option<Pause>) {
+        self.pauses.set(subject, pause, &mut self.unsaved);
+        let of_occupant = self.profile_ids.range(ProfileKey::range_of(subject)).map(|(_, id)| id);
+        for id in self.profile_ids.get(subject).into_iter().chain(of_occupant) {
+            let slot = &mut self.profiles[id.index()];
+            let paused = self.pauses.end_for(&slot.profile).is_some();
+            if std::mem::replace(&mut slot.paused, paused) || paused {
+                self.restated.insert(slot.profile.key.clone());
+                self.step.pairs.extend(slot.alerts.keys().map(|sensor| (*id, *sensor)));
+            }
+        }
+    }
+
+    pub(super) fn end_due_pauses(&mut self, now: Now) {
+        while let Some((_, subject)) = self.pauses.ends.first().filter(|end| end.0 <= now.tick) {
+            self.set_pause(&subject.clone(), None);
+        }
+    }
+
+    /// After the wall clock has stepped, moves the ends that were given on it.
+    pub(super) fn reckon_pauses_afresh(&mut self, now: Now) {
+        for (subject, pause) in self.pauses.pauses.clone() {
+            self.pauses.set(&subject, Some(pause.reckoned(now)), &mut self.unsaved);
+        }
+    }
+}
