@@ -13,6 +13,12 @@ pub mod event;
 
 pub mod engine;
 
+pub mod profile;
+
+pub mod gateway;
+
 pub mod config;
 
 pub mod io;
+
+pub mod cli;

@@ -58,6 +58,15 @@ impl Problem {
         self
     }
 
+    pub(super) fn at_line(self, line: usize) -> Problem {
+        Problem { line, column: 1, ..self }
+    }
+
+    /// For text that was converted before it was read, where a place in it would mislead.
+    pub(super) fn unlocate(&mut self) {
+        *self = Problem::of_file(self.severity, &self.file, std::mem::take(&mut self.message));
+    }
+
     /// The problem on one line, as a log wants it.
     pub fn brief(&self) -> String {
         let (file, message) = (self.file.display(), printable(&self.message));
@@ -87,6 +96,19 @@ impl fmt::Display for Problem {
 }
 
 impl Problems {
+    /// Past this many errors a file is plainly not what was meant, and reading stops.
+    const MAX_ERRORS: usize = 1000;
+
+    pub(super) fn of_file(file: &Path, message: String) -> Problems {
+        Problems(vec![Problem::of_file(Severity::Error, file, message)])
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let latest = self.0.iter().rev().take(Problems::MAX_ERRORS);
+        self.0.len() >= Problems::MAX_ERRORS
+            && latest.into_iter().all(|problem| problem.severity == Severity::Error)
+    }
+
     pub fn has_errors(&self) -> bool {
         self.errors().next().is_some()
     }

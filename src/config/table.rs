@@ -167,6 +167,17 @@ impl<'a> Table<'a> {
         items.iter().filter_map(|item| self.convert(key, item)).collect()
     }
 
+    /// Like [`Table::list`], where an empty list would be taken for the key's wide default.
+    pub fn nonempty_list<T: DeserializeOwned>(&mut self, key: &'static str) -> Vec<T> {
+        if self.take(key).is_some_and(|value| one_or_many(value).is_empty()) {
+            self.error(
+                key,
+                format!("`{key}` is an empty list; name something, or leave the key out"),
+            );
+        }
+        self.list(key)
+    }
+
     /// A path, which is relative to the file that names it.
     pub fn path(&mut self, key: &'static str) -> Option<PathBuf> {
         self.get::<PathBuf>(key).map(|path| self.directory().join(path))
@@ -180,6 +191,12 @@ impl<'a> Table<'a> {
     pub fn table<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
         let value = self.take(key)?;
         self.descend(key, value, read)
+    }
+
+    /// Reads the table `[key]`, or an empty one in its place, so that defaults stand only once.
+    pub fn table_or_empty<T>(&mut self, key: &'static str, read: impl Fn(&mut Table) -> T) -> T {
+        let found = self.table(key, &read);
+        found.unwrap_or_else(|| Table::visit(self.document, &DeTable::new(), 0..0, read))
     }
 
     /// Reads each table `[[key]]`, and keeps those that `read` made something of.
@@ -248,7 +265,13 @@ impl<'a> Table<'a> {
         self.document.report(Severity::Error, within.unwrap_or(span), message);
     }
 
-    /// How many problems the document has so far, to tell whether a part of it added any.
+    /// The line on which the table begins.
+    pub fn line(&self) -> usize {
+        let before = self.document.text.as_bytes().get(..self.span.start).unwrap_or_default();
+        self.document.first_line + memchr::memchr_iter(b'\n', before).count()
+    }
+
+    /// How many errors the document has so far, to tell whether a part of it added any.
     pub fn error_count(&self) -> usize {
         let problems = self.document.problems.borrow();
         problems.iter().filter(|problem| problem.severity == Severity::Error).count()

@@ -1,0 +1,105 @@
+//! The command line, with a file for each command.
+
+mod check;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{Config, Loaded, Problems};
+
+/// A sensor gateway for buildings: readings in over serial and MQTT, occupants' notifications out.
+#[derive(Parser)]
+#[command(name = "eaves", version)]
+pub struct Cli {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// How much to log: error, warn, info, debug or trace
+    #[arg(long, global = true, env = "EAVES_LOG", default_value = "info", value_name = "LEVEL")]
+    log: LevelFilter,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Read the configuration and the profiles, and report every error
+    Check,
+}
+
+/// The `-c` option, and where to look without it.
+#[derive(clap::Args)]
+pub struct ConfigFile {
+    /// The configuration [default: eaves.toml, then /etc/eaves/eaves.toml]
+    #[arg(short = 'c', long = "config", global = true, value_name = "FILE")]
+    named: Option<PathBuf>,
+}
+
+/// An error in how a command was called, which exits with status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+impl ConfigFile {
+    const DEFAULTS: [&str; 2] = ["eaves.toml", "/etc/eaves/eaves.toml"];
+
+    /// The file that was named, or the first default that exists.
+    pub fn find(&self) -> Option<&Path> {
+        let default = || ConfigFile::DEFAULTS.map(Path::new).into_iter().find(|file| file.exists());
+        self.named.as_deref().or_else(default)
+    }
+
+    pub fn path(&self) -> Result<&Path, Usage> {
+        let [here, system] = ConfigFile::DEFAULTS;
+        let fix = "name one with -c FILE, or write one with `eaves init`";
+        self.find().ok_or_else(|| Usage(format!("there is no {here} here and no {system}; {fix}")))
+    }
+
+    pub fn load(&self) -> anyhow::Result<Loaded> {
+        Ok(Config::load(self.path()?)?)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { config, log, command } = Cli::parse();
+    start_logging(log);
+    let result = match command {
+        Command::Check => check::run(&config),
+    };
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn start_logging(level: LevelFilter) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    // Libraries log what peers send them, at any rate and unescaped, so they speak only when asked.
+    let libraries = if level == LevelFilter::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
+    let filter = Targets::new().with_default(libraries).with_target("eaves", level);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    let io_kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    let json_kind = error.downcast_ref::<serde_json::Error>().and_then(|json| json.io_error_kind());
+    // Whoever reads our output has had enough, as `head` does.
+    if io_kind.or(json_kind) == Some(std::io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => eprintln!("{problems}"),
+        None => eprintln!("error: {error:#}"),
+    }
+    ExitCode::from(if error.is::<Problems>() || error.is::<Usage>() { 2 } else { 1 })
+}
+
+/// `1 sensor`, `2 sensors`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,149 @@
+//! The tables `[gateway]`, `[attribute.NAME]` and `[occupant.NAME]`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::Table;
+use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable};
+use crate::gateway::Settings;
+use crate::profile::{Grant, Occupant, Occupants};
+use crate::time::Span;
+
+/// How many profiles of their own occupants may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub each: usize,
+    pub total: usize,
+}
+
+/// File names with wildcards, as `profiles` lists them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Patterns(Vec<String>);
+
+pub(super) struct GatewayTable {
+    pub settings: Settings,
+    pub state_dir: PathBuf,
+    pub patterns: Patterns,
+    pub quota: Quota,
+}
+
+pub(super) fn gateway(root: &mut Table) -> GatewayTable {
+    let schema = Arc::new(schema(root));
+    root.table_or_empty("gateway", |table| {
+        let timezone = table.get::<String>("timezone").and_then(|name| {
+            let unknown =
+                |_| format!("unknown time zone {name:?}; write one like \"Europe/Berlin\"");
+            table.check("timezone", TimeZone::get(&name).map_err(unknown))
+        });
+        let stale_after = table.get("stale_after").unwrap_or(Span::hours(25));
+        if stale_after == Span::ZERO {
+            table.error("stale_after", "`stale_after` must be longer than no time at all");
+        }
+        let id = table.get("id").unwrap_or_else(host_name);
+        GatewayTable {
+            settings: Settings {
+                id,
+                schema: schema.clone(),
+                timezone: timezone.unwrap_or_else(TimeZone::system),
+                stale_after,
+            },
+            state_dir: table
+                .path("state_dir")
+                .unwrap_or_else(|| default_state_dir(table.directory())),
+            patterns: Patterns::read(table),
+            quota: Quota {
+                each: table.get("max_profiles_per_occupant").unwrap_or(100),
+                total: table.get("max_occupant_profiles").unwrap_or(50_000),
+            },
+        }
+    })
+}
+
+pub(super) fn default_state_dir(config_dir: &Path) -> PathBuf {
+    match config_dir == Path::new("/etc/eaves") {
+        true => PathBuf::from("/var/lib/eaves"),
+        false => config_dir.join("state"),
+    }
+}
+
+fn host_name() -> Name {
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    Name::lossy(host.trim().split('.').next().filter(|host| !host.is_empty()).unwrap_or("eaves"))
+}
+
+impl Patterns {
+    fn read(table: &mut Table) -> Patterns {
+        let base = glob::Pattern::escape(&table.directory().to_string_lossy());
+        let patterns = table.list::<String>("profiles").into_iter().filter_map(|pattern| {
+            table.check("profiles", glob::Pattern::new(&pattern))?;
+            let plain = table.directory().join(&pattern);
+            if !pattern.contains(['*', '?', '[']) && !plain.exists() {
+                table.error("profiles", format!("there is no file {}", plain.display()));
+            }
+            let pattern = if plain.is_dir() { format!("{pattern}/*.toml") } else { pattern };
+            Some(Path::new(&base).join(pattern).to_string_lossy().into_owned())
+        });
+        Patterns(patterns.collect())
+    }
+
+    /// The files that match now, in order, each once. Editors' hidden files are not among them.
+    pub fn files(&self) -> Result<Vec<PathBuf>, glob::GlobError> {
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let matches = self.0.iter().flat_map(|pattern| glob::glob_with(pattern, options)).flatten();
+        let mut files = matches.collect::<Result<Vec<_>, _>>()?;
+        files.retain(|file| !file.is_dir());
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+}
+
+fn schema(root: &mut Table) -> Schema {
+    let mut schema = Schema::default();
+    root.named("attribute", |name, table| {
+        let kind = table.get("type").unwrap_or(Kind::Number);
+        let symbol: String = table.get("unit").unwrap_or_default();
+        if symbol.len() > 32 || !symbol.chars().all(is_printable) {
+            table.error("unit", "a unit is a short label, such as \"µg/m³\"");
+        }
+        let mut attribute = Attribute::new(name, kind, &symbol);
+        let mut limit = |key| table.get::<crate::event::Milli>(key).map(|limit| limit.to_f64());
+        (attribute.min, attribute.max) =
+            (limit("min").unwrap_or(attribute.min), limit("max").unwrap_or(attribute.max));
+        if attribute.min > attribute.max {
+            table.error("min", "`min` is above `max`");
+        }
+        for key in
+            ["unit", "min", "max"].into_iter().filter(|key| kind != Kind::Number && table.has(key))
+        {
+            table.error(key, format!("only a number has a `{key}`"));
+        }
+        table.check("", schema.declare(attribute))
+    });
+    schema
+}
+
+pub(super) fn occupants(root: &mut Table) -> Occupants {
+    let mut occupants = Occupants::default();
+    root.named("occupant", |name, table| {
+        let grant = grant(table, "zones");
+        if name == "*" {
+            occupants.everyone = grant;
+            return None;
+        }
+        let occupant = Occupant { home: table.get("home"), grant };
+        occupants.named.insert(table.check("", Name::new(name))?, occupant)
+    });
+    occupants
+}
+
+/// A list of zones in which `"*"` is everywhere.
+pub(super) fn grant(table: &mut Table, key: &'static str) -> Grant {
+    let (all, zones): (Vec<String>, Vec<String>) =
+        table.list(key).into_iter().partition(|zone| zone == "*");
+    let zones = zones.iter().filter_map(|zone| table.check(key, Zone::new(zone)));
+    Grant { everywhere: !all.is_empty(), zones: zones.collect() }
+}

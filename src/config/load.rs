@@ -1,0 +1,124 @@
+//! The configuration file as a whole.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use super::gateway::{self, GatewayTable, Patterns, Quota};
+use super::profile::ProfileReader;
+use super::profile_files::{Collector, ProfileFiles};
+use super::split::split;
+use super::{Document, Problems, Table};
+use crate::gateway::Settings;
+use crate::profile::Occupants;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// All that the operator has set, apart from the profiles.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub file: PathBuf,
+    pub gateway: Settings,
+    pub state_dir: PathBuf,
+    pub profile_patterns: Patterns,
+    pub quota: Quota,
+    pub occupants: Occupants,
+}
+
+/// A configuration with no errors.
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: Config,
+    pub files: ProfileFiles,
+    pub warnings: Problems,
+}
+
+impl Config {
+    /// Reads a configuration and the profile files that it names.
+    pub fn load(file: &Path) -> Result<Loaded, Problems> {
+        let mut problems = Problems::default();
+        Config::parse(file, &read_text(file, &mut problems).ok_or(problems)?)
+    }
+
+    /// Like [`Config::load`], for text that stands for the contents of `file`.
+    pub fn parse(file: &Path, text: &str) -> Result<Loaded, Problems> {
+        let (parts, mut problems, mut in_profiles) =
+            (split(text), Problems::default(), Problems::default());
+        let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
+            let config = Config::read(file, root);
+            let Settings { schema, id, .. } = &config.gateway;
+            let mut collector = Collector::new(ProfileReader::new(schema, id, &config.occupants));
+            collector.read_parts(file, text, &parts, &mut in_profiles);
+            collector.read_tables(root);
+            match config.profile_patterns.files() {
+                Ok(files) => {
+                    let others = files.iter().filter(|other| !is_same_file(other, file));
+                    others.for_each(|other| collector.read_file(other, &mut in_profiles));
+                }
+                Err(error) => root.error("gateway", error),
+            }
+            let files = collector.found;
+            (config, files)
+        });
+        problems.0.append(&mut in_profiles.0);
+        problems
+            .0
+            .sort_by_key(|problem| (problem.file != file, problem.file.clone(), problem.line));
+        match read.filter(|_| !problems.has_errors()) {
+            Some((config, files)) => Ok(Loaded { config, files, warnings: problems }),
+            None => Err(problems),
+        }
+    }
+
+    fn read(file: &Path, root: &mut Table) -> Config {
+        let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root);
+        Config {
+            file: file.to_owned(),
+            state_dir,
+            profile_patterns: patterns,
+            quota,
+            occupants: gateway::occupants(root),
+            gateway: settings,
+        }
+    }
+
+    /// Where the gateway of this file keeps its state. It is found even if the file has errors,
+    /// which is just when one wants to ask the running gateway what it made of them.
+    pub fn state_dir_of(file: &Path) -> Result<PathBuf, Problems> {
+        let mut problems = Problems::default();
+        let rest = split(&read_text(file, &mut problems).ok_or(problems)?).rest;
+        let (root, _) = DeTable::parse_recoverable(&rest);
+        let named =
+            || root.get_ref().get("gateway")?.get_ref().get("state_dir")?.get_ref().as_str();
+        let directory = file.parent().unwrap_or(Path::new(""));
+        Ok(named()
+            .map_or_else(|| gateway::default_state_dir(directory), |named| directory.join(named)))
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.file_name() == b.file_name() && a.canonicalize().ok() == b.canonicalize().ok()
+}
+
+/// The text of a file, or the reason why not among `problems`.
+pub(super) fn read_text(file: &Path, problems: &mut Problems) -> Option<String> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|opened| {
+        crate::text::decoded(opened.take(MAX_FILE_BYTES + 1)).read_to_end(&mut bytes)
+    });
+    let message = match (read, String::from_utf8(bytes)) {
+        (Err(error), _) => format!("cannot read it: {error}"),
+        (Ok(length), _) if length as u64 > MAX_FILE_BYTES => {
+            format!("it is larger than {} MiB; split it into several files", MAX_FILE_BYTES >> 20)
+        }
+        (Ok(_), Ok(text)) => return Some(text),
+        (Ok(_), Err(error)) => {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = memchr::memchr_iter(b'\n', valid).count() + 1;
+            format!("line {line} is not UTF-8; save the file with UTF-8 as its encoding")
+        }
+    };
+    problems.0.append(&mut Problems::of_file(file, message).0);
+    None
+}

@@ -1,0 +1,104 @@
+//! All the profiles in the operator's files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::load::read_text;
+use super::profile::ProfileReader;
+use super::split::{Split, split};
+use super::{Document, Problem, Problems, Severity, Table};
+use crate::profile::{Profile, ProfileKey, redundant};
+
+/// The most profiles that the files may hold.
+const MAX_PROFILES: usize = 2_000_000;
+
+/// Profiles, and where each was written.
+#[derive(Debug, Default)]
+pub struct ProfileFiles {
+    pub profiles: Vec<Arc<Profile>>,
+    /// For each profile, its place in `files` and its line.
+    origins: Vec<(usize, usize)>,
+    files: Vec<PathBuf>,
+}
+
+pub(super) struct Collector<'a> {
+    reader: ProfileReader<'a>,
+    positions: HashMap<ProfileKey, usize>,
+    pub found: ProfileFiles,
+}
+
+impl ProfileFiles {
+    /// Warnings about profiles that tell their occupant nothing new.
+    pub fn redundancies(&self) -> impl Iterator<Item = Problem> + '_ {
+        redundant(&self.profiles).into_iter().map(|(covered, by)| {
+            let (key, other) = (&self.profiles[covered].key, self.profiles[by].key.id());
+            let message = format!(
+                "{key} may be redundant: whenever it holds, so does `{other}` ({})",
+                self.origin(by)
+            );
+            let (file, line) = self.origins[covered];
+            Problem::of_file(Severity::Warning, &self.files[file], message).at_line(line)
+        })
+    }
+
+    fn origin(&self, position: usize) -> String {
+        let (file, line) = self.origins[position];
+        format!("{}:{line}", self.files[file].display())
+    }
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(reader: ProfileReader<'a>) -> Self {
+        Collector { reader, positions: HashMap::default(), found: ProfileFiles::default() }
+    }
+
+    /// Reads a file that holds profiles and nothing else.
+    pub fn read_file(&mut self, file: &Path, problems: &mut Problems) {
+        let Some(text) = read_text(file, problems) else { return };
+        let parts = split(&text);
+        self.read_parts(file, &text, &parts, problems);
+        Document::new(file, &parts.rest).read(problems, |root| self.read_tables(root));
+    }
+
+    /// Begins a file by reading its `[[profile]]` tables.
+    pub fn read_parts(&mut self, file: &Path, text: &str, parts: &Split, problems: &mut Problems) {
+        self.found.files.push(file.to_owned());
+        for (line, range) in &parts.profiles {
+            if problems.is_full() || self.found.profiles.len() > MAX_PROFILES {
+                break;
+            }
+            Document::part(file, &text[range.clone()], *line)
+                .read(problems, |root| self.read_tables(root));
+        }
+    }
+
+    /// Reads the profiles in a part of the present file.
+    pub fn read_tables(&mut self, root: &mut Table) {
+        root.tables("profile", |table| {
+            let origin = (self.found.files.len() - 1, table.line());
+            for profile in self.reader.read(table) {
+                let position = self.found.profiles.len();
+                let first = *self.positions.entry(profile.key.clone()).or_insert(position);
+                if first != position {
+                    let first = self.found.origin(first);
+                    table.error(
+                        "id",
+                        format!(
+                            "{} is also defined at {first}; give one of them another `id`",
+                            profile.key
+                        ),
+                    );
+                    break;
+                }
+                self.found.profiles.push(Arc::new(profile));
+                self.found.origins.push(origin);
+            }
+            if self.found.profiles.len() > MAX_PROFILES {
+                table.error("id", format!("a gateway takes at most {MAX_PROFILES} profiles"));
+            }
+            None::<()>
+        });
+    }
+}
