@@ -11,6 +11,8 @@ pub mod saved;
 
 pub mod event;
 
+pub mod svg;
+
 pub mod engine;
 
 pub mod profile;
