@@ -23,4 +23,6 @@ pub mod config;
 
 pub mod io;
 
+pub mod daemon;
+
 pub mod cli;

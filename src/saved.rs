@@ -100,6 +100,11 @@ impl Saved {
         changes.iter().for_each(|(shelf, key, value)| self.set(shelf, key, value));
     }
 
+    /// One record, if it is there and parses.
+    pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<T> {
+        serde_json::from_slice(self.shelves.get(shelf)?.get(key)?).ok()
+    }
+
     /// The records of a shelf in order of key. One that does not parse is logged and passed over.
     pub fn read<T: DeserializeOwned>(&self, shelf: Shelf) -> impl Iterator<Item = (&str, T)> {
         self.shelves.get(shelf).into_iter().flatten().filter_map(move |(key, json)| {

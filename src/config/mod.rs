@@ -1,15 +1,19 @@
 //! TOML into the gateway's types, with every error located.
 
+mod broker;
 mod gateway;
 mod load;
+mod mqtt;
 mod problem;
 mod profile;
 mod profile_files;
 mod split;
 mod table;
 
+pub use broker::{BrokerSettings, ServerTls, broker};
 pub use gateway::{Patterns, Quota};
 pub use load::{Config, Loaded};
+pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mqtt, secret};
 pub use problem::{Problem, Problems, Severity};
 pub use profile::ProfileReader;
 pub use profile_files::ProfileFiles;

@@ -1,0 +1,3 @@
+//! The running gateway: the logic, wired to ports, the broker and the store.
+
+pub mod courier;

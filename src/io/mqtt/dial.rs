@@ -1,0 +1,82 @@
+//! From an endpoint to an open stream and the packet that logs in.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use rumqttc::tokio_rustls::TlsConnector;
+use rumqttc::{Connect, LastWill, Login, QoS};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::Options;
+use crate::config::{ClientTls, Endpoint};
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+const KEEP_ALIVE_SECONDS: u16 = 30;
+
+/// Reads the endpoint's password and certificates, so that a start fails on what no retry mends.
+pub fn verify(endpoint: &Endpoint) -> io::Result<()> {
+    login(endpoint)?;
+    endpoint.tls.as_ref().map(tls_config).transpose().map(drop)
+}
+
+pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Connect)> {
+    let Options { endpoint, client_id, persistent, will, .. } = options;
+    let mut connect = Connect::new(client_id);
+    connect.keep_alive = KEEP_ALIVE_SECONDS;
+    connect.clean_session = !persistent;
+    connect.login = login(&endpoint)?;
+    connect.last_will =
+        will.map(|(topic, payload)| LastWill::new(topic, payload, QoS::AtLeastOnce, true));
+
+    let tcp = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+    tcp.set_nodelay(true)?;
+    let Some(tls) = &endpoint.tls else { return Ok((Box::new(tcp), connect)) };
+    let name = ServerName::try_from(endpoint.host).map_err(io::Error::other)?;
+    let stream = TlsConnector::from(Arc::new(tls_config(tls)?)).connect(name, tcp).await?;
+    Ok((Box::new(stream), connect))
+}
+
+fn login(endpoint: &Endpoint) -> io::Result<Option<Login>> {
+    let password = endpoint.password.as_ref().map(|secret| secret.read()).transpose()?;
+    Ok(endpoint.username.as_ref().map(|name| Login::new(name, password.unwrap_or_default())))
+}
+
+fn tls_config(tls: &ClientTls) -> io::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &tls.ca_file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if roots.is_empty() {
+        return Err(io::Error::other("no certificate authority to trust; name one with `ca_file`"));
+    }
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
+    let builder =
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .map_err(io::Error::other)?
+            .with_root_certificates(roots);
+    let Some(identity) = &tls.identity else { return Ok(builder.with_no_client_auth()) };
+    let key = PrivateKeyDer::from_pem_file(&identity.key_file)
+        .map_err(|error| unusable("private key", &identity.key_file, error))?;
+    (builder.with_client_auth_cert(certificates(&identity.cert_file)?, key))
+        .map_err(|error| unusable("private key", &identity.key_file, error))
+}
+
+fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(found) if found.is_empty() => Err(unusable("certificate", path, "it is not PEM")),
+        found => found.map_err(|error| unusable("certificate", path, error)),
+    }
+}
+
+fn unusable(what: &str, path: &Path, why: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("no usable {what} in {}: {why}", path.display()))
+}

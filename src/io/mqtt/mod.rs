@@ -1,0 +1,118 @@
+//! An MQTT 3.1.1 client that stays connected. This is the only module that names rumqttc.
+//!
+//! A [`Session`] has no task of its own: it dials, reads, writes and pings while its owner awaits
+//! [`Session::next`], which is cancel-safe. [`Session::publish`] and [`Session::ack`] only fill a
+//! buffer, so a burst leaves in one write. Nothing is kept across a broken connection: after
+//! [`Event::Down`], the owner sends again whatever had no [`Event::Accepted`].
+//!
+//! ```no_run
+//! # use eaves::io::mqtt::{Delivery, Options, Session};
+//! # async fn publish(endpoint: eaves::config::Endpoint) {
+//! let mut session = Session::new(Options::new(endpoint, "thermometer"));
+//! session.ready().await;
+//! session.publish("eaves/in/desk", r#"{"temperature":21}"#, Delivery::Once);
+//! session.flush().await;
+//! # }
+//! ```
+//!
+//! The packets are rumqttc's, but not the loop that moves them: its own writes each packet by
+//! itself, holds acknowledgements behind publications, and can only hang up on a large message.
+
+mod connection;
+mod dial;
+mod session;
+pub mod topic;
+
+use bytes::Bytes;
+
+pub use dial::verify;
+pub use session::Session;
+
+use crate::config::Endpoint;
+use crate::saved::Changes;
+
+/// The largest message, topic included, that is sent or read. A larger one is skipped.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub endpoint: Endpoint,
+    pub client_id: String,
+    /// Whether the broker is to keep subscriptions and messages while the client is away.
+    pub persistent: bool,
+    /// The topic and payload that the broker retains if the connection breaks.
+    pub will: Option<(String, Vec<u8>)>,
+    /// Subscribed with QoS 1 on every connection.
+    pub subscriptions: Vec<String>,
+    /// Filters that a persistent session may still have from earlier, and should not.
+    pub unwanted: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// QoS 0.
+    Once,
+    /// QoS 1: an [`Event::Accepted`] follows.
+    Assured,
+    /// QoS 1, and retained.
+    Retained,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// Publishing is possible. `resumed` says whether the broker still had the session.
+    Connected { resumed: bool },
+    /// The broker has answered for every subscription, and refused these.
+    Subscribed { refused: Vec<String> },
+    /// With a receipt, the message is QoS 1 and must be acknowledged, in order.
+    Message(Message, Option<Receipt>),
+    /// A message past [`MAX_MESSAGE_BYTES`], of which only the topic was kept.
+    Oversized(String, Option<Receipt>),
+    /// The broker has taken this many more QoS 1 publications, oldest first.
+    Accepted(usize),
+    /// This many more acknowledgements are known to have arrived, oldest first.
+    Confirmed(usize),
+    /// Nothing that an earlier connection delivered will come again.
+    CaughtUp,
+    /// The connection broke or could not be made; the next attempt follows by itself.
+    Down(String),
+}
+
+/// What a broker has to say; only the embedded one has more than events.
+#[derive(Debug)]
+pub enum Notice {
+    Event(Event),
+    /// Records to store no later than the effects of the notices that follow.
+    Save {
+        changes: Changes,
+        at_once: bool,
+    },
+    /// So many messages for absent subscribers were dropped at the bound.
+    Dropped(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub topic: String,
+    pub payload: Bytes,
+    /// The broker had this in store when the subscription was made, so it may be old.
+    pub retained: bool,
+}
+
+/// What identifies the delivery of a QoS 1 message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub packet_id: u16,
+    /// Tells apart senders that count their packets separately; none for one that never repeats.
+    pub sender: Option<u32>,
+    /// The sender may have delivered this before.
+    pub again: bool,
+}
+
+impl Options {
+    /// A client that subscribes to nothing and leaves nothing behind.
+    pub fn new(endpoint: Endpoint, client_id: &str) -> Options {
+        let (client_id, subscriptions, unwanted) = (client_id.to_owned(), vec![], vec![]);
+        Options { endpoint, client_id, persistent: false, will: None, subscriptions, unwanted }
+    }
+}

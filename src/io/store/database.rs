@@ -1,0 +1,183 @@
+//! The SQLite file: a journal that takes each commit as one row, and the tables it is folded into.
+
+use std::path::Path;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::batch::{Batch, Operation};
+
+/// The stored format that this release writes.
+pub const VERSION: i64 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE records (shelf TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (shelf, key))
+        WITHOUT ROWID;
+    CREATE TABLE outbox (number INTEGER PRIMARY KEY, lane TEXT NOT NULL, topic TEXT NOT NULL,
+        payload BLOB NOT NULL, retain INTEGER NOT NULL);
+    CREATE TABLE journal (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, batch BLOB NOT NULL);";
+
+pub(super) struct Database(Connection);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("it has format {0}, and this release knows only up to {VERSION}")]
+    Newer(i64),
+    #[error("{0}")]
+    Damaged(String),
+    /// The disk is full, read-only or gone.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Fault {
+        match error.sqlite_error_code() {
+            // With no code of SQLite's, or its plain "error", a table or a value is not ours.
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+            | None => Fault::Damaged(error.to_string()),
+            Some(_) => Fault::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Database, Fault> {
+        let database = Database::connect(path, OpenFlags::default())?;
+        database.0.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
+             PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216;",
+        )?;
+        if database.version()? == 0 {
+            let script = format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;");
+            database.0.execute_batch(&script)?;
+        }
+        Ok(database)
+    }
+
+    /// Opens a file that cannot or must not be changed.
+    pub fn open_to_read(path: &Path) -> Result<Database, Fault> {
+        // Without locks, since a descriptor that is only for reading cannot take the exclusive one.
+        let address = std::path::absolute(path).ok().and_then(|p| url::Url::from_file_path(p).ok());
+        let mut address = address.ok_or(Fault::Unavailable("it has no absolute path".into()))?;
+        let has_log = super::log_of(path).exists();
+        address.set_query(Some(if has_log { "vfs=unix-none" } else { "immutable=1" }));
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        Database::connect(Path::new(address.as_str()), flags)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Database, Fault> {
+        let database = Database(Connection::open_with_flags(path, flags)?);
+        // Closing must leave a damaged file as it was found.
+        database
+            .0
+            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // Exclusive locking needs no shared memory, which a full disk would turn into a SIGBUS.
+        database.0.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -1024;")?;
+        match database.version()? {
+            newer if newer > VERSION => Err(Fault::Newer(newer)),
+            _ => Ok(database),
+        }
+    }
+
+    fn version(&self) -> rusqlite::Result<i64> {
+        self.0.pragma_query_value(None, "user_version", |row| row.get(0))
+    }
+
+    pub fn check(&self) -> Result<(), Fault> {
+        let verdict: String = self.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.replace('\n', " "))) }
+    }
+
+    /// Hands `found` the tables' rows, and adds the journal to `journal`. A fault in one table
+    /// does not stop the reading of the others.
+    pub fn read(&self, journal: &mut Batch, mut found: impl FnMut(Operation)) -> Result<(), Fault> {
+        let records = self.each_row("SELECT shelf, key, value FROM records", |row| {
+            found(Operation::Set {
+                shelf: text(row, 0)?,
+                key: text(row, 1)?,
+                value: Some(bytes(row, 2)?),
+            });
+            Ok(())
+        });
+        let sql = "SELECT number, lane, topic, payload, retain FROM outbox ORDER BY number";
+        let outbox = self.each_row(sql, |row| {
+            let (number, retain) = (row.get::<_, i64>(0)?.cast_unsigned(), row.get(4)?);
+            let (lane, topic, payload) = (text(row, 1)?, text(row, 2)?, bytes(row, 3)?);
+            found(Operation::Enqueue { lane, number, topic, payload, retain });
+            Ok(())
+        });
+        let mut checksums = Ok(());
+        let commits = self.each_row("SELECT checksum, batch FROM journal ORDER BY id", |row| {
+            match bytes(row, 1)? {
+                batch if checksum(batch) == row.get::<_, i64>(0)? => {
+                    journal.0.extend_from_slice(batch)
+                }
+                _ => checksums = Err(Fault::Damaged("a commit fails its checksum".to_owned())),
+            }
+            Ok(())
+        });
+        Ok(records.and(outbox).and(commits)?).and(checksums)
+    }
+
+    fn each_row(
+        &self,
+        sql: &str,
+        mut visit: impl FnMut(&Row) -> rusqlite::Result<()>,
+    ) -> rusqlite::Result<()> {
+        self.0.prepare(sql)?.query_map([], |row| visit(row))?.collect()
+    }
+
+    pub fn append(&self, batch: &Batch) -> Result<(), Fault> {
+        let mut insert = self.0.prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?)")?;
+        Ok(insert.execute(params![checksum(&batch.0), batch.0]).map(drop)?)
+    }
+
+    /// Applies the operations to the tables and empties the journal, all or nothing.
+    pub fn fold(&mut self, operations: &[Operation]) -> Result<(), Fault> {
+        let transaction = self.0.transaction()?;
+        transaction.execute("DELETE FROM journal", [])?;
+        {
+            let mut put = transaction.prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?;
+            let mut delete =
+                transaction.prepare_cached("DELETE FROM records WHERE shelf = ? AND key = ?")?;
+            let mut enqueue =
+                transaction.prepare_cached("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)")?;
+            let mut retire =
+                transaction.prepare_cached("DELETE FROM outbox WHERE lane = ? AND number <= ?")?;
+            for operation in operations {
+                match *operation {
+                    Operation::Set { shelf, key, value: Some(json) } => {
+                        put.execute(params![shelf, key, ValueRef::Text(json)])
+                    }
+                    Operation::Set { shelf, key, value: None } => delete.execute([shelf, key]),
+                    Operation::Enqueue { lane, number, topic, payload, retain } => {
+                        enqueue.execute(params![number.cast_signed(), lane, topic, payload, retain])
+                    }
+                    Operation::Retire { lane, through } => {
+                        retire.execute(params![lane, through.cast_signed()])
+                    }
+                }?;
+            }
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Moves the write-ahead log into the file and gives its space back.
+    pub fn settle(&self) -> Result<(), Fault> {
+        Ok(self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+}
+
+fn checksum(batch: &[u8]) -> i64 {
+    xxh3_64(batch).cast_signed()
+}
+
+fn text<'a>(row: &'a Row, column: usize) -> rusqlite::Result<&'a str> {
+    Ok(row.get_ref(column)?.as_str()?)
+}
+
+fn bytes<'a>(row: &'a Row, column: usize) -> rusqlite::Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_bytes()?)
+}

@@ -1,0 +1,286 @@
+//! State on disk. [`Store::open`] locks the state directory and returns what an earlier run left;
+//! [`Store::commit`] makes a [`Batch`] durable, and blocks, so the daemon calls it on a thread.
+//!
+//! Only another gateway's lock and a newer format stop a start. On a disk that takes no writes the
+//! store keeps the outcome of every commit in memory, and writes it when it can. A damaged file is
+//! set aside, and what can be read of it is kept.
+
+mod batch;
+mod database;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use batch::{Batch, Operation};
+use database::{Database, Fault};
+
+use crate::saved::Saved;
+
+pub const FILE_NAME: &str = "state.db";
+/// The size at which the journal is folded into the tables.
+const FOLD_BYTES: usize = 1 << 20;
+/// How long a disk that refused a write is left alone.
+pub const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+pub struct Store {
+    path: PathBuf,
+    lock: Option<File>,
+    database: Option<Database>,
+    /// Everything that the tables lack: the journal, and what could not be written.
+    unfolded: Batch,
+    /// The size at which `unfolded` is next compacted while the disk is failing.
+    compact_at: usize,
+    last_failure: Option<Instant>,
+    health: Health,
+}
+
+/// What an earlier run left.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub records: Saved,
+    pub lanes: BTreeMap<String, VecDeque<Entry>>,
+    /// The highest number that an outbox entry is known to have had.
+    pub last_number: u64,
+}
+
+/// A message in the outbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub number: u64,
+    pub topic: Box<str>,
+    pub payload: Bytes,
+    pub retain: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// Why nothing is being written, while that lasts.
+    pub failing: Option<String>,
+    /// Where a damaged store was set aside during this run.
+    pub damaged: Option<PathBuf>,
+    pub commits: u64,
+    pub failed_commits: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another gateway is using {0}; stop it, or give this one its own `state_dir`")]
+    InUse(PathBuf),
+    #[error("{0} was written by a later release of eaves (format {1}); run that release")]
+    Newer(PathBuf, i64),
+}
+
+impl Entry {
+    /// The operation that stores this entry.
+    pub fn enqueue<'a>(&'a self, lane: &'a str) -> Operation<'a> {
+        let Entry { number, topic, payload, retain } = self;
+        Operation::Enqueue { lane, number: *number, topic, payload, retain: *retain }
+    }
+}
+
+impl Contents {
+    fn apply(&mut self, operation: Operation) {
+        match operation {
+            Operation::Set { shelf, key, value } => self.records.set(shelf, key, value),
+            Operation::Enqueue { lane, number, topic, payload, retain } => {
+                let (topic, payload) = (topic.into(), Bytes::copy_from_slice(payload));
+                let entries = self.lanes.entry(lane.to_owned()).or_default();
+                entries.push_back(Entry { number, topic, payload, retain });
+                self.last_number = self.last_number.max(number);
+            }
+            Operation::Retire { lane, through } => {
+                if let Some(entries) = self.lanes.get_mut(lane) {
+                    entries.retain(|entry| entry.number > through);
+                }
+                self.last_number = self.last_number.max(through);
+            }
+        }
+    }
+}
+
+impl Store {
+    pub fn open(directory: &Path) -> Result<(Store, Contents), OpenError> {
+        let mut store = Store {
+            path: directory.join(FILE_NAME),
+            lock: None,
+            database: None,
+            unfolded: Batch::default(),
+            compact_at: FOLD_BYTES,
+            last_failure: None,
+            health: Health::default(),
+        };
+        if let Err(TryLockError::WouldBlock) = store.lock() {
+            return Err(OpenError::InUse(directory.to_owned()));
+        }
+        let mut contents = Contents::default();
+        let loaded = store.connect().and_then(|database| {
+            database.check()?;
+            database.read(&mut store.unfolded, |row| contents.apply(row)).map(|()| database)
+        });
+        match loaded {
+            Ok(database) => store.database = Some(database),
+            Err(Fault::Newer(format)) => return Err(OpenError::Newer(store.path, format)),
+            Err(fault) => {
+                (contents, store.unfolded) = Default::default();
+                match fault {
+                    Fault::Damaged(_) => store.replace_damaged(&fault),
+                    _ => store.salvage(),
+                }
+            }
+        }
+        store.unfolded.outcome().into_iter().for_each(|operation| contents.apply(operation));
+        if store.database.is_none() {
+            store.retry();
+        }
+        Ok((store, contents))
+    }
+
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// Returns once the batch is on disk, or once that has failed: see [`Store::health`].
+    pub fn commit(&mut self, batch: &Batch) {
+        self.unfolded.0.extend_from_slice(&batch.0);
+        match (self.last_failure, &self.database) {
+            (None, Some(database))
+                if self.unfolded.bytes() < FOLD_BYTES && database.append(batch).is_ok() =>
+            {
+                self.record(Ok(()));
+            }
+            (Some(failed), _) if failed.elapsed() < RETRY_AFTER => self.health.failed_commits += 1,
+            _ => self.retry(),
+        }
+        if self.last_failure.is_some() && self.unfolded.bytes() > self.compact_at {
+            self.unfolded = self.unfolded.outcome().into_iter().collect();
+            self.compact_at = FOLD_BYTES.max(self.unfolded.bytes() / 2 * 3);
+        }
+    }
+
+    /// Leaves everything in the tables of one file, where it can be inspected and copied.
+    pub fn close(mut self) -> Health {
+        self.retry();
+        if let Some(Err(fault)) = self.database.as_ref().map(Database::settle) {
+            tracing::warn!("cannot tidy {}: {fault}", self.path.display());
+        }
+        self.health
+    }
+
+    fn retry(&mut self) {
+        let mut outcome = self.fold();
+        if let Err(fault @ Fault::Damaged(_)) = &outcome {
+            self.replace_damaged(fault);
+            outcome = self.fold();
+        }
+        self.record(outcome);
+    }
+
+    fn fold(&mut self) -> Result<(), Fault> {
+        let database = match self.database.take() {
+            Some(database) => database,
+            None => self.connect()?,
+        };
+        let database = self.database.insert(database);
+        if self.last_failure.is_some() {
+            // On a full disk the log's own space may be all that is needed.
+            database.settle().ok();
+        }
+        if let Err(fault) = database.fold(&self.unfolded.outcome()) {
+            // A file that was opened while its disk was read-only stays so until opened again.
+            self.database = None;
+            return Err(fault);
+        }
+        self.unfolded.0.clear();
+        self.unfolded.0.shrink_to(2 * FOLD_BYTES);
+        Ok(())
+    }
+
+    fn record(&mut self, outcome: Result<(), Fault>) {
+        let path = self.path.display();
+        match outcome {
+            Ok(()) => {
+                self.health.commits += 1;
+                self.last_failure = None;
+                if self.health.failing.take().is_some() {
+                    tracing::info!("{path} is being written again, and is up to date");
+                }
+            }
+            Err(fault) => {
+                self.health.failed_commits += 1;
+                self.last_failure = Some(Instant::now());
+                if self.health.failing.replace(fault.to_string()).is_none() {
+                    tracing::error!(
+                        "cannot write {path}: {fault}; notifying goes on, but until this is \
+                         mended a restart forgets what has happened since"
+                    );
+                }
+            }
+        }
+    }
+
+    /// The lock is on the directory itself, so that a read-only disk can have one.
+    fn lock(&mut self) -> Result<(), TryLockError> {
+        if self.lock.is_none() {
+            let directory = self.path.parent().unwrap_or(Path::new("."));
+            let made = fs::DirBuilder::new().recursive(true).mode(0o750).create(directory);
+            let handle = made.and_then(|()| File::open(directory)).map_err(TryLockError::Error)?;
+            handle.try_lock()?;
+            self.lock = Some(handle);
+        }
+        Ok(())
+    }
+
+    fn connect(&mut self) -> Result<Database, Fault> {
+        self.lock().map_err(|error| match error {
+            TryLockError::Error(error) => Fault::Unavailable(error.to_string()),
+            TryLockError::WouldBlock => Fault::Unavailable("another gateway has it".to_owned()),
+        })?;
+        Database::open(&self.path)
+    }
+
+    /// Puts whatever can be read of the file before what is waiting to be written.
+    fn salvage(&mut self) {
+        let (mut rows, mut journal) = (Batch::default(), Batch::default());
+        if let Ok(database) = Database::open_to_read(&self.path) {
+            database.read(&mut journal, |row| rows.push(row)).ok();
+        }
+        // While the gateway runs, the journal is in memory already, with nothing missing.
+        rows.0.append(if self.unfolded.is_empty() { &mut journal.0 } else { &mut self.unfolded.0 });
+        self.unfolded = rows;
+    }
+
+    fn replace_damaged(&mut self, fault: &Fault) {
+        self.database = None;
+        self.salvage();
+        let stamp = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string();
+        let names = (1..).map(|n| self.path.with_file_name(format!("damaged-{stamp}-{n}.db")));
+        let aside = names.into_iter().find(|name| !name.exists()).unwrap_or_default();
+        if fs::rename(&self.path, &aside).is_ok() {
+            fs::rename(log_of(&self.path), log_of(&aside)).ok();
+            tracing::error!(
+                "{} is damaged ({fault}); it is kept as {}, and the gateway goes on with what \
+                 could be read of it",
+                self.path.display(),
+                aside.display()
+            );
+            self.health.damaged = Some(aside);
+        } else {
+            self.record(Err(Fault::Unavailable(format!(
+                "it is damaged ({fault}) and cannot be moved"
+            ))));
+        }
+    }
+}
+
+/// The write-ahead log that belongs to a database file.
+fn log_of(path: &Path) -> PathBuf {
+    path.with_extension("db-wal")
+}

@@ -1,0 +1,138 @@
+use std::os::unix::fs::FileExt;
+
+use super::*;
+
+fn put<'a>(key: &'a str, json: &'a str) -> Operation<'a> {
+    Operation::Set { shelf: "test", key, value: Some(json.as_bytes()) }
+}
+
+fn enqueue(lane: &str, number: u64) -> Operation<'_> {
+    Operation::Enqueue {
+        lane,
+        number,
+        topic: "t",
+        payload: &[7; 300],
+        retain: number.is_multiple_of(2),
+    }
+}
+
+fn numbers(contents: &Contents) -> Vec<(&str, u64)> {
+    let lanes = contents.lanes.iter();
+    lanes.flat_map(|(lane, entries)| entries.iter().map(|e| (lane.as_str(), e.number))).collect()
+}
+
+fn values(contents: &Contents) -> Vec<(&str, u64)> {
+    contents.records.read("test").collect()
+}
+
+#[test]
+fn any_history_comes_back_after_a_crash_or_a_stop() {
+    let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(6));
+    let (mut expected, mut number) = (Contents::default(), 0);
+    for run in 0..6 {
+        let (mut store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!((values(&found), numbers(&found)), (values(&expected), numbers(&expected)));
+        for _ in 0..random.usize(..40) {
+            let mut batch = Batch::default();
+            for _ in 0..random.usize(..800) {
+                number += 1;
+                let (key, json) = (random.u8(..50).to_string(), number.to_string());
+                let lane = ["", "hook"][random.usize(..2)];
+                let operation = match random.u8(..8) {
+                    0 => Operation::Set { shelf: "test", key: &key, value: None },
+                    1 => Operation::Retire { lane, through: number - random.u64(..number.min(99)) },
+                    2..5 => put(&key, &json),
+                    _ => enqueue(lane, number),
+                };
+                batch.push(operation);
+                expected.apply(operation);
+            }
+            store.commit(&batch);
+        }
+        assert_eq!(store.health().failed_commits, 0);
+        if run % 3 == 2 {
+            store.close();
+        }
+    }
+}
+
+#[test]
+fn two_gateways_cannot_share_a_directory() {
+    let directory = tempfile::tempdir().unwrap();
+    let _first = Store::open(directory.path()).unwrap();
+    assert!(matches!(Store::open(directory.path()), Err(OpenError::InUse(_))));
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_alone() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(FILE_NAME);
+    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    let before = fs::read(&path).unwrap();
+    assert!(matches!(Store::open(directory.path()), Err(OpenError::Newer(_, 2))));
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(FILE_NAME);
+    let (mut store, _) = Store::open(directory.path()).unwrap();
+    for number in 1..=20 {
+        store
+            .commit(&[put("last", &number.to_string()), enqueue("", number)].into_iter().collect());
+    }
+    let (file, log) = (fs::read(&path).unwrap(), fs::read(log_of(&path)).unwrap());
+    let mut recovered = Vec::new();
+    for length in (0..log.len()).step_by(3001).chain([log.len()]) {
+        let copy = tempfile::tempdir().unwrap();
+        fs::write(copy.path().join(FILE_NAME), &file).unwrap();
+        fs::write(log_of(&copy.path().join(FILE_NAME)), &log[..length]).unwrap();
+        let (store, found) = Store::open(copy.path()).unwrap();
+        let last = values(&found).first().map_or(0, |record| record.1);
+        assert_eq!(numbers(&found), (1..=last).map(|n| ("", n)).collect::<Vec<_>>());
+        assert_eq!(*store.health(), Health::default());
+        recovered.push(last);
+    }
+    assert!(recovered.is_sorted() && recovered.contains(&10) && recovered.ends_with(&[20]));
+}
+
+#[test]
+fn a_damaged_file_is_kept_as_found_and_what_is_readable_is_rescued() {
+    for (offset, rescued) in [(0, vec![]), (2 * 4096, vec![("kept", 1)])] {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join(FILE_NAME);
+        let (mut store, _) = Store::open(directory.path()).unwrap();
+        store.commit(&[put("kept", "1"), enqueue("", 1)].into_iter().collect());
+        store.close();
+        File::options().write(true).open(&path).unwrap().write_all_at(&[0xff; 64], offset).unwrap();
+        let evidence = fs::read(&path).unwrap();
+
+        let (store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!(values(&found), rescued);
+        assert_eq!(fs::read(store.health().damaged.as_ref().unwrap()).unwrap(), evidence);
+        assert_eq!(store.health().failing, None);
+        drop(store);
+        let (store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!((values(&found), &store.health().damaged), (rescued, &None));
+    }
+}
+
+#[test]
+fn commits_that_the_disk_refused_stay_small_and_are_written_later() {
+    let parent = tempfile::tempdir().unwrap();
+    let obstacle = parent.path().join("mount");
+    fs::write(&obstacle, "").unwrap();
+    let (mut store, _) = Store::open(&obstacle.join("state")).unwrap();
+    for number in 1..=20_000 {
+        let (json, retire) =
+            (number.to_string(), Operation::Retire { lane: "", through: number - 1 });
+        store.commit(&[put("last", &json), enqueue("", number), retire].into_iter().collect());
+    }
+    assert!(store.health().failing.is_some() && store.unfolded.bytes() < 2 * FOLD_BYTES);
+
+    fs::remove_file(&obstacle).unwrap();
+    assert_eq!(store.close().failing, None);
+    let (_, found) = Store::open(&obstacle.join("state")).unwrap();
+    assert_eq!((values(&found), numbers(&found)), (vec![("last", 20_000)], vec![("", 20_000)]));
+}

@@ -1,0 +1,163 @@
+//! The built binary in a directory of its own.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output, Stdio};
+
+use tempfile::TempDir;
+
+use super::{Client, Process, Signal, free_port, wait_until};
+
+/// The binary, ready for arguments.
+pub fn eaves() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_eaves"));
+    command.stdin(Stdio::null());
+    command
+}
+
+/// Stopped when dropped; prints its log if the test has failed.
+pub struct Gateway {
+    process: Option<Process>,
+    directory: TempDir,
+    /// Of the embedded broker, where the configuration leaves that to the test.
+    pub port: u16,
+}
+
+impl Gateway {
+    /// Writes `eaves.toml`, and starts nothing yet. Without `[gateway]`, the id is `north` and the
+    /// state is in `state`. Without `[broker]` or a `url` under `[mqtt]`, the embedded broker gets
+    /// a free port. `{port}` stands for that port.
+    pub fn new(config: &str) -> Gateway {
+        let directory = tempfile::tempdir().unwrap();
+        let gateway = Gateway { process: None, directory, port: free_port() };
+        gateway.configure(config);
+        gateway
+    }
+
+    /// Runs the gateway, and waits until it is ready for readings.
+    pub fn start(config: &str) -> Gateway {
+        let mut gateway = Gateway::new(config);
+        gateway.run();
+        gateway
+    }
+
+    /// Replaces `eaves.toml`, with the additions of [`Gateway::new`].
+    pub fn configure(&self, config: &str) {
+        let mut config = config.to_owned();
+        if !config.contains("[gateway]") {
+            config += "\n[gateway]\nid = \"north\"\nstate_dir = \"state\"\n";
+        }
+        let mqtt = config.split("[mqtt]").nth(1).and_then(|rest| rest.split("\n[").next());
+        if !config.contains("[broker]") && !mqtt.is_some_and(|table| table.contains("url")) {
+            config += "\n[broker]\nlisten = \"127.0.0.1:{port}\"\n";
+        }
+        self.write("eaves.toml", config.replace("{port}", &self.port.to_string()));
+    }
+
+    /// Starts `eaves run`, again after a stop or a kill, and waits until it is ready.
+    pub fn run(&mut self) {
+        self.run_with(self.command(&["run"]));
+    }
+
+    /// The same for a command that was adjusted, with an environment for example.
+    pub fn run_with(&mut self, command: Command) {
+        let earlier = self.log().len();
+        self.spawn(command);
+        wait_until("the gateway is ready", || {
+            assert!(self.is_running(), "the gateway has exited");
+            let log = self.log();
+            ["broker is listening", "connected to mqtt"].iter().any(|m| log[earlier..].contains(m))
+        });
+    }
+
+    /// Starts a command as the gateway's process, and does not wait.
+    pub fn spawn(&mut self, mut command: Command) {
+        let append =
+            |name| File::options().create(true).append(true).open(self.path(name)).unwrap();
+        command.stdout(append("stdout")).stderr(append("stderr"));
+        self.process = Some(Process(command.spawn().unwrap()));
+    }
+
+    /// `eaves` with these arguments, in the gateway's directory.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = eaves();
+        command.args(arguments).current_dir(self.directory());
+        command
+    }
+
+    /// Runs another command to its end, such as `status`.
+    pub fn output(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// A client of the embedded broker.
+    pub fn client(&self, subscriptions: &[&str]) -> Client {
+        Client::connect(self.port, subscriptions)
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory().join(name)
+    }
+
+    /// Writes a file in one step, with the directories that it needs.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(".draft"), contents).unwrap();
+        fs::rename(self.path(".draft"), self.path(name)).unwrap();
+    }
+
+    /// Standard error of every run so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("stderr")).unwrap_or_default()).into_owned()
+    }
+
+    pub fn stdout(&self) -> String {
+        fs::read_to_string(self.path("stdout")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("the log has {text:?}"), || self.log().contains(text));
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().0.id()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.as_mut().is_some_and(|process| process.0.try_wait().unwrap().is_none())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.as_ref().unwrap().signal(signal);
+    }
+
+    /// Waits until the process ends by itself.
+    pub fn wait(&mut self) -> ExitStatus {
+        self.process.take().unwrap().wait()
+    }
+
+    /// Sends SIGTERM and waits.
+    pub fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    /// Sends SIGKILL and waits.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("--- the gateway's log ---\n{}", self.log());
+        }
+    }
+}

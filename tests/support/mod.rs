@@ -1,0 +1,74 @@
+//! Real parts for tests: the built binary, a private Mosquitto and an MQTT client.
+//!
+//! ```ignore
+//! let gateway = Gateway::start(CONFIG); // embedded broker on a free port
+//! let mut client = gateway.client(&["eaves/notify/#"]);
+//! client.publish("eaves/in/desk", r#"{"temperature":30}"#);
+//! assert_eq!(client.next_json()["kind"], "raised");
+//! ```
+//!
+//! With Mosquitto, put `mosquitto.mqtt_table()` in the configuration and use `mosquitto.client(…)`.
+
+#![allow(dead_code, unused_imports, clippy::unwrap_used)]
+
+mod client;
+mod gateway;
+mod mosquitto;
+
+use std::net::TcpListener;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+pub use client::Client;
+pub use gateway::{Gateway, eaves};
+pub use mosquitto::Mosquitto;
+pub use rustix::process::Signal;
+
+/// How long anything may take on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits for a condition, and fails the test with `what` if it does not come.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Waits until there is a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = find() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A free port on loopback. It lies below the range that the kernel hands to outgoing connections,
+/// so it stays free while its server restarts.
+pub fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// A process that is killed when this is dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> std::process::ExitStatus {
+        wait_for("the process ends", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
