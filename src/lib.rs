@@ -17,6 +17,8 @@ pub mod engine;
 
 pub mod profile;
 
+pub mod decode;
+
 pub mod gateway;
 
 pub mod config;

@@ -1,6 +1,8 @@
 //! The command line, with a file for each command.
 
 mod check;
+mod decode;
+pub mod recording;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -30,6 +32,8 @@ pub struct Cli {
 enum Command {
     /// Read the configuration and the profiles, and report every error
     Check,
+    /// Print the events in raw device output, and why anything is refused
+    Decode(Box<decode::Args>),
 }
 
 /// The `-c` option, and where to look without it.
@@ -70,6 +74,7 @@ pub fn main() -> ExitCode {
     start_logging(log);
     let result = match command {
         Command::Check => check::run(&config),
+        Command::Decode(args) => decode::run(*args),
     };
     result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
 }

@@ -7,6 +7,10 @@ mod mqtt;
 mod problem;
 mod profile;
 mod profile_files;
+mod sensor;
+mod source;
+mod source_fields;
+mod source_wired;
 mod split;
 mod table;
 
@@ -17,4 +21,7 @@ pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mq
 pub use problem::{Problem, Problems, Severity};
 pub use profile::ProfileReader;
 pub use profile_files::ProfileFiles;
+pub use sensor::sensors;
+pub use source::sources;
+pub use source_fields::{fitting_unit, recording, sent_attribute};
 pub use table::{Document, Table};

@@ -5,4 +5,6 @@ pub mod backoff;
 pub mod broker;
 pub mod clock;
 pub mod mqtt;
+mod serial;
 pub mod store;
+pub mod wired;

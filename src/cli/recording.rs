@@ -1,0 +1,92 @@
+//! The options with which a command reads files that are not in the gateway's own shape.
+
+use super::Usage;
+use crate::config::{fitting_unit, sent_attribute};
+use crate::decode::{DateOrder, Decimal, Field, ReadOptions};
+use crate::event::{Name, Schema, Unit, Zone};
+
+/// The options that `decode` has too.
+#[derive(Debug, Default, clap::Args)]
+pub struct Mapping {
+    /// Take an attribute from another column or key, in another unit, or both:
+    /// temperature=temp:F, rain=precip, temperature=:F
+    #[arg(long, value_name = "ATTRIBUTE=KEY[:UNIT]")]
+    pub field: Vec<String>,
+    /// The units of values that come without one, such as F,in,mph
+    #[arg(long, value_delimiter = ',', value_parser = |text: &str| Unit::try_from(text.to_owned()))]
+    pub unit: Vec<Unit>,
+    /// The names of the columns of CSV that has no header, such as time,temperature
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub columns: Vec<String>,
+    /// The sensor of every reading
+    #[arg(long, value_name = "NAME")]
+    pub sensor: Option<Name>,
+    /// The zone of every reading
+    #[arg(long)]
+    pub zone: Option<Zone>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Files in another shape", about = None, long_about = None)]
+#[group(id = "recording-shape")]
+pub struct Args {
+    #[command(flatten)]
+    mapping: Mapping,
+    /// The column or key with the time
+    #[arg(long, value_name = "NAME")]
+    time_column: Option<String>,
+    /// The column or key with the sensor's name
+    #[arg(long, value_name = "NAME")]
+    sensor_column: Option<String>,
+    /// The column or key with the zone
+    #[arg(long, value_name = "NAME")]
+    zone_column: Option<String>,
+    /// How to read a date such as 01/02/2024, where the file leaves that open
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// The decimal mark in a number such as 1,234, where the file leaves that open
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Decimal>,
+}
+
+impl Mapping {
+    pub fn fields(&self, schema: &Schema) -> Result<Vec<Field>, Usage> {
+        let usage = |text, error| Usage(format!("--field {text}: {error}"));
+        self.field.iter().map(|text| field(text, schema).map_err(|it| usage(text, it))).collect()
+    }
+}
+
+fn field(text: &str, schema: &Schema) -> Result<Field, String> {
+    let (name, key) = text.split_once('=').ok_or("write it like temperature=temp:F")?;
+    let attr = sent_attribute(schema, name.trim())?;
+    // A key may have a colon in it too, as Shelly's `temperature:0.tC` does.
+    let is_unit = |(_, unit): &(&str, &str)| !unit.starts_with(|c: char| c.is_ascii_digit());
+    let (key, unit) = match key.rsplit_once(':').filter(is_unit) {
+        Some((key, unit)) => (key, Some(fitting_unit(schema, attr, unit.to_owned().try_into()?)?)),
+        None => (key, None),
+    };
+    let from = Some(key.trim().to_owned()).filter(|key| !key.is_empty());
+    Ok(Field { from, unit, ..Field::new(attr) })
+}
+
+impl Args {
+    /// The configuration's `[recording]` with these options laid over it.
+    pub fn options(&self, configured: ReadOptions, schema: &Schema) -> Result<ReadOptions, Usage> {
+        let Mapping { unit, columns, sensor, zone, .. } = &self.mapping;
+        let given = self.mapping.fields(schema)?;
+        let is_replaced = |field: &Field| given.iter().any(|it| it.attr == field.attr);
+        let kept = configured.fields.into_iter().filter(|field| !is_replaced(field));
+        Ok(ReadOptions {
+            fields: given.iter().cloned().chain(kept).collect(),
+            units: [&unit[..], &configured.units].concat(),
+            time_column: self.time_column.clone().or(configured.time_column),
+            sensor_column: self.sensor_column.clone().or(configured.sensor_column),
+            zone_column: self.zone_column.clone().or(configured.zone_column),
+            columns: if columns.is_empty() { configured.columns } else { columns.clone() },
+            sensor: sensor.clone().or(configured.sensor),
+            zone: zone.clone().or(configured.zone),
+            date_order: self.date_order.or(configured.date_order),
+            decimal: self.decimal.or(configured.decimal),
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! `fields` and `unit`, as sources and `[recording]` share them.
+
+use serde::Deserialize;
+
+use super::Table;
+use crate::decode::{Field, ReadOptions};
+use crate::event::{Attr, AttrSet, Kind, Schema, Unit};
+use crate::time::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Resets {
+    Daily,
+    Never,
+}
+
+/// The `[recording]` table.
+pub fn recording(root: &mut Table, schema: &Schema) -> ReadOptions {
+    let read = |table: &mut Table| ReadOptions {
+        fields: fields(table, schema, |_, _| {}),
+        units: units(table),
+        time_column: table.get("time_column"),
+        sensor_column: table.get("sensor_column"),
+        zone_column: table.get("zone_column"),
+        columns: table.list("columns"),
+        sensor: table.get("sensor"),
+        zone: table.get("zone"),
+        date_order: table.get("date_order"),
+        decimal: table.get("decimal"),
+    };
+    root.table("recording", read).unwrap_or_default()
+}
+
+pub(super) fn silence_limit(table: &mut Table) -> Option<Span> {
+    let limit = table.get("stale_after");
+    if limit == Some(Span::ZERO) {
+        table.error("stale_after", "`stale_after` must be longer than no time at all");
+    }
+    limit
+}
+
+pub(super) fn units(table: &mut Table) -> Vec<Unit> {
+    let units: Vec<Unit> = table.list("unit");
+    for (at, unit) in units.iter().enumerate() {
+        if let Some(other) = units[..at].iter().find(|other| other.quantity() == unit.quantity()) {
+            table.error("unit", format!("{other} and {unit} measure the same; keep one"));
+        }
+    }
+    units
+}
+
+/// Reads `fields`, where each attribute has a key as text or a table of details. `more` reads what
+/// the transport adds to such a table.
+pub(super) fn fields(
+    table: &mut Table,
+    schema: &Schema,
+    mut more: impl FnMut(&mut Table, &mut Field),
+) -> Vec<Field> {
+    let read = |fields: &mut Table| {
+        let names = fields.keys();
+        let read_one = |name: &str| {
+            let attr = fields.check(name, sent_attribute(schema, name))?;
+            if !fields.is_table(name) {
+                let from = fields.entry::<String>(name)?;
+                return Some(Field { from: fields.check(name, key(from)), ..Field::new(attr) });
+            }
+            fields.entry_table(name, |table| {
+                let mut field = field(table, attr, schema);
+                more(table, &mut field);
+                field
+            })
+        };
+        names.filter_map(read_one).collect()
+    };
+    table.table("fields", read).unwrap_or_default()
+}
+
+/// The attribute of this name, if a device may send it.
+pub fn sent_attribute(schema: &Schema, name: &str) -> Result<Attr, String> {
+    match schema.require(name)? {
+        attr if AttrSet::HEALTH.contains(attr) => Err(format!("only the gateway sets `{name}`")),
+        attr => Ok(attr),
+    }
+}
+
+/// The unit, if the attribute's values can be given in it.
+pub fn fitting_unit(schema: &Schema, attr: Attr, unit: Unit) -> Result<Unit, String> {
+    let name = schema.name(attr);
+    match schema[attr].unit {
+        Some(own) if own.quantity() == unit.quantity() => Ok(unit),
+        Some(own) => Err(format!("`{name}` is not measured in {unit}; use {}", own.kindred())),
+        None => Err(format!("`{name}` has no unit that {unit} converts into")),
+    }
+}
+
+fn key(from: String) -> Result<String, &'static str> {
+    match from.len() {
+        1..=200 => Ok(from),
+        _ => Err("a key or path is between 1 and 200 bytes long"),
+    }
+}
+
+fn field(table: &mut Table, attr: Attr, schema: &Schema) -> Field {
+    let from = table.get("from").and_then(|from| table.check("from", key(from)));
+    let unit = table.get("unit");
+    let unit = unit.and_then(|unit| table.check("unit", fitting_unit(schema, attr, unit)));
+    let field = Field {
+        from,
+        unit,
+        scale: table.get("scale").unwrap_or(1.0),
+        offset: table.get("offset").unwrap_or(0.0),
+        invert: table.get("invert").unwrap_or(false),
+        faults: table.list("fault"),
+        wrap: table.get("wrap"),
+        daily: table.get("resets") == Some(Resets::Daily),
+        attr,
+    };
+    let (is_number, is_counter) = (schema[attr].kind == Kind::Number, attr == Attr::RAIN_TOTAL);
+    let can_invert = schema[attr].kind == Kind::Boolean || attr == Attr::RAIN;
+    for (key, is_right, rule) in [
+        ("scale", is_number, "is for numbers"),
+        ("scale", field.scale.is_normal(), "must be a finite number other than 0"),
+        ("offset", is_number, "is for numbers"),
+        ("offset", field.offset.is_finite(), "must be a finite number"),
+        ("invert", can_invert, "is for attributes that are true or false"),
+        ("wrap", is_counter, "is for `rain_total`"),
+        ("wrap", field.wrap.is_none_or(|wrap| wrap > 0.0), "must be above 0"),
+        ("resets", is_counter, "is for `rain_total`"),
+    ] {
+        if table.has(key) && !is_right {
+            table.error(key, format!("`{key}` {rule}"));
+        }
+    }
+    field
+}

@@ -1,0 +1,273 @@
+//! What a format finds in one message, and the readings that this makes. All of it is reused from
+//! one message to the next.
+
+use super::field::Raw;
+use super::keys::{Label, Node, Rule, Rules};
+use super::refusal::Fault;
+use super::{Cause, Counter};
+use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Value};
+
+/// A piece of [`Found`]'s text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Piece(u32, u32);
+
+/// A value under a key that has a rule.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Hit {
+    pub rule: u16,
+    pub raw: Raw<Piece>,
+    /// Which of the device's sensors it is from; at first, the key that `*` stood for.
+    pub part: Piece,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    pub hits: Vec<Hit>,
+    labels: [Piece; Label::COUNT],
+    text: String,
+    /// Whether there were keys without a rule.
+    pub strangers: bool,
+}
+
+/// One sensor's values from one message, before it has a name.
+#[derive(Debug)]
+pub(super) struct Reading {
+    /// What the payload calls the device.
+    pub device: String,
+    /// Which of the device's sensors, if not the main one.
+    pub part: String,
+    /// Another name by which `device =` may call it.
+    pub alias: String,
+    pub zone: String,
+    /// The device's own time, as sent.
+    pub time: String,
+    pub event: Event,
+    /// A hash of what the device changes with each new measurement.
+    pub stamp: Option<u64>,
+    pub counter: Counter,
+    /// Which of a device's several rain counters it is, as a hash of the key.
+    pub counter_key: u64,
+    /// Whether its device sends each attribute in a message of its own.
+    pub gathers: bool,
+    /// The rule behind each value.
+    rules: [u16; Schema::MAX],
+}
+
+/// The readings and faults of one message.
+#[derive(Debug, Default)]
+pub(super) struct Batch {
+    readings: Vec<Reading>,
+    len: usize,
+    pub faults: Vec<Fault>,
+}
+
+impl Piece {
+    pub fn is_empty(self) -> bool {
+        self.0 == self.1
+    }
+}
+
+impl Found {
+    pub fn clear(&mut self) {
+        self.hits.clear();
+        self.labels = Default::default();
+        self.text.clear();
+        self.strangers = false;
+    }
+
+    pub fn keep(&mut self, text: &str) -> Piece {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        Piece(start, self.text.len() as u32)
+    }
+
+    pub fn text(&self, piece: Piece) -> &str {
+        &self.text[piece.0 as usize..piece.1 as usize]
+    }
+
+    /// Empty if the message has none.
+    pub fn label(&self, label: Label) -> &str {
+        self.text(self.labels[label as usize])
+    }
+
+    pub fn set_label(&mut self, label: Label, text: &str) {
+        self.labels[label as usize] = self.keep(text);
+    }
+
+    /// Notes a value under a key at the top of the message, and returns whether it has a rule.
+    pub fn put(&mut self, rules: &Rules, key: &str, raw: Raw<&str>) -> bool {
+        let node = rules.root.get(key).filter(|node| !node.rules.is_empty());
+        match node {
+            Some(node) => self.put_at(rules, node, raw, "", Piece::default()),
+            None => self.strangers = true,
+        }
+        node.is_some()
+    }
+
+    /// `written` is a number or a boolean as the message has it.
+    #[inline]
+    pub fn put_at(
+        &mut self,
+        rules: &Rules,
+        node: &Node,
+        raw: Raw<&str>,
+        written: &str,
+        part: Piece,
+    ) {
+        for &rule in &node.rules {
+            let raw = match (&rules[rule], raw) {
+                (Rule::Value(_), _) | (_, Raw::Text(_)) => raw.map_text(|text| self.keep(text)),
+                (Rule::Label(_), Raw::Bad(_)) => continue,
+                (Rule::Label(_), _) => Raw::Text(self.keep(written)),
+            };
+            match (&rules[rule], raw) {
+                (Rule::Label(label), Raw::Text(text)) if part.is_empty() => {
+                    self.labels[*label as usize] = text;
+                }
+                _ => self.hits.push(Hit { rule, raw, part }),
+            }
+        }
+    }
+}
+
+impl Reading {
+    fn new() -> Reading {
+        let (device, part, alias, zone, time) = Default::default();
+        let (event, counter) = (Event::new(nameless()), Counter::default());
+        let rules = [0; Schema::MAX];
+        let (stamp, counter_key, gathers) = (None, 0, false);
+        Reading {
+            device,
+            part,
+            alias,
+            zone,
+            time,
+            event,
+            stamp,
+            counter,
+            counter_key,
+            gathers,
+            rules,
+        }
+    }
+
+    fn clear(&mut self) {
+        let Reading { device, part, alias, zone, time, event, .. } = self;
+        [device, part, alias, zone, time].into_iter().for_each(String::clear);
+        event.values.clear();
+        (event.unknown, event.origin) = (AttrSet::EMPTY, Origin::Live);
+        (self.stamp, self.gathers) = (None, false);
+    }
+
+    /// Takes a value unless an earlier rule has given one. Any good value beats a bad one.
+    #[inline]
+    pub fn set(
+        &mut self,
+        attr: Attr,
+        rule: u16,
+        value: Result<Value, Fault>,
+    ) -> Result<bool, Fault> {
+        let Reading { event, rules, .. } = self;
+        let has_value = event.values.attrs().contains(attr);
+        let rank = &mut rules[usize::from(attr.0)];
+        match value {
+            _ if has_value && *rank < rule => Ok(false),
+            Ok(value) => {
+                let full = |_| Fault::from(Cause::TooManyValues).of(attr, None);
+                event.values.set(attr, value).map_err(full)?;
+                event.unknown.remove(attr);
+                *rank = rule;
+                Ok(true)
+            }
+            Err(fault) => {
+                if !has_value {
+                    event.unknown.insert(attr);
+                }
+                Err(fault)
+            }
+        }
+    }
+}
+
+/// A stand-in for the name of an event that is about to get its own.
+#[expect(clippy::unwrap_used, reason = "the name is a valid constant")]
+pub(super) fn nameless() -> Name {
+    Name::new("sensor").unwrap()
+}
+
+impl Batch {
+    /// More than a pack of SenML or a board full of probes holds.
+    const MAX_READINGS: usize = 1000;
+    const MAX_FAULTS: usize = 64;
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+        self.faults.clear();
+    }
+
+    pub fn readings(&mut self) -> &mut [Reading] {
+        &mut self.readings[..self.len]
+    }
+
+    pub fn open(&mut self) -> Result<&mut Reading, Fault> {
+        if self.len == Batch::MAX_READINGS {
+            return Err(Fault::new(Cause::TooLong, "a message holds at most 1,000 readings"));
+        }
+        if self.len == self.readings.len() {
+            self.readings.push(Reading::new());
+        }
+        self.len += 1;
+        let reading = &mut self.readings[self.len - 1];
+        reading.clear();
+        Ok(reading)
+    }
+
+    pub fn fault(&mut self, fault: Fault) {
+        if self.faults.len() < Batch::MAX_FAULTS {
+            self.faults.push(fault);
+        }
+    }
+
+    /// Opens a reading with what the message says about all of its readings.
+    pub fn open_labelled(&mut self, found: &Found) -> Result<&mut Reading, Fault> {
+        let reading = self.open()?;
+        reading.device.push_str(found.label(Label::Sensor));
+        reading.zone.push_str(found.label(Label::Zone));
+        reading.time.push_str(found.label(Label::Time));
+        if found.label(Label::Retained) == "true" {
+            reading.event.origin = Origin::LastKnown;
+        }
+        Ok(reading)
+    }
+
+    /// Makes a reading of each part's hits.
+    pub fn fill(&mut self, found: &Found, rules: &Rules, schema: &Schema) -> Result<(), Fault> {
+        let first = self.len;
+        for hit in &found.hits {
+            let Rule::Value(mapping) = &rules[hit.rule] else { continue };
+            let part = if hit.part.is_empty() { &mapping.part } else { found.text(hit.part) };
+            let is_part = |reading: &Reading| {
+                reading.part.len() == part.len() && (part.is_empty() || reading.part == part)
+            };
+            let reading = match self.readings[first..self.len].iter().rposition(is_part) {
+                Some(at) => &mut self.readings[first + at],
+                None => {
+                    let reading = self.open_labelled(found)?;
+                    reading.part.push_str(part);
+                    reading
+                }
+            };
+            let field = &mapping.field;
+            let value = field.value(schema, hit.raw.map_text(|text| found.text(text)));
+            match reading.set(field.attr, hit.rule, value) {
+                Ok(true) if field.attr == Attr::RAIN_TOTAL => {
+                    (reading.counter, reading.counter_key) =
+                        (field.counter(schema), mapping.identity);
+                }
+                Ok(_) => {}
+                Err(fault) => self.fault(fault),
+            }
+        }
+        Ok(())
+    }
+}

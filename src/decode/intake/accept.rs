@@ -1,0 +1,178 @@
+//! One reading's way from its decoder to the sink.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::sensors::Claim;
+use super::{Input, Intake, Sink};
+use crate::decode::found::Reading;
+use crate::decode::rain::{self, Meter};
+use crate::decode::refusal::Fault;
+use crate::decode::topic::Captures;
+use crate::decode::{Cause, Counter, Format, when};
+use crate::event::{Attr, AttrSet, Event, Origin, Zone};
+use crate::saved::Depth;
+use crate::time::{Now, Span};
+
+impl Intake {
+    #[inline]
+    pub(super) fn accept(
+        &mut self,
+        now: Now,
+        input: &Input,
+        captures: &Captures,
+        (reading, is_alone): (&mut Reading, bool),
+        sink: &mut impl Sink,
+    ) -> Result<(), Fault> {
+        let now = if self.is_reading_a_capture { self.capture_time(now, reading) } else { now };
+        let source = &self.sources[input.source];
+        let device = if captures.sensor.is_empty() { &reading.device } else { &captures.sensor };
+        let (index, admits_all, time) = (input.source, self.is_reading_a_capture, now.wall);
+        let claim = Claim { index, source, device, reading, is_alone, admits_all, time };
+        let Some(at) = self.sensors.identify(&claim)? else { return Ok(()) };
+
+        let mut meter = Meter { prefers_total: source.format == Format::Rg15, ..Meter::default() };
+        if reading.event.values.attrs().contains(Attr::RAIN_TOTAL) {
+            let radio_id = if source.format.is_radio() { device.as_bytes() } else { b"" };
+            meter.identity = xxh3_64_with_seed(radio_id, reading.counter_key);
+            meter.counter = reading.counter;
+        }
+        let parent_zone = match reading.part.is_empty() {
+            true => None,
+            false => self.sensors.parent(source.sensor.as_deref().unwrap_or(device)),
+        };
+        let parent_zone = parent_zone.and_then(|entry| entry.zone.clone());
+        let sensor = &mut self.sensors.slab[at];
+        let entry = sensor.entry.as_deref();
+        let configured = entry.and_then(|entry| entry.zone.as_ref());
+        let event = &mut reading.event;
+        event.zone = match configured.or(parent_zone.as_ref()).or(source.zone.as_ref()) {
+            Some(zone) => Some(zone.clone()),
+            None if !captures.zone.is_empty() => Some(zone(&captures.zone)?),
+            None if !reading.zone.is_empty() => Some(zone(&reading.zone)?),
+            None => None,
+        };
+        event.sensor.clone_from(&sensor.name);
+        event.stale_after = entry.and_then(|entry| entry.stale_after).or(source.silence_limit());
+        meter.counter = entry.map_or(Counter::default(), |entry| entry.counter).or(meter.counter);
+        (sensor.stale_after, sensor.last_source) = (event.stale_after, Some(input.source as u32));
+        if input.retained {
+            event.origin = Origin::LastKnown;
+        }
+
+        let format = source.format;
+        if self.is_repeat(now, at, format, reading) {
+            self.tallies[input.source].repeats += 1;
+            return Ok(());
+        }
+        self.tallies[input.source].readings += 1;
+        if reading.gathers {
+            self.gather(now, at, (&reading.event, meter), format == Format::Text, sink);
+        } else {
+            self.end_gathering(now, at, sink);
+            self.finish(now, at, &mut reading.event, meter, sink);
+        }
+        Ok(())
+    }
+
+    /// Whether a radio has delivered this measurement before. A bridge's cached copy is no repeat,
+    /// but becomes a last known value.
+    #[inline]
+    fn is_repeat(&mut self, now: Now, at: usize, format: Format, reading: &mut Reading) -> bool {
+        let (stamp, remembered) = match (format, reading.stamp) {
+            (Format::Rtl433, _) => (fingerprint(&reading.event), Span::seconds(3)),
+            (Format::Ttn | Format::Chirpstack, Some(stamp)) => {
+                (stamp ^ fingerprint(&reading.event), Span::minutes(10))
+            }
+            (_, Some(stamp)) => (stamp, Span::ZERO),
+            (_, None) => return false,
+        };
+        let last = &mut self.sensors.slab[at].stamp;
+        let is_live = reading.event.origin == Origin::Live;
+        let is_same = last.is_some_and(|last| last.0 == stamp);
+        if is_same && last.is_some_and(|last| (now.tick - last.1).0.abs() < remembered.0) {
+            return true;
+        }
+        // A bridge's clock may be wrong, so it is asked only until the stamp can be seen to move.
+        let is_old = |time: Timestamp| now.tick - now.tick_of(time) > Span::minutes(10);
+        let time = || when::device_time(&reading.time, &self.zone);
+        if format == Format::Zigbee2Mqtt
+            && (is_same || last.is_none() && time().is_some_and(is_old))
+        {
+            reading.event.origin = Origin::LastKnown;
+        }
+        if is_live || remembered == Span::ZERO {
+            *last = Some((stamp, now.tick));
+        }
+        false
+    }
+
+    /// In a capture, what a device says is the only time there is.
+    #[cold]
+    fn capture_time(&self, now: Now, reading: &Reading) -> Now {
+        const YEAR_2000: i64 = 946_684_800;
+        let time = when::device_time(&reading.time, &self.zone);
+        time.filter(|time| time.as_second() >= YEAR_2000).map_or(now, Now::recorded)
+    }
+
+    /// Derives the rain of a whole reading and delivers it.
+    #[inline]
+    pub(super) fn finish(
+        &mut self,
+        now: Now,
+        at: usize,
+        event: &mut Event,
+        meter: Meter,
+        sink: &mut impl Sink,
+    ) {
+        match event.values.attrs().union(event.unknown).intersects(rain::ATTRS) {
+            true => self.count_rain(now, at, event, meter, sink),
+            false => sink.reading(now, event),
+        }
+        sink.event(now, event);
+    }
+
+    fn count_rain(
+        &mut self,
+        now: Now,
+        at: usize,
+        event: &mut Event,
+        meter: Meter,
+        sink: &mut impl Sink,
+    ) {
+        let sensor = &mut self.sensors.slab[at];
+        let gauge = sensor.gauge.get_or_insert_default();
+        let counted = gauge.count(now, event, meter, &self.zone);
+        sink.reading(now, event);
+        gauge.derive(now.tick, event, counted.rain);
+        if let Some(cause) = counted.note {
+            let total = event.values.number(Attr::RAIN_TOTAL).map(|total| total.to_f64());
+            let fault = Fault::from(cause).of(Attr::RAIN_TOTAL, total);
+            let payload = event.sensor.as_bytes();
+            match sensor.last_source {
+                Some(source) => {
+                    self.refuse(now, &Input::wired(source as usize, payload), fault, sink)
+                }
+                None => sink.refused(now, &fault.refusal(&self.schema, "recording", payload)),
+            }
+        }
+        let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
+        if event.values.attrs().intersects(measures) {
+            self.touch(at, if counted.essential { Depth::Essential } else { Depth::Exact });
+            self.schedule(at);
+        }
+    }
+}
+
+fn zone(text: &str) -> Result<Zone, Fault> {
+    Zone::new(text).map_err(|_| Cause::BadName.into())
+}
+
+fn fingerprint(event: &Event) -> u64 {
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+    event.values.iter().for_each(|(attr, value)| (attr, value.key()).hash(&mut hasher));
+    event.unknown.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,329 @@
+//! Which sensor a reading is from, and whether its source may speak for it.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::gather::Partial;
+use crate::decode::found::Reading;
+use crate::decode::rain::Gauge;
+use crate::decode::refusal::Fault;
+use crate::decode::{Cause, Format, Heard, MAX_SENSORS, RESERVED_SENSORS, SensorEntry, Source};
+use crate::event::{Attr, AttrSet, Name, Schema, Value, printable};
+use crate::time::{Span, Tick};
+
+/// What decoding remembers about a sensor. Its values are the gateway's to remember.
+#[derive(Debug)]
+pub(super) struct Sensor {
+    pub name: Name,
+    pub entry: Option<Box<SensorEntry>>,
+    /// The sources that have it as their `sensor`.
+    pub bound: SmallVec<[u32; 4]>,
+    /// The source whose allowance it counts against.
+    introduced_by: Option<u32>,
+    pub last_source: Option<u32>,
+    pub stale_after: Option<Span>,
+    /// The mark of its last measurement, and when that first came.
+    pub stamp: Option<(u64, Tick)>,
+    /// Every attribute that it has sent in a message of its own.
+    pub gathered: AttrSet,
+    pub partial: Option<Box<Partial>>,
+    pub gauge: Option<Box<Gauge>>,
+    /// The time under which its gauge stands in the queue.
+    pub scheduled: Option<Tick>,
+    /// Whether it is listed for the next save of each depth.
+    pub listed: [bool; 2],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sensors {
+    pub slab: Slab<Sensor>,
+    by_name: HashMap<Box<str>, usize>,
+    /// By `device` in lower case, since ids are typed in either.
+    by_device: HashMap<Box<str>, usize>,
+    introduced: Vec<usize>,
+    introduced_in_all: usize,
+    /// For each source, the only probe that it has shown; None once it has shown two.
+    sole_probe: Vec<Option<String>>,
+    unnamed: HashMap<Box<str>, Unnamed>,
+    /// The full name of the device last looked up.
+    pub device: String,
+    scratch: String,
+}
+
+#[derive(Debug)]
+struct Unnamed {
+    source: usize,
+    sensor: Option<Name>,
+    readings: u64,
+    last_heard: Timestamp,
+    values: Vec<(Attr, Value)>,
+}
+
+/// A reading's origin, for [`Sensors::identify`].
+pub(super) struct Claim<'a> {
+    pub index: usize,
+    pub source: &'a Source,
+    /// What the topic, or else the payload, calls the device.
+    pub device: &'a str,
+    pub reading: &'a Reading,
+    /// Whether the message has no reading from another of the device's sensors.
+    pub is_alone: bool,
+    /// Whether radio devices count without a `[sensor]`.
+    pub admits_all: bool,
+    pub time: Timestamp,
+}
+
+impl Sensor {
+    fn device(&self) -> Option<&str> {
+        self.entry.as_ref()?.device.as_deref()
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.entry.is_some() || !self.bound.is_empty()
+    }
+}
+
+impl Sensors {
+    const MAX_UNNAMED: usize = 500;
+
+    pub fn new(sources: &[Source]) -> Sensors {
+        let mut sensors = Sensors {
+            introduced: vec![0; sources.len()],
+            sole_probe: vec![Some(String::new()); sources.len()],
+            ..Sensors::default()
+        };
+        for (index, source) in sources.iter().enumerate() {
+            if let Some(name) = &source.sensor {
+                let at = sensors.find_or_add(name);
+                sensors.slab[at].bound.push(index as u32);
+            }
+        }
+        sensors
+    }
+
+    pub fn configure(&mut self, entries: Vec<SensorEntry>) {
+        self.slab.iter_mut().for_each(|(_, sensor)| sensor.entry = None);
+        self.by_device.clear();
+        let is_named = |device: &str, name: &Option<Name>| {
+            entries.iter().any(|entry| {
+                entry.device.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(device))
+                    || name.as_ref() == Some(&entry.name)
+            })
+        };
+        self.unnamed.retain(|device, unnamed| !is_named(device, &unnamed.sensor));
+        for entry in entries {
+            let at = self.find_or_add(&entry.name);
+            if let Some(device) = &entry.device {
+                self.by_device.insert(device.to_ascii_lowercase().into(), at);
+            }
+            self.slab[at].entry = Some(Box::new(entry));
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn find_or_add(&mut self, name: &Name) -> usize {
+        self.find(name).unwrap_or_else(|| {
+            let at = self.slab.insert(Sensor {
+                name: name.clone(),
+                entry: None,
+                bound: SmallVec::new(),
+                introduced_by: None,
+                last_source: None,
+                stale_after: None,
+                stamp: None,
+                gathered: AttrSet::EMPTY,
+                partial: None,
+                gauge: None,
+                scheduled: None,
+                listed: [false; 2],
+            });
+            self.by_name.insert(name.as_str().into(), at);
+            at
+        })
+    }
+
+    /// Forgets all that was learnt about a sensor, and the sensor too unless it is configured.
+    pub fn forget(&mut self, name: &Name) {
+        self.unnamed.retain(|_, unnamed| unnamed.sensor.as_ref() != Some(name));
+        let Some(at) = self.find(name) else { return };
+        let sensor = &mut self.slab[at];
+        if let Some(source) = sensor.introduced_by.take() {
+            self.introduced[source as usize] -= 1;
+            self.introduced_in_all -= 1;
+        }
+        (sensor.gauge, sensor.partial, sensor.stamp, sensor.last_source) = (None, None, None, None);
+        if !sensor.is_configured() {
+            self.by_name.remove(name.as_str());
+            self.slab.remove(at);
+        }
+    }
+
+    /// The sensor of a reading; None for a radio device that no `[sensor]` names.
+    #[inline]
+    pub fn identify(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {
+        let Claim { source, device, reading, .. } = *claim;
+        self.device.clear();
+        self.device.push_str(device);
+        if !reading.part.is_empty() {
+            self.device.extend((!device.is_empty()).then_some('/'));
+            self.device.push_str(&reading.part);
+        } else if let Some(name) = &source.sensor {
+            return Ok(self.find(name));
+        }
+        // In the inbox the topic has the sensor's own name, and anyone may publish there.
+        if !self.by_device.is_empty() && !source.is_inbox() {
+            for name in [&self.device, &reading.alias] {
+                if let Some(at) = find_device(&self.by_device, name, &mut self.scratch) {
+                    return self.check(at, claim.index, true).map(Some);
+                }
+            }
+        }
+        let is_usual = reading.part.is_empty() && !source.format.is_radio();
+        match self.find(device).filter(|_| is_usual) {
+            Some(at) => self.check(at, claim.index, false).map(Some),
+            None => self.identify_by_default(claim),
+        }
+    }
+
+    fn identify_by_default(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {
+        let Claim { source, reading, .. } = *claim;
+        let is_probe = !reading.part.is_empty();
+        if let Some(name) = source.sensor.as_ref().filter(|_| self.is_sole_probe(claim)) {
+            return Ok(self.find(name));
+        }
+        let name = self.default_name(claim)?;
+        let known = self.find(&name);
+        let is_named = known.is_some_and(|at| self.slab[at].entry.is_some());
+        let is_admitted = is_named || claim.admits_all || !source.format.is_radio();
+        if !is_named && (is_probe || source.format.is_radio()) {
+            self.list_unnamed(claim, is_admitted.then_some(&name));
+        }
+        match known {
+            _ if !is_admitted => Ok(None),
+            Some(at) => self.check(at, claim.index, false).map(Some),
+            None => self.introduce(&name, claim.index).map(Some),
+        }
+    }
+
+    /// A source's `sensor` stands for a probe only while there is no doubt which one is meant.
+    fn is_sole_probe(&mut self, claim: &Claim) -> bool {
+        let sole = &mut self.sole_probe[claim.index];
+        let has_ids =
+            matches!(claim.source.format, Format::Tasmota | Format::Ds18b20 | Format::Esphome);
+        match sole {
+            Some(probe) if has_ids && claim.is_alone && probe.is_empty() => {
+                probe.push_str(&claim.reading.part);
+            }
+            Some(probe) if claim.is_alone && *probe == claim.reading.part => {}
+            _ => *sole = None,
+        }
+        sole.is_some()
+    }
+
+    /// The device's name, and after it the probe's. Devices are named by their makers' rules, so
+    /// what a sensor's name cannot hold becomes `-`.
+    fn default_name(&mut self, claim: &Claim) -> Result<Name, Fault> {
+        let parent = find_device(&self.by_device, claim.device, &mut self.scratch)
+            .filter(|_| !claim.reading.part.is_empty())
+            .map(|at| &self.slab[at].name);
+        let base = claim.source.sensor.as_ref().or(parent).map_or(claim.device, Name::as_str);
+        let format = claim.source.format;
+        let is_nameless = claim.admits_all || matches!(format, Format::Weewx | Format::Ecowitt);
+        let base = if base.is_empty() && is_nameless { format.name() } else { base };
+        let name = &mut self.scratch;
+        name.clear();
+        let is_strict = matches!(format, Format::Json | Format::Text | Format::Csv)
+            && !claim.source.captures_sensor();
+        for piece in [base, &claim.reading.part].into_iter().filter(|piece| !piece.is_empty()) {
+            name.extend((!name.is_empty()).then_some('-'));
+            let is_odd = |c: char| matches!(c, '/' | '\\' | '+' | '#' | '{' | '}');
+            name.extend(piece.chars().map(|c| if is_odd(c) && !is_strict { '-' } else { c }));
+        }
+        match name.as_str() {
+            "" => Err(Cause::NoSensor.into()),
+            name => Name::new(name).map_err(|_| Cause::BadName.into()),
+        }
+    }
+
+    fn check(&self, at: usize, source: usize, by_device: bool) -> Result<usize, Fault> {
+        let sensor = &self.slab[at];
+        let is_allowed = match sensor.bound[..] {
+            [] => by_device || sensor.device().is_none(),
+            _ => sensor.bound.contains(&(source as u32)),
+        };
+        if is_allowed { Ok(at) } else { Err(Cause::WrongSource.into()) }
+    }
+
+    fn introduce(&mut self, name: &Name, source: usize) -> Result<usize, Fault> {
+        if self.introduced_in_all >= MAX_SENSORS && self.introduced[source] >= RESERVED_SENSORS {
+            return Err(Cause::TooManySensors.into());
+        }
+        self.introduced[source] += 1;
+        self.introduced_in_all += 1;
+        let at = self.find_or_add(name);
+        self.slab[at].introduced_by = Some(source as u32);
+        Ok(at)
+    }
+
+    /// The entry of the device that a probe hangs on.
+    pub fn parent(&mut self, device: &str) -> Option<&SensorEntry> {
+        let at = find_device(&self.by_device, device, &mut self.scratch).or(self.find(device))?;
+        self.slab[at].entry.as_deref()
+    }
+
+    fn list_unnamed(&mut self, claim: &Claim, sensor: Option<&Name>) {
+        let Claim { reading, index: source, time: last_heard, .. } = *claim;
+        let has_own_id = !reading.part.is_empty() && !reading.alias.is_empty();
+        let device = if has_own_id { &reading.alias } else { &self.device }.as_str();
+        if !self.unnamed.contains_key(device) {
+            // Noise decodes as devices that are heard once; they make room first.
+            let rank = |it: &Unnamed| (it.readings > 1, it.last_heard);
+            if self.unnamed.len() >= Sensors::MAX_UNNAMED {
+                let oldest = self.unnamed.iter().min_by_key(|(_, it)| rank(it));
+                let oldest = oldest.map(|(device, _)| device.clone()).unwrap_or_default();
+                self.unnamed.remove(&oldest);
+            }
+            let (sensor, values) = (sensor.cloned(), Vec::new());
+            let unnamed = Unnamed { source, sensor, readings: 0, last_heard, values };
+            self.unnamed.insert(device.into(), unnamed);
+        }
+        let Some(unnamed) = self.unnamed.get_mut(device) else { return };
+        (unnamed.readings, unnamed.last_heard) = (unnamed.readings + 1, last_heard);
+        let values = &reading.event.values;
+        unnamed.values.retain(|(attr, _)| !values.attrs().contains(*attr));
+        unnamed.values.extend(values.iter().map(|(attr, value)| (attr, value.clone())));
+    }
+
+    pub fn unnamed(&self, sources: &[Source], schema: &Schema) -> Vec<Heard> {
+        let named = |(attr, value): &(Attr, Value)| (schema.name(*attr).to_owned(), value.clone());
+        let heard = self.unnamed.iter().map(|(device, it)| Heard {
+            device: printable(device).to_string(),
+            source: sources[it.source].label(),
+            sensor: it.sensor.clone(),
+            readings: it.readings,
+            last_heard: it.last_heard,
+            values: it.values.iter().map(named).collect::<BTreeMap<_, _>>(),
+        });
+        let mut heard: Vec<_> = heard.collect();
+        heard.sort_by(|a, b| (b.last_heard, &a.device).cmp(&(a.last_heard, &b.device)));
+        heard
+    }
+}
+
+fn find_device(
+    known: &HashMap<Box<str>, usize>,
+    device: &str,
+    lower: &mut String,
+) -> Option<usize> {
+    lower.clear();
+    lower.push_str(device);
+    lower.make_ascii_lowercase();
+    known.get(lower.as_str()).copied()
+}

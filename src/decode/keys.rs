@@ -1,0 +1,242 @@
+//! Which key means what: a format's own list and a source's fields, compiled into a tree.
+
+use smallvec::SmallVec;
+
+use super::Field;
+use crate::event::{Attr, AttrSet, Schema, Unit};
+
+/// What a key can say besides a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Label {
+    Sensor,
+    Zone,
+    Time,
+    /// A recorded reading that was a last known value.
+    Retained,
+    /// A second name of the device: a radio id, a probe's id or an EUI.
+    Id,
+    Channel,
+    /// What changes with every new measurement and stays the same in a copy.
+    Stamp,
+    /// The kind of device or message.
+    Kind,
+    TemperatureUnit,
+    PressureUnit,
+    UnitSystem,
+}
+
+impl Label {
+    pub const COUNT: usize = Label::UnitSystem as usize + 1;
+}
+
+/// A line of a format's list. Of two keys for one attribute, the earlier is preferred.
+#[derive(Clone, Debug)]
+pub(super) struct Key {
+    path: String,
+    /// Passed over unless the schema has it, so that a format can offer `wind_direction` to those
+    /// who declare it.
+    attribute: String,
+    label: Option<Label>,
+    field: Field,
+    stated: bool,
+    part: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Rule {
+    Value(Mapping),
+    Label(Label),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Mapping {
+    pub field: Field,
+    /// Whether the key or the configuration fixes the unit.
+    pub unit_is_known: bool,
+    /// Which of the device's several sensors it belongs to, if not the main one.
+    pub part: String,
+    /// A hash of the key, scale and unit. When it changes, a rain counter needs a new baseline.
+    pub identity: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Rules {
+    list: Vec<Rule>,
+    pub root: Node,
+}
+
+/// The keys at one depth of a message.
+#[derive(Debug, Default)]
+pub(super) struct Node {
+    /// By their length, then in lower case.
+    children: Vec<Vec<(Box<str>, Node)>>,
+    /// `*` in a path.
+    pub any: Option<Box<Node>>,
+    pub rules: SmallVec<[u16; 4]>,
+}
+
+pub(super) fn key(path: impl Into<String>, attribute: &str) -> Key {
+    Key {
+        path: path.into(),
+        attribute: attribute.to_owned(),
+        label: None,
+        field: Field::new(Attr(0)),
+        stated: false,
+        part: String::new(),
+    }
+}
+
+pub(super) fn label(path: impl Into<String>, label: Label) -> Key {
+    Key { label: Some(label), ..key(path, "") }
+}
+
+/// Every attribute that a device may send, under its own name after `prefix`.
+pub(super) fn own_names(schema: &Schema, prefix: &str) -> Vec<Key> {
+    let sent = schema.iter().filter(|(attr, _)| !AttrSet::HEALTH.contains(*attr));
+    sent.map(|(_, it)| key(format!("{prefix}{}", it.name), &it.name)).collect()
+}
+
+/// The attributes that the configuration declares, under their own names after `prefix`.
+pub(super) fn declared_names(schema: &Schema, prefix: &str) -> Vec<Key> {
+    let declared = schema.iter().filter(|(attr, _)| *attr > Attr::FAULTY);
+    declared.map(|(_, it)| key(format!("{prefix}{}", it.name), &it.name)).collect()
+}
+
+impl Key {
+    /// The key itself says the unit, so no configuration changes it.
+    pub fn stated(self, unit: Unit) -> Key {
+        Key { stated: true, ..self.assumed(unit) }
+    }
+
+    pub fn assumed(mut self, unit: Unit) -> Key {
+        self.field.unit = Some(unit);
+        self
+    }
+
+    pub fn part(self, part: impl Into<String>) -> Key {
+        Key { part: part.into(), ..self }
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Field)) -> Key {
+        change(&mut self.field);
+        self
+    }
+}
+
+impl Rules {
+    /// A field with `from` replaces the format's keys for its attribute, and whatever else the
+    /// format took that key for.
+    pub fn new(keys: Vec<Key>, fields: &[Field], units: &[Unit], schema: &Schema) -> Rules {
+        let usual_unit = |attr: Attr| {
+            let quantity = schema[attr].unit?.quantity();
+            units.iter().copied().find(|unit| unit.quantity() == quantity)
+        };
+        let mut rules = Rules::default();
+        for field in fields {
+            if let Some(path) = &field.from {
+                let unit = field.unit.or(usual_unit(field.attr));
+                let known = keys.iter().find(|key| key.path.eq_ignore_ascii_case(path));
+                let fits = |unit: &Unit| {
+                    schema[field.attr].unit.is_some_and(|own| own.quantity() == unit.quantity())
+                };
+                let unit = match known.and_then(|key| Some((key.field.unit?, key.stated))) {
+                    Some((own, stated)) if fits(&own) && (stated || unit.is_none()) => Some(own),
+                    _ => unit,
+                };
+                rules.map(path, Field { unit, ..field.clone() }, unit.is_some(), String::new());
+            }
+        }
+        for Key { path, attribute, label, field: own, stated, part } in keys {
+            let is_taken = |from: &String| from.eq_ignore_ascii_case(&path);
+            if fields.iter().any(|field| field.from.as_ref().is_some_and(is_taken)) {
+                continue;
+            }
+            if let Some(label) = label {
+                rules.add(&path, Rule::Label(label));
+            }
+            let Some(attr) = schema.find(&attribute) else { continue };
+            let mut field = match fields.iter().find(|field| field.attr == attr) {
+                Some(field) if field.from.is_some() && part.is_empty() => continue,
+                Some(field) if field.from.is_none() => adjusted(own, field),
+                _ => Field { attr, ..own },
+            };
+            let configured = fields.iter().find(|field| field.attr == attr && field.from.is_none());
+            let configured = configured.and_then(|field| field.unit).or(usual_unit(attr));
+            if !stated {
+                field.unit = configured.or(field.unit);
+            }
+            rules.map(&path, field, stated || configured.is_some(), part);
+        }
+        rules
+    }
+
+    fn map(&mut self, path: &str, field: Field, unit_is_known: bool, part: String) {
+        let meaning = format!("{path} {} {}", field.scale, field.unit.map_or("", Unit::symbol));
+        let identity = xxhash_rust::xxh3::xxh3_64(meaning.as_bytes());
+        self.add(path, Rule::Value(Mapping { field, unit_is_known, part, identity }));
+    }
+
+    /// `a.b` is `b` within `a`, or a key with a dot in it; `a[0]` and `a.0` are an array's first.
+    fn add(&mut self, path: &str, rule: Rule) {
+        let index = self.list.len() as u16;
+        self.list.push(rule);
+        let steps = path.strip_prefix("$.").unwrap_or(path).split(['.', '[', ']']);
+        let steps: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
+        if steps != [path] {
+            self.root.grow(path).rules.push(index);
+        }
+        steps.into_iter().fold(&mut self.root, Node::grow).rules.push(index);
+    }
+}
+
+/// A format's field with a source's adjustments, but for the unit.
+fn adjusted(own: Field, by: &Field) -> Field {
+    Field {
+        unit: own.unit,
+        scale: own.scale * by.scale,
+        invert: own.invert != by.invert,
+        faults: [&own.faults[..], &by.faults].concat(),
+        daily: own.daily || by.daily,
+        ..by.clone()
+    }
+}
+
+impl std::ops::Index<u16> for Rules {
+    type Output = Rule;
+    fn index(&self, index: u16) -> &Rule {
+        &self.list[usize::from(index)]
+    }
+}
+
+impl Node {
+    /// The child under `key`, in any letter case.
+    #[inline]
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let first = key.bytes().next()?.to_ascii_lowercase();
+        let is_key = |known: &str| {
+            known.as_bytes().first() == Some(&first)
+                && (known == key || known.eq_ignore_ascii_case(key))
+        };
+        self.children.get(key.len())?.iter().find(|child| is_key(&child.0)).map(|child| &child.1)
+    }
+
+    pub fn has_children(&self) -> bool {
+        !self.children.is_empty() || self.any.is_some()
+    }
+
+    fn grow(&mut self, key: &str) -> &mut Node {
+        if key == "*" {
+            return self.any.get_or_insert_default();
+        }
+        let key = key.to_ascii_lowercase();
+        if self.children.len() <= key.len() {
+            self.children.resize_with(key.len() + 1, Vec::new);
+        }
+        let peers = &mut self.children[key.len()];
+        let at = peers.iter().position(|child| *child.0 == key).unwrap_or_else(|| {
+            peers.push((key.into(), Node::default()));
+            peers.len() - 1
+        });
+        &mut peers[at].1
+    }
+}

@@ -1,0 +1,94 @@
+//! From what devices send to finished events.
+//!
+//! ```text
+//! topic ─router→ source ─decoder→ readings ─identity→ sensor ─repeats, gathering, rain→ Sink
+//! ```
+//!
+//! A file under `formats` knows one wire format and finds keys and raw values in it. Which key is
+//! which attribute, in which unit, is data: the format's own `keys`, then the source's `fields`.
+
+#![expect(dead_code, reason = "for the formats that follow")]
+
+mod decoder;
+mod field;
+mod format;
+mod formats;
+mod found;
+mod intake;
+mod keys;
+mod lines;
+mod number;
+mod rain;
+mod recording;
+mod refusal;
+mod report;
+mod router;
+mod source;
+mod topic;
+mod when;
+
+use bytes::Bytes;
+
+pub use field::{Counter, Field};
+pub use format::Format;
+pub use formats::hydreon::has_restarted;
+pub use intake::{Expected, Intake};
+pub use lines::Lines;
+pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
+pub use refusal::{Cause, Refusal};
+pub use report::{Heard, Refused, Report, SourceReport, SourceState};
+pub use source::{Parity, Port, SensorEntry, Serial, Source, Transport};
+pub use topic::{BadPattern, Pattern};
+pub use when::DateOrder;
+
+use crate::event::{Event, Name};
+use crate::time::Now;
+
+/// The longest line from a serial port.
+pub const MAX_LINE_BYTES: usize = 16 * 1024;
+/// The largest MQTT payload, and the longest line of a recording.
+pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
+/// How many sensors the sources together may introduce, besides those in the configuration.
+pub const MAX_SENSORS: usize = 100_000;
+/// How many sensors each source may introduce even then, so that none can lock out the others.
+pub const RESERVED_SENSORS: usize = 1_000;
+
+/// Where an [`Intake`] delivers.
+pub trait Sink {
+    /// A finished event: named, zoned, and with its rain derived. It never carries `online` or
+    /// `faulty`.
+    fn event(&mut self, now: Now, event: &Event);
+
+    /// The same event before the rain figures are derived, which is what a recording holds.
+    fn reading(&mut self, _now: Now, _event: &Event) {}
+
+    /// The sensor's port went away, and the configuration gives it no `stale_after`.
+    fn unplugged(&mut self, _now: Now, _sensor: &Name) {}
+
+    fn refused(&mut self, _now: Now, _refusal: &Refusal) {}
+
+    /// Whether a half-gathered event must survive a crash. Its message is acknowledged before the
+    /// gathering ends.
+    fn matters(&mut self, _partial: &Event) -> bool {
+        false
+    }
+}
+
+/// Something from the task that serves a wired source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arrival {
+    /// The source's place among the wired ones, in the order of the configuration.
+    pub source: usize,
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    Connected,
+    /// The port is gone or cannot be opened, and why.
+    Disconnected(String),
+    /// A line without its end.
+    Line(Bytes),
+    /// Input that the task could not use, or the reason why there is none.
+    Failed(Cause, Bytes),
+}

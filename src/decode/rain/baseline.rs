@@ -1,0 +1,139 @@
+//! Rain from a running total that dips, spikes, wraps and starts over.
+//!
+//! A total that falls, or rises faster than rain can, is not believed at once. If the counter comes
+//! back, that was a glitch. If it carries on from the new level, that level becomes the baseline,
+//! and only what was added to it since is rain.
+
+use serde::{Deserialize, Serialize};
+
+use crate::decode::{Cause, Counter};
+use crate::event::Milli;
+use crate::time::{Span, Tick};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Baseline {
+    /// Which counter this is. Another radio id is another counter.
+    pub identity: u64,
+    total: Milli,
+    seen: Tick,
+    doubt: Option<Doubt>,
+    /// The level before a reset and the time of that, until rain is counted on the new level.
+    former: Option<(Milli, Tick)>,
+}
+
+/// Readings at a level that the baseline does not explain.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Doubt {
+    first: Milli,
+    since: Tick,
+    last: Milli,
+    seen: Tick,
+    readings: u32,
+}
+
+/// What one reading of the counter came to.
+#[derive(Debug, Default)]
+pub(super) struct Step {
+    /// None while the total is in doubt.
+    pub rain: Option<Milli>,
+    /// The time since the last total that was believed.
+    pub gap: Span,
+    pub note: Option<Cause>,
+    /// Whether a crash must not lose this step.
+    pub moved: bool,
+}
+
+/// Whether that much rain can fall in that time: 5 mm at once, 10 mm in a minute, 105 mm in an
+/// hour, 495 mm in a day.
+fn is_possible(rise: i64, elapsed: Span) -> bool {
+    let hours = elapsed.0.max(0) as f64 / Span::hours(1).0 as f64;
+    rise >= 0 && rise as f64 / 1000.0 <= 5.0 + (300.0 * hours).min(100.0 * hours.sqrt())
+}
+
+impl Baseline {
+    pub fn new(identity: u64, total: Milli, now: Tick) -> Baseline {
+        Baseline { identity, total, seen: now, doubt: None, former: None }
+    }
+
+    pub fn seen(&self) -> Tick {
+        self.seen
+    }
+
+    /// `new_day` says whether midnight has passed since [`Baseline::seen`].
+    pub fn step(&mut self, total: Milli, now: Tick, counter: Counter, new_day: bool) -> Step {
+        let gap = now - self.seen;
+        let rise = total.0 - self.total.0;
+        let doubt = self.doubt.filter(|it| is_possible(total.0 - it.last.0, now - it.seen));
+        let stays_high = doubt.is_some_and(|doubt| doubt.first > self.total);
+        if let Some(rain) = self.back_at_former_level(total, now) {
+            return self.believe(total, now, rain, Some(Cause::CounterGlitch));
+        }
+        if is_possible(rise, gap) && !stays_high {
+            let note = self.doubt.map(|_| Cause::CounterGlitch);
+            return self.believe(total, now, rise, note);
+        }
+        if rise < 0 && self.doubt.is_none() {
+            if counter.daily && new_day && is_possible(total.0, gap) {
+                return self.believe(total, now, total.0, None);
+            }
+            // Only a short way over the top is surely a wrap; a longer one has to be confirmed.
+            if let Some(rain) = self.wrapped(total, gap, counter, 16) {
+                return self.believe(total, now, rain, None);
+            }
+        }
+        let doubt = match doubt {
+            Some(doubt) => Doubt { last: total, seen: now, readings: doubt.readings + 1, ..doubt },
+            None => Doubt { first: total, since: now, last: total, seen: now, readings: 1 },
+        };
+        if !self.is_settled(&doubt) {
+            self.doubt = Some(doubt);
+            return Step { moved: true, ..Step::default() };
+        }
+        let before = doubt.since - self.seen;
+        let started_over = counter.daily && rise < 0 && is_possible(doubt.first.0, before);
+        // A counter that stands at exactly zero has far more often been reset than wrapped.
+        let wrapped = self.wrapped(doubt.first, before, counter, 2).filter(|_| doubt.first.0 > 0);
+        let carried = wrapped.or(started_over.then_some(doubt.first.0));
+        let former = (self.total, now);
+        let rain = carried.unwrap_or(0) + total.0 - doubt.first.0;
+        let step = self.believe(total, now, rain, carried.is_none().then_some(Cause::CounterReset));
+        self.former = (rain == 0 && former.0 > total).then_some(former);
+        step
+    }
+
+    /// A total that has slipped back a little may be an old message delivered late, so it takes
+    /// longer to believe than one that has started over.
+    fn is_settled(&self, doubt: &Doubt) -> bool {
+        let slipped = doubt.first < self.total && doubt.first.0 > self.total.0 / 2;
+        match slipped {
+            true => doubt.readings >= 3 && doubt.seen - doubt.since >= Span::minutes(2),
+            false => doubt.readings >= 3 || doubt.last > doubt.first,
+        }
+    }
+
+    /// The rain if the counter went over the top, and by no more than `1 / share` of its range.
+    fn wrapped(&self, total: Milli, gap: Span, counter: Counter, share: i64) -> Option<i64> {
+        let wrap = counter.wrap.filter(|wrap| total < self.total && self.total <= *wrap)?;
+        let rain = total.0 + wrap.0 - self.total.0;
+        (rain <= wrap.0 / share && is_possible(rain, gap)).then_some(rain)
+    }
+
+    /// The rain if what passed for a reset was only a long dip.
+    fn back_at_former_level(&self, total: Milli, now: Tick) -> Option<i64> {
+        let (former, reset) = self.former?;
+        let rain = total.0 - former.0;
+        // From a former level of a tip or two, the same step is as likely to be new rain.
+        let patience = Span::minutes(if former.0 - self.total.0 > 1000 { 60 } else { 5 });
+        (now - reset < patience && is_possible(rain, now - self.seen)).then_some(rain)
+    }
+
+    pub fn believe(&mut self, total: Milli, now: Tick, rain: i64, note: Option<Cause>) -> Step {
+        let moved = total != self.total || self.doubt.is_some();
+        let gap = now - self.seen;
+        if moved {
+            self.former = None;
+        }
+        (self.total, self.seen, self.doubt) = (total, now, None);
+        Step { rain: Some(Milli(rain)), gap, note, moved }
+    }
+}

@@ -1,0 +1,193 @@
+//! Counters, increments, rates and wet/dry into the rain attributes.
+
+mod baseline;
+mod window;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Counter};
+use crate::event::{Attr, AttrSet, Event, Milli, Origin, Value};
+use crate::time::{Now, Span, Tick};
+use baseline::{Baseline, Step};
+use window::Window;
+
+/// Each sliding figure, its length, and what its sum is multiplied by.
+const SUMS: [(Attr, Span, i64); 3] = [
+    (Attr::RAIN_RATE, Span::minutes(15), 4),
+    (Attr::RAIN_1H, Span::hours(1), 1),
+    (Attr::RAIN_24H, Window::LONGEST, 1),
+];
+
+/// What the gateway works out unless the device sends it.
+const DERIVED: AttrSet = AttrSet::of(Attr::RAIN_RATE)
+    .union(AttrSet::of(Attr::RAIN_1H))
+    .union(AttrSet::of(Attr::RAIN_24H))
+    .union(AttrSet::of(Attr::RAINING));
+
+pub(super) const ATTRS: AttrSet =
+    DERIVED.union(AttrSet::of(Attr::RAIN)).union(AttrSet::of(Attr::RAIN_TOTAL));
+
+/// One sensor's rain. This is the stored format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Gauge {
+    baseline: Option<Baseline>,
+    window: Window,
+    /// Increments that came without a total since the last one, which the next will include.
+    credit: Milli,
+    /// The bits of the derivable attributes that the device sends itself, and when it last did.
+    own: (u64, Tick),
+    /// Whether silence means dry, as it does for tips and increments.
+    drains: bool,
+    /// When the figures were last given out.
+    shown: Tick,
+}
+
+/// What is known about the counter behind a reading.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Meter {
+    pub identity: u64,
+    #[serde(skip)]
+    pub counter: Counter,
+    /// Whether the total is to be trusted over an increment that comes with it, as a lost line
+    /// loses its increment.
+    pub prefers_total: bool,
+}
+
+/// What taking in a reading came to.
+#[derive(Debug, Default)]
+pub(super) struct Counted {
+    /// Rain from the counter.
+    pub rain: Option<Milli>,
+    pub note: Option<Cause>,
+    /// Whether a crash must not lose it.
+    pub essential: bool,
+}
+
+impl Gauge {
+    /// Books the rain in a reading, and takes an increment out of it that must not count.
+    pub fn count(&mut self, now: Now, event: &mut Event, meter: Meter, zone: &TimeZone) -> Counted {
+        let sent = event.values.attrs().union(event.unknown);
+        if sent.intersects(DERIVED) {
+            self.own = (self.own.0 | (sent.0 & DERIVED.0), now.tick);
+        } else if now.tick - self.own.1 > Span::hours(1) {
+            self.own.0 = 0;
+        }
+        if event.origin != Origin::Live {
+            event.values.remove(Attr::RAIN);
+            return Counted::default();
+        }
+        let step = match (event.values.number(Attr::RAIN_TOTAL), event.values.number(Attr::RAIN)) {
+            (Some(total), _) => self.count_total(now, event, total, meter, zone),
+            (None, Some(rain)) => {
+                let has_counter = |it: &Baseline| now.tick - it.seen() < Window::LONGEST;
+                self.drains = !self.baseline.as_ref().is_some_and(has_counter);
+                match self.drains {
+                    true => self.baseline = None,
+                    false => self.credit.0 += rain.0,
+                }
+                Step { rain: Some(rain), ..Step::default() }
+            }
+            (None, None) => Step::default(),
+        };
+        let fallen = step.rain.filter(|rain| rain.0 > 0);
+        if let Some(rain) = fallen {
+            // Rain found after an outage belongs to all of it, but a first tip after a dry spell,
+            // from a gauge that speaks only when it tips, has just happened.
+            let is_outage = step.gap > Span::hours(1) && rain > Milli(600);
+            self.window.add(now.tick, rain, if is_outage { step.gap } else { Span::ZERO });
+        }
+        Counted { rain: step.rain, note: step.note, essential: step.moved || fallen.is_some() }
+    }
+
+    fn count_total(
+        &mut self,
+        now: Now,
+        event: &mut Event,
+        total: Milli,
+        meter: Meter,
+        zone: &TimeZone,
+    ) -> Step {
+        self.drains = false;
+        let known = self.baseline.as_mut().filter(|known| known.identity == meter.identity);
+        let Some(baseline) = known else {
+            (self.baseline, self.credit) =
+                (Some(Baseline::new(meter.identity, total, now.tick)), Milli(0));
+            // The first increment of a polled gauge may hold all the rain since it was last asked.
+            let rate = event.values.number(Attr::RAIN_RATE).unwrap_or_default();
+            let is_old = |rain: Milli| meter.prefers_total && rain.0 > 500 + rate.0 / 6;
+            if event.values.number(Attr::RAIN).is_some_and(is_old) {
+                event.values.remove(Attr::RAIN);
+            }
+            return Step { rain: event.values.number(Attr::RAIN), moved: true, ..Step::default() };
+        };
+        if meter.prefers_total {
+            event.values.remove(Attr::RAIN);
+        }
+        if let Some(rain) = event.values.number(Attr::RAIN) {
+            self.credit = Milli(0);
+            return baseline.believe(total, now.tick, rain.0, None);
+        }
+        let day = |now: Now| zone.to_datetime(now.wall).date();
+        let new_day = meter.counter.daily && day(now.at(baseline.seen())) != day(now);
+        let mut step = baseline.step(total, now.tick, meter.counter, new_day);
+        if let Some(rain) = &mut step.rain {
+            rain.0 = (rain.0 - std::mem::take(&mut self.credit).0).max(0);
+        }
+        step
+    }
+
+    /// Adds to a counted reading the figures that its device does not send.
+    pub fn derive(&mut self, now: Tick, event: &mut Event, rain: Option<Milli>) {
+        let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
+        if let Some(rain) = rain {
+            set(event, Attr::RAIN, Value::Number(rain));
+        }
+        if event.origin == Origin::Live && event.values.attrs().intersects(measures) {
+            self.show(now, event);
+        } else if event.unknown.contains(Attr::RAIN_TOTAL) {
+            // A broken counter must not leave its last figures standing for ever.
+            event.unknown = event.unknown.union(DERIVED.without(self.own()));
+        }
+        self.show_raining(event);
+    }
+
+    fn own(&self) -> AttrSet {
+        AttrSet(self.own.0)
+    }
+
+    fn sums(&self) -> impl Iterator<Item = (Attr, Span, i64)> + '_ {
+        SUMS.into_iter().filter(|sum| !self.own().contains(sum.0))
+    }
+
+    /// Sets the sliding figures as they stand at `now`.
+    pub fn show(&mut self, now: Tick, event: &mut Event) {
+        self.shown = now;
+        for (attr, length, factor) in self.sums() {
+            set(event, attr, Value::Number(Milli(self.window.sum(now, length).0 * factor)));
+        }
+        self.show_raining(event);
+    }
+
+    fn show_raining(&self, event: &mut Event) {
+        match event.values.number(Attr::RAIN_RATE) {
+            _ if self.own().contains(Attr::RAINING) => {}
+            Some(rate) => set(event, Attr::RAINING, Value::Bool(rate.0 > 0)),
+            None if event.unknown.contains(Attr::RAIN_RATE) => event.unknown.insert(Attr::RAINING),
+            None => {}
+        }
+    }
+
+    /// When a figure falls without a reading.
+    pub fn due(&self) -> Option<Tick> {
+        let drops = self.sums().filter_map(|sum| self.window.next_drop(self.shown, sum.1));
+        self.drains.then(|| drops.min())?
+    }
+}
+
+/// An event with no room left keeps what its device sent.
+fn set(event: &mut Event, attr: Attr, value: Value) {
+    if event.values.set(attr, value).is_ok() {
+        event.unknown.remove(attr);
+    }
+}

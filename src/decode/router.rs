@@ -1,0 +1,175 @@
+//! Which sources a topic belongs to, in time that does not depend on how many there are.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{Pattern, Source, Transport};
+
+/// What the gateway itself sends and receives under its prefix. A wide pattern must not take that
+/// for readings, or notifications would feed back.
+const OWN_TOPICS: [&str; 8] =
+    ["notify", "profiles", "replies", "ack", "pause", "state", "events", "status"];
+
+pub(super) type Levels<'a> = SmallVec<[&'a str; 12]>;
+
+#[derive(Debug)]
+pub(super) struct Route {
+    pub pattern: Pattern,
+    /// None for the gateway's own topics.
+    pub source: Option<usize>,
+}
+
+/// A tree of topic levels.
+#[derive(Debug, Default)]
+pub(super) struct Router {
+    root: Branch,
+    filters: BTreeSet<Vec<String>>,
+}
+
+#[derive(Debug, Default)]
+struct Branch {
+    exactly: HashMap<Box<str>, Branch>,
+    any: Option<Box<Branch>>,
+    ending: Vec<Route>,
+    /// Patterns whose filter has `#` here, the most precise first.
+    spanning: Vec<Route>,
+}
+
+pub(super) fn levels(topic: &str) -> Levels<'_> {
+    let mut levels = Levels::new();
+    let mut start = 0;
+    for (at, byte) in topic.bytes().enumerate() {
+        if byte == b'/' {
+            levels.push(&topic[start..at]);
+            start = at + 1;
+        }
+    }
+    levels.push(&topic[start..]);
+    levels
+}
+
+impl Router {
+    pub fn new(sources: &[Source]) -> Router {
+        let mut router = Router::default();
+        for (index, source) in sources.iter().enumerate() {
+            if let Transport::Mqtt(patterns) = &source.transport {
+                patterns.iter().for_each(|pattern| router.add(pattern.clone(), Some(index)));
+            }
+        }
+        // Last, so that a configured source on the same topic stands in for it.
+        for (index, source) in sources.iter().enumerate() {
+            if let Transport::Inbox { prefix } = &source.transport {
+                let own = OWN_TOPICS.iter().map(|level| (format!("{prefix}/{level}/#"), None));
+                for (text, source) in own.chain([(source.label(), Some(index))]) {
+                    text.parse().into_iter().for_each(|pattern| router.add(pattern, source));
+                }
+            }
+        }
+        router
+    }
+
+    fn add(&mut self, pattern: Pattern, source: Option<usize>) {
+        let filter: Vec<_> = pattern.filter().map(str::to_owned).collect();
+        let mut branch = &mut self.root;
+        for level in &filter {
+            branch = match level.as_str() {
+                "#" => break,
+                "+" => branch.any.get_or_insert_default(),
+                level => branch.exactly.entry(level.into()).or_default(),
+            };
+        }
+        if filter.last().is_some_and(|level| level == "#") {
+            branch.spanning.push(Route { pattern, source });
+            branch.spanning.sort_by_key(|route| Reverse(route.pattern.precision()));
+        } else {
+            branch.ending.push(Route { pattern, source });
+        }
+        if source.is_some() {
+            self.filters.insert(filter);
+        }
+    }
+
+    /// Offers the routes whose filters fit, the most specific first and equal ones together, until
+    /// `take` returns true.
+    pub fn route(&self, topic: &[&str], take: &mut impl FnMut(&[Route]) -> bool) -> bool {
+        self.root.route(topic, take)
+    }
+
+    /// Filters to subscribe to. A broker may send a message once for each filter that it matches,
+    /// so filters that overlap are replaced by one that covers both.
+    pub fn filters(&self) -> Vec<String> {
+        let is_wild = |filter: &&Vec<String>| filter.iter().any(|level| is_wildcard(level));
+        let mut wild: Vec<Vec<String>> = Vec::new();
+        for filter in self.filters.iter().filter(is_wild) {
+            let mut filter = filter.clone();
+            while let Some((at, both)) =
+                wild.iter().enumerate().find_map(|(at, other)| Some((at, merge(&filter, other)?)))
+            {
+                wild.swap_remove(at);
+                filter = both;
+            }
+            wild.push(filter);
+        }
+        let exact = self.filters.iter().filter(|filter| !is_wild(filter));
+        let uncovered = exact.filter(|topic| !wild.iter().any(|filter| overlap(topic, filter)));
+        let mut filters: Vec<_> = wild.iter().chain(uncovered).map(|it| it.join("/")).collect();
+        filters.sort();
+        filters
+    }
+}
+
+impl Branch {
+    fn route(&self, topic: &[&str], take: &mut impl FnMut(&[Route]) -> bool) -> bool {
+        let deeper = match topic.split_first() {
+            None => !self.ending.is_empty() && take(&self.ending),
+            Some((level, rest)) => {
+                self.exactly.get(*level).is_some_and(|branch| branch.route(rest, take))
+                    || self.any.as_ref().is_some_and(|branch| branch.route(rest, take))
+            }
+        };
+        let alike = |a: &Route, b: &Route| a.pattern.precision() == b.pattern.precision();
+        deeper || self.spanning.chunk_by(alike).any(take)
+    }
+}
+
+fn is_wildcard(level: &str) -> bool {
+    level == "+" || level == "#"
+}
+
+/// Whether some topic matches both filters.
+fn overlap(a: &[String], b: &[String]) -> bool {
+    for at in 0.. {
+        match (a.get(at).map(String::as_str), b.get(at).map(String::as_str)) {
+            // No wildcard matches a first level such as `$SYS`.
+            (Some(x), Some(y)) if at == 0 && x.starts_with('$') != y.starts_with('$') => break,
+            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
+            (Some(x), Some(y)) if x == y || x == "+" || y == "+" => {}
+            _ => break,
+        }
+    }
+    false
+}
+
+/// The narrowest filter that covers two overlapping ones. There is none if it would have to be
+/// all wildcards, as for `zigbee2mqtt/#` and `+/status/+`: hearing the whole broker is worse than
+/// hearing twice a topic that neither kind of device uses.
+fn merge(a: &[String], b: &[String]) -> Option<Vec<String>> {
+    if !overlap(a, b) {
+        return None;
+    }
+    let mut both = Vec::new();
+    for at in 0..a.len().max(b.len()) {
+        match (a.get(at), b.get(at)) {
+            (Some(x), Some(y)) if x == y => both.push(x.clone()),
+            (Some(x), Some(y)) if x != "#" && y != "#" => both.push("+".to_owned()),
+            _ => {
+                both.push("#".to_owned());
+                break;
+            }
+        }
+    }
+    (both == a || both == b || !both.iter().all(|level| is_wildcard(level))).then_some(both)
+}

@@ -1,0 +1,159 @@
+//! Times as devices, programs and spreadsheets write them.
+
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::number;
+
+/// Which comes first in a date such as `01/02/2024`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+    /// Year, month, day.
+    Ymd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum When {
+    Exact(Timestamp),
+    Local(DateTime),
+}
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// A time in a message. Devices write the year first, or count from 1970.
+pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    match parse(text, DateOrder::Ymd)? {
+        When::Exact(time) => Some(time),
+        When::Local(time) => zone.to_timestamp(time).ok(),
+    }
+}
+
+/// `order` counts only where the text leaves it open.
+pub(super) fn parse(text: &str, order: DateOrder) -> Option<When> {
+    let text = text.trim();
+    if let Some(number) = number::whole(text) {
+        return compact(text).or_else(|| since_1970(number).map(When::Exact));
+    }
+    if let Ok(time) = text.parse() {
+        return Some(When::Exact(time));
+    }
+    text.parse().ok().map(When::Local).or_else(|| spelt_out(text, order))
+}
+
+/// `20240131` and `20240131093000`, which as counts from 1970 would be in 1970 and 2611.
+fn compact(text: &str) -> Option<When> {
+    let format = match text.len() {
+        8 => {
+            return Date::strptime("%Y%m%d", text)
+                .ok()
+                .filter(|it| it.year() > 1970)
+                .map(|it| When::Local(it.into()));
+        }
+        12 => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        _ => return None,
+    };
+    DateTime::strptime(format, text)
+        .ok()
+        .filter(|it| (1971..2100).contains(&it.year()))
+        .map(When::Local)
+}
+
+/// Seconds, or the smaller unit that puts the time before the year 5000.
+pub(super) fn since_1970(count: f64) -> Option<Timestamp> {
+    let per_second = [1.0, 1e3, 1e6, 1e9].into_iter().find(|unit| count.abs() < 1e11 * unit)?;
+    Timestamp::from_microsecond((count / per_second * 1e6).round() as i64).ok()
+}
+
+/// A spreadsheet's count of days, as it shows when the cell has lost its format.
+pub(super) fn spreadsheet_days(days: f64) -> Option<When> {
+    let elapsed = SignedDuration::from_secs((days * 86_400.0).round() as i64);
+    jiff::civil::datetime(1899, 12, 30, 0, 0, 0, 0).checked_add(elapsed).ok().map(When::Local)
+}
+
+fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
+    let (date, clock) = match text.find(':') {
+        Some(colon) => {
+            text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len())
+        }
+        None => (text, ""),
+    };
+    let date = self::date(date.trim_end_matches('T'), order)?;
+    if clock.is_empty() {
+        return Some(When::Local(date.into()));
+    }
+    let end = clock.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.' | ','));
+    let (clock, rest) = clock.split_at(end.unwrap_or(clock.len()));
+    let time = match clock.split_once(':')? {
+        (hour, _) if hour.len() == 1 => format!("0{clock}"),
+        _ => clock.to_owned(),
+    };
+    let (date, time) = match time.as_str() {
+        "24:00" | "24:00:00" => (date.tomorrow().ok()?, Time::midnight()),
+        time => (date, time.parse().ok()?),
+    };
+    let rest = rest.to_ascii_lowercase().replace(['.', ' ', '\u{202f}', '\u{a0}'], "");
+    let (hour, rest) = match rest.split_at_checked(2) {
+        Some(("am", rest)) if time.hour() <= 12 => (time.hour() % 12, rest),
+        Some(("pm", rest)) if time.hour() <= 12 => (time.hour() % 12 + 12, rest),
+        _ => (time.hour(), rest.as_str()),
+    };
+    let local = date.to_datetime(time.with().hour(hour).build().ok()?);
+    match rest.trim_start_matches("utc").trim_start_matches("gmt") {
+        "" if rest.is_empty() => Some(When::Local(local)),
+        "" | "z" => Offset::UTC.to_timestamp(local).ok().map(When::Exact),
+        offset => format!("{local}{offset}").parse().ok().map(When::Exact),
+    }
+}
+
+fn date(text: &str, order: DateOrder) -> Option<Date> {
+    let (mut numbers, mut month) = (Vec::new(), None);
+    for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        let word = word.to_ascii_lowercase();
+        let is_start_of = |name: &&str| word.len() >= 3 && name.starts_with(&word);
+        let weekdays =
+            ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+        match (word.parse::<i16>(), MONTHS.iter().position(is_start_of)) {
+            (Ok(number), _) => numbers.push(number),
+            (_, Some(index)) if month.is_none() => month = Some(index as i16 + 1),
+            _ if word == "at" || weekdays.iter().any(is_start_of) => {}
+            _ => return None,
+        }
+    }
+    let (year, month, day) = match (month, &numbers[..], order) {
+        (Some(month), &[year @ 100..=9999, day], _) | (Some(month), &[day, year], _) => {
+            (year, month, day)
+        }
+        (None, &[year @ 100..=9999, month, day], _) => (year, month, day),
+        (None, &[year, month, day @ 0..=31], DateOrder::Ymd) => (year, month, day),
+        (None, &[day, month, year], DateOrder::Dmy) => (year, month, day),
+        (None, &[month, day, year], DateOrder::Mdy) => (year, month, day),
+        _ => return None,
+    };
+    let year = match year {
+        0..70 => year + 2000,
+        70..100 => year + 1900,
+        _ => year,
+    };
+    Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
+}

@@ -1,0 +1,100 @@
+//! Serial ports: opening them, cutting lines, and sending a device its commands.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_serial::{DataBits, FlowControl, SerialPort, SerialStream, StopBits};
+
+use super::wired::{Outlet, Presence};
+use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Parity, Port, Serial, has_restarted};
+
+/// How long a device gets to answer one command before the next is sent.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+pub(super) fn open(port: &Port) -> io::Result<SerialStream> {
+    let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud)
+        .data_bits(DataBits::try_from(port.data_bits).unwrap_or(DataBits::Eight))
+        .stop_bits(StopBits::try_from(port.stop_bits).unwrap_or(StopBits::One))
+        .parity(match port.parity {
+            Parity::None => tokio_serial::Parity::None,
+            Parity::Even => tokio_serial::Parity::Even,
+            Parity::Odd => tokio_serial::Parity::Odd,
+        })
+        .flow_control(match port.hardware_flow_control {
+            true => FlowControl::Hardware,
+            false => FlowControl::None,
+        });
+    let mut stream = SerialStream::open(&builder)?;
+    // Some adapters have no such line, and work all the same.
+    if let Some(Err(error)) = port.dtr.map(|level| stream.write_data_terminal_ready(level)) {
+        tracing::warn!("cannot set DTR on {}: {error}", port.path.display());
+    }
+    Ok(stream)
+}
+
+pub(super) async fn serve(device: Serial, format: Format, outlet: Outlet) {
+    let mut presence = Presence::new(&device.port.path, vec![outlet.clone()]);
+    loop {
+        // The port is closed before the wait, so that a replugged device gets its old name back.
+        let Err(error) = converse(&device, format, &outlet, &mut presence).await;
+        if presence.failed(&error).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn converse(
+    device: &Serial,
+    format: Format,
+    outlet: &Outlet,
+    presence: &mut Presence,
+) -> io::Result<Infallible> {
+    let mut stream = open(&device.port)?;
+    let mut lines = Lines::new(MAX_LINE_BYTES);
+    // Without keys, the tail of a line that was under way would pass for a whole one.
+    if matches!(format, Format::Csv | Format::Value) && stream.bytes_to_read()? == 0 {
+        let under_way = timeout(Duration::from_millis(25), stream.read_buf(&mut lines.buffer));
+        if under_way.await.is_ok() {
+            lines.skip_line();
+        }
+    }
+    presence.connected().await?;
+    let mut commands: VecDeque<&String> = device.start.iter().collect();
+    let (mut next_command, mut next_poll) = (Instant::now(), Instant::now());
+    loop {
+        let due = match commands.is_empty() {
+            true => device.poll.map(|_| next_poll),
+            false => Some(next_command),
+        };
+        lines.buffer.reserve(1024);
+        tokio::select! {
+            read = stream.read_buf(&mut lines.buffer) => {
+                // After a hang-up, every read returns nothing at once, for ever.
+                if read? == 0 {
+                    return Err(io::Error::other("the device is gone"));
+                }
+                for delivery in lines.by_ref() {
+                    if matches!(&delivery, Delivery::Line(line) if has_restarted(line)) {
+                        commands = device.start.iter().collect();
+                    }
+                    next_command = Instant::now();
+                    outlet.send(delivery).await?;
+                }
+            }
+            () = sleep_until(due.unwrap_or(next_poll)), if due.is_some() => {
+                if let (true, Some(poll)) = (commands.is_empty(), device.poll) {
+                    commands.extend(&device.request);
+                    next_poll = Instant::now() + poll.to_std();
+                }
+                if let Some(command) = commands.pop_front() {
+                    timeout(Duration::from_secs(10), stream.write_all(command.as_bytes())).await??;
+                    next_command = Instant::now() + PATIENCE;
+                }
+            }
+        }
+    }
+}
