@@ -23,6 +23,8 @@ pub mod gateway;
 
 pub mod config;
 
+pub mod site;
+
 pub mod io;
 
 pub mod daemon;

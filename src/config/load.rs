@@ -9,7 +9,9 @@ use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
 use super::split::split;
-use super::{Document, Problems, Table};
+use super::{BrokerSettings, MqttSettings};
+use super::{Document, Problems, Stamp, Table};
+use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::gateway::Settings;
 use crate::profile::Occupants;
 
@@ -24,6 +26,11 @@ pub struct Config {
     pub profile_patterns: Patterns,
     pub quota: Quota,
     pub occupants: Occupants,
+    pub mqtt: MqttSettings,
+    pub broker: BrokerSettings,
+    pub sources: Vec<Source>,
+    pub sensors: Vec<SensorEntry>,
+    pub recording: ReadOptions,
 }
 
 /// A configuration with no errors.
@@ -32,27 +39,34 @@ pub struct Loaded {
     pub config: Config,
     pub files: ProfileFiles,
     pub warnings: Problems,
+    /// Of the files, from before they were read, so that no edit goes unnoticed.
+    pub stamp: Stamp,
 }
 
 impl Config {
     /// Reads a configuration and the profile files that it names.
     pub fn load(file: &Path) -> Result<Loaded, Problems> {
         let mut problems = Problems::default();
-        Config::parse(file, &read_text(file, &mut problems).ok_or(problems)?)
+        let stamp = Stamp::default().and(&[file]);
+        Config::parse_stamped(file, &read_text(file, &mut problems).ok_or(problems)?, stamp)
     }
 
     /// Like [`Config::load`], for text that stands for the contents of `file`.
     pub fn parse(file: &Path, text: &str) -> Result<Loaded, Problems> {
+        Config::parse_stamped(file, text, Stamp::default())
+    }
+
+    fn parse_stamped(file: &Path, text: &str, mut stamp: Stamp) -> Result<Loaded, Problems> {
         let (parts, mut problems, mut in_profiles) =
             (split(text), Problems::default(), Problems::default());
         let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
             let config = Config::read(file, root);
-            let Settings { schema, id, .. } = &config.gateway;
-            let mut collector = Collector::new(ProfileReader::new(schema, id, &config.occupants));
+            let mut collector = Collector::new(config.profile_reader());
             collector.read_parts(file, text, &parts, &mut in_profiles);
             collector.read_tables(root);
             match config.profile_patterns.files() {
                 Ok(files) => {
+                    stamp = stamp.and(&files);
                     let others = files.iter().filter(|other| !is_same_file(other, file));
                     others.for_each(|other| collector.read_file(other, &mut in_profiles));
                 }
@@ -66,7 +80,7 @@ impl Config {
             .0
             .sort_by_key(|problem| (problem.file != file, problem.file.clone(), problem.line));
         match read.filter(|_| !problems.has_errors()) {
-            Some((config, files)) => Ok(Loaded { config, files, warnings: problems }),
+            Some((config, files)) => Ok(Loaded { config, files, warnings: problems, stamp }),
             None => Err(problems),
         }
     }
@@ -79,8 +93,52 @@ impl Config {
             profile_patterns: patterns,
             quota,
             occupants: gateway::occupants(root),
+            mqtt: super::mqtt(root, &settings.id),
+            broker: super::broker(root),
+            sources: super::sources(root, &settings.schema),
+            sensors: super::sensors(root),
+            recording: super::recording(root, &settings.schema),
             gateway: settings,
         }
+    }
+
+    /// Takes from `new` what can change while the gateway runs, and names what else differs. If
+    /// that is something which the new profiles were read against, it takes nothing.
+    pub fn adopt(&mut self, new: Config) -> Result<Vec<&'static str>, &'static str> {
+        let Config {
+            file: _,
+            gateway,
+            state_dir,
+            profile_patterns,
+            quota,
+            occupants,
+            mqtt,
+            broker,
+            sources,
+            sensors,
+            recording,
+        } = new;
+        if gateway.id != self.gateway.id {
+            return Err("`id` under [gateway]");
+        }
+        if gateway.schema != self.gateway.schema {
+            return Err("[attribute]");
+        }
+        (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
+        (self.sensors, self.recording) = (sensors, recording);
+        let fixed = [
+            (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),
+            (gateway.stale_after != self.gateway.stale_after, "`stale_after` under [gateway]"),
+            (state_dir != self.state_dir, "`state_dir` under [gateway]"),
+            (mqtt != self.mqtt, "[mqtt]"),
+            (broker != self.broker, "[broker]"),
+            (sources != self.sources, "[[source]]"),
+        ];
+        Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())
+    }
+
+    pub fn profile_reader(&self) -> ProfileReader<'_> {
+        ProfileReader::new(&self.gateway.schema, &self.gateway.id, &self.occupants)
     }
 
     /// Where the gateway of this file keeps its state. It is found even if the file has errors,

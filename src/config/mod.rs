@@ -12,6 +12,7 @@ mod source;
 mod source_fields;
 mod source_wired;
 mod split;
+mod stamp;
 mod table;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
@@ -24,4 +25,5 @@ pub use profile_files::ProfileFiles;
 pub use sensor::sensors;
 pub use source::sources;
 pub use source_fields::{fitting_unit, recording, sent_attribute};
+pub use stamp::Stamp;
 pub use table::{Document, Table};

@@ -67,6 +67,14 @@ impl Problem {
         *self = Problem::of_file(self.severity, &self.file, std::mem::take(&mut self.message));
     }
 
+    /// The problem for someone who sent text, not a file.
+    pub fn in_text(&self) -> String {
+        match self.line {
+            0 => self.message.clone(),
+            line => format!("line {line}, column {}: {}", self.column, self.message),
+        }
+    }
+
     /// The problem on one line, as a log wants it.
     pub fn brief(&self) -> String {
         let (file, message) = (self.file.display(), printable(&self.message));

@@ -53,6 +53,11 @@ pub const MAX_SENSORS: usize = 100_000;
 /// How many sensors each source may introduce even then, so that none can lock out the others.
 pub const RESERVED_SENSORS: usize = 1_000;
 
+/// The MQTT filters that these sources need.
+pub fn filters(sources: &[Source]) -> Vec<String> {
+    router::Router::new(sources).filters()
+}
+
 /// Where an [`Intake`] delivers.
 pub trait Sink {
     /// A finished event: named, zoned, and with its rain derived. It never carries `online` or

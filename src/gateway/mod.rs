@@ -166,6 +166,11 @@ impl Gateway {
         self.notifications.drain(..)
     }
 
+    /// The same, with the settings that it takes to put them into words.
+    pub fn output(&mut self) -> (&Settings, std::vec::Drain<'_, Notification>) {
+        (&self.settings, self.notifications.drain(..))
+    }
+
     /// Ends a step.
     fn settle(&mut self, now: Now) {
         if self.step.pairs.is_empty() && self.step.gates.is_empty() && self.step.bereft.is_empty() {

@@ -13,7 +13,7 @@ use crate::profile::ProfileKey;
 use crate::time::Now;
 
 /// The most sensors that a [`ProfileState`] lists.
-const MAX_LISTED: usize = 100;
+const MAX_LISTED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,7 +49,7 @@ pub struct RaisedView {
 /// What a late subscriber needs to know of one profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProfileState {
-    /// For how many sensors it is raised; `raised` lists up to a hundred of them.
+    /// For how many sensors it is raised; `raised` lists up to twenty of them.
     pub count: usize,
     pub raised: Vec<RaisedView>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,6 +122,11 @@ impl Gateway {
         self.sensor_ids.get(key).map(|id| self.view(now, &self.sensors[id.index()]))
     }
 
+    /// Where one of this gateway's sensors is.
+    pub fn zone_of(&self, sensor: &Name) -> Option<&Zone> {
+        self.sensors[self.sensor_ids.get(sensor.as_str())?.index()].identity.zone.as_ref()
+    }
+
     pub(super) fn view(&self, now: Now, sensor: &Sensor) -> SensorView {
         let schema = &self.settings.schema;
         let values = sensor.state.values(sensor.state.attrs().without(AttrSet::HEALTH), schema);
@@ -170,13 +175,18 @@ impl Gateway {
         self.active_slot(key).is_some()
     }
 
+    /// For how many sensors a profile is raised, and until when it is paused.
+    pub fn standing_of(&self, now: Now, key: &str) -> (usize, Option<Timestamp>) {
+        let paused_until =
+            |slot: &Slot| self.pauses.end_for(&slot.profile).map(|end| now.at(end).wall);
+        self.active_slot(key).map_or((0, None), |slot| (slot.raised as usize, paused_until(slot)))
+    }
+
     /// The state of a profile that is raised or paused.
     pub fn state(&self, now: Now, key: &str) -> Option<ProfileState> {
-        self.active_slot(key).map(|slot| ProfileState {
-            count: slot.raised as usize,
-            raised: self.raised_of(now, slot).take(MAX_LISTED).collect(),
-            paused_until: self.pauses.end_for(&slot.profile).map(|end| now.at(end).wall),
-        })
+        let raised = self.raised_of(now, self.active_slot(key)?).take(MAX_LISTED).collect();
+        let (count, paused_until) = self.standing_of(now, key);
+        Some(ProfileState { count, raised, paused_until })
     }
 
     /// The profiles whose [state](Gateway::state) may have changed since the last call. Only a

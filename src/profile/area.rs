@@ -57,6 +57,16 @@ impl Area {
         &self.parts
     }
 
+    /// Whether a sensor of this gateway is in it.
+    pub fn has_local(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
+        let contains = |part: &Part| match part {
+            Part::Everywhere => true,
+            Part::Zone(outer) => zone.is_some_and(|zone| outer.covers(zone)),
+            Part::Sensor(only) => **only == *sensor,
+        };
+        self.reach.contains(&Reach::Here) && self.parts.iter().any(contains)
+    }
+
     pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
         self.reach.iter().flat_map(|reach| {
             self.parts.iter().map(|part| Place { reach: reach.clone(), part: part.clone() })

@@ -1,10 +1,11 @@
 //! A condition as it was written, with its form for the engine.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::parse::{Syntax, SyntaxError};
 use crate::engine::{self, Condition, Intervals};
-use crate::event::{Attr, AttrSet, Kind, Milli, Schema};
+use crate::event::{Attr, AttrSet, Kind, Milli, Schema, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Clause {
@@ -38,6 +39,21 @@ impl Clause {
     /// The comparisons as written. They are parsed anew, being needed only to explain and to draw.
     pub fn syntax(&self, schema: &Schema) -> Syntax {
         Syntax::parse(&self.text, schema).unwrap_or(Syntax::Any(Vec::new()))
+    }
+
+    /// The numbers that it compares `attr` with, in order.
+    pub fn thresholds(&self, attr: Attr, schema: &Schema) -> BTreeSet<Milli> {
+        let syntax = self.syntax(schema);
+        let comparisons =
+            syntax.comparisons().into_iter().filter(|comparison| comparison.attr == attr);
+        let numbers =
+            comparisons.flat_map(|comparison| &comparison.operands).filter_map(|operand| {
+                match operand {
+                    Value::Number(number) => Some(*number),
+                    _ => None,
+                }
+            });
+        numbers.collect()
     }
 
     /// Whether any state that a sensor can really be in makes it true.

@@ -133,6 +133,11 @@ impl Recording {
         Ok(())
     }
 
+    /// The time of its earliest row.
+    pub fn start(&self) -> Option<Timestamp> {
+        Timestamp::from_microsecond(self.rows.iter().map(|row| row.microsecond).min()?).ok()
+    }
+
     /// Hands over the events in order of time, and in the order of reading among equal times. One
     /// sensor's different attributes at one time are one event.
     pub fn play(&mut self, mut each: impl FnMut(Now, &mut Event)) {

@@ -1,0 +1,263 @@
+//! A configured site: its decoders in front of its gateway, and its occupants' own profiles.
+//!
+//! This is all of the product that needs no I/O. `run`, `demo` and `replay` each drive one.
+
+mod own;
+mod plot;
+mod requests;
+mod summary;
+
+use std::sync::Arc;
+
+pub use plot::Plot;
+pub use requests::{Reply, Request};
+pub use summary::{Episode, Episodes, Summary, Tally};
+
+use crate::config::Config;
+use crate::decode::{Arrival, Intake, Refusal, Sink, Source};
+use crate::event::{Event, Name, Zone};
+use crate::gateway::{Gateway, Notification, Settings};
+use crate::profile::{Profile, ProfileKey};
+use crate::saved::{Changes, Depth, Saved};
+use crate::time::{Now, Tick};
+use own::OwnProfiles;
+
+/// `T` is shown everything that the decoders deliver, before the gateway is.
+pub struct Site<T> {
+    intake: Intake,
+    core: Core<T>,
+}
+
+/// What lies behind the decoders.
+struct Core<T> {
+    config: Config,
+    gateway: Gateway,
+    own: OwnProfiles,
+    /// Occupants' profiles that have been put out of force, and why.
+    withdrawn: Vec<(ProfileKey, String)>,
+    tap: T,
+}
+
+impl<T: Sink> Site<T> {
+    /// A site that starts from nothing and saves nothing, as a replay does.
+    pub fn new(config: Config, profiles: Vec<Arc<Profile>>, tap: T, now: Now) -> Site<T> {
+        let mut site = Site::empty(config, tap, 0, now);
+        site.core.gateway.edit_profiles(now, &[], profiles);
+        site.expect_sensors(now);
+        site
+    }
+
+    /// A site that carries on from `saved`. See [`Gateway::new`] for `run`.
+    pub fn restore(
+        config: Config,
+        mut profiles: Vec<Arc<Profile>>,
+        tap: T,
+        run: u64,
+        now: Now,
+        saved: &Saved,
+    ) -> Site<T> {
+        let mut site = Site::empty(config, tap, run, now);
+        site.intake.restore(now, saved);
+        let Core { config, gateway, own, withdrawn, .. } = &mut site.core;
+        *own = OwnProfiles::restored(saved);
+        gateway.restore(now, saved, |gateway| {
+            *withdrawn = own.review(config, &mut profiles, &zones(&site.intake, gateway));
+            profiles
+        });
+        site.expect_sensors(now);
+        site
+    }
+
+    fn empty(config: Config, tap: T, run: u64, now: Now) -> Site<T> {
+        let settings = config.gateway.clone();
+        let sources = config.sources.iter().cloned().chain([Source::inbox(&config.mqtt.prefix)]);
+        let (schema, timezone) = (settings.schema.clone(), settings.timezone.clone());
+        let intake = Intake::new(schema, timezone, sources.collect(), config.sensors.clone());
+        let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
+        Site { intake, core: Core { config, gateway, own, withdrawn: Vec::new(), tap } }
+    }
+
+    /// Puts a new reading of the files in force. Returns the settings that differ and take a
+    /// restart; as an error if the profiles rest on them, in which case nothing has changed.
+    pub fn reload(
+        &mut self,
+        now: Now,
+        config: Config,
+        mut profiles: Vec<Arc<Profile>>,
+    ) -> Result<Vec<&'static str>, &'static str> {
+        self.advance(now);
+        let postponed = self.core.config.adopt(config)?;
+        let Core { config, gateway, own, withdrawn, .. } = &mut self.core;
+        let named_before: Vec<_> = self.intake.expected().map(|sensor| sensor.name).collect();
+        self.intake.set_sensors(config.sensors.clone());
+
+        let ended = own.review(config, &mut profiles, &zones(&self.intake, gateway));
+        withdrawn
+            .extend(ended.into_iter().filter(|(key, _)| gateway.profile(key.as_str()).is_some()));
+        let kept: foldhash::HashSet<_> = profiles.iter().map(|profile| &profile.key).collect();
+        let gone = gateway.profiles().map(|profile| &profile.key).filter(|key| !kept.contains(key));
+        let gone: Vec<_> = gone.cloned().collect();
+        drop(kept);
+        gateway.edit_profiles(now, &gone, profiles);
+
+        // A name that was only ever in the file, such as a misspelt one, must not be missed later.
+        let named: foldhash::HashSet<_> =
+            self.intake.expected().map(|sensor| sensor.name).collect();
+        for name in named_before.iter().filter(|name| !named.contains(*name)) {
+            if gateway.sensor(now, name).is_some_and(|sensor| sensor.heard.is_none()) {
+                gateway.forget(now, name);
+            }
+        }
+        self.expect_sensors(now);
+        Ok(postponed)
+    }
+
+    fn expect_sensors(&mut self, now: Now) {
+        for sensor in self.intake.expected() {
+            self.core.gateway.expect(now, &sensor.name, sensor.zone.as_ref(), sensor.stale_after);
+        }
+    }
+
+    /// An MQTT message for the sources.
+    pub fn message(&mut self, now: Now, topic: &str, payload: &[u8], retained: bool) {
+        self.intake.advance(now, &mut self.core);
+        self.intake.message(now, topic, payload, retained, &mut self.core);
+    }
+
+    /// Something from a wired source.
+    pub fn arrival(&mut self, now: Now, arrival: Arrival) {
+        self.intake.advance(now, &mut self.core);
+        self.intake.arrival(now, arrival, &mut self.core);
+    }
+
+    /// A row of a recording.
+    pub fn recorded(&mut self, now: Now, event: &mut Event) {
+        self.intake.advance(now, &mut self.core);
+        self.intake.recorded(now, event, &mut self.core);
+    }
+
+    /// Does all that is due by `now`.
+    pub fn advance(&mut self, now: Now) {
+        self.intake.advance(now, &mut self.core);
+        self.core.gateway.advance(now);
+    }
+
+    pub fn next_due(&self) -> Option<Tick> {
+        self.intake.next_due().into_iter().chain(self.core.gateway.next_due()).min()
+    }
+
+    /// Retires a sensor: `name`, or `gateway/name` for another gateway's.
+    pub fn forget_sensor(&mut self, now: Now, key: &str) -> Result<(), String> {
+        self.advance(now);
+        if self.intake.expected().any(|sensor| sensor.name.as_str() == key) {
+            return Err(format!("the configuration names {key}; take it out there first"));
+        }
+        if !self.core.gateway.forget(now, key) {
+            return Err(format!("there is no sensor {key:?}; `eaves sensor list` shows them"));
+        }
+        if let Ok(name) = Name::new(key) {
+            self.intake.forget(&name);
+            self.core.hold_to_grants(now, &name, None);
+        }
+        Ok(())
+    }
+
+    /// Adds to `changes` what has changed since the last save.
+    pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
+        changes.append(&mut self.core.own.unsaved);
+        self.intake.save(depth, changes);
+        self.core.gateway.save(depth, changes);
+    }
+
+    /// Occupants' profiles put out of force since the last call, and why.
+    pub fn withdrawn(&mut self) -> std::vec::Drain<'_, (ProfileKey, String)> {
+        self.core.withdrawn.drain(..)
+    }
+
+    /// The notifications made since the last call, with what it takes to pass them on.
+    pub fn output(&mut self) -> (&Settings, std::vec::Drain<'_, Notification>, &mut T) {
+        let (settings, notifications) = self.core.gateway.output();
+        (settings, notifications, &mut self.core.tap)
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.core.config
+    }
+
+    pub fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        &self.core.gateway
+    }
+
+    /// Input that is given to it directly goes after [`Site::advance`].
+    pub fn gateway_mut(&mut self) -> &mut Gateway {
+        &mut self.core.gateway
+    }
+
+    pub fn tap(&self) -> &T {
+        &self.core.tap
+    }
+
+    pub fn tap_mut(&mut self) -> &mut T {
+        &mut self.core.tap
+    }
+}
+
+/// Where a sensor is about to be: where the configuration says, or else where it is.
+fn zones<'a>(intake: &Intake, gateway: &'a Gateway) -> impl Fn(&Name) -> Option<Zone> + use<'a> {
+    let configured = intake.expected().filter_map(|sensor| Some((sensor.name, sensor.zone?)));
+    let configured: foldhash::HashMap<_, _> = configured.collect();
+    move |name| configured.get(name).or(gateway.zone_of(name)).cloned()
+}
+
+impl<T> Core<T> {
+    fn remove_own(&mut self, now: Now, key: &ProfileKey) {
+        let in_force = self.gateway.profile(key.as_str()).cloned();
+        self.own.delete(key, in_force.as_ref());
+        self.gateway.edit_profiles(now, std::slice::from_ref(key), []);
+    }
+
+    /// Ends the profiles that name a sensor whose zone is no longer granted to their owners.
+    fn hold_to_grants(&mut self, now: Now, sensor: &Name, zone: Option<&Zone>) {
+        for key in self.own.naming(sensor).to_vec() {
+            if !self.config.occupants.grant(key.occupant()).covers(zone) {
+                self.remove_own(now, &key);
+                self.withdrawn
+                    .push((key, format!("sensor {sensor} is no longer in a granted zone")));
+            }
+        }
+    }
+}
+
+impl<T: Sink> Sink for Core<T> {
+    #[inline]
+    fn event(&mut self, now: Now, event: &Event) {
+        self.tap.event(now, event);
+        if let Some(zone) =
+            event.zone.as_ref().filter(|_| !self.own.naming(&event.sensor).is_empty())
+            && self.gateway.zone_of(&event.sensor) != Some(zone)
+        {
+            self.hold_to_grants(now, &event.sensor, Some(zone));
+        }
+        self.gateway.apply(now, event);
+    }
+
+    fn reading(&mut self, now: Now, event: &Event) {
+        self.tap.reading(now, event);
+    }
+
+    fn unplugged(&mut self, now: Now, sensor: &Name) {
+        self.gateway.unplugged(now, sensor);
+    }
+
+    fn refused(&mut self, now: Now, refusal: &Refusal) {
+        self.tap.refused(now, refusal);
+    }
+
+    fn matters(&mut self, partial: &Event) -> bool {
+        self.gateway.would_cross(partial)
+    }
+}

@@ -1,0 +1,119 @@
+//! What occupants ask for, over MQTT, from a shell or on the page.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Site, own};
+use crate::decode::Sink;
+use crate::event::Name;
+use crate::gateway::PauseEnd;
+use crate::profile::{Profile, ProfileKey};
+use crate::time::Now;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request {
+    /// Adds or replaces one of the occupant's own, from its keys as TOML or JSON.
+    Put {
+        profile: ProfileKey,
+        text: String,
+    },
+    Remove {
+        profile: ProfileKey,
+    },
+    Acknowledge {
+        profile: ProfileKey,
+    },
+    /// Pauses `occupant` or `occupant/profile`; an empty `end` resumes.
+    Pause {
+        subject: String,
+        end: String,
+    },
+}
+
+/// The answer to a request, as it is published.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub ok: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+const OPERATORS: &str = "this profile is the operator's; it can be changed only in its file";
+
+impl From<Result<(), String>> for Reply {
+    fn from(result: Result<(), String>) -> Reply {
+        Reply { ok: result.is_ok(), error: result.err() }
+    }
+}
+
+impl Request {
+    /// The topics under the prefix on which requests come.
+    pub const FILTERS: [&str; 4] = ["profiles/+/+", "ack/+/+", "pause/+", "pause/+/+"];
+
+    pub const VERBS: [&str; 3] = ["profiles", "ack", "pause"];
+
+    /// Reads a message on `verb/subject`, where `verb` is one of [`Request::VERBS`].
+    pub fn from_message(verb: &str, subject: &str, payload: &[u8]) -> Result<Request, String> {
+        let text =
+            || str::from_utf8(payload).map_err(|_| "the payload is not UTF-8 text".to_owned());
+        Ok(match verb {
+            "ack" => Request::Acknowledge { profile: subject.parse()? },
+            "pause" => Request::Pause { subject: subject.to_owned(), end: text()?.to_owned() },
+            _ if payload.trim_ascii().is_empty() => Request::Remove { profile: subject.parse()? },
+            _ => Request::Put { profile: subject.parse()?, text: text()?.to_owned() },
+        })
+    }
+}
+
+impl<T: Sink> Site<T> {
+    /// Carries out a request, or says why not.
+    pub fn request(&mut self, now: Now, request: &Request) -> Result<(), String> {
+        self.advance(now);
+        let gateway = &mut self.core.gateway;
+        match request {
+            Request::Put { profile, text } => {
+                let profile = self.vet(profile, text)?;
+                let core = &mut self.core;
+                core.own.put(&profile, text, core.gateway.profile(profile.key.as_str()));
+                core.gateway.edit_profiles(now, &[], [Arc::new(profile)]);
+            }
+            Request::Remove { profile } if self.core.own.text(profile.as_str()).is_some() => {
+                self.core.remove_own(now, profile);
+            }
+            Request::Remove { profile } if gateway.profile(profile.as_str()).is_some() => {
+                return Err(OPERATORS.into());
+            }
+            // Removing twice is no error: the broker may have sent the request twice.
+            Request::Remove { .. } => (),
+            Request::Acknowledge { profile } => {
+                gateway.acknowledge(now, profile.as_str()).ok_or("there is no such profile")?;
+            }
+            Request::Pause { subject, end } => {
+                let parse = || PauseEnd::parse(end, &gateway.settings().timezone);
+                let end = (!end.trim().is_empty()).then(parse).transpose();
+                end.and_then(|end| gateway.pause(now, subject, end))
+                    .map_err(|error| error.to_string())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The profile that [`Request::Put`] would put in force, or why it would not.
+    pub fn vet(&self, key: &ProfileKey, text: &str) -> Result<Profile, String> {
+        let (config, core) = (&self.core.config, &self.core);
+        if core.gateway.profile(key.as_str()).is_some() && self.own_text(key.as_str()).is_none() {
+            return Err(OPERATORS.into());
+        }
+        core.own.check_room(key, config)?;
+        let zone_of = |sensor: &Name| core.gateway.zone_of(sensor).cloned();
+        let admitted = own::admit(&mut config.profile_reader(), config, key, text, &zone_of);
+        admitted.map_err(|unfit| unfit.to_string())
+    }
+
+    /// The text of an occupant's own profile; `None` for one from the operator's files.
+    pub fn own_text(&self, key: &str) -> Option<&str> {
+        self.core.own.text(key)
+    }
+}
