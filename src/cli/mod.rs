@@ -1,8 +1,19 @@
 //! The command line, with a file for each command.
 
 mod check;
+mod client;
 mod decode;
+#[cfg(feature = "broker")]
+mod demo;
+mod explain;
+mod print;
+mod profile;
 pub mod recording;
+mod replay;
+mod run;
+mod sensor;
+mod status;
+mod watch;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -30,10 +41,27 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a simulated building through the real gateway; needs no configuration
+    #[cfg(feature = "broker")]
+    Demo(demo::Args),
+    /// Run the gateway
+    Run(run::Args),
     /// Read the configuration and the profiles, and report every error
     Check,
     /// Print the events in raw device output, and why anything is refused
     Decode(Box<decode::Args>),
+    /// Run recorded readings through the profiles, on the recording's clock
+    Replay(Box<replay::Args>),
+    /// Show a running gateway's sources, sensors, refusals and what is raised
+    Status(print::Format),
+    /// Show notifications as they come
+    Watch(watch::Args),
+    /// Show why a profile is raised or is not, sensor by sensor
+    Explain(explain::Args),
+    /// Add, list, remove and pause occupants' profiles
+    Profile(profile::Args),
+    /// List and retire sensors
+    Sensor(sensor::Args),
 }
 
 /// The `-c` option, and where to look without it.
@@ -73,6 +101,15 @@ pub fn main() -> ExitCode {
     let Cli { config, log, command } = Cli::parse();
     start_logging(log);
     let result = match command {
+        #[cfg(feature = "broker")]
+        Command::Demo(args) => demo::run(args),
+        Command::Run(args) => run::run(&config, args),
+        Command::Replay(args) => replay::run(&config, *args),
+        Command::Status(format) => status::run(&config, format),
+        Command::Watch(args) => watch::run(&config, args),
+        Command::Explain(args) => explain::run(&config, args),
+        Command::Profile(args) => profile::run(&config, args),
+        Command::Sensor(args) => sensor::run(&config, args),
         Command::Check => check::run(&config),
         Command::Decode(args) => decode::run(*args),
     };
@@ -102,9 +139,4 @@ fn report(error: &anyhow::Error) -> ExitCode {
         None => eprintln!("error: {error:#}"),
     }
     ExitCode::from(if error.is::<Problems>() || error.is::<Usage>() { 2 } else { 1 })
-}
-
-/// `1 sensor`, `2 sensors`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

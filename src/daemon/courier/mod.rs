@@ -237,6 +237,21 @@ impl Courier {
         self.advance();
     }
 
+    /// The commit that holds all effects so far.
+    pub fn latest_commit(&self) -> u64 {
+        self.scribe.latest()
+    }
+
+    /// Whether the store is done with that commit.
+    pub fn is_stored(&self, commit: u64) -> bool {
+        self.scribe.safe().commit >= commit
+    }
+
+    /// Whether the broker has accepted all that was sent, retained messages included.
+    pub fn is_caught_up(&self) -> bool {
+        self.outbox.is_all_sent() && self.outbox.is_all_accepted()
+    }
+
     /// Replaces the subscriptions, as after a reload.
     pub fn resubscribe(&mut self, filters: Vec<String>) {
         let filters = topic::widest(filters);

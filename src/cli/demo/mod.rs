@@ -1,0 +1,110 @@
+//! `eaves demo`: the real gateway, in a temporary directory, among simulated sensors.
+
+mod building;
+mod devices;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::run::{serve, stop_signal};
+use super::watch::Line;
+use crate::config::{Config, Endpoint};
+use crate::daemon::Daemon;
+use crate::io::mqtt::{Event, Options, Session};
+use devices::Cable;
+
+/// The time between two lines.
+const PACE: Duration = Duration::from_millis(900);
+/// How many notifications of one profile wait to be shown; older ones are only counted.
+const BACKLOG: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The broker's port on loopback; if it is taken, a free one is used
+    #[arg(long, default_value_t = 1883)]
+    port: u16,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let directory = tempfile::Builder::new().prefix("eaves-demo-").tempdir()?;
+    let file = directory.path().join("eaves.toml");
+    serve(async {
+        let stop = stop_signal()?;
+        let (gauge, bus) = (Cable::new()?, Cable::new()?);
+        let listeners = format!("[broker]\nlisten = \"127.0.0.1:{}\"\n", port_or_any(args.port));
+        std::fs::write(&file, building::configuration(&listeners, &gauge.path, &bus.path)?)?;
+        std::fs::write(directory.path().join("profiles.toml"), include_str!("profiles.toml"))?;
+        let daemon = Daemon::start(Config::load(&file)?, None).await?;
+        let address =
+            daemon.courier().broker_address().context("the demo needs the embedded broker")?;
+
+        let (profiles, file) = (daemon.site().gateway().counts().profiles, file.display());
+        let program = std::env::args().next().unwrap_or_default();
+        writeln!(
+            std::io::stdout(),
+            "A simulated building: {} sensors and {profiles} profiles. Rain is on its way.\n\
+             The rain gauge is on {}, {} rooms are on {}, and the rest are on MQTT.\n\n  \
+             Subscribe  mosquitto_sub -h 127.0.0.1 -p {} -t 'eaves/notify/#' -v\n  \
+             Look in    {program} -c {file} status\n  \
+             Ask why    {program} -c {file} explain ada-101/close-the-window\n\n\
+             A sample of the notifications follows. Ctrl-C stops.\n",
+            building::ROOMS + 1,
+            gauge.path,
+            building::WIRED_ROOMS,
+            bus.path,
+            address.port(),
+        )?;
+        let (broker, mut outcome) = (Endpoint::plain(address), Ok(()));
+        daemon
+            .run(async {
+                tokio::select! {
+                    () = stop => (),
+                    ended = devices::rain_gauge(gauge) => outcome = ended,
+                    ended = devices::rooms(bus, broker.clone()) => outcome = ended,
+                    ended = show(broker.clone()) => outcome = ended,
+                }
+            })
+            .await;
+        outcome
+    })
+}
+
+/// `port` if it is free on loopback, or else 0, which asks for any.
+fn port_or_any(port: u16) -> u16 {
+    if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() { port } else { 0 }
+}
+
+/// Subscribes as an occupant would, and prints a line at a time, the profiles taking turns.
+async fn show(broker: Endpoint) -> anyhow::Result<()> {
+    let subscriptions = vec!["eaves/notify/#".to_owned()];
+    let mut session =
+        Session::new(Options { subscriptions, ..Options::new(broker, "demo-screen") });
+    let mut waiting = BTreeMap::<String, (VecDeque<Line>, usize)>::new();
+    let (mut pace, mut last) = (tokio::time::interval(PACE), String::new());
+    loop {
+        tokio::select! {
+            event = session.next() => if let Event::Message(message, receipt) = event {
+                receipt.into_iter().for_each(|receipt| session.ack(receipt));
+                let Ok(line) = serde_json::from_slice::<Line>(&message.payload) else { continue };
+                let (lines, skipped) = waiting.entry(line.profile.clone()).or_default();
+                lines.push_back(line);
+                *skipped += lines.drain(..lines.len().saturating_sub(BACKLOG)).count();
+            },
+            _ = pace.tick() => {
+                waiting.retain(|_, (lines, _)| !lines.is_empty());
+                let next = waiting.keys().find(|profile| **profile > last).or(waiting.keys().next());
+                last = next.cloned().unwrap_or_default();
+                let Some((lines, skipped)) = waiting.get_mut(&last) else { continue };
+                let others = match std::mem::take(skipped) {
+                    0 => String::new(),
+                    count => format!("  (+{count} like it)"),
+                };
+                lines.pop_front().iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}{others}"))?;
+            }
+        }
+    }
+}

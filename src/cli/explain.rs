@@ -1,0 +1,90 @@
+//! `eaves explain`
+
+use std::io::{self, Write};
+
+use super::print::{Format, Out, counted, moment};
+use super::{ConfigFile, client};
+use crate::daemon::control::Command;
+use crate::gateway::{ComparisonView, Explanation, Health, SensorExplanation, Standing};
+use crate::profile::ProfileKey;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "OCCUPANT/PROFILE")]
+    profile: ProfileKey,
+    /// Show at most this many sensors, the raised and waiting ones first
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
+    let command =
+        Command::Explain { profile: args.profile, limit: args.limit.unwrap_or(usize::MAX) };
+    args.format.print(&client::ask(file, &command)?, describe)
+}
+
+fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
+    let Explanation { profile, scope, when, in_scope, sensors, .. } = explanation;
+    writeln!(out, "{profile} watches {scope} ({})", counted(*in_scope, "sensor"))?;
+    writeln!(out, "  when {when}")?;
+    if let Some(until) = &explanation.until {
+        writeln!(out, "  until {until}")?;
+    }
+    for gate in &explanation.gates {
+        let changes = gate.changes_at.map(|time| format!(" until {}", moment(time)));
+        writeln!(out, "  {}: {}{}", gate.text, gate.holds, changes.unwrap_or_default())?;
+        for sensor in &gate.sensors {
+            writeln!(out, "    {}", place(sensor))?;
+            comparisons(out, "      ", &sensor.comparisons)?;
+        }
+    }
+    if let Some(end) = explanation.paused_until {
+        writeln!(out, "  paused until {}", moment(end))?;
+    }
+    for sensor in sensors {
+        writeln!(out, "\n{}: {}", place(sensor), standing(sensor))?;
+        comparisons(out, "  ", &sensor.comparisons)?;
+        if !sensor.until.is_empty() {
+            writeln!(out, "  to end, it also needs:")?;
+            comparisons(out, "  ", &sensor.until)?;
+        }
+    }
+    if *in_scope > sensors.len() {
+        writeln!(out, "\n… and {} more", in_scope - sensors.len())?;
+    }
+    explanation.notes.iter().try_for_each(|note| writeln!(out, "\nnote: {note}"))
+}
+
+fn place(explained: &SensorExplanation) -> String {
+    let sensor = &explained.sensor;
+    let zone = sensor.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
+    let health = match sensor.health {
+        Health::Online => "",
+        Health::Faulty => " (faulty)",
+        Health::Silent => " (silent)",
+        Health::Waiting => " (not heard yet)",
+    };
+    format!("{}{zone}{health}", sensor.sensor)
+}
+
+fn standing(sensor: &SensorExplanation) -> String {
+    let (since, blocking) =
+        (sensor.since.map(moment).unwrap_or_default(), sensor.blocking.join("; "));
+    let due = |what| sensor.due.map(|due| format!("{what} {}", moment(due))).unwrap_or_default();
+    match sensor.standing {
+        Standing::Raised => format!("raised since {since}{}", due("; the next reminder is at")),
+        Standing::Acknowledged => format!("raised since {since}, and acknowledged"),
+        Standing::Pending => due("holds; if it lasts, it is raised at"),
+        Standing::Holds => "holds".to_owned(),
+        Standing::Blocked | Standing::Idle => format!("not raised; blocked by {blocking}"),
+    }
+}
+
+fn comparisons(out: &mut Out, indent: &str, comparisons: &[ComparisonView]) -> io::Result<()> {
+    comparisons.iter().try_for_each(|ComparisonView { text, value, holds }| {
+        let value = value.as_ref().map_or("no value".to_owned(), |value| format!("now {value}"));
+        writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })
+    })
+}

@@ -1,0 +1,241 @@
+//! `eaves replay`
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
+
+use super::print::{self, Out, counted, json_line, rough, table};
+use super::{ConfigFile, Usage, recording};
+use crate::config::{Config, Loaded};
+use crate::decode::{ReadOptions, Recording, Refusal, Sink};
+use crate::event::{Event, Schema};
+use crate::profile::ProfileKey;
+use crate::site::{Plot, Site, Summary, Tally};
+use crate::svg;
+use crate::time::Now;
+
+/// After this many refusals, the rest are only counted.
+const MAX_REFUSALS_SHOWN: usize = 100;
+/// Rows between two updates of the progress bar.
+const STRIDE: u64 = 4096;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Recordings, as JSON lines or CSV; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the normalized events instead of notifications; needs no configuration
+    #[arg(long, conflicts_with_all = ["summary", "plot"])]
+    events: bool,
+    /// Print how often and how long each profile would have been raised instead
+    #[arg(long)]
+    summary: bool,
+    /// Print the summary as JSON lines
+    #[arg(long)]
+    json: bool,
+    /// Also draw one profile's readings, thresholds and raised spans
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// Replay only this profile; --plot needs it where there are several
+    #[arg(long, value_name = "OCCUPANT/PROFILE")]
+    profile: Option<ProfileKey>,
+    #[command(flatten)]
+    reading: recording::Args,
+}
+
+/// Where the results of a replay go.
+struct Results {
+    out: Out,
+    /// The schema, if events are to be printed.
+    events: Option<Arc<Schema>>,
+    failure: io::Result<()>,
+    plot: Option<Plot>,
+    refusals: Refusals,
+}
+
+#[derive(Default)]
+struct Refusals(usize);
+
+impl Refusals {
+    fn show(&mut self, refusal: &Refusal) {
+        self.0 += 1;
+        if self.0 <= MAX_REFUSALS_SHOWN {
+            eprintln!("refused: {refusal}");
+        }
+    }
+}
+
+impl Sink for Results {
+    fn event(&mut self, now: Now, event: &Event) {
+        if let Some(schema) = self.events.as_ref().filter(|_| self.failure.is_ok()) {
+            self.failure = json_line(&mut self.out, &event.json(now.wall, schema));
+        }
+        if let Some(plot) = &mut self.plot {
+            plot.add_event(now.wall, event);
+        }
+    }
+
+    fn refused(&mut self, _: Now, refusal: &Refusal) {
+        self.refusals.show(refusal);
+    }
+}
+
+pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
+    let Loaded { config, files, .. } = match file.find() {
+        None if args.events => Config::parse(Path::new("eaves.toml"), "")?,
+        _ => file.load()?,
+    };
+    let mut profiles = files.profiles;
+    profiles.retain(|profile| {
+        !args.events && args.profile.as_ref().is_none_or(|only| *only == profile.key)
+    });
+    let plot = match (&args.profile, &args.plot, profiles.as_slice()) {
+        (Some(key), _, []) if !args.events => {
+            return Err(Usage(format!("the files have no profile {key}")).into());
+        }
+        (_, None, _) => None,
+        (_, Some(_), [profile]) => Some(Plot::new(profile.clone())),
+        _ => {
+            return Err(
+                Usage("say which profile to plot, with --profile OCCUPANT/PROFILE".into()).into()
+            );
+        }
+    };
+    let (settings, mut refusals) = (config.gateway.clone(), Refusals::default());
+    let options = args.reading.options(config.recording.clone(), &settings.schema)?;
+    let mut recording = read(&args.files, &config, &options, &mut refusals)?;
+
+    let events = args.events.then(|| settings.schema.clone());
+    let results = Results { out: print::stdout(), events, failure: Ok(()), plot, refusals };
+    let start = recording.start().unwrap_or_default();
+    let mut site = Site::new(config, profiles, results, Now::recorded(start));
+    let mut summary = args.summary.then(Summary::default);
+    let end = play(&mut recording, &mut site, &mut summary)?.unwrap_or(start);
+
+    let tallies = summary.map(|summary| summary.finish(site.gateway(), end));
+    let Results { out, plot, refusals, .. } = site.tap_mut();
+    if let Some(tallies) = tallies {
+        print_summary(out, tallies.into_iter(), args.json)?;
+    }
+    if let Some((plot, path)) = plot.take().zip(args.plot) {
+        let picture = svg::document(&plot.finish(&settings, end), 1, 1100.0).to_string();
+        std::fs::write(&path, picture)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if refusals.0 > MAX_REFUSALS_SHOWN {
+        eprintln!("… and {}", counted(refusals.0 - MAX_REFUSALS_SHOWN, "more refusal"));
+    }
+    out.flush()?;
+    // The process ends here, and freeing a large site piece by piece would only hold that up.
+    std::mem::forget(site);
+    Ok(())
+}
+
+/// A bar on standard error, if that is a terminal.
+fn progress(task: &'static str, length: u64) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
+    Ok(ProgressBar::new(length)
+        .with_style(style)
+        .with_message(task)
+        .with_finish(ProgressFinish::AndClear))
+}
+
+fn read(
+    paths: &[PathBuf],
+    config: &Config,
+    options: &ReadOptions,
+    refusals: &mut Refusals,
+) -> anyhow::Result<Recording> {
+    let (mut recording, settings) = (Recording::default(), &config.gateway);
+    let bar =
+        progress("Reading", paths.iter().flat_map(std::fs::metadata).map(|file| file.len()).sum())?;
+    for path in paths {
+        let name = path.to_string_lossy();
+        let bytes: Box<dyn Read> = match &*name {
+            "-" => Box::new(io::stdin()),
+            _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
+        };
+        let refused = |refusal: &Refusal| bar.suspend(|| refusals.show(refusal));
+        recording.read(
+            &name,
+            bar.wrap_read(bytes),
+            &settings.schema,
+            &settings.timezone,
+            options,
+            refused,
+        )?;
+    }
+    Ok(recording)
+}
+
+/// Returns the time of the last row.
+fn play(
+    recording: &mut Recording,
+    site: &mut Site<Results>,
+    summary: &mut Option<Summary>,
+) -> anyhow::Result<Option<Timestamp>> {
+    // Lines that scroll by are progress enough, and a bar would cut into them.
+    let is_quiet = summary.is_some() || !io::IsTerminal::is_terminal(&io::stdout());
+    let bar = if is_quiet {
+        progress("Replaying", recording.len() as u64)?
+    } else {
+        ProgressBar::hidden()
+    };
+    let (mut rows, mut end) = (0, None);
+    recording.try_play(|now, event| {
+        site.recorded(now, event);
+        let (settings, notifications, results) = site.output();
+        for notification in notifications {
+            results.plot.iter_mut().for_each(|plot| plot.add(&notification));
+            match summary {
+                Some(summary) => summary.add(&notification),
+                None => json_line(&mut results.out, &notification.json(settings))?,
+            }
+        }
+        (rows, end) = (rows + 1, Some(now.wall));
+        if rows % STRIDE == 0 {
+            bar.set_position(rows);
+        }
+        std::mem::replace(&mut results.failure, Ok(()))
+    })?;
+    Ok(end)
+}
+
+fn print_summary(
+    out: &mut Out,
+    mut tallies: impl Iterator<Item = (ProfileKey, Tally)>,
+    as_json: bool,
+) -> io::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Line<'a> {
+        occupant: &'a str,
+        profile: &'a str,
+        #[serde(flatten)]
+        tally: Tally,
+    }
+    if as_json {
+        return tallies.try_for_each(|(key, tally)| {
+            json_line(out, &Line { occupant: key.occupant(), profile: key.id(), tally })
+        });
+    }
+    let rows = tallies.map(|(key, tally)| {
+        let [raised, reminders, lapsed, matches] =
+            [tally.raised, tally.reminders, tally.lapsed, tally.matches]
+                .map(|count| count.to_string());
+        [
+            key.to_string(),
+            raised,
+            rough(tally.total),
+            rough(tally.longest),
+            reminders,
+            lapsed,
+            matches,
+        ]
+    });
+    table(out, ["PROFILE", "RAISED", "IN ALL", "LONGEST", "REMINDERS", "LAPSED", "MATCHES"], rows)
+}

@@ -1,0 +1,76 @@
+//! `eaves sensor`
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::print::{Format, Out, or_dash, relative, table};
+use super::{ConfigFile, client};
+use crate::daemon::control::{Command, SensorList};
+use crate::event::Value;
+use crate::site::Reply;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the sensors, and the devices that are heard but not yet named
+    List,
+    /// Retire a sensor that is gone for good
+    Forget {
+        /// Its name, or GATEWAY/NAME for a linked gateway's
+        sensor: String,
+    },
+}
+
+pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<()> {
+    match action {
+        Action::List => format.print(&client::ask(file, &Command::Sensors)?, describe),
+        Action::Forget { sensor } => {
+            client::ask::<()>(file, &Command::Forget { sensor: sensor.clone() })?;
+            format.print(&Reply::from(Ok(())), |out, _| writeln!(out, "{sensor} is forgotten"))
+        }
+    }
+}
+
+fn values(values: &BTreeMap<String, Value>) -> String {
+    values.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+fn describe(out: &mut Out, SensorList { sensors, unnamed }: &SensorList) -> io::Result<()> {
+    if sensors.is_empty() {
+        writeln!(out, "No sensors yet.")?;
+    }
+    let of_several = sensors.iter().any(|sensor| sensor.gateway != sensors[0].gateway);
+    let rows = sensors.iter().map(|sensor| {
+        let name = if of_several {
+            format!("{}/{}", sensor.gateway, sensor.sensor)
+        } else {
+            sensor.sensor.to_string()
+        };
+        let (health, heard) =
+            (sensor.health.name().to_owned(), or_dash(sensor.heard.map(relative)));
+        [name, or_dash(sensor.zone.as_ref()), health, heard, values(&sensor.values)]
+    });
+    table(out, ["SENSOR", "ZONE", "HEALTH", "HEARD", "VALUES"], rows)?;
+    if !unnamed.is_empty() {
+        writeln!(
+            out,
+            "\nHeard, and not yet named. To name one, add [sensor.NAME] with `device = \"DEVICE\"`."
+        )?;
+    }
+    let rows = unnamed.iter().map(|heard| {
+        [
+            heard.device.clone(),
+            heard.source.clone(),
+            relative(heard.last_heard),
+            values(&heard.values),
+        ]
+    });
+    table(out, ["DEVICE", "SOURCE", "HEARD", "VALUES"], rows)
+}

@@ -1,0 +1,96 @@
+//! `eaves status`
+
+use std::io::{self, Write};
+
+use super::print::{Format, Out, counted, or_dash, relative, table};
+use super::{ConfigFile, client};
+use crate::daemon::Status;
+use crate::daemon::control::Command;
+use crate::event::printable;
+
+/// The most rows in one list for people.
+const ROWS: usize = 20;
+
+pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
+    format.print(&client::ask(file, &Command::Status)?, describe)
+}
+
+fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
+    let Status { gateway, version, counts, mqtt, intake, .. } = status;
+    writeln!(out, "Gateway   {gateway}, eaves {version}, started {}", relative(status.started))?;
+    let connection = if mqtt.connected { "connected" } else { "not connected" };
+    let (broker, embedded) = (&mqtt.broker, if mqtt.embedded { ", embedded" } else { "" });
+    writeln!(out, "Broker    {broker}{embedded}, {connection}, {} in the outbox", mqtt.outbox)?;
+    let (online, silent, faulty, waiting) =
+        (counts.online, counts.silent, counts.faulty, counts.waiting);
+    writeln!(
+        out,
+        "Sensors   {online} online, {silent} silent, {faulty} faulty, {waiting} not heard yet"
+    )?;
+    writeln!(
+        out,
+        "Profiles  {} in force, {} paused, {} raised",
+        counts.profiles, counts.paused, counts.raised
+    )?;
+    for trouble in &status.troubles {
+        writeln!(out, "Trouble   {}", printable(trouble))?;
+    }
+    if !intake.unnamed.is_empty() {
+        writeln!(
+            out,
+            "Unnamed   {}; see `eaves sensor list`",
+            counted(intake.unnamed.len(), "device")
+        )?;
+    }
+
+    let sources = intake.sources.iter().map(|source| {
+        let (state, last) = (source.state.to_string(), or_dash(source.last_received.map(relative)));
+        [source.source.clone(), source.format.clone(), state, source.readings.to_string(), last]
+    });
+    section(out, ["SOURCE", "FORMAT", "STATE", "READINGS", "LAST"], sources.collect(), 0)?;
+
+    let refusals = intake.sources.iter().flat_map(|source| {
+        source.refused.iter().map(|refused| {
+            let (count, last) = (refused.count.to_string(), relative(refused.time));
+            [source.source.clone(), count, last, refused.reason.clone(), refused.input.clone()]
+        })
+    });
+    section(out, ["REFUSED FROM", "TIMES", "LAST", "CAUSE", "INPUT"], refusals.collect(), 0)?;
+
+    let ailing = status.ailing.iter().take(ROWS).map(|sensor| {
+        let heard = sensor.heard.map_or("never".to_owned(), relative);
+        [
+            sensor.sensor.to_string(),
+            or_dash(sensor.zone.as_ref()),
+            sensor.health.name().to_owned(),
+            heard,
+        ]
+    });
+    section(out, ["SENSOR", "ZONE", "HEALTH", "HEARD"], ailing.collect(), silent + faulty)?;
+
+    let raised = status.raised.iter().take(ROWS).map(|raised| {
+        let since =
+            relative(raised.since) + if raised.acknowledged { ", acknowledged" } else { "" };
+        let profile = format!("{}/{}", raised.occupant, raised.profile);
+        [profile, raised.sensor.to_string(), or_dash(raised.zone.as_ref()), since]
+    });
+    section(out, ["RAISED", "SENSOR", "ZONE", "SINCE"], raised.collect(), counts.raised)
+}
+
+/// A table of `rows`, which are the first of `all`.
+fn section<const N: usize>(
+    out: &mut Out,
+    heading: [&str; N],
+    rows: Vec<[String; N]>,
+    all: usize,
+) -> io::Result<()> {
+    let more = all.saturating_sub(rows.len());
+    if !rows.is_empty() {
+        writeln!(out)?;
+    }
+    table(out, heading, rows)?;
+    if more > 0 {
+        writeln!(out, "… and {more} more")?;
+    }
+    Ok(())
+}

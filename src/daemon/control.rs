@@ -1,0 +1,218 @@
+//! The Unix socket in the state directory, through which commands talk to a running gateway.
+//!
+//! A client sends one [`Command`] as a line of JSON, and reads lines that are each `{"Ok": …}` or
+//! `{"Err": "…"}` until the gateway hangs up. Whoever may open the socket is the operator.
+
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::broadcast::error::RecvError;
+
+use super::{Daemon, Handle};
+use crate::decode::Heard;
+use crate::event::{Name, nearest};
+use crate::gateway::{Explanation, SensorView};
+use crate::profile::{Profile, ProfileKey};
+use crate::site::Request;
+use crate::time::Now;
+
+const SOCKET: &str = "control.sock";
+const MAX_COMMAND_BYTES: u64 = 2 << 20;
+/// The longest path that a socket's address holds on every Unix.
+const MAX_ADDRESS_BYTES: usize = 103;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    Status,
+    Watch,
+    Explain { profile: ProfileKey, limit: usize },
+    Profiles { occupant: Option<Name> },
+    Request(Request),
+    Sensors,
+    Forget { sensor: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProfileView {
+    pub occupant: String,
+    pub profile: String,
+    /// Whether the occupant made it, rather than the operator.
+    pub own: bool,
+    pub scope: String,
+    pub when: String,
+    /// For how many sensors.
+    pub raised: usize,
+    pub paused_until: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SensorList {
+    pub sensors: Vec<SensorView>,
+    pub unnamed: Vec<Heard>,
+}
+
+/// Calls `open` with a path to the socket that is short enough, however deep the directory lies.
+pub fn with_address<T>(
+    state_dir: &Path,
+    open: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let path = state_dir.join(SOCKET);
+    if path.as_os_str().len() <= MAX_ADDRESS_BYTES {
+        return open(path);
+    }
+    let directory = File::open(state_dir)?;
+    open(format!("/proc/self/fd/{}/{SOCKET}", directory.as_raw_fd()).into())
+}
+
+/// The caller holds the directory's lock, so a socket that is there is a dead gateway's.
+pub(super) fn listen(state_dir: &Path) -> io::Result<UnixListener> {
+    remove_socket(state_dir);
+    let listener = with_address(state_dir, UnixListener::bind)?;
+    std::fs::set_permissions(state_dir.join(SOCKET), Permissions::from_mode(0o660))?;
+    Ok(listener)
+}
+
+pub(super) fn remove_socket(state_dir: &Path) {
+    let _ = std::fs::remove_file(state_dir.join(SOCKET));
+}
+
+pub(super) async fn serve(listener: UnixListener, handle: Handle) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => _ = tokio::spawn(converse(stream, handle.clone())),
+            // Out of file descriptors, most likely.
+            Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+        }
+    }
+}
+
+/// The lines going back to one client.
+struct Answers(BufWriter<OwnedWriteHalf>);
+
+impl Answers {
+    async fn send(&mut self, answer: Result<impl Serialize, String>) -> anyhow::Result<()> {
+        let mut line = serde_json::to_vec(&answer)?;
+        line.push(b'\n');
+        Ok(self.0.write_all(&line).await?)
+    }
+}
+
+async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
+    let (reader, writer) = stream.into_split();
+    let (mut reader, mut out) =
+        (BufReader::new(reader.take(MAX_COMMAND_BYTES)), Answers(BufWriter::new(writer)));
+    let mut line = Vec::new();
+    reader.read_until(b'\n', &mut line).await?;
+    match serde_json::from_slice(&line) {
+        Err(error) => {
+            out.send(Err::<(), _>(format!("the gateway does not know this command: {error}")))
+                .await?
+        }
+        Ok(Command::Status) => {
+            out.send(Ok(handle.ask(|daemon, now| daemon.status(now)).await?)).await?
+        }
+        Ok(Command::Sensors) => {
+            out.send(Ok(handle.ask(|daemon, now| daemon.sensor_list(now)).await?)).await?
+        }
+        Ok(Command::Explain { profile, limit }) => {
+            out.send(handle.ask(move |daemon, now| daemon.explain(now, &profile, limit)).await?)
+                .await?;
+        }
+        Ok(Command::Profiles { occupant }) => {
+            for profile in
+                handle.ask(move |daemon, now| daemon.profile_list(now, occupant.as_deref())).await?
+            {
+                out.send(Ok(profile)).await?;
+            }
+        }
+        Ok(Command::Request(request)) => {
+            out.send(handle.change(move |daemon, now| daemon.site.request(now, &request)).await?)
+                .await?;
+        }
+        Ok(Command::Forget { sensor }) => {
+            out.send(
+                handle.change(move |daemon, now| daemon.site.forget_sensor(now, &sensor)).await?,
+            )
+            .await?;
+        }
+        Ok(Command::Watch) => tokio::select! {
+            watched = watch(&handle, &mut out) => watched?,
+            _ = reader.fill_buf() => (),
+        },
+    }
+    Ok(out.0.flush().await?)
+}
+
+/// Sends `null` once it is listening, then each notification.
+async fn watch(handle: &Handle, out: &mut Answers) -> anyhow::Result<()> {
+    let mut notifications = handle.ask(|daemon, _| daemon.watchers.subscribe()).await?;
+    out.send(Ok(())).await?;
+    loop {
+        if notifications.is_empty() {
+            out.0.flush().await?;
+        }
+        match notifications.recv().await {
+            Ok(json) => out.0.write_all(&[&b"{\"Ok\":"[..], &json, b"}\n"].concat()).await?,
+            Err(RecvError::Lagged(missed)) => {
+                out.send(Err::<(), _>(format!("{missed} notifications came too fast to be shown")))
+                    .await?;
+            }
+            Err(RecvError::Closed) => return Ok(()),
+        }
+    }
+}
+
+impl Daemon {
+    pub fn explain(&self, now: Now, key: &ProfileKey, limit: usize) -> Result<Explanation, String> {
+        let gateway = self.site.gateway();
+        gateway.explain(now, key.as_str(), limit).ok_or_else(|| {
+            match nearest(
+                key.id(),
+                gateway.profiles_of(key.occupant()).map(|profile| profile.key.id()),
+            ) {
+                Some(near) => {
+                    format!("there is no profile {key}; did you mean {}/{near}?", key.occupant())
+                }
+                None => format!("there is no profile {key}; `eaves profile list` shows them"),
+            }
+        })
+    }
+
+    pub fn profile_list(&self, now: Now, occupant: Option<&str>) -> Vec<ProfileView> {
+        let gateway = self.site.gateway();
+        let view = |profile: &std::sync::Arc<Profile>| {
+            let (raised, paused_until) = gateway.standing_of(now, profile.key.as_str());
+            ProfileView {
+                occupant: profile.key.occupant().to_owned(),
+                profile: profile.key.id().to_owned(),
+                own: self.site.own_text(profile.key.as_str()).is_some(),
+                scope: profile.area.to_string(),
+                when: profile.when.to_string(),
+                raised,
+                paused_until,
+            }
+        };
+        match occupant {
+            Some(occupant) => gateway.profiles_of(occupant).map(view).collect(),
+            None => gateway.profiles().map(view).collect(),
+        }
+    }
+
+    pub fn sensor_list(&self, now: Now) -> SensorList {
+        let mut sensors: Vec<_> = self.site.gateway().sensors(now).collect();
+        sensors.sort_by(|a, b| {
+            (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
+        });
+        SensorList { sensors, unnamed: self.site.intake().report(now).unnamed }
+    }
+}

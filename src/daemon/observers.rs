@@ -1,0 +1,44 @@
+//! All that looks on as events pass into the gateway.
+
+use std::sync::Arc;
+
+use super::Recorder;
+use crate::config::Config;
+use crate::decode::Sink;
+use crate::event::{Event, Name, Schema};
+use crate::time::Now;
+
+pub struct Observers {
+    schema: Arc<Schema>,
+    recorder: Option<Recorder>,
+    publishes_events: bool,
+    /// Events that wait to be published, as JSON.
+    pub(super) events: Vec<(Name, Vec<u8>)>,
+}
+
+impl Observers {
+    pub(super) fn new(config: &Config, recorder: Option<Recorder>) -> Observers {
+        let (schema, publishes_events) =
+            (config.gateway.schema.clone(), config.mqtt.publish_events);
+        Observers { schema, recorder, publishes_events, events: Vec::new() }
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.recorder.iter_mut().for_each(Recorder::flush);
+    }
+}
+
+impl Sink for Observers {
+    fn event(&mut self, now: Now, event: &Event) {
+        if self.publishes_events {
+            let payload = serde_json::to_vec(&event.json(now.wall, &self.schema));
+            self.events.extend(payload.map(|payload| (event.sensor.clone(), payload)));
+        }
+    }
+
+    fn reading(&mut self, now: Now, event: &Event) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.add(now.wall, event, &self.schema);
+        }
+    }
+}

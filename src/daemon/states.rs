@@ -1,0 +1,67 @@
+//! The retained `state` topics.
+//!
+//! They are published once a second and cost no commit of their own. Only the list of topics that
+//! may hold something is stored, with the raising that adds to it, so that after a crash or an
+//! outage every one of them can be put right.
+
+use foldhash::HashSet;
+
+use super::courier::Courier;
+use super::topics::{Topics, json};
+use crate::gateway::Gateway;
+use crate::profile::ProfileKey;
+use crate::saved::{Changes, Saved, Shelf};
+use crate::time::Now;
+
+const SHELF: Shelf = "state";
+
+#[derive(Default)]
+pub(super) struct States {
+    /// The profiles for which the broker may be retaining something.
+    listed: HashSet<ProfileKey>,
+    outdated: HashSet<ProfileKey>,
+}
+
+impl States {
+    pub fn restored(saved: &Saved) -> States {
+        let listed = saved.read::<()>(SHELF).filter_map(|(key, ())| key.parse().ok()).collect();
+        States { listed, outdated: HashSet::default() }
+    }
+
+    pub fn note(&mut self, gateway: &mut Gateway, changes: &mut Changes) {
+        for key in gateway.restated() {
+            if self.listed.insert(key.clone()) {
+                changes.put(SHELF, key.as_str(), &());
+            }
+            self.outdated.insert(key);
+        }
+    }
+
+    /// For a broker that may have lost them.
+    pub fn repeat_all(&mut self) {
+        self.outdated.clone_from(&self.listed);
+    }
+
+    pub fn publish(&mut self, now: Now, gateway: &Gateway, topics: &Topics, courier: &mut Courier) {
+        if self.outdated.is_empty() || !courier.report().connected {
+            return;
+        }
+        let mut buffer = Vec::new();
+        for key in self.outdated.drain() {
+            let state = gateway.state(now, key.as_str());
+            let payload = state.map_or(&[][..], |state| json(&mut buffer, &state));
+            courier.send_volatile(&topics.of("state", key.as_str()), payload, true);
+        }
+    }
+
+    /// Takes off the list the topics that the broker is known to have emptied.
+    pub fn prune(&mut self, gateway: &Gateway, courier: &mut Courier) {
+        if courier.is_caught_up() {
+            let is_empty =
+                |key: &ProfileKey| !gateway.has_state(key.as_str()) && !self.outdated.contains(key);
+            self.listed
+                .extract_if(is_empty)
+                .for_each(|key| courier.changes().delete(SHELF, key.as_str()));
+        }
+    }
+}

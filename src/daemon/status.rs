@@ -1,0 +1,126 @@
+//! How the gateway is doing: in full for `eaves status`, and in brief on its `status` topic.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::topics::json;
+use super::{Daemon, ReloadReport, courier};
+use crate::decode::{self, SourceState};
+use crate::event::Name;
+use crate::gateway::{Counts, Health, RaisedView, SensorView};
+use crate::time::{Now, Span, Tick};
+
+/// The most sensors and alerts that a status lists; its counts are of all.
+const MAX_LISTED: usize = 1000;
+/// How often mere counts are worth publishing again.
+const COUNTS_EVERY: Span = Span::minutes(1);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub gateway: Name,
+    pub version: String,
+    pub started: Timestamp,
+    pub counts: Counts,
+    /// What needs someone's attention, in words.
+    pub troubles: Vec<String>,
+    pub mqtt: courier::Report,
+    #[serde(flatten)]
+    pub intake: decode::Report,
+    pub reload: ReloadReport,
+    /// Sensors that are silent or faulty.
+    pub ailing: Vec<SensorView>,
+    pub raised: Vec<RaisedView>,
+}
+
+/// The payload of the `status` topic, which every occupant may read: it names nothing.
+#[derive(Clone, PartialEq, Serialize)]
+struct Brief {
+    online: bool,
+    version: &'static str,
+    store: &'static str,
+    dropped: u64,
+    counts: Counts,
+}
+
+/// What was last published, and when.
+#[derive(Default)]
+pub(super) struct Announced(Option<(Tick, Brief)>);
+
+impl Daemon {
+    pub fn status(&self, now: Now) -> Status {
+        let (gateway, mqtt, intake) =
+            (self.site.gateway(), self.courier.report(), self.site.intake().report(now));
+        let ailing = gateway
+            .sensors(now)
+            .filter(|sensor| matches!(sensor.health, Health::Silent | Health::Faulty));
+        Status {
+            gateway: gateway.settings().id.clone(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            started: now.at(self.started).wall,
+            counts: gateway.counts(),
+            troubles: troubles(&mqtt, &intake, &self.reload),
+            ailing: ailing.take(MAX_LISTED).collect(),
+            raised: gateway.raised(now).take(MAX_LISTED).collect(),
+            reload: self.reload.clone(),
+            mqtt,
+            intake,
+        }
+    }
+
+    /// Publishes the status if it has changed enough, or to a broker that may not have it.
+    pub(super) fn announce(&mut self, now: Now, afresh: bool) {
+        let report = self.courier.report();
+        let store = match (&report.store.failing, &report.store.damaged) {
+            (Some(_), _) => "failing",
+            (None, Some(_)) => "replaced",
+            (None, None) => "ok",
+        };
+        let last = self.announced.0.as_ref().filter(|_| !afresh);
+        let is_recent = |(at, last): &(Tick, Brief)| {
+            now.tick < *at + COUNTS_EVERY
+                && (last.store, last.dropped > 0) == (store, report.dropped > 0)
+        };
+        if !report.connected || last.is_some_and(is_recent) {
+            return;
+        }
+        let (version, counts) = (env!("CARGO_PKG_VERSION"), self.site.gateway().counts());
+        let brief = Brief { online: true, version, store, dropped: report.dropped, counts };
+        if last.is_none_or(|(_, last)| *last != brief) {
+            self.courier.send_volatile(&self.topics.status, json(&mut self.payload, &brief), true);
+        }
+        self.announced = Announced(Some((now.tick, brief)));
+    }
+}
+
+fn troubles(mqtt: &courier::Report, intake: &decode::Report, reload: &ReloadReport) -> Vec<String> {
+    let mut troubles = Vec::new();
+    if !mqtt.connected {
+        let why = mqtt.error.as_deref().unwrap_or("still connecting");
+        troubles.push(format!("no connection to {}: {why}", mqtt.broker));
+    }
+    let refused = mqtt.refused_subscriptions.iter();
+    troubles
+        .extend(refused.map(|filter| format!("the broker refuses the subscription to {filter}")));
+    troubles.extend(mqtt.store.failing.iter().map(|why| format!("nothing is being saved: {why}")));
+    let damaged = mqtt.store.damaged.iter();
+    troubles.extend(
+        damaged.map(|kept| format!("the store was damaged; it is kept as {}", kept.display())),
+    );
+    if mqtt.dropped > 0 {
+        troubles.push(format!("{} messages have been dropped from a full outbox", mqtt.dropped));
+    }
+    for source in intake.sources.iter().filter(|source| source.state == SourceState::Disconnected) {
+        troubles.push(format!(
+            "{} is disconnected: {}",
+            source.source,
+            source.error.as_deref().unwrap_or_default()
+        ));
+    }
+    troubles.extend(
+        reload.errors.iter().map(|error| format!("the last edit is not in force: {error}")),
+    );
+    troubles.extend(
+        reload.needs_restart.iter().map(|setting| format!("a change to {setting} needs a restart")),
+    );
+    troubles
+}

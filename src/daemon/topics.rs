@@ -1,0 +1,110 @@
+//! The topics under the prefix: what comes in on which, and what goes out.
+
+use serde::Serialize;
+
+use super::Daemon;
+use super::courier::Message;
+use crate::config::Config;
+use crate::decode::{MAX_PAYLOAD_BYTES, Source, filters};
+use crate::site::{Reply, Request};
+use crate::time::Now;
+
+pub(super) struct Topics {
+    /// With its `/`.
+    prefix: String,
+    pub status: String,
+}
+
+/// What the gateway itself publishes, which a source with a wide filter must not read back.
+const OUTPUTS: [&str; 5] = ["notify", "replies", "state", "events", "status"];
+
+impl Topics {
+    pub fn new(config: &Config) -> Topics {
+        let prefix = format!("{}/", config.mqtt.prefix);
+        Topics { status: format!("{prefix}status/{}", config.gateway.id), prefix }
+    }
+
+    pub fn of(&self, verb: &str, subject: &str) -> String {
+        [&self.prefix, verb, "/", subject].concat()
+    }
+
+    pub fn subscriptions(&self, config: &Config) -> Vec<String> {
+        let sources: Vec<_> =
+            config.sources.iter().cloned().chain([Source::inbox(&config.mqtt.prefix)]).collect();
+        let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
+        filters(&sources).into_iter().chain(requests).collect()
+    }
+}
+
+/// Serializes into a buffer that is used again and again.
+pub(super) fn json<'a>(buffer: &'a mut Vec<u8>, value: &impl Serialize) -> &'a [u8] {
+    buffer.clear();
+    if let Err(error) = serde_json::to_writer(&mut *buffer, value) {
+        tracing::error!("cannot write JSON: {error}");
+    }
+    buffer
+}
+
+impl Daemon {
+    pub(super) fn route(&mut self, now: Now, message: &Message) {
+        let Message { topic, payload, retained } = message;
+        let own = topic.strip_prefix(&self.topics.prefix).and_then(|rest| rest.split_once('/'));
+        match own {
+            Some((verb, _)) if OUTPUTS.contains(&verb) => (),
+            Some((verb, subject)) if Request::VERBS.contains(&verb) => {
+                self.answer(now, verb, subject, message)
+            }
+            _ => self.site.message(now, topic, payload, *retained),
+        }
+    }
+
+    fn answer(&mut self, now: Now, verb: &str, subject: &str, message: &Message) {
+        let result = match Request::from_message(verb, subject, &message.payload) {
+            _ if message.payload.len() > MAX_PAYLOAD_BYTES => {
+                Err("the request is too large".to_owned())
+            }
+            Ok(request) if !message.retained => self.site.request(now, &request),
+            // The broker repeats what is retained at every connection. Obeying it would undo a
+            // later removal, or start a fortnight's pause over.
+            Ok(Request::Put { profile, text })
+                if self.site.own_text(profile.as_str()) != Some(&text) =>
+            {
+                Err("a retained request is not carried out; publish it without the retain flag"
+                    .to_owned())
+            }
+            _ if message.retained => return,
+            unreadable => unreadable.map(drop),
+        };
+        // What the request set off comes before its reply.
+        self.send_output();
+        self.reply(subject, result);
+    }
+
+    fn reply(&mut self, subject: &str, result: Result<(), String>) {
+        let payload = json(&mut self.payload, &Reply::from(result));
+        self.courier.send(&self.topics.of("replies", subject), payload, false);
+    }
+
+    /// Hands the courier all that the site has put out.
+    pub(super) fn send_output(&mut self) {
+        let (settings, notifications, _) = self.site.output();
+        for notification in notifications {
+            let payload = json(&mut self.payload, &notification.json(settings));
+            self.courier.send(
+                &self.topics.of("notify", notification.profile.as_str()),
+                payload,
+                false,
+            );
+            if self.watchers.receiver_count() > 0 {
+                _ = self.watchers.send(payload.into());
+            }
+        }
+        for (key, why) in self.site.withdrawn().collect::<Vec<_>>() {
+            tracing::info!("profile {key} has ended: {}", crate::event::printable(&why));
+            self.reply(key.as_str(), Err(format!("the profile has ended: {why}")));
+        }
+        for (sensor, payload) in self.site.tap_mut().events.drain(..) {
+            self.courier.send_volatile(&self.topics.of("events", &sensor), &payload, false);
+        }
+    }
+}
