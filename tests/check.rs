@@ -1,0 +1,94 @@
+//! `eaves check` on good, bad and oddly saved files.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+use support::{Gateway, eaves};
+
+/// The exit status, and all that was printed.
+fn check(config: impl AsRef<[u8]>) -> (i32, String) {
+    let gateway = Gateway::new("");
+    gateway.write("eaves.toml", config);
+    let output = gateway.output(&["check"]);
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+const WARM: &str =
+    "[[profile]]\nid = 'warm'\noccupant = 'ada'\nzone = 'a/1'\nwhen = 'temperature > 78.8 °F'\n";
+
+#[test]
+fn the_example_building_is_valid_without_a_warning() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/config/eaves.toml");
+    let output = eaves().args(["check", "-c", example]).output().unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        output.status.success() && said.contains("6 profiles") && !said.contains("warning:"),
+        "{said}"
+    );
+}
+
+#[test]
+fn every_error_is_reported_with_its_line_column_and_fix() {
+    let (status, said) = check(
+        "[gateway]\nstale_afer = '1h'\ntimezone = 'Mars/Olympus'\n\n\
+         [[profile]]\nid = 'a'\noccupant = 'ada'\nwhen = 'open and temprature > 26'\nfor = '10'\n\n\
+         [[profile]]\nid = 'b/c'\noccupant = 'ada'\nwhen = 'rain > 1'\nzone = []\nmessage = 'It is {temp}'\n",
+    );
+    assert_eq!(status, 2);
+    for (place, fix) in [
+        ("eaves.toml:2:1", "did you mean `stale_after`?"),
+        ("eaves.toml:3:12", "\"Europe/Berlin\""),
+        ("eaves.toml:8:18", "did you mean `temperature`?"),
+        ("eaves.toml:9:7", "\"10m\""),
+        ("eaves.toml:12:6", "cannot contain '/'"),
+        ("eaves.toml:14:8", "notify = \"every\""),
+        ("eaves.toml:15:8", "empty list"),
+        ("eaves.toml:16:18", "did you mean `{temperature}`?"),
+    ] {
+        let error = said.split("error: ").find(|error| error.contains(place));
+        assert!(error.is_some_and(|error| error.contains(fix)), "{place} {fix} in\n{said}");
+    }
+}
+
+#[test]
+fn a_syntax_error_and_a_second_profile_of_one_name_are_located() {
+    let (status, said) = check(format!("{WARM}\n[[profile]]\nid = warm\n{WARM}"));
+    assert_eq!(status, 2);
+    assert!(
+        said.contains("eaves.toml:8:6") && said.contains("also defined at eaves.toml:1"),
+        "{said}"
+    );
+}
+
+#[test]
+fn profiles_that_can_never_hold_or_add_nothing_are_pointed_out() {
+    let hot = WARM.replace("warm", "hot").replace("78.8", "90").replace("a/1", "a/1/101");
+    let never = WARM.replace("warm", "never").replace("°F", "°F and temperature < 0");
+    let others =
+        hot.replace("ada", "ben") + &hot.replace("hot", "elsewhere").replace("a/1/101", "a/10");
+    let (status, said) = check([WARM, &hot, &never, &others].concat());
+    assert_eq!((status, said.matches("warning:").count()), (0, 2), "{said}");
+    assert!(said.contains("ada/hot may be redundant: whenever it holds, so does `warm`"), "{said}");
+    assert!(said.contains("can never be true"), "{said}");
+}
+
+#[test]
+fn files_from_windows_editors_read_like_any_other() {
+    let text = format!("\u{feff}{WARM}[gateway]\nid = 'n'\n").replace('\n', "\r\n");
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.into_bytes(), utf16] {
+        assert_eq!(check(bytes), check(WARM));
+    }
+    let (status, said) = check(b"[[profile]]\nwhen = 'temperature > 70 \xb0F'\n");
+    assert!(status == 2 && said.contains("line 2 is not UTF-8"), "{said}");
+}
+
+#[test]
+fn a_missing_file_is_a_usage_error() {
+    let output = eaves().args(["check", "-c", "nowhere.toml"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("nowhere.toml: cannot read it"));
+}
