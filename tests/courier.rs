@@ -108,12 +108,10 @@ async fn a_taken_port_is_told_apart() {
 async fn readings_without_effect_are_acknowledged_and_cause_no_write() {
     let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
     let mut courier = ready(embedded(directory.path(), port)).await;
-    echo(&mut courier, move || {
-        let client = Client::persistent(port, "device", &[]);
-        (0..600).for_each(|_| client.publish("in/a", "quiet"));
-    })
-    .await;
-    assert_eq!((courier.report().received, courier.report().store.commits), (600, 0));
+    let client = echo(&mut courier, move || Client::persistent(port, "device", &[])).await;
+    run_until(&mut courier, |report| report.store.commits == 1).await;
+    echo(&mut courier, move || (0..600).for_each(|_| client.publish("in/a", "quiet"))).await;
+    assert_eq!((courier.report().received, courier.report().store.commits), (600, 1));
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! The command line, with a file for each command.
 
+#[cfg(feature = "broker")]
+mod account;
 mod check;
 mod client;
 mod decode;
@@ -48,6 +50,10 @@ enum Command {
     Run(run::Args),
     /// Read the configuration and the profiles, and report every error
     Check,
+    /// Add, list or remove accounts of the embedded broker
+    #[cfg(feature = "broker")]
+    #[command(subcommand)]
+    Account(account::Action),
     /// Print the events in raw device output, and why anything is refused
     Decode(Box<decode::Args>),
     /// Run recorded readings through the profiles, on the recording's clock
@@ -110,6 +116,8 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&config, args),
         Command::Profile(args) => profile::run(&config, args),
         Command::Sensor(args) => sensor::run(&config, args),
+        #[cfg(feature = "broker")]
+        Command::Account(action) => account::run(&config, action),
         Command::Check => check::run(&config),
         Command::Decode(args) => decode::run(*args),
     };

@@ -1,7 +1,8 @@
 //! A blocking MQTT client for tests. It is connected from a thread of its own, and reconnects.
 
 use std::collections::VecDeque;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,8 +15,9 @@ use super::PATIENCE;
 
 pub struct Client {
     outgoing: Option<UnboundedSender<Publication>>,
-    messages: mpsc::Receiver<Message>,
+    messages: Mutex<mpsc::Receiver<Message>>,
     thread: Option<std::thread::JoinHandle<()>>,
+    breaks: Arc<AtomicUsize>,
     /// The subscriptions that the broker refused.
     pub refused: Vec<String>,
 }
@@ -45,12 +47,15 @@ impl Client {
     pub fn with(options: Options) -> Result<Client, String> {
         let (outgoing, publications) = unbounded_channel();
         let ((deliver, messages), (started, outcome)) = (mpsc::channel(), mpsc::channel());
+        let breaks = Arc::<AtomicUsize>::default();
+        let counter = breaks.clone();
         let thread = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(serve(options, publications, deliver, started));
+            runtime.unwrap().block_on(serve(options, publications, deliver, started, &counter));
         });
         let refused = outcome.recv_timeout(PATIENCE).unwrap()?;
-        Ok(Client { outgoing: Some(outgoing), messages, thread: Some(thread), refused })
+        let messages = Mutex::new(messages);
+        Ok(Client { outgoing: Some(outgoing), messages, thread: Some(thread), breaks, refused })
     }
 
     /// Publishes with QoS 1, and waits until the broker has accepted it.
@@ -81,12 +86,17 @@ impl Client {
     }
 
     pub fn next_within(&self, time: Duration) -> Option<Message> {
-        self.messages.recv_timeout(time).ok()
+        self.messages.lock().unwrap().recv_timeout(time).ok()
+    }
+
+    /// How often the connection has broken or been refused.
+    pub fn breaks(&self) -> usize {
+        self.breaks.load(Ordering::Relaxed)
     }
 
     /// The messages that have arrived so far.
     pub fn drain(&self) -> Vec<Message> {
-        self.messages.try_iter().collect()
+        self.messages.lock().unwrap().try_iter().collect()
     }
 
     #[track_caller]
@@ -115,8 +125,9 @@ async fn serve(
     mut publications: UnboundedReceiver<Publication>,
     deliver: mpsc::Sender<Message>,
     started: mpsc::Sender<Result<Vec<String>, String>>,
+    breaks: &AtomicUsize,
 ) {
-    let mut session = Session::new(options);
+    let mut session = Session::new(options.clone());
     let (mut unsent, mut in_flight) = (VecDeque::<Publication>::new(), VecDeque::new());
     loop {
         while let Some(next) = unsent.pop_front_if(|p| session.publish(&p.0, p.1.clone(), p.2)) {
@@ -145,6 +156,10 @@ async fn serve(
                 Some(Event::Down(reason)) => {
                     started.send(Err(reason)).ok();
                     in_flight.drain(..).rev().for_each(|sent| unsent.push_front(sent));
+                    breaks.fetch_add(1, Ordering::Relaxed);
+                    // Without the session's own back-off, which a test of many kills would wait out.
+                    tokio::time::sleep(Duration::from_millis(25)).await;
+                    session = Session::new(options.clone());
                 }
                 _ => {}
             },

@@ -13,7 +13,9 @@
 
 mod client;
 mod gateway;
+mod line;
 mod mosquitto;
+mod proxy;
 
 use std::net::TcpListener;
 use std::process::Child;
@@ -21,7 +23,9 @@ use std::time::{Duration, Instant};
 
 pub use client::Client;
 pub use gateway::{Gateway, eaves};
+pub use line::Line;
 pub use mosquitto::Mosquitto;
+pub use proxy::{Direction, Proxy};
 pub use rustix::process::Signal;
 
 /// How long anything may take on a busy machine.
@@ -51,6 +55,23 @@ pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
 pub fn free_port() -> u16 {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// A process's resident bytes.
+pub struct Memory {
+    pub now: u64,
+    pub peak: u64,
+}
+
+pub fn memory(pid: u32) -> Memory {
+    let [now, peak] = ["VmRSS:", "VmHWM:"].map(|key| 1024 * statistic(pid, "status", key));
+    Memory { now, peak }
+}
+
+/// The number after `key` in one of the kernel's files about a process.
+pub fn statistic(pid: u32, file: &str, key: &str) -> u64 {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    text.split_whitespace().skip_while(|word| *word != key).nth(1).unwrap().parse().unwrap()
 }
 
 /// A process that is killed when this is dropped.

@@ -154,7 +154,10 @@ impl Door {
             return true;
         }
         let abandoned = self.state().accounts.as_ref().is_some_and(|all| !all.contains_key(&owner));
-        abandoned && core.storage.remove_session(client).await.is_ok()
+        if abandoned {
+            core.end_session(client).await;
+        }
+        abandoned
     }
 
     fn authorize(&self, user: Option<&str>, right: Right, name: &str) -> Answer<'static, bool> {

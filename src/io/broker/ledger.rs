@@ -27,6 +27,9 @@ const COPIES: Shelf = "broker-queue";
 /// Messages owed to all sessions together. Past this the longest queue loses its oldest.
 pub(super) const MAX_OWED: usize = 50_000;
 
+/// Past this the account with the most sessions loses one whose client is away.
+const MAX_SESSIONS: usize = 8192;
+
 pub(super) struct Ledger {
     sessions: BTreeMap<Box<str>, Session>,
     reports: mpsc::UnboundedSender<Report>,
@@ -138,7 +141,6 @@ impl Ledger {
                 expiry: session.expiry_interval,
                 filters: session.subscriptions.into_iter().map(|(f, s)| (f, s.qos as u8)).collect(),
             });
-        let record = record.filter(|record| !record.filters.is_empty());
         let mut known = self.sessions.remove(client);
         if let Some(session) = &mut known {
             self.busy |= !session.owed.is_empty();
@@ -159,6 +161,27 @@ impl Ledger {
                 None => Session::new(record),
             };
             self.sessions.insert(client.into(), session);
+        }
+    }
+
+    pub async fn evict_excess(&mut self, core: &Core) {
+        if self.sessions.len() <= MAX_SESSIONS {
+            return;
+        }
+        let mut by_user = BTreeMap::<_, Vec<_>>::new();
+        for (client, Session { record, owed, .. }) in &self.sessions {
+            by_user.entry(&record.user).or_default().push((!owed.is_empty(), client.clone()));
+        }
+        let mut candidates = by_user.into_values().max_by_key(Vec::len).unwrap_or_default();
+        candidates.sort_unstable();
+        // Many at once, so that a crowd of new sessions does not set off this search each time.
+        for (_, client) in candidates.into_iter().take(MAX_SESSIONS / 64) {
+            if !core.router.is_connected(&client).await {
+                let owed = self.sessions.get(&client).map_or(0, |session| session.owed.len());
+                self.notify(Notice::Dropped(owed as u64));
+                core.end_session(&client).await;
+                self.review(core, &client, false).await;
+            }
         }
     }
 

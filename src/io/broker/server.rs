@@ -8,7 +8,7 @@ use std::time::Duration;
 use mqtt5::QoS;
 use mqtt5::broker::config::{StorageBackend, StorageConfig, TlsConfig};
 use mqtt5::broker::router::MessageRouter;
-use mqtt5::broker::{BrokerConfig, DynamicStorage, MqttBroker};
+use mqtt5::broker::{BrokerConfig, DynamicStorage, MqttBroker, StorageBackend as _};
 use mqtt5::packet::publish::PublishPacket;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
@@ -17,8 +17,8 @@ use super::door::Door;
 use super::inlet::Inlet;
 use super::ledger::{self, Ledger};
 use super::{Command, Setup, StartError};
-use crate::config::BrokerSettings;
-use crate::io::mqtt::{Delivery, MAX_MESSAGE_BYTES, Message};
+use crate::config::{BrokerSettings, ServerTls};
+use crate::io::mqtt::{Delivery, MAX_MESSAGE_BYTES, Message, dial};
 
 const MAX_CLIENTS: usize = 4096;
 const SESSION_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -32,6 +32,16 @@ type Addresses = (SocketAddr, Option<SocketAddr>);
 pub(super) struct Core {
     pub router: Arc<MessageRouter>,
     pub storage: Arc<DynamicStorage>,
+}
+
+impl Core {
+    pub async fn end_session(&self, client: &str) {
+        let slot = self.router.lock_session(client).await;
+        self.storage.remove_session(client).await.ok();
+        self.router.set_client_subscriptions(&slot, None).await.ok();
+        self.storage.remove_all_inflight_messages(client).await.ok();
+        self.router.queue_handle(client).clear(None);
+    }
 }
 
 pub(super) async fn spawn(
@@ -69,7 +79,13 @@ async fn bind(
 ) -> Result<(MqttBroker, Core, Arc<Door>, Addresses), StartError> {
     let settings = &setup.settings;
     let door = Arc::new(Door::new(setup)?);
-    // mqtt5 reports a failure to bind only as text.
+    // mqtt5 names no file in its errors, and reports a failure to bind only as text.
+    if let Some(ServerTls { identity, client_ca_file, .. }) = &settings.tls {
+        for file in client_ca_file.iter().chain([&identity.cert_file]) {
+            dial::certificates(file).map_err(other)?;
+        }
+        dial::private_key(&identity.key_file).map_err(other)?;
+    }
     for address in [settings.listen].into_iter().chain(settings.tls.as_ref().map(|tls| tls.listen))
     {
         TcpListener::bind(address).map_err(|error| match error.kind() {
@@ -135,6 +151,7 @@ async fn serve(
                 }
                 Some(Command::Review { client, clean_start }) => {
                     ledger.review(core, &client, clean_start).await;
+                    ledger.evict_excess(core).await;
                 }
                 Some(Command::Recall(filters)) => {
                     tokio::spawn(inlet.clone().recall(core.clone(), filters));

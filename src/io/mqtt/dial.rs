@@ -64,13 +64,16 @@ fn tls_config(tls: &ClientTls) -> io::Result<ClientConfig> {
             .map_err(io::Error::other)?
             .with_root_certificates(roots);
     let Some(identity) = &tls.identity else { return Ok(builder.with_no_client_auth()) };
-    let key = PrivateKeyDer::from_pem_file(&identity.key_file)
-        .map_err(|error| unusable("private key", &identity.key_file, error))?;
+    let key = private_key(&identity.key_file)?;
     (builder.with_client_auth_cert(certificates(&identity.cert_file)?, key))
         .map_err(|error| unusable("private key", &identity.key_file, error))
 }
 
-fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+pub(in crate::io) fn private_key(path: &Path) -> io::Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(path).map_err(|error| unusable("private key", path, error))
+}
+
+pub(in crate::io) fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(found) if found.is_empty() => Err(unusable("certificate", path, "it is not PEM")),
         found => found.map_err(|error| unusable("certificate", path, error)),

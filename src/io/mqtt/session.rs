@@ -63,7 +63,7 @@ struct Open {
 
 impl Session {
     pub fn new(options: Options) -> Session {
-        let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+        let backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
         Session { state: State::dialling(&options, Duration::ZERO), options, backoff }
     }
 
