@@ -10,6 +10,7 @@ mod profile_files;
 mod sensor;
 mod source;
 mod source_fields;
+mod source_modbus;
 mod source_wired;
 mod split;
 mod stamp;

@@ -3,12 +3,15 @@
 use std::ops::RangeInclusive;
 
 use super::Table;
-use crate::decode::{Format, Port, Serial, Source};
+use crate::decode::{Format, OneWire, Port, Serial, Source};
 use crate::time::Span;
 
-pub(super) fn serial(table: &mut Table, format: Format) -> Option<Serial> {
-    let usual = Serial::usual(table.path("serial").unwrap_or_default(), format);
+pub(super) fn serial(table: &mut Table, format: Format) -> Serial {
+    let mut usual = Serial::usual(table.path("serial").unwrap_or_default(), format);
     let port = port(table, usual.port);
+    if let Some(address) = (format == Format::Vaisala).then(|| address(table)).flatten() {
+        usual.request.iter_mut().for_each(|it| *it = format!("{address}{}", &it[1..]));
+    }
     let line_end = match format {
         Format::Rg15 | Format::Rg9 => "\n",
         _ => "\r\n",
@@ -32,10 +35,23 @@ pub(super) fn serial(table: &mut Table, format: Format) -> Option<Serial> {
     let start = start
         .into_iter()
         .map(|it| if is_usual_but_unpolled && it == "P\n" { "C\n".into() } else { it });
-    Some(Serial { port, start: start.collect(), request, poll })
+    Serial { port, start: start.collect(), request, poll }
 }
 
-fn poll(table: &mut Table) -> Option<Span> {
+/// The character that starts each command to a Vaisala transmitter.
+fn address(table: &mut Table) -> Option<char> {
+    let written = table.get::<toml::Value>("address")?;
+    let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+    let address = text.parse().ok().filter(char::is_ascii_alphanumeric);
+    table.check("address", address.ok_or("`address` is one digit or letter"))
+}
+
+pub(super) fn onewire(table: &mut Table) -> OneWire {
+    let directory = table.path("onewire").unwrap_or("/sys/bus/w1/devices".into());
+    OneWire { directory, poll: poll(table).unwrap_or(Span::seconds(30)) }
+}
+
+pub(super) fn poll(table: &mut Table) -> Option<Span> {
     let poll = table.get("poll");
     if poll.is_some_and(|poll| poll < Span(10)) {
         table.error("poll", "`poll` is at least \"10ms\"");
@@ -43,7 +59,7 @@ fn poll(table: &mut Table) -> Option<Span> {
     poll
 }
 
-fn port(table: &mut Table, usual: Port) -> Port {
+pub(super) fn port(table: &mut Table, usual: Port) -> Port {
     let flow_control = table.get::<String>("flow_control");
     if flow_control.as_deref().is_some_and(|it| it != "none" && it != "hardware") {
         table.error("flow_control", "`flow_control` is \"none\" or \"hardware\"");
@@ -59,7 +75,11 @@ fn port(table: &mut Table, usual: Port) -> Port {
     }
 }
 
-fn within(table: &mut Table, key: &'static str, range: RangeInclusive<i64>) -> Option<i64> {
+pub(super) fn within(
+    table: &mut Table,
+    key: &'static str,
+    range: RangeInclusive<i64>,
+) -> Option<i64> {
     let number = table.get::<i64>(key)?;
     let wrong = || format!("`{key}` is a number from {} to {}", range.start(), range.end());
     table.check(key, range.contains(&number).then_some(number).ok_or_else(wrong))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::formats::cursor::Spare;
-use super::formats::{self, Scan};
+use super::formats::{self, Memory, Scan};
 use super::found::{Batch, Found};
 use super::keys::Rules;
 use super::refusal::Fault;
@@ -15,6 +15,7 @@ use crate::event::Schema;
 pub(super) struct Decoder {
     format: Format,
     rules: Arc<Rules>,
+    memory: Memory,
 }
 
 pub(super) struct Message<'a> {
@@ -37,22 +38,21 @@ impl Decoder {
     /// A decoder for each source. Those that are alike share their rules, so that a thousand
     /// sources cost little memory and stay in the cache.
     pub fn all(sources: &[Source], schema: &Schema) -> Vec<Decoder> {
-        let mut distinct: Vec<(&Source, Arc<Rules>)> = Vec::new();
+        let mut distinct: Vec<(_, Arc<Rules>)> = Vec::new();
         let mut decoders = Vec::new();
         for source in sources {
-            let Source { format, fields, units, .. } = source;
-            let is_alike =
-                |it: &Source| (&it.format, &it.fields, &it.units) == (format, fields, units);
-            let rules = match distinct.iter().rev().take(64).find(|known| is_alike(known.0)) {
+            let meaning = (source.format, formats::fields(source), &source.units);
+
+            let rules = match distinct.iter().rev().take(64).find(|known| known.0 == meaning) {
                 Some((_, rules)) => rules.clone(),
                 None => {
-                    let keys = formats::keys(*format, schema);
-                    let rules = Arc::new(Rules::new(keys, fields, units, schema));
-                    distinct.push((source, rules.clone()));
+                    let keys = formats::keys(source.format, schema);
+                    let rules = Arc::new(Rules::new(keys, &meaning.1, &source.units, schema));
+                    distinct.push((meaning, rules.clone()));
                     rules
                 }
             };
-            decoders.push(Decoder { format: *format, rules });
+            decoders.push(Decoder { format: source.format, rules, memory: Memory::new(source) });
         }
         decoders
     }
@@ -79,10 +79,9 @@ impl Decoder {
         }
         let Scratch { found, batch, spare, repaired } = scratch;
         let text = match std::str::from_utf8(trimmed(payload)) {
-            Ok("") => return Ok(()),
             Ok(text) => text,
             // Sketches print their degree signs in whatever encoding their editor had.
-            Err(_) if self.format == Format::Text => {
+            Err(_) if matches!(self.format, Format::Text | Format::Csv) => {
                 repaired.clear();
                 for chunk in trimmed(payload).utf8_chunks() {
                     repaired.push_str(chunk.valid());
@@ -92,7 +91,16 @@ impl Decoder {
             }
             Err(_) => return Err(Cause::NotText.into()),
         };
-        let mut scan = Scan { schema, rules: &self.rules, found, batch, spare, topic, captures };
+        let mut scan = Scan {
+            schema,
+            rules: &self.rules,
+            memory: &mut self.memory,
+            found,
+            batch,
+            spare,
+            topic,
+            captures,
+        };
         formats::decode(self.format, &mut scan, text)
     }
 }

@@ -61,6 +61,9 @@ impl Counter {
 }
 
 impl Field {
+    /// As `from`: whatever the key is.
+    pub const ANY_KEY: &str = "*";
+
     pub fn new(attr: Attr) -> Field {
         Field {
             attr,

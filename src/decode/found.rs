@@ -49,6 +49,8 @@ pub(super) struct Reading {
     pub counter_key: u64,
     /// Whether its device sends each attribute in a message of its own.
     pub gathers: bool,
+    /// Whether it is a part that need not be where its device is, such as a station's indoor unit.
+    pub is_elsewhere: bool,
     /// The rule behind each value.
     rules: [u16; Schema::MAX],
 }
@@ -62,6 +64,10 @@ pub(super) struct Batch {
 }
 
 impl Piece {
+    pub fn within(self, range: std::ops::Range<usize>) -> Piece {
+        Piece(self.0 + range.start as u32, self.0 + range.end as u32)
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == self.1
     }
@@ -90,8 +96,16 @@ impl Found {
         self.text(self.labels[label as usize])
     }
 
-    pub fn set_label(&mut self, label: Label, text: &str) {
-        self.labels[label as usize] = self.keep(text);
+    pub fn set_label(&mut self, label: Label, text: Piece) {
+        self.labels[label as usize] = text;
+    }
+
+    pub fn join(&mut self, first: Piece, second: Piece) -> Piece {
+        let start = self.text.len() as u32;
+        for piece in [first, second] {
+            self.text.extend_from_within(piece.0 as usize..piece.1 as usize);
+        }
+        Piece(start, self.text.len() as u32)
     }
 
     /// Notes a value under a key at the top of the message, and returns whether it has a rule.
@@ -147,6 +161,7 @@ impl Reading {
             counter,
             counter_key,
             gathers,
+            is_elsewhere: false,
             rules,
         }
     }
@@ -156,7 +171,8 @@ impl Reading {
         [device, part, alias, zone, time].into_iter().for_each(String::clear);
         event.values.clear();
         (event.unknown, event.origin) = (AttrSet::EMPTY, Origin::Live);
-        (self.stamp, self.gathers) = (None, false);
+        (self.stamp, self.gathers, self.is_elsewhere) = (None, false, false);
+        self.counter = Counter::default();
     }
 
     /// Takes a value unless an earlier rule has given one. Any good value beats a bad one.
@@ -254,6 +270,8 @@ impl Batch {
                 None => {
                     let reading = self.open_labelled(found)?;
                     reading.part.push_str(part);
+                    reading.is_elsewhere = !mapping.part.is_empty();
+                    reading.alias.push_str(found.text(hit.part));
                     reading
                 }
             };

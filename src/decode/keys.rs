@@ -11,6 +11,8 @@ pub(super) enum Label {
     Sensor,
     Zone,
     Time,
+    /// The day, where a sheet has it in a column of its own.
+    Date,
     /// A recorded reading that was a last known value.
     Retained,
     /// A second name of the device: a radio id, a probe's id or an EUI.
@@ -66,7 +68,7 @@ pub(super) struct Rules {
 }
 
 /// The keys at one depth of a message.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Node {
     /// By their length, then in lower case.
     children: Vec<Vec<(Box<str>, Node)>>,
@@ -103,6 +105,14 @@ pub(super) fn declared_names(schema: &Schema, prefix: &str) -> Vec<Key> {
 }
 
 impl Key {
+    pub fn is(&self, path: &str) -> bool {
+        self.path.eq_ignore_ascii_case(path)
+    }
+
+    pub fn is_label(&self, label: Label) -> bool {
+        self.label == Some(label)
+    }
+
     /// The key itself says the unit, so no configuration changes it.
     pub fn stated(self, unit: Unit) -> Key {
         Key { stated: true, ..self.assumed(unit) }
@@ -182,10 +192,10 @@ impl Rules {
         self.list.push(rule);
         let steps = path.strip_prefix("$.").unwrap_or(path).split(['.', '[', ']']);
         let steps: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
-        if steps != [path] {
+        if steps != [path] && !path.contains('*') {
             self.root.grow(path).rules.push(index);
         }
-        steps.into_iter().fold(&mut self.root, Node::grow).rules.push(index);
+        self.root.add(&steps, index);
     }
 }
 
@@ -224,10 +234,20 @@ impl Node {
         !self.children.is_empty() || self.any.is_some()
     }
 
-    fn grow(&mut self, key: &str) -> &mut Node {
-        if key == "*" {
-            return self.any.get_or_insert_default();
+    /// `*` stands for the keys that earlier paths have named, too.
+    fn add(&mut self, steps: &[&str], rule: u16) {
+        match steps.split_first() {
+            None => self.rules.push(rule),
+            Some((&"*", rest)) => {
+                let named = self.children.iter_mut().flatten().filter(|_| !rest.is_empty());
+                named.for_each(|child| child.1.add(rest, rule));
+                self.any.get_or_insert_default().add(rest, rule);
+            }
+            Some((key, rest)) => self.grow(key).add(rest, rule),
         }
+    }
+
+    fn grow(&mut self, key: &str) -> &mut Node {
         let key = key.to_ascii_lowercase();
         if self.children.len() <= key.len() {
             self.children.resize_with(key.len() + 1, Vec::new);

@@ -7,8 +7,6 @@
 //! A file under `formats` knows one wire format and finds keys and raw values in it. Which key is
 //! which attribute, in which unit, is data: the format's own `keys`, then the source's `fields`.
 
-#![expect(dead_code, reason = "for the formats that follow")]
-
 mod decoder;
 mod field;
 mod format;
@@ -32,12 +30,13 @@ use bytes::Bytes;
 pub use field::{Counter, Field};
 pub use format::Format;
 pub use formats::hydreon::has_restarted;
+pub use formats::modbus::{Function, Register, RegisterType, Request, WordOrder, requests};
 pub use intake::{Expected, Intake};
 pub use lines::Lines;
 pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
 pub use refusal::{Cause, Refusal};
 pub use report::{Heard, Refused, Report, SourceReport, SourceState};
-pub use source::{Parity, Port, SensorEntry, Serial, Source, Transport};
+pub use source::{Modbus, OneWire, Parity, Port, SensorEntry, Serial, Source, Transport};
 pub use topic::{BadPattern, Pattern};
 pub use when::DateOrder;
 
@@ -94,6 +93,11 @@ pub enum Delivery {
     Disconnected(String),
     /// A line without its end.
     Line(Bytes),
+    /// What a 1-Wire probe's file held.
+    Probe {
+        id: String,
+        file: Bytes,
+    },
     /// Input that the task could not use, or the reason why there is none.
     Failed(Cause, Bytes),
 }

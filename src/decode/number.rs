@@ -99,9 +99,24 @@ pub(super) fn is_unknown(text: &str) -> bool {
 }
 
 pub(super) fn state(text: &str) -> Option<bool> {
-    let yes =
-        ["true", "on", "1", "yes", "open", "opened", "wet", "raining", "occupied", "detected"];
-    let no = ["false", "off", "0", "no", "closed", "close", "dry", "unoccupied", "vacant", "clear"];
+    let yes = [
+        "true", "on", "1", "yes", "open", "opened", "wet", "raining", "occupied", "detected",
+        "wahr", "vrai",
+    ];
+    let no = [
+        "false",
+        "off",
+        "0",
+        "no",
+        "closed",
+        "close",
+        "dry",
+        "unoccupied",
+        "vacant",
+        "clear",
+        "falsch",
+        "faux",
+    ];
     match (is_one_of(text, &yes), is_one_of(text, &no)) {
         (false, false) => None,
         (yes, _) => Some(yes),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Counter, Field, Format, Pattern};
+use super::{Counter, Field, Format, Pattern, Register};
 use crate::event::{Name, Unit, Zone};
 use crate::time::Span;
 
@@ -32,6 +32,8 @@ pub enum Transport {
     },
     Mqtt(Vec<Pattern>),
     Serial(Serial),
+    Modbus(Modbus),
+    OneWire(OneWire),
 }
 
 /// A serial port and its settings.
@@ -68,6 +70,23 @@ pub struct Serial {
     /// Sent every `poll`.
     pub request: Vec<String>,
     pub poll: Option<Span>,
+}
+
+/// One device on a Modbus RTU bus. Sources with the same port share the bus.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Modbus {
+    pub port: Port,
+    pub address: u8,
+    pub poll: Span,
+    pub timeout: Span,
+    pub registers: Vec<Register>,
+}
+
+/// The temperature probes that Linux lists in a directory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OneWire {
+    pub directory: PathBuf,
+    pub poll: Span,
 }
 
 /// One `[sensor.NAME]` table.
@@ -148,6 +167,8 @@ impl Source {
                 _ => format!("{} topics", self.format),
             },
             Transport::Serial(serial) => serial.port.path.display().to_string(),
+            Transport::Modbus(it) => format!("{} address {}", it.port.path.display(), it.address),
+            Transport::OneWire(bus) => bus.directory.display().to_string(),
         }
     }
 
@@ -155,7 +176,12 @@ impl Source {
         matches!(self.transport, Transport::Inbox { .. })
     }
 
-    pub(super) fn captures_sensor(&self) -> bool {
+    /// Whether its topics differ in the level that would name an attribute.
+    pub fn has_attribute_in_topic(&self) -> bool {
+        matches!(&self.transport, Transport::Mqtt(topics) if topics.iter().any(Pattern::varies_attribute))
+    }
+
+    pub fn captures_sensor(&self) -> bool {
         matches!(&self.transport, Transport::Mqtt(topics) if topics.iter().any(Pattern::captures_sensor))
     }
 
@@ -168,6 +194,8 @@ impl Source {
         match &self.transport {
             Transport::Inbox { .. } | Transport::Mqtt(_) => None,
             Transport::Serial(serial) => serial.poll,
+            Transport::Modbus(device) => Some(device.poll),
+            Transport::OneWire(bus) => Some(bus.poll),
         }
     }
 

@@ -113,8 +113,13 @@ impl Pattern {
         self.has(Slot::Sensor)
     }
 
-    pub fn captures_attribute(&self) -> bool {
-        self.has(Slot::Attribute)
+    pub(super) fn varies_attribute(&self) -> bool {
+        let is_open = |level: &Level| matches!(level, Level::One(None) | Level::Rest);
+        let tail = match &self.levels[..] {
+            [.., id, Level::Exactly(last)] if last == "state" => Some(id),
+            levels => levels.last(),
+        };
+        self.has(Slot::Attribute) || tail.is_some_and(is_open)
     }
 
     fn has(&self, slot: Slot) -> bool {

@@ -40,6 +40,55 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
+impl When {
+    pub fn in_utc(self) -> Option<When> {
+        match self {
+            When::Local(time) => Offset::UTC.to_timestamp(time).ok().map(When::Exact),
+            exact => Some(exact),
+        }
+    }
+}
+
+/// Reads `2027-01-04T09:30:00.250Z` quickly, by working out each day only once.
+#[derive(Debug, Default)]
+pub(super) struct UtcReader {
+    day: [u8; 11],
+    midnight: Option<i64>,
+}
+
+impl UtcReader {
+    /// Microseconds since 1970; None for any other way to write a time.
+    #[inline]
+    pub fn read(&mut self, text: &str) -> Option<i64> {
+        let (day, rest) = text.as_bytes().split_first_chunk::<11>()?;
+        let (&[h0, h1, b':', m0, m1, b':', s0, s1], rest) = rest.split_first_chunk()? else {
+            return None;
+        };
+        let digit = |byte: u8| byte.is_ascii_digit().then(|| i64::from(byte - b'0'));
+        let pair =
+            |tens, ones, limit| Some(digit(tens)? * 10 + digit(ones)?).filter(|it| *it < limit);
+        let seconds = pair(h0, h1, 24)? * 3600 + pair(m0, m1, 60)? * 60 + pair(s0, s1, 60)?;
+        let microseconds = match rest.strip_suffix(b"Z").or_else(|| rest.strip_suffix(b"+00:00"))? {
+            [] => 0,
+            [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
+                let number =
+                    digits.iter().try_fold(0, |number, &it| Some(number * 10 + digit(it)?))?;
+                number * 10_i64.pow(9 - digits.len() as u32) / 1000
+            }
+            _ => return None,
+        };
+        if *day != self.day {
+            let date =
+                text.get(..10)?.parse::<Date>().ok().filter(|_| matches!(day[10], b'T' | b' '))?;
+            // The last day is only partly within the range of a timestamp.
+            let midnight =
+                Offset::UTC.to_timestamp(date.into()).ok().filter(|_| date.year() < 9999);
+            (self.day, self.midnight) = (*day, midnight.map(Timestamp::as_microsecond));
+        }
+        Some(self.midnight? + seconds * 1_000_000 + microseconds)
+    }
+}
+
 /// A time in a message. Devices write the year first, or count from 1970.
 pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     match parse(text, DateOrder::Ymd)? {

@@ -4,7 +4,9 @@ pub mod backoff;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;
+mod modbus;
 pub mod mqtt;
+mod onewire;
 mod serial;
 pub mod store;
 pub mod wired;

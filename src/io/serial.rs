@@ -36,6 +36,10 @@ pub(super) fn open(port: &Port) -> io::Result<SerialStream> {
     Ok(stream)
 }
 
+pub(super) fn gone() -> io::Error {
+    io::Error::other("the device is gone")
+}
+
 pub(super) async fn serve(device: Serial, format: Format, outlet: Outlet) {
     let mut presence = Presence::new(&device.port.path, vec![outlet.clone()]);
     loop {
@@ -75,7 +79,7 @@ async fn converse(
             read = stream.read_buf(&mut lines.buffer) => {
                 // After a hang-up, every read returns nothing at once, for ever.
                 if read? == 0 {
-                    return Err(io::Error::other("the device is gone"));
+                    return Err(gone());
                 }
                 for delivery in lines.by_ref() {
                     if matches!(&delivery, Delivery::Line(line) if has_restarted(line)) {

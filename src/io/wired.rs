@@ -1,5 +1,6 @@
 //! The tasks that serve wired sources.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -7,17 +8,30 @@ use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 
 use super::backoff::Backoff;
-use super::serial;
+use super::{modbus, onewire, serial};
 use crate::decode::{Arrival, Delivery, Source, Transport};
 
 /// Starts a task for each port or bus. They end when the set or the receiver is dropped.
 pub fn spawn(sources: &[Source], arrivals: Sender<Arrival>) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
+    let mut buses = BTreeMap::<_, Vec<_>>::new();
     for (index, source) in sources.iter().filter(|source| source.is_wired()).enumerate() {
         let outlet = Outlet { source: index, arrivals: arrivals.clone() };
-        if let Transport::Serial(device) = &source.transport {
-            tasks.spawn(serial::serve(device.clone(), source.format, outlet));
+        match source.transport.clone() {
+            Transport::Serial(device) => {
+                tasks.spawn(serial::serve(device, source.format, outlet));
+            }
+            Transport::OneWire(bus) => {
+                tasks.spawn(onewire::serve(bus, outlet));
+            }
+            Transport::Modbus(device) => {
+                buses.entry(device.port.path.clone()).or_default().push((device, outlet))
+            }
+            Transport::Inbox { .. } | Transport::Mqtt(_) => {}
         }
+    }
+    for devices in buses.into_values() {
+        tasks.spawn(modbus::serve(devices));
     }
     tasks
 }

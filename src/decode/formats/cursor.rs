@@ -51,7 +51,7 @@ impl From<NotJson> for Fault {
 
 /// How many bytes come before the first quote, backslash or control character.
 #[inline]
-fn plain_length(bytes: &[u8]) -> usize {
+pub(in crate::decode) fn plain_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
@@ -70,6 +70,10 @@ fn plain_length(bytes: &[u8]) -> usize {
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Cursor<'a> {
         Cursor { text, at: 0 }
+    }
+
+    pub fn position(&self) -> usize {
+        self.at
     }
 
     #[inline]

@@ -15,10 +15,14 @@ use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::{Kind, Schema, Unit};
 
+pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+    let labels = vec![label("sensor", Label::Sensor), label("zone", Label::Zone)];
+    [labels, attribute_keys(schema)].concat()
+}
+
 /// The attributes' own names and their usual short forms. Words are joined by `_`.
-pub(in crate::decode) fn keys(schema: &Schema) -> Vec<Key> {
-    let mut keys = vec![label("sensor", Label::Sensor), label("zone", Label::Zone)];
-    keys.extend(own_names(schema, ""));
+pub(super) fn attribute_keys(schema: &Schema) -> Vec<Key> {
+    let mut keys = own_names(schema, "");
     for (attribute, names) in [
         ("temperature", &["temp", "t", "air_temperature", "air_temp"][..]),
         ("humidity", &["hum", "humid", "h", "rh", "relative_humidity"]),
@@ -47,8 +51,9 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     }
     scan.fill()?;
     // Many sketches print one attribute a line.
-    let is_single = scan.found.hits.len() == 1;
-    scan.batch.readings().iter_mut().for_each(|reading| reading.gathers = is_single);
+    if scan.found.hits.len() == 1 {
+        scan.gather();
+    }
     Ok(())
 }
 
@@ -157,7 +162,7 @@ fn skip_second_unit(text: &str) -> &str {
 }
 
 /// `Temperature (°F)` as its name and unit.
-pub(in crate::decode) fn split_unit(name: &str) -> (&str, Option<Unit>) {
+pub(super) fn split_unit(name: &str) -> (&str, Option<Unit>) {
     let name = name.trim();
     let split = name.strip_suffix([')', ']']).and_then(|inner| inner.rsplit_once(['(', '[']));
     match split.and_then(|(name, unit)| Some((name, number::unit(unit)?))) {
@@ -182,7 +187,7 @@ fn find<'s, 'n>(scan: &Scan<'s>, name: &'n str) -> (Option<&'s Node>, &'n str) {
 }
 
 /// `Wind speed` as `Wind_speed`.
-pub(in crate::decode) fn joined(name: &str) -> Option<heapless::String<64>> {
+pub(super) fn joined(name: &str) -> Option<heapless::String<64>> {
     let mut joined = heapless::String::new();
     for word in name.split([' ', '-', '_', '\u{a0}', '\n']).filter(|word| !word.is_empty()) {
         if !joined.is_empty() {

@@ -39,7 +39,7 @@ impl Intake {
             meter.identity = xxh3_64_with_seed(radio_id, reading.counter_key);
             meter.counter = reading.counter;
         }
-        let parent_zone = match reading.part.is_empty() {
+        let parent_zone = match reading.part.is_empty() || reading.is_elsewhere {
             true => None,
             false => self.sensors.parent(source.sensor.as_deref().unwrap_or(device)),
         };
@@ -48,8 +48,11 @@ impl Intake {
         let entry = sensor.entry.as_deref();
         let configured = entry.and_then(|entry| entry.zone.as_ref());
         let event = &mut reading.event;
-        event.zone = match configured.or(parent_zone.as_ref()).or(source.zone.as_ref()) {
+        let is_elsewhere = reading.is_elsewhere && sensor.bound.is_empty();
+        let inherited = parent_zone.as_ref().or(source.zone.as_ref()).filter(|_| !is_elsewhere);
+        event.zone = match configured.or(inherited) {
             Some(zone) => Some(zone.clone()),
+            None if is_elsewhere => None,
             None if !captures.zone.is_empty() => Some(zone(&captures.zone)?),
             None if !reading.zone.is_empty() => Some(zone(&reading.zone)?),
             None => None,

@@ -189,16 +189,21 @@ impl Intake {
                     self.unplug(now, source, sink);
                 }
             }
-            Delivery::Line(line) => {
-                let mut work = self.work.take().unwrap_or_default();
-                work.captures.clear();
-                self.take(now, &Input::wired(source, &line), &mut work, sink);
-                self.work = Some(work);
+            Delivery::Line(line) => self.take_wired(now, &Input::wired(source, &line), sink),
+            Delivery::Probe { id, file } => {
+                self.take_wired(now, &Input { topic: &id, ..Input::wired(source, &file) }, sink)
             }
             Delivery::Failed(cause, input) => {
                 self.refuse(now, &Input::wired(source, &input), cause.into(), sink);
             }
         }
+    }
+
+    fn take_wired(&mut self, now: Now, input: &Input, sink: &mut impl Sink) {
+        let mut work = self.work.take().unwrap_or_default();
+        work.captures.clear();
+        self.take(now, input, &mut work, sink);
+        self.work = Some(work);
     }
 
     fn unplug(&mut self, now: Now, source: usize, sink: &mut impl Sink) {

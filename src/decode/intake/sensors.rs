@@ -175,6 +175,7 @@ impl Sensors {
             self.device.extend((!device.is_empty()).then_some('/'));
             self.device.push_str(&reading.part);
         } else if let Some(name) = &source.sensor {
+            self.sole_probe[claim.index] = None;
             return Ok(self.find(name));
         }
         // In the inbox the topic has the sensor's own name, and anyone may publish there.
@@ -215,8 +216,10 @@ impl Sensors {
     /// A source's `sensor` stands for a probe only while there is no doubt which one is meant.
     fn is_sole_probe(&mut self, claim: &Claim) -> bool {
         let sole = &mut self.sole_probe[claim.index];
-        let has_ids =
-            matches!(claim.source.format, Format::Tasmota | Format::Ds18b20 | Format::Esphome);
+        let has_ids = matches!(
+            claim.source.format,
+            Format::Tasmota | Format::Ds18b20 | Format::Esphome | Format::Shelly | Format::Vaisala
+        );
         match sole {
             Some(probe) if has_ids && claim.is_alone && probe.is_empty() => {
                 probe.push_str(&claim.reading.part);

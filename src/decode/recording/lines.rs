@@ -1,71 +1,122 @@
 //! Recordings of one JSON object a line.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
 use super::Reader;
 use super::rows::Cell;
+use super::shapes::Shapes;
 use crate::decode::decoder::Scratch;
-use crate::decode::formats::{Scan, json};
-use crate::decode::keys::{Label, Rules, label};
+use crate::decode::formats::{Memory, Scan, json};
+use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
-use crate::decode::{Cause, DateOrder, MAX_PAYLOAD_BYTES, when};
+use crate::decode::{Cause, DateOrder, MAX_PAYLOAD_BYTES};
 use crate::event::Origin;
 
+const CHUNK_BYTES: usize = 64 * 1024;
+
+struct Progress<'r> {
+    rules: &'r Rules,
+    shapes: Shapes<'r>,
+    scratch: Scratch,
+    cells: Vec<Cell>,
+    line: u64,
+}
+
 impl Reader<'_> {
-    pub(super) fn read_lines(&mut self, text: &mut dyn Read) -> io::Result<()> {
-        let options = self.options;
-        let mut keys = json::keys(self.schema);
-        for (column, meaning) in [
-            (&options.time_column, Label::Time),
-            (&options.sensor_column, Label::Sensor),
-            (&options.zone_column, Label::Zone),
-        ] {
-            keys.extend(column.as_ref().map(|column| label(column, meaning)));
+    pub(super) fn read_lines(&mut self, mut text: impl Read) -> io::Result<()> {
+        let rules = &self.rules(json::keys(self.schema));
+        let (shapes, scratch) = (Shapes::new(rules, self.schema), Scratch::default());
+        let mut progress = Progress { rules, shapes, scratch, cells: Vec::new(), line: 0 };
+        let mut buffer = vec![0; MAX_PAYLOAD_BYTES + CHUNK_BYTES + 1];
+        let (mut held, mut is_skipping) = (0, false);
+        loop {
+            let length = text.read(&mut buffer[held..held + CHUNK_BYTES])?;
+            if length == 0 {
+                buffer[held] = b'\n';
+            }
+            let fresh = held..held + length.max(1);
+            let start = match is_skipping {
+                true => {
+                    memchr::memchr(b'\n', &buffer[fresh.clone()]).map_or(fresh.end, |at| at + 1)
+                }
+                false => 0,
+            };
+            let end = memchr::memrchr(b'\n', &buffer[fresh.clone()]).map(|at| fresh.start + at + 1);
+            is_skipping &= end.is_none();
+            let end = end.unwrap_or(start);
+            self.read_chunk(&buffer[start..end], &mut progress);
+            buffer.copy_within(end..fresh.end, 0);
+            held = fresh.end - end;
+            if held > MAX_PAYLOAD_BYTES {
+                progress.line += 1;
+                self.refuse(progress.line, Cause::TooLong.into(), &buffer[..held]);
+                (held, is_skipping) = (0, true);
+            }
+            if length == 0 {
+                return Ok(());
+            }
         }
-        let rules = Rules::new(keys, &options.fields, &options.units, self.schema);
-        let (mut scratch, mut cells) = (Scratch::default(), Vec::new());
-        for (line, bytes) in (1..).zip(BufReader::new(text).split(b'\n')) {
-            let bytes = bytes?;
-            let read = self.read_line(line, bytes.trim_ascii(), &rules, &mut scratch, &mut cells);
-            read.unwrap_or_else(|fault| self.refuse(line, fault, &bytes));
-        }
-        Ok(())
     }
 
-    fn read_line(
-        &mut self,
-        line: u64,
-        bytes: &[u8],
-        rules: &Rules,
-        scratch: &mut Scratch,
-        cells: &mut Vec<Cell>,
-    ) -> Result<(), Fault> {
+    /// Reads whole lines.
+    fn read_chunk(&mut self, chunk: &[u8], progress: &mut Progress) {
+        let text = std::str::from_utf8(chunk).unwrap_or_default();
+        let mut at = 0;
+        while at < chunk.len() {
+            progress.line += 1;
+            let usual =
+                text.get(at..).and_then(|rest| progress.shapes.read(rest, &mut progress.cells));
+            let (length, read) = match usual {
+                Some(line) => {
+                    (line.length, self.add(line.time, line.sensor, line.zone, &progress.cells))
+                }
+                None => {
+                    let length =
+                        memchr::memchr(b'\n', &chunk[at..]).map_or(chunk.len() - at, |end| end + 1);
+                    (length, self.read_unusual(&chunk[at..at + length], progress))
+                }
+            };
+            if let Err(fault) = read {
+                self.refuse(progress.line, fault, chunk[at..at + length].trim_ascii());
+            }
+            at += length;
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, time: &str, sensor: &str, zone: &str, cells: &[Cell]) -> Result<(), Fault> {
+        let place = self.place(sensor, zone)?;
+        let time = self.time(time, self.options.date_order.unwrap_or(DateOrder::Ymd), place)?;
+        self.recording.push(time, place, cells)
+    }
+
+    fn read_unusual(&mut self, bytes: &[u8], progress: &mut Progress) -> Result<(), Fault> {
         if bytes.len() > MAX_PAYLOAD_BYTES {
             return Err(Cause::TooLong.into());
         }
-        if bytes.is_empty() {
+        // Files that were joined have a byte-order mark wherever one of them began.
+        let text = std::str::from_utf8(bytes).map_err(|_| Cause::NotText)?;
+        let text = text.trim_start_matches('\u{feff}').trim_ascii();
+        if text.is_empty() || text.starts_with('#') || text.starts_with("//") {
             return Ok(());
         }
-        let text = std::str::from_utf8(bytes).map_err(|_| Cause::NotText)?;
-        let Scratch { found, batch, spare, .. } = scratch;
+        let Progress { rules, scratch: Scratch { found, batch, spare, .. }, cells, line, .. } =
+            progress;
         found.clear();
         batch.clear();
-        let (schema, captures) = (self.schema, &Captures::default());
-        json::decode(&mut Scan { schema, rules, found, batch, spare, topic: "", captures }, text)?;
-        batch.faults.iter().for_each(|fault| self.refuse(line, *fault, bytes));
+        let (schema, captures, memory) =
+            (self.schema, &Captures::default(), &mut Memory::default());
+        let mut scan = Scan { schema, rules, topic: "", captures, memory, found, batch, spare };
+        json::decode(&mut scan, text)?;
+        batch.faults.iter().for_each(|fault| self.refuse(*line, *fault, text.as_bytes()));
         for reading in batch.readings() {
-            let sensor = self.options.sensor.as_deref().unwrap_or(&reading.device);
-            let zone = self.options.zone.as_deref().unwrap_or(&reading.zone);
-            let place = self.recording.place(sensor, zone)?;
-            let order = self.options.date_order.unwrap_or(DateOrder::Ymd);
-            let time = self.resolve(when::parse(&reading.time, order), place)?;
             let event = &reading.event;
             cells.clear();
             cells.extend(event.values.iter().map(|(attr, value)| self.recording.cell(attr, value)));
             cells.extend(event.unknown.iter().map(Cell::unknown));
             cells.extend((event.origin == Origin::LastKnown).then_some(Cell::RETAINED));
-            self.recording.push(time, place, cells)?;
+            self.add(&reading.time, &reading.device, &reading.zone, cells)?;
         }
         Ok(())
     }

@@ -1,7 +1,11 @@
 //! Recorded readings: JSON lines, and CSV as spreadsheets save it.
 
+mod digits;
+mod header;
 mod lines;
 mod rows;
+mod shapes;
+mod sheet;
 
 use std::io::{self, Read, Write};
 
@@ -11,10 +15,11 @@ use serde::Deserialize;
 
 pub use rows::Recording;
 
+use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::when::{DateOrder, When};
+use super::when::{self, DateOrder, UtcReader, When};
 use super::{Cause, Field, Refusal};
-use crate::event::{Event, Name, Origin, Schema, Unit, Zone};
+use crate::event::{Event, Name, Origin, Schema, Unit, Zone, printable};
 
 /// How to read files that are not in the gateway's own shape.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,6 +74,7 @@ struct Reader<'a> {
     first_refusal: Option<String>,
     /// The last time without an offset of each place, to tell the repeated hour of autumn apart.
     last_local: foldhash::HashMap<u32, Timestamp>,
+    utc: UtcReader,
 }
 
 impl Recording {
@@ -93,6 +99,7 @@ impl Recording {
             on_refusal: &mut on_refusal,
             first_refusal: None,
             last_local: Default::default(),
+            utc: UtcReader::default(),
         };
         reader.read(&mut crate::text::decoded(bytes))?;
         match reader.first_refusal.filter(|_| self.len() == rows_before) {
@@ -104,7 +111,56 @@ impl Recording {
 
 impl Reader<'_> {
     fn read(&mut self, text: &mut dyn Read) -> Result<(), BadRecording> {
-        self.read_lines(text).map_err(|error| BadRecording::Io(self.name.to_owned(), error))
+        let name = self.name;
+        let failed = |error| BadRecording::Io(printable(name).to_string(), error);
+        let mut start = Vec::new();
+        text.take(64 * 1024).read_to_end(&mut start).map_err(failed)?;
+        if start.starts_with(b"PK\x03\x04") || start.starts_with(b"\xd0\xcf\x11\xe0") {
+            return Err(self.error("this is a workbook or an archive; save the sheet as CSV"));
+        }
+        if start.starts_with(b"\x1f\x8b") {
+            return Err(self.error("this is compressed; unpack it with gunzip"));
+        }
+        // The first line may be the tail of one, or a comment.
+        let lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+        let mut lines = lines.filter(|line| !line.is_empty() && line[0] != b'#').take(5).peekable();
+        if lines.peek().is_none()
+            || lines.any(|line| line.starts_with(b"{") || line.starts_with(b"[{"))
+        {
+            return self.read_lines(start.chain(text)).map_err(failed);
+        }
+        text.read_to_end(&mut start).map_err(failed)?;
+        self.read_sheet(&start)
+    }
+
+    fn error(&self, problem: impl std::fmt::Display) -> BadRecording {
+        BadRecording::Content(format!("{}: {problem}", printable(self.name)))
+    }
+
+    fn rules(&self, mut keys: Vec<Key>) -> Rules {
+        let ReadOptions { fields, units, time_column, sensor_column, zone_column, .. } =
+            self.options;
+        for (column, meaning) in
+            [(time_column, Label::Time), (sensor_column, Label::Sensor), (zone_column, Label::Zone)]
+        {
+            if let Some(column) = column {
+                keys.retain(|key| !key.is_label(meaning) && !key.is(column));
+                keys.push(label(column, meaning));
+            }
+        }
+        Rules::new(keys, fields, units, self.schema)
+    }
+
+    #[inline]
+    fn place(&mut self, sensor: &str, zone: &str) -> Result<u32, Fault> {
+        let sensor = self.options.sensor.as_deref().unwrap_or(sensor);
+        self.recording.place(sensor, self.options.zone.as_deref().unwrap_or(zone))
+    }
+
+    /// In microseconds since 1970.
+    #[inline]
+    fn time(&mut self, text: &str, order: DateOrder, place: u32) -> Result<i64, Fault> {
+        self.utc.read(text).map_or_else(|| self.resolve(when::parse(text, order), place), Ok)
     }
 
     #[cold]

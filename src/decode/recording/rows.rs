@@ -59,6 +59,10 @@ impl Cell {
         Cell::new(Cell::NUMBER, attr, number.0)
     }
 
+    pub fn flag(attr: Attr, flag: bool) -> Cell {
+        Cell::new(Cell::BOOL, attr, flag.into())
+    }
+
     pub fn unknown(attr: Attr) -> Cell {
         Cell::new(Cell::UNKNOWN, attr, 0)
     }
@@ -106,7 +110,7 @@ impl Recording {
     pub(super) fn cell(&mut self, attr: Attr, value: &Value) -> Cell {
         match value {
             Value::Number(number) => Cell::number(attr, *number),
-            Value::Bool(flag) => Cell::new(Cell::BOOL, attr, i64::from(*flag)),
+            Value::Bool(flag) => Cell::flag(attr, *flag),
             Value::Text(text) => {
                 let number = *self.text_numbers.entry(text.clone()).or_insert_with(|| {
                     self.texts.push(text.clone());

@@ -1,0 +1,63 @@
+//! `ds18b20`: a probe's `w1_slave` file, as the Linux 1-Wire driver writes it.
+//!
+//! ```text
+//! ad ff 4b 46 7f ff 03 10 90 : crc=90 YES
+//! ad ff 4b 46 7f ff 03 10 90 t=-5187
+//! ```
+
+use super::Scan;
+use crate::decode::Cause;
+use crate::decode::field::Raw;
+use crate::decode::keys::{Key, key};
+use crate::decode::refusal::Fault;
+use crate::event::{Attr, Unit};
+
+pub(super) fn keys() -> Vec<Key> {
+    vec![key("t", "temperature")]
+}
+
+/// The probe's id stands in place of a topic.
+pub(super) fn decode(scan: &mut Scan, file: &str) -> Result<(), Fault> {
+    let probe = Scan::mark(scan.topic, "");
+    let thousandths = read(file, scan.memory.marks.contains(&probe));
+    let raw = match thousandths {
+        Ok(thousandths) => {
+            let is_near_85 = (80_000..=90_000).contains(&thousandths);
+            scan.memory.set_mark(probe, is_near_85);
+            Raw::Number(f64::from(thousandths) / 1000.0, Some(Unit::Celsius))
+        }
+        Err(fault) => Raw::Bad(fault.cause),
+    };
+    scan.put("t", raw);
+    let part = scan.found.keep(scan.topic);
+    scan.found.hits.iter_mut().for_each(|hit| hit.part = part);
+    scan.fill()?;
+    if let Err(fault) = thousandths {
+        scan.batch.faults.fill(fault.of(Attr::TEMPERATURE, None));
+    }
+    Ok(())
+}
+
+fn read(file: &str, was_near_85: bool) -> Result<i32, Fault> {
+    let fault = |detail| Err(Fault::new(Cause::DeviceFault, detail));
+    if file.is_empty() {
+        return Err(Fault::new(Cause::NoReply, "the probe's file is empty"));
+    }
+    // After a bad CRC the second line still holds an earlier value.
+    if file.contains("NO") {
+        return Err(Fault::new(Cause::Checksum, "the probe's CRC is wrong; check the wiring"));
+    }
+    let number = file.split_once("YES").and_then(|(_, rest)| rest.split_once("t="));
+    let number = number.map_or(file, |(_, number)| number).trim().parse();
+    let thousandths = number.map_err(|_| Fault::malformed("expected `crc=… YES` and `t=…`"))?;
+    let mut bytes = file.split(' ').take(9);
+    match thousandths {
+        0 if bytes.clone().all(|byte| byte == "00") => fault("all bits are zero; check the wiring"),
+        // Clones do not mark their power-up value, so 85 is believed only on the way past it.
+        85_000 if bytes.nth(6) == Some("0c") || !was_near_85 => {
+            fault("85 °C is the value at power-up; check the supply")
+        }
+        -55_000..=125_000 => Ok(thousandths),
+        _ => fault("the value is outside the probe's range; check the supply"),
+    }
+}

@@ -1,0 +1,89 @@
+//! `rtl_433`: every transmitter in range, with the units in the keys.
+//!
+//! ```text
+//! {"time":"…","model":"Fineoffset-WH65B","id":142,"temperature_C":-1.8,"rain_mm":318.262}
+//! ```
+//!
+//! A device is `model/channel/id`, without the parts that it lacks. Keys that old versions sent
+//! without a unit are left alone.
+
+use super::{Scan, json};
+use crate::decode::keys::{Key, Label, declared_names, key, label};
+use crate::decode::refusal::Fault;
+use crate::event::Unit::*;
+use crate::event::{Milli, Schema};
+
+/// Where rain counters are back at zero, in thousandths of a millimetre.
+const WRAPS: [(&str, i64); 12] = [
+    ("Acurite-Atlas", 130_048),
+    ("Acurite-5n1", 4_161_536),
+    ("Acurite-Rain899", 4_161_536),
+    ("Bresser-5in1", 1_000_000),
+    ("Bresser-6in1", 100_000_000),
+    ("Fineoffset-WHx080", 1_228_800),
+    ("Fineoffset-WH24", 19_660_800),
+    ("Fineoffset-WH0530", 19_660_800),
+    ("Fineoffset-WH65B", 16_646_144),
+    ("TFA-Drop", 16_646_144),
+    ("Fineoffset-WS90", 6_553_600),
+    ("EcoWitt-WH40", 6_553_600),
+];
+
+pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+    let labels = vec![
+        label("model", Label::Sensor),
+        label("channel", Label::Channel),
+        label("id", Label::Id),
+        label("sensor_id", Label::Id),
+        label("type", Label::Kind),
+        label("time", Label::Time),
+        key("wind_dir_deg", "wind_direction"),
+    ];
+    let stated = [
+        ("temperature_C", "temperature", Celsius),
+        ("temperature_F", "temperature", Fahrenheit),
+        ("humidity", "humidity", Percent),
+        ("pressure_hPa", "pressure", Hectopascal),
+        ("pressure_kPa", "pressure", Kilopascal),
+        ("co2_ppm", "co2", Ppm),
+        ("light_lux", "illuminance", Lux),
+        ("lux", "illuminance", Lux),
+        ("wind_avg_m_s", "wind_speed", MetresPerSecond),
+        ("wind_avg_km_h", "wind_speed", KilometresPerHour),
+        ("wind_avg_mi_h", "wind_speed", MilesPerHour),
+        ("wind_speed_ms", "wind_speed", MetresPerSecond),
+        ("wind_speed_kph", "wind_speed", KilometresPerHour),
+        ("wind_speed_mph", "wind_speed", MilesPerHour),
+        ("wind_max_m_s", "wind_gust", MetresPerSecond),
+        ("wind_max_km_h", "wind_gust", KilometresPerHour),
+        ("wind_max_mi_h", "wind_gust", MilesPerHour),
+        ("rain_mm", "rain_total", Millimetres),
+        ("rain_in", "rain_total", Inches),
+        ("rainfall_mm", "rain_total", Millimetres),
+        ("rain_inch", "rain_total", Inches),
+        ("rain_rate_mm_h", "rain_rate", MillimetresPerHour),
+        ("rain_rate_in_h", "rain_rate", InchesPerHour),
+    ];
+    let stated = stated.map(|(name, attribute, unit)| key(name, attribute).stated(unit));
+    [labels, stated.into(), declared_names(schema, "")].concat()
+}
+
+pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+    json::read(scan, text)?;
+    // Passing cars report the temperature of their tyres.
+    if scan.found.label(Label::Kind) == "TPMS" {
+        return Ok(());
+    }
+    scan.fill()?;
+    let [model, channel, id] =
+        [Label::Sensor, Label::Channel, Label::Id].map(|it| scan.found.label(it));
+    for reading in scan.batch.readings() {
+        for piece in [channel, id].into_iter().filter(|piece| !piece.is_empty()) {
+            reading.device.extend(["/", piece]);
+        }
+        reading.alias.extend([model, "/", id]);
+        let wrap = || WRAPS.iter().find(|known| known.0 == model).map(|known| Milli(known.1));
+        reading.counter.wrap = reading.counter.wrap.or_else(wrap);
+    }
+    Ok(())
+}

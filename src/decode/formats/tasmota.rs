@@ -1,0 +1,98 @@
+//! `tasmota`: an object for each chip, with the units after the values.
+//!
+//! ```text
+//! tele/cellar/SENSOR {"Time":"…","DS18B20-1":{"Id":"00000A1B2C3D","Temperature":38.4},"TempUnit":"F"}
+//! ```
+//!
+//! Probes are renumbered when one drops out, so they go by their `Id`. The device's own time has
+//! no zone and starts in 1970, and is never used.
+
+use super::{Scan, json};
+use crate::decode::field::Raw;
+use crate::decode::found::{Hit, Piece};
+use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
+use crate::decode::refusal::Fault;
+use crate::decode::{Cause, number};
+use crate::event::{Attr, AttrSet, Schema};
+
+pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+    let mut keys = vec![label("*.Id", Label::Id)];
+    let names = [
+        ("Temperature", "temperature"),
+        ("Humidity", "humidity"),
+        ("Pressure", "pressure"),
+        ("CarbonDioxide", "co2"),
+        ("Illuminance", "illuminance"),
+        ("DewPoint", "dew_point"),
+    ];
+    keys.extend(names.map(|(name, attribute)| key(format!("*.{name}"), attribute)));
+    keys.extend(declared_names(schema, "*."));
+    // Illuminance is left out here, because Zigbee sends it on a logarithmic scale.
+    let bridged = [&names[..3], &[("BatteryPercentage", "battery"), ("Occupancy", "occupied")]];
+    for (name, attribute) in bridged.concat() {
+        keys.push(key(format!("ZbReceived.*.{name}"), attribute).part("bridged"));
+    }
+    keys.extend([
+        key("RG-15.Total", "rain_total"),
+        key("RG-15.FlowRate", "rain_rate"),
+        key("RG-15.Event", "rain_event"),
+        label("TempUnit", Label::TemperatureUnit),
+        label("PressureUnit", Label::PressureUnit),
+    ]);
+    keys
+}
+
+pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+    if scan.topic.ends_with("/LWT") {
+        return Ok(());
+    }
+    json::read(scan, text)?;
+    for label in [Label::TemperatureUnit, Label::PressureUnit] {
+        if !scan.found.label(label).is_empty() {
+            let unit = number::unit(scan.found.label(label)).ok_or(Cause::WrongUnit)?;
+            scan.state_unit(unit, |mapping| mapping.part.is_empty());
+        }
+    }
+    let mut hits = std::mem::take(&mut scan.found.hits);
+    // The heat of the processor, and of a CO2 sensor's lamp.
+    hits.retain(|hit| {
+        let is_temperature = attr(scan, hit) == Some(Attr::TEMPERATURE);
+        !(is_temperature && matches!(scan.found.text(hit.part), "ESP32" | "MHZ19B"))
+    });
+    let mut taken = AttrSet::EMPTY;
+    for chip in hits.chunk_by_mut(|a, b| a.part == b.part) {
+        let part = part(scan, chip, &mut taken);
+        chip.iter_mut().for_each(|hit| hit.part = part);
+    }
+    scan.found.hits = hits;
+    scan.fill()
+}
+
+fn attr(scan: &Scan, hit: &Hit) -> Option<Attr> {
+    match &scan.rules[hit.rule] {
+        Rule::Value(mapping) => Some(mapping.field.attr),
+        Rule::Label(_) => None,
+    }
+}
+
+/// Chips that measure different things make up the device's own sensor. One that repeats an
+/// attribute is a sensor by itself, and stays so when the other one fails.
+fn part(scan: &mut Scan, chip: &[Hit], taken: &mut AttrSet) -> Piece {
+    let name = chip[0].part;
+    for hit in chip {
+        match (&scan.rules[hit.rule], hit.raw) {
+            (Rule::Label(Label::Id), Raw::Text(id)) => return id,
+            (Rule::Value(mapping), _) if !mapping.part.is_empty() => return name,
+            _ => {}
+        }
+    }
+    let attrs: AttrSet = chip.iter().filter_map(|hit| attr(scan, hit)).collect();
+    let mark = Scan::mark(scan.topic, scan.found.text(name));
+    let is_numbered = scan.found.text(name).contains(['-', '_']);
+    if is_numbered || taken.intersects(attrs) || scan.memory.marks.contains(&mark) {
+        scan.memory.set_mark(mark, !is_numbered);
+        return name;
+    }
+    *taken = taken.union(attrs);
+    Piece::default()
+}

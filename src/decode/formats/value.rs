@@ -1,0 +1,100 @@
+//! `value` and `esphome`: a bare number or state, with the attribute in the topic.
+//!
+//! ```text
+//! home/kitchen/temperature            21.5
+//! loft/sensor/attic_humidity/state    48
+//! loft/binary_sensor/window/state     ON
+//! ```
+
+use super::{Scan, text};
+use crate::decode::Cause;
+use crate::decode::field::Raw;
+use crate::decode::keys::{Key, Node, key, own_names};
+use crate::decode::refusal::Fault;
+use crate::event::Schema;
+
+const UNMAPPED: &str = "the topic names no attribute; set `attribute`, or map it in `fields`";
+
+pub(super) fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
+    let name = match scan.captures.attribute.as_str() {
+        "" => scan.topic.rsplit('/').next().unwrap_or_default(),
+        captured => captured,
+    };
+    let root = &scan.rules.root;
+    let node = root.any.as_deref().or(root.get(name));
+    put(scan, node.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?, "", payload)
+}
+
+/// Makes a reading of a bare payload, which may be quoted as a JSON string.
+pub(super) fn put(scan: &mut Scan, node: &Node, part: &str, payload: &str) -> Result<(), Fault> {
+    let unquoted = payload.strip_prefix('"').and_then(|inner| inner.strip_suffix('"'));
+    let part = scan.found.keep(part);
+    scan.found.put_at(scan.rules, node, Raw::Text(unquoted.unwrap_or(payload)), "", part);
+    scan.fill()?;
+    scan.gather();
+    Ok(())
+}
+
+pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+    text::attribute_keys(schema)
+}
+
+/// A sensor called only `rain` may be a total, a rate or an increment, so it has to be mapped.
+pub(super) fn esphome_keys(schema: &Schema) -> Vec<Key> {
+    let mut keys: Vec<_> = own_names(schema, "").into_iter().filter(|it| !it.is("rain")).collect();
+    for (attribute, names) in [
+        ("temperature", &["temp"][..]),
+        ("battery", &["battery_level", "battery_percent"]),
+        ("illuminance", &["lux"]),
+        ("open", &["window", "door"]),
+        ("occupied", &["occupancy", "presence", "motion"]),
+        ("rain_total", &["total_rain", "total_rainfall", "total_acc"]),
+    ] {
+        keys.extend(names.iter().map(|name| key(*name, attribute)));
+    }
+    keys
+}
+
+/// The end of the object id names the attribute, and what stands before it one of the node's
+/// several sensors.
+pub(super) fn esphome(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
+    const ABOUT_THE_NODE: [&str; 16] = [
+        "wifi", "signal", "rssi", "uptime", "status", "version", "ip", "heap", "voltage",
+        "internal", "cpu", "chip", "esp32", "device", "target", "setpoint",
+    ];
+    let mut levels = scan.topic.rsplit('/');
+    let (last, id, kind) = (levels.next(), levels.next().unwrap_or_default(), levels.next());
+    let root = &scan.rules.root;
+    if let Some(node) = root.any.as_deref() {
+        return put(scan, node, "", payload);
+    }
+    if last != Some("state") || !matches!(kind, Some("sensor" | "binary_sensor")) {
+        return Ok(());
+    }
+    let find = |name| {
+        root.get(name)
+            .or(root.get("raining").filter(|_| (kind, name) == (Some("binary_sensor"), "rain")))
+    };
+    if let Some(node) = find(id) {
+        return put(scan, node, "", payload);
+    }
+    let node_name = scan.captures.sensor.as_str();
+    let same =
+        |(a, b): (u8, u8)| a == b || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
+    let is_own = id.len() > node_name.len() && id.bytes().zip(node_name.bytes()).all(same);
+    let id = id
+        .get(node_name.len()..)
+        .and_then(|rest| rest.strip_prefix(['_', '-']))
+        .filter(|_| is_own)
+        .unwrap_or(id);
+    if id.split(['_', '-']).any(|word| ABOUT_THE_NODE.contains(&word)) {
+        return Ok(());
+    }
+    let splits = id.match_indices(['_', '-']).map(|(at, _)| (&id[..at], &id[at + 1..]));
+    let found =
+        [("", id)].into_iter().chain(splits).find_map(|(part, name)| Some((part, find(name)?)));
+    let (part, node) = found.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?;
+    put(scan, node, part, payload)?;
+    scan.leave_out_battery_volts();
+    Ok(())
+}

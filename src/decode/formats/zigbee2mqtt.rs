@@ -1,0 +1,57 @@
+//! `zigbee2mqtt`: a device's cached state, sent whole with each change.
+//!
+//! ```text
+//! zigbee2mqtt/hall {"temperature":20.84,"contact":true,"battery":87,"last_seen":1798883000000}
+//! ```
+
+use super::{Scan, json};
+use crate::decode::field::Raw;
+use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
+use crate::decode::refusal::Fault;
+use crate::event::{Attr, Schema, Unit};
+
+pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+    let keys = vec![
+        label("last_seen", Label::Time),
+        key("temperature", "temperature"),
+        key("local_temperature", "temperature"),
+        key("humidity", "humidity"),
+        key("pressure", "pressure"),
+        key("co2", "co2"),
+        // Where both are sent, the plain one is a raw figure.
+        key("illuminance_lux", "illuminance"),
+        key("illuminance", "illuminance"),
+        key("battery", "battery"),
+        key("wind_speed", "wind_speed"),
+        key("contact", "open").with(|field| field.invert = true),
+        key("occupancy", "occupied"),
+        key("presence", "occupied"),
+        key("rain", "raining"),
+        key("rain_status", "raining"),
+        key("precipitation", "rain_total"),
+        key("rain_rate", "rain_rate"),
+    ];
+    [keys, declared_names(schema, "")].concat()
+}
+
+pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+    let is_command = |level| matches!(level, "set" | "get" | "availability" | "action");
+    let name = scan.captures.sensor.as_str();
+    if name.split('/').next() == Some("bridge") || name.split('/').skip(1).any(is_command) {
+        return Ok(());
+    }
+    json::read(scan, text)?;
+    // Some models send kilopascals. No air pressure is a likely number in both units.
+    for hit in &mut scan.found.hits {
+        if let (Rule::Value(mapping), Raw::Number(50.0..120.0, unit)) =
+            (&scan.rules[hit.rule], &mut hit.raw)
+            && mapping.field.attr == Attr::PRESSURE
+            && !mapping.unit_is_known
+        {
+            *unit = Some(Unit::Kilopascal);
+        }
+    }
+    scan.fill()?;
+    scan.stamp(Label::Time);
+    Ok(())
+}

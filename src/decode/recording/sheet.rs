@@ -1,0 +1,308 @@
+//! Recordings as CSV. What one cell leaves open, such as the order in `01/02/2024`, the rest of
+//! the file settles; where it does not, the file is refused.
+
+use std::borrow::Cow;
+
+use csv::ByteRecord;
+
+use super::digits::{self, Digits};
+use super::header::{Column, Header, cell, records};
+use super::rows::Cell;
+use super::{BadRecording, Decimal, Reader};
+use crate::decode::field::Raw;
+use crate::decode::keys::{Label, label, own_names};
+use crate::decode::refusal::Fault;
+use crate::decode::{Cause, DateOrder, number, when};
+use crate::event::{Kind, MAX_VALUES, printable};
+
+struct Sheet<'s> {
+    bytes: &'s [u8],
+    header: Header<'s>,
+    /// Each is worked out when a cell first needs it.
+    date_order: Option<DateOrder>,
+    decimal: Option<Option<Decimal>>,
+    counts_days: Option<bool>,
+}
+
+/// Why a row is not taken.
+enum Stop {
+    Row(Fault),
+    File(String),
+}
+
+impl<F: Into<Fault>> From<F> for Stop {
+    fn from(fault: F) -> Stop {
+        Stop::Row(fault.into())
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn read_sheet(&mut self, bytes: &[u8]) -> Result<(), BadRecording> {
+        let mut keys = own_names(self.schema, "");
+        keys.extend([label("sensor", Label::Sensor), label("zone", Label::Zone)]);
+        keys.push(label("date", Label::Date));
+        keys.extend(
+            ["datetime", "date_time", "date/time", "timestamp", "time_utc", "time"]
+                .map(|it| label(it, Label::Time)),
+        );
+        let rules = self.rules(keys);
+        let header = self.header(bytes, &rules)?;
+        let unused =
+            header.names.iter().enumerate().filter(|(at, it)| !header.uses(*at) && !it.is_empty());
+        let unused: Vec<_> = unused.take(30).map(|(_, name)| printable(name).to_string()).collect();
+        if !unused.is_empty() {
+            tracing::info!(
+                "{}: not reading the columns {}",
+                printable(self.name),
+                unused.join(", ")
+            );
+        }
+        let (date_order, decimal) = (self.options.date_order, self.options.decimal.map(Some));
+        let mut sheet = Sheet { bytes, header, date_order, decimal, counts_days: None };
+        let (mut rows, mut record) = (records(bytes, sheet.header.separator), ByteRecord::new());
+        let (mut cells, mut index) = (Vec::new(), 0);
+        while rows.read_byte_record(&mut record).map_err(|error| self.error(error))? {
+            index += 1;
+            if index <= sheet.header.skipped
+                || index == sheet.header.skipped + 1 && sheet.take_units(&record)
+            {
+                continue;
+            }
+            let start = record.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
+            let written = &bytes[start.1..rows.position().byte() as usize];
+            let blank = written.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
+            let line = start.0 + blank.filter(|byte| **byte == b'\n').count() as u64;
+            match self.read_row(&mut sheet, &record, (line, written.trim_ascii()), &mut cells) {
+                Ok(()) => {}
+                Err(Stop::Row(_)) if sheet.is_no_data(&record) => {}
+                Err(Stop::Row(fault)) => self.refuse(line, fault, written.trim_ascii()),
+                Err(Stop::File(problem)) => {
+                    return Err(self.error(format!("line {line}: {problem}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_row(
+        &mut self,
+        sheet: &mut Sheet,
+        record: &ByteRecord,
+        (line, written): (u64, &[u8]),
+        cells: &mut Vec<Cell>,
+    ) -> Result<(), Stop> {
+        let not_text =
+            Fault::new(Cause::NotText, "the row is not UTF-8; save the file as CSV UTF-8");
+        let text = |at: Option<usize>| at.map_or(Some(""), |at| cell(record, at)).ok_or(not_text);
+        let header = &sheet.header;
+        if record.iter().skip(header.names.len()).any(|extra| !extra.trim_ascii().is_empty()) {
+            return Err(Fault::malformed("the row has more cells than the header").into());
+        }
+        // Otherwise all the rows up to the next quote would vanish into one cell.
+        if memchr::memchr(b'\n', written).is_some()
+            && memchr::memchr_iter(b'"', written).count() % 2 == 1
+        {
+            return Err(Stop::File("a quote is opened and never closed".to_owned()));
+        }
+        let place = self.place(text(header.sensor)?, text(header.zone)?)?;
+        let time = sheet.time(record).ok_or(not_text)?;
+        let time = match sheet.spreadsheet_days(&time) {
+            Some(days) => self.resolve(when::spreadsheet_days(days), place)?,
+            None if sheet.header.is_utc => {
+                let order = sheet.date_order(&time)?;
+                self.resolve(when::parse(&time, order).and_then(when::When::in_utc), place)?
+            }
+            None => self.time(&time, sheet.date_order(&time)?, place)?,
+        };
+        cells.clear();
+        for index in 0..sheet.header.values.len() {
+            let Column { at, field, unit } = sheet.header.values[index];
+            let lossy = || String::from_utf8_lossy(record.get(at).unwrap_or_default());
+            let text = cell(record, at).map_or_else(lossy, Cow::Borrowed);
+            // How spreadsheets and statistics programs write a blank.
+            if matches!(&*text, "" | "NA" | "N/A" | "n/a" | "#N/A" | "-" | "–" | "—") {
+                continue;
+            }
+            let raw = match self.schema[field.attr].kind {
+                Kind::Number => match self.number(sheet, index, &text)? {
+                    Some((number, "")) => Raw::Number(number, unit),
+                    Some((number, rest)) if rest == self.schema[field.attr].symbol => {
+                        Raw::Number(number, None)
+                    }
+                    Some((number, rest)) => number::unit(rest)
+                        .map_or(Raw::Bad(Cause::WrongUnit), |unit| Raw::Number(number, Some(unit))),
+                    None => Raw::Text(&*text),
+                },
+                _ => Raw::Text(&*text),
+            };
+            cells.push(match field.value(self.schema, raw) {
+                Ok(value) => self.recording.cell(field.attr, &value),
+                Err(fault) => {
+                    self.refuse(line, fault, written);
+                    Cell::unknown(field.attr)
+                }
+            });
+        }
+        match cells.len() {
+            ..=MAX_VALUES => Ok(self.recording.push(time, place, cells)?),
+            _ => Err(Cause::TooManyValues.into()),
+        }
+    }
+
+    fn number<'t>(
+        &self,
+        sheet: &mut Sheet,
+        index: usize,
+        text: &'t str,
+    ) -> Result<Option<(f64, &'t str)>, Stop> {
+        let could_be_grouped = text.len() > 4 && text.as_bytes()[text.len() - 4] == b'.';
+        let is_plain = !could_be_grouped || sheet.decimal == Some(Some(Decimal::Point));
+        if let Some(number) = number::whole(text).filter(|_| is_plain) {
+            return Ok(Some((number, "")));
+        }
+        let Some((digits, rest)) = digits::read(text) else { return Ok(None) };
+        let (point, comma) = match digits {
+            Digits::Certain(number, _) => return Ok(Some((number, rest))),
+            Digits::Either { point, comma } => (point, comma),
+        };
+        let Column { field, unit, .. } = sheet.header.values[index];
+        let is_possible =
+            |number| field.number(self.schema, number, number::unit(rest).or(unit)).is_ok();
+        let number = match (sheet.decimal(), is_possible(point), is_possible(comma)) {
+            (Some(Decimal::Point), ..) | (None, _, false) => point,
+            (Some(Decimal::Comma), ..) | (None, false, true) => comma,
+            (None, true, true) if sheet.header.separator != b';' && text.contains('.') => point,
+            (None, true, true) => {
+                let fix = "say which with --decimal point or --decimal comma";
+                return Err(Stop::File(format!(
+                    "\"{}\" may be {point} or {comma}; {fix}",
+                    printable(text)
+                )));
+            }
+        };
+        Ok(Some((number, rest)))
+    }
+}
+
+impl Sheet<'_> {
+    fn rows(&self) -> impl Iterator<Item = ByteRecord> + '_ {
+        let rows = records(self.bytes, self.header.separator).into_byte_records();
+        rows.map_while(Result::ok).skip(self.header.skipped)
+    }
+
+    /// A blank row, a comment, or the header again, as in files that were joined.
+    fn is_no_data(&self, record: &ByteRecord) -> bool {
+        let cells = (0..record.len())
+            .map(|at| cell(record, at).unwrap_or("?").trim_start_matches('\u{feff}'));
+        let is_header = cells
+            .clone()
+            .zip(&self.header.names)
+            .all(|(cell, name)| cell.eq_ignore_ascii_case(name));
+        is_header || cells.clone().all(str::is_empty) || cells.take(1).any(|it| it.starts_with('#'))
+    }
+
+    /// Takes the row under the header for a row of units, if it is one.
+    fn take_units(&mut self, record: &ByteRecord) -> bool {
+        let unit = |at| {
+            let text = String::from_utf8_lossy(record.get(at)?);
+            number::unit(text.trim_matches(['(', ')', '[', ']', ' ']))
+        };
+        let has_digits =
+            self.time(record).is_some_and(|time| time.contains(|c: char| c.is_ascii_digit()));
+        let has_units = !has_digits && self.header.values.iter().any(|it| unit(it.at).is_some());
+        for column in self.header.values.iter_mut().filter(|_| has_units) {
+            column.unit = unit(column.at).or(column.unit);
+        }
+        has_units
+    }
+
+    fn time<'t>(&self, record: &'t ByteRecord) -> Option<Cow<'t, str>> {
+        let text = |at: Option<usize>| at.map_or(Some(""), |at| cell(record, at));
+        let (date, time) = (text(self.header.date)?, text(self.header.time)?);
+        let is_clock = time.find(':').is_some_and(|colon| colon <= 2);
+        Some(match (self.header.time, is_clock) {
+            (None, _) => date.into(),
+            (_, true) => format!("{date} {time}").into(),
+            (_, false) => time.into(),
+        })
+    }
+
+    /// Days since 1900, if every number in the time's column is a day between 1982 and 2091.
+    fn spreadsheet_days(&mut self, time: &str) -> Option<f64> {
+        let days = |time: &str| {
+            number::leading_with_comma(time).filter(|it| it.1.is_empty()).map(|it| it.0)
+        };
+        let is_likely = |days: &f64| (30_000.0..70_000.0).contains(days);
+        let own = days(time).filter(is_likely)?;
+        let all = || self.rows().filter_map(|row| days(&self.time(&row)?)).all(|it| is_likely(&it));
+        self.counts_days = Some(self.counts_days.unwrap_or_else(all));
+        (self.counts_days == Some(true)).then_some(own)
+    }
+
+    fn date_order(&mut self, time: &str) -> Result<DateOrder, Stop> {
+        const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
+        let starts_with_year = time.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+        if self.date_order.is_some() || starts_with_year {
+            return Ok(self.date_order.unwrap_or(DateOrder::Ymd));
+        }
+        // How many rows each order can read, and a row on which each pair disagrees.
+        let (mut readable, mut disputed) = ([0; 3], [const { None }; 3]);
+        for row in self.rows() {
+            let Some(time) = self.time(&row) else { continue };
+            let read = ORDERS.map(|order| when::parse(&time, order));
+            for at in 0..3 {
+                readable[at] += usize::from(read[at].is_some());
+                if read[at].zip(read[(at + 1) % 3]).is_some_and(|(a, b)| a != b) {
+                    disputed[at].get_or_insert_with(|| time.to_string());
+                }
+            }
+        }
+        let most = readable.into_iter().max().unwrap_or_default();
+        let [dmy, mdy, ymd] = readable.map(|count| count == most);
+        let separator = time.chars().find(|c| !c.is_ascii_digit());
+        let doubt = match (dmy, mdy, ymd && separator == Some('-')) {
+            // Nobody puts the month first between dots.
+            (true, ..) if separator == Some('.') => None,
+            (true, true, _) if disputed[0].is_some() => disputed[0].take(),
+            (true, _, true) => disputed[2].take(),
+            (_, true, true) => disputed[1].take(),
+            _ => None,
+        };
+        if let Some(time) = doubt {
+            let fix = "say which with --date-order dmy, mdy or ymd";
+            return Err(Stop::File(format!(
+                "the date in \"{}\" can be read in two ways; {fix}",
+                printable(&time)
+            )));
+        }
+        Ok(*self.date_order.insert(
+            ORDERS[if dmy {
+                0
+            } else if mdy {
+                1
+            } else {
+                2
+            }],
+        ))
+    }
+
+    /// The decimal mark, if the numbers that show one all show the same.
+    fn decimal(&mut self) -> Option<Decimal> {
+        if self.decimal.is_none() {
+            let (mut points, mut commas) = (false, false);
+            for row in self.rows() {
+                for column in &self.header.values {
+                    if let Some((Digits::Certain(_, mark), _)) =
+                        cell(&row, column.at).and_then(digits::read)
+                    {
+                        points |= mark == Some(Decimal::Point);
+                        commas |= mark == Some(Decimal::Comma);
+                    }
+                }
+            }
+            let mark = if points { Decimal::Point } else { Decimal::Comma };
+            self.decimal = Some((points != commas).then_some(mark));
+        }
+        self.decimal.flatten()
+    }
+}

@@ -1,0 +1,66 @@
+//! Temperature probes through the Linux 1-Wire driver. Each read blocks for a conversion, so it
+//! runs off the gateway's thread.
+
+use std::convert::Infallible;
+use std::io::{self, Read};
+use std::path::Path;
+
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
+
+use super::wired::{Outlet, Presence};
+use crate::decode::{Cause, Delivery, OneWire};
+
+/// How the ids of the families that measure temperature begin.
+const FAMILIES: [&str; 5] = ["10-", "22-", "28-", "3b-", "42-"];
+
+pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
+    let mut presence = Presence::new(&bus.directory, vec![outlet.clone()]);
+    loop {
+        let Err(error) = poll(&bus, &outlet, &mut presence).await;
+        let error = match error.kind() {
+            io::ErrorKind::NotFound => {
+                io::Error::other("there is no such directory; is 1-Wire enabled?")
+            }
+            _ => error,
+        };
+        if presence.failed(&error).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Result<Infallible> {
+    let mut is_announced = false;
+    loop {
+        let (started, directory) = (Instant::now(), bus.directory.clone());
+        let probes = spawn_blocking(move || probes(&directory)).await??;
+        if !std::mem::replace(&mut is_announced, true) {
+            presence.connected().await?;
+        }
+        for id in probes {
+            let file = bus.directory.join(&id).join("w1_slave");
+            let delivery = match spawn_blocking(move || read(&file)).await? {
+                Ok(file) => Delivery::Probe { id, file: file.into() },
+                Err(error) => Delivery::Failed(Cause::NoReply, format!("{id}: {error}").into()),
+            };
+            outlet.send(delivery).await?;
+        }
+        sleep_until(started + bus.poll.to_std()).await;
+    }
+}
+
+/// Listed anew each time, since probes come and go.
+fn probes(directory: &Path) -> io::Result<Vec<String>> {
+    let names =
+        directory.read_dir()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut ids: Vec<_> = names.filter(|id| FAMILIES.iter().any(|it| id.starts_with(it))).collect();
+    ids.sort();
+    Ok(ids)
+}
+
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(256);
+    std::fs::File::open(file)?.take(256).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
