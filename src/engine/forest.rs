@@ -104,6 +104,8 @@ impl Forest {
             Self::Fork(fork) => {
                 if fork.rule.admits(&search.old.probe) || fork.rule.admits(&search.new.probe) {
                     fork.inner.changes(search, out);
+                } else {
+                    search.may_have_crossed = true;
                 }
                 fork.outer.changes(search, out);
             }

@@ -27,6 +27,8 @@ pub(super) struct Search {
     pub new: Pass,
     /// The weight that this call has built.
     pub built: usize,
+    /// Whether a bound may have been passed that the search has not reported.
+    pub may_have_crossed: bool,
     pub keeps_order: bool,
 }
 
@@ -96,7 +98,7 @@ impl Leaf {
     pub fn changes(&mut self, search: &mut Search, out: &mut Changes) {
         self.tend(search);
         if let Some(tree) = &self.tree {
-            tree.changes(&mut search.old, &mut search.new, out);
+            search.may_have_crossed |= !tree.changes(&mut search.old, &mut search.new, out);
         }
         self.list.changes(&search.old.probe, &search.new.probe, out);
     }

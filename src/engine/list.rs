@@ -100,14 +100,30 @@ impl List {
         }
     }
 
+    /// Adds to `out`, and sets `out.crossed` if it should.
     #[inline]
     pub fn changes(&self, old: &Probe, new: &Probe, out: &mut Changes) {
+        let passes = |piece: &Piece| {
+            let (from, to) = (old.key(piece.attr), new.key(piece.attr));
+            ((from < piece.low) != (to < piece.low)) | ((from > piece.high) != (to > piece.high))
+        };
+        let appears = |piece: &Piece| old.has(piece.attr) != new.has(piece.attr);
+        if self.pieces.iter().any(passes)
+            || (old.attrs() != new.attrs() && self.pieces.iter().any(appears))
+        {
+            self.compare(old, new, out);
+        }
+    }
+
+    fn compare(&self, old: &Probe, new: &Probe, out: &mut Changes) {
+        out.crossed = true;
         let (mut old_hits, mut new_hits) = (0, 0);
         for piece in &self.pieces {
             let (before, after) =
                 (piece.completes(old, &mut old_hits), piece.completes(new, &mut new_hits));
             if before != after {
-                if after { &mut out.entered } else { &mut out.left }.push(piece.id);
+                std::hint::select_unpredictable(after, &mut out.entered, &mut out.left)
+                    .push(piece.id);
             }
         }
     }

@@ -111,9 +111,16 @@ impl Engine {
 
     /// Replaces `out` with what the move from `old` to `new` changes in `scopes`.
     pub fn changes(&mut self, scopes: &[Scope], old: &Point, new: &Point, out: &mut Changes) {
+        self.search_changes(scopes, old, new, out);
+        if !out.crossed && self.scratch.search.may_have_crossed {
+            out.crossed = !self.quiet_box(scopes, new).holds(new, old);
+        }
+    }
+
+    fn search_changes(&mut self, scopes: &[Scope], old: &Point, new: &Point, out: &mut Changes) {
         out.clear();
-        let Scratch { search, quiet, .. } = &mut *self.scratch;
-        search.built = 0;
+        let search = &mut self.scratch.search;
+        (search.built, search.may_have_crossed) = (0, false);
         search.old.probe.load(old);
         search.new.probe.load(new);
         for scope in scopes {
@@ -126,14 +133,16 @@ impl Engine {
             }
         }
         out.crossed |= !out.entered.is_empty() || !out.left.is_empty();
-        if !out.crossed {
-            // The search passes over what cannot match, but its bounds count too.
-            quiet.open(new);
-            for forest in within(&self.groups, scopes).flat_map(Group::forests) {
-                forest.each_leaf(&mut |leaf| leaf.narrow(&search.new.probe, quiet));
-            }
-            out.crossed = !quiet.holds(new, old);
+    }
+
+    /// The box around the point last searched for.
+    fn quiet_box(&mut self, scopes: &[Scope], point: &Point) -> &Quiet {
+        let Scratch { search, quiet, .. } = &mut *self.scratch;
+        quiet.open(point);
+        for forest in within(&self.groups, scopes).flat_map(Group::forests) {
+            forest.each_leaf(&mut |leaf| leaf.narrow(&search.new.probe, quiet));
         }
+        quiet
     }
 
     /// Gives what [`changes`](Self::changes) gives. Keep a `cursor` for each moving point: while the point crosses
@@ -150,10 +159,12 @@ impl Engine {
         if cursor.holds(self.inserts, scopes, old, new) {
             return out.clear();
         }
-        self.changes(scopes, old, new, out);
+        self.search_changes(scopes, old, new, out);
         cursor.reserve(scopes, new);
         if !out.crossed {
-            cursor.remember(self.inserts, scopes, new, &self.scratch.quiet);
+            let (inserts, quiet) = (self.inserts, self.quiet_box(scopes, new));
+            out.crossed = !quiet.holds(new, old);
+            cursor.remember(inserts, scopes, new, quiet);
         }
     }
 
@@ -218,11 +229,7 @@ impl Engine {
 
     /// The bytes that it holds on the heap, not counting the allocator's own.
     pub fn memory_usage(&self) -> usize {
-        let Scratch { search, entry, .. } = &*self.scratch;
-        let scratch = size_of::<Scratch>()
-            + search.old.memory_usage()
-            + search.new.memory_usage()
-            + entry.memory_usage();
+        let scratch = size_of::<Scratch>() + self.scratch.entry.memory_usage();
         let forests: usize =
             self.groups.iter().flat_map(Group::forests).map(Forest::memory_usage).sum();
         let indexes = self.groups.iter().filter(|group| group.compound.is_some()).count()

@@ -70,7 +70,9 @@ pub type Key = i64;
 pub const MAX_ATTRS: usize = 64;
 
 /// An attribute: a number below [`MAX_ATTRS`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Attr(pub u8);
 
 impl Attr {

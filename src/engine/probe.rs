@@ -12,6 +12,9 @@ pub(super) struct Probe {
 impl Probe {
     #[inline]
     pub fn load(&mut self, point: &Point) {
+        for gone in Attr::each(self.present & !point.attrs()) {
+            self.keys[gone.index()] = 0;
+        }
         self.present = point.attrs();
         for (attr, key) in point.iter() {
             self.keys[attr.index()] = key;
@@ -19,11 +22,16 @@ impl Probe {
     }
 
     #[inline]
+    pub fn attrs(&self) -> u64 {
+        self.present
+    }
+
+    #[inline]
     pub fn has(&self, attr: Attr) -> bool {
         self.present >> attr.index() & 1 != 0
     }
 
-    /// Meaningless unless it [has](Self::has) the attribute.
+    /// 0 unless it [has](Self::has) the attribute.
     #[inline]
     pub fn key(&self, attr: Attr) -> Key {
         self.keys[attr.index()]

@@ -1,6 +1,8 @@
 //! Making a tree from a list.
 
-use super::{Cells, LANE_BITS, Lane, Node, SHORT_COPY, Tree, count_slots, lane_with};
+use super::coarse::{Coarse, MAX_DOUBT_NODES, Sketches};
+use super::node::{Node, WINDOW};
+use super::{Cells, LANE_BITS, Lane, SHORT_COPY, Tree, lane_with};
 use crate::engine::list::List;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
@@ -8,8 +10,6 @@ use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 const ROW_BYTES_PER_BOUND: usize = 8;
 /// Nodes that need more to give each cell a row share this many bytes for each entry.
 const SPARE_ROW_BYTES_PER_ENTRY: usize = 56;
-/// With more coarse nodes than this, checking every survivor is quicker than reading rows of doubts.
-const MAX_DOUBT_NODES: u32 = 4;
 
 /// An entry, in the order of slots: terms of one shape together, and then by their bounds, so that matches form runs.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +60,8 @@ impl Tree {
             lanes: (id_starts.len() - 1).div_ceil(LANE_BITS) as u32,
             id_starts: id_starts.as_slice().into(),
             visits: 0,
-            coarse: 0,
-            has_doubt_rows: false,
+            coarse: None,
+            buckets: Box::default(),
             removed: 0,
             cells: kept.as_slice().into(),
             cell_starts: cell_starts.as_slice().into(),
@@ -73,7 +73,14 @@ impl Tree {
             .for_each(|(at, node)| positions[node.attr.index()] = at as u8);
         tree.count_uses(&positions);
         tree.choose_edges();
-        tree.fill_rows(&positions);
+        tree.fill_buckets();
+        let coarse_nodes = tree.nodes.iter().filter(|node| node.shift > 0).count();
+        tree.fill_rows(&positions, coarse_nodes <= MAX_DOUBT_NODES);
+        tree.coarse = match coarse_nodes {
+            0 => None,
+            1..=MAX_DOUBT_NODES => Some(Box::new(Coarse::Doubts)),
+            _ => Some(Box::new(Coarse::Sketched(Sketches::new(&tree, &positions)))),
+        };
         tree.guess_order();
         tree
     }
@@ -109,25 +116,22 @@ impl Tree {
                 node.first_cut = (self.keys.len() + cuts.len()) as u32;
                 let edges = self.keys[node.bound_range()].chunks_exact(1 << node.shift);
                 cuts.extend(edges.filter_map(|edge| edge.last()));
-                self.coarse |= node.attr.bit();
+                cuts.extend([Key::MAX; WINDOW]);
             }
         }
         if !cuts.is_empty() {
             self.keys = [&self.keys, cuts.as_slice()].concat().into();
         }
-        self.has_doubt_rows = self.coarse.count_ones() <= MAX_DOUBT_NODES;
     }
 
-    fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS]) {
+    fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS], with_doubts: bool) {
         let lanes = self.lanes as usize;
         let mut length = 0;
         for node in &mut self.nodes {
-            node.first_lane = length as u32;
-            length += node.row_count()
-                * lanes
-                * if node.shift > 0 && self.has_doubt_rows { 2 } else { 1 };
+            node.first_row = length as u32;
+            length += node.row_count() * if node.shift > 0 && with_doubts { 2 } else { 1 };
         }
-        let mut rows = vec![Lane::default(); length];
+        let mut rows = vec![Lane::default(); length * lanes];
 
         // First each row holds only where it differs from the row before, and a `*` row from the row of all slots.
         let mut all = vec![Lane::default(); lanes];
@@ -137,7 +141,7 @@ impl Tree {
             let mut next_row = 1;
             for cells in &self.cells[self.cell_range(slot)] {
                 let node = &self.nodes[usize::from(positions[cells.attr().index()])];
-                let at = |row: usize| node.first_lane as usize + row * lanes + lane;
+                let at = |row: usize| (node.first_row as usize + row) * lanes + lane;
                 let (first, last) = (
                     (cells.low() >> node.shift) as usize + 1,
                     (cells.high() >> node.shift) as usize + 1,
@@ -154,7 +158,7 @@ impl Tree {
                     rows[at(0)] |= bit;
                     next_row = 1;
                 }
-                if node.shift > 0 && self.has_doubt_rows {
+                if node.shift > 0 && with_doubts {
                     let is_inside =
                         |cell: u32| !cell.is_multiple_of(1 << node.shift) && cell <= node.bounds;
                     for (cell, row) in [(cells.low(), first), (cells.high() + 1, last)] {
@@ -167,8 +171,9 @@ impl Tree {
         }
         for node in &self.nodes {
             let mut before = all.as_slice();
-            for row in
-                rows[node.first_lane as usize..].chunks_exact_mut(lanes).take(node.row_count())
+            for row in rows[node.first_row as usize * lanes..]
+                .chunks_exact_mut(lanes)
+                .take(node.row_count())
             {
                 row.iter_mut().zip(before).for_each(|(lane, before)| *lane ^= *before);
                 before = row;
@@ -183,7 +188,7 @@ impl Tree {
             for at in 0..self.nodes.len() {
                 let node = &self.nodes[at];
                 let passes = |eighth: u32| {
-                    count_slots(self.row(node, 1 + (node.cuts() as u32 + 1) * eighth / 8))
+                    self.passes(node.first_row + 1 + (node.row_count() as u32 - 1) * eighth / 8)
                 };
                 self.nodes[at].passes = ([1, 3, 5, 7].map(passes).iter().sum::<u32>() / 4) as u16;
             }
@@ -226,16 +231,13 @@ fn rank(list: &List) -> (Vec<Node>, Vec<Key>, Vec<Cells>) {
             *count += 1;
             equal.iter().for_each(|bound| ends[bound.1 as usize] = *count);
         }
-        let (bounds, first_cut) = (*count, first_bound);
+        keys.extend([Key::MAX; WINDOW]);
         nodes.push(Node {
             attr,
-            shift: 0,
-            passes: 0,
-            users: 0,
             first_bound,
-            bounds,
-            first_cut,
-            first_lane: 0,
+            bounds: *count,
+            first_cut: first_bound,
+            ..Node::default()
         });
     }
 

@@ -15,8 +15,8 @@ impl Tree {
                     .spans
                     .as_flattened()
                     .iter()
-                    .for_each(|&end| keep(self.row(node, self.row_of(node, end)))),
-                None => keep(self.row(node, 0)),
+                    .for_each(|&end| keep(self.row(self.row_of(node, end)))),
+                None => keep(self.row(node.first_row)),
             }
         }
         self.visit(&alive, visit);
@@ -29,12 +29,12 @@ impl Tree {
             |row: &[Lane]| alive.iter_mut().zip(row).for_each(|(alive, row)| *alive &= !*row);
         for test in outer.tests() {
             let Some(node) = self.nodes.iter().find(|node| node.attr == test.attr) else { return };
-            let mut next = 0;
+            let mut next = node.first_row;
             for &[low, high] in test.spans {
-                (next..self.row_of(node, low)).for_each(|row| strike(self.row(node, row)));
+                (next..self.row_of(node, low)).for_each(|row| strike(self.row(row)));
                 next = self.row_of(node, high) + 1;
             }
-            (next..node.row_count() as u32).for_each(|row| strike(self.row(node, row)));
+            (next..node.first_row + node.row_count() as u32).for_each(|row| strike(self.row(row)));
         }
         self.visit(&alive, visit);
     }

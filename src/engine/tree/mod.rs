@@ -5,11 +5,15 @@
 //! An edge's *row* has the bits of the slots that accept some key in it, or that ignore the attribute.
 
 mod build;
+mod coarse;
 mod cover;
+mod node;
 mod search;
 
 use std::ops::Range;
 
+use coarse::Coarse;
+use node::Node;
 pub(super) use search::Pass;
 use wide::u64x2;
 
@@ -33,6 +37,8 @@ pub(super) struct Tree {
     nodes: Box<[Node]>,
     /// Each node's distinct bounds, sorted; then the cuts of the coarse nodes.
     keys: Box<[Key]>,
+    /// Where in its cuts a node starts to look for a key.
+    buckets: Box<[u16]>,
     rows: Box<[Lane]>,
     /// The ids of all slots, slot by slot, so that a run of matching slots is one copy.
     ids: Box<[Id]>,
@@ -42,10 +48,8 @@ pub(super) struct Tree {
     lanes: u32,
     /// Counts searches, of which some are sampled.
     visits: u32,
-    /// The attributes whose edges are wider than a cell.
-    coarse: u64,
-    /// Whether coarse nodes have a second row for each edge, of the slots with a bound inside it.
-    has_doubt_rows: bool,
+    /// If some node's edges are wider than a cell, how the slots that rows leave in doubt are decided.
+    coarse: Option<Box<Coarse>>,
     /// How many entries were removed since it was built.
     removed: u16,
     /// The term of each slot, slot by slot.
@@ -53,40 +57,6 @@ pub(super) struct Tree {
     cell_starts: Box<[u32]>,
     /// For each bound in `keys`, how many live slots have it.
     uses: Box<[u16]>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    attr: Attr,
-    /// An edge is `1 << shift` cells.
-    shift: u8,
-    /// A moving average of the number of slots that it lets through.
-    passes: u16,
-    /// How many live slots test the attribute.
-    users: u16,
-    /// Its bounds in `keys`. Cell `n` holds the keys that `n` of them are at or below.
-    first_bound: u32,
-    bounds: u32,
-    /// The bounds between its edges in `keys`: every `1 << shift`th.
-    first_cut: u32,
-    /// Its rows in `rows`, in lanes: the `*` row, for a point without the attribute, then one for each edge.
-    first_lane: u32,
-}
-
-impl Node {
-    fn bound_range(&self) -> Range<usize> {
-        self.first_bound as usize..self.first_bound as usize + self.bounds as usize
-    }
-
-    #[inline]
-    fn cuts(&self) -> usize {
-        (self.bounds >> self.shift) as usize
-    }
-
-    /// Not counting rows of doubts.
-    fn row_count(&self) -> usize {
-        self.cuts() + 2
-    }
 }
 
 /// One interval of a slot's term, as the first and last cell that it holds. It sorts by attribute, then by cells.
@@ -185,8 +155,8 @@ impl Tree {
     /// Shrinks `quiet` until it holds no bound of a live slot.
     pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
         for node in self.nodes.iter().filter(|node| node.users > 0) {
-            let bounds = self.bounds(node);
-            let cell = bounds.partition_point(|&bound| bound <= probe.key(node.attr));
+            let bounds = &self.keys[node.bound_range()];
+            let cell = self.cell_of(node, probe.key(node.attr)) as usize;
             let is_live =
                 |&at: &usize| self.removed == 0 || self.uses[node.first_bound as usize + at] > 0;
             let low = (0..cell).rfind(is_live).map_or(Key::MIN, |at| bounds[at]);
@@ -196,7 +166,14 @@ impl Tree {
     }
 
     pub fn memory_usage(&self) -> usize {
+        let coarse = match self.coarse.as_deref() {
+            None => 0,
+            Some(Coarse::Doubts) => size_of::<Coarse>(),
+            Some(Coarse::Sketched(sketches)) => size_of::<Coarse>() + sketches.memory_usage(),
+        };
         size_of::<Self>()
+            + coarse
+            + size_of_val(&*self.buckets)
             + size_of_val(&*self.nodes)
             + size_of_val(&*self.keys)
             + size_of_val(&*self.rows)
@@ -229,28 +206,10 @@ impl Tree {
         self.nodes.iter().take_while(|node| node.attr != attr).count()
     }
 
-    #[inline]
-    fn bounds(&self, node: &Node) -> &[Key] {
-        &self.keys[node.bound_range()]
-    }
-
-    /// The number of the row for the edge that holds `key`.
-    #[inline]
-    fn row_of(&self, node: &Node, key: Key) -> u32 {
-        self.keys[node.first_cut as usize..][..node.cuts()].partition_point(|&cut| cut <= key)
-            as u32
-            + 1
-    }
-
-    #[inline]
-    fn row(&self, node: &Node, row: u32) -> &[Lane] {
-        &self.rows[(node.first_lane + row * self.lanes) as usize..][..self.lanes as usize]
-    }
-
     /// The lowest and highest key of an interval.
     #[inline]
     fn span(&self, node: &Node, cells: Cells) -> (Key, Key) {
-        let bounds = self.bounds(node);
+        let bounds = &self.keys[node.bound_range()];
         let low = cells.low().checked_sub(1).map_or(Key::MIN, |below| bounds[below as usize]);
         (low, bounds.get(cells.high() as usize).map_or(Key::MAX, |above| above - 1))
     }
@@ -271,12 +230,22 @@ fn lane_with(slot: usize) -> Lane {
     Lane::from_array([bit as u64, (bit >> 64) as u64])
 }
 
+#[inline]
+fn slot_bits(lane: Lane) -> u128 {
+    let [low, high] = lane.to_array();
+    u128::from(high) << 64 | u128::from(low)
+}
+
+#[inline]
+fn is_empty(lane: Lane) -> bool {
+    slot_bits(lane) == 0
+}
+
 /// Calls `visit` with each slot whose bit is set.
 #[inline]
 fn each_slot(row: &[Lane], mut visit: impl FnMut(usize)) {
     for (at, lane) in row.iter().enumerate() {
-        let [low, high] = lane.to_array();
-        let mut bits = u128::from(high) << 64 | u128::from(low);
+        let mut bits = slot_bits(*lane);
         while bits != 0 {
             visit(at * LANE_BITS + bits.trailing_zeros() as usize);
             bits &= bits - 1;

@@ -1,81 +1,84 @@
 //! Matching a point, or a move, in one tree.
 
+use super::node::Node;
 use super::{
-    Cells, LANE_BITS, Lane, MAX_ENTRIES, Node, SHORT_COPY, Tree, count_slots, each_slot, lane_with,
+    Coarse, LANE_BITS, Lane, MAX_ENTRIES, SHORT_COPY, Tree, count_slots, is_empty, slot_bits,
 };
 use crate::engine::probe::Probe;
-use crate::engine::{Changes, Id, Key, MAX_ATTRS};
+use crate::engine::{Changes, Id};
 
 /// Rows are intersected this many at a time.
-const BATCH: usize = 4;
+pub(super) const BATCH: usize = 4;
 /// One search in this many also measures how selective each node is.
 const SAMPLE_EVERY: u32 = 64;
-
-type Bits = [Lane; MAX_ENTRIES / LANE_BITS];
 
 /// One point on its way through a tree.
 #[derive(Debug)]
 pub(in crate::engine) struct Pass {
     pub probe: Probe,
-    /// For each attribute, the number of the row that the point falls on.
-    rows: [u32; MAX_ATTRS],
     /// The slots still in the running.
-    alive: Bits,
-    /// Those of them that rows cannot decide.
-    doubts: Vec<u16>,
+    pub(super) alive: [Lane; MAX_ENTRIES / LANE_BITS],
 }
 
 impl Default for Pass {
     fn default() -> Self {
-        let alive = [Lane::default(); _];
-        Self {
-            probe: Probe::default(),
-            rows: [0; _],
-            alive,
-            doubts: Vec::with_capacity(MAX_ENTRIES),
-        }
-    }
-}
-
-impl Pass {
-    pub fn memory_usage(&self) -> usize {
-        self.doubts.capacity() * size_of::<u16>()
+        Self { probe: Probe::default(), alive: [Lane::default(); _] }
     }
 }
 
 impl Tree {
     #[inline]
     pub fn matches(&self, pass: &mut Pass, out: &mut Vec<Id>) {
-        if self.select::<false>(pass) {
+        if self.is_plain() {
+            let [a, b, c, d] = self.locate_batch(&self.nodes, &pass.probe).map(|row| self.row(row));
+            for at in 0..self.lanes as usize {
+                self.emit(at, a[at] & b[at] & c[at] & d[at], out);
+            }
+        } else if self.select(pass) {
             for (at, lane) in pass.alive[..self.lanes as usize].iter().enumerate() {
                 self.emit(at, *lane, out);
             }
         }
     }
 
-    /// Sets `out.crossed` only where that is certain at no cost.
+    /// Adds to `out`, and tells whether it is sure that it has set `out.crossed` if it should.
     #[inline]
-    pub fn changes(&self, old: &mut Pass, new: &mut Pass, out: &mut Changes) {
-        let mut moved = false;
-        for node in &self.nodes {
-            let (from, to) = (self.locate(node, &old.probe), self.locate(node, &new.probe));
-            (old.rows[node.attr.index()], new.rows[node.attr.index()]) = (from, to);
-            moved |= from != to;
+    pub fn changes(&self, old: &mut Pass, new: &mut Pass, out: &mut Changes) -> bool {
+        if !self.is_plain() {
+            return self.changes_in_general(old, new, out);
         }
-        if !moved && (self.coarse == 0 || !self.moved_within_edges(old, new)) {
-            return;
+        let (from, to) = (
+            self.locate_batch(&self.nodes, &old.probe),
+            self.locate_batch(&self.nodes, &new.probe),
+        );
+        if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) == 0 {
+            return true;
         }
+        let ([a, b, c, d], [e, f, g, h]) =
+            (from.map(|row| self.row(row)), to.map(|row| self.row(row)));
+        self.emit_changes(|at| (a[at] & b[at] & c[at] & d[at], e[at] & f[at] & g[at] & h[at]), out);
+        self.note_crossing(out)
+    }
+
+    #[inline(never)]
+    fn changes_in_general(&self, old: &mut Pass, new: &mut Pass, out: &mut Changes) -> bool {
+        let cell = |node: &Node, probe: &Probe| {
+            probe.has(node.attr).then(|| self.cell_of(node, probe.key(node.attr)))
+        };
+        if self.nodes.iter().all(|node| cell(node, &old.probe) == cell(node, &new.probe)) {
+            return true;
+        }
+        if self.select(old) | self.select(new) {
+            self.emit_changes(|at| (old.alive[at], new.alive[at]), out);
+        }
+        self.note_crossing(out)
+    }
+
+    /// A bound was passed, which counts unless only dead slots have it.
+    #[inline]
+    fn note_crossing(&self, out: &mut Changes) -> bool {
         out.crossed |= self.removed == 0;
-        if self.select::<true>(old) | self.select::<true>(new) {
-            for (at, (&before, &after)) in
-                old.alive[..self.lanes as usize].iter().zip(&new.alive).enumerate()
-            {
-                if !is_empty(before ^ after) {
-                    self.emit(at, after & !before, &mut out.entered);
-                    self.emit(at, before & !after, &mut out.left);
-                }
-            }
-        }
+        out.crossed
     }
 
     /// Now and then, measures how many slots each node lets through, and puts the strictest first.
@@ -95,162 +98,112 @@ impl Tree {
         self.nodes.len() > BATCH
     }
 
+    /// Whether one batch of rows gives the answer, as in most scopes of most buildings.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.coarse.is_none() && !self.order_matters()
+    }
+
     #[cold]
     fn reorder(&mut self, probe: &Probe) {
         for at in 0..self.nodes.len() {
             let node = &self.nodes[at];
-            let passes = count_slots(self.row(node, self.locate(node, probe)));
+            let passes = self.passes(self.locate(node, probe));
             self.nodes[at].passes = ((3 * u32::from(node.passes) + passes) / 4) as u16;
         }
         self.nodes.sort_unstable_by_key(|node| node.passes);
     }
 
-    #[inline]
-    fn locate(&self, node: &Node, probe: &Probe) -> u32 {
-        if probe.has(node.attr) { self.row_of(node, probe.key(node.attr)) } else { 0 }
+    /// How many slots a row has.
+    pub(super) fn passes(&self, row: u32) -> u32 {
+        match self.coarse.as_deref() {
+            Some(Coarse::Sketched(sketches)) => sketches.passes(row),
+            _ => count_slots(self.row(row)),
+        }
     }
 
-    /// Whether a move that stays on the same edges passes a bound inside one.
-    fn moved_within_edges(&self, old: &Pass, new: &Pass) -> bool {
-        self.nodes.iter().filter(|node| node.shift > 0 && new.probe.has(node.attr)).any(|node| {
-            let (from, to) = (old.probe.key(node.attr), new.probe.key(node.attr));
-            let rest =
-                &self.bounds(node)[((new.rows[node.attr.index()] - 1) << node.shift) as usize..];
-            let inside = &rest[..rest.len().min(1 << node.shift)];
-            from != to
-                && inside
-                    .get(inside.partition_point(|&bound| bound <= from.min(to)))
-                    .is_some_and(|&bound| bound <= from.max(to))
-        })
+    /// The rows of the first nodes. If those are too few, one is repeated.
+    #[inline(always)]
+    fn locate_batch(&self, nodes: &[Node], probe: &Probe) -> [u32; BATCH] {
+        let mut rows = [self.locate(&nodes[0], probe); BATCH];
+        for (at, row) in rows.iter_mut().enumerate().skip(1) {
+            if let Some(node) = nodes.get(at) {
+                *row = self.locate(node, probe);
+            }
+        }
+        rows
     }
 
     /// Leaves the matching slots in `pass.alive`. False means that there are none.
-    #[inline(always)]
-    fn select<const LOCATED: bool>(&self, pass: &mut Pass) -> bool {
-        let alive = &mut pass.alive[..self.lanes as usize];
-        for (number, batch) in self.nodes.chunks(BATCH).enumerate() {
-            let mut row = |node: &Node| {
-                if !LOCATED {
-                    pass.rows[node.attr.index()] = self.locate(node, &pass.probe);
-                }
-                self.row(node, pass.rows[node.attr.index()])
-            };
-            let a = row(&batch[0]);
-            let b = batch.get(1).map_or(a, &mut row);
-            let c = batch.get(2).map_or(a, &mut row);
-            let d = batch.get(3).map_or(a, &mut row);
-            if !intersect(alive, [a, b, c, d], number == 0) {
-                return false;
-            }
-        }
-        if self.coarse != 0 {
-            self.resolve_doubts(pass);
-        }
-        true
-    }
-
-    /// Strikes out the slots that accept part of a coarse edge, but not the point.
     #[inline(never)]
-    fn resolve_doubts(&self, pass: &mut Pass) {
+    fn select(&self, pass: &mut Pass) -> bool {
+        if let Some(Coarse::Sketched(sketches)) = self.coarse.as_deref() {
+            return self.select_by_sketches(sketches, pass);
+        }
         let alive = &mut pass.alive[..self.lanes as usize];
-        pass.doubts.clear();
-        // For each attribute, the cells of the point's edge.
-        let mut edges = [(0, 0); MAX_ATTRS];
-        for node in &self.nodes {
-            let row = pass.rows[node.attr.index()];
-            let first = row.saturating_sub(1) << node.shift;
-            edges[node.attr.index()] = (first, (first + (1 << node.shift) - 1).min(node.bounds));
+        alive.fill(!Lane::default());
+        let any = self
+            .nodes
+            .chunks(BATCH)
+            .all(|batch| self.intersect(alive, self.locate_batch(batch, &pass.probe)));
+        if any && self.coarse.is_some() {
+            self.resolve_doubts(alive, &pass.probe);
         }
-        if self.has_doubt_rows {
-            for node in self.nodes.iter().filter(|node| node.shift > 0) {
-                let row = self.row(node, node.row_count() as u32 + pass.rows[node.attr.index()]);
-                for (at, (alive, &doubted)) in alive.iter_mut().zip(row).enumerate() {
-                    each_slot(&[*alive & doubted], |bit| {
-                        pass.doubts.push((at * LANE_BITS + bit) as u16)
-                    });
-                    *alive &= !doubted;
-                }
-            }
-        } else {
-            each_slot(alive, |slot| pass.doubts.push(slot as u16));
-            alive.fill(Lane::default());
-        }
-        // Touching every term first lets their cache misses overlap.
-        std::hint::black_box(pass.doubts.iter().fold(0, |sum, &slot| {
-            let range = self.cell_range(slot.into());
-            sum ^ self.cells[range.start].0 ^ self.cells[range.end - 1].0
-        }));
-        for slot in pass.doubts.iter().map(|&slot| usize::from(slot)) {
-            if self.accepts(slot, &edges, &pass.probe) {
-                alive[slot / LANE_BITS] |= lane_with(slot);
-            }
-        }
+        any
     }
 
-    /// Decides a slot that every row lets through.
-    #[inline]
-    fn accepts(&self, slot: usize, edges: &[(u32, u32); MAX_ATTRS], probe: &Probe) -> bool {
-        let term = &self.cells[self.cell_range(slot)];
-        let mut at = 0;
-        while let Some(&cells) = term.get(at) {
-            let (first, last) = edges[cells.attr().index()];
-            if (cells.low() > first) | (cells.high() < last) | (cells.more() > 0) {
-                if !self.test_accepts(&term[at..=at + cells.more()], probe.key(cells.attr())) {
-                    return false;
-                }
-                at += cells.more();
-            }
-            at += 1;
+    /// The inner loop. Keeps in `alive` what all `rows` have, and tells whether anything is left.
+    #[inline(never)]
+    pub(super) fn intersect(&self, alive: &mut [Lane], rows: [u32; BATCH]) -> bool {
+        let [a, b, c, d] = rows.map(|row| self.row(row));
+        let mut any = Lane::default();
+        for ((((alive, a), b), c), d) in alive.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+            *alive &= *a & *b & *c & *d;
+            any |= *alive;
         }
-        true
+        !is_empty(any)
     }
 
-    fn test_accepts(&self, test: &[Cells], key: Key) -> bool {
-        let node = &self.nodes[self.position(test[0].attr())];
-        let candidate =
-            test[..test.len() - 1].partition_point(|&cells| self.span(node, cells).1 < key);
-        let (low, high) = self.span(node, test[candidate]);
-        (low..=high).contains(&key)
+    /// `lanes` gives the slots that match before and after.
+    #[inline(always)]
+    fn emit_changes(&self, lanes: impl Fn(usize) -> (Lane, Lane), out: &mut Changes) {
+        for at in 0..self.lanes as usize {
+            let (before, after) = lanes(at);
+            let (mut changed, after) = (slot_bits(before ^ after), slot_bits(after));
+            while changed != 0 {
+                let start = changed.trailing_zeros();
+                let entered = after >> start & 1 != 0;
+                let alike = changed & (after ^ u128::from(entered).wrapping_sub(1));
+                let past_run = (alike | (alike - 1)).wrapping_add(1);
+                changed &= past_run | past_run.wrapping_neg();
+                let ids = std::hint::select_unpredictable(entered, &mut out.entered, &mut out.left);
+                self.copy_ids(at, start, past_run.trailing_zeros(), ids);
+            }
+        }
     }
 
     /// Appends the ids of the slots in one lane, a run of slots at a time.
     #[inline(always)]
     fn emit(&self, at: usize, lane: Lane, out: &mut Vec<Id>) {
-        let [low, high] = lane.to_array();
-        let mut bits = u128::from(high) << 64 | u128::from(low);
+        let mut bits = slot_bits(lane);
         while bits != 0 {
             let past_run = (bits | (bits - 1)).wrapping_add(1);
-            let start =
-                usize::from(self.id_starts[at * LANE_BITS + bits.trailing_zeros() as usize]);
-            let end =
-                usize::from(self.id_starts[at * LANE_BITS + past_run.trailing_zeros() as usize]);
+            self.copy_ids(at, bits.trailing_zeros(), past_run.trailing_zeros(), out);
             bits &= past_run;
-            if end - start <= SHORT_COPY {
-                // A copy of fixed length needs neither a call nor a branch.
-                let length = out.len() + end - start;
-                out.extend_from_slice(&self.ids[start..start + SHORT_COPY]);
-                out.truncate(length);
-            } else {
-                out.extend_from_slice(&self.ids[start..end]);
-            }
         }
     }
-}
 
-/// The inner loop. Keeps in `alive` what all `rows` have, and tells whether anything is left.
-#[inline(always)]
-fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH], is_first: bool) -> bool {
-    let fresh = Lane::splat(if is_first { u64::MAX } else { 0 });
-    let mut any = Lane::default();
-    for ((((alive, a), b), c), d) in alive.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-        *alive = (*alive | fresh) & *a & *b & *c & *d;
-        any |= *alive;
+    #[inline(always)]
+    fn copy_ids(&self, lane: usize, from: u32, to: u32, out: &mut Vec<Id>) {
+        let [start, end] =
+            [from, to].map(|bit| usize::from(self.id_starts[lane * LANE_BITS + bit as usize]));
+        if end - start <= SHORT_COPY {
+            // A copy of fixed length needs neither a call nor a branch.
+            let length = out.len() + end - start;
+            out.extend_from_slice(&self.ids[start..start + SHORT_COPY]);
+            out.truncate(length);
+        } else {
+            out.extend_from_slice(&self.ids[start..end]);
+        }
     }
-    !is_empty(any)
-}
-
-#[inline]
-fn is_empty(lane: Lane) -> bool {
-    let [low, high] = lane.to_array();
-    low | high == 0
 }
