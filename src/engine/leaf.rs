@@ -6,9 +6,8 @@ use super::probe::Probe;
 use super::tree::{MAX_ENTRIES, Pass, Tree};
 use super::{Changes, Id};
 
-/// An entry weighs its pieces, but at least this, so that one limit bounds both the slots and the work of a build.
-const MIN_WEIGHT: usize = 12;
-pub(super) const MAX_WEIGHT: usize = MAX_ENTRIES * MIN_WEIGHT;
+/// The most that a leaf may [weigh](weight).
+pub(super) const MAX_WEIGHT: usize = MAX_ENTRIES * 8;
 /// Up to this many pieces, a list is as quick as a tree and smaller.
 const SHORT_LIST: usize = 16;
 /// Building costs about as much, for each piece, as scanning it this many times.
@@ -16,8 +15,11 @@ const SCANS_PER_BUILD: usize = 64;
 /// One call starts no further build once it has built this weight, which bounds its pause.
 const BUILD_PER_CALL: usize = MAX_WEIGHT / 8;
 
+/// An entry's share of a leaf: its pieces, but enough that one limit bounds both the slots and the work of a build.
 pub(super) fn weight(entry: &[Piece]) -> usize {
-    entry.len().max(MIN_WEIGHT)
+    // Small trees are quick to rebuild, but a search pays for each attribute in each tree.
+    let has_many_tests = entry.last().is_some_and(|last| last.tests > 4);
+    entry.len().max(if has_many_tests { 8 } else { 32 })
 }
 
 /// What one call to the engine carries from leaf to leaf.
@@ -139,7 +141,7 @@ impl Leaf {
         let (waiting, built) = (self.list.pieces().len(), self.tree().map_or(0, Tree::size));
         self.scanned = self.scanned.saturating_add(waiting as u32);
         if search.built < BUILD_PER_CALL
-            && (waiting * 4 > built || self.scanned as usize > built * SCANS_PER_BUILD)
+            && (waiting * 16 > built || self.scanned as usize > built * SCANS_PER_BUILD)
         {
             search.built += self.weight();
             self.settle();

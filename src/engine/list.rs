@@ -12,7 +12,7 @@ pub(super) struct Piece {
     pub id: Id,
     pub attr: Attr,
     /// On an entry's last piece, the number of its tests; otherwise [`Piece::MORE`].
-    tests: u8,
+    pub tests: u8,
 }
 
 impl Piece {

@@ -1,13 +1,14 @@
 //! Making a tree from a list.
 
-use super::coarse::{Coarse, MAX_DOUBT_NODES, Sketches};
+use super::coarse::{Coarse, MAX_DOUBT_NODES};
 use super::node::{Node, WINDOW};
+use super::sketch::Sketches;
 use super::{Cells, LANE_BITS, Lane, SHORT_COPY, Tree, lane_with};
 use crate::engine::list::List;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
 /// Any node may have this many bytes of rows for each bound that it stands for.
-const ROW_BYTES_PER_BOUND: usize = 8;
+const ROW_BYTES_PER_BOUND: usize = 4;
 /// Nodes that need more to give each cell a row share this many bytes for each entry.
 const SPARE_ROW_BYTES_PER_ENTRY: usize = 56;
 

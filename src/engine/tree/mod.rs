@@ -9,6 +9,7 @@ mod coarse;
 mod cover;
 mod node;
 mod search;
+mod sketch;
 
 use std::ops::Range;
 
@@ -23,7 +24,7 @@ use super::probe::Probe;
 use super::{Attr, Id, Key};
 
 /// The most entries that a tree takes.
-pub(super) const MAX_ENTRIES: usize = 8192;
+pub(super) const MAX_ENTRIES: usize = 16_384;
 
 /// The width of a vector register in SSE2 and in NEON. Rows are made of these.
 type Lane = u64x2;
@@ -127,6 +128,9 @@ impl Tree {
         self.ids.copy_within(at + 1.., at);
         self.id_starts[slot + 1..].iter_mut().for_each(|start| *start -= 1);
         self.removed += 1;
+        if let Some(Coarse::Sketched(sketches)) = self.coarse.as_deref_mut() {
+            sketches.forget_id(slot);
+        }
         if self.ids_of(slot).is_empty() {
             for at in self.cell_range(slot) {
                 let cells = self.cells[at];
@@ -166,11 +170,7 @@ impl Tree {
     }
 
     pub fn memory_usage(&self) -> usize {
-        let coarse = match self.coarse.as_deref() {
-            None => 0,
-            Some(Coarse::Doubts) => size_of::<Coarse>(),
-            Some(Coarse::Sketched(sketches)) => size_of::<Coarse>() + sketches.memory_usage(),
-        };
+        let coarse = self.coarse.as_deref().map_or(0, Coarse::memory_usage);
         size_of::<Self>()
             + coarse
             + size_of_val(&*self.buckets)

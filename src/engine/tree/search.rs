@@ -18,11 +18,13 @@ pub(in crate::engine) struct Pass {
     pub probe: Probe,
     /// The slots still in the running.
     pub(super) alive: [Lane; MAX_ENTRIES / LANE_BITS],
+    /// Room for the same as a list.
+    pub(super) survivors: [u16; MAX_ENTRIES + 1],
 }
 
 impl Default for Pass {
     fn default() -> Self {
-        Self { probe: Probe::default(), alive: [Lane::default(); _] }
+        Self { probe: Probe::default(), alive: [Lane::default(); _], survivors: [0; _] }
     }
 }
 
@@ -34,7 +36,7 @@ impl Tree {
             for at in 0..self.lanes as usize {
                 self.emit(at, a[at] & b[at] & c[at] & d[at], out);
             }
-        } else if self.select(pass) {
+        } else if self.select(pass, Some(out)) {
             for (at, lane) in pass.alive[..self.lanes as usize].iter().enumerate() {
                 self.emit(at, *lane, out);
             }
@@ -65,10 +67,14 @@ impl Tree {
         let cell = |node: &Node, probe: &Probe| {
             probe.has(node.attr).then(|| self.cell_of(node, probe.key(node.attr)))
         };
-        if self.nodes.iter().all(|node| cell(node, &old.probe) == cell(node, &new.probe)) {
+        let stays = |node: &Node| {
+            self.locate(node, &old.probe) == self.locate(node, &new.probe)
+                && (node.shift == 0 || cell(node, &old.probe) == cell(node, &new.probe))
+        };
+        if self.nodes.iter().all(stays) {
             return true;
         }
-        if self.select(old) | self.select(new) {
+        if self.select(old, None) | self.select(new, None) {
             self.emit_changes(|at| (old.alive[at], new.alive[at]), out);
         }
         self.note_crossing(out)
@@ -135,10 +141,11 @@ impl Tree {
     }
 
     /// Leaves the matching slots in `pass.alive`. False means that there are none.
+    /// Given `out`, it may put a slot's ids there instead.
     #[inline(never)]
-    fn select(&self, pass: &mut Pass) -> bool {
+    fn select(&self, pass: &mut Pass, out: Option<&mut Vec<Id>>) -> bool {
         if let Some(Coarse::Sketched(sketches)) = self.coarse.as_deref() {
-            return self.select_by_sketches(sketches, pass);
+            return self.select_by_sketches(sketches, pass, out);
         }
         let alive = &mut pass.alive[..self.lanes as usize];
         alive.fill(!Lane::default());
