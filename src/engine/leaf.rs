@@ -3,7 +3,7 @@
 use super::cursor::Quiet;
 use super::list::{List, Piece};
 use super::probe::Probe;
-use super::tree::{MAX_ENTRIES, Pass, Tree};
+use super::tree::{FEW_TESTS, MAX_ENTRIES, Pass, Tree};
 use super::{Changes, Id};
 
 /// The most that a leaf may [weigh](weight).
@@ -18,7 +18,7 @@ const BUILD_PER_CALL: usize = MAX_WEIGHT / 8;
 /// An entry's share of a leaf: its pieces, but enough that one limit bounds both the slots and the work of a build.
 pub(super) fn weight(entry: &[Piece]) -> usize {
     // Small trees are quick to rebuild, but a search pays for each attribute in each tree.
-    let has_many_tests = entry.last().is_some_and(|last| last.tests > 4);
+    let has_many_tests = entry.last().is_some_and(|last| usize::from(last.tests) > FEW_TESTS);
     entry.len().max(if has_many_tests { 8 } else { 32 })
 }
 

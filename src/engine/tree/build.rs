@@ -1,14 +1,14 @@
 //! Making a tree from a list.
 
-use super::coarse::{Coarse, MAX_DOUBT_NODES};
+use super::coarse::{Coarse, Flips};
 use super::node::{Node, WINDOW};
 use super::sketch::Sketches;
-use super::{Cells, LANE_BITS, Lane, SHORT_COPY, Tree, lane_with};
+use super::{Cells, FEW_TESTS, LANE_BITS, Lane, SHORT_COPY, Tree, lane_with};
 use crate::engine::list::List;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
-/// Any node may have this many bytes of rows for each bound that it stands for.
-const ROW_BYTES_PER_BOUND: usize = 4;
+/// Any node may have this many bytes of rows for each bound that it stands for; half as many where terms are long.
+const ROW_BYTES_PER_BOUND: usize = 8;
 /// Nodes that need more to give each cell a row share this many bytes for each entry.
 const SPARE_ROW_BYTES_PER_ENTRY: usize = 56;
 
@@ -73,15 +73,23 @@ impl Tree {
             .enumerate()
             .for_each(|(at, node)| positions[node.attr.index()] = at as u8);
         tree.count_uses(&positions);
-        tree.choose_edges();
+        let tests: usize = tree.nodes.iter().map(|node| usize::from(node.users)).sum();
+        let has_long_terms = tests > FEW_TESTS * tree.slots();
+        tree.choose_edges(if has_long_terms {
+            ROW_BYTES_PER_BOUND / 2
+        } else {
+            ROW_BYTES_PER_BOUND
+        });
         tree.fill_buckets();
         let coarse_nodes = tree.nodes.iter().filter(|node| node.shift > 0).count();
-        tree.fill_rows(&positions, coarse_nodes <= MAX_DOUBT_NODES);
-        tree.coarse = match coarse_nodes {
-            0 => None,
-            1..=MAX_DOUBT_NODES => Some(Box::new(Coarse::Doubts)),
-            _ => Some(Box::new(Coarse::Sketched(Sketches::new(&tree, &positions)))),
-        };
+        // Few slots survive long terms, so checking those beats correcting many rows.
+        let is_sketched = has_long_terms && coarse_nodes > FEW_TESTS;
+        tree.fill_rows(&positions, is_sketched);
+        if is_sketched {
+            tree.coarse = Some(Box::new(Coarse::Sketched(Sketches::new(&tree, &positions))));
+        } else if coarse_nodes > 0 {
+            tree.coarse = Some(Box::new(Coarse::Flipped(Flips::new(&tree, &positions))));
+        }
         tree.guess_order();
         tree
     }
@@ -95,7 +103,7 @@ impl Tree {
     }
 
     /// Gives each cell its own edge where memory allows, and joins cells elsewhere.
-    fn choose_edges(&mut self) {
+    fn choose_edges(&mut self, bytes_per_bound: usize) {
         let row_bytes = self.lanes as usize * size_of::<Lane>();
         let mut spare = self.entries() * SPARE_ROW_BYTES_PER_ENTRY;
         let mut by_cost: Vec<&mut Node> = self.nodes.iter_mut().collect();
@@ -104,7 +112,7 @@ impl Tree {
         for node in by_cost {
             let uses: usize =
                 self.uses[node.bound_range()].iter().map(|&uses| usize::from(uses)).sum();
-            let allowed = (uses * ROW_BYTES_PER_BOUND / row_bytes).max(8);
+            let allowed = (uses * bytes_per_bound / row_bytes).max(8);
             let extra = (node.bounds as usize).saturating_sub(allowed) * row_bytes;
             if extra <= spare || self.lanes == 1 {
                 spare = spare.saturating_sub(extra);
@@ -125,12 +133,12 @@ impl Tree {
         }
     }
 
-    fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS], with_doubts: bool) {
+    fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS], is_sketched: bool) {
         let lanes = self.lanes as usize;
         let mut length = 0;
         for node in &mut self.nodes {
             node.first_row = length as u32;
-            length += node.row_count() * if node.shift > 0 && with_doubts { 2 } else { 1 };
+            length += node.row_count();
         }
         let mut rows = vec![Lane::default(); length * lanes];
 
@@ -143,12 +151,15 @@ impl Tree {
             for cells in &self.cells[self.cell_range(slot)] {
                 let node = &self.nodes[usize::from(positions[cells.attr().index()])];
                 let at = |row: usize| (node.first_row as usize + row) * lanes + lane;
-                let (first, last) = (
-                    (cells.low() >> node.shift) as usize + 1,
-                    (cells.high() >> node.shift) as usize + 1,
-                );
-                // Two intervals of a test may touch the same edge.
-                if next_row <= last {
+                let low = if is_sketched {
+                    cells.low()
+                } else {
+                    cells.low().next_multiple_of(1 << node.shift)
+                };
+                let (first, last) =
+                    ((low >> node.shift) as usize + 1, (cells.high() >> node.shift) as usize + 1);
+                // An interval may hold no edge's first cell, or only touch an edge that the one before it has.
+                if first.max(next_row) <= last {
                     rows[at(first.max(next_row))] ^= bit;
                     if last + 1 < node.row_count() {
                         rows[at(last + 1)] ^= bit;
@@ -158,15 +169,6 @@ impl Tree {
                 if cells.more() == 0 {
                     rows[at(0)] |= bit;
                     next_row = 1;
-                }
-                if node.shift > 0 && with_doubts {
-                    let is_inside =
-                        |cell: u32| !cell.is_multiple_of(1 << node.shift) && cell <= node.bounds;
-                    for (cell, row) in [(cells.low(), first), (cells.high() + 1, last)] {
-                        if is_inside(cell) {
-                            rows[at(node.row_count() + row)] |= bit;
-                        }
-                    }
                 }
             }
         }

@@ -1,60 +1,80 @@
-//! Deciding the slots that accept only part of an edge.
-//!
-//! With a few coarse nodes, a second row for each edge names those slots. With many, reading all those rows would
-//! cost more than checking each survivor, and the tree has [`Sketches`] for that.
+//! Exact answers from edges that are wider than a cell.
 
+use super::node::Node;
 use super::sketch::Sketches;
-use super::{Cells, LANE_BITS, Lane, Tree, each_slot, lane_with};
-use crate::engine::Attr;
-use crate::engine::probe::Probe;
-
-/// With more coarse nodes than this, a tree has sketches.
-pub(super) const MAX_DOUBT_NODES: usize = 4;
+use super::{LANE_BITS, Lane, Tree};
+use crate::engine::{Key, MAX_ATTRS};
 
 #[derive(Debug)]
 pub(super) enum Coarse {
-    /// After a coarse node's rows come as many again, of the slots with a bound inside each edge.
-    Doubts,
+    /// An edge's row is exact for its first cell, and is corrected for the others.
+    Flipped(Flips),
+    /// An edge's row has the slots that accept any of its cells, and the survivors are checked.
     Sketched(Sketches),
 }
 
 impl Coarse {
     pub fn memory_usage(&self) -> usize {
         size_of::<Self>()
-            + if let Self::Sketched(sketches) = self { sketches.memory_usage() } else { 0 }
+            + match self {
+                Self::Flipped(flips) => size_of_val(&*flips.slots) + size_of_val(&*flips.starts),
+                Self::Sketched(sketches) => sketches.memory_usage(),
+            }
+    }
+}
+
+/// For each bound, the slots that have it. Their bits are what differs between the cells on either side.
+#[derive(Debug)]
+pub(super) struct Flips {
+    slots: Box<[u16]>,
+    /// For each place in the tree's `keys`, where its slots start.
+    starts: Box<[u32]>,
+}
+
+impl Flips {
+    pub fn new(tree: &Tree, positions: &[u8; MAX_ATTRS]) -> Self {
+        let mut total = 0;
+        let ends = tree.uses.iter().map(|&uses| {
+            total += u32::from(uses);
+            total
+        });
+        let mut starts: Box<[u32]> = ends.collect();
+        let mut slots = vec![0; total as usize];
+        for slot in 0..tree.slots() {
+            for cells in &tree.cells[tree.cell_range(slot)] {
+                for place in
+                    cells.bound_places(&tree.nodes[usize::from(positions[cells.attr().index()])])
+                {
+                    starts[place] -= 1;
+                    slots[starts[place] as usize] = slot as u16;
+                }
+            }
+        }
+        Self { slots: slots.into(), starts }
     }
 }
 
 impl Tree {
-    /// Strikes out the slots that accept part of a coarse edge, but not the point.
-    pub(super) fn resolve_doubts(&self, alive: &mut [Lane], probe: &Probe) {
-        for node in self.nodes.iter().filter(|node| node.shift > 0 && probe.has(node.attr)) {
-            let key = probe.key(node.attr);
-            let (doubts, cell) = (
-                self.row(self.row_of(node, key) + node.row_count() as u32),
-                self.cell_of(node, key),
-            );
-            for (at, (alive, &doubted)) in alive.iter_mut().zip(doubts).enumerate() {
-                let mut refused = Lane::default();
-                each_slot(&[*alive & doubted], |bit| {
-                    let accepts = self.accepts_cell(at * LANE_BITS + bit, node.attr, cell);
-                    refused |= lane_with(bit) & Lane::splat(u64::from(accepts).wrapping_sub(1));
-                });
-                *alive &= !refused;
-            }
-        }
-    }
-
-    /// Whether a slot that tests `attr` accepts one of its cells.
+    /// The slots that accept `key` or ignore the attribute; in a tree with sketches, perhaps some more.
     #[inline]
-    pub(super) fn accepts_cell(&self, slot: usize, attr: Attr, cell: u32) -> bool {
-        let term = &self.cells[self.cell_range(slot)];
-        let holds =
-            |cells: &Cells| (cells.attr() == attr) & (cells.low() <= cell) & (cell <= cells.high());
-        if term.len() <= 2 {
-            return holds(&term[0]) | holds(&term[term.len() - 1]);
+    pub(super) fn accepting<'a>(
+        &'a self,
+        node: &Node,
+        key: Key,
+        room: &'a mut [Lane],
+    ) -> &'a [Lane] {
+        let (Some(Coarse::Flipped(flips)), 1..) = (self.coarse.as_deref(), node.shift) else {
+            return self.row(self.row_of(node, key));
+        };
+        let cell = self.cell_of(node, key);
+        let nearest = ((cell + (1 << node.shift) / 2) >> node.shift).min(node.bounds >> node.shift);
+        let row = &mut room[..self.lanes as usize];
+        row.copy_from_slice(self.row(node.first_row + 1 + nearest));
+        let [from, to] = [cell, nearest << node.shift]
+            .map(|cell| flips.starts[(node.first_bound + cell) as usize] as usize);
+        for slot in flips.slots[from.min(to)..from.max(to)].iter().map(|&slot| usize::from(slot)) {
+            row[slot / LANE_BITS].as_mut_array()[slot / 64 % 2] ^= 1 << (slot % 64);
         }
-        term.get(term.partition_point(|cells| (cells.attr(), cells.high()) < (attr, cell)))
-            .is_some_and(holds)
+        row
     }
 }

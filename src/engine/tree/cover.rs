@@ -7,6 +7,7 @@ impl Tree {
     /// Visits at least the terms that cover `inner`: those that accept the ends of all its intervals.
     pub fn covering(&self, inner: Term<'_>, visit: &mut dyn FnMut(Term<'_>, &[Id])) {
         let mut alive = vec![!Lane::default(); self.lanes as usize];
+        let mut room = alive.clone();
         let mut keep =
             |row: &[Lane]| alive.iter_mut().zip(row).for_each(|(alive, row)| *alive &= *row);
         for node in &self.nodes {
@@ -15,7 +16,7 @@ impl Tree {
                     .spans
                     .as_flattened()
                     .iter()
-                    .for_each(|&end| keep(self.row(self.row_of(node, end)))),
+                    .for_each(|&end| keep(self.accepting(node, end, &mut room))),
                 None => keep(self.row(node.first_row)),
             }
         }

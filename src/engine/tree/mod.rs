@@ -2,7 +2,7 @@
 //!
 //! Each distinct term has a *slot*, a bit position. Each attribute has a *node*, whose bounds cut the keys into
 //! *cells*. An *edge* is one cell or, where a row for each would take too much memory, a run of 2, 4, 8... cells.
-//! An edge's *row* has the bits of the slots that accept some key in it, or that ignore the attribute.
+//! An edge's *row* has the bits of the slots that accept it or ignore the attribute; see [`Coarse`] for the wide ones.
 
 mod build;
 mod coarse;
@@ -26,9 +26,13 @@ use super::{Attr, Id, Key};
 /// The most entries that a tree takes.
 pub(super) const MAX_ENTRIES: usize = 16_384;
 
+/// A term with more tests than this is long.
+pub(super) const FEW_TESTS: usize = 4;
+
 /// The width of a vector register in SSE2 and in NEON. Rows are made of these.
 type Lane = u64x2;
 const LANE_BITS: usize = 128;
+const MAX_LANES: usize = MAX_ENTRIES / LANE_BITS;
 /// Ids are copied this many at a time, so the list of them has as many to spare.
 const SHORT_COPY: usize = 8;
 
@@ -49,7 +53,7 @@ pub(super) struct Tree {
     lanes: u32,
     /// Counts searches, of which some are sampled.
     visits: u32,
-    /// If some node's edges are wider than a cell, how the slots that rows leave in doubt are decided.
+    /// If some node's edges are wider than a cell, how the answer is made exact.
     coarse: Option<Box<Coarse>>,
     /// How many entries were removed since it was built.
     removed: u16,
@@ -234,11 +238,6 @@ fn lane_with(slot: usize) -> Lane {
 fn slot_bits(lane: Lane) -> u128 {
     let [low, high] = lane.to_array();
     u128::from(high) << 64 | u128::from(low)
-}
-
-#[inline]
-fn is_empty(lane: Lane) -> bool {
-    slot_bits(lane) == 0
 }
 
 /// Calls `visit` with each slot whose bit is set.

@@ -41,7 +41,6 @@ impl Node {
         self.first_cut as usize..self.first_cut as usize + (self.bounds >> self.shift) as usize
     }
 
-    /// Not counting rows of doubts.
     pub fn row_count(&self) -> usize {
         self.cut_range().len() + 2
     }

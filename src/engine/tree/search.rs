@@ -2,7 +2,7 @@
 
 use super::node::Node;
 use super::{
-    Coarse, LANE_BITS, Lane, MAX_ENTRIES, SHORT_COPY, Tree, count_slots, is_empty, slot_bits,
+    Coarse, LANE_BITS, Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Tree, count_slots, slot_bits,
 };
 use crate::engine::probe::Probe;
 use crate::engine::{Changes, Id};
@@ -17,14 +17,21 @@ const SAMPLE_EVERY: u32 = 64;
 pub(in crate::engine) struct Pass {
     pub probe: Probe,
     /// The slots still in the running.
-    pub(super) alive: [Lane; MAX_ENTRIES / LANE_BITS],
+    pub(super) alive: [Lane; MAX_LANES],
     /// Room for the same as a list.
     pub(super) survivors: [u16; MAX_ENTRIES + 1],
+    /// Room for corrected copies of coarse rows.
+    corrected: [[Lane; MAX_LANES]; BATCH],
 }
 
 impl Default for Pass {
     fn default() -> Self {
-        Self { probe: Probe::default(), alive: [Lane::default(); _], survivors: [0; _] }
+        Self {
+            probe: Probe::default(),
+            alive: [Lane::default(); _],
+            survivors: [0; _],
+            corrected: [[Lane::default(); _]; _],
+        }
     }
 }
 
@@ -32,7 +39,7 @@ impl Tree {
     #[inline]
     pub fn matches(&self, pass: &mut Pass, out: &mut Vec<Id>) {
         if self.is_plain() {
-            let [a, b, c, d] = self.locate_batch(&self.nodes, &pass.probe).map(|row| self.row(row));
+            let [a, b, c, d] = self.batch(self.locate_all(&pass.probe));
             for at in 0..self.lanes as usize {
                 self.emit(at, a[at] & b[at] & c[at] & d[at], out);
             }
@@ -49,17 +56,15 @@ impl Tree {
         if !self.is_plain() {
             return self.changes_in_general(old, new, out);
         }
-        let (from, to) = (
-            self.locate_batch(&self.nodes, &old.probe),
-            self.locate_batch(&self.nodes, &new.probe),
-        );
-        if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) == 0 {
+        let (from, to) = (self.locate_all(&old.probe), self.locate_all(&new.probe));
+        let moved = (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) != 0;
+        // In a small tree this branch would be mispredicted for more than it saves.
+        if self.lanes > 4 && !moved {
             return true;
         }
-        let ([a, b, c, d], [e, f, g, h]) =
-            (from.map(|row| self.row(row)), to.map(|row| self.row(row)));
+        let ([a, b, c, d], [e, f, g, h]) = (self.batch(from), self.batch(to));
         self.emit_changes(|at| (a[at] & b[at] & c[at] & d[at], e[at] & f[at] & g[at] & h[at]), out);
-        self.note_crossing(out)
+        self.note_crossing(out, moved)
     }
 
     #[inline(never)]
@@ -77,14 +82,14 @@ impl Tree {
         if self.select(old, None) | self.select(new, None) {
             self.emit_changes(|at| (old.alive[at], new.alive[at]), out);
         }
-        self.note_crossing(out)
+        self.note_crossing(out, true)
     }
 
-    /// A bound was passed, which counts unless only dead slots have it.
+    /// A bound that was passed counts, unless only dead slots have it.
     #[inline]
-    fn note_crossing(&self, out: &mut Changes) -> bool {
-        out.crossed |= self.removed == 0;
-        out.crossed
+    fn note_crossing(&self, out: &mut Changes, moved: bool) -> bool {
+        out.crossed |= moved & (self.removed == 0);
+        out.crossed | !moved
     }
 
     /// Now and then, measures how many slots each node lets through, and puts the strictest first.
@@ -128,16 +133,21 @@ impl Tree {
         }
     }
 
-    /// The rows of the first nodes. If those are too few, one is repeated.
+    /// The rows of a plain tree. If it has too few nodes, one is repeated.
     #[inline(always)]
-    fn locate_batch(&self, nodes: &[Node], probe: &Probe) -> [u32; BATCH] {
-        let mut rows = [self.locate(&nodes[0], probe); BATCH];
+    fn locate_all(&self, probe: &Probe) -> [u32; BATCH] {
+        let mut rows = [self.locate(&self.nodes[0], probe); BATCH];
         for (at, row) in rows.iter_mut().enumerate().skip(1) {
-            if let Some(node) = nodes.get(at) {
+            if let Some(node) = self.nodes.get(at) {
                 *row = self.locate(node, probe);
             }
         }
         rows
+    }
+
+    #[inline(always)]
+    pub(super) fn batch(&self, [a, b, c, d]: [u32; BATCH]) -> [&[Lane]; BATCH] {
+        [self.row(a), self.row(b), self.row(c), self.row(d)]
     }
 
     /// Leaves the matching slots in `pass.alive`. False means that there are none.
@@ -149,26 +159,20 @@ impl Tree {
         }
         let alive = &mut pass.alive[..self.lanes as usize];
         alive.fill(!Lane::default());
-        let any = self
-            .nodes
-            .chunks(BATCH)
-            .all(|batch| self.intersect(alive, self.locate_batch(batch, &pass.probe)));
-        if any && self.coarse.is_some() {
-            self.resolve_doubts(alive, &pass.probe);
-        }
-        any
-    }
-
-    /// The inner loop. Keeps in `alive` what all `rows` have, and tells whether anything is left.
-    #[inline(never)]
-    pub(super) fn intersect(&self, alive: &mut [Lane], rows: [u32; BATCH]) -> bool {
-        let [a, b, c, d] = rows.map(|row| self.row(row));
-        let mut any = Lane::default();
-        for ((((alive, a), b), c), d) in alive.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-            *alive &= *a & *b & *c & *d;
-            any |= *alive;
-        }
-        !is_empty(any)
+        self.nodes.chunks(BATCH).all(|nodes| {
+            let mut rows: [&[Lane]; BATCH] = [&[]; _];
+            for ((node, row), room) in nodes.iter().zip(&mut rows).zip(&mut pass.corrected) {
+                let key = pass.probe.key(node.attr);
+                *row = if pass.probe.has(node.attr) {
+                    self.accepting(node, key, room)
+                } else {
+                    self.row(node.first_row)
+                };
+            }
+            let first = rows[0];
+            rows[nodes.len()..].fill(first);
+            intersect(alive, rows)
+        })
     }
 
     /// `lanes` gives the slots that match before and after.
@@ -202,8 +206,8 @@ impl Tree {
 
     #[inline(always)]
     fn copy_ids(&self, lane: usize, from: u32, to: u32, out: &mut Vec<Id>) {
-        let [start, end] =
-            [from, to].map(|bit| usize::from(self.id_starts[lane * LANE_BITS + bit as usize]));
+        let start = usize::from(self.id_starts[lane * LANE_BITS + from as usize]);
+        let end = usize::from(self.id_starts[lane * LANE_BITS + to as usize]);
         if end - start <= SHORT_COPY {
             // A copy of fixed length needs neither a call nor a branch.
             let length = out.len() + end - start;
@@ -213,4 +217,15 @@ impl Tree {
             out.extend_from_slice(&self.ids[start..end]);
         }
     }
+}
+
+/// The inner loop. Keeps in `alive` what all rows have, and tells whether anything is left.
+#[inline(never)]
+pub(super) fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH]) -> bool {
+    let mut any = Lane::default();
+    for ((((alive, a), b), c), d) in alive.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+        *alive &= *a & *b & *c & *d;
+        any |= *alive;
+    }
+    slot_bits(any) != 0
 }

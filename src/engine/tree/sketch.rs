@@ -1,11 +1,11 @@
-//! Searching a tree that has many coarse nodes, where the time goes into fetching memory.
+//! Searching a tree with many coarse nodes and many tests in a term, where the time goes into fetching memory.
 //!
 //! Each slot has a *sketch*: its id and its term, rounded, in a few words that one fetch brings. The search reads only
 //! the rows that strike out enough slots to pay, and the sketches decide the rest.
 
 use super::node::{Node, Scale};
-use super::search::{BATCH, Pass};
-use super::{LANE_BITS, Lane, Tree, count_slots, lane_with};
+use super::search::{BATCH, Pass, intersect};
+use super::{Cells, LANE_BITS, Lane, Tree, count_slots, lane_with};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
@@ -155,7 +155,7 @@ impl Tree {
         pass: &mut Pass,
         mut out: Option<&mut Vec<Id>>,
     ) -> bool {
-        let Pass { probe, alive, survivors } = pass;
+        let Pass { probe, alive, survivors, .. } = pass;
         let alive = &mut alive[..self.lanes as usize];
         let mut rows = [0; MAX_ATTRS + BATCH];
         let count = self.rows_worth_reading(sketches, probe, &mut rows);
@@ -164,7 +164,7 @@ impl Tree {
         alive.fill(!Lane::default());
         let any = rows.as_chunks().0[..count.div_ceil(BATCH)]
             .iter()
-            .all(|&batch| self.intersect(alive, batch));
+            .all(|&batch| intersect(alive, self.batch(batch)));
         if !any {
             return false;
         }
@@ -209,7 +209,8 @@ impl Tree {
             *share = sketches.passes(*row) as f32 * per_slot;
             expected *= *share;
             located += 1;
-            if expected < 1.0 {
+            // Finding a row costs about half a check.
+            if expected * 2.0 < (self.nodes.len() - located) as f32 {
                 break;
             }
         }
@@ -239,13 +240,18 @@ impl Tree {
             let is_sure = rounded.next().is_some_and(|&test| Rounded::verdict(&[test], values).1)
                 && first.more() == 0;
             let cell = || self.cell_of(&self.nodes[self.position(attr)], probe.key(attr));
-            if !(is_sure || probe.has(attr) && self.accepts_cell(slot, attr, cell())) {
+            if !(is_sure || probe.has(attr) && includes(&rest[..=first.more()], cell())) {
                 return false;
             }
             rest = &rest[first.more() + 1..];
         }
         true
     }
+}
+
+fn includes(test: &[Cells], cell: u32) -> bool {
+    test.get(test.partition_point(|cells| cells.high() < cell))
+        .is_some_and(|cells| cells.low() <= cell)
 }
 
 /// The slots whose bit is set. Most words have two at most, and those take no branch that is hard to predict.
