@@ -1,6 +1,6 @@
 //! Covering, read off a tree's rows. They strike out most slots, and the caller decides the rest.
 
-use super::{Lane, Tree, each_slot};
+use super::{Lane, Tree, words};
 use crate::engine::{Id, Term};
 
 impl Tree {
@@ -46,11 +46,15 @@ impl Tree {
     }
 
     fn visit(&self, slots: &[Lane], visit: &mut dyn FnMut(Term<'_>, &[Id])) {
-        let mut words = Vec::new();
-        each_slot(slots, |slot| {
-            if slot < self.slots() && !self.ids_of(slot).is_empty() {
-                visit(Term::assemble(self.intervals(slot), &mut words), self.ids_of(slot));
+        let mut room = Vec::new();
+        for (first, mut bits) in slots.iter().enumerate().flat_map(|(at, lane)| words(at, *lane)) {
+            while bits != 0 {
+                let slot = first + bits.trailing_zeros() as usize;
+                bits &= bits - 1;
+                if slot < self.slots() && !self.ids_of(slot).is_empty() {
+                    visit(Term::assemble(self.intervals(slot), &mut room), self.ids_of(slot));
+                }
             }
-        });
+        }
     }
 }

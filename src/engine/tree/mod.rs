@@ -234,22 +234,11 @@ fn lane_with(slot: usize) -> Lane {
     Lane::from_array([bit as u64, (bit >> 64) as u64])
 }
 
-#[inline]
-fn slot_bits(lane: Lane) -> u128 {
+/// The two words of the lane at `at`, each with the slot of its lowest bit.
+#[inline(always)]
+fn words(at: usize, lane: Lane) -> [(usize, u64); 2] {
     let [low, high] = lane.to_array();
-    u128::from(high) << 64 | u128::from(low)
-}
-
-/// Calls `visit` with each slot whose bit is set.
-#[inline]
-fn each_slot(row: &[Lane], mut visit: impl FnMut(usize)) {
-    for (at, lane) in row.iter().enumerate() {
-        let mut bits = slot_bits(*lane);
-        while bits != 0 {
-            visit(at * LANE_BITS + bits.trailing_zeros() as usize);
-            bits &= bits - 1;
-        }
-    }
+    [(at * LANE_BITS, low), (at * LANE_BITS + 64, high)]
 }
 
 fn count_slots(row: &[Lane]) -> u32 {

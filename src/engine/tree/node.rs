@@ -6,8 +6,8 @@ use super::{Lane, Tree};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Key};
 
-/// A search compares this many cuts without a branch, so every list of them ends in as many of [`Key::MAX`].
-pub(super) const WINDOW: usize = 4;
+/// A search looks among this many cuts without a branch, so every list of them ends in as many of [`Key::MAX`].
+pub(super) const WINDOW: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Node {
@@ -97,15 +97,54 @@ impl Tree {
     /// The row of the edge that holds `key`.
     #[inline(always)]
     pub(super) fn row_of(&self, node: &Node, key: Key) -> u32 {
-        let below =
-            usize::from(self.buckets[node.first_bucket as usize + node.scale.step(key) as usize]);
-        let start = node.first_cut as usize + below;
-        let mut passed =
-            self.keys[start..start + WINDOW].iter().map(|&cut| usize::from(cut <= key)).sum();
-        if passed == WINDOW {
-            passed = count_up_to(&self.keys[start..node.cut_range().end], key);
+        let (row, cuts) = self.window(node, key);
+        // The key is rarely past the first few cuts, and comparing those side by side takes the least time.
+        match cuts[..4].iter().map(|&cut| u32::from(cut <= key)).sum() {
+            4 => self.row_near(node, (row, cuts), key),
+            passed => row + passed,
         }
-        node.first_row + 1 + (below + passed) as u32
+    }
+
+    /// The rows that two points fall on. Two keys that are close share most of the work.
+    #[inline(always)]
+    pub(super) fn locate_both(&self, node: &Node, old: &Probe, new: &Probe) -> (u32, u32) {
+        let (from, to) = (old.key(node.attr), new.key(node.attr));
+        if old.attrs() & new.attrs() & 1 << node.attr.index() == 0 {
+            return (self.locate_seldom(node, old), self.locate_seldom(node, new));
+        }
+        let window = self.window(node, from.min(to));
+        (self.row_near(node, window, from), self.row_near(node, window, to))
+    }
+
+    /// A row that is not above that of `key`, and the cuts that follow it.
+    #[inline(always)]
+    fn window(&self, node: &Node, key: Key) -> (u32, &[Key; WINDOW]) {
+        let below =
+            u32::from(self.buckets[node.first_bucket as usize + node.scale.step(key) as usize]);
+        let start = node.first_cut as usize + below as usize;
+        (node.first_row + 1 + below, &self.keys[start..start + WINDOW].as_chunks().0[0])
+    }
+
+    #[inline(always)]
+    fn row_near(&self, node: &Node, (row, cuts): (u32, &[Key; WINDOW]), key: Key) -> u32 {
+        if cuts[WINDOW - 1] <= key {
+            return self.row_far(node, key);
+        }
+        let mut passed = 0;
+        for half in [4, 2, 1] {
+            passed += half * usize::from(cuts[passed + half - 1] <= key);
+        }
+        row + passed as u32
+    }
+
+    #[cold]
+    fn row_far(&self, node: &Node, key: Key) -> u32 {
+        node.first_row + 1 + self.keys[node.cut_range()].partition_point(|&cut| cut <= key) as u32
+    }
+
+    #[cold]
+    fn locate_seldom(&self, node: &Node, probe: &Probe) -> u32 {
+        self.locate(node, probe)
     }
 
     /// The row that a point falls on.
@@ -122,7 +161,8 @@ impl Tree {
             return first;
         }
         let rest = &self.keys[node.bound_range()][first as usize..];
-        first + count_up_to(&rest[..rest.len().min(1 << node.shift)], key) as u32
+        first
+            + rest[..rest.len().min(1 << node.shift)].partition_point(|&bound| bound <= key) as u32
     }
 
     #[inline(always)]
@@ -130,9 +170,4 @@ impl Tree {
         let start = row as usize * self.lanes as usize;
         &self.rows[start..start + self.lanes as usize]
     }
-}
-
-#[inline(never)]
-fn count_up_to(sorted: &[Key], key: Key) -> usize {
-    sorted.partition_point(|&other| other <= key)
 }

@@ -1,9 +1,7 @@
 //! Matching a point, or a move, in one tree.
 
 use super::node::Node;
-use super::{
-    Coarse, LANE_BITS, Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Tree, count_slots, slot_bits,
-};
+use super::{Coarse, Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Tree, count_slots, words};
 use crate::engine::probe::Probe;
 use crate::engine::{Changes, Id};
 
@@ -39,7 +37,10 @@ impl Tree {
     #[inline]
     pub fn matches(&self, pass: &mut Pass, out: &mut Vec<Id>) {
         if self.is_plain() {
-            let [a, b, c, d] = self.batch(self.locate_all(&pass.probe));
+            let [a, b, c, d] = self.batch(self.each_node(
+                #[inline(always)]
+                |node| self.locate(node, &pass.probe),
+            ));
             for at in 0..self.lanes as usize {
                 self.emit(at, a[at] & b[at] & c[at] & d[at], out);
             }
@@ -56,15 +57,17 @@ impl Tree {
         if !self.is_plain() {
             return self.changes_in_general(old, new, out);
         }
-        let (from, to) = (self.locate_all(&old.probe), self.locate_all(&new.probe));
-        let moved = (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) != 0;
-        // In a small tree this branch would be mispredicted for more than it saves.
-        if self.lanes > 4 && !moved {
+        let [a, b, c, d] = self.each_node(
+            #[inline(always)]
+            |node| self.locate_both(node, &old.probe, &new.probe),
+        );
+        let (from, to) = ([a.0, b.0, c.0, d.0], [a.1, b.1, c.1, d.1]);
+        if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) == 0 {
             return true;
         }
         let ([a, b, c, d], [e, f, g, h]) = (self.batch(from), self.batch(to));
         self.emit_changes(|at| (a[at] & b[at] & c[at] & d[at], e[at] & f[at] & g[at] & h[at]), out);
-        self.note_crossing(out, moved)
+        self.note_crossing(out)
     }
 
     #[inline(never)]
@@ -82,14 +85,14 @@ impl Tree {
         if self.select(old, None) | self.select(new, None) {
             self.emit_changes(|at| (old.alive[at], new.alive[at]), out);
         }
-        self.note_crossing(out, true)
+        self.note_crossing(out)
     }
 
     /// A bound that was passed counts, unless only dead slots have it.
     #[inline]
-    fn note_crossing(&self, out: &mut Changes, moved: bool) -> bool {
-        out.crossed |= moved & (self.removed == 0);
-        out.crossed | !moved
+    fn note_crossing(&self, out: &mut Changes) -> bool {
+        out.crossed |= self.removed == 0;
+        out.crossed
     }
 
     /// Now and then, measures how many slots each node lets through, and puts the strictest first.
@@ -133,13 +136,13 @@ impl Tree {
         }
     }
 
-    /// The rows of a plain tree. If it has too few nodes, one is repeated.
+    /// What `locate` gives for the nodes of a plain tree. If they are too few, one is repeated.
     #[inline(always)]
-    fn locate_all(&self, probe: &Probe) -> [u32; BATCH] {
-        let mut rows = [self.locate(&self.nodes[0], probe); BATCH];
+    fn each_node<T: Copy>(&self, locate: impl Fn(&Node) -> T) -> [T; BATCH] {
+        let mut rows = [locate(&self.nodes[0]); BATCH];
         for (at, row) in rows.iter_mut().enumerate().skip(1) {
             if let Some(node) = self.nodes.get(at) {
-                *row = self.locate(node, probe);
+                *row = locate(node);
             }
         }
         rows
@@ -180,15 +183,18 @@ impl Tree {
     fn emit_changes(&self, lanes: impl Fn(usize) -> (Lane, Lane), out: &mut Changes) {
         for at in 0..self.lanes as usize {
             let (before, after) = lanes(at);
-            let (mut changed, after) = (slot_bits(before ^ after), slot_bits(after));
-            while changed != 0 {
-                let start = changed.trailing_zeros();
-                let entered = after >> start & 1 != 0;
-                let alike = changed & (after ^ u128::from(entered).wrapping_sub(1));
-                let past_run = (alike | (alike - 1)).wrapping_add(1);
-                changed &= past_run | past_run.wrapping_neg();
-                let ids = std::hint::select_unpredictable(entered, &mut out.entered, &mut out.left);
-                self.copy_ids(at, start, past_run.trailing_zeros(), ids);
+            for ((first, mut changed), after) in
+                words(at, before ^ after).into_iter().zip(after.to_array())
+            {
+                while changed != 0 {
+                    let start = changed.trailing_zeros();
+                    let entered = after >> start & 1 != 0;
+                    let past_run = past_run(changed & (after ^ u64::from(entered).wrapping_sub(1)));
+                    changed &= past_run | past_run.wrapping_neg();
+                    let ids =
+                        std::hint::select_unpredictable(entered, &mut out.entered, &mut out.left);
+                    self.copy_ids(first, start, past_run.trailing_zeros(), ids);
+                }
             }
         }
     }
@@ -196,18 +202,19 @@ impl Tree {
     /// Appends the ids of the slots in one lane, a run of slots at a time.
     #[inline(always)]
     fn emit(&self, at: usize, lane: Lane, out: &mut Vec<Id>) {
-        let mut bits = slot_bits(lane);
-        while bits != 0 {
-            let past_run = (bits | (bits - 1)).wrapping_add(1);
-            self.copy_ids(at, bits.trailing_zeros(), past_run.trailing_zeros(), out);
-            bits &= past_run;
+        for (first, mut bits) in words(at, lane) {
+            while bits != 0 {
+                self.copy_ids(first, bits.trailing_zeros(), past_run(bits).trailing_zeros(), out);
+                bits &= past_run(bits);
+            }
         }
     }
 
+    /// Appends the ids of the slots from `first + from` up to `first + to`.
     #[inline(always)]
-    fn copy_ids(&self, lane: usize, from: u32, to: u32, out: &mut Vec<Id>) {
-        let start = usize::from(self.id_starts[lane * LANE_BITS + from as usize]);
-        let end = usize::from(self.id_starts[lane * LANE_BITS + to as usize]);
+    fn copy_ids(&self, first: usize, from: u32, to: u32, out: &mut Vec<Id>) {
+        let start = usize::from(self.id_starts[first + from as usize]);
+        let end = usize::from(self.id_starts[first + to as usize]);
         if end - start <= SHORT_COPY {
             // A copy of fixed length needs neither a call nor a branch.
             let length = out.len() + end - start;
@@ -219,6 +226,12 @@ impl Tree {
     }
 }
 
+/// `bits`, with the lowest run of ones cleared and the bit after it set.
+#[inline(always)]
+fn past_run(bits: u64) -> u64 {
+    (bits | (bits - 1)).wrapping_add(1)
+}
+
 /// The inner loop. Keeps in `alive` what all rows have, and tells whether anything is left.
 #[inline(never)]
 pub(super) fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH]) -> bool {
@@ -227,5 +240,5 @@ pub(super) fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH]) -> b
         *alive &= *a & *b & *c & *d;
         any |= *alive;
     }
-    slot_bits(any) != 0
+    any.to_array() != [0, 0]
 }

@@ -5,7 +5,7 @@
 
 use super::node::{Node, Scale};
 use super::search::{BATCH, Pass, intersect};
-use super::{Cells, LANE_BITS, Lane, Tree, count_slots, lane_with};
+use super::{Cells, LANE_BITS, Lane, Tree, count_slots, lane_with, words};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
@@ -258,11 +258,10 @@ fn includes(test: &[Cells], cell: u32) -> bool {
 fn list_slots<'a>(row: &[Lane], slots: &'a mut [u16]) -> &'a [u16] {
     let mut count = 0;
     for (at, lane) in row.iter().enumerate() {
-        for (half, mut word) in lane.to_array().into_iter().enumerate() {
+        for (first, mut word) in words(at, *lane) {
             loop {
                 for _ in 0..2 {
-                    slots[count] =
-                        (at * LANE_BITS + half * 64) as u16 + word.trailing_zeros() as u16;
+                    slots[count] = first as u16 + word.trailing_zeros() as u16;
                     count += usize::from(word != 0);
                     word &= word.wrapping_sub(1);
                 }
