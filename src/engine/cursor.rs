@@ -54,26 +54,22 @@ pub struct Cursor {
     inserts: u64,
     attrs: u64,
     scopes: SmallVec<[Scope; 6]>,
-    /// One for each bit of `attrs`.
+    /// The places, among the keys of a point with `attrs`, of those that some condition tests.
+    places: u64,
+    /// One for each of those.
     sides: SmallVec<[Span; 4]>,
 }
 
 impl Cursor {
     #[inline]
     pub(super) fn holds(&self, inserts: u64, scopes: &[Scope], old: &Point, new: &Point) -> bool {
-        let inside = |(&[low, high], (&from, &to)): (&Span, (&Key, &Key))| {
+        let inside = |(&[low, high], Attr(place)): (&Span, Attr)| {
+            let (from, to) = (old.keys()[usize::from(place)], new.keys()[usize::from(place)]);
             low <= from.min(to) && from.max(to) <= high
         };
         (self.inserts, self.attrs, self.attrs) == (inserts, old.attrs(), new.attrs())
-            && self.sides.iter().zip(old.keys().iter().zip(new.keys())).all(inside)
+            && self.sides.iter().zip(Attr::each(self.places)).all(inside)
             && self.scopes.iter().eq(scopes)
-    }
-
-    /// Makes room for the box around `point`, so that only a point's first move allocates.
-    #[inline]
-    pub(super) fn reserve(&mut self, scopes: &[Scope], point: &Point) {
-        self.scopes.reserve_exact(scopes.len().saturating_sub(self.scopes.len()));
-        self.sides.reserve_exact(point.keys().len().saturating_sub(self.sides.len()));
     }
 
     pub(super) fn remember(
@@ -83,10 +79,15 @@ impl Cursor {
         center: &Point,
         quiet: &Quiet,
     ) {
-        (self.inserts, self.attrs) = (inserts, center.attrs());
+        (self.inserts, self.attrs, self.places) = (inserts, center.attrs(), 0);
         self.scopes.clear();
         self.scopes.extend_from_slice(scopes);
         self.sides.clear();
-        self.sides.extend(Attr::each(self.attrs).map(|attr| quiet.sides[attr.index()]));
+        for (place, attr) in
+            Attr::each(self.attrs).enumerate().filter(|(_, attr)| quiet.tested & attr.bit() != 0)
+        {
+            self.places |= 1 << place;
+            self.sides.push(quiet.sides[attr.index()]);
+        }
     }
 }

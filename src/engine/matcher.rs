@@ -160,7 +160,7 @@ impl Engine {
             return out.clear();
         }
         self.search_changes(scopes, old, new, out);
-        cursor.reserve(scopes, new);
+
         if !out.crossed {
             let (inserts, quiet) = (self.inserts, self.quiet_box(scopes, new));
             out.crossed = !quiet.holds(new, old);

@@ -183,6 +183,9 @@ impl Tree {
     fn emit_changes(&self, lanes: impl Fn(usize) -> (Lane, Lane), out: &mut Changes) {
         for at in 0..self.lanes as usize {
             let (before, after) = lanes(at);
+            if (before ^ after).to_array() == [0, 0] {
+                continue;
+            }
             for ((first, mut changed), after) in
                 words(at, before ^ after).into_iter().zip(after.to_array())
             {
