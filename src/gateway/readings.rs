@@ -54,12 +54,13 @@ impl Gateway {
     /// Whether merging this event would put a value on the other side of some bound.
     pub fn would_cross(&mut self, event: &Event) -> bool {
         let Some(id) = self.sensor_ids.get(event.sensor.as_str()) else { return true };
-        let (sensor, step) = (&self.sensors[id.index()], &mut self.step);
+        let (sensor, step) = (&mut self.sensors[id.index()], &mut self.step);
         step.before.clone_from(sensor.state.point());
         for (attr, value) in event.values.iter() {
             step.before.set(crate::engine::Attr(attr.0), value.key());
         }
-        self.crossings.changes(
+        self.crossings.changes_with(
+            &mut sensor.cursor,
             &sensor.scopes,
             sensor.state.point(),
             &step.before,
@@ -164,7 +165,13 @@ impl Gateway {
             self.every.changes(scopes, &step.before, after, &mut step.changes);
             crossed = step.changes.crossed;
         }
-        self.crossings.changes(scopes, &step.before, after, &mut step.changes);
+        self.crossings.changes_with(
+            &mut sensor.cursor,
+            scopes,
+            &step.before,
+            after,
+            &mut step.changes,
+        );
         self.unsaved.note_sensor(id, sensor, crossed || step.changes.crossed);
         if step.changes.crossed {
             let changes = std::mem::take(&mut step.changes);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{ProfileId, Reason, Set};
-use crate::engine::{self, Point, Scope};
+use crate::engine::{self, Cursor, Point, Scope};
 use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
 use crate::time::{Span, Tick};
 
@@ -23,6 +23,8 @@ pub(super) struct Sensor {
     /// The scopes around it that some profile watches.
     pub scopes: SmallVec<[Scope; 6]>,
     pub state: State,
+    /// Spares the engine a search while its readings cross no bound.
+    pub cursor: Cursor,
     /// Every attribute that it has ever sent.
     pub reports: AttrSet,
     pub heard: Option<Tick>,
@@ -72,6 +74,7 @@ impl Sensor {
             identity: Arc::new(identity),
             scopes: SmallVec::new(),
             state: State::default(),
+            cursor: Cursor::default(),
             reports: AttrSet::EMPTY,
             heard: None,
             stale_after,
