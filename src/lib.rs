@@ -25,6 +25,9 @@ pub mod config;
 
 pub mod site;
 
+#[cfg(feature = "web")]
+pub mod history;
+
 pub mod io;
 
 pub mod daemon;

@@ -70,7 +70,7 @@ pub fn broker(root: &mut Table) -> BrokerSettings {
     settings
 }
 
-fn address(table: &mut Table, key: &'static str) -> Option<SocketAddr> {
+pub(super) fn address(table: &mut Table, key: &'static str) -> Option<SocketAddr> {
     let text = table.get::<String>(key)?;
     let parsed = text.trim().replace("localhost:", "127.0.0.1:").parse();
     let fix = "write an address and a port, like \"127.0.0.1:1883\" or \"0.0.0.0:8883\"";

@@ -68,7 +68,8 @@ pub(super) fn default_state_dir(config_dir: &Path) -> PathBuf {
     }
 }
 
-fn host_name() -> Name {
+/// This machine's name, up to its first dot.
+pub fn host_name() -> Name {
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     Name::lossy(host.trim().split('.').next().filter(|host| !host.is_empty()).unwrap_or("eaves"))
 }

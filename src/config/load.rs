@@ -9,7 +9,7 @@ use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
 use super::split::split;
-use super::{BrokerSettings, MqttSettings};
+use super::{BrokerSettings, MqttSettings, WebSettings};
 use super::{Document, Problems, Stamp, Table};
 use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::gateway::Settings;
@@ -28,6 +28,7 @@ pub struct Config {
     pub occupants: Occupants,
     pub mqtt: MqttSettings,
     pub broker: BrokerSettings,
+    pub web: Option<WebSettings>,
     pub sources: Vec<Source>,
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
@@ -95,6 +96,7 @@ impl Config {
             occupants: gateway::occupants(root),
             mqtt: super::mqtt(root, &settings.id),
             broker: super::broker(root),
+            web: super::web(root),
             sources: super::sources(root, &settings.schema),
             sensors: super::sensors(root),
             recording: super::recording(root, &settings.schema),
@@ -114,6 +116,7 @@ impl Config {
             occupants,
             mqtt,
             broker,
+            web,
             sources,
             sensors,
             recording,
@@ -132,6 +135,7 @@ impl Config {
             (state_dir != self.state_dir, "`state_dir` under [gateway]"),
             (mqtt != self.mqtt, "[mqtt]"),
             (broker != self.broker, "[broker]"),
+            (web != self.web, "[web]"),
             (sources != self.sources, "[[source]]"),
         ];
         Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())

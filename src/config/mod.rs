@@ -15,9 +15,10 @@ mod source_wired;
 mod split;
 mod stamp;
 mod table;
+mod web;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
-pub use gateway::{Patterns, Quota};
+pub use gateway::{Patterns, Quota, host_name};
 pub use load::{Config, Loaded};
 pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mqtt, secret};
 pub use problem::{Problem, Problems, Severity};
@@ -28,3 +29,4 @@ pub use source::sources;
 pub use source_fields::{fitting_unit, recording, sent_attribute};
 pub use stamp::Stamp;
 pub use table::{Document, Table};
+pub use web::{WebSettings, web};

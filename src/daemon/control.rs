@@ -188,20 +188,22 @@ impl Daemon {
         })
     }
 
+    pub fn profile_view(&self, now: Now, profile: &Profile) -> ProfileView {
+        let (raised, paused_until) = self.site.gateway().standing_of(now, profile.key.as_str());
+        ProfileView {
+            occupant: profile.key.occupant().to_owned(),
+            profile: profile.key.id().to_owned(),
+            own: self.site.own_text(profile.key.as_str()).is_some(),
+            scope: profile.area.to_string(),
+            when: profile.when.to_string(),
+            raised,
+            paused_until,
+        }
+    }
+
     pub fn profile_list(&self, now: Now, occupant: Option<&str>) -> Vec<ProfileView> {
         let gateway = self.site.gateway();
-        let view = |profile: &std::sync::Arc<Profile>| {
-            let (raised, paused_until) = gateway.standing_of(now, profile.key.as_str());
-            ProfileView {
-                occupant: profile.key.occupant().to_owned(),
-                profile: profile.key.id().to_owned(),
-                own: self.site.own_text(profile.key.as_str()).is_some(),
-                scope: profile.area.to_string(),
-                when: profile.when.to_string(),
-                raised,
-                paused_until,
-            }
-        };
+        let view = |profile: &std::sync::Arc<Profile>| self.profile_view(now, profile);
         match occupant {
             Some(occupant) => gateway.profiles_of(occupant).map(view).collect(),
             None => gateway.profiles().map(view).collect(),

@@ -11,6 +11,8 @@ mod reload;
 mod states;
 mod status;
 mod topics;
+#[cfg(feature = "web")]
+mod web;
 
 use std::future::Future;
 use std::pin::pin;
@@ -59,6 +61,7 @@ pub struct Daemon {
     jobs: mpsc::Receiver<Job>,
     tasks: JoinSet<()>,
     payload: Vec<u8>,
+    page_address: Option<std::net::SocketAddr>,
 }
 
 type Job = Box<dyn FnOnce(&mut Daemon, Now) + Send>;
@@ -131,7 +134,7 @@ impl Daemon {
             site.config().gateway.id,
             counts.profiles
         );
-        Ok(Daemon {
+        let daemon = Daemon {
             site,
             courier,
             clock,
@@ -148,11 +151,20 @@ impl Daemon {
             jobs,
             tasks,
             payload: Vec::new(),
-        })
+            page_address: None,
+        };
+        #[cfg(feature = "web")]
+        let daemon = web::start(daemon)?;
+        Ok(daemon)
     }
 
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// Where the page is served, if it is.
+    pub fn page_address(&self) -> Option<std::net::SocketAddr> {
+        self.page_address
     }
 
     pub fn site(&self) -> &Site<Observers> {

@@ -7,7 +7,7 @@ use super::topics::json;
 use super::{Daemon, ReloadReport, courier};
 use crate::decode::{self, SourceState};
 use crate::event::Name;
-use crate::gateway::{Counts, Health, RaisedView, SensorView};
+use crate::gateway::{Counts, RaisedView, SensorView};
 use crate::time::{Now, Span, Tick};
 
 /// The most sensors and alerts that a status lists; its counts are of all.
@@ -50,16 +50,13 @@ impl Daemon {
     pub fn status(&self, now: Now) -> Status {
         let (gateway, mqtt, intake) =
             (self.site.gateway(), self.courier.report(), self.site.intake().report(now));
-        let ailing = gateway
-            .sensors(now)
-            .filter(|sensor| matches!(sensor.health, Health::Silent | Health::Faulty));
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: now.at(self.started).wall,
             counts: gateway.counts(),
             troubles: troubles(&mqtt, &intake, &self.reload),
-            ailing: ailing.take(MAX_LISTED).collect(),
+            ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
             reload: self.reload.clone(),
             mqtt,

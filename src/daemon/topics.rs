@@ -87,7 +87,11 @@ impl Daemon {
 
     /// Hands the courier all that the site has put out.
     pub(super) fn send_output(&mut self) {
-        let (settings, notifications, _) = self.site.output();
+        let (settings, notifications, _observers) = self.site.output();
+        #[cfg(feature = "web")]
+        if let Some(page) = &mut _observers.page {
+            page.notified(notifications.as_slice());
+        }
         for notification in notifications {
             let payload = json(&mut self.payload, &notification.json(settings));
             self.courier.send(

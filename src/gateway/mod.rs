@@ -15,6 +15,7 @@ mod persist;
 mod profiles;
 mod readings;
 mod report;
+mod roster;
 mod scopes;
 mod sensor;
 mod timers;

@@ -82,7 +82,7 @@ impl Health {
 }
 
 impl Sensor {
-    fn health(&self) -> Health {
+    pub(super) fn health(&self) -> Health {
         match (self.state.flag(Attr::ONLINE), self.state.flag(Attr::FAULTY)) {
             (Some(false), _) => Health::Silent,
             (_, Some(true)) => Health::Faulty,

@@ -103,6 +103,10 @@ impl Scopes {
         sensor.scopes.clear();
     }
 
+    pub fn find(&self, place: &Place) -> Option<Scope> {
+        self.ids.get(place).copied()
+    }
+
     /// The sensors in these scopes; one that is in several comes once for each.
     pub fn members<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = SensorId> + 'a {
         scopes.iter().flat_map(|scope| &self.entries[scope.0 as usize].members).copied()

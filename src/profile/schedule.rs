@@ -13,6 +13,7 @@ const DAY_NAMES: [&str; 7] =
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
     text: String,
+    windows: Box<[String]>,
     /// The minutes since Monday 00:00 that are inside, as the first and last of each run.
     minutes: Vec<(i64, i64)>,
 }
@@ -45,7 +46,12 @@ impl Schedule {
         }
         let inside: Intervals = runs.into_iter().filter(|run| !run.is_empty()).collect();
         let minutes = inside.iter().map(|run| run.into_inner()).collect();
-        Ok(Schedule { text: windows.join(", "), minutes })
+        Ok(Schedule { text: windows.join(", "), windows: windows.into(), minutes })
+    }
+
+    /// Each window as it was written.
+    pub fn windows(&self) -> &[String] {
+        &self.windows
     }
 
     pub fn text(&self) -> &str {

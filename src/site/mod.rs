@@ -9,6 +9,7 @@ mod summary;
 
 use std::sync::Arc;
 
+pub use own::MAX_PROFILE_BYTES;
 pub use plot::Plot;
 pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};
@@ -250,6 +251,7 @@ impl<T: Sink> Sink for Core<T> {
     }
 
     fn unplugged(&mut self, now: Now, sensor: &Name) {
+        self.tap.unplugged(now, sensor);
         self.gateway.unplugged(now, sensor);
     }
 

@@ -11,7 +11,7 @@ use crate::saved::{Changes, Saved, Shelf};
 /// The text of each, as it was sent, under `occupant/profile`.
 const SHELF: Shelf = "profile";
 
-const MAX_TEXT_BYTES: usize = 16 * 1024;
+pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
 /// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
 const MAX_WEIGHT: usize = 4096;
 
@@ -40,8 +40,8 @@ pub(super) fn admit(
     text: &str,
     zone_of: &impl Fn(&Name) -> Option<Zone>,
 ) -> Result<Profile, Unfit> {
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(Unfit::Invalid(format!("a profile is at most {MAX_TEXT_BYTES} bytes long")));
+    if text.len() > MAX_PROFILE_BYTES {
+        return Err(Unfit::Invalid(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
     }
     let profile = reader.read_text(key, text).map_err(|problems| {
         let errors: Vec<_> = problems.errors().take(10).map(|problem| problem.in_text()).collect();

@@ -12,7 +12,7 @@ use anyhow::Context;
 
 use super::run::{serve, stop_signal};
 use super::watch::Line;
-use crate::config::{Config, Endpoint};
+use crate::config::{Config, Endpoint, WebSettings};
 use crate::daemon::Daemon;
 use crate::io::mqtt::{Event, Options, Session};
 use devices::Cable;
@@ -27,6 +27,9 @@ pub struct Args {
     /// The broker's port on loopback; if it is taken, a free one is used
     #[arg(long, default_value_t = 1883)]
     port: u16,
+    /// The page's port on loopback; if it is taken, a free one is used
+    #[arg(long, default_value_t = WebSettings::PORT, hide = !cfg!(feature = "web"))]
+    web_port: u16,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -35,7 +38,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     serve(async {
         let stop = stop_signal()?;
         let (gauge, bus) = (Cable::new()?, Cable::new()?);
-        let listeners = format!("[broker]\nlisten = \"127.0.0.1:{}\"\n", port_or_any(args.port));
+        let table =
+            |name, port| format!("[{name}]\nlisten = \"127.0.0.1:{}\"\n", port_or_any(port));
+        let mut listeners = table("broker", args.port);
+        listeners.extend(cfg!(feature = "web").then(|| table("web", args.web_port)));
         std::fs::write(&file, building::configuration(&listeners, &gauge.path, &bus.path)?)?;
         std::fs::write(directory.path().join("profiles.toml"), include_str!("profiles.toml"))?;
         let daemon = Daemon::start(Config::load(&file)?, None).await?;
@@ -43,12 +49,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             daemon.courier().broker_address().context("the demo needs the embedded broker")?;
 
         let (profiles, file) = (daemon.site().gateway().counts().profiles, file.display());
+        let page = daemon
+            .page_address()
+            .map(|page| format!("Open       http://{page}\n  "))
+            .unwrap_or_default();
         let program = std::env::args().next().unwrap_or_default();
         writeln!(
             std::io::stdout(),
             "A simulated building: {} sensors and {profiles} profiles. Rain is on its way.\n\
              The rain gauge is on {}, {} rooms are on {}, and the rest are on MQTT.\n\n  \
-             Subscribe  mosquitto_sub -h 127.0.0.1 -p {} -t 'eaves/notify/#' -v\n  \
+             {page}Subscribe  mosquitto_sub -h 127.0.0.1 -p {} -t 'eaves/notify/#' -v\n  \
              Look in    {program} -c {file} status\n  \
              Ask why    {program} -c {file} explain ada-101/close-the-window\n\n\
              A sample of the notifications follows. Ctrl-C stops.\n",

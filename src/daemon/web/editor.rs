@@ -1,0 +1,107 @@
+//! Checking a profile as it is typed, and saving it.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, App, toml_text};
+use crate::daemon::Daemon;
+use crate::event::Name;
+use crate::profile::{Notify, Profile, ProfileKey};
+use crate::site::{MAX_PROFILE_BYTES, Reply, Request};
+use crate::time::Span;
+
+const MAX_ERRORS: usize = 10;
+
+/// What stands in the editor.
+#[derive(Deserialize)]
+pub(super) struct Draft {
+    occupant: String,
+    id: String,
+    text: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Mistake {
+    /// From 1; 0 where it is not at one place in the text.
+    line: usize,
+    column: usize,
+    pub message: String,
+}
+
+impl Draft {
+    /// Reads it as one of the operator's, which no grant confines.
+    pub fn read(&self, daemon: &Daemon) -> Result<Arc<Profile>, Vec<Mistake>> {
+        let unplaced = |message| vec![Mistake { line: 0, column: 0, message }];
+        let name = |text: &str, what| match text.trim() {
+            "" => Err(unplaced(format!("fill in the {what}"))),
+            text => Name::new(text).map_err(|error| unplaced(format!("the {what}: {error}"))),
+        };
+        let key = ProfileKey::new(&name(&self.occupant, "occupant")?, &name(&self.id, "name")?);
+        if self.text.len() > MAX_PROFILE_BYTES {
+            return Err(unplaced(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
+        }
+        let read = daemon.site.config().profile_reader().read_text(&key, &self.text);
+        read.map(Arc::new).map_err(|problems| {
+            let errors = problems.errors().take(MAX_ERRORS).cloned();
+            errors.map(|e| Mistake { line: e.line, column: e.column, message: e.message }).collect()
+        })
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Verdict {
+    /// With any, there is nothing else.
+    errors: Vec<Mistake>,
+    words: String,
+    /// Why it cannot be saved as the occupant's own.
+    refusal: Option<String>,
+    /// Whether saving it would replace one of that name.
+    exists: bool,
+    /// For the operator's files.
+    toml: String,
+}
+
+/// The profile as a few sentences.
+fn words(profile: &Profile) -> String {
+    let Profile { key, area, when, .. } = profile;
+    let place = |area| match format!("{area}") {
+        text if text.starts_with("everywhere") => text.replacen("everywhere", "any sensor", 1),
+        text if text.starts_with("zone") => format!("a sensor in {text}"),
+        text => text,
+    };
+    let moment = if profile.notify == Notify::Every { "of every reading in which" } else { "when" };
+    let mut text = format!("Tells {} {moment} “{when}” is true of {}", key.occupant(), place(area));
+    text.extend((profile.hold != Span::ZERO).then(|| format!(" for {}", profile.hold)));
+    for entry in &profile.whiles {
+        text += &format!(", while “{}” is true of {}", entry.when, place(&entry.area));
+    }
+    text.extend(profile.during.iter().map(|during| format!(", during {}", during.text())));
+    text.push('.');
+    text.extend(profile.until.iter().map(|until| format!(" It stays raised until “{until}”.")));
+    text.extend(profile.repeat.map(|repeat| format!(" A reminder follows every {repeat}.")));
+    text.extend((!profile.pausable).then_some(" It cannot be paused."));
+    text
+}
+
+pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Verdict> {
+    let verdict = app.ask(move |daemon, _, _| match draft.read(daemon) {
+        Err(errors) => Verdict { errors, ..Verdict::default() },
+        Ok(profile) => Verdict {
+            errors: Vec::new(),
+            words: words(&profile),
+            refusal: daemon.site.vet(&profile.key, &draft.text).err(),
+            exists: daemon.site.gateway().profile(profile.key.as_str()).is_some(),
+            toml: toml_text::table(&profile, &daemon.site.config().gateway.id),
+        },
+    });
+    Ok(Json(verdict.await?))
+}
+
+/// Saves, removes, pauses or acknowledges, as the occupant could over MQTT.
+pub(super) async fn request(State(app): State<App>, Json(request): Json<Request>) -> Answer<Reply> {
+    let done = app.handle.change(move |daemon, now| daemon.site.request(now, &request));
+    Ok(Json(done.await?.into()))
+}

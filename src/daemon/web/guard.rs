@@ -1,0 +1,149 @@
+//! Who is answered. The page is the operator's, and the operator's browser also visits other sites.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use subtle::ConstantTimeEq;
+use url::Host;
+
+use super::Failure;
+use crate::config::WebSettings;
+
+const MIN_TOKEN_BYTES: usize = 16;
+const LONGEST_REQUEST: Duration = Duration::from_secs(60);
+
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub(super) struct Guard {
+    token: Option<String>,
+    hosts: Vec<Host>,
+}
+
+/// The address of this machine to which a connection was made.
+#[derive(Clone, Copy)]
+pub(super) struct Reached(pub IpAddr);
+
+impl Guard {
+    pub fn new(settings: &WebSettings) -> anyhow::Result<Guard> {
+        let token = settings.token.as_ref().map(|secret| secret.read()).transpose();
+        let token = token.map_err(|error| anyhow!("the page has no token: {error}"))?;
+        let token = token.map(|token| token.trim().to_owned());
+        ensure!(
+            token.as_ref().is_none_or(|token| token.len() >= MIN_TOKEN_BYTES),
+            "the page's token needs at least {MIN_TOKEN_BYTES} characters; \
+             `openssl rand -hex 16` makes one"
+        );
+        let mut hosts = settings.hosts.clone();
+        hosts.push(Host::Domain("localhost".into()));
+        // Anyone on the network can answer for these names, so they count only with a token.
+        if token.is_some() {
+            let machine = crate::config::host_name();
+            let names = [machine.to_string(), format!("{machine}.local")];
+            hosts.extend(names.iter().filter_map(|name| Host::parse(name).ok()));
+        }
+        Ok(Guard { token, hosts })
+    }
+
+    /// A name that is not ours may be another site's, pointed here to get round the browser's rules.
+    /// The port may be any, as it is behind a tunnel.
+    fn is_ours(&self, authority: &str, reached: Option<&Reached>) -> bool {
+        let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains('@'));
+        let host = parsed.and_then(|parsed| Host::parse(parsed.host().trim_end_matches('.')).ok());
+        let is_here = |address: IpAddr| {
+            address.is_loopback() || reached.is_some_and(|ours| ours.0.to_canonical() == address)
+        };
+        match host {
+            Some(host) if self.hosts.contains(&host) => true,
+            Some(Host::Ipv4(address)) => is_here(address.into()),
+            Some(Host::Ipv6(address)) => is_here(address.to_canonical()),
+            _ => false,
+        }
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Failure> {
+        let refuse = |why: &str| Err(Failure(StatusCode::FORBIDDEN, format!("{why}\n")));
+        let headers = request.headers();
+        let host = text(headers, "host").unwrap_or_default();
+        if !self.is_ours(host, request.extensions().get()) {
+            return refuse("this is not a name of the gateway; add it to `hosts` under [web]");
+        }
+        let is_own_origin = |origin: &str| {
+            matches!(origin.split_once("://"),
+                Some(("http" | "https", authority)) if authority.eq_ignore_ascii_case(host))
+        };
+        let is_from_elsewhere =
+            matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
+        let is_link = request.uri().path() == "/" && request.method().is_safe();
+        if !text(headers, "origin").is_none_or(is_own_origin) || is_from_elsewhere && !is_link {
+            return refuse("requests from other sites are refused");
+        }
+        let is_shown = |token: &String| {
+            shown_token(headers).is_some_and(|shown| shown.ct_eq(token.as_bytes()).into())
+        };
+        if !self.token.as_ref().is_none_or(is_shown) {
+            let how = "give the token as the password, with any user name, or as a bearer token\n";
+            return Err(Failure(StatusCode::UNAUTHORIZED, how.into()));
+        }
+        Ok(())
+    }
+}
+
+/// A header that is not text counts as present and empty.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, credentials) = text(headers, "authorization")?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(credentials.trim().into()),
+        "basic" => {
+            let pair = BASE64_STANDARD.decode(credentials.trim()).ok()?;
+            Some(pair[memchr::memchr(b':', &pair)? + 1..].into())
+        }
+        _ => None,
+    }
+}
+
+/// Stands before every route, and before the answer to an unknown one.
+pub(super) async fn admit(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match guard.check(&request) {
+        Ok(()) => {
+            tokio::time::timeout(LONGEST_REQUEST, next.run(request)).await.unwrap_or_else(|_| {
+                (StatusCode::SERVICE_UNAVAILABLE, "the request took too long\n").into_response()
+            })
+        }
+        Err(refusal) => refusal.into_response(),
+    };
+    if response.status() == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static("Basic realm=\"eaves\", charset=\"UTF-8\"");
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+    }
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

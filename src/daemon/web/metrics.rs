@@ -1,0 +1,143 @@
+//! `/metrics` and `/healthz`.
+//!
+//! A label's values come from the program or the configuration, never from a sensor or an occupant.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use super::{App, Failure};
+use crate::daemon::Status;
+use crate::decode::{SourceReport, SourceState};
+
+/// A loop that takes longer than this to answer is stuck.
+const PATIENCE: Duration = Duration::from_secs(5);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// 200 while notifications can be made, stored and sent.
+pub(super) async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
+    let asked = tokio::time::timeout(PATIENCE, app.ask(|daemon, _, _| daemon.courier.report()));
+    let trouble = match asked.await {
+        Ok(Ok(report)) if !report.connected => "no connection to the broker\n",
+        Ok(Ok(report)) if report.store.failing.is_some() => "nothing is being saved\n",
+        Ok(Ok(_)) => return (StatusCode::OK, "ok\n"),
+        _ => "the gateway does not answer\n",
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, trouble)
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+fn label(name: &'static str, value: &str) -> Labels {
+    vec![(name, value.to_owned())]
+}
+
+/// The figures of one scrape. Samples with equal labels are added up.
+struct Scrape(Registry);
+
+impl Scrape {
+    fn gauge(&mut self, name: &str, help: &str, value: usize) {
+        self.0.register(name, help, ConstGauge::new(value as u64));
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.0.register(name, help, ConstCounter::new(value));
+    }
+
+    fn gauges(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
+        let family = Family::<Labels, Gauge<u64, AtomicU64>>::default();
+        all.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+        self.0.register(name, help, family);
+    }
+
+    fn counters(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
+        let family = Family::<Labels, Counter>::default();
+        all.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+        self.0.register(name, help, family);
+    }
+
+    fn gateway(&mut self, status: &Status) {
+        let Status { counts, gateway, version, .. } = status;
+        let about = [label("gateway", gateway), label("version", version)].concat();
+        self.0.register("gateway", "Which gateway this is", Info::new(about));
+        let started = ConstGauge::new(status.started.as_second());
+        self.0.register("start_time_seconds", "When it started", started);
+        self.gauge("troubles", "Matters that need attention", status.troubles.len());
+        let healths = [
+            ("online", counts.online),
+            ("faulty", counts.faulty),
+            ("waiting", counts.waiting),
+            ("silent", counts.silent),
+        ];
+        let healths = healths.map(|(health, count)| (label("health", health), count as u64));
+        self.gauges("sensors", "Sensors by health", healths);
+        self.gauge("profiles", "Profiles in force", counts.profiles);
+        self.gauge("profiles_paused", "Profiles that are paused", counts.paused);
+        self.gauge("raised", "Pairs of profile and sensor that are raised", counts.raised);
+        let reloaded = status.reload.errors.is_empty().into();
+        self.gauge("reload_ok", "Whether the files as they stand are in force", reloaded);
+    }
+
+    fn delivery(&mut self, Status { mqtt, .. }: &Status) {
+        self.gauge("mqtt_connected", "Whether the broker is connected", mqtt.connected.into());
+        self.counter("mqtt_connections", "Connections made to the broker", mqtt.connections);
+        self.counter("mqtt_received", "Messages from the broker", mqtt.received);
+        self.counter("mqtt_delivered", "Messages that the broker has accepted", mqtt.delivered);
+        self.gauge("outbox_messages", "Messages that wait for the broker", mqtt.outbox);
+        self.gauge("outbox_bytes", "The size of those messages", mqtt.outbox_bytes);
+        self.counter("outbox_dropped", "Messages lost from a full outbox", mqtt.dropped);
+        self.gauge("store_ok", "Whether state is being saved", mqtt.store.failing.is_none().into());
+        self.counter("store_commits", "Writes to the store", mqtt.store.commits);
+        self.counter("store_failed_commits", "Writes that failed", mqtt.store.failed_commits);
+    }
+
+    fn sources(&mut self, status: &Status) {
+        let sources = &status.intake.sources;
+        let name = |source: &SourceReport| label("source", &source.source);
+        let up = sources.iter().map(|source| {
+            let is_listening = source.state == SourceState::Listening && status.mqtt.connected;
+            (name(source), u64::from(is_listening || source.state == SourceState::Connected))
+        });
+        self.gauges("source_up", "Whether a source is connected", up);
+        let each = |count: fn(&SourceReport) -> u64| {
+            sources.iter().map(move |source| (name(source), count(source)))
+        };
+        self.counters("source_received", "Messages, lines and replies", each(|s| s.received));
+        self.counters("source_readings", "Readings taken", each(|s| s.readings));
+        self.counters("source_repeats", "Radio repeats dropped", each(|s| s.repeats));
+        let refused = sources.iter().flat_map(|source| {
+            source.refused.iter().map(move |refused| {
+                ([name(source), label("cause", refused.cause.name())].concat(), refused.count)
+            })
+        });
+        self.counters("source_refused", "Input refused, by cause", refused);
+    }
+}
+
+pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
+    let (status, kinds, history) = app
+        .ask(|daemon, memory, now| {
+            (daemon.status(now), memory.kinds.clone(), memory.history.size())
+        })
+        .await?;
+    let mut scrape = Scrape(Registry::with_prefix("eaves"));
+    scrape.gateway(&status);
+    let kinds = kinds.into_iter().map(|(kind, count)| (label("kind", kind), count));
+    scrape.counters("notifications", "Notifications made, by kind", kinds);
+    scrape.delivery(&status);
+    scrape.sources(&status);
+    scrape.gauge("history_bytes", "Memory that the page's history takes", history);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &scrape.0)
+        .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+}

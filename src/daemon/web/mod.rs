@@ -1,0 +1,123 @@
+//! The operator's page, `/metrics` and `/healthz`.
+//!
+//! The server has a thread of its own. It asks the gateway's loop only for shared pointers and
+//! short lists; sorting, searching, previews and JSON all happen outside the loop.
+
+mod assets;
+mod editor;
+mod guard;
+mod memory;
+mod metrics;
+mod overview;
+mod preview;
+mod profiles;
+mod sensors;
+mod server;
+mod suggest;
+mod toml_text;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tokio::sync::Semaphore;
+
+pub(super) use memory::Memory;
+pub(super) use server::start;
+
+use super::{Daemon, Handle, Stopped};
+use crate::time::Now;
+
+/// Room for the longest profile, however it is escaped.
+const MAX_BODY_BYTES: usize = 128 << 10;
+
+/// What every handler has.
+#[derive(Clone)]
+struct App {
+    handle: Handle,
+    /// One preview runs at a time, which leaves a small board its other cores.
+    previews: Arc<Semaphore>,
+}
+
+/// A refusal, as plain text.
+struct Failure(StatusCode, String);
+
+type Answer<T> = Result<axum::Json<T>, Failure>;
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
+
+impl From<Stopped> for Failure {
+    fn from(stopped: Stopped) -> Failure {
+        Failure(StatusCode::SERVICE_UNAVAILABLE, stopped.to_string())
+    }
+}
+
+impl App {
+    /// Runs `job` in the gateway's loop.
+    async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Daemon, &Memory, Now) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let job = |daemon: &mut Daemon, now| {
+            daemon.site.tap().page.as_ref().map(|memory| job(daemon, memory, now))
+        };
+        self.handle.ask(job).await?.ok_or(Stopped)
+    }
+}
+
+fn routes(handle: Handle) -> Router {
+    assets::routes()
+        .route("/healthz", get(metrics::health))
+        .route("/metrics", get(metrics::metrics))
+        .route("/api/site", get(overview::site))
+        .route("/api/overview", get(overview::overview))
+        .route("/api/sensors", get(sensors::list))
+        .route("/api/sensor", get(sensors::detail))
+        .route("/api/profiles", get(profiles::list))
+        .route("/api/profile", get(profiles::detail))
+        .route("/api/suggest", get(suggest::suggest))
+        .route("/api/check", post(editor::check))
+        .route("/api/preview", post(preview::preview))
+        .route("/api/request", post(editor::request))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(App { handle, previews: Arc::new(Semaphore::new(1)) })
+}
+
+/// What was typed into a search box: words that must each occur somewhere, in any letter case.
+struct Search(Vec<String>);
+
+impl Search {
+    const MAX_WORDS: usize = 8;
+
+    fn new(typed: &str) -> Search {
+        Search(typed.split_whitespace().take(Search::MAX_WORDS).map(str::to_lowercase).collect())
+    }
+
+    fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a str>, buffer: &mut String) -> bool {
+        if self.0.is_empty() {
+            return true;
+        }
+        buffer.clear();
+        texts.into_iter().for_each(|text| buffer.extend([text, " "]));
+        match buffer.is_ascii() {
+            true => buffer.make_ascii_lowercase(),
+            false => *buffer = buffer.to_lowercase(),
+        }
+        self.0.iter().all(|word| buffer.contains(word))
+    }
+}
+
+/// The rows of a list that are shown at once.
+const PAGE: usize = 50;
+
+/// Where the page at `offset` begins in a list of `total`, which may have shrunk since.
+fn page_start(offset: usize, total: usize) -> usize {
+    offset.min(total.saturating_sub(1)) / PAGE * PAGE
+}

@@ -1,0 +1,50 @@
+//! The gateway as a whole.
+
+use std::cmp::Reverse;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Answer, App};
+use crate::daemon::Status;
+
+/// The most of what is raised, and of ailing sensors, that the overview lists.
+const LISTED: usize = 100;
+
+/// What stays the same while the gateway runs.
+pub(super) async fn site(State(app): State<App>) -> Answer<Value> {
+    let settings = app.ask(|daemon, _, _| daemon.site.gateway().settings().clone()).await?;
+    let attributes = settings.schema.iter().map(|(_, attribute)| {
+        json!({ "name": attribute.name, "kind": attribute.kind, "unit": attribute.symbol })
+    });
+    Ok(Json(json!({
+        "gateway": settings.id,
+        "timezone": settings.timezone.iana_name(),
+        "attributes": attributes.collect::<Vec<_>>(),
+    })))
+}
+
+#[derive(Serialize)]
+pub(super) struct Overview {
+    #[serde(flatten)]
+    status: Status,
+    /// The newest first.
+    recent: Vec<Value>,
+    now: jiff::Timestamp,
+}
+
+pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
+    let (mut status, recent, settings, now) = app
+        .ask(|daemon, memory, now| {
+            let settings = daemon.site.gateway().settings().clone();
+            (daemon.status(now), memory.recent.clone(), settings, now.wall)
+        })
+        .await?;
+    status.raised.sort_by_key(|raised| Reverse(raised.since));
+    status.raised.truncate(LISTED);
+    status.ailing.truncate(LISTED);
+    let recent = recent.iter().rev().map(|notification| json!(notification.json(&settings)));
+    Ok(Json(Overview { status, recent: recent.collect(), now }))
+}

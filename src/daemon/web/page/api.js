@@ -1,0 +1,120 @@
+// Talking to the gateway, and the shapes of its answers.
+
+/**
+ * @typedef {number | boolean | string} Value
+ * @typedef {[number, Value | null]} Point
+ * @typedef {[number, number]} Span
+ * @typedef {{name: string, kind: "number" | "boolean" | "text", unit: string}} Attribute
+ * @typedef {{gateway: string, timezone: string | null, attributes: Attribute[]}} Site
+ * @typedef {{attribute: string, points: Point[], thresholds?: [string, number][]}} Series
+ * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
+ *   health: "online" | "faulty" | "waiting" | "silent", values: Record<string, Value>}} Sensor
+ * @typedef {Sensor & {key: string, series: Series[]}} Charted
+ * @typedef {{occupant: string, profile: string, gateway: string, sensor: string, zone: string | null}} Subject
+ * @typedef {Subject & {since: string, acknowledged: boolean}} Raised
+ * @typedef {Subject & {kind: string, time: string, message: string}} Notice
+ * @typedef {{occupant: string, profile: string, own: boolean, scope: string, when: string,
+ *   raised: number, paused_until: string | null}} Profile
+ * @typedef {{total: number, offset: number}} Paged
+ *
+ * @typedef {{count: number, time: string, reason: string, input: string}} Refused
+ * @typedef {{source: string, format: string, state: string, error: string | null, readings: number,
+ *   last_received: string | null, refused: Refused[]}} Source
+ * @typedef {{device: string, source: string, last_heard: string, values: Record<string, Value>}} Unnamed
+ * @typedef {{now: string, started: string, version: string, troubles: string[],
+ *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
+ *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},
+ *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview
+ */
+
+/** An answer of the gateway's that says no, as against no answer. */
+export class Refusal extends Error {}
+
+/** How far the gateway's clock is ahead of this browser's. */
+let skew = 0;
+
+/** The time on the gateway's clock. */
+export const now = () => Date.now() + skew;
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function call(path, options) {
+  // A base with a password in it cannot be fetched from, and the origin has none.
+  const response = await fetch(
+    new URL(`api/${path}`, location.origin + location.pathname),
+    options,
+  );
+  const ahead = Date.parse(response.headers.get("date") ?? "") - Date.now();
+  // The header has whole seconds only.
+  skew = Math.abs(ahead) > 3000 ? ahead : 0;
+  if (response.ok) return response.json();
+  throw new (response.status < 500 ? Refusal : Error)(await response.text());
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string> | URLSearchParams} query
+ * @param {AbortSignal} [signal]
+ */
+export const get = (path, query, signal) =>
+  call(`${path}?${new URLSearchParams(query)}`, { signal });
+
+/**
+ * @param {string} path
+ * @param {object} body
+ * @param {AbortSignal} [signal]
+ */
+export const post = (path, body, signal) =>
+  call(path, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body),
+    signal,
+  });
+
+/** @param {unknown} [error] What went wrong; nothing once the gateway answers again. */
+export function reportOutage(error) {
+  const banner = /** @type {HTMLElement} */ (document.getElementById("offline"));
+  banner.hidden = !error;
+  banner.textContent =
+    error instanceof Refusal
+      ? error.message
+      : "The gateway does not answer. What you see may be out of date.";
+}
+
+/**
+ * Runs `work` at once and then every so often, while the page is in sight and until `ended`.
+ * Returns a function that starts it over, giving up the run that is under way.
+ * @param {AbortSignal} ended
+ * @param {(signal: AbortSignal) => Promise<void>} work
+ * @param {number} pause In milliseconds. A slow gateway is asked less often.
+ */
+export function keepFresh(ended, work, pause = 2000) {
+  let [run, timer] = [new AbortController(), 0];
+  /** @param {number} delay */
+  function restart(delay = 0) {
+    run.abort();
+    clearTimeout(timer);
+    if (ended.aborted) return;
+    const { signal } = (run = new AbortController());
+    timer = setTimeout(async () => {
+      const began = performance.now();
+      try {
+        await work(signal);
+        reportOutage();
+      } catch (error) {
+        if (!signal.aborted) reportOutage(error);
+      }
+      if (!signal.aborted && !document.hidden)
+        restart(Math.max(pause, 10 * Math.min(performance.now() - began, 3000)));
+    }, delay);
+  }
+  ended.addEventListener("abort", () => restart());
+  document.addEventListener("visibilitychange", () => document.hidden || restart(), {
+    signal: ended,
+  });
+  restart();
+  return restart;
+}

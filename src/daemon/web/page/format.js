@@ -1,0 +1,79 @@
+// Numbers, values and times as people read them. Times are in the gateway's zone, as `during` is.
+
+import { now } from "./api.js";
+
+/** @import { Site, Value } from "./api.js" */
+
+/** @type {Site} */
+export let site = { gateway: "", timezone: null, attributes: [] };
+
+const CLOCK = /** @type {const} */ ({ hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+
+/** @param {string} [timeZone] */
+const formatsFor = (timeZone) => ({
+  minutes: new Intl.DateTimeFormat("en-GB", { ...CLOCK, timeZone }),
+  seconds: new Intl.DateTimeFormat("en-GB", { ...CLOCK, second: "2-digit", timeZone }),
+  days: new Intl.DateTimeFormat("en-GB", { ...CLOCK, day: "numeric", month: "short", timeZone }),
+});
+
+let formats = formatsFor();
+
+/** @param {Site} described */
+export function setSite(described) {
+  site = described;
+  try {
+    formats = formatsFor(site.timezone ?? undefined);
+  } catch {
+    // The browser does not know the zone, so its own stays.
+  }
+}
+
+/**
+ * @param {string | number} time
+ * @param {keyof typeof formats} detail
+ */
+export const clock = (time, detail = "minutes") => formats[detail].format(new Date(time));
+
+/** @param {number} number */
+export const count = (number) => number.toLocaleString("en");
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @param {number} millis */
+export function duration(millis) {
+  const seconds = Math.max(0, Math.round(millis / 1000));
+  if (seconds < 90) return `${seconds} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  return seconds < 48 * 3600
+    ? `${Math.round(seconds / 3600)} h`
+    : `${Math.round(seconds / 86400)} days`;
+}
+
+/** @param {string | null} time */
+export const ago = (time) => (time ? `${duration(now() - Date.parse(time))} ago` : "never");
+
+/** @type {Record<string, [string, string]>} */
+const STATES = {
+  open: ["closed", "open"],
+  occupied: ["vacant", "occupied"],
+  raining: ["dry", "raining"],
+};
+
+/** @param {string} attribute */
+export const unitOf = (attribute) =>
+  site.attributes.find(({ name }) => name === attribute)?.unit ?? "";
+
+/**
+ * @param {string} attribute
+ * @param {Value | null | undefined} value
+ */
+export function shown(attribute, value) {
+  if (value == null) return "no value";
+  if (typeof value === "boolean")
+    return STATES[attribute]?.[Number(value)] ?? (value ? attribute : `not ${attribute}`);
+  return `${value} ${unitOf(attribute)}`.trim();
+}

@@ -1,0 +1,190 @@
+// The pieces that several views are made of.
+
+import { h } from "./dom.js";
+import { clock, count, shown, site } from "./format.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Notice, Paged, Profile, Sensor, Value } from "./api.js" */
+
+const PAGE = 50;
+
+/** @type {Record<string, string>} */
+const TONES = {
+  online: "good",
+  connected: "good",
+  listening: "good",
+  cleared: "good",
+  holds: "good",
+  raised: "warm",
+  reminder: "warm",
+  match: "warm",
+  pending: "warm",
+  acknowledged: "warm",
+  silent: "bad",
+  faulty: "bad",
+  disconnected: "bad",
+};
+
+/**
+ * @param {string} page
+ * @param {Record<string, string>} query
+ */
+export const address = (page, query) =>
+  `#/${page}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+/**
+ * A state as a coloured dot and a word.
+ * @param {string} name
+ */
+export const state = (name, text = name) =>
+  h("span", { class: `state ${TONES[name] ?? ""}` }, text);
+
+/** @param {Child[]} children */
+export const quiet = (...children) => h("span", { class: "quiet" }, ...children);
+
+/** @param {Child[]} children */
+export const empty = (...children) => h("p", { class: "empty" }, ...children);
+
+/**
+ * @param {Child} title
+ * @param {Child} aside
+ * @param {Child[]} body
+ */
+export const card = (title, aside, ...body) =>
+  h(
+    "section",
+    { class: "card" },
+    h("div", { class: "card-head" }, h("h2", {}, title), quiet(aside)),
+    ...body,
+  );
+
+/**
+ * On a phone each row becomes a block, and columns of the class `wide` are left out.
+ * @param {[title: string, classes?: string][]} columns
+ * @param {Child[][]} rows
+ */
+export function table(columns, rows) {
+  const titles = columns.map(([title, classes]) =>
+    h("th", { scope: "col", class: classes }, title),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, index) => h("td", { class: columns[index]?.[1] }, cell)),
+    ),
+  );
+  return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body));
+}
+
+/**
+ * Two lines, the second of less weight.
+ * @param {Child} first
+ * @param {Child} second
+ */
+export const stacked = (first, second) =>
+  h("div", { class: "stacked" }, h("div", {}, first), h("small", {}, second));
+
+/** @param {Pick<Sensor, "gateway" | "sensor">} subject */
+export function sensorLink({ gateway, sensor }) {
+  const key = gateway === site.gateway ? sensor : `${gateway}/${sensor}`;
+  return h("a", { href: address("sensor", { key }) }, key);
+}
+
+/** @param {Pick<Profile, "occupant" | "profile">} subject */
+export const profileLink = ({ occupant, profile }) =>
+  h(
+    "a",
+    { href: address("profile", { key: `${occupant}/${profile}` }) },
+    quiet(`${occupant} / `),
+    profile,
+  );
+
+/** @param {Record<string, Value>} values */
+export function readings(values) {
+  const items = site.attributes.flatMap(({ name, kind }) => {
+    const value = values[name];
+    if (value === undefined || !Object.hasOwn(values, name)) return [];
+    const needsName =
+      kind !== "boolean" &&
+      !["temperature", "humidity", "co2", "pressure", "rain_rate"].includes(name);
+    const classes = value === false ? "quiet" : null;
+    return [
+      h("li", { title: name, class: classes }, needsName && quiet(`${name} `), shown(name, value)),
+    ];
+  });
+  return h("ul", { class: "readings" }, items);
+}
+
+/** @param {Notice[]} list */
+export function notices(list) {
+  const item = (/** @type {Notice} */ notice) =>
+    h(
+      "li",
+      {},
+      h("time", { datetime: notice.time }, clock(notice.time, "seconds")),
+      stacked(notice.message, [state(notice.kind), " ", profileLink(notice)]),
+    );
+  return h("ol", { class: "notices" }, list.map(item));
+}
+
+/**
+ * The filters of a list, which are kept in the address so that going back finds them again.
+ * @param {URLSearchParams} query
+ * @param {(delay?: number) => void} refresh
+ */
+export function filters(query, refresh) {
+  /**
+   * @param {string} name
+   * @param {string} value
+   */
+  function set(name, value, delay = 0) {
+    query.delete("offset");
+    if (value) query.set(name, value);
+    else query.delete(name);
+    history.replaceState(null, "", `${location.hash.split("?")[0]}?${query}`);
+    refresh(delay);
+  }
+  return {
+    /** @param {string} label */
+    search(label) {
+      const box = h("input", {
+        type: "search",
+        placeholder: label,
+        "aria-label": label,
+        value: query.get("q"),
+      });
+      box.oninput = () => set("q", box.value, 100);
+      return box;
+    },
+    /**
+     * @param {string} name
+     * @param {string} label
+     */
+    toggle(name, label) {
+      const box = h("input", { type: "checkbox", checked: query.has(name) });
+      box.onchange = () => set(name, box.checked ? "true" : "");
+      return h("label", { class: "toggle" }, box, label);
+    },
+    /** @param {Paged} page */
+    pager({ total, offset }) {
+      const step = (/** @type {string} */ label, /** @type {number} */ to) =>
+        h(
+          "button",
+          { disabled: to < 0 || to >= total, onclick: () => set("offset", String(to)) },
+          label,
+        );
+      const range = `${count(offset + 1)}–${count(Math.min(offset + PAGE, total))} of ${count(total)}`;
+      return (
+        total > PAGE &&
+        h(
+          "div",
+          { class: "pager" },
+          quiet(range),
+          step("Previous", offset - PAGE),
+          step("Next", offset + PAGE),
+        )
+      );
+    },
+  };
+}

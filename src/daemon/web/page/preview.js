@@ -1,0 +1,155 @@
+// What a profile would have done, and how it stands now.
+
+import { chart, timeline } from "./chart.js";
+import { h } from "./dom.js";
+import { ago, clock, count, counted, duration } from "./format.js";
+import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
+
+/** @import { Notice, Sensor, Series, Span } from "./api.js" */
+/**
+ * @typedef {{sensor: string, zone: string | null, times: number, spans: Span[], charts: Series[]}} Lane
+ * @typedef {{text: string, value: string | null, holds: boolean}} Comparison
+ * @typedef {Sensor & {standing: string, blocking: string[], since: string | null, due: string | null,
+ *   comparisons: Comparison[], until: Comparison[]}} Explained
+ * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
+ * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
+ * @typedef {{window: Span, counts: Record<string, number>, fired: number, sensors: Lane[], whiles: Lane[],
+ *   latest: Notice[], caveats: string[], explanation: Explanation}} Outcome
+ */
+
+/** @param {Outcome} outcome */
+function verdict({ counts, fired, explanation }) {
+  const times = (counts.raised ?? 0) + (counts.match ?? 0);
+  const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
+  const scope = counted(explanation.in_scope, "sensor");
+  if (!times) return [h("strong", {}, "It would not have fired"), quiet(` for its ${scope}.`)];
+  const which = explanation.in_scope > 1 ? ` for ${count(fired)} of ${scope}` : "";
+  return [
+    h("strong", {}, `It would have fired ${times === 1 ? "once" : counted(times, "time")}`),
+    quiet(`${which}, and sent ${counted(all, "notification")}.`),
+  ];
+}
+
+/**
+ * @param {Outcome} outcome
+ * @param {string | undefined} chosen The sensor whose readings are drawn.
+ * @param {(sensor: string) => void} choose
+ */
+export function previewCard(outcome, chosen, choose) {
+  const { window, sensors, whiles, caveats, explanation } = outcome;
+  const shown = sensors.find(({ sensor }) => sensor === chosen) ?? sensors[0];
+  const lane = (/** @type {Lane} */ { sensor, times, spans }) =>
+    h(
+      "button",
+      {
+        class: "lane",
+        "aria-pressed": String(sensor === shown?.sensor),
+        onclick: () => choose(sensor),
+      },
+      h("span", {}, sensor),
+      timeline(spans, window),
+      quiet(`${count(times)} ×`),
+    );
+  const charts = (shown ? [shown, ...whiles] : whiles).flatMap(({ sensor, charts }) =>
+    charts.map((series) => chart(series, window, { spans: shown?.spans, of: sensor })),
+  );
+  return card(
+    "Preview",
+    `over the last ${duration(window[1] - window[0])}`,
+    h(
+      "div",
+      { class: "padded stack" },
+      h("p", { class: "verdict" }, verdict(outcome)),
+      h(
+        "ul",
+        { class: "notes" },
+        explanation.notes.map((note) => h("li", {}, withCode(note))),
+      ),
+      h("div", { class: "stack" }, charts),
+      h(
+        "div",
+        { role: "group", "aria-label": "Sensor to draw" },
+        sensors.length > 1 && sensors.map(lane),
+      ),
+      caveats.map((caveat) => h("small", {}, caveat)),
+    ),
+  );
+}
+
+/** @param {Outcome} outcome */
+export const latestCard = ({ latest }) =>
+  latest.length > 0 && card("What it would have sent", "the latest first", notices(latest));
+
+/**
+ * The gateway's messages put code between backticks.
+ * @param {string} message
+ */
+export const withCode = (message) =>
+  message.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+/**
+ * @param {boolean} holds
+ * @param {import("./dom.js").Child[]} text
+ */
+const test = (holds, ...text) =>
+  h(
+    "li",
+    {},
+    h(
+      "span",
+      { class: holds ? "mark yes" : "mark", role: "img", "aria-label": String(holds) },
+      holds ? "✓" : "✕",
+    ),
+    h("span", {}, ...text),
+  );
+
+/** @param {Comparison} comparison */
+const compared = ({ text, value, holds }, prefix = "") =>
+  test(
+    holds,
+    h("code", {}, prefix + text),
+    quiet(value === null ? " has no value" : ` is at ${value}`.replace(/at (true|false)$/, "$1")),
+  );
+
+/** @param {Explained} sensor */
+function standing({ standing, since, due, blocking }) {
+  if (since) return state(standing, `${standing} ${ago(since)}`);
+  if (due) return state(standing, `raised at ${clock(due, "seconds")} if it lasts`);
+  return state(standing, standing === "blocked" ? `held back: ${blocking.join(", ")}` : standing);
+}
+
+/** @param {Outcome} outcome */
+export function explanationCard({ explanation: { gates, sensors, in_scope } }) {
+  const gate = (/** @type {Gate} */ { text, holds, sensors: witnesses, changes_at }) => {
+    const values = witnesses
+      .slice(0, 1)
+      .map(
+        ({ sensor, comparisons }) =>
+          ` ${sensor}: ${comparisons.map(({ value }) => value ?? "no value").join(", ")}`,
+      );
+    return test(
+      holds,
+      h("code", {}, text),
+      quiet(values, changes_at && ` until ${clock(changes_at, "days")}`),
+    );
+  };
+  const explained = (/** @type {Explained} */ sensor) =>
+    h(
+      "div",
+      { class: "explained" },
+      h("div", { class: "spread" }, sensorLink(sensor), standing(sensor)),
+      h(
+        "ul",
+        { class: "tests" },
+        sensor.comparisons.map((comparison) => compared(comparison)),
+        sensor.until.map((comparison) => compared(comparison, "until ")),
+      ),
+    );
+  return card(
+    "Right now",
+    in_scope > sensors.length && `${sensors.length} of ${counted(in_scope, "sensor")}`,
+    gates.length > 0 &&
+      h("div", { class: "explained" }, h("ul", { class: "tests" }, gates.map(gate))),
+    sensors.length ? sensors.map(explained) : empty("No sensor is in its scope."),
+  );
+}

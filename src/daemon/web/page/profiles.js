@@ -1,0 +1,61 @@
+// The list of profiles.
+
+import { get, keepFresh } from "./api.js";
+import { h, update } from "./dom.js";
+import { clock, count, counted } from "./format.js";
+import { card, empty, filters, profileLink, quiet, state, table } from "./parts.js";
+
+/** @import { Paged, Profile } from "./api.js" */
+
+/** @param {Profile} profile */
+export function standing({ raised, paused_until }) {
+  if (paused_until) return state("paused", `paused until ${clock(paused_until, "days")}`);
+  return raised
+    ? state("raised", raised > 1 ? `raised for ${count(raised)}` : "raised")
+    : quiet("quiet");
+}
+
+/** @param {Profile[]} list */
+export const profileTable = (list) =>
+  table(
+    [
+      ["Profile", "name"],
+      ["When", "below"],
+      ["Where", "wide"],
+      ["Made by", "wide"],
+      ["Now", "end"],
+    ],
+    list.map((profile) => [
+      profileLink(profile),
+      h("code", {}, profile.when),
+      profile.scope,
+      quiet(profile.own ? "occupant" : "operator"),
+      standing(profile),
+    ]),
+  );
+
+/** @type {import("./main.js").View} */
+export function profiles(root, query, ended) {
+  const results = h("div");
+  const refresh = keepFresh(
+    ended,
+    async (signal) => {
+      /** @type {Paged & {profiles: Profile[]}} */
+      const page = await get("profiles", query, signal);
+      const body = page.total
+        ? profileTable(page.profiles)
+        : empty(query.size ? "No profile matches." : "There are no profiles yet.");
+      update(results, card(counted(page.total, "profile"), "", body, filter.pager(page)));
+    },
+    5000,
+  );
+  const filter = filters(query, refresh);
+  const tools = h(
+    "div",
+    { class: "tools" },
+    filter.search("Search profiles"),
+    filter.toggle("active", "Raised or paused"),
+    h("a", { class: "button primary", href: "#/profile" }, "New profile"),
+  );
+  root.append(h("div", { class: "title" }, h("h1", {}, "Profiles"), tools), results);
+}

@@ -1,0 +1,95 @@
+// Where readings come from, what was refused, and the broker.
+
+import { get, keepFresh } from "./api.js";
+import { h, update } from "./dom.js";
+import { ago, count } from "./format.js";
+import { card, empty, quiet, readings, stacked, state, table } from "./parts.js";
+
+/** @import { Overview } from "./api.js" */
+
+/** @param {Overview} status */
+function sourcesCard({ sources }) {
+  const rows = sources.map((source) => [
+    stacked(h("code", {}, source.source), source.error ?? source.format),
+    count(source.readings),
+    count(source.refused.reduce((sum, refused) => sum + refused.count, 0)),
+    stacked(state(source.state), source.last_received ? ago(source.last_received) : "nothing yet"),
+  ]);
+  return card(
+    "Readings",
+    "since the start",
+    table(
+      [["Source"], ["Taken", "figure wide"], ["Refused", "figure wide"], ["State", "end"]],
+      rows,
+    ),
+  );
+}
+
+/** @param {Overview} status */
+function refusalsCard({ sources }) {
+  const rows = sources.flatMap(({ source, refused }) =>
+    refused.map(({ reason, input, count: times, time }) => [
+      stacked(reason, source),
+      h("code", {}, input),
+      stacked(`${count(times)} ×`, ago(time)),
+    ]),
+  );
+  return card(
+    "Refusals",
+    "the last of each cause",
+    rows.length
+      ? table([["Why"], ["Input", "below"], ["Times", "end"]], rows)
+      : empty("Nothing has been refused."),
+  );
+}
+
+/** @param {Overview} status */
+function unnamedCard({ unnamed }) {
+  const rows = unnamed.map((heard) => [
+    stacked(h("code", {}, heard.device), heard.source),
+    readings(heard.values),
+    quiet(ago(heard.last_heard)),
+  ]);
+  return card(
+    "Devices without a name",
+    'name one with device = "…" under [sensor.NAME]',
+    table([["Device"], ["Latest", "below"], ["Heard", "end"]], rows),
+  );
+}
+
+/** @param {Overview} status */
+function brokerCard({ mqtt }) {
+  const row = [
+    stacked(h("code", {}, mqtt.broker), mqtt.embedded ? "embedded" : "external"),
+    count(mqtt.received),
+    count(mqtt.delivered),
+    stacked(
+      state(mqtt.connected ? "connected" : "disconnected"),
+      `${count(mqtt.outbox)} in the outbox`,
+    ),
+  ];
+  return card(
+    "Broker",
+    "",
+    table(
+      [["Address"], ["Received", "figure wide"], ["Delivered", "figure wide"], ["State", "end"]],
+      [row],
+    ),
+  );
+}
+
+/** @type {import("./main.js").View} */
+export function sources(root, _query, ended) {
+  keepFresh(ended, async (signal) => {
+    /** @type {Overview} */
+    const status = await get("overview", {}, signal);
+    update(
+      root,
+      h("div", { class: "title" }, h("h1", {}, "Sources")),
+      sourcesCard(status),
+      refusalsCard(status),
+      status.unnamed.length > 0 && unnamedCard(status),
+      brokerCard(status),
+    );
+  });
+}

@@ -1,0 +1,220 @@
+//! A draft's preview, shaped for the page.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::editor::Draft;
+use super::sensors::{CHART_COLUMNS, Series};
+use super::{Answer, App, Failure};
+use crate::daemon::Stopped;
+use crate::event::{AttrSet, Milli, Name, Zone};
+use crate::gateway::{Explanation, Identity, Kind, Notification};
+use crate::history::{Preview, Rehearsal, Track};
+use crate::profile::{Clause, Reach, While};
+use crate::site::Episodes;
+use crate::time::Span;
+
+const SENSORS_SHOWN: usize = 6;
+const NOTIFICATIONS_SHOWN: usize = 8;
+const CHARTS_PER_SENSOR: usize = 4;
+
+#[derive(Serialize)]
+pub(super) struct Outcome {
+    window: [i64; 2],
+    /// Notifications by kind.
+    counts: BTreeMap<&'static str, u64>,
+    /// For how many sensors it fired.
+    fired: usize,
+    /// Those for which it fired most.
+    sensors: Vec<Lane>,
+    /// For each `while` entry, one of its sensors.
+    whiles: Vec<Lane>,
+    /// The newest first.
+    latest: Vec<Value>,
+    /// Where the preview falls short of what the gateway would have done.
+    caveats: Vec<String>,
+    explanation: Option<Explanation>,
+}
+
+#[derive(Serialize)]
+struct Lane {
+    sensor: Name,
+    zone: Option<Zone>,
+    #[serde(flatten)]
+    firings: Firings,
+    charts: Vec<Chart>,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct Firings {
+    times: u64,
+    /// When it was raised. Spans too close to tell apart on a chart are joined.
+    spans: Vec<[i64; 2]>,
+}
+
+#[derive(Serialize)]
+struct Chart {
+    #[serde(flatten)]
+    series: Series,
+    thresholds: Vec<(&'static str, Milli)>,
+}
+
+/// Takes in a preview's notifications.
+#[derive(Default)]
+struct Tally {
+    resolution: i64,
+    counts: BTreeMap<&'static str, u64>,
+    episodes: Episodes,
+    firings: foldhash::HashMap<Name, Firings>,
+    latest: VecDeque<Notification>,
+}
+
+impl Tally {
+    fn add(&mut self, notification: Notification) {
+        let Notification { kind, sensor, time, .. } = &notification;
+        *self.counts.entry(kind.name()).or_default() += 1;
+        match self.episodes.add(&notification) {
+            Some(episode) => self.fire(sensor, [episode.from, episode.to]),
+            None if *kind == Kind::Match => self.fire(sensor, [*time; 2]),
+            None => (),
+        }
+        self.latest.truncate(NOTIFICATIONS_SHOWN - 1);
+        self.latest.push_front(notification);
+    }
+
+    fn fire(&mut self, sensor: &Identity, span: [Timestamp; 2]) {
+        let [from, to] = span.map(Timestamp::as_millisecond);
+        let firings = self.firings.entry(sensor.name.clone()).or_default();
+        firings.times += 1;
+        match firings.spans.last_mut() {
+            Some([_, end]) if from - *end <= self.resolution => *end = to,
+            _ => firings.spans.push([from, to]),
+        }
+    }
+}
+
+type Sensor = (Arc<Identity>, Arc<Track>);
+
+fn lane(
+    rehearsal: &Rehearsal,
+    (sensor, track): &Sensor,
+    clauses: &[(&'static str, &Clause)],
+    firings: Firings,
+) -> Lane {
+    let schema = &rehearsal.settings.schema;
+    let named = clauses.iter().fold(AttrSet::EMPTY, |all, (_, clause)| all.union(clause.named()));
+    let chart = |attr| {
+        let thresholds = clauses.iter().flat_map(|(key, clause)| {
+            clause.thresholds(attr, schema).into_iter().map(|threshold| (*key, threshold))
+        });
+        let series = Series::of(track, attr, schema, rehearsal.window, CHART_COLUMNS);
+        Chart { series, thresholds: thresholds.take(6).collect() }
+    };
+    let attrs = named.iter().filter(|attr| track.attrs().contains(*attr));
+    let charts = attrs.take(CHARTS_PER_SENSOR).map(chart).collect();
+    Lane { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts }
+}
+
+fn caveats(rehearsal: &Rehearsal, preview: &Preview) -> Vec<String> {
+    let Preview { coarsest, shortened, end, .. } = preview;
+    let coarsest = Span::seconds((coarsest.0 + 999) / 1000);
+    let looks_elsewhere = rehearsal.profile.areas().any(|area| area.reach() != [Reach::Here]);
+    let caveats = [
+        (
+            coarsest > Span::ZERO,
+            format!(
+                "To fit in memory, readings were thinned to at most {coarsest} apart. Peaks and \
+                 contact changes are all there; times may be off by that much, and counts may differ."
+            ),
+        ),
+        (*shortened > 0, format!("For {shortened} of the sensors, the history begins later.")),
+        (looks_elsewhere, "Other gateways' sensors have no history here, and are left out.".into()),
+        (
+            !looks_elsewhere && rehearsal.untracked > 0,
+            format!("{} of the sensors have no history, and are left out.", rehearsal.untracked),
+        ),
+        (
+            end.tick < rehearsal.window.now.tick,
+            "The preview stopped early, after a million notifications.".into(),
+        ),
+    ];
+    caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
+}
+
+fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outcome> {
+    let Rehearsal { profile, settings, sensors, .. } = rehearsal;
+    let window = rehearsal.window.ends();
+    let resolution = (window[1] - window[0]) / i64::from(CHART_COLUMNS) / 2;
+    let mut tally = Tally { resolution, ..Tally::default() };
+    let preview = rehearsal.run(|notification| tally.add(notification), is_wanted)?;
+    for episode in std::mem::take(&mut tally.episodes).finish(preview.end.wall) {
+        tally.fire(&episode.sensor, [episode.from, episode.to]);
+    }
+
+    let mut watched: Vec<_> = sensors
+        .iter()
+        .filter(|(sensor, _)| profile.area.has_local(&sensor.name, sensor.zone.as_ref()))
+        .collect();
+    watched.sort_by_cached_key(|(sensor, track)| {
+        let times = tally.firings.get(&sensor.name).map(|firings| firings.times);
+        (Reverse(times), !track.attrs().intersects(profile.when.named()), &sensor.name)
+    });
+    let until = profile.until.iter().map(|until| ("until", &**until));
+    let clauses: Vec<_> = [("when", &*profile.when)].into_iter().chain(until).collect();
+    let shown = watched.into_iter().take(SENSORS_SHOWN).map(|sensor| {
+        let firings = tally.firings.get(&sensor.0.name).cloned().unwrap_or_default();
+        lane(rehearsal, sensor, &clauses, firings)
+    });
+    let witness = |entry: &Arc<While>| {
+        let sensor = sensors.iter().find(|(sensor, track)| {
+            entry.area.has_local(&sensor.name, sensor.zone.as_ref())
+                && track.attrs().intersects(entry.when.named())
+        })?;
+        Some(lane(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
+    };
+    Some(Outcome {
+        window,
+        fired: tally.firings.len(),
+        sensors: shown.collect(),
+        whiles: profile.whiles.iter().filter_map(witness).take(CHARTS_PER_SENSOR).collect(),
+        latest: tally.latest.iter().map(|latest| json!(latest.json(settings))).collect(),
+        caveats: caveats(rehearsal, &preview),
+        explanation: preview.gateway.explain(preview.end, profile.key.as_str(), SENSORS_SHOWN),
+        counts: tally.counts,
+    })
+}
+
+pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Outcome> {
+    let turn = app.previews.clone().acquire_owned().await.map_err(|_| Stopped)?;
+    let prepared = app.ask(move |daemon, memory, now| {
+        let (profile, gateway) = (draft.read(daemon)?, daemon.site.gateway());
+        // Only the live gateway knows of pauses and acknowledgements.
+        let in_force = gateway.profile(profile.key.as_str()).filter(|live| **live == profile);
+        let live = in_force.and_then(|live| gateway.explain(now, live.key.as_str(), SENSORS_SHOWN));
+        Ok((memory.history.rehearsal(now, gateway, profile), live))
+    });
+    let (rehearsal, live) = prepared.await?.map_err(|errors: Vec<super::editor::Mistake>| {
+        let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+        Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
+    })?;
+    // A browser that has moved on hangs up, which drops `finished` and so ends the work.
+    let (finish, finished) = oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        if let Some(outcome) = rehearse(&rehearsal, || !finish.is_closed()) {
+            _ = finish.send(outcome);
+        }
+        drop(turn);
+    });
+    let mut outcome = finished.await.map_err(|_| Stopped)?;
+    outcome.explanation = live.or(outcome.explanation);
+    Ok(Json(outcome))
+}
