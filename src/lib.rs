@@ -21,6 +21,8 @@ pub mod decode;
 
 pub mod gateway;
 
+pub mod board;
+
 pub mod config;
 
 pub mod site;

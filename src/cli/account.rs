@@ -48,6 +48,9 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
         let why = "accounts are for the embedded broker, but this gateway uses";
         bail!(Usage(format!("{why} {endpoint}; add the user there")));
     }
+    if config.broker.accounts.is_none() {
+        super::service::assume_user(file)?;
+    }
     let path = config.broker.accounts_file(&config.state_dir);
     match action {
         Action::Add(new) => add(&config, &path, new),

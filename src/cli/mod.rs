@@ -4,16 +4,21 @@
 mod account;
 mod check;
 mod client;
+mod completions;
 mod decode;
 #[cfg(feature = "broker")]
 mod demo;
+mod doctor;
 mod explain;
+mod init;
+mod manual;
 mod print;
 mod profile;
 pub mod recording;
 mod replay;
 mod run;
 mod sensor;
+mod service;
 mod status;
 mod watch;
 
@@ -30,7 +35,7 @@ use crate::config::{Config, Loaded, Problems};
 
 /// A sensor gateway for buildings: readings in over serial and MQTT, occupants' notifications out.
 #[derive(Parser)]
-#[command(name = "eaves", version)]
+#[command(name = "eaves", version, after_long_help = manual::NOTES)]
 pub struct Cli {
     #[command(flatten)]
     config: ConfigFile,
@@ -46,6 +51,10 @@ enum Command {
     /// Run a simulated building through the real gateway; needs no configuration
     #[cfg(feature = "broker")]
     Demo(demo::Args),
+    /// Find the board's ports and probes, and write a first configuration
+    Init(init::Args),
+    /// Look for the usual troubles with the board, the ports and the broker, and name their fixes
+    Doctor(print::Format),
     /// Run the gateway
     Run(run::Args),
     /// Read the configuration and the profiles, and report every error
@@ -68,10 +77,14 @@ enum Command {
     Profile(profile::Args),
     /// List and retire sensors
     Sensor(sensor::Args),
+    /// Print a shell's completions
+    Completions(completions::Args),
+    /// Print the man page
+    Manual(manual::Args),
 }
 
 /// The `-c` option, and where to look without it.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ConfigFile {
     /// The configuration [default: eaves.toml, then /etc/eaves/eaves.toml]
     #[arg(short = 'c', long = "config", global = true, value_name = "FILE")]
@@ -118,6 +131,10 @@ pub fn main() -> ExitCode {
         Command::Sensor(args) => sensor::run(&config, args),
         #[cfg(feature = "broker")]
         Command::Account(action) => account::run(&config, action),
+        Command::Init(args) => init::run(&config, args),
+        Command::Doctor(format) => doctor::run(&config, format),
+        Command::Completions(args) => completions::run(args),
+        Command::Manual(args) => manual::run(args),
         Command::Check => check::run(&config),
         Command::Decode(args) => decode::run(*args),
     };

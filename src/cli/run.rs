@@ -20,6 +20,7 @@ pub struct Args {
 }
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
+    super::service::assume_user(file)?;
     serve(async {
         let stop = stop_signal()?;
         let loaded = file.load()?;

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::Table;
-use crate::decode::{Format, OneWire, Port, Serial, Source};
+use crate::board::Machine;
+use crate::decode::{Format, OneWire, Parity, Port, Serial, Source};
 use crate::time::Span;
 
 pub(super) fn serial(table: &mut Table, format: Format) -> Serial {
@@ -64,11 +65,17 @@ pub(super) fn port(table: &mut Table, usual: Port) -> Port {
     if flow_control.as_deref().is_some_and(|it| it != "none" && it != "hardware") {
         table.error("flow_control", "`flow_control` is \"none\" or \"hardware\"");
     }
+    let parity = table.get("parity").unwrap_or(usual.parity);
+    if parity != Parity::None
+        && let Some(refusal) = Machine::this().refuses_parity(&usual.path)
+    {
+        table.error("parity", refusal);
+    }
     Port {
         baud: within(table, "baud", 50..=4_000_000).map_or(usual.baud, |it| it as u32),
         data_bits: within(table, "data_bits", 5..=8).map_or(usual.data_bits, |it| it as u8),
         stop_bits: within(table, "stop_bits", 1..=2).map_or(usual.stop_bits, |it| it as u8),
-        parity: table.get("parity").unwrap_or(usual.parity),
+        parity,
         hardware_flow_control: flow_control.as_deref() == Some("hardware"),
         dtr: table.get("dtr"),
         path: usual.path,

@@ -9,10 +9,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
 use super::wired::{Outlet, Presence};
+use crate::board::is_thermometer;
 use crate::decode::{Cause, Delivery, OneWire};
-
-/// How the ids of the families that measure temperature begin.
-const FAMILIES: [&str; 5] = ["10-", "22-", "28-", "3b-", "42-"];
 
 pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
     let mut presence = Presence::new(&bus.directory, vec![outlet.clone()]);
@@ -54,7 +52,7 @@ async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Re
 fn probes(directory: &Path) -> io::Result<Vec<String>> {
     let names =
         directory.read_dir()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let mut ids: Vec<_> = names.filter(|id| FAMILIES.iter().any(|it| id.starts_with(it))).collect();
+    let mut ids: Vec<_> = names.filter(|id| is_thermometer(id)).collect();
     ids.sort();
     Ok(ids)
 }

@@ -1,0 +1,205 @@
+//! `eaves doctor`
+
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use serde::Serialize;
+
+use super::print::{Format, Out, counted};
+use super::{ConfigFile, client, service};
+use crate::board::diagnose::{Finding, Level};
+use crate::board::{Machine, Survey};
+use crate::config::{Config, Endpoint, Loaded, Problem, Secret};
+use crate::daemon::Status;
+use crate::daemon::control::Command;
+use crate::decode::Transport;
+use crate::event::printable;
+use crate::io::mqtt::{self, Event, Options, Session};
+
+/// How long the gateway and the broker each get to answer.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The most errors or warnings of the configuration that are repeated here.
+const MAX_SHOWN: usize = 5;
+
+#[derive(Serialize)]
+struct Report {
+    board: &'static str,
+    findings: Vec<Finding>,
+}
+
+pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
+    service::assume_user(file)?;
+    let machine = Machine::this();
+    let survey = machine.survey(machine.board());
+    let mut findings = survey.machine();
+    match (file.path(), service::user_of(file)) {
+        (Err(missing), _) => findings.push(Finding::problem("config", missing.0)),
+        // Another user's rights would say nothing about the service's.
+        (_, Some(user)) if user.uid != rustix::process::geteuid().as_raw() => findings
+            .push(Finding::problem("service", "only root can examine it").fix("sudo eaves doctor")),
+        (Ok(path), user) => {
+            let status = ask_status(file);
+            match Config::load(path) {
+                Ok(loaded) => {
+                    findings.extend(configuration(&loaded));
+                    findings.extend(sources(&machine, &survey, &loaded.config));
+                    let state_dir = &loaded.config.state_dir;
+                    findings.push(survey.storage(state_dir, &machine.storage(state_dir)));
+                    findings.push(broker(&loaded.config, status.as_ref().ok())?);
+                }
+                Err(problems) => findings.extend(problems.errors().take(MAX_SHOWN).map(|error| {
+                    Finding::problem("config", error.brief()).fix("`eaves check` shows the place")
+                })),
+            }
+            findings.extend(gateway(status, user.is_some()));
+        }
+    }
+    let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
+    format.print(&Report { board: survey.board.name, findings }, describe)?;
+    ensure!(problems == 0, "found {}", counted(problems, "problem"));
+    Ok(())
+}
+
+fn describe(out: &mut Out, report: &Report) -> io::Result<()> {
+    for Finding { level, subject, text, fix } in &report.findings {
+        let level = match level {
+            Level::Ok => "ok",
+            Level::Warning => "warning",
+            Level::Problem => "PROBLEM",
+        };
+        writeln!(out, "{level:8} {subject:8} {}", printable(text))?;
+        if let Some(fix) = fix {
+            writeln!(out, "{:17} fix: {}", "", printable(fix))?;
+        }
+    }
+    Ok(())
+}
+
+fn configuration(Loaded { config, files, warnings, .. }: &Loaded) -> Vec<Finding> {
+    let profiles = counted(files.profiles.len(), "profile");
+    let valid = format!("{} is valid, with {profiles}", config.file.display());
+    let warnings = warnings.0.iter().take(MAX_SHOWN).map(Problem::brief);
+    let warnings = warnings.map(|warning| Finding::warning("config", warning));
+    [Finding::ok("config", valid)].into_iter().chain(warnings).collect()
+}
+
+fn sources(machine: &Machine, survey: &Survey, config: &Config) -> Vec<Finding> {
+    let (mut ports, mut findings) = (Vec::new(), Vec::new());
+    for source in &config.sources {
+        match &source.transport {
+            Transport::Serial(serial) => ports.push(&serial.port.path),
+            Transport::Modbus(device) => ports.push(&device.port.path),
+            Transport::OneWire(bus) => {
+                let devices = config.sensors.iter().filter_map(|sensor| sensor.device.as_deref());
+                let probes = machine.probes(&bus.directory);
+                findings.extend(survey.one_wire(probes.as_deref(), devices));
+            }
+            Transport::Inbox { .. } | Transport::Mqtt(_) => {}
+        }
+    }
+    ports.sort();
+    ports.dedup();
+    let serial = ports.into_iter().flat_map(|path| survey.port(path, machine.port(path).as_ref()));
+    serial.chain(findings).collect()
+}
+
+fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
+    let running = status.map(|status| &status.mqtt).filter(|mqtt| mqtt.connected);
+    let Some(endpoint) = &config.mqtt.endpoint else {
+        return Ok(embedded_broker(config, running.is_some_and(|mqtt| mqtt.embedded)));
+    };
+    if running.is_some_and(|mqtt| mqtt.broker == endpoint.to_string()) {
+        return Ok(Finding::ok("broker", format!("the gateway is connected to {endpoint}")));
+    }
+    if let Some(secret @ Secret::Environment(_)) = &endpoint.password
+        && let Err(error) = secret.read()
+    {
+        return Ok(Finding::warning("broker", format!("{endpoint} was not tried: {error}"))
+            .fix("the service takes its variables from /etc/eaves/environment"));
+    }
+    if let Err(error) = mqtt::verify(endpoint) {
+        return Ok(Finding::problem("broker", error.to_string()).fix(
+            "the gateway's user must be able to read the file: give it that group and mode 640",
+        ));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(log_in(endpoint));
+    runtime.shutdown_background();
+    Ok(match outcome {
+        Ok(()) => Finding::ok("broker", format!("{endpoint} lets the gateway in")),
+        Err(why) => Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(
+            "compare [mqtt] with the broker's settings, and see that it runs; Mosquitto needs a \
+             `listener` line to hear other machines",
+        ),
+    })
+}
+
+fn embedded_broker(config: &Config, is_running: bool) -> Finding {
+    let listen = config.broker.listen;
+    let mut addresses = [listen].into_iter().chain(config.broker.tls.as_ref().map(|it| it.listen));
+    let unusable = |address| Some((address, TcpListener::bind(address).err()?));
+    if !cfg!(feature = "broker") {
+        Finding::problem("broker", "this build has none of its own").fix("set `url` under [mqtt]")
+    } else if is_running {
+        Finding::ok("broker", "the embedded one is running")
+    } else if let Some((address, error)) = addresses.find_map(unusable) {
+        Finding::problem("broker", format!("the embedded one cannot listen on {address}: {error}"))
+            .fix("if another broker is there, set `url` under [mqtt]; or change [broker]")
+    } else {
+        Finding::ok("broker", format!("the embedded one can listen on {listen}"))
+    }
+}
+
+async fn log_in(endpoint: &Endpoint) -> Result<(), String> {
+    // The gateway's own client id would throw it off the broker, and wipe its session.
+    let id = format!("eaves-doctor-{:08x}", fastrand::u32(..));
+    let mut session = Session::new(Options::new(endpoint.clone(), &id));
+    match tokio::time::timeout(PATIENCE, session.next()).await {
+        Ok(Event::Down(why)) => return Err(why),
+        Ok(_) => session.close().await,
+        Err(_) => return Err("it does not answer".to_owned()),
+    };
+    Ok(())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is running, but does not answer")]
+struct Stuck;
+
+fn ask_status(file: &ConfigFile) -> anyhow::Result<Status> {
+    let ((answer, answered), file) = (std::sync::mpsc::channel(), file.clone());
+    std::thread::spawn(move || answer.send(client::ask(&file, &Command::Status)).ok());
+    answered.recv_timeout(PATIENCE).map_err(|_| anyhow!(Stuck))?
+}
+
+fn gateway(status: anyhow::Result<Status>, is_service: bool) -> Vec<Finding> {
+    let Status { gateway, counts, troubles, intake, .. } = match status {
+        Ok(status) => status,
+        Err(error) if error.is::<Stuck>() => {
+            return vec![Finding::problem("gateway", error.to_string()).fix("restart it")];
+        }
+        Err(_) if is_service => {
+            let fix = "sudo systemctl start eaves; if that fails, `journalctl -u eaves` says why";
+            return vec![Finding::warning("gateway", "the service is not running").fix(fix)];
+        }
+        Err(error) => return vec![Finding::warning("gateway", error.to_string())],
+    };
+    let online = counted(counts.online, "sensor");
+    let mut findings =
+        vec![Finding::ok("gateway", format!("{gateway} is running, {online} online"))];
+    findings.extend(troubles.into_iter().map(|trouble| Finding::problem("gateway", trouble)));
+    for source in intake.sources.iter().filter(|source| source.readings == 0) {
+        findings.extend(source.refused.first().map(|refused| {
+            let text = format!("nothing from {} is understood: {}", source.source, refused.reason);
+            Finding::warning("gateway", text)
+                .fix("check its `format`, and on a wire its `baud`; `eaves status` shows the input")
+        }));
+    }
+    if counts.silent + counts.faulty > 0 {
+        let text = format!("{} silent, {} faulty", counted(counts.silent, "sensor"), counts.faulty);
+        findings.push(Finding::warning("gateway", text).fix("`eaves status` names them"));
+    }
+    findings
+}

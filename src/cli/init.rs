@@ -1,0 +1,193 @@
+//! `eaves init`
+
+use std::fmt::Write as _;
+use std::fs::{File, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::{ConfigFile, Usage};
+use crate::board::{Board, Machine, ONE_WIRE_DEVICES, Survey};
+use crate::config::{Config, Problem};
+use crate::decode::Format;
+use crate::event::{Name, printable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The board [default: the one this runs on]
+    #[arg(long, value_parser = board_parser())]
+    board: Option<&'static Board>,
+    /// The gateway's name [default: the host name]
+    #[arg(long)]
+    id: Option<Name>,
+    /// Who is told of silent, faulty and low-battery sensors
+    #[arg(long, value_name = "NAME", default_value = "operator")]
+    operator: Name,
+    /// What is on a serial port, as in /dev/ttyUSB0=rg15; may be repeated
+    #[arg(long, value_name = "PORT=FORMAT", value_parser = device)]
+    serial: Vec<(PathBuf, Format)>,
+    /// A broker to use [default: Mosquitto if it is installed, or else the embedded one]
+    #[arg(long, value_name = "URL")]
+    mqtt: Option<String>,
+    /// Print the configuration instead of writing it
+    #[arg(long)]
+    print: bool,
+}
+
+fn board_parser() -> impl TypedValueParser<Value = &'static Board> {
+    let names = Board::all().iter().map(|it| PossibleValue::new(it.name).help(it.title.as_str()));
+    PossibleValuesParser::new(names).try_map(|name| Board::named(&name).ok_or("unknown board"))
+}
+
+fn device(text: &str) -> Result<(PathBuf, Format), String> {
+    let (port, format) = text.rsplit_once('=').ok_or("write it like /dev/ttyUSB0=rg15")?;
+    Ok((std::path::absolute(port).map_err(|error| error.to_string())?, format.parse()?))
+}
+
+pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
+    let machine = Machine::this();
+    let survey = machine.survey(args.board.unwrap_or_else(|| machine.board()));
+    let probes = machine.probes(Path::new(ONE_WIRE_DEVICES));
+    for (path, _) in &mut args.serial {
+        let device = machine.device(path).filter(|_| path.parent() == Some(Path::new("/dev")));
+        let found = survey.ports.iter().find(|port| Some(&port.device) == device.as_ref());
+        found.inspect(|port| path.clone_from(&port.path));
+    }
+    if survey.has_mosquitto || !cfg!(feature = "broker") {
+        args.mqtt.get_or_insert("mqtt://127.0.0.1:1883".to_owned());
+    }
+    let [here, system] = ConfigFile::DEFAULTS.map(Path::new);
+    let is_installed = system.parent().is_some_and(|directory| machine.has(directory));
+    let path = file.named.as_deref().unwrap_or(if is_installed { system } else { here });
+
+    let text = configuration(&args, &survey, probes.as_deref().unwrap_or_default())?;
+    if let Err(problems) = Config::parse(path, &text) {
+        // The others are in profile files that lay there already.
+        if let Some(Problem { message, .. }) = problems.errors().find(|error| error.file == path) {
+            bail!(Usage(message.clone()));
+        }
+    }
+    eprint!("{}", inventory(&args, &survey, probes.as_deref())?);
+    if args.print {
+        return Ok(std::io::stdout().write_all(text.as_bytes())?);
+    }
+    create(path, &text).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => {
+            anyhow!(
+                "{} exists and was left alone; `eaves init --print` shows a new one",
+                path.display()
+            )
+        }
+        ErrorKind::PermissionDenied => {
+            anyhow!("{} is not yours to write; use sudo, or name a file with -c", path.display())
+        }
+        _ => anyhow!("cannot write {}: {error}", path.display()),
+    })?;
+    let option = if path == here { String::new() } else { format!(" -c {}", path.display()) };
+    let next = match path == system {
+        true => "sudo systemctl start eaves && sudo eaves doctor".to_owned(),
+        false => format!("eaves{option} doctor && eaves{option} run"),
+    };
+    Ok(writeln!(std::io::stdout(), "Wrote {}. Look it over, then:\n  {next}", path.display())?)
+}
+
+/// Writes a new file, whole or not at all, that the service can read whatever the umask.
+fn create(path: &Path, text: &str) -> std::io::Result<()> {
+    let directory = std::path::absolute(path)?.with_file_name("");
+    std::fs::create_dir_all(&directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(&directory)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    File::open(directory)?.sync_all()
+}
+
+/// What was found, for people.
+fn inventory(args: &Args, survey: &Survey, probes: Option<&[String]>) -> anyhow::Result<String> {
+    let mut lines = vec![("Board", survey.board.title.clone())];
+    for port in &survey.ports {
+        let told = args.serial.iter().find(|(path, _)| *path == port.path);
+        let usage = told.map(|(_, format)| format.name()).or(survey.other_use(&port.device));
+        let usage = usage.unwrap_or("free; its [[source]] waits for a format");
+        lines.push(("Serial", format!("{} ({usage})", port.path.display())));
+    }
+    if survey.ports.is_empty() {
+        lines.push(("Serial", "no port".to_owned()));
+    }
+    let advice = survey.header_advice();
+    lines.extend(advice.map(|it| ("", format!("for a sensor on pins 8 and 10, {it}"))));
+    let probes = match probes {
+        None => format!("no bus; for probes, {}", survey.enabling_one_wire()),
+        Some([]) => "no probe".to_owned(),
+        Some(probes) => probes.join(", "),
+    };
+    lines.push(("1-Wire", probes));
+    lines.push(("Broker", args.mqtt.clone().unwrap_or("embedded, on loopback".to_owned())));
+    let mut text = String::new();
+    for (label, line) in lines {
+        writeln!(text, "{label:7} {}", printable(&line))?;
+    }
+    Ok(text)
+}
+
+/// Text as a TOML string on one line.
+fn quoted(text: impl ToString) -> String {
+    serde_json::Value::String(text.to_string()).to_string()
+}
+
+fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Result<String> {
+    let mut text = format!(
+        "# For {}. `eaves check` finds errors here, and `eaves doctor` troubles around it.\n\
+         # Sensors and profiles follow this file as it is saved; the rest takes a restart.\n\n\
+         [gateway]\nid = {}\nprofiles = [\"profiles/*.toml\"]\n",
+        survey.board.title,
+        quoted(args.id.clone().unwrap_or_else(crate::config::host_name)),
+    );
+    // The usual limits suit a gigabyte.
+    let scant = survey.board.memory_mb.filter(|megabytes| *megabytes < 1024);
+    let limit = |key: &str, per_gigabyte: usize| {
+        let scaled =
+            |mb| format!("{key} = {}  # for {mb} MB of memory\n", per_gigabyte * mb / 1024);
+        scant.map(scaled).unwrap_or_default()
+    };
+    writeln!(text, "{}\n[mqtt]", limit("max_occupant_profiles", 50_000))?;
+    let outbox = limit("outbox_megabytes", 64);
+    match &args.mqtt {
+        Some(url) => writeln!(text, "url = {}\n{outbox}", quoted(url))?,
+        None => writeln!(
+            text,
+            "# url = \"mqtt://broker.example:1883\"  # instead of the embedded broker\n{outbox}\n\
+             # For other machines: `eaves account add NAME` for each, and \"0.0.0.0:1883\" here.\n\
+             [broker]\nlisten = \"127.0.0.1:1883\"\n"
+        )?,
+    }
+
+    writeln!(text, "# JSON such as {{\"temperature\":21.5}} on eaves/in/NAME needs no source.\n")?;
+    let source = |path: &Path, format: Format, sensor: &str| {
+        let path = quoted(path.display());
+        format!("[[source]]\nserial = {path}\nformat = \"{format}\"\nsensor = \"{sensor}\"")
+    };
+    for (number, (path, format)) in (1..).zip(&args.serial) {
+        writeln!(text, "{}\n", source(path, *format, &format!("{format}-{number}")))?;
+    }
+    let is_told = |path: &Path| args.serial.iter().any(|(told, _)| told == path);
+    // Nothing is sent to a port whose device is unknown: it may be a radio stick or a modem.
+    for port in survey.ports.iter().filter(|port| !is_told(&port.path)) {
+        if survey.other_use(&port.device).is_none() {
+            let table = source(&port.path, Format::Rg15, &port.device).replace('\n', "\n# ");
+            writeln!(text, "# To read this port, uncomment it and set its format.\n# {table}\n")?;
+        }
+    }
+    if !probes.is_empty() {
+        writeln!(text, "[[source]]\nonewire = \"{ONE_WIRE_DEVICES}\"\n")?;
+    }
+    for (number, id) in (1..).zip(probes) {
+        let zone = "# zone = \"building/floor/room\"";
+        writeln!(text, "[sensor.probe-{number}]\ndevice = {}\n{zone}\n", quoted(id))?;
+    }
+    Ok(text + &include_str!("init.toml").replace("\"operator\"", &quoted(&args.operator)))
+}
