@@ -32,6 +32,16 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         "Profiles  {} in force, {} paused, {} raised",
         counts.profiles, counts.paused, counts.raised
     )?;
+    if !status.webhooks.is_empty() {
+        let reports = status.webhooks.values();
+        let failing = reports.clone().filter(|report| report.error.is_some()).count();
+        let delivered: u64 = reports.clone().map(|report| report.delivered).sum();
+        let (all, waiting) = (reports.len(), reports.map(|report| report.waiting).sum::<usize>());
+        writeln!(
+            out,
+            "Webhooks  {all} set, {failing} failing; {delivered} delivered, {waiting} waiting"
+        )?;
+    }
     for trouble in &status.troubles {
         writeln!(out, "Trouble   {}", printable(trouble))?;
     }

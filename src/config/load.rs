@@ -11,6 +11,7 @@ use super::profile_files::{Collector, ProfileFiles};
 use super::split::split;
 use super::{BrokerSettings, MqttSettings, WebSettings};
 use super::{Document, Problems, Stamp, Table};
+use super::{HomeAssistantSettings, Webhooks};
 use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::gateway::Settings;
 use crate::profile::Occupants;
@@ -32,6 +33,8 @@ pub struct Config {
     pub sources: Vec<Source>,
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
+    pub webhooks: Webhooks,
+    pub home_assistant: Option<HomeAssistantSettings>,
 }
 
 /// A configuration with no errors.
@@ -100,6 +103,8 @@ impl Config {
             sources: super::sources(root, &settings.schema),
             sensors: super::sensors(root),
             recording: super::recording(root, &settings.schema),
+            webhooks: super::webhook::webhooks(root),
+            home_assistant: super::home_assistant::home_assistant(root),
             gateway: settings,
         }
     }
@@ -120,6 +125,8 @@ impl Config {
             sources,
             sensors,
             recording,
+            webhooks,
+            home_assistant,
         } = new;
         if gateway.id != self.gateway.id {
             return Err("`id` under [gateway]");
@@ -129,6 +136,7 @@ impl Config {
         }
         (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
         (self.sensors, self.recording) = (sensors, recording);
+        (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
         let fixed = [
             (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),
             (gateway.stale_after != self.gateway.stale_after, "`stale_after` under [gateway]"),

@@ -2,6 +2,7 @@
 
 mod broker;
 mod gateway;
+mod home_assistant;
 mod load;
 mod mqtt;
 mod problem;
@@ -16,9 +17,11 @@ mod split;
 mod stamp;
 mod table;
 mod web;
+mod webhook;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
 pub use gateway::{Patterns, Quota, host_name};
+pub use home_assistant::{HomeAssistantSettings, ProfilePattern};
 pub use load::{Config, Loaded};
 pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mqtt, secret};
 pub use problem::{Problem, Problems, Severity};
@@ -30,3 +33,4 @@ pub use source_fields::{fitting_unit, recording, sent_attribute};
 pub use stamp::Stamp;
 pub use table::{Document, Table};
 pub use web::{WebSettings, web};
+pub use webhook::{Hidden, Preset, Webhook, Webhooks};

@@ -50,7 +50,8 @@ impl Problem {
         self.line = first_line + memchr::memchr_iter(b'\n', &text.as_bytes()[..start]).count();
         self.column = text[line_start..start].trim_start_matches('\u{feff}').chars().count() + 1;
         // Errors reach logs and status, where a secret must not.
-        let is_secret = ["password", "token", "secret", "://"].iter().any(|w| line.contains(w));
+        let is_secret =
+            ["password", "token", "secret", "://", "url", "ntfy"].iter().any(|w| line.contains(w));
         if !is_secret && line.len() <= 1000 {
             let within = |at: usize| line.floor_char_boundary(at.max(start) - line_start);
             (self.excerpt, self.marked) = (line.to_owned(), within(start)..within(span.end));

@@ -72,7 +72,14 @@ impl<'a> Document<'a> {
 
 fn syntax_message(error: &toml::de::Error) -> String {
     let hint = match error.message() {
-        message if message.contains("must be quoted") => "; put text between plain quotes: \"…\"",
+        // A bare word that begins like `nan` or `true` is taken for a slip for that.
+        message
+            if ["must be quoted", "float, expected", "boolean, expected"]
+                .iter()
+                .any(|m| message.contains(m)) =>
+        {
+            "; put text between plain quotes: \"…\""
+        }
         message if message.contains("escape") => "; write a path with `\\` between single quotes",
         _ => "",
     };

@@ -5,6 +5,7 @@
 
 pub mod control;
 pub mod courier;
+mod home_assistant;
 mod observers;
 mod recorder;
 mod reload;
@@ -13,6 +14,7 @@ mod status;
 mod topics;
 #[cfg(feature = "web")]
 mod web;
+mod webhooks;
 
 use std::future::Future;
 use std::pin::pin;
@@ -27,6 +29,7 @@ pub use observers::Observers;
 pub use recorder::Recorder;
 pub use reload::ReloadReport;
 pub use status::Status;
+pub use webhooks::WebhookReport;
 
 use crate::config::Loaded;
 use crate::io::clock::Clock;
@@ -49,6 +52,8 @@ pub struct Daemon {
     clock: Clock,
     topics: Topics,
     states: States,
+    webhooks: webhooks::Hooks,
+    home_assistant: Option<home_assistant::Mirror>,
     announced: status::Announced,
     reload: ReloadReport,
     started: Tick,
@@ -123,6 +128,8 @@ impl Daemon {
             // On a full or read-only disk, notifying matters more.
             Err(error) => tracing::error!("`eaves status` and the like will not work: {error}"),
         }
+        let mut webhooks = webhooks::Hooks::default();
+        webhooks.configure(&config, &mut courier);
         let observers = Observers::new(&config, recorder);
         let mut site =
             Site::restore(config, files.profiles, observers, fastrand::u64(..), now, &saved);
@@ -140,6 +147,8 @@ impl Daemon {
             clock,
             topics,
             states,
+            webhooks,
+            home_assistant: home_assistant::Mirror::restored(&saved),
             announced: Default::default(),
             reload: ReloadReport::default(),
             started: now.tick,
@@ -228,6 +237,7 @@ impl Daemon {
             Input::Message(message) => self.route(now, &message),
             Input::Ready => {
                 self.states.repeat_all();
+                self.home_assistant.iter_mut().for_each(|mirror| mirror.repeat_soon(now.tick));
                 self.announce(now, true);
             }
             Input::Down => (),
@@ -253,6 +263,7 @@ impl Daemon {
             self.states.prune(self.site.gateway(), &mut self.courier);
         }
         self.states.publish(now, self.site.gateway(), &self.topics, &mut self.courier);
+        self.update_home_assistant(now);
         self.announce(now, false);
         self.site.tap_mut().flush();
         if self.is_watched_by_systemd {

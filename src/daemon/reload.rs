@@ -106,6 +106,7 @@ pub(super) fn log_warnings(warnings: &Problems) {
 
 impl Daemon {
     fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
+        let subscribed = self.topics.subscriptions(self.site.config());
         let outcome = loaded
             .map_err(|problems| problems.errors().take(MAX_SHOWN).map(Problem::brief).collect())
             .and_then(|Loaded { config, files, warnings, .. }| {
@@ -125,6 +126,11 @@ impl Daemon {
                 );
                 self.reload.needs_restart = postponed.into_iter().map(str::to_owned).collect();
                 self.reload.errors.clear();
+                self.webhooks.configure(self.site.config(), &mut self.courier);
+                let wanted = self.topics.subscriptions(self.site.config());
+                if wanted != subscribed {
+                    self.courier.resubscribe(wanted);
+                }
             }
             Err(errors) => {
                 errors.iter().for_each(|error| {

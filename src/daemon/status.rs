@@ -1,10 +1,13 @@
 //! How the gateway is doing: in full for `eaves status`, and in brief on its `status` topic.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::topics::json;
 use super::{Daemon, ReloadReport, courier};
+use super::{WebhookReport, webhooks};
 use crate::decode::{self, SourceState};
 use crate::event::Name;
 use crate::gateway::{Counts, RaisedView, SensorView};
@@ -27,6 +30,8 @@ pub struct Status {
     #[serde(flatten)]
     pub intake: decode::Report,
     pub reload: ReloadReport,
+    /// By occupant.
+    pub webhooks: BTreeMap<Name, WebhookReport>,
     /// Sensors that are silent or faulty.
     pub ailing: Vec<SensorView>,
     pub raised: Vec<RaisedView>,
@@ -50,13 +55,18 @@ impl Daemon {
     pub fn status(&self, now: Now) -> Status {
         let (gateway, mqtt, intake) =
             (self.site.gateway(), self.courier.report(), self.site.intake().report(now));
+        let (webhooks, mut troubles) =
+            (self.webhooks.reports(), troubles(&mqtt, &intake, &self.reload));
+        troubles.extend(webhooks::troubles(&webhooks));
+        troubles.extend(self.home_assistant.as_ref().and_then(|mirror| mirror.trouble()));
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: now.at(self.started).wall,
             counts: gateway.counts(),
-            troubles: troubles(&mqtt, &intake, &self.reload),
             ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
+            troubles,
+            webhooks,
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
             reload: self.reload.clone(),
             mqtt,

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::Daemon;
 use super::courier::Message;
+use super::home_assistant::BIRTH;
 use crate::config::Config;
 use crate::decode::{MAX_PAYLOAD_BYTES, Source, filters};
 use crate::site::{Reply, Request};
@@ -16,7 +17,7 @@ pub(super) struct Topics {
 }
 
 /// What the gateway itself publishes, which a source with a wide filter must not read back.
-const OUTPUTS: [&str; 5] = ["notify", "replies", "state", "events", "status"];
+const OUTPUTS: [&str; 6] = ["notify", "replies", "state", "events", "status", "ha"];
 
 impl Topics {
     pub fn new(config: &Config) -> Topics {
@@ -32,7 +33,9 @@ impl Topics {
         let sources: Vec<_> =
             config.sources.iter().cloned().chain([Source::inbox(&config.mqtt.prefix)]).collect();
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
-        filters(&sources).into_iter().chain(requests).collect()
+        let birth =
+            config.home_assistant.iter().map(|ha| format!("{}{BIRTH}", ha.discovery_prefix));
+        filters(&sources).into_iter().chain(requests).chain(birth).collect()
     }
 }
 
@@ -47,6 +50,9 @@ pub(super) fn json<'a>(buffer: &'a mut Vec<u8>, value: &impl Serialize) -> &'a [
 
 impl Daemon {
     pub(super) fn route(&mut self, now: Now, message: &Message) {
+        if self.hear_home_assistant(now, message) {
+            return;
+        }
         let Message { topic, payload, retained } = message;
         let own = topic.strip_prefix(&self.topics.prefix).and_then(|rest| rest.split_once('/'));
         match own {
@@ -99,6 +105,7 @@ impl Daemon {
                 payload,
                 false,
             );
+            self.webhooks.send(&notification, payload, &mut self.courier);
             if self.watchers.receiver_count() > 0 {
                 _ = self.watchers.send(payload.into());
             }

@@ -55,12 +55,22 @@ impl Lane {
         stored.take(limit).cloned().collect()
     }
 
-    /// Takes every entry up to this number out of the lane for good.
-    pub fn retire(&self, through: u64) {
-        let through = through.min(self.changed.borrow().safe);
-        if self.shared.send_if_modified(|shared| shared.queue.retire(through) > 0) {
+    /// Takes every entry up to this number out of the lane for good, and returns how many.
+    pub fn retire(&self, through: u64) -> u64 {
+        let (through, mut count) = (through.min(self.changed.borrow().safe), 0);
+        self.shared.send_if_modified(|shared| {
+            count = shared.queue.retire(through);
+            count > 0
+        });
+        if count > 0 {
             self.retirements.send((self.name.clone(), through)).ok();
         }
+        count
+    }
+
+    /// How many entries it holds.
+    pub fn waiting(&self) -> usize {
+        self.changed.borrow().queue.len()
     }
 }
 
@@ -122,6 +132,10 @@ impl Lanes {
             }
         }
         dropped
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = Arc<str>> {
+        self.by_name.keys().cloned()
     }
 
     pub fn depth(&self) -> usize {

@@ -222,6 +222,11 @@ impl Courier {
         self.lanes.open(name)
     }
 
+    /// The name of every side lane, those that earlier runs left included.
+    pub fn lane_names(&self) -> Vec<std::sync::Arc<str>> {
+        self.lanes.names().collect()
+    }
+
     /// Empties the lanes whose name begins with `prefix` and that no [`Lane`] reads any more.
     pub fn discard_unread_lanes(&mut self, prefix: &str) {
         self.report.dropped += self.lanes.discard_unread(prefix, self.scribe.batch());

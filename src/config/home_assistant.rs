@@ -1,0 +1,47 @@
+//! The `[home_assistant]` table.
+
+use super::Table;
+use super::gateway::grant;
+use crate::event::{Name, Zone};
+use crate::profile::Grant;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HomeAssistantSettings {
+    /// Whole topic levels, as set in Home Assistant's MQTT integration.
+    pub discovery_prefix: Zone,
+    /// Whose sensors are shown.
+    pub zones: Grant,
+    pub profiles: Vec<ProfilePattern>,
+}
+
+/// `occupant/id`, where a part that is `None` was `*`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProfilePattern {
+    pub occupant: Option<Name>,
+    pub id: Option<Name>,
+}
+
+/// Reads `[home_assistant]` out of the top table. Without it there is no discovery.
+pub(super) fn home_assistant(root: &mut Table) -> Option<HomeAssistantSettings> {
+    root.table("home_assistant", |table| {
+        let mut zones = grant(table, "zones");
+        zones.everywhere |= !table.has("zones");
+        let patterns = table.list::<String>("profiles");
+        let profiles = patterns.iter().filter_map(|text| table.check("profiles", pattern(text)));
+        let profiles = profiles.collect();
+        let prefix = table.get::<String>("discovery_prefix");
+        let levels = Zone::new(prefix.as_deref().unwrap_or("homeassistant").trim_end_matches('/'));
+        let levels = levels.ok().filter(|levels| !levels.starts_with('$'));
+        let fix = "`discovery_prefix` is the first levels of a topic, like \"homeassistant\"";
+        let discovery_prefix = table.check("discovery_prefix", levels.ok_or(fix))?;
+        Some(HomeAssistantSettings { discovery_prefix, zones, profiles })
+    })?
+}
+
+fn pattern(text: &str) -> Result<ProfilePattern, String> {
+    let part = |part| if part == "*" { Some(None) } else { Name::new(part).ok().map(Some) };
+    let parts = text.split_once('/').and_then(|(occupant, id)| part(occupant).zip(part(id)));
+    parts.map(|(occupant, id)| ProfilePattern { occupant, id }).ok_or_else(|| {
+        format!("{text:?} is not a profile; write \"ada/too-warm\", \"ada/*\" or \"*/too-warm\"")
+    })
+}

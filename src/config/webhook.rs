@@ -1,0 +1,161 @@
+//! The `[webhook.OCCUPANT]` tables. No message here repeats a URL, which is often a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use url::{Host, Url};
+
+use super::{Secret, Table, secret};
+use crate::event::Name;
+use crate::time::Span;
+
+/// Each occupant's webhook.
+pub type Webhooks = BTreeMap<Name, Arc<Webhook>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Webhook {
+    pub url: Hidden<Url>,
+    pub preset: Preset,
+    pub token: Option<Secret>,
+    /// For how long after a message its profile is held back. With none, nothing is summarized.
+    pub quiet: Span,
+    pub timeout: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Preset {
+    Json,
+    /// The topic goes in the body, and the URL is that of the server.
+    Ntfy {
+        topic: Hidden<String>,
+    },
+}
+
+/// A value that does not print.
+#[derive(Clone, PartialEq)]
+pub struct Hidden<T>(pub T);
+
+impl<T> fmt::Debug for Hidden<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(hidden)")
+    }
+}
+
+/// Reads `[webhook]` out of the top table.
+pub(super) fn webhooks(root: &mut Table) -> Webhooks {
+    let each = |name: &str, table: &mut Table| {
+        if !cfg!(feature = "webhooks") {
+            table.error("", "this build has no webhooks; build it with the feature `webhooks`");
+        }
+        let webhook = webhook(table);
+        let occupant = Name::new(name).map_err(|why| format!("name one occupant here: {why}"));
+        Some((table.check("", occupant)?, Arc::new(webhook?)))
+    };
+    root.named("webhook", each).into_iter().collect()
+}
+
+fn webhook(table: &mut Table) -> Option<Webhook> {
+    let url = table.require::<String>("url", "\"https://ntfy.sh/a-topic-nobody-can-guess\"");
+    let preset = table.get::<String>("preset").map(|name| name.to_lowercase());
+    let token = secret(table, ["token", "token_file", "token_env"]);
+    let quiet = table.get("quiet").unwrap_or(Span::minutes(1));
+    if quiet > Span::hours(1) {
+        table.error("quiet", "`quiet` is at most \"1h\"");
+    }
+    let timeout = table.get("timeout").unwrap_or(Span::seconds(10));
+    if timeout == Span::ZERO || timeout > Span::minutes(1) {
+        table.error("timeout", "`timeout` is more than nothing and at most \"1m\"");
+    }
+    let mut url = table.check("url", parse(&url?))?;
+    let preset = match preset.as_deref() {
+        None if !url.domain().is_some_and(|host| host.starts_with("ntfy.")) => Preset::Json,
+        Some("json") => Preset::Json,
+        None | Some("ntfy") => Preset::Ntfy { topic: table.check("url", take_topic(&mut url))? },
+        Some(_) => {
+            table.error("preset", "`preset` is \"ntfy\" or \"json\"");
+            return None;
+        }
+    };
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    if has_login && token.is_some() {
+        table.error("url", "keep either the token or the login in the `url`");
+    }
+    let has_secret = has_login || token.is_some() || preset != Preset::Json;
+    if has_secret && url.scheme() == "http" && !is_local(&url) {
+        table.warn("url", "without https, others on the network can read its topic or login");
+    }
+    Some(Webhook { url: Hidden(url), preset, token, quiet, timeout })
+}
+
+fn parse(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("write the whole `url`, like \"https://ntfy.sh/a-topic-nobody-can-guess\"")
+}
+
+/// Takes the last part off the path.
+fn take_topic(url: &mut Url) -> Result<Hidden<String>, &'static str> {
+    let path = url.path().trim_end_matches('/').to_owned();
+    let (server, topic) = path.rsplit_once('/').unwrap_or_default();
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    if !(1..=64).contains(&topic.len()) || !topic.bytes().all(is_allowed) {
+        return Err("end the `url` with the ntfy topic: up to 64 of A-Z, a-z, 0-9, `-` and `_`");
+    }
+    url.set_path(&format!("{server}/"));
+    Ok(Hidden(topic.to_owned()))
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+#[cfg(all(test, feature = "webhooks"))]
+mod tests {
+    use std::path::Path;
+
+    use super::super::{Document, Problems};
+    use super::*;
+
+    fn read(keys: &str) -> (Webhooks, String) {
+        let (text, mut problems) = (format!("[webhook.ada]\n{keys}"), Problems::default());
+        let read = Document::new(Path::new("eaves.toml"), &text).read(&mut problems, webhooks);
+        (read.unwrap_or_default(), problems.to_string())
+    }
+
+    #[test]
+    fn an_ntfy_url_is_split_into_server_and_topic_however_it_was_pasted() {
+        for (keys, server) in [
+            ("url = 'https://ntfy.example/hush'", "https://ntfy.example/"),
+            ("url = ' HTTPS://Ntfy.Example/hush/ '", "https://ntfy.example/"),
+            ("url = 'https://a.example/push/hush'\npreset = 'NTFY'", "https://a.example/push/"),
+        ] {
+            let (webhooks, problems) = read(keys);
+            assert_eq!(problems, "");
+            assert_eq!(webhooks["ada"].url.0.as_str(), server);
+            assert_eq!(webhooks["ada"].preset, Preset::Ntfy { topic: Hidden("hush".into()) });
+            assert!(!format!("{webhooks:?}").contains("hush"));
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_without_the_secret() {
+        for (keys, cause) in [
+            ("url = 'ntfy.example/hush'", "the whole `url`"),
+            ("url = ntfy.example/hush", "plain quotes"),
+            ("url = 'file:///hush'", "the whole `url`"),
+            ("url = 'https://ntfy.example/hush hush'", "ntfy topic"),
+            ("url = 'https://ntfy.example'", "ntfy topic"),
+            ("url = 'http://ntfy.example/hush'", "without https"),
+            ("ntfy = 'hush'", "`url` is missing"),
+            ("url = 'https://a.example'\ntoken = 'hush'", "`token_file`"),
+            ("url = 'https://a.example'\ntimeout = '0s'", "`timeout`"),
+        ] {
+            let problems = read(keys).1;
+            assert!(problems.contains(cause) && !problems.contains("hush"), "{keys}: {problems}");
+        }
+    }
+}

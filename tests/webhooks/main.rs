@@ -1,0 +1,218 @@
+//! Webhooks, from a reading at the real binary to a request at a server on loopback.
+#![cfg(all(feature = "broker", feature = "webhooks"))]
+#![allow(clippy::unwrap_used)]
+
+mod server;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use serde_json::{Value, json};
+use server::{HANG, Server};
+use support::{Client, Gateway, free_port, wait_for, wait_until};
+
+fn warm(occupant: &str) -> String {
+    format!("[[profile]]\nid = 'warm'\noccupant = '{occupant}'\nwhen = 'temperature > 26'\n")
+}
+
+/// An occupant with that profile and a webhook.
+fn hooked(occupant: &str, url: &str, keys: &str) -> String {
+    format!("{}[webhook.{occupant}]\nurl = '{url}'\n{keys}\n", warm(occupant))
+}
+
+fn report(client: &Client, sensor: &str, temperature: i32) {
+    client.publish(&format!("eaves/in/{sensor}"), json!({"temperature": temperature}).to_string());
+}
+
+fn status(gateway: &Gateway) -> Value {
+    serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap()
+}
+
+fn error(gateway: &Gateway, occupant: &str) -> String {
+    wait_for("it fails", || status(gateway)["webhooks"][occupant]["error"].as_str().map(Into::into))
+}
+
+fn threads(gateway: &Gateway) -> Vec<String> {
+    let tasks = std::fs::read_dir(format!("/proc/{}/task", gateway.pid())).unwrap();
+    tasks.filter_map(|task| std::fs::read_to_string(task.ok()?.path().join("comm")).ok()).collect()
+}
+
+#[test]
+fn ntfy_gets_the_words_in_the_body_and_only_the_token_in_a_header() {
+    let server = Server::start(|_, _| 200);
+    let hook = hooked("ada", &server.url("/push/hush"), "preset = 'ntfy'\ntoken_file = 'token'");
+    let message = "message = \"Büro \\\"{sensor}\\\" is hot\"\n[webhook";
+    let mut gateway = Gateway::new(&hook.replace("[webhook", message));
+    gateway.write("token", "\u{feff}tk_abc\r\n");
+    gateway.run();
+    report(&gateway.client(&[]), "X-Click: 会议室", 30);
+    let post = server.next();
+    let expected = json!({"topic": "hush", "title": "north", "priority": 4, "tags": ["warning"],
+        "message": "Büro \"X-Click: 会议室\" is hot"});
+    assert_eq!((post.path.as_str(), post.body), ("/push/", expected));
+    assert!(post.head.contains("authorization: bearer tk_abc") && !post.head.contains("x-click"));
+}
+
+#[test]
+fn a_flap_is_summarized_and_ends_on_the_present_state() {
+    let server = Server::start(|_, _| 200);
+    let gateway = Gateway::start(&hooked("ada", &server.url("/"), "quiet = '8s'"));
+    let client = gateway.client(&["eaves/notify/#"]);
+    report(&client, "desk", 30);
+    assert_eq!(server.next().body, client.next_json());
+    (0..21).for_each(|n| report(&client, "desk", [20, 30][n % 2]));
+    let last = (0..21).map(|_| client.next_json()).last().unwrap();
+    let summary = server.next().body;
+    assert_eq!((&summary["kind"], &summary["count"]), (&json!("summary"), &json!(21)));
+    assert_eq!((&summary["raised"], &summary["latest"]), (&json!(0), &json!([last])));
+    assert!(summary["message"].as_str().unwrap().contains("Warm (cleared)"));
+}
+
+#[test]
+fn a_storm_is_one_message_by_default() {
+    let server = Server::start(|_, _| 200);
+    let hook = format!("[webhook.ada]\nurl = '{}'\npreset = 'ntfy'\n", server.url("/hush"));
+    let gateway = Gateway::start(&hook);
+    let client = gateway.client(&[]);
+    (0..100).for_each(|n| report(&client, &format!("desk-{n}"), 30));
+    gateway.configure(&(hook + &warm("ada")));
+    let body = server.next().body;
+    assert_eq!(body["title"], "north: 100 notifications, 100 raised");
+    assert!(body["message"].as_str().unwrap().ends_with("… and 88 more, 88 of them raised"));
+}
+
+#[test]
+fn what_waits_survives_a_kill_and_arrives_in_order() {
+    let port = free_port();
+    let url = format!("http://127.0.0.1:{port}/hush?key=hush");
+    let mut gateway = Gateway::start(&hooked("ada", &url, "quiet = '0s'"));
+    let client = gateway.client(&["eaves/notify/#"]);
+    (0..6).for_each(|n| report(&client, "desk", [30, 20][n % 2]));
+    let published: Vec<_> = (0..6).map(|_| client.next_json()).collect();
+    assert!(error(&gateway, "ada").contains("refused"));
+    let shown = String::from_utf8(gateway.output(&["status"]).stdout).unwrap();
+    assert!(shown.contains("6 waiting") && shown.contains("webhook of ada is failing"), "{shown}");
+    for text in [shown, status(&gateway).to_string(), gateway.log()] {
+        assert!(!text.contains("hush") && !text.contains(&format!(":{port}")), "{text}");
+    }
+    gateway.kill();
+
+    let answer = AtomicU16::new(503);
+    let server = Server::on(port, move |_, _| answer.swap(200, Ordering::SeqCst));
+    gateway.run();
+    assert_eq!((0..6).map(|_| server.next_accepted().body).collect::<Vec<_>>(), published);
+    wait_until("all is well", || status(&gateway)["webhooks"]["ada"]["delivered"] == 6);
+    assert_eq!(status(&gateway)["troubles"], json!([]));
+
+    gateway.stop();
+    gateway.run();
+    report(&gateway.client(&[]), "shelf", 30);
+    assert_eq!(server.next().body["sensor"], "shelf");
+}
+
+#[test]
+fn webhooks_that_hang_hold_up_no_other() {
+    let server = Server::start(|path, _| if path == "/hang" { HANG } else { 200 });
+    let mut config = hooked("zoe", &server.url("/"), "quiet = '0s'");
+    config += &hooked("hasty", &server.url("/hang"), "timeout = '1s'");
+    config.extend(
+        (0..6).map(|n| {
+            hooked(&format!("a{n}"), &server.url("/hang"), "quiet = '0s'\ntimeout = '1m'")
+        }),
+    );
+    let gateway = Gateway::start(&config);
+    let client = gateway.client(&["eaves/notify/a0/#"]);
+    for (temperature, kind) in [(30, "raised"), (20, "cleared")] {
+        report(&client, "desk", temperature);
+        assert_eq!(client.next_json()["kind"], kind);
+        assert_eq!(server.next_accepted().body["kind"], kind);
+    }
+    assert_eq!(error(&gateway, "hasty"), "no answer within 1s");
+    assert_eq!(status(&gateway)["webhooks"]["a0"]["error"], Value::Null, "it is still waiting");
+}
+
+#[test]
+fn a_rejected_message_makes_way_for_the_next() {
+    let server = Server::start(|_, body| if body["sensor"] == "bad" { 400 } else { 200 });
+    let gateway = Gateway::start(&hooked("ada", &server.url("/"), "quiet = '0s'"));
+    let client = gateway.client(&[]);
+    ["bad", "good"].into_iter().for_each(|sensor| report(&client, sensor, 30));
+    assert_eq!([(); 4].map(|()| server.next().status), [400, 400, 400, 200]);
+    wait_until("the loss is the only trouble", || {
+        status(&gateway)["troubles"] == json!(["the webhook of ada has dropped notifications"])
+    });
+}
+
+#[test]
+fn a_redirect_is_not_followed_and_a_mended_url_gets_what_waited() {
+    let server = Server::start(|path, _| if path == "/old" { 307 } else { 200 });
+    let gateway = Gateway::start(&hooked("ada", &server.url("/old"), ""));
+    report(&gateway.client(&[]), "desk", 30);
+    assert!(error(&gateway, "ada").contains("redirects are not followed"));
+    gateway.configure(&hooked("ada", &server.url("/new"), ""));
+    let post = server.next_accepted();
+    assert_eq!((post.path.as_str(), &post.body["kind"]), ("/new", &json!("raised")));
+}
+
+#[test]
+fn a_removed_webhook_leaves_no_backlog_and_no_thread() {
+    let server = Server::start(|_, _| 500);
+    let (ada, bob) = (hooked("ada", &server.url("/"), ""), hooked("bob", &server.url("/"), ""));
+    let mut gateway = Gateway::start(&format!("{ada}{bob}"));
+    report(&gateway.client(&[]), "desk", 30);
+    error(&gateway, "bob");
+    gateway.stop();
+    gateway.configure(&ada);
+    gateway.run();
+    assert_eq!(status(&gateway)["mqtt"]["lanes"], 1);
+    let has_thread = || threads(&gateway).iter().any(|name| name.trim() == "webhooks");
+    assert!(has_thread());
+    gateway.configure(&warm("ada"));
+    wait_until("the thread ends", || !has_thread());
+    let status = status(&gateway);
+    assert_eq!((&status["mqtt"]["lanes"], &status["troubles"]), (&json!(0), &json!([])));
+}
+
+#[test]
+fn an_occupant_cannot_name_a_url() {
+    let server = Server::start(|_, _| 200);
+    let gateway = Gateway::start("[occupant.ada]\nzones = ['*']\n");
+    let client = gateway.client(&["eaves/replies/#"]);
+    let url = server.url("/");
+    for key in [format!("url = '{url}'"), format!("[webhook.ada]\nurl = '{url}'")] {
+        client.publish("eaves/profiles/ada/mine", format!("when = 'open'\n{key}"));
+        assert!(client.next_json()["error"].as_str().unwrap().contains("unknown key"));
+    }
+}
+
+#[test]
+fn three_hundred_webhooks_share_a_thread_and_few_connections() {
+    let server = Server::start(|_, _| 200);
+    let hook = |n| hooked(&format!("o{n}"), &server.url(&format!("/o{n}")), "");
+    let gateway = Gateway::start(&(0..300).map(hook).collect::<String>());
+    report(&gateway.client(&[]), "desk", 30);
+    let posts: Vec<_> = (0..300).map(|_| server.next()).collect();
+    assert!(posts.iter().all(|post| post.body["occupant"] == post.path[1..]));
+    assert_eq!(posts.iter().map(|post| &post.path).collect::<BTreeSet<_>>().len(), 300);
+    assert!(server.connections() < 60, "{} connections", server.connections());
+    assert!(threads(&gateway).len() < 12, "{:?}", threads(&gateway));
+}
+
+#[test]
+fn a_long_outage_costs_each_webhook_its_share_and_keeps_the_newest() {
+    let port = free_port();
+    let url = format!("http://127.0.0.1:{port}/");
+    let idle = (0..999).map(|n| format!("[webhook.o{n}]\nurl = '{url}'\n"));
+    let gateway = Gateway::start(&(hooked("ada", &url, "") + &idle.collect::<String>()));
+    let client = gateway.client(&[]);
+    (0..201).for_each(|n| report(&client, "desk", [30, 20][n % 2]));
+    wait_until("the backlog is cut", || {
+        let report = &status(&gateway)["webhooks"]["ada"];
+        report["dropped"].as_u64() > Some(140) && report["waiting"].as_u64() > Some(20)
+    });
+    let summary = Server::on(port, |_, _| 200).next().body;
+    assert_eq!(summary["latest"][0]["kind"], "raised");
+    assert!(summary["id"].as_str().unwrap().ends_with("-201"));
+}
