@@ -178,6 +178,9 @@ pub(super) fn read_text(file: &Path, problems: &mut Problems) -> Option<String> 
         crate::text::decoded(opened.take(MAX_FILE_BYTES + 1)).read_to_end(&mut bytes)
     });
     let message = match (read, String::from_utf8(bytes)) {
+        (Err(error), _) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            format!("cannot read it: {error}; see its group and mode, or try with sudo")
+        }
         (Err(error), _) => format!("cannot read it: {error}"),
         (Ok(length), _) if length as u64 > MAX_FILE_BYTES => {
             format!("it is larger than {} MiB; split it into several files", MAX_FILE_BYTES >> 20)
