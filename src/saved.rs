@@ -70,6 +70,10 @@ impl Changes {
         self.keys.clear();
         self.values.clear();
         self.entries.clear();
+        // The room that a storm needed is not kept.
+        self.keys.shrink_to(32 << 10);
+        self.values.shrink_to(64 << 10);
+        self.entries.shrink_to(1024);
     }
 
     /// Shelf, key and JSON of each change; no JSON means a deletion.
@@ -89,7 +93,10 @@ pub struct Saved {
 impl Saved {
     /// Writes one record, or with no value deletes it.
     pub fn set(&mut self, shelf: &str, key: &str, value: Option<&[u8]>) {
-        let records = self.shelves.entry(shelf.to_owned()).or_default();
+        let records = match self.shelves.get_mut(shelf) {
+            Some(records) => records,
+            None => self.shelves.entry(shelf.to_owned()).or_default(),
+        };
         match value {
             Some(value) => records.insert(key.into(), value.into()),
             None => records.remove(key),

@@ -15,7 +15,7 @@ use crate::support::{Gateway, Mosquitto, statistic};
 use crate::workload;
 
 /// Slows the walk down to about 5,000 notifications for a day's 1,440,000 readings.
-const CALM: usize = 800;
+const CALM: usize = 570;
 
 struct Unwatched;
 

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use rig::{Input, Plan, Rig, Run, cpu};
 use rumqttc::QoS;
-use support::{Signal, memory};
+use support::{Signal, memory, statistic};
 
 const SECTIONS: [(&str, fn()); 10] = [
     ("saturated", saturated),
@@ -55,6 +55,12 @@ fn megabytes(bytes: u64) -> String {
     format!("{:.1} MB", bytes as f64 / 1e6)
 }
 
+fn resident(rig: &Rig) -> String {
+    let (all, code) =
+        (memory(rig.subject.pid()).now, statistic(rig.subject.pid(), "status", "RssFile:"));
+    format!("{}, of which {} code", megabytes(all), megabytes(1024 * code))
+}
+
 fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
@@ -70,7 +76,7 @@ fn compare<const N: usize>(plans: [(&str, Plan); N], readings: usize) -> [Run; N
         rigs.iter_mut().for_each(|(_, _, rig, runs)| runs.push(rig.saturate(readings)));
     }
     rigs.map(|(name, plan, rig, mut runs)| {
-        let resident = megabytes(memory(rig.subject.pid()).now);
+        let resident = resident(&rig);
         if !plan.floor {
             rig.check_nothing_lost();
         }
@@ -97,7 +103,7 @@ fn beside_the_floor(plan: Plan, readings: usize) {
 }
 
 fn saturated() {
-    beside_the_floor(Plan::USUAL, 400_000);
+    beside_the_floor(Plan::USUAL, 200_000);
 }
 
 fn qos1() {
@@ -127,7 +133,7 @@ fn latency() {
         rig.pace(3);
         let run = rig.pace(20);
         let (median, p99) = (percentile(&run.delays, 50), percentile(&run.delays, 99));
-        let resident = megabytes(memory(rig.subject.pid()).now);
+        let resident = resident(&rig);
         println!(
             "{name:<32} median {median:.2} ms, p99 {p99:.2} ms; {:.1} µs a reading; {resident}",
             run.micros()
@@ -172,9 +178,10 @@ fn storm() {
 fn start(buildings: u32) {
     let plan = Plan { buildings, ..Plan::USUAL };
     let show = |name: &str, rig: &Rig, cpu: Duration| {
-        let support::Memory { now, peak } = memory(rig.subject.pid());
-        let (now, peak) = (megabytes(now), megabytes(peak));
-        println!("{name:<32} {:>5.0} ms of CPU; {now}, peak {peak}", milliseconds(cpu));
+        // Freed memory goes back to the system within five seconds.
+        std::thread::sleep(Duration::from_secs(6));
+        let (now, peak) = (resident(rig), megabytes(memory(rig.subject.pid()).peak));
+        println!("{name:<32} {:>5.0} ms of CPU; {now}; peak {peak}", milliseconds(cpu));
     };
     let profiles = workload::profiles(buildings);
     let new = Rig::with_profiles(plan, &profiles);
@@ -190,7 +197,6 @@ fn start(buildings: u32) {
     rig.subject.run();
     show("start after a stop", &rig, cpu(rig.subject.pid()));
 
-    std::thread::sleep(Duration::from_secs(3));
     // This starts the kernel's count of the peak over.
     std::fs::write(format!("/proc/{}/clear_refs", rig.subject.pid()), "5").unwrap();
     let before = cpu(rig.subject.pid());

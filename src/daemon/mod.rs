@@ -41,7 +41,8 @@ use courier::{Courier, Input, Setup};
 use states::States;
 use topics::Topics;
 
-/// The most messages in one batch, so that a flood leaves other sources their turn.
+/// The most messages in one batch, so that a flood leaves other sources their turn. As many
+/// notifications end it too, so that the courier can hold input back while the broker catches up.
 const BATCH: usize = 256;
 const CHORES_EVERY: Span = Span::seconds(1);
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
@@ -197,6 +198,9 @@ impl Daemon {
                     let now = self.clock.now();
                     self.take(now, input);
                     for _ in 1..BATCH {
+                        if self.site.gateway().waiting_notifications() > BATCH {
+                            break;
+                        }
                         let Some(input) = self.courier.try_next() else { break };
                         self.take(now, input);
                     }

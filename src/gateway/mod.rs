@@ -172,6 +172,10 @@ impl Gateway {
         (&self.settings, self.notifications.drain(..))
     }
 
+    pub fn waiting_notifications(&self) -> usize {
+        self.notifications.len()
+    }
+
     /// Ends a step.
     fn settle(&mut self, now: Now) {
         if self.step.pairs.is_empty() && self.step.gates.is_empty() && self.step.bereft.is_empty() {

@@ -4,6 +4,7 @@ pub mod backoff;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;
+pub mod memory;
 mod modbus;
 pub mod mqtt;
 mod onewire;

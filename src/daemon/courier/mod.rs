@@ -178,6 +178,8 @@ impl Courier {
 
     /// Waits for input, and meanwhile commits, publishes, acknowledges and reconnects.
     pub async fn next(&mut self) -> Input {
+        // Input that never runs dry must still leave the other tasks their turn.
+        tokio::task::coop::consume_budget().await;
         poll_fn(|cx| self.poll_next(cx)).await
     }
 

@@ -85,6 +85,10 @@ impl Receipts {
         }
     }
 
+    pub fn are_awaited(&self) -> bool {
+        self.acknowledged < self.open.len()
+    }
+
     pub fn acknowledge(&mut self, on_disk: u64, mut ack: impl FnMut(Receipt)) {
         while let Some(open) = self.open.get(self.acknowledged).filter(|o| o.commit <= on_disk) {
             ack(open.receipt);

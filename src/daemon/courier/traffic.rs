@@ -13,7 +13,7 @@ use crate::io::mqtt::{Event, MAX_MESSAGE_BYTES};
 use crate::io::store::Operation;
 
 /// Unsent messages past which input waits: a reading is far smaller than what it can set off.
-const CONGESTED: usize = 2048;
+const CONGESTED: usize = 1024;
 const MAX_PARKED_BYTES: usize = 4 << 20;
 /// How long a write may wait for a commit to ride on, where losing it could drop a reading or
 /// ring a phone twice.
@@ -72,9 +72,12 @@ impl Courier {
 
     /// Starts the write that is due, and lets out whatever the finished ones have made safe.
     pub(super) fn advance(&mut self) {
-        if self.scribe.is_due() {
+        let received = self.report.received;
+        // A sender that waits for acknowledgements would only be slowed down by a pause.
+        if self.scribe.is_due() && (self.receipts.are_awaited() || !self.scribe.puts_off(received))
+        {
             self.wrap_up();
-            self.scribe.write();
+            self.scribe.write(received);
         }
         let safe = self.scribe.safe();
         self.receipts.acknowledge(safe.commit, |receipt| self.line.ack(receipt));

@@ -116,6 +116,11 @@ impl Ledger {
         Duration::from_millis(if self.busy { 250 } else { 60_000 })
     }
 
+    /// Wakes the gateway, which may have more to publish.
+    pub fn announce_room(&self) {
+        self.notify(Notice::Event(Event::Accepted(0)));
+    }
+
     /// Notes a message of the gateway's, before it is routed.
     pub fn note(&mut self, message: &Message, delivery: Delivery) {
         self.busy = true;
@@ -205,7 +210,6 @@ impl Ledger {
             session.copy(client, self.audited, &mut self.changes);
         }
         self.save(false);
-        // Sent even for none, as it also tells the gateway that there is room again.
         self.notify(Notice::Event(Event::Accepted(self.unaccepted[0])));
         (self.audited, self.unaccepted) = (self.last_number, [self.unaccepted[1], 0]);
     }

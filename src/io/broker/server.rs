@@ -16,7 +16,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, tim
 use super::door::Door;
 use super::inlet::Inlet;
 use super::ledger::{self, Ledger};
-use super::{Command, Setup, StartError};
+use super::{Command, MAX_WAITING, Setup, StartError};
 use crate::config::{BrokerSettings, ServerTls};
 use crate::io::mqtt::{Delivery, MAX_MESSAGE_BYTES, Message, dial};
 
@@ -139,7 +139,7 @@ async fn serve(
 ) {
     let mut accounts = interval(ACCOUNTS_INTERVAL);
     accounts.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut audited = Instant::now();
+    let (mut audited, mut routed) = (Instant::now(), 0_usize);
     loop {
         tokio::select! {
             command = commands.recv() => match command {
@@ -148,6 +148,14 @@ async fn serve(
                     // A deadline that has passed: a slow subscriber's copy goes to its queue.
                     let packet = packet(message, delivery);
                     core.router.route_message_with_deadline(&packet, None, audited).await;
+                    routed = routed.wrapping_add(1);
+                    if routed.is_multiple_of(MAX_WAITING / 4) {
+                        ledger.announce_room();
+                    }
+                    // Subscribers' tasks must keep up, or those with QoS 0 lose part of a storm.
+                    if routed.is_multiple_of(16) {
+                        tokio::task::yield_now().await;
+                    }
                 }
                 Some(Command::Review { client, clean_start }) => {
                     ledger.review(core, &client, clean_start).await;

@@ -35,7 +35,8 @@ pub fn is_filter(text: &str) -> bool {
 pub fn is_publishable(topic: &str, payload: &[u8]) -> bool {
     (1..=1024).contains(&topic.len())
         && topic.len() + payload.len() <= super::MAX_MESSAGE_BYTES
-        && topic.chars().all(|c| !matches!(c, '+' | '#') && is_printable(c))
+        && memchr::memchr2(b'+', b'#', topic.as_bytes()).is_none()
+        && (topic.bytes().all(|byte| byte.is_ascii_graphic()) || topic.chars().all(is_printable))
 }
 
 #[cfg(test)]

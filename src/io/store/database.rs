@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lz4_flex::block as lz4;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
 use xxhash_rust::xxh3::xxh3_64;
@@ -47,7 +48,7 @@ impl Database {
         let database = Database::connect(path, OpenFlags::default())?;
         database.0.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
-             PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 16777216;",
+             PRAGMA journal_size_limit = 8388608;",
         )?;
         if database.version()? == 0 {
             let script = format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;");
@@ -74,7 +75,7 @@ impl Database {
             .0
             .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // Exclusive locking needs no shared memory, which a full disk would turn into a SIGBUS.
-        database.0.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -1024;")?;
+        database.0.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -512;")?;
         match database.version()? {
             newer if newer > VERSION => Err(Fault::Newer(newer)),
             _ => Ok(database),
@@ -110,11 +111,11 @@ impl Database {
         });
         let mut checksums = Ok(());
         let commits = self.each_row("SELECT checksum, batch FROM journal ORDER BY id", |row| {
-            match bytes(row, 1)? {
-                batch if checksum(batch) == row.get::<_, i64>(0)? => {
-                    journal.0.extend_from_slice(batch)
-                }
-                _ => checksums = Err(Fault::Damaged("a commit fails its checksum".to_owned())),
+            let (expected, packed) = (row.get::<_, i64>(0)?, bytes(row, 1)?);
+            let intact = Some(packed).filter(|packed| checksum(packed) == expected);
+            match intact.and_then(|packed| lz4::decompress_size_prepended(packed).ok()) {
+                Some(batch) => journal.0.extend(batch),
+                None => checksums = Err(Fault::Damaged("a commit fails its checksum".to_owned())),
             }
             Ok(())
         });
@@ -131,7 +132,9 @@ impl Database {
 
     pub fn append(&self, batch: &Batch) -> Result<(), Fault> {
         let mut insert = self.0.prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?)")?;
-        Ok(insert.execute(params![checksum(&batch.0), batch.0]).map(drop)?)
+        // Records and notifications repeat themselves so much that this spares most of the writing.
+        let packed = lz4::compress_prepend_size(&batch.0);
+        Ok(insert.execute(params![checksum(&packed), packed]).map(drop)?)
     }
 
     /// Applies the operations to the tables and empties the journal, all or nothing.

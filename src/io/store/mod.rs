@@ -199,7 +199,7 @@ impl Store {
             return Err(fault);
         }
         self.unfolded.0.clear();
-        self.unfolded.0.shrink_to(2 * FOLD_BYTES);
+        self.unfolded.0.shrink_to(FOLD_BYTES);
         Ok(())
     }
 
