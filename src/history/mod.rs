@@ -7,6 +7,8 @@
 mod preview;
 mod row;
 mod series;
+#[cfg(test)]
+mod tests;
 mod thin;
 mod track;
 

@@ -12,7 +12,7 @@
  * @typedef {Sensor & {key: string, series: Series[]}} Charted
  * @typedef {{occupant: string, profile: string, gateway: string, sensor: string, zone: string | null}} Subject
  * @typedef {Subject & {since: string, acknowledged: boolean}} Raised
- * @typedef {Subject & {kind: string, time: string, message: string}} Notice
+ * @typedef {Subject & {id: string, kind: string, time: string, message: string}} Notice
  * @typedef {{occupant: string, profile: string, own: boolean, scope: string, when: string,
  *   raised: number, paused_until: string | null}} Profile
  * @typedef {{total: number, offset: number}} Paged

@@ -59,16 +59,29 @@ export function update(parent, ...children) {
  * @param {Element} wanted
  */
 function updateChildren(shown, wanted) {
-  const [olds, news] = [[...shown.childNodes], [...wanted.childNodes]];
-  olds.slice(news.length).forEach((old) => old.remove());
-  news.forEach((next, index) => {
-    const old = olds[index];
-    if (!old) shown.append(next);
-    else if (old.nodeName !== next.nodeName) old.replaceWith(next);
+  const news = [...wanted.childNodes];
+  const keys = new Set(news.map(keyOf));
+  for (const old of [...shown.childNodes]) if (!keys.has(keyOf(old))) old.remove();
+  let old = shown.firstChild;
+  for (const next of news) {
+    if (!old || keyOf(old) !== keyOf(next)) {
+      shown.insertBefore(next, old);
+      continue;
+    }
+    const following = old.nextSibling;
+    if (old.nodeName !== next.nodeName) old.replaceWith(next);
     else if (old instanceof Element && next instanceof Element) updateElement(old, next);
     else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
-  });
+    old = following;
+  }
+  while (shown.childNodes.length > news.length) shown.lastChild?.remove();
 }
+
+/**
+ * A row with a key stays the same row when others come and go around it.
+ * @param {Node} node
+ */
+const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key") : null);
 
 /**
  * @param {Element} shown

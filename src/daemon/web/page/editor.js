@@ -41,7 +41,7 @@ class Editor {
   name = h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
   text = h("textarea", {
     id: "keys",
-    rows: 8,
+    rows: 7,
     autocapitalize: "off",
     spellcheck: "false",
     "aria-describedby": "verdict",
@@ -68,13 +68,16 @@ class Editor {
   /** @type {string | undefined} */
   chosen;
   isRemoving = false;
+  isEdited = false;
 
   /**
    * @param {HTMLElement} root
    * @param {Pick<Stored, "occupant" | "profile" | "text">} start
+   * @param {string | null} opened The key of the profile that was opened, unless it is a new one.
    * @param {AbortSignal} ended
    */
-  constructor(root, start, ended) {
+  constructor(root, start, opened, ended) {
+    this.opened = opened;
     [this.occupant.value, this.name.value, this.text.value] = [
       start.occupant,
       start.profile,
@@ -108,10 +111,22 @@ class Editor {
     this.refresh = keepFresh(ended, (signal) => this.judge(signal), 5000);
     for (const field of [this.occupant, this.name, this.text]) {
       field.addEventListener("input", () => {
-        [this.outcome.textContent, this.isRemoving] = ["", false];
+        [this.outcome.textContent, this.isRemoving, this.isEdited] = ["", false, true];
         this.refresh(120);
       });
+      // Following a link and coming back must not lose what was typed.
+      field.addEventListener("blur", () => this.keepDraft(ended));
     }
+  }
+
+  /** @param {AbortSignal} ended */
+  keepDraft(ended) {
+    const draft = {
+      occupant: this.occupant.value,
+      profile: this.name.value,
+      text: this.text.value,
+    };
+    if (this.isEdited && !ended.aborted) history.replaceState(draft, "");
   }
 
   get key() {
@@ -174,7 +189,9 @@ class Editor {
   }
 
   showActions() {
-    const { stored, verdict, key: profile } = this;
+    const { stored, verdict } = this;
+    const profile = `${stored?.occupant}/${stored?.profile}`;
+    const saving = profile === this.opened ? "Save changes" : `Replace ${stored?.profile}`;
     const trail = h("nav", { class: "trail" }, h("a", { href: "#/profiles" }, "Profiles"));
     const title = stored ? [quiet(`${stored.occupant} / `), stored.profile] : "New profile";
     update(this.heading, h("div", {}, trail, h("h1", {}, title)), stored && standing(stored));
@@ -198,7 +215,7 @@ class Editor {
       h(
         "button",
         { class: "primary", disabled: !canSave, onclick: save },
-        stored ? "Save changes" : "Save",
+        stored ? saving : "Save",
       ),
       stored?.own &&
         (this.isRemoving
@@ -232,8 +249,10 @@ class Editor {
       error: "the gateway does not answer",
     }));
     this.outcome.textContent = reply.ok ? done : `Not done: ${reply.error}.`;
-    if (reply.ok && this.text.isConnected)
+    if (reply.ok && "put" in request && this.text.isConnected) {
+      [this.opened, this.isEdited] = [this.key, false];
       history.replaceState(null, "", address("profile", { key: this.key }));
+    }
     this.isRemoving = false;
     this.refresh();
   }
@@ -278,11 +297,12 @@ class Editor {
 export async function editor(root, query, ended) {
   const key = query.get("key");
   try {
-    const start = await (key ? get("profile", { key }) : example(query.get("sensor")));
-    if (!ended.aborted) new Editor(root, start, ended);
+    const start =
+      history.state ?? (await (key ? get("profile", { key }) : example(query.get("sensor"))));
+    if (!ended.aborted) new Editor(root, start, key, ended);
   } catch (error) {
     const why =
       error instanceof Refusal ? "There is no such profile." : "The gateway does not answer.";
-    if (!ended.aborted) root.append(card(key, "", empty(why)));
+    if (!ended.aborted) root.append(card(key ?? "", "", empty(why)));
   }
 }

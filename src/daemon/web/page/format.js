@@ -54,7 +54,11 @@ export function duration(millis) {
 }
 
 /** @param {string | null} time */
-export const ago = (time) => (time ? `${duration(now() - Date.parse(time))} ago` : "never");
+export function ago(time) {
+  if (!time) return "never";
+  const millis = now() - Date.parse(time);
+  return millis < 10_000 ? "just now" : `${duration(millis)} ago`;
+}
 
 /** @type {Record<string, [string, string]>} */
 const STATES = {
@@ -75,5 +79,6 @@ export function shown(attribute, value) {
   if (value == null) return "no value";
   if (typeof value === "boolean")
     return STATES[attribute]?.[Number(value)] ?? (value ? attribute : `not ${attribute}`);
-  return `${value} ${unitOf(attribute)}`.trim();
+  const isWholeDegrees = attribute === "temperature" && Number.isInteger(value);
+  return `${value}${isWholeDegrees ? ".0" : ""} ${unitOf(attribute)}`.trim();
 }

@@ -109,7 +109,7 @@ const more = (listed, all, href) =>
 function ailingCard({ ailing, counts }) {
   const rows = ailing.map((sensor) => [
     stacked(sensorLink(sensor), sensor.zone),
-    stacked(state(sensor.health), `heard ${ago(sensor.heard)}`),
+    stacked(state(sensor.health), sensor.heard ? `heard ${ago(sensor.heard)}` : "never heard"),
   ]);
   const all = more(
     rows.length,

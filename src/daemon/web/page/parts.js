@@ -46,14 +46,14 @@ export const quiet = (...children) => h("span", { class: "quiet" }, ...children)
 export const empty = (...children) => h("p", { class: "empty" }, ...children);
 
 /**
- * @param {Child} title
+ * @param {string} title
  * @param {Child} aside
  * @param {Child[]} body
  */
 export const card = (title, aside, ...body) =>
   h(
     "section",
-    { class: "card" },
+    { class: "card", "data-key": title.replace(/[\d,]+/, "") },
     h("div", { class: "card-head" }, h("h2", {}, title), quiet(aside)),
     ...body,
   );
@@ -74,6 +74,7 @@ export function table(columns, rows) {
       row.map((cell, index) => h("td", { class: columns[index]?.[1] }, cell)),
     ),
   );
+  for (const row of body) row.dataset.key = [...row.querySelectorAll("a")].join();
   return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body));
 }
 
@@ -121,7 +122,7 @@ export function notices(list) {
   const item = (/** @type {Notice} */ notice) =>
     h(
       "li",
-      {},
+      { "data-key": notice.id },
       h("time", { datetime: notice.time }, clock(notice.time, "seconds")),
       stacked(notice.message, [state(notice.kind), " ", profileLink(notice)]),
     );

@@ -22,7 +22,12 @@ function verdict({ counts, fired, explanation }) {
   const times = (counts.raised ?? 0) + (counts.match ?? 0);
   const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
   const scope = counted(explanation.in_scope, "sensor");
-  if (!times) return [h("strong", {}, "It would not have fired"), quiet(` for its ${scope}.`)];
+  if (!times) {
+    return [
+      h("strong", {}, "It would not have fired"),
+      explanation.in_scope > 1 ? quiet(` for any of ${scope}.`) : ".",
+    ];
+  }
   const which = explanation.in_scope > 1 ? ` for ${count(fired)} of ${scope}` : "";
   return [
     h("strong", {}, `It would have fired ${times === 1 ? "once" : counted(times, "time")}`),
@@ -105,11 +110,7 @@ const test = (holds, ...text) =>
 
 /** @param {Comparison} comparison */
 const compared = ({ text, value, holds }, prefix = "") =>
-  test(
-    holds,
-    h("code", {}, prefix + text),
-    quiet(value === null ? " has no value" : ` is at ${value}`.replace(/at (true|false)$/, "$1")),
-  );
+  test(holds, h("code", {}, prefix + text), quiet(`\u2002${value ?? "no value"}`));
 
 /** @param {Explained} sensor */
 function standing({ standing, since, due, blocking }) {

@@ -12,7 +12,7 @@ export function standing({ raised, paused_until }) {
   if (paused_until) return state("paused", `paused until ${clock(paused_until, "days")}`);
   return raised
     ? state("raised", raised > 1 ? `raised for ${count(raised)}` : "raised")
-    : quiet("quiet");
+    : state("idle");
 }
 
 /** @param {Profile[]} list */

@@ -124,7 +124,7 @@ export function sensor(root, query, ended) {
           h("nav", { class: "trail", "aria-label": "Zones" }, trail(found.zone)),
           h("h1", {}, key),
         ),
-        h("span", {}, state(found.health), quiet(` · heard ${ago(found.heard)}`)),
+        h("span", {}, state(found.health), quiet(` · last heard: ${ago(found.heard)}`)),
       ),
       charts.length
         ? h("div", { class: "charts" }, charts)

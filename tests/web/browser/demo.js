@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { PAGE, sees, withPage } from "./open.js";
+
+/** Presses Tab until the element with this text or label has the focus. */
+async function tabTo(page, name) {
+  const focused = () =>
+    document.activeElement.ariaLabel ??
+    (document.activeElement.id || document.activeElement.textContent);
+  for (let presses = 0; (await page.evaluate(focused)) !== name; presses++) {
+    assert(presses < 60, `${name} cannot be reached by keyboard`);
+    await page.keyboard.press("Tab");
+  }
+}
+
+async function press(page, name) {
+  await sees(page, name);
+  await tabTo(page, name);
+  await page.keyboard.press("Enter");
+}
+
+await withPage({ permissions: ["clipboard-read", "clipboard-write"] }, async (page) => {
+  await sees(page, "It is raining and the window");
+  await tabTo(page, "Sensors");
+  await page.keyboard.press("Enter");
+  await sees(page, "1,000 sensors");
+  await tabTo(page, "Search sensors and zones");
+  await page.keyboard.type("room-1234");
+  await sees(page, /^1 sensor$/);
+
+  // Values change under a link that has the focus, and it keeps it.
+  await tabTo(page, "room-1234");
+  const values = () => document.querySelector(".readings").textContent;
+  await page.waitForFunction(`(${values})() !== ${JSON.stringify(await page.evaluate(values))}`);
+  await page.keyboard.press("Enter");
+  await page.getByRole("img", { name: /^temperature from/ }).waitFor();
+  await sees(page, "Watched by 10 profiles");
+
+  await press(page, "New profile for it");
+  await sees(page, "It cannot be saved here");
+  await tabTo(page, "keys");
+  await page.keyboard.press("ControlOrMeta+A");
+  await page.keyboard.type('when = "temprature > 5"\nzone = "floor-1/10');
+  await press(page, "floor-1/101");
+  await page.keyboard.type('"');
+  await sees(page, "did you mean temperature?");
+  assert(await page.getByRole("button", { name: "Save" }).isDisabled());
+  await press(page, "Line 1");
+  for (let step = 0; step < 4; step++) await page.keyboard.press("ArrowRight");
+  await page.keyboard.type("e");
+  await sees(page, "Tells ada-101 when “temperature > 5” is true of a sensor in zone floor-1/101.");
+  await sees(page, /^when 5$/);
+  await sees(page, "It would have fired once");
+  assert.equal(await page.locator(".chart .shading rect").count(), 1);
+
+  await page.getByRole("link", { name: "room-101" }).click();
+  await sees(page, "Watched by");
+  await page.goBack();
+  await sees(page, "“temperature > 5”");
+  await press(page, "Save");
+  await sees(page, "Saved, and in force.");
+  await page.reload();
+  await press(page, "Pause for 1 h");
+  await sees(page, "paused until");
+  await press(page, "Remove");
+  await press(page, "Really remove");
+  await sees(page, "New profile");
+
+  await page.goto(`${PAGE}#/profile?key=ada-101/close-the-window`);
+  await sees(page, "this profile is the operator's");
+  await sees(page, "roof-gauge");
+  await press(page, "TOML for the operator’s files");
+  await press(page, "Copy");
+  await sees(page, "Copied.");
+  assert.match(
+    await page.evaluate(() => navigator.clipboard.readText()),
+    /^\[\[profile]]\nid = "close-the-window"/,
+  );
+});
+
+const VIEWS = {
+  "": "Recent notifications",
+  sensors: "room-101",
+  "sensor?key=roof-gauge": "rain_rate",
+  profiles: "10,000 profiles",
+  "profile?key=ada-101/close-the-window": "Right now",
+  sources: "rg15",
+};
+await withPage({ viewport: { width: 320, height: 640 }, colorScheme: "dark" }, async (page) => {
+  for (const [view, text] of Object.entries(VIEWS)) {
+    await page.goto(`${PAGE}#/${view}`);
+    await sees(page, text);
+    assert(
+      (await page.evaluate(() => document.documentElement.scrollWidth)) <= 320,
+      `${view} is too wide`,
+    );
+  }
+});

@@ -1,0 +1,57 @@
+//! Just enough HTTP to send exactly the headers that a test wants.
+
+#![allow(dead_code, reason = "the benchmark uses a part")]
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::Value;
+
+pub struct Response {
+    pub status: u16,
+    /// In lower case.
+    pub head: String,
+    pub body: String,
+}
+
+/// The page of a gateway on loopback.
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub port: u16,
+}
+
+impl Page {
+    /// `line` is a method and a path. `Host` is added unless `headers` has it.
+    pub fn send(self, line: &str, headers: &[&str], body: &str) -> Response {
+        let mut request = format!("{line} HTTP/1.1\r\nConnection: close\r\n");
+        if !headers.iter().any(|header| header.starts_with("Host:")) {
+            request += &format!("Host: 127.0.0.1:{}\r\n", self.port);
+        }
+        request.extend(headers.iter().flat_map(|header| [header, "\r\n"]));
+        request += &format!("Content-Length: {}\r\n\r\n{body}", body.len());
+        let (mut stream, mut text) =
+            (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        // A refusal may come, and the connection end, before all of a request is sent.
+        _ = stream.write_all(request.as_bytes());
+        _ = stream.read_to_string(&mut text);
+        let (head, body) = text.split_once("\r\n\r\n").unwrap();
+        let status = head[9..12].parse().unwrap();
+        Response { status, head: head.to_lowercase(), body: body.to_owned() }
+    }
+
+    pub fn get(self, path: &str) -> Response {
+        self.send(&format!("GET {path}"), &[], "")
+    }
+
+    pub fn post(self, path: &str, body: &Value) -> Response {
+        self.send(&format!("POST {path}"), &["Content-Type: application/json"], &body.to_string())
+    }
+}
+
+impl Response {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).unwrap()
+    }
+}
