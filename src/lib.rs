@@ -23,6 +23,8 @@ pub mod gateway;
 
 pub mod board;
 
+pub mod federation;
+
 pub mod config;
 
 pub mod site;

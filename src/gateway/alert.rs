@@ -78,6 +78,9 @@ fn ending_by_when(profile: &Profile, sensor: &Sensor) -> Option<Ending> {
 impl Gateway {
     /// Brings one alert into line with the present state. Doing so twice does nothing more.
     pub(super) fn reconcile(&mut self, now: Now, profile_id: ProfileId, sensor_id: SensorId) {
+        if self.awaits_mirror(now, profile_id, sensor_id) {
+            return;
+        }
         let slot = &mut self.profiles[profile_id.index()];
         let sensor = &mut self.sensors[sensor_id.index()];
         let profile = &slot.profile;

@@ -14,6 +14,7 @@ mod pause;
 mod persist;
 mod profiles;
 mod readings;
+mod remote;
 mod report;
 mod roster;
 mod scopes;
@@ -30,6 +31,7 @@ use slab::Slab;
 pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
 pub use notification::{Kind, Notification, NotificationId, Reason};
 pub use pause::{PauseEnd, PauseError};
+pub use remote::{Cause, Interest, Mark, SensorStep};
 pub use report::{Counts, Health, ProfileState, RaisedView, SensorView};
 pub use sensor::Identity;
 
@@ -69,6 +71,7 @@ pub struct Gateway {
     every: Engine,
     step: Step,
     unsaved: persist::Unsaved,
+    remote: remote::Remote,
     /// Profiles whose raised sensors or pause have changed since that was last asked.
     restated: Set<ProfileKey>,
     notifications: Vec<Notification>,
@@ -152,6 +155,7 @@ impl Gateway {
             every: Engine::default(),
             step: Step::default(),
             unsaved: Default::default(),
+            remote: Default::default(),
             restated: Set::default(),
             notifications: Vec::new(),
             next_id: NotificationId { run, serial: 1 },

@@ -139,6 +139,10 @@ impl Gateway {
         for id in self.profile_ids.get(subject).into_iter().chain(of_occupant) {
             let slot = &mut self.profiles[id.index()];
             let paused = self.pauses.end_for(&slot.profile).is_some();
+            if paused != slot.paused {
+                self.remote.note_profile(&slot.profile, paused, true);
+                self.remote.note_profile(&slot.profile, !paused, false);
+            }
             if std::mem::replace(&mut slot.paused, paused) || paused {
                 self.restated.insert(slot.profile.key.clone());
                 self.step.pairs.extend(slot.alerts.keys().map(|sensor| (*id, *sensor)));

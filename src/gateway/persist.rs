@@ -183,6 +183,7 @@ impl Gateway {
                 save_sensor(sensor, schema, changes);
             }
         }
+        self.save_marks(depth, changes);
     }
 
     /// Starts a new gateway from where an earlier run stopped, and from here on keeps track of
@@ -195,6 +196,7 @@ impl Gateway {
         profiles: impl FnOnce(&Gateway) -> Vec<Arc<Profile>>,
     ) {
         self.unsaved.restored_at = now.tick;
+        self.remote.restore(saved);
         for (key, record) in saved.read::<SensorRecord<String>>(SENSORS) {
             self.restore_sensor(now, key, record);
         }

@@ -79,6 +79,11 @@ impl Gateway {
             self.withdraw(&profile.key, &mut estate);
             let inherited = estate.remove(&profile.key).unwrap_or_default();
             let id = self.enlist(now, profile);
+            let is_restored_every = now.tick == self.unsaved.restored_at
+                && self.profiles[id.index()].profile.notify == Notify::Every;
+            if is_restored_every || inherited.iter().any(|old| old.alert != Alert::Blocked) {
+                self.trust_mirrors(id);
+            }
             inherited.into_iter().for_each(|alert| self.inherit(now, id, alert));
             self.settle(now);
         }
@@ -109,6 +114,7 @@ impl Gateway {
         if paused {
             self.restated.insert(profile.key.clone());
         }
+        self.remote.note_profile(&profile, paused, true);
         self.profile_ids.insert(profile.key.clone(), id);
         let alerts = Map::default();
         self.profiles.insert(Slot {
@@ -137,10 +143,12 @@ impl Gateway {
         for alert in &alerts {
             self.place_alert(id, alert.sensor, None);
             self.sensors[alert.sensor.index()].lingering.remove(&id);
+            self.remote.set_trial(id, alert.sensor, false);
         }
         estate.insert(key.clone(), alerts);
 
         let slot = self.profiles.remove(id.index());
+        self.remote.note_profile(&slot.profile, slot.paused, false);
         if slot.paused {
             self.restated.insert(key.clone());
         }
@@ -176,8 +184,9 @@ impl Gateway {
         let profile = &slot.profile;
         let watches = profile.notify == Notify::Changes && is_within(sensor, &slot.scopes);
         let same_rules = old.fingerprint == profile.fingerprint();
+        let on_trial = !same_rules && !sensor.is_exact();
         let still_raised = old.alert.raised_since().is_some()
-            && profile.when.condition().matches(sensor.state.point())
+            && (on_trial || profile.when.condition().matches(sensor.state.point()))
             && self.gates.obstacle(slot).is_none();
         if !watches || !(same_rules || still_raised) {
             return self.disinherit(now, &profile.key.clone(), &old);
@@ -192,6 +201,7 @@ impl Gateway {
             }
             other => other,
         };
+        self.remote.set_trial(id, old.sensor, on_trial);
         if same_rules && alert == old.alert {
             self.place_alert(id, old.sensor, Some(alert));
         } else {
@@ -216,7 +226,10 @@ impl Gateway {
         scopes: &'a [Scope],
         condition: &'a Condition,
     ) -> impl Iterator<Item = SensorId> + 'a {
-        let meets = |id: &SensorId| condition.matches(self.sensors[id.index()].state.point());
+        let meets = |id: &SensorId| {
+            let sensor = &self.sensors[id.index()];
+            sensor.is_exact() && condition.matches(sensor.state.point())
+        };
         self.scopes.members(scopes).filter(meets)
     }
 }

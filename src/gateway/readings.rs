@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sensor::{Identity, Loss, Sensor};
 use super::timers::Timer;
-use super::{Gateway, Kind, Reason, SensorId, Watcher};
+use super::{Cause, Gateway, Kind, Reason, SensorId, Watcher};
 use crate::event::{Attr, AttrSet, Event, Name, Origin, Value, Zone};
 use crate::time::{Now, Span, Tick};
 
@@ -46,6 +46,8 @@ impl Gateway {
             sensor.state.set(Attr::FAULTY, &Value::Bool(!sensor.faulted.is_empty()));
         });
         self.settle(now);
+        let cause = if live { Cause::Reading(event.values.attrs()) } else { Cause::Other };
+        self.export(id, cause, event.values.get(Attr::RAIN).filter(|_| live));
         if live {
             self.match_every(now, id, event.values.attrs(), event.values.get(Attr::RAIN));
         }
@@ -96,6 +98,7 @@ impl Gateway {
             self.shift(id, zone, |_| ());
             self.settle(now);
         }
+        self.export(id, Cause::Other, None);
     }
 
     /// The port of a sensor has gone away, so it is stale as soon as a blip can be ruled out.
@@ -118,7 +121,9 @@ impl Gateway {
         self.advance(now);
         let Some(id) = self.sensor_ids.remove(key) else { return false };
         self.rehome(id, |gateway| gateway.scopes.leave(id, &mut gateway.sensors[id.index()]));
+        self.catch_up(id);
         self.settle(now);
+        self.export(id, Cause::Gone, None);
         self.clear_doubts(id);
         let sensor = self.sensors.remove(id.index());
         self.timers.reset(Timer::Silence(id), sensor.armed, None);
@@ -199,7 +204,7 @@ impl Gateway {
         self.unsaved.note_sensor(id, &mut self.sensors[id.index()], true);
     }
 
-    fn note(&mut self, sensor: SensorId, watcher: Watcher) {
+    pub(super) fn note(&mut self, sensor: SensorId, watcher: Watcher) {
         match watcher {
             Watcher::Until(profile)
                 if !self.sensors[sensor.index()].lingering.contains(&profile) => {}
@@ -210,7 +215,7 @@ impl Gateway {
         }
     }
 
-    fn note_lingering(&mut self, id: SensorId) {
+    pub(super) fn note_lingering(&mut self, id: SensorId) {
         let lingering = &self.sensors[id.index()].lingering;
         self.step.pairs.extend(lingering.iter().map(|profile| (*profile, id)));
     }
@@ -276,6 +281,9 @@ impl Gateway {
         self.sensors[id.index()].loss = Some(loss);
         self.step.bereft.push(id);
         self.shift(id, None, change);
+        self.catch_up(id);
+        let is_fault = loss.reason == Reason::Fault;
+        self.export(id, if is_fault { Cause::Fault(loss.attrs) } else { Cause::Other }, None);
         self.note_lingering(id);
         self.unsaved.note_sensor(id, &mut self.sensors[id.index()], true);
     }

@@ -107,6 +107,19 @@ impl Scopes {
         self.ids.get(place).copied()
     }
 
+    /// Whether any profile would watch such a sensor.
+    pub fn is_watched(&self, identity: &Identity) -> bool {
+        places_of(identity).any(|place| self.entry(&place).is_some_and(|entry| entry.watchers > 0))
+    }
+
+    pub fn members_of(&self, place: &Place) -> impl Iterator<Item = SensorId> + use<'_> {
+        self.entry(place).into_iter().flat_map(|entry| &entry.members).copied()
+    }
+
+    fn entry(&self, place: &Place) -> Option<&Entry> {
+        self.find(place).map(|scope| &self.entries[scope.0 as usize])
+    }
+
     /// The sensors in these scopes; one that is in several comes once for each.
     pub fn members<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = SensorId> + 'a {
         scopes.iter().flat_map(|scope| &self.entries[scope.0 as usize].members).copied()

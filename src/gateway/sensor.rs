@@ -42,6 +42,7 @@ pub(super) struct Sensor {
     /// What it lost in the present step.
     pub loss: Option<Loss>,
     pub storage: super::persist::Storage,
+    pub linkage: super::remote::Linkage,
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +86,7 @@ impl Sensor {
             lingering: Set::default(),
             loss: None,
             storage: Default::default(),
+            linkage: Default::default(),
         }
     }
 

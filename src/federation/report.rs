@@ -1,0 +1,293 @@
+//! A sensor's step as it travels. A report stands alone, so it is passed on, kept and sent again
+//! as the bytes in which it came.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::want::{BUILT_IN, GatewayId, Place, Scope, Slot, declared_slot};
+use crate::engine::{self, Key, Point};
+use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
+use crate::gateway::{Cause, Identity, Mark, SensorStep};
+use crate::time::Span;
+
+const MAX_BYTES: usize = 16 << 10;
+
+/// The bytes of a report.
+pub type Packed = Arc<[u8]>;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Report<'a> {
+    pub gateway: &'a str,
+    pub mark: Mark,
+    pub sensor: &'a str,
+    pub zone: Option<&'a str>,
+    /// The zone that it has left by this step.
+    moved_from: Option<Place>,
+    /// In milliseconds.
+    stale_after: u64,
+    #[serde(borrow)]
+    change: Change<'a>,
+    #[serde(borrow)]
+    values: Vec<(Label<'a>, Datum<'a>)>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Change<'a> {
+    /// A bit for each of the values that the event carried.
+    Reading(u64),
+    Fault(#[serde(borrow)] Vec<Label<'a>>),
+    Other,
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Label<'a> {
+    BuiltIn(u8),
+    Declared { name: &'a str, unit: &'a str },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Datum<'a> {
+    False,
+    True,
+    /// In thousandths.
+    Number(i64),
+    Text(&'a str),
+}
+
+/// A report held against the one before it: all that the filters ask about.
+pub(super) struct Passage {
+    /// The scopes that the sensor is in or has just left.
+    pub scopes: SmallVec<[Scope; 12]>,
+    /// It is the first known, or more than values changed: all who watch the place want it.
+    pub is_remarkable: bool,
+    /// The lower and the higher key of each value that changed.
+    pub moves: SmallVec<[(Slot, Key, Key); 6]>,
+    pub after: Point,
+    /// Two of its attributes have one slot, so `after` lacks one.
+    pub shares_a_slot: bool,
+}
+
+impl<'a> Label<'a> {
+    fn of(attr: Attr, schema: &'a Schema) -> Label<'a> {
+        match attr.0 < BUILT_IN {
+            true => Label::BuiltIn(attr.0),
+            false => Label::Declared { name: &schema[attr].name, unit: &schema[attr].symbol },
+        }
+    }
+
+    fn slot(self) -> Slot {
+        match self {
+            Label::BuiltIn(number) => engine::Attr(number),
+            Label::Declared { name, .. } => declared_slot(name),
+        }
+    }
+
+    fn attr(self, schema: &Schema) -> Option<Attr> {
+        match self {
+            Label::BuiltIn(number) => Some(Attr(number)),
+            Label::Declared { name, .. } => schema.find(name),
+        }
+    }
+
+    fn is_well_formed(self) -> bool {
+        match self {
+            Label::BuiltIn(number) => number < BUILT_IN,
+            Label::Declared { name, unit } => name.len() <= 32 && unit.len() <= 32,
+        }
+    }
+}
+
+impl Datum<'_> {
+    fn value(self) -> Option<Value> {
+        Some(match self {
+            Datum::False | Datum::True => Value::Bool(self == Datum::True),
+            Datum::Number(number) => Value::Number(Milli(number)),
+            Datum::Text(text) => Value::Text(Text::try_from(text).ok()?),
+        })
+    }
+
+    fn key(self) -> Key {
+        self.value().map_or(0, |value| value.key())
+    }
+}
+
+impl<'a> Report<'a> {
+    /// The report of a local sensor's step. `earlier` is its last, which tells where it was.
+    pub fn of(
+        step: &'a SensorStep,
+        earlier: Option<&Report<'a>>,
+        (gateway, mark): (&'a str, Mark),
+        schema: &'a Schema,
+    ) -> Report<'a> {
+        let datum = |value: &'a Value| match value {
+            Value::Bool(false) => Datum::False,
+            Value::Bool(true) => Datum::True,
+            Value::Number(number) => Datum::Number(number.0),
+            Value::Text(text) => Datum::Text(text),
+        };
+        let change = match step.cause {
+            Cause::Reading(carried) => {
+                let flags = step.values.iter().rev().map(|(attr, _)| carried.contains(*attr));
+                Change::Reading(flags.fold(0, |bits, flag| bits << 1 | u64::from(flag)))
+            }
+            Cause::Fault(lost) => {
+                Change::Fault(lost.iter().map(|a| Label::of(a, schema)).collect())
+            }
+            Cause::Other => Change::Other,
+            Cause::Gone => Change::Gone,
+        };
+        let former = earlier.map(|earlier| earlier.zone);
+        let zone = match step.cause {
+            Cause::Gone => former.flatten(),
+            _ => step.sensor.zone.as_deref(),
+        };
+        let values = step.values.iter();
+        Report {
+            gateway,
+            mark,
+            sensor: &step.sensor.name,
+            zone,
+            moved_from: former.filter(|former| *former != zone).map(Place::of_zone),
+            stale_after: step.stale_after.0.unsigned_abs(),
+            change,
+            values: values.map(|(attr, value)| (Label::of(*attr, schema), datum(value))).collect(),
+        }
+    }
+
+    pub fn pack(&self) -> Packed {
+        super::message::encode(self, Vec::with_capacity(128)).into()
+    }
+
+    /// Reads bytes that were [checked](Report::check) before.
+    pub fn unpack(bytes: &'a [u8]) -> Option<Report<'a>> {
+        postcard::from_bytes(bytes).ok()
+    }
+
+    /// Reads bytes from outside.
+    pub fn check(bytes: &'a [u8]) -> Option<Report<'a>> {
+        let report = Report::unpack(bytes.get(..MAX_BYTES).map_or(bytes, |_| &[]))?;
+        let lost = if let Change::Fault(lost) = &report.change { &lost[..] } else { &[] };
+        let is_sound = Name::new(report.sensor).is_ok()
+            && report.zone.is_none_or(|zone| Zone::new(zone).is_ok())
+            && (1..1 << 48).contains(&report.stale_after)
+            && report.values.len().max(lost.len()) <= Schema::MAX
+            && report.values.iter().all(|(_, datum)| datum.value().is_some())
+            && report.values.iter().map(|(label, _)| label).chain(lost).all(|l| l.is_well_formed());
+        is_sound.then_some(report)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.change == Change::Gone
+    }
+
+    /// Its zone and the sensor itself.
+    pub fn places(&self) -> [Place; 2] {
+        [Place::of_zone(self.zone), Place::of_sensor(self.sensor)]
+    }
+
+    /// The scopes that the sensor is in, or has just left.
+    pub fn scopes(&self, gateway: GatewayId) -> SmallVec<[Scope; 12]> {
+        let [zone, sensor] = self.places();
+        let left = self.moved_from.into_iter().flat_map(Place::lineage);
+        let places = zone.lineage().chain([sensor]).chain(left);
+        places
+            .flat_map(|place| [gateway, GatewayId::ANY].map(|gateway| Scope { gateway, place }))
+            .collect()
+    }
+
+    fn lasting(&self) -> impl Iterator<Item = &(Label<'a>, Datum<'a>)> + Clone {
+        self.values.iter().filter(|(label, _)| *label != Label::BuiltIn(Attr::RAIN.0))
+    }
+
+    pub fn passage(&self, gateway: GatewayId, earlier: Option<&Report>) -> Passage {
+        let is_alike = |earlier: &&Report| {
+            (earlier.zone, earlier.stale_after) == (self.zone, self.stale_after)
+                && matches!(self.change, Change::Reading(_) | Change::Other)
+                && earlier.lasting().map(|value| value.0).eq(self.lasting().map(|value| value.0))
+        };
+        let earlier = earlier.filter(is_alike);
+        let mut passage = Passage {
+            scopes: self.scopes(gateway),
+            is_remarkable: earlier.is_none(),
+            moves: SmallVec::new(),
+            after: Point::default(),
+            shares_a_slot: false,
+        };
+        for ((label, new), (_, old)) in self.lasting().zip(earlier.iter().flat_map(|e| e.lasting()))
+        {
+            if new != old {
+                let (slot, old, new) = (label.slot(), old.key(), new.key());
+                passage.moves.push((slot, old.min(new), old.max(new)));
+                passage.is_remarkable |= AttrSet::HEALTH.contains(Attr(slot.0));
+            }
+        }
+        for (label, datum) in &self.values {
+            passage.shares_a_slot |= passage.after.get(label.slot()).is_some();
+            passage.after.set(label.slot(), datum.key());
+        }
+        passage
+    }
+
+    /// The step for a mirror, in this gateway's attributes. A `recap` only restates the sensor.
+    /// A value is left out if its attribute is unknown here, or means something else: `misfit`
+    /// is told the name of the latter.
+    pub fn step(
+        &self,
+        recap: bool,
+        schema: &Schema,
+        mut misfit: impl FnMut(&str),
+    ) -> Option<SensorStep> {
+        let (mut values, mut carried) = (SmallVec::new(), AttrSet::EMPTY);
+        for (index, (label, datum)) in self.values.iter().enumerate() {
+            let Some((attr, value)) = label.attr(schema).zip(datum.value()) else { continue };
+            let known = &schema[attr];
+            let is_same_kind = match value {
+                Value::Number(_) => known.kind == Kind::Number,
+                Value::Bool(_) => known.kind == Kind::Boolean,
+                Value::Text(_) => known.kind == Kind::Text,
+            };
+            if !is_same_kind
+                || matches!(label, Label::Declared { unit, .. } if *unit != known.symbol)
+            {
+                misfit(&known.name);
+                continue;
+            }
+            if matches!(value, Value::Number(n) if !(known.min..=known.max).contains(&n.to_f64())) {
+                continue;
+            }
+            if matches!(self.change, Change::Reading(bits) if bits >> index & 1 == 1) {
+                carried.insert(attr);
+            }
+            values.push((attr, value));
+        }
+        let cause = match &self.change {
+            Change::Gone => Cause::Gone,
+            _ if recap => Cause::Other,
+            Change::Reading(_) => Cause::Reading(carried),
+            Change::Fault(lost) => {
+                Cause::Fault(lost.iter().filter_map(|l| l.attr(schema)).collect())
+            }
+            Change::Other => Cause::Other,
+        };
+        let identity = Identity {
+            gateway: Some(Box::new(Name::new(self.gateway).ok()?)),
+            name: Name::new(self.sensor).ok()?,
+            zone: self.zone.map(Zone::new).transpose().ok()?,
+        };
+        let stale_after = Span(self.stale_after.cast_signed());
+        Some(SensorStep { sensor: Arc::new(identity), values, stale_after, cause })
+    }
+}
+
+impl Passage {
+    pub fn before(&self) -> Point {
+        let mut point = self.after.clone();
+        for &(slot, low, high) in &self.moves {
+            point.set(slot, if self.after.get(slot) == Some(low) { high } else { low });
+        }
+        point
+    }
+}

@@ -1,0 +1,10 @@
+//! Holds linked gateways to one big gateway, on a simulated network.
+#![allow(clippy::unwrap_used)]
+
+mod campus;
+mod equivalence;
+mod links;
+#[path = "../../benches/common/network.rs"]
+mod network;
+mod routing;
+mod support;
