@@ -77,6 +77,7 @@ impl Config {
                 Err(error) => root.error("gateway", error),
             }
             let files = collector.found;
+            super::webhook::warn_of_strangers(root, &config, &files.profiles);
             (config, files)
         });
         problems.0.append(&mut in_profiles.0);

@@ -1,13 +1,14 @@
 //! The `[webhook.OCCUPANT]` tables. No message here repeats a URL, which is often a secret.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use url::{Host, Url};
 
-use super::{Secret, Table, secret};
+use super::{Config, Secret, Table, secret};
 use crate::event::Name;
+use crate::profile::{Grant, Profile};
 use crate::time::Span;
 
 /// Each occupant's webhook.
@@ -53,6 +54,22 @@ pub(super) fn webhooks(root: &mut Table) -> Webhooks {
         Some((table.check("", occupant)?, Arc::new(webhook?)))
     };
     root.named("webhook", each).into_iter().collect()
+}
+
+/// A misspelt occupant would otherwise show only as a phone that never rings.
+pub(super) fn warn_of_strangers(root: &Table, config: &Config, profiles: &[Arc<Profile>]) {
+    let can_subscribe = |name: &&Name| config.occupants.grant(name) != Grant::default();
+    let mut strangers: BTreeSet<_> =
+        config.webhooks.keys().filter(|name| !can_subscribe(name)).map(Name::as_str).collect();
+    if !strangers.is_empty() {
+        profiles.iter().for_each(|profile| _ = strangers.remove(profile.key.occupant()));
+    }
+    for name in strangers {
+        root.warn(
+            "webhook",
+            format!("{name} has a webhook, but no profile and no grant to make one"),
+        );
+    }
 }
 
 fn webhook(table: &mut Table) -> Option<Webhook> {
@@ -139,6 +156,15 @@ mod tests {
             assert_eq!(webhooks["ada"].preset, Preset::Ntfy { topic: Hidden("hush".into()) });
             assert!(!format!("{webhooks:?}").contains("hush"));
         }
+    }
+
+    #[test]
+    fn a_webhook_that_nothing_can_reach_is_pointed_out() {
+        let hook = |name| format!("[webhook.{name}]\nurl = 'https://a.example'\n");
+        let text = ["ada", "adda", "bob"].map(hook).concat()
+            + "[occupant.bob]\nhome = 'a'\n[[profile]]\nid = 'a'\noccupant = 'ada'\nwhen = 'open'";
+        let warnings = Config::parse(Path::new("eaves.toml"), &text).unwrap().warnings.0;
+        assert!(matches!(&warnings[..], [only] if only.message.starts_with("adda has a webhook")));
     }
 
     #[test]

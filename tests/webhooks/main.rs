@@ -201,18 +201,61 @@ fn three_hundred_webhooks_share_a_thread_and_few_connections() {
 }
 
 #[test]
-fn a_long_outage_costs_each_webhook_its_share_and_keeps_the_newest() {
+fn a_long_outage_is_bounded_and_keeps_the_newest() {
     let port = free_port();
-    let url = format!("http://127.0.0.1:{port}/");
-    let idle = (0..999).map(|n| format!("[webhook.o{n}]\nurl = '{url}'\n"));
-    let gateway = Gateway::start(&(hooked("ada", &url, "") + &idle.collect::<String>()));
+    let keys = format!("notify = 'every'\nmessage = '{}'\n[webhook", "x".repeat(1900));
+    let hook = |n| hooked(&format!("o{n}"), &format!("http://127.0.0.1:{port}/"), "");
+    let gateway = Gateway::start(&(0..40).map(hook).collect::<String>().replace("[webhook", &keys));
     let client = gateway.client(&[]);
-    (0..201).for_each(|n| report(&client, "desk", [30, 20][n % 2]));
-    wait_until("the backlog is cut", || {
-        let report = &status(&gateway)["webhooks"]["ada"];
-        report["dropped"].as_u64() > Some(140) && report["waiting"].as_u64() > Some(20)
+    (1..=250).for_each(|n| report(&client, "desk", 30 + n));
+    wait_until("the backlog is cut, but not to nothing", || {
+        let status = status(&gateway);
+        let waiting = status["mqtt"]["lanes"].as_u64().unwrap();
+        status["counts"]["notifications"] == 10_000 && (7000..8000).contains(&waiting)
     });
     let summary = Server::on(port, |_, _| 200).next().body;
-    assert_eq!(summary["latest"][0]["kind"], "raised");
-    assert!(summary["id"].as_str().unwrap().ends_with("-201"));
+    assert_eq!(summary["latest"][0]["values"]["temperature"], 280);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn https_needs_a_trusted_certificate_for_the_right_host() {
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+    let port = free_port();
+    let hook = |name, host| hooked(name, &format!("https://{host}:{port}/hush"), "");
+    let mut gateway = Gateway::new(&(hook("ada", "127.0.0.1") + &hook("bob", "localhost")));
+    for name in ["server", "other"] {
+        let arguments = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+             -keyout {name}.key -out {name}.pem"
+        );
+        let mut openssl = std::process::Command::new("openssl");
+        openssl.args(arguments.split_whitespace()).current_dir(gateway.directory());
+        assert!(openssl.output().expect("openssl must be installed").status.success());
+    }
+    let chain = vec![CertificateDer::from_pem_file(gateway.path("server.pem")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(gateway.path("server.key")).unwrap();
+    #[allow(deprecated, reason = "ring is the only provider in this build")]
+    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+    let tls = std::sync::Arc::new(tls.unwrap());
+    let wrap = move |tcp| {
+        rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), tcp)
+    };
+    let server = Server::behind(wrap, port, |_, _| 200);
+    let trusting = |gateway: &Gateway, file| {
+        let mut command = gateway.command(&["run"]);
+        command.env("SSL_CERT_FILE", file).env("NO_PROXY", "127.0.0.1,localhost");
+        command
+    };
+
+    gateway.run_with(trusting(&gateway, "other.pem"));
+    report(&gateway.client(&[]), "desk", 30);
+    assert_eq!(error(&gateway, "ada"), "invalid peer certificate: UnknownIssuer");
+    gateway.stop();
+    gateway.run_with(trusting(&gateway, "server.pem"));
+    assert_eq!(server.next().body["occupant"], "ada");
+    let wrong_host = "invalid peer certificate: certificate not valid for this host";
+    assert_eq!(error(&gateway, "bob"), wrong_host);
 }

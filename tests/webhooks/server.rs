@@ -1,7 +1,7 @@
 //! A web server on loopback that records what is posted to it, and answers as the test says.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
@@ -34,15 +34,24 @@ impl Server {
     }
 
     pub fn on(port: u16, status: impl Fn(&str, &Value) -> u16 + Send + Sync + 'static) -> Server {
+        Server::behind(|stream| stream, port, status)
+    }
+
+    /// `wrap` may put TLS around each connection.
+    pub fn behind<S: Read + Write + Send + 'static>(
+        wrap: impl Fn(std::net::TcpStream) -> S + Send + 'static,
+        port: u16,
+        status: impl Fn(&str, &Value) -> u16 + Send + Sync + 'static,
+    ) -> Server {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let ((record, posts), status) = (mpsc::channel(), Arc::new(status));
         let connections = Arc::new(AtomicUsize::new(0));
         let counter = connections.clone();
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
+            for stream in listener.incoming().flatten().map(wrap) {
                 counter.fetch_add(1, Ordering::SeqCst);
                 let (record, status) = (record.clone(), status.clone());
-                std::thread::spawn(move || serve(&stream, &record, &*status));
+                std::thread::spawn(move || serve(stream, &record, &*status));
             }
         });
         Server { port, posts, connections }
@@ -68,7 +77,7 @@ impl Server {
 }
 
 fn serve(
-    mut stream: &TcpStream,
+    stream: impl Read + Write,
     record: &mpsc::Sender<Post>,
     status: &impl Fn(&str, &Value) -> u16,
 ) -> Option<()> {
@@ -87,7 +96,7 @@ fn serve(
         if status != HANG {
             let answer =
                 format!("HTTP/1.1 {status} X\r\nlocation: /moved\r\ncontent-length: 2\r\n\r\n{{}}");
-            stream.write_all(answer.as_bytes()).ok()?;
+            reader.get_mut().write_all(answer.as_bytes()).ok()?;
         }
     }
 }

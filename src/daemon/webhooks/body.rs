@@ -46,9 +46,14 @@ pub fn body(
                 (_, 0) => format!("{}: {count} notifications", gateway.id),
                 (_, raised) => format!("{}: {count} notifications, {raised} raised", gateway.id),
             };
-            let topic = &topic.0;
-            json!({"topic": topic, "title": title, "message": message, "priority": priority, "tags": [tag]})
-                .to_string()
+            json!({
+                "topic": topic.0,
+                "title": title,
+                "message": message,
+                "priority": priority,
+                "tags": [tag],
+            })
+            .to_string()
         }
     }
 }

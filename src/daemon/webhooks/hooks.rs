@@ -8,17 +8,14 @@ use tokio::runtime;
 use tokio::sync::{oneshot, watch};
 
 use super::WebhookReport;
-use super::post::Poster;
-use super::sender::{Orders, Sender, label};
-use crate::config::Config;
+use super::sender::{Common, Sender, label};
+use crate::config::{Config, Webhook};
 use crate::daemon::courier::{Courier, Lane};
 use crate::event::Name;
 use crate::gateway::Notification;
 
 /// What the name of a lane begins with; the occupant follows. It is part of the stored format.
 const LANES: &str = "webhook/";
-/// What all failing webhooks together may keep waiting.
-const BACKLOG_BYTES: usize = 16 << 20;
 /// Threads that look up host names, each of which blocks while the network is down.
 const RESOLVERS: usize = 8;
 
@@ -32,14 +29,14 @@ struct Hook {
     lane_name: String,
     /// Only to count what waits.
     lane: Lane,
-    orders: watch::Sender<Orders>,
+    settings: watch::Sender<Arc<Webhook>>,
     report: watch::Receiver<WebhookReport>,
 }
 
 /// Keeps handshakes and summaries off the loop. It ends when this is dropped.
 struct Thread {
     runtime: runtime::Handle,
-    poster: Arc<Poster>,
+    common: Arc<Common>,
     _stop: oneshot::Sender<()>,
 }
 
@@ -52,22 +49,20 @@ impl Hooks {
                 courier.lane(&name).retire(u64::MAX);
             }
         }
-        let backlog_bytes = (BACKLOG_BYTES / config.webhooks.len().max(1)).max(16 << 10);
         for (occupant, webhook) in &config.webhooks {
-            let orders = Orders { webhook: webhook.clone(), backlog_bytes };
             if let Some(hook) = self.by_occupant.get(occupant) {
-                hook.orders
-                    .send_if_modified(|old| std::mem::replace(old, orders).webhook != *webhook);
+                hook.settings
+                    .send_if_modified(|old| std::mem::replace(old, webhook.clone()) != *webhook);
                 continue;
             }
             let lane_name = format!("{LANES}{occupant}");
-            let ((orders, given), (reporter, report)) =
-                (watch::channel(orders), watch::channel(WebhookReport::default()));
+            let ((settings, given), (reporter, report)) =
+                (watch::channel(webhook.clone()), watch::channel(WebhookReport::default()));
             match self.thread() {
                 Ok(thread) => {
                     let (lane, gateway) = (courier.lane(&lane_name), config.gateway.clone());
-                    let poster = thread.poster.clone();
-                    let sender = Sender::new(occupant.clone(), gateway, lane, poster, reporter);
+                    let common = thread.common.clone();
+                    let sender = Sender::new(occupant.clone(), gateway, lane, common, reporter);
                     thread.runtime.spawn(sender.run(given));
                 }
                 Err(error) => {
@@ -76,7 +71,7 @@ impl Hooks {
                 }
             }
             let lane = courier.lane(&lane_name);
-            self.by_occupant.insert(occupant.clone(), Hook { lane_name, lane, orders, report });
+            self.by_occupant.insert(occupant.clone(), Hook { lane_name, lane, settings, report });
         }
         if self.by_occupant.is_empty() {
             self.thread = None;
@@ -122,6 +117,6 @@ impl Thread {
             }
         })?;
         let runtime = handed.recv().map_err(io::Error::other)??;
-        Ok(Thread { runtime, poster: Arc::default(), _stop })
+        Ok(Thread { runtime, common: Arc::default(), _stop })
     }
 }

@@ -8,6 +8,8 @@
 //! `pace`, `retry`, `digest` and `body` are synchronous and are handed the time.
 
 #[cfg(feature = "webhooks")]
+mod backlog;
+#[cfg(feature = "webhooks")]
 mod body;
 #[cfg(feature = "webhooks")]
 mod digest;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, StatusCode, redirect};
 use tokio::sync::{OnceCell, Semaphore};
-use url::{Origin, Url};
+use url::Origin;
 
 use super::retry::Failure;
 use crate::config::Webhook;
@@ -28,11 +28,23 @@ pub struct Poster {
     plain: OnceCell<Client>,
     /// Apart, because it loads the system's certificate authorities.
     secure: OnceCell<Client>,
-    turns: Mutex<Vec<(Origin, Weak<Semaphore>)>>,
+    turns: Mutex<Vec<(Line, Weak<Semaphore>)>>,
+}
+
+/// Who takes turns with whom. Webhooks that work never stand behind those that are failing.
+#[derive(PartialEq)]
+struct Line {
+    server: Origin,
+    is_failing: bool,
 }
 
 impl Poster {
-    pub async fn post(&self, webhook: &Webhook, body: String) -> Result<(), Failure> {
+    pub async fn post(
+        &self,
+        webhook: &Webhook,
+        body: String,
+        is_failing: bool,
+    ) -> Result<(), Failure> {
         let url = &webhook.url.0;
         let unreached = |error| Failure::Unreached(cause(error, webhook));
         let is_secure = url.scheme() == "https";
@@ -61,7 +73,7 @@ impl Poster {
             let refused = Failure::Answered { status: status.as_u16(), retry_after };
             status.is_success().then_some(()).ok_or(refused)
         });
-        let turn = self.turns_at(url).acquire_owned().await;
+        let turn = self.turns_in(Line { server: url.origin(), is_failing }).acquire_owned().await;
         if let Ok(outcome) = tokio::time::timeout(LONGEST_TURN, &mut exchange).await {
             return outcome;
         }
@@ -69,14 +81,13 @@ impl Poster {
         exchange.await
     }
 
-    fn turns_at(&self, url: &Url) -> Arc<Semaphore> {
-        let (origin, mut all) =
-            (url.origin(), self.turns.lock().unwrap_or_else(PoisonError::into_inner));
+    fn turns_in(&self, line: Line) -> Arc<Semaphore> {
+        let mut all = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|(_, turns)| turns.strong_count() > 0);
-        let found = all.iter().find(|(known, _)| *known == origin);
+        let found = all.iter().find(|(known, _)| *known == line);
         found.and_then(|(_, turns)| turns.upgrade()).unwrap_or_else(|| {
             let turns = Arc::new(Semaphore::new(TURNS));
-            all.push((origin, Arc::downgrade(&turns)));
+            all.push((line, Arc::downgrade(&turns)));
             turns
         })
     }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::WebhookReport;
+use super::backlog::{Backlog, Backlogs};
 use super::body::body;
 use super::digest::Digest;
 use super::pace::Pace;
@@ -19,17 +20,18 @@ use crate::gateway::{Kind, Notification, Settings};
 use crate::io::store::Entry;
 use crate::time::{Span, Tick};
 
-pub struct Orders {
-    pub webhook: Arc<Webhook>,
-    /// How much may wait while it fails.
-    pub backlog_bytes: usize,
+/// What all senders share.
+#[derive(Default)]
+pub struct Common {
+    poster: Poster,
+    backlogs: Arc<Backlogs>,
 }
 
 pub struct Sender {
     occupant: Name,
     gateway: Settings,
     lane: Lane,
-    poster: Arc<Poster>,
+    common: Arc<Common>,
     report: watch::Sender<WebhookReport>,
     started: Instant,
 }
@@ -44,27 +46,27 @@ impl Sender {
         occupant: Name,
         gateway: Settings,
         lane: Lane,
-        poster: Arc<Poster>,
+        common: Arc<Common>,
         report: watch::Sender<WebhookReport>,
     ) -> Sender {
-        Sender { occupant, gateway, lane, poster, report, started: Instant::now() }
+        Sender { occupant, gateway, lane, common, report, started: Instant::now() }
     }
 
-    /// Runs until the orders end. New ones are tried at once, without the old ones' back-off.
-    pub async fn run(mut self, mut orders: watch::Receiver<Orders>) {
+    /// Runs until its settings end. New ones are tried at once, without the old ones' back-off.
+    pub async fn run(mut self, mut settings: watch::Receiver<Arc<Webhook>>) {
         loop {
-            let latest = orders.clone();
-            let webhook = orders.borrow_and_update().webhook.clone();
+            let webhook = settings.borrow_and_update().clone();
             tokio::select! {
                 biased;
-                changed = orders.changed() => if changed.is_err() { return },
-                () = self.serve(&webhook, &latest) => {}
+                changed = settings.changed() => if changed.is_err() { return },
+                () = self.serve(&webhook) => {}
             }
             self.report.send_modify(|report| report.error = None);
         }
     }
 
-    async fn serve(&mut self, webhook: &Webhook, orders: &watch::Receiver<Orders>) {
+    async fn serve(&mut self, webhook: &Webhook) {
+        let mut backlog = None;
         let (mut pace, mut retry, mut seen) = (Pace::default(), Retry::default(), 0);
         loop {
             let entries = match webhook.quiet {
@@ -74,18 +76,21 @@ impl Sender {
             let through = entries.last().map_or(0, |entry| entry.number);
             let Err(failure) = self.deliver(webhook, entries).await else {
                 pace.sent(self.now(), webhook.quiet);
-                retry = Retry::default();
+                (retry, backlog) = (Retry::default(), None);
                 continue;
             };
             self.note(&failure);
             match retry.failed(self.now(), through, &failure) {
                 Next::Drop(through) => {
                     self.give_up(through, "the server will not take them");
-                    (pace, seen) = (Pace::default(), 0);
+                    (pace, seen, backlog) = (Pace::default(), 0, None);
                 }
                 Next::Wait(wait) => {
-                    let backlog_bytes = orders.borrow().backlog_bytes;
-                    self.trim(backlog_bytes);
+                    let backlog =
+                        backlog.get_or_insert_with(|| Backlog::among(self.common.backlogs.clone()));
+                    if let Some(through) = backlog.excess(&self.lane.peek(0, usize::MAX)) {
+                        self.give_up(through, "too many are waiting");
+                    }
                     // Webhooks that failed together do not come back together.
                     sleep(wait.to_std().mul_f64(1.0 + fastrand::f64() / 4.0)).await;
                 }
@@ -126,7 +131,8 @@ impl Sender {
         let count = digest.count as u64;
         drop(digest);
         drop(entries);
-        self.poster.post(webhook, body).await?;
+        let is_failing = self.report.borrow().error.is_some();
+        self.common.poster.post(webhook, body, is_failing).await?;
         self.lane.retire(through);
         self.report.send_modify(|report| {
             if report.error.take().is_some() {
@@ -144,18 +150,6 @@ impl Sender {
                 tracing::warn!("the webhook of {} is failing: {failure}", self.occupant);
             }
         });
-    }
-
-    /// Drops the oldest of a backlog that has outgrown its share. The newest always stays.
-    fn trim(&self, limit: usize) {
-        let (entries, mut bytes) = (self.lane.peek(0, usize::MAX), 0);
-        let beyond = entries.iter().rev().skip(1).find(|entry| {
-            bytes += size_of::<Entry>() + entry.topic.len() + entry.payload.len();
-            bytes > limit
-        });
-        if let Some(entry) = beyond {
-            self.give_up(entry.number, "too many are waiting");
-        }
     }
 
     fn give_up(&self, through: u64, why: &str) {
