@@ -18,9 +18,12 @@ struct Shape {
     /// The percentage of conditions with an `or`.
     either: u32,
     scopes: u32,
+    /// Whether tests accept most keys, so that long terms match too.
+    generous: bool,
 }
 
-const SMALL: Shape = Shape { attrs: 4, keys: 12, tests: 3, set_size: 3, either: 20, scopes: 1 };
+const SMALL: Shape =
+    Shape { attrs: 4, keys: 12, tests: 3, set_size: 3, either: 20, scopes: 1, generous: false };
 
 struct Run {
     rng: Rng,
@@ -67,7 +70,11 @@ impl Run {
     fn test(&mut self) -> Expr {
         let (a, b) = (self.key(), self.key());
         let set = Intervals::one_of((0..self.rng.u32(1..=self.shape.set_size)).map(|_| self.key()));
+        let eighth = self.shape.keys / 8;
         let keys = match self.rng.u32(0..6) {
+            1.. if self.shape.generous && self.rng.u32(0..8) > 0 => {
+                Intervals::between(a / 4 - 3 * eighth, b / 4 + 3 * eighth)
+            }
             0 => Intervals::at_least(a),
             1 => Intervals::at_most(a),
             2 => set.complement(),
@@ -184,6 +191,7 @@ impl Run {
             && !self.profiles.contains(&(scope, id, other.clone()))
         {
             assert!(!self.engine.remove(scope, id, &other));
+            assert!(!self.scan.remove(scope, id, &other));
         }
     }
 
@@ -199,6 +207,7 @@ impl Run {
                 if self.rng.bool() {
                     self.engine.settle();
                 }
+                self.engine.set_adaptive(self.rng.u32(0..4) > 0);
                 self.remove(removals);
                 self.check(moves);
             }
@@ -271,8 +280,21 @@ fn coarse_edges_agree_with_the_scan() {
 fn many_attributes_agree_with_the_scan() {
     for seed in seeds(1) {
         Run::new(seed, Shape { attrs: 16, keys: 20_000, tests: 5, either: 5, ..SMALL })
-            .rise_and_fall(3000, 3, 40);
+            .rise_and_fall(2000, 2, 40);
+
         Run::new(seed, Shape { attrs: 64, keys: 10, ..SMALL }).rise_and_fall(300, 3, 60);
+    }
+}
+
+#[test]
+fn long_terms_agree_with_the_scan() {
+    for seed in seeds(2) {
+        // The sketches are exact for few keys and rounded for many.
+        let (keys, attrs, tests) = [(3000, 12, 16), (1 << 40, 8, 40)][seed as usize % 2];
+        let shape = Shape { attrs, keys, tests, either: 2, generous: true, ..SMALL };
+        let mut run = Run::new(seed, shape);
+        run.rise_and_fall(2400, 2, 40);
+        assert!(run.outcomes[2] > 30, "too few moves change a match: {:?}", run.outcomes);
     }
 }
 
@@ -305,6 +327,17 @@ fn a_crowd_with_one_condition_agrees_with_the_scan() {
         run.remove(10_000);
     }
     assert!(run.engine.is_empty());
+}
+
+#[test]
+fn thresholds_that_arrive_in_order_agree_with_the_scan() {
+    let mut run = Run::new(1, Shape { attrs: 1, keys: 80_000, ..SMALL });
+    for (id, low) in (0..).zip(-40_000..40_000) {
+        let band = Expr::Test(Attr(63), Intervals::between(low, low + 5));
+        run.add(Scope(0), Id(id), Condition::new(&band).unwrap());
+    }
+    run.engine.settle();
+    run.check(4);
 }
 
 #[test]

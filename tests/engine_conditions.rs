@@ -126,10 +126,7 @@ fn conditions_past_a_limit_are_refused() {
     assert!(Condition::new(&nested(MAX_DEPTH)).is_ok());
     assert_eq!(Condition::new(&nested(MAX_DEPTH + 1)), Err(TooComplex::Depth));
 
-    assert_eq!(
-        Condition::new(&Expr::All(vec![pairs(8); 1000])).map(|_| ()).map_err(|_| ()),
-        Err(())
-    );
+    assert_eq!(Condition::new(&Expr::All(vec![pairs(8); 1000])), Err(TooComplex::Work));
 }
 
 #[test]
@@ -145,4 +142,13 @@ fn what_arrives_through_serde_is_checked() {
     let terms: Vec<_> =
         (0..300).map(|key| format!("[[0,[[{key},{key}]]],[1,[[{key},{key}]]]]")).collect();
     assert!(read(&format!("[{}]", terms.join(","))).unwrap_err().contains("256 alternatives"));
+}
+
+#[test]
+fn the_largest_condition_survives_serde() {
+    let shared = (16..64).map(|attr| is(attr, 1));
+    let pairs = (0..8).map(|pair| Expr::Any(vec![is(2 * pair, 0), is(2 * pair + 1, 0)]));
+    let largest = condition(&Expr::All(shared.chain(pairs).collect()));
+    let text = serde_json::to_string(&largest).unwrap();
+    assert_eq!(serde_json::from_str::<Condition>(&text).unwrap(), largest);
 }

@@ -33,6 +33,22 @@ fn the_building_takes_under_100_bytes_a_profile_and_says_so() {
 }
 
 #[test]
+fn large_scopes_report_their_memory_exactly() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (count, tests) in [(6000, 1), (2000, 8)] {
+        let mut profile = |id| {
+            let test =
+                |attr| Expr::Test(Attr(attr), Intervals::between(rng.i64(..0), rng.i64(0..)));
+            (Scope(0), Id(id), Condition::new(&Expr::All((0..tests).map(test).collect())).unwrap())
+        };
+        let profiles: Vec<_> = (0..count).map(&mut profile).collect();
+        let before = heap::bytes();
+        let engine = load(&profiles);
+        assert_eq!(engine.memory_usage(), (heap::bytes() - before) as usize);
+    }
+}
+
+#[test]
 fn equal_conditions_are_stored_once() {
     let tests = (0..10).map(|attr| Expr::Test(Attr(attr), Intervals::between(0, 9)));
     let condition = Condition::new(&Expr::All(tests.collect())).unwrap();

@@ -82,6 +82,9 @@ impl Compounds {
         if ids.is_empty() {
             let handle = known.remove();
             self.by_handle.remove(handle.0 as usize);
+            if self.by_handle.is_empty() {
+                self.by_handle = Slab::new();
+            }
             index.constants.retain(|constant| *constant != handle);
             for entry in entries(condition, handle).entries() {
                 index.forest.remove(entry);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::intervals::{self, Span};
-use super::normalize::{Draft, normalize};
+use super::normalize::{Draft, MAX_REWORK, MAX_WORK, normalize};
 use super::{Attr, Expr, Intervals, Key, MAX_ATTRS, Point, TooComplex};
 
 /// A condition in normal form. Clones share their memory.
@@ -22,9 +22,9 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// Brings `expr` into normal form, in time that is bounded by its size.
+    /// Brings `expr` into normal form, or refuses it within a bounded number of steps.
     pub fn new(expr: &Expr) -> Result<Self, TooComplex> {
-        normalize(expr).map(|terms| Self::pack(&terms))
+        normalize(expr, MAX_WORK).map(|terms| Self::pack(&terms))
     }
 
     fn pack(terms: &[Draft]) -> Self {
@@ -215,7 +215,7 @@ impl Serialize for Condition {
     }
 }
 
-/// What arrives is normalized afresh, so the same limits hold as for [`Condition::new`].
+/// What arrives is normalized afresh, and held to the limits on terms and intervals.
 impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         use serde::de::Error;
@@ -237,6 +237,8 @@ impl<'de> Deserialize<'de> for Condition {
             .into_iter()
             .map(|tests| tests.into_iter().map(test).collect::<Result<_, _>>().map(Expr::All))
             .collect::<Result<_, _>>()?;
-        Self::new(&Expr::Any(terms)).map_err(D::Error::custom)
+        normalize(&Expr::Any(terms), MAX_REWORK)
+            .map(|terms| Self::pack(&terms))
+            .map_err(D::Error::custom)
     }
 }

@@ -7,6 +7,8 @@ use super::{Changes, Id};
 
 /// A leaf lighter than this is dissolved into its neighbours.
 const MIN_WEIGHT: usize = MAX_WEIGHT / 16;
+/// Deeper forks go by id, which is balanced. Thresholds that arrive in order would otherwise make one long chain.
+const MAX_KEYED_DEPTH: usize = 32;
 
 #[derive(Debug)]
 pub(super) enum Forest {
@@ -34,44 +36,58 @@ impl Forest {
     }
 
     pub fn insert(&mut self, entry: &[Piece]) {
+        self.insert_at(0, entry);
+    }
+
+    pub fn remove(&mut self, entry: &[Piece]) -> bool {
+        self.remove_at(0, entry)
+    }
+
+    fn insert_at(&mut self, depth: usize, entry: &[Piece]) {
         match self {
             Self::Fork(fork) => {
-                if fork.rule.takes(entry) { &mut fork.inner } else { &mut fork.outer }.insert(entry)
+                if fork.rule.takes(entry) { &mut fork.inner } else { &mut fork.outer }
+                    .insert_at(depth + 1, entry)
             }
             Self::Leaf(leaf) if leaf.weight() + super::leaf::weight(entry) <= MAX_WEIGHT => {
                 leaf.insert(entry)
             }
             Self::Leaf(leaf) => {
                 let total = leaf.weight();
-                let (rule, inner, outer) = Rule::divide(&std::mem::take(leaf).into_list(), total);
+                let list = std::mem::take(leaf).into_list();
+                let by_keys =
+                    if depth < MAX_KEYED_DEPTH { Rule::divide_by_keys(&list, total) } else { None };
+                let (rule, inner, outer) =
+                    by_keys.unwrap_or_else(|| Rule::divide_by_ids(&list, total));
                 *self = Self::Fork(Box::new(Fork {
                     rule,
                     inner: Self::Leaf(inner),
                     outer: Self::Leaf(outer),
                 }));
-                self.insert(entry);
+                self.insert_at(depth, entry);
             }
         }
     }
 
-    pub fn remove(&mut self, entry: &[Piece]) -> bool {
+    fn remove_at(&mut self, depth: usize, entry: &[Piece]) -> bool {
         let Fork { rule, inner, outer } = match self {
             Self::Leaf(leaf) => return leaf.remove(entry),
             Self::Fork(fork) => &mut **fork,
         };
-        let (side, other) = if (rule.takes(entry) || rule.is_tie(entry)) && inner.remove(entry) {
-            (inner, outer)
-        } else if !rule.takes(entry) && outer.remove(entry) {
-            (outer, inner)
-        } else {
-            return false;
-        };
+        let (side, other) =
+            if (rule.takes(entry) || rule.is_tie(entry)) && inner.remove_at(depth + 1, entry) {
+                (inner, outer)
+            } else if !rule.takes(entry) && outer.remove_at(depth + 1, entry) {
+                (outer, inner)
+            } else {
+                return false;
+            };
         if let Self::Leaf(leaf) = side
             && leaf.weight() < MIN_WEIGHT
         {
             let list = std::mem::take(leaf).into_list();
             *self = std::mem::take(other);
-            list.entries().for_each(|entry| self.insert(entry));
+            list.entries().for_each(|entry| self.insert_at(depth, entry));
         }
         true
     }

@@ -12,7 +12,9 @@ pub const MAX_INTERVALS: usize = 16_384;
 /// The deepest that an expression may nest.
 pub const MAX_DEPTH: usize = 256;
 /// Intervals copied or compared before giving up: many parts, each within the limits, must not add up to a stall.
-const MAX_WORK: usize = 4_000_000;
+pub(super) const MAX_WORK: usize = 1_000_000;
+/// Enough to go over any normal form again, so that what one gateway accepted another does too.
+pub(super) const MAX_REWORK: usize = 2 * MAX_TERMS * MAX_INTERVALS;
 
 /// A condition as it is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,12 +52,12 @@ pub enum TooComplex {
 pub(super) type Draft = SmallVec<[(Attr, Intervals); 3]>;
 
 /// The terms of `expr`, sorted, none covering another.
-pub(super) fn normalize(expr: &Expr) -> Result<Vec<Draft>, TooComplex> {
-    Normalizer { work: 0 }.terms(expr, 0)
+pub(super) fn normalize(expr: &Expr, work: usize) -> Result<Vec<Draft>, TooComplex> {
+    Normalizer { work_left: work }.terms(expr, 0)
 }
 
 struct Normalizer {
-    work: usize,
+    work_left: usize,
 }
 
 impl Normalizer {
@@ -147,8 +149,8 @@ impl Normalizer {
     }
 
     fn spend(&mut self, work: usize) -> Result<(), TooComplex> {
-        self.work += work;
-        if self.work > MAX_WORK { Err(TooComplex::Work) } else { Ok(()) }
+        self.work_left = self.work_left.checked_sub(work).ok_or(TooComplex::Work)?;
+        Ok(())
     }
 }
 

@@ -19,19 +19,20 @@ pub(super) enum Rule {
 }
 
 impl Rule {
-    /// Divides `list`, of total weight `total`, into the inner and the outer side, neither under an eighth.
-    pub fn divide(list: &List, total: usize) -> (Self, Leaf, Leaf) {
+    /// Divides `list`, of weight `total`, into the inner and the outer side, unless one would be under an eighth.
+    pub fn divide_by_keys(list: &List, total: usize) -> Option<(Self, Leaf, Leaf)> {
+        let rule = Self::choose(&list.entries().collect::<Vec<_>>())?;
+        let (mut inner, mut outer) = (Leaf::default(), Leaf::default());
+        for entry in list.entries() {
+            if rule.takes(entry) { &mut inner } else { &mut outer }.insert(entry);
+        }
+        (inner.weight().min(outer.weight()) >= total / 8).then_some((rule, inner, outer))
+    }
+
+    /// Divides `list`, of weight `total`, into halves.
+    pub fn divide_by_ids(list: &List, total: usize) -> (Self, Leaf, Leaf) {
         let mut entries: Vec<&[Piece]> = list.entries().collect();
         let (mut inner, mut outer) = (Leaf::default(), Leaf::default());
-        if let Some(rule) = Self::choose(&entries) {
-            for entry in &entries {
-                if rule.takes(entry) { &mut inner } else { &mut outer }.insert(entry);
-            }
-            if inner.weight().min(outer.weight()) >= total / 8 {
-                return (rule, inner, outer);
-            }
-            (inner, outer) = Default::default();
-        }
         entries.sort_unstable_by_key(|entry| scramble(entry[0].id));
         let mut pivot = 0;
         for entry in entries {

@@ -26,7 +26,10 @@ pub trait Matcher {
 type Build = fn(&Workload) -> Option<Box<dyn Matcher>>;
 
 /// Each contender's name, the workloads that it can express, and how to build it.
-pub const PEERS: [(&str, &[&str], Build); 6] = [
+pub const PEERS: [(&str, &[&str], Build); 7] = [
+    ("library-scan", &["building", "wide"], |workload| {
+        Some(Box::new(PlainScan::general(workload)))
+    }),
     ("columns", &["building", "jumps"], |workload| Some(Box::new(columns::Columns::new(workload)))),
     ("rstar", &["building", "jumps"], libraries::rstar::<5>),
     ("rstar", &["wide"], libraries::rstar::<21>),

@@ -19,16 +19,19 @@ impl PlainScan {
             if condition.terms().count() != 1
                 || ranges(condition).count() != condition.attrs().count_ones() as usize
             {
-                let mut scan = eaves::engine::Scan::default();
-                workload
-                    .with_ids()
-                    .for_each(|(scope, id, condition)| scan.insert(scope, id, condition));
-                return Self::General(scan);
+                return Self::general(workload);
             }
             all.extend(ranges(condition));
             profiles.push((*scope, all.len() as u32));
         }
         Self::Ranges(profiles, all)
+    }
+
+    /// The library's own scan, which defines what the engine computes.
+    pub fn general(workload: &Workload) -> Self {
+        let mut scan = eaves::engine::Scan::default();
+        workload.with_ids().for_each(|(scope, id, condition)| scan.insert(scope, id, condition));
+        Self::General(scan)
     }
 }
 
