@@ -16,9 +16,8 @@ use eaves::saved::{Changes, Depth, Saved};
 use eaves::time::{Now, Span, Tick};
 use fastrand::Rng;
 
-/// What MQTT adds to a payload on each leg: the header, a topic like `eaves-link/north/south`,
-/// the packet id and the acknowledgement.
-pub const MQTT_OVERHEAD: u64 = 2 + 24 + 2 + 4;
+/// What MQTT adds to a payload on each leg: the header, and a topic like `eaves-link/north/south`.
+pub const MQTT_OVERHEAD: u64 = 2 + 24;
 
 /// The name of the gateway with this index.
 pub fn name(index: usize) -> Name {
@@ -108,13 +107,18 @@ impl Node {
             gateway.restore(now, &disk, |_| profiles);
         }
         let names: Vec<_> = neighbours.iter().map(|index| name(*index)).collect();
-        let federation = Federation::new(plan.federation.clone(), &names, run, now, &mut gateway);
+        let mut federation =
+            Federation::new(plan.federation.clone(), &names, run, now, &mut gateway);
+        if plan.durable {
+            federation.restore(now, &disk);
+        }
         Node { gateway, federation, plan, neighbours, is_running: true, disk }
     }
 
-    fn save(&mut self, depth: Depth) {
+    fn save(&mut self, now: Now, depth: Depth) {
         if self.plan.durable {
             let mut changes = Changes::default();
+            self.federation.save(now, &mut changes);
             self.gateway.save(depth, &mut changes);
             self.gateway.restated().for_each(drop);
             self.disk.apply(&changes);
@@ -165,7 +169,7 @@ impl Network {
         let result = act(node, now);
         node.gateway.advance(now);
         node.federation.advance(now, &mut node.gateway);
-        node.save(Depth::Essential);
+        node.save(now, Depth::Essential);
         self.notifications.extend(node.gateway.notifications().map(|made| (index, made)));
         for link in node.federation.link_ids() {
             while let Some(frame) = self.nodes[index].federation.next_frame(link) {
@@ -261,7 +265,7 @@ impl Network {
     /// broker says goodbye for it.
     pub fn stop(&mut self, index: usize, killed: bool) {
         if !killed {
-            self.nodes[index].save(Depth::Exact);
+            self.nodes[index].save(self.now, Depth::Exact);
         }
         self.nodes[index].is_running = false;
         self.inboxes[index].clear();

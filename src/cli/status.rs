@@ -59,6 +59,18 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     });
     section(out, ["SOURCE", "FORMAT", "STATE", "READINGS", "LAST"], sources.collect(), 0)?;
 
+    let links = status.links.iter().map(|link| {
+        let [sent, received] = [link.sent, link.received].map(|traffic| {
+            let readings = counted(traffic.readings as usize, "reading");
+            format!("{readings}, {:.1} kB", traffic.bytes as f64 / 1000.0)
+        });
+        let (state, strategy) = (link.state.name().to_owned(), link.strategy.to_string());
+        let reaches = counted(link.reaches.len(), "gateway");
+        [link.gateway.to_string(), state, relative(link.since), strategy, reaches, sent, received]
+    });
+    let heading = ["LINK", "STATE", "SINCE", "STRATEGY", "REACHES", "SENT", "RECEIVED"];
+    section(out, heading, links.collect(), 0)?;
+
     let refusals = intake.sources.iter().flat_map(|source| {
         source.refused.iter().map(|refused| {
             let (count, last) = (refused.count.to_string(), relative(refused.time));

@@ -34,6 +34,8 @@ pub struct Config {
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
     pub webhooks: Webhooks,
+    pub federation: crate::federation::Settings,
+    pub links: Vec<super::Link>,
     pub home_assistant: Option<HomeAssistantSettings>,
 }
 
@@ -106,6 +108,8 @@ impl Config {
             recording: super::recording(root, &settings.schema),
             webhooks: super::webhook::webhooks(root),
             home_assistant: super::home_assistant::home_assistant(root),
+            federation: super::federation::federation(root),
+            links: super::federation::links(root, &settings.id),
             gateway: settings,
         }
     }
@@ -128,6 +132,8 @@ impl Config {
             recording,
             webhooks,
             home_assistant,
+            federation,
+            links,
         } = new;
         if gateway.id != self.gateway.id {
             return Err("`id` under [gateway]");
@@ -138,6 +144,7 @@ impl Config {
         (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
         (self.sensors, self.recording) = (sensors, recording);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
+        self.federation.share = federation.share;
         let fixed = [
             (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),
             (gateway.stale_after != self.gateway.stale_after, "`stale_after` under [gateway]"),
@@ -146,6 +153,8 @@ impl Config {
             (broker != self.broker, "[broker]"),
             (web != self.web, "[web]"),
             (sources != self.sources, "[[source]]"),
+            (federation.strategy != self.federation.strategy, "`strategy` under [federation]"),
+            (links != self.links, "[[link]]"),
         ];
         Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())
     }

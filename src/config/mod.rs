@@ -1,6 +1,7 @@
 //! TOML into the gateway's types, with every error located.
 
 mod broker;
+mod federation;
 mod gateway;
 mod home_assistant;
 mod load;
@@ -20,6 +21,7 @@ mod web;
 mod webhook;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
+pub use federation::Link;
 pub use gateway::{Patterns, Quota, host_name};
 pub use home_assistant::{HomeAssistantSettings, ProfilePattern};
 pub use load::{Config, Loaded};

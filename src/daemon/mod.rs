@@ -6,6 +6,7 @@
 pub mod control;
 pub mod courier;
 mod home_assistant;
+mod links;
 mod observers;
 mod recorder;
 mod reload;
@@ -38,6 +39,7 @@ use crate::saved::Depth;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
 use courier::{Courier, Input, Setup};
+use links::Links;
 use states::States;
 use topics::Topics;
 
@@ -53,6 +55,7 @@ pub struct Daemon {
     clock: Clock,
     topics: Topics,
     states: States,
+    links: Option<Links>,
     webhooks: webhooks::Hooks,
     home_assistant: Option<home_assistant::Mirror>,
     announced: status::Announced,
@@ -134,6 +137,7 @@ impl Daemon {
         let observers = Observers::new(&config, recorder);
         let mut site =
             Site::restore(config, files.profiles, observers, fastrand::u64(..), now, &saved);
+        let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let mut states = States::restored(&saved);
         states.note(site.gateway_mut(), courier.changes());
         let counts = site.gateway().counts();
@@ -148,6 +152,7 @@ impl Daemon {
             clock,
             topics,
             states,
+            links,
             webhooks,
             home_assistant: home_assistant::Mirror::restored(&saved),
             announced: Default::default(),
@@ -211,6 +216,14 @@ impl Daemon {
                     std::iter::once(arrival).chain(more).for_each(|arrival| self.site.arrival(now, arrival));
                     now
                 }
+                news = Links::next(&mut self.links) => {
+                    let now = self.clock.now();
+                    self.site.advance(now);
+                    if let Some(links) = &mut self.links {
+                        links.hear(now, news, self.site.gateway_mut());
+                    }
+                    now
+                }
                 Some(job) = self.jobs.recv() => {
                     let now = self.clock.now();
                     self.site.advance(now);
@@ -225,8 +238,8 @@ impl Daemon {
             };
             self.end_batch(now);
             // An alarm that has become too early is left to ring, which is cheaper than moving it.
-            let due =
-                self.site.next_due().map_or(self.next_chores, |due| due.min(self.next_chores));
+            let dues = [self.site.next_due(), self.links.as_ref().and_then(Links::next_due)];
+            let due = dues.into_iter().flatten().fold(self.next_chores, Tick::min);
             if due < alarm_at {
                 alarm_at = due;
                 alarm.as_mut().reset(Instant::now() + (due - self.clock.tick()).to_std());
@@ -243,20 +256,33 @@ impl Daemon {
                 self.states.repeat_all();
                 self.home_assistant.iter_mut().for_each(|mirror| mirror.repeat_soon(now.tick));
                 self.announce(now, true);
+                if let Some(links) = &mut self.links {
+                    let refused = self.courier.report().refused_subscriptions;
+                    links.connected(now, None, &refused, self.site.gateway_mut());
+                }
             }
-            Input::Down => (),
+            Input::Down => {
+                if let Some(links) = &mut self.links {
+                    let why = "no connection to this gateway's broker";
+                    links.disconnected(now, None, why, self.site.gateway_mut());
+                }
+            }
         }
     }
 
     fn end_batch(&mut self, now: Now) {
         self.site.advance(now);
+        self.links.iter_mut().for_each(|links| links.advance(now, self.site.gateway_mut()));
         self.send_output();
         self.states.note(self.site.gateway_mut(), self.courier.changes());
         if now.tick >= self.next_chores {
             self.do_chores(now);
         }
+        let save = |links: &mut Links| links.save(now, &mut self.courier);
+        let has_reports = self.links.as_mut().is_some_and(save);
         self.site.save(Depth::Essential, self.courier.changes());
         self.courier.commit();
+        self.links.iter_mut().for_each(|links| links.flush(now, has_reports, &mut self.courier));
     }
 
     fn do_chores(&mut self, now: Now) {
@@ -281,6 +307,9 @@ impl Daemon {
         let now = self.clock.now();
         (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
         self.end_batch(now);
+        if let Some(links) = self.links.take() {
+            links.close(now, &mut self.courier).await;
+        }
         control::remove_socket(&self.site.config().state_dir);
         match self.courier.close().await.outbox {
             0 => tracing::info!("stopped"),

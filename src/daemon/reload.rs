@@ -117,6 +117,10 @@ impl Daemon {
         self.reload.time = Some(now.wall);
         match outcome {
             Ok(postponed) => {
+                if let Some(links) = &mut self.links {
+                    let share = self.site.config().federation.share.clone();
+                    links.set_share(now, share, self.site.gateway_mut());
+                }
                 postponed
                     .iter()
                     .for_each(|setting| tracing::warn!("a change to {setting} needs a restart"));

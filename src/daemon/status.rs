@@ -10,6 +10,7 @@ use super::{Daemon, ReloadReport, courier};
 use super::{WebhookReport, webhooks};
 use crate::decode::{self, SourceState};
 use crate::event::Name;
+use crate::federation::LinkReport;
 use crate::gateway::{Counts, RaisedView, SensorView};
 use crate::time::{Now, Span, Tick};
 
@@ -30,6 +31,7 @@ pub struct Status {
     #[serde(flatten)]
     pub intake: decode::Report,
     pub reload: ReloadReport,
+    pub links: Vec<LinkReport>,
     /// By occupant.
     pub webhooks: BTreeMap<Name, WebhookReport>,
     /// Sensors that are silent or faulty.
@@ -59,6 +61,8 @@ impl Daemon {
             (self.webhooks.reports(), troubles(&mqtt, &intake, &self.reload));
         troubles.extend(webhooks::troubles(&webhooks));
         troubles.extend(self.home_assistant.as_ref().and_then(|mirror| mirror.trouble()));
+        let links: Vec<_> = self.links.iter().flat_map(|links| links.report(now)).collect();
+        troubles.extend(links.iter().filter_map(LinkReport::trouble));
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -69,6 +73,7 @@ impl Daemon {
             webhooks,
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
             reload: self.reload.clone(),
+            links,
             mqtt,
             intake,
         }

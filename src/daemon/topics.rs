@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::Daemon;
 use super::courier::Message;
 use super::home_assistant::BIRTH;
+use super::{Daemon, links};
 use crate::config::Config;
 use crate::decode::{MAX_PAYLOAD_BYTES, Source, filters};
 use crate::site::{Reply, Request};
@@ -35,7 +35,8 @@ impl Topics {
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
         let birth =
             config.home_assistant.iter().map(|ha| format!("{}{BIRTH}", ha.discovery_prefix));
-        filters(&sources).into_iter().chain(requests).chain(birth).collect()
+        let links = links::subscriptions(config);
+        filters(&sources).into_iter().chain(requests).chain(birth).chain(links).collect()
     }
 }
 
@@ -54,6 +55,11 @@ impl Daemon {
             return;
         }
         let Message { topic, payload, retained } = message;
+        if topic.starts_with(links::TOPIC_ROOT) {
+            let links = self.links.iter_mut();
+            return links
+                .for_each(|links| links.receive(now, None, message, self.site.gateway_mut()));
+        }
         let own = topic.strip_prefix(&self.topics.prefix).and_then(|rest| rest.split_once('/'));
         match own {
             Some((verb, _)) if OUTPUTS.contains(&verb) => (),

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::message::{Head, Message, Nonce, VERSION, encode};
 use crate::time::{Span, Tick};
 
+/// The longest and the shortest time between signs of life.
 pub const BEAT: Span = Span::seconds(10);
-/// A neighbour that has been silent for this long is taken for gone.
-pub const PATIENCE: Span = Span::seconds(35);
+pub const QUICKEST_BEAT: Span = Span::seconds(1);
 /// A frame is closed once it is this long.
 const FRAME_BYTES: usize = 32 << 10;
 /// The most that waits for the broker. Past it the link starts over.
@@ -31,6 +31,9 @@ pub(super) struct Channel {
     nonce: Nonce,
     /// When the neighbour was last heard while the channel was open.
     pub heard: Tick,
+    /// The time between signs of life, as last told to the neighbour and by it.
+    pace: Span,
+    peer_pace: Span,
     outbox: VecDeque<Vec<u8>>,
     /// Whether the last frame of the outbox takes more messages.
     is_filling: bool,
@@ -77,7 +80,7 @@ pub(super) enum Break {
     Goodbye,
     #[error("it has started the link over")]
     Restarted,
-    #[error("it has not been heard for {PATIENCE}")]
+    #[error("it has gone silent")]
     Silent,
     #[error("the broker has lost messages")]
     Gap,
@@ -109,6 +112,8 @@ impl Channel {
             phase: Phase::Offline,
             nonce: Nonce(seed),
             heard: Tick::default(),
+            pace: BEAT,
+            peer_pace: BEAT,
             outbox: VecDeque::new(),
             is_filling: false,
             queued_bytes: 0,
@@ -183,7 +188,7 @@ impl Channel {
                     return Sign::Nothing;
                 }
                 self.phase = Phase::Open { peer: nonce, next_out: 0, next_in: 0, beat: now + BEAT };
-                self.heard = now;
+                (self.heard, self.pace, self.peer_pace) = (now, BEAT, BEAT);
                 Sign::Opened
             }
             (Head::Data { nonce, number }, Phase::Open { peer, next_in, .. })
@@ -204,11 +209,21 @@ impl Channel {
         match self.phase {
             Phase::Offline => None,
             Phase::Resting { until: due } | Phase::Calling { again: due, .. } => Some(due),
-            Phase::Open { beat, .. } => Some(beat.min(self.heard + PATIENCE)),
+            Phase::Open { beat, .. } => Some(beat.min(self.deadline())),
         }
     }
 
-    pub fn advance(&mut self, now: Tick) -> Sign<'static> {
+    pub fn expect_pace(&mut self, pace: Span) {
+        self.peer_pace = pace.clamp(QUICKEST_BEAT, BEAT);
+    }
+
+    /// When a silent neighbour is taken for gone.
+    fn deadline(&self) -> Tick {
+        self.heard + Span(self.peer_pace.0 * 7 / 2)
+    }
+
+    pub fn advance(&mut self, now: Tick, pace: Span) -> Sign<'static> {
+        let deadline = self.deadline();
         match &mut self.phase {
             Phase::Resting { until } if *until <= now => self.call(now),
             Phase::Calling { again, interval } if *again <= now => {
@@ -216,14 +231,14 @@ impl Channel {
                 *again = now + *interval;
                 self.greet(None);
             }
-            Phase::Open { .. } if self.heard + PATIENCE <= now => {
+            Phase::Open { .. } if deadline <= now => {
                 return Sign::Broken(Break::Silent);
             }
             Phase::Open { .. } if self.queued_bytes > MAX_QUEUED_BYTES => {
                 return Sign::Broken(Break::Congested);
             }
-            Phase::Open { beat, .. } if *beat <= now => {
-                *beat = now + BEAT;
+            Phase::Open { beat, .. } if *beat <= now || pace < self.pace => {
+                (*beat, self.pace) = (now + pace, pace);
                 return Sign::BeatDue;
             }
             _ => (),

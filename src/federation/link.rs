@@ -20,7 +20,7 @@ pub const MAX_BACKLOG_BYTES: usize = 1 << 20;
 /// After a start, for how long all is kept for a neighbour that has not said what it wants.
 const KEEP_ALL: Span = Span::minutes(10);
 /// A report that went out longer ago than this, on a link that is still up, has arrived.
-const IN_FLIGHT: Span = Span::seconds(90);
+pub const IN_FLIGHT: Span = Span::seconds(90);
 /// For how long a neighbour's former wants outlast its return. It may have restarted, and be
 /// waiting for the gateways behind it.
 const OVERLAP: Span = Span::minutes(1);

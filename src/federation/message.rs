@@ -50,9 +50,12 @@ pub enum Message {
     /// Goes to a gateway and comes back as an [`Message::Echo`], behind all that was asked before.
     Probe(Errand),
     Echo(Errand),
-    /// A sign of life, with the bytes that forwarding all events would have taken since the last.
+    /// A sign of life.
     Beat {
+        /// The bytes that forwarding all events would have taken since the last.
         offered: u64,
+        /// The milliseconds until the next.
+        pace: u16,
     },
 }
 

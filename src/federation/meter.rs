@@ -4,7 +4,7 @@ use crate::time::{Span, Tick};
 
 pub const WINDOW: Span = Span::minutes(1);
 /// What MQTT and the frame add to a message, about.
-const OVERHEAD: usize = 40;
+const OVERHEAD: usize = 36;
 /// The other way must be this much cheaper, in percent, to count.
 const MARGIN: u64 = 3;
 /// It must be so for this many windows in a row. Each change doubles that, up to the limit, and

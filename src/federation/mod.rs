@@ -15,6 +15,7 @@
 
 mod channel;
 mod demand;
+mod journal;
 mod link;
 mod members;
 mod message;
@@ -38,9 +39,9 @@ pub use status::{LinkReport, LinkState, Memory};
 pub use want::{GatewayId, Place, Scope, Want};
 
 use crate::event::{Name, Schema};
-use crate::gateway::Gateway;
+use crate::gateway::{Cause, Gateway};
 use crate::profile::Grant;
-use crate::time::{Now, Tick};
+use crate::time::{Now, Span, Tick};
 use channel::{Break, Sign};
 use link::Link;
 use members::Origin;
@@ -108,6 +109,9 @@ pub struct Federation {
     refreshes: BTreeSet<Scope>,
     probes: u32,
     probes_due: Vec<Errand>,
+    /// How often to show a sign of life, so that a cut is noticed before any sensor would be stale.
+    pace: Span,
+    journal: journal::Journal,
     /// The attributes that have been found to differ between gateways.
     misfits: BTreeSet<String>,
 }
@@ -151,9 +155,15 @@ impl Federation {
             refreshes: BTreeSet::new(),
             probes: 0,
             probes_due: Vec::new(),
+            pace: channel::BEAT,
+            journal: Default::default(),
             misfits: BTreeSet::new(),
         };
         federation.agree();
+        // The sensors as they stand are no news, and go out when they are asked for.
+        for step in gateway.take_steps() {
+            federation.record(&step);
+        }
         federation.advance(now, gateway);
         federation
     }
@@ -165,7 +175,6 @@ impl Federation {
     /// Changes the zones that others may see. Sensors that are now outside them are taken back.
     pub fn set_share(&mut self, now: Now, share: Grant, gateway: &mut Gateway) {
         if share != self.settings.share {
-            self.advance(now, gateway);
             self.settings.share = share.clone();
             gateway.share(share);
             self.advance(now, gateway);
@@ -202,7 +211,7 @@ impl Federation {
     pub fn advance(&mut self, now: Now, gateway: &mut Gateway) {
         self.take_from(now, gateway);
         for id in self.link_ids() {
-            let sign = self.links[id.0].channel.advance(now.tick);
+            let sign = self.links[id.0].channel.advance(now.tick, self.pace);
             self.heed(now, id, sign, gateway);
             if self.links[id.0].former_until.is_some_and(|until| until <= now.tick) {
                 self.expire_former(id);
@@ -240,7 +249,9 @@ impl Federation {
     fn take_from(&mut self, now: Now, gateway: &mut Gateway) {
         self.take_interests(now, gateway);
         for step in gateway.take_steps() {
-            self.publish(now, &step, gateway);
+            if step.cause == Cause::Gone || self.settings.share.covers(step.sensor.zone.as_ref()) {
+                self.publish(now, &step, gateway);
+            }
         }
     }
 
@@ -254,7 +265,7 @@ impl Federation {
             }
             Sign::BeatDue => {
                 let offered = std::mem::take(&mut self.links[link.0].offered);
-                self.send(link, &Message::Beat { offered });
+                self.send(link, &Message::Beat { offered, pace: self.pace.0 as u16 });
             }
             Sign::Messages(mut rest) => {
                 while !rest.is_empty() {
@@ -304,7 +315,8 @@ impl Federation {
             Message::Report(_) | Message::Recap(_) => self.relay(now, link, &message, gateway)?,
             Message::Probe(errand) => self.run_errand(now, errand, false, gateway),
             Message::Echo(errand) => self.run_errand(now, errand, true, gateway),
-            Message::Beat { offered } => {
+            Message::Beat { offered, pace } => {
+                self.links[link.0].channel.expect_pace(Span(pace.into()));
                 let offered = offered.min(u32::MAX.into());
                 for (index, other) in self.links.iter_mut().enumerate() {
                     match index == link.0 {

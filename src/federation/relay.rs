@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::channel::Break;
+use super::channel::{Break, QUICKEST_BEAT};
 use super::demand::Source;
 use super::message::Message;
 use super::meter::cost;
@@ -11,7 +11,7 @@ use super::want::{GatewayId, Place, Scope};
 use super::{Federation, LinkId, MAX_SENSORS, Map};
 use crate::event::Zone;
 use crate::gateway::{Cause, Gateway, Mark, SensorStep};
-use crate::time::Now;
+use crate::time::{Now, Span};
 
 /// The last report of a sensor that came by.
 pub(super) struct Known {
@@ -27,10 +27,20 @@ pub(super) struct Known {
 impl Federation {
     /// Sends off a step of a local sensor.
     pub(super) fn publish(&mut self, now: Now, step: &SensorStep, gateway: &mut Gateway) {
-        let Some(own) = self.origins.get_mut(&self.id) else { return };
+        let Some((packed, passage, owed)) = self.record(step) else { return };
+        self.links.iter_mut().for_each(|link| link.offered += cost(packed.len()));
+        if self.pass_on(now, None, &Message::Report(packed.clone()), &passage, owed) {
+            gateway.pin(&step.sensor.name);
+            self.journal.note(&packed);
+        }
+    }
+
+    /// Makes a step of a local sensor its last report.
+    pub(super) fn record(&mut self, step: &SensorStep) -> Option<(Packed, Passage, u64)> {
+        let own = self.origins.get_mut(&self.id)?;
         let earlier = own.sensors.get(step.sensor.name.as_str()).map(|known| known.report.clone());
         if earlier.is_none() && step.cause == Cause::Gone {
-            return;
+            return None;
         }
         let mark = Mark { run: own.run, serial: own.passed.map_or(0, |mark| mark.serial) + 1 };
         own.passed = Some(mark);
@@ -39,10 +49,7 @@ impl Federation {
         let report = Report::of(step, earlier.as_ref(), (&name, mark), &schema);
         let (packed, passage) = (report.pack(), report.passage(self.id, earlier.as_ref()));
         let owed = self.remember(self.id, &report, &packed, true);
-        self.links.iter_mut().for_each(|link| link.offered += cost(packed.len()));
-        if self.pass_on(now, None, &Message::Report(packed), &passage, owed) {
-            gateway.pin(&step.sensor.name);
-        }
+        Some((packed, passage, owed))
     }
 
     /// Takes in a report or a recap from a link.
@@ -91,10 +98,10 @@ impl Federation {
             link.meter.want(packed.len());
         }
         if is_watched && is_unapplied {
-            if !is_recap {
-                gateway.set_mark(report.gateway, report.mark);
-            }
             self.mirror(now, &report, is_recap, is_current, gateway);
+        }
+        if is_unapplied && !is_recap {
+            gateway.set_mark(report.gateway, report.mark);
         }
         Ok(())
     }
@@ -135,6 +142,7 @@ impl Federation {
         packed: &Packed,
         is_recap: bool,
     ) -> u64 {
+        self.pace = self.pace.min(Span(report.stale_after().0 / 4)).max(QUICKEST_BEAT);
         let Some(origin) = self.origins.get_mut(&gateway) else { return 0 };
         let known = |is_recapped| Known {
             report: packed.clone(),

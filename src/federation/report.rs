@@ -179,6 +179,10 @@ impl<'a> Report<'a> {
         is_sound.then_some(report)
     }
 
+    pub fn stale_after(&self) -> Span {
+        Span(self.stale_after.cast_signed())
+    }
+
     pub fn is_gone(&self) -> bool {
         self.change == Change::Gone
     }
@@ -277,7 +281,7 @@ impl<'a> Report<'a> {
             name: Name::new(self.sensor).ok()?,
             zone: self.zone.map(Zone::new).transpose().ok()?,
         };
-        let stale_after = Span(self.stale_after.cast_signed());
+        let stale_after = self.stale_after();
         Some(SensorStep { sensor: Arc::new(identity), values, stale_after, cause })
     }
 }

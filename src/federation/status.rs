@@ -53,6 +53,14 @@ pub struct Memory {
     pub states: usize,
 }
 
+impl LinkReport {
+    /// What needs someone's attention, in words.
+    pub fn trouble(&self) -> Option<String> {
+        let (gateway, problem) = (&self.gateway, self.problem.as_ref()?);
+        Some(format!("the link to {gateway} is {}: {problem}", self.state.name()))
+    }
+}
+
 impl LinkState {
     pub fn name(self) -> &'static str {
         match self {

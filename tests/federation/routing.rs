@@ -217,3 +217,28 @@ fn readings_taken_before_a_restarted_gateway_has_its_links_back_are_not_lost() {
     network.heal(0, 1);
     assert_eq!(network.heard(), ["Match 21", "Match 22"]);
 }
+
+#[test]
+fn matches_that_wait_for_a_link_outlast_their_gateway() {
+    let mut network = row(2, Strategy::Profiles);
+    network.put(1, "ada/log", &every("a", "temperature > 20"));
+    network.temperature(0, 21.0);
+    network.cut(0, 1, true);
+    network.temperature(0, 22.0);
+    network.stop(0, true);
+    network.start(0);
+    network.temperature(0, 23.0);
+    network.heal(0, 1);
+    assert_eq!(network.heard(), ["Match 21", "Match 22", "Match 23"]);
+}
+
+#[test]
+fn a_silent_cut_is_noticed_as_soon_as_a_short_lived_sensor_would_be_stale() {
+    let plan = Plan { stale_after: Span::seconds(5), ..Plan::new(settings(Strategy::Auto, "a")) };
+    let mut network = Network::new(3, &[(0, 1), (1, 2)], |_| plan.clone());
+    network.put(2, "ada/warm", WARM);
+    network.temperature(0, 27.0);
+    network.cut(1, 2, false);
+    network.wait(Span::seconds(5));
+    assert_eq!(network.heard(), ["Raised 27", "Lapsed(Stale)"]);
+}

@@ -213,6 +213,11 @@ impl Courier {
         self.report.dropped_volatile += u64::from(!taken);
     }
 
+    /// Publishes with QoS 0, and says whether the broker had room.
+    pub fn offer(&mut self, topic: &str, payload: Bytes) -> bool {
+        self.line.publish(topic, payload, Delivery::Once)
+    }
+
     /// Like [`Courier::send`], for the reader of a [`Courier::lane`]. `topic` is any label.
     pub fn send_on(&mut self, lane: &str, topic: &str, payload: &[u8]) {
         self.enqueue(Some(lane.into()), topic, payload, false);

@@ -219,7 +219,7 @@ impl Courier {
     }
 
     /// Goes on without taking input until all is stored and accepted, or the time is up.
-    pub(super) async fn drain(&mut self, patience: Duration) {
+    pub async fn drain(&mut self, patience: Duration) {
         let drained = poll_fn(|cx| {
             loop {
                 self.poll_store(cx);

@@ -1,0 +1,89 @@
+//! This gateway's own latest reports, on disk. A reading that has been acknowledged must reach the
+//! other gateways even if this one stops before they have it.
+
+use std::collections::VecDeque;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use super::Federation;
+use super::link::{IN_FLIGHT, KEEP, MAX_BACKLOG_BYTES};
+use super::message::{VERSION, encode};
+use super::report::{Packed, Report};
+use crate::saved::{Changes, Saved, Shelf};
+use crate::time::{Now, Tick};
+
+/// Under a number in hexadecimal, which counts up.
+const SHELF: Shelf = "report";
+
+/// The reports of one save.
+#[derive(Serialize, Deserialize)]
+struct Page {
+    time: Tick,
+    /// The link format that they are in. A page in another is dropped.
+    version: u8,
+    reports: String,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    /// A gateway that saves nothing keeps no journal.
+    is_kept: bool,
+    unsaved: Vec<Packed>,
+    /// The number, the time and the size of each page on disk.
+    pages: VecDeque<(u64, Tick, usize)>,
+    bytes: usize,
+}
+
+impl Journal {
+    pub fn note(&mut self, report: &Packed) {
+        self.unsaved.extend(self.is_kept.then(|| report.clone()));
+    }
+}
+
+impl Federation {
+    /// Takes up what an earlier run had sent last, and from here on keeps track of what to
+    /// [save](Federation::save). It comes before any link is connected.
+    pub fn restore(&mut self, now: Now, saved: &Saved) {
+        self.journal.is_kept = true;
+        for (key, page) in saved.read::<Page>(SHELF) {
+            let Ok(number) = u64::from_str_radix(key, 16) else { continue };
+            self.journal.pages.push_back((number, page.time, page.reports.len()));
+            self.journal.bytes += page.reports.len();
+            let is_usable = page.version == VERSION && now.tick < page.time + KEEP;
+            let bytes = BASE64.decode(page.reports).ok().filter(|_| is_usable).unwrap_or_default();
+            let reports: Vec<Packed> = postcard::from_bytes(&bytes).unwrap_or_default();
+            for report in reports.iter().filter(|report| Report::check(report).is_some()) {
+                self.links.iter_mut().for_each(|link| link.backlog.push(now.tick, report, false));
+            }
+        }
+        self.purge_backlogs();
+    }
+
+    /// Adds the reports since the last save to `changes`, and tells whether there were any. If so,
+    /// the frames queued by now should wait until that is stored: a reading that is not comes again.
+    pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
+        let journal = &mut self.journal;
+        if journal.unsaved.is_empty() {
+            return false;
+        }
+        let reports = BASE64.encode(encode(&std::mem::take(&mut journal.unsaved), Vec::new()));
+        let number = journal.pages.back().map_or(0, |page| page.0 + 1);
+        journal.pages.push_back((number, now.tick, reports.len()));
+        journal.bytes += reports.len();
+        let page = Page { time: now.tick, version: VERSION, reports };
+        changes.put(SHELF, &format!("{number:016x}"), &page);
+
+        let is_calm =
+            self.links.iter().all(|link| link.is_ready && link.since + IN_FLIGHT < now.tick);
+        let age = if is_calm { IN_FLIGHT } else { KEEP };
+        while let Some((number, _, bytes)) = (journal.pages).pop_front_if(|(_, time, _)| {
+            *time + age < now.tick || journal.bytes > MAX_BACKLOG_BYTES
+        }) {
+            journal.bytes -= bytes;
+            changes.delete(SHELF, &format!("{number:016x}"));
+        }
+        true
+    }
+}
