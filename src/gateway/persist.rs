@@ -183,7 +183,7 @@ impl Gateway {
                 save_sensor(sensor, schema, changes);
             }
         }
-        self.save_marks(depth, changes);
+        self.save_remote(depth, changes);
     }
 
     /// Starts a new gateway from where an earlier run stopped, and from here on keeps track of
@@ -196,7 +196,6 @@ impl Gateway {
         profiles: impl FnOnce(&Gateway) -> Vec<Arc<Profile>>,
     ) {
         self.unsaved.restored_at = now.tick;
-        self.remote.restore(saved);
         for (key, record) in saved.read::<SensorRecord<String>>(SENSORS) {
             self.restore_sensor(now, key, record);
         }
@@ -211,7 +210,9 @@ impl Gateway {
         }
         self.unsaved.is_kept = true;
         let profiles = profiles(self);
+        self.remote.restore(saved, &profiles);
         self.install(now, &[], profiles, estate);
+        self.remote.trusts_mirrors = false;
         self.advance(now);
     }
 

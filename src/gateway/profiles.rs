@@ -79,9 +79,7 @@ impl Gateway {
             self.withdraw(&profile.key, &mut estate);
             let inherited = estate.remove(&profile.key).unwrap_or_default();
             let id = self.enlist(now, profile);
-            let is_restored_every = now.tick == self.unsaved.restored_at
-                && self.profiles[id.index()].profile.notify == Notify::Every;
-            if is_restored_every || inherited.iter().any(|old| old.alert != Alert::Blocked) {
+            if inherited.iter().any(|old| old.alert != Alert::Blocked) {
                 self.trust_mirrors(id);
             }
             inherited.into_iter().for_each(|alert| self.inherit(now, id, alert));
@@ -228,7 +226,8 @@ impl Gateway {
     ) -> impl Iterator<Item = SensorId> + 'a {
         let meets = |id: &SensorId| {
             let sensor = &self.sensors[id.index()];
-            sensor.is_exact() && condition.matches(sensor.state.point())
+            (sensor.is_exact() || self.remote.trusts_mirrors)
+                && condition.matches(sensor.state.point())
         };
         self.scopes.members(scopes).filter(meets)
     }

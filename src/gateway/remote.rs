@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::gate::Test;
 use super::scopes::is_within;
@@ -21,6 +22,8 @@ use crate::time::{Now, Span, Tick};
 
 /// Under the name of a gateway.
 const MARKS: Shelf = "mark";
+/// Under `digest`.
+const PROFILES: Shelf = "remote-profiles";
 
 /// A sensor's whole state after one step, on its way from or to another gateway.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +70,11 @@ pub(super) struct Remote {
     interests: Vec<Interest>,
     /// Counts the profiles about other gateways that have come into force.
     epoch: u64,
+    /// The sum of the digests of those in force, now and on disk.
+    digest: u64,
+    saved_digest: u64,
+    /// Set while they are restored just as they were, so that the saved mirrors answer for them.
+    pub trusts_mirrors: bool,
     /// Alerts of changed profiles, which stay raised until their mirror's next step decides.
     on_trial: BTreeSet<(SensorId, ProfileId)>,
     /// How far each gateway's steps have been applied, and whether that is yet to be saved.
@@ -90,7 +98,9 @@ pub(super) struct Linkage {
 
 impl Remote {
     pub fn note_profile(&mut self, profile: &Arc<Profile>, paused: bool, in_force: bool) {
-        if profile.areas().any(|area| area.reach() != [Reach::Here]) {
+        if let Some(digest) = digest(profile) {
+            self.digest =
+                self.digest.wrapping_add(if in_force { digest } else { digest.wrapping_neg() });
             self.epoch += u64::from(in_force);
             if self.share.is_some() {
                 self.interests.push(Interest { profile: profile.clone(), paused, in_force });
@@ -105,9 +115,20 @@ impl Remote {
         };
     }
 
-    pub fn restore(&mut self, saved: &Saved) {
+    pub fn restore(&mut self, saved: &Saved, profiles: &[Arc<Profile>]) {
+        let digests = profiles.iter().filter_map(|profile| digest(profile));
+        self.saved_digest = saved.get(PROFILES, "digest").unwrap_or_default();
+        self.trusts_mirrors = self.saved_digest == digests.fold(0, u64::wrapping_add);
         self.marks = saved.read(MARKS).map(|(name, mark)| (name.into(), (mark, false))).collect();
     }
+}
+
+/// What a profile asks of mirrors, as a number; none for one that is all local.
+fn digest(profile: &Profile) -> Option<u64> {
+    profile.areas().any(|area| area.reach() != [Reach::Here]).then(|| {
+        let hash = |seed, area: &Area| xxh3_64_with_seed(area.to_string().as_bytes(), seed);
+        profile.areas().fold(u64::from(profile.fingerprint()) << 8 | profile.notify as u64, hash)
+    })
 }
 
 impl Sensor {
@@ -330,8 +351,11 @@ impl Gateway {
     }
 
     /// Marks go to disk with whatever their steps caused, and are not worth a write of their own.
-    pub(super) fn save_marks(&mut self, depth: Depth, changes: &mut Changes) {
+    pub(super) fn save_remote(&mut self, depth: Depth, changes: &mut Changes) {
         let remote = &mut self.remote;
+        if std::mem::replace(&mut remote.saved_digest, remote.digest) != remote.digest {
+            changes.put(PROFILES, "digest", &remote.digest);
+        }
         let has_notified = std::mem::replace(&mut remote.notified, self.next_id.serial);
         let is_due = depth == Depth::Exact
             || !changes.is_empty()

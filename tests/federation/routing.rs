@@ -242,3 +242,19 @@ fn a_silent_cut_is_noticed_as_soon_as_a_short_lived_sensor_would_be_stale() {
     network.wait(Span::seconds(5));
     assert_eq!(network.heard(), ["Raised 27", "Lapsed(Stale)"]);
 }
+
+#[test]
+fn what_was_raised_and_cleared_during_a_restart_is_told_though_it_needed_a_third_gateway() {
+    let mut network = row(3, Strategy::Profiles);
+    network.put(
+        2,
+        "ada/warm",
+        &format!("{WARM}\nwhile = [{{ gateway = 'g1', when = 'co2 > 900' }}]"),
+    );
+    network.read(1, "a/air", "co2", 1000.0);
+    network.temperature(0, 20.0);
+    network.stop(2, true);
+    [27.0, 21.0].into_iter().for_each(|degrees| network.temperature(0, degrees));
+    network.start(2);
+    assert_eq!(network.heard(), ["Raised 27", "Cleared 21"]);
+}
