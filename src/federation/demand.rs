@@ -10,6 +10,7 @@ use super::table::{MAX_WANTS, Table};
 use super::want::{GatewayId, Scope, Want, wants_of};
 use super::{Federation, LinkId, Map, Strategy};
 use crate::gateway::{Gateway, Interest};
+use crate::profile::{Notify, Profile};
 use crate::time::Now;
 
 /// Where a want came from: a link, or this gateway.
@@ -22,10 +23,15 @@ impl Federation {
         let those =
             |in_force| interests.iter().filter(move |it: &&Interest| it.in_force == in_force);
         for interest in those(true) {
+            // Matches need no present state. It is asked for once, to show which sensors there are.
+            let Profile { area, notify, whiles, .. } = &*interest.profile;
+            let is_needed =
+                |scope: &Scope| *notify == Notify::Changes || !self.home.names_any(&[*scope]);
+            self.refreshes.extend(Scope::all_of(area).filter(is_needed));
+            self.refreshes.extend(whiles.iter().flat_map(|entry| Scope::all_of(&entry.area)));
             wants_of(interest, &schema, crossings)
                 .iter()
                 .for_each(|want| self.add_want(None, want));
-            self.refreshes.extend(interest.profile.areas().flat_map(Scope::all_of));
         }
         let mut left = foldhash::HashSet::default();
         for interest in those(false) {
