@@ -49,8 +49,11 @@ fn landmarks(rows: &[Row]) -> Vec<bool> {
     for (index, row) in rows.iter().enumerate() {
         let now_doubted = doubted.union(row.unknown).without(row.attrs());
         let previous = index.saturating_sub(1);
-        if vigil.pass(row).is_some() || now_doubted != doubted || row.cause != rows[previous].cause
-        {
+        let is_after_silence = vigil.pass(row).is_some();
+        if is_after_silence {
+            states.fill(None);
+        }
+        if is_after_silence || now_doubted != doubted || row.cause != rows[previous].cause {
             kept[previous..=index].fill(true);
         }
         doubted = now_doubted;

@@ -9,7 +9,7 @@ mod summary;
 
 use std::sync::Arc;
 
-pub use own::MAX_PROFILE_BYTES;
+pub use own::{MAX_PROFILE_BYTES, weight};
 pub use plot::Plot;
 pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};

@@ -12,7 +12,6 @@ use crate::saved::{Changes, Saved, Shelf};
 const SHELF: Shelf = "profile";
 
 pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
-/// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
 const MAX_WEIGHT: usize = 4096;
 
 #[derive(Default)]
@@ -47,12 +46,7 @@ pub(super) fn admit(
         let errors: Vec<_> = problems.errors().take(10).map(|problem| problem.in_text()).collect();
         Unfit::Invalid(errors.join("\n"))
     })?;
-    let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));
-    let clauses = clauses.chain(profile.whiles.iter().map(|entry| (&entry.area, &entry.when)));
-    let weights = clauses.map(|(area, clause)| {
-        area.reach().len() * area.parts().len() * clause.condition().bounds().count().max(1)
-    });
-    if weights.sum::<usize>() > MAX_WEIGHT {
+    if weight(&profile) > MAX_WEIGHT {
         let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
         return Err(Unfit::Invalid(format!("the profile has {limit}; split it into several")));
     }
@@ -63,6 +57,16 @@ pub(super) fn admit(
         Unfit::NotGranted(format!("{what}; {} is granted {granted}", key.occupant()))
     })?;
     Ok(profile)
+}
+
+/// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
+pub fn weight(profile: &Profile) -> usize {
+    let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));
+    let clauses = clauses.chain(profile.whiles.iter().map(|entry| (&entry.area, &entry.when)));
+    let weights = clauses.map(|(area, clause)| {
+        area.reach().len() * area.parts().len() * clause.condition().bounds().count().max(1)
+    });
+    weights.sum()
 }
 
 fn check_grant(

@@ -107,6 +107,10 @@ fn oversized_requests_are_refused_and_idle_connections_closed() {
     let draft = |length| json!({"occupant": "ada", "id": "x", "text": "#".repeat(length)});
     assert_eq!(page.post("/api/check", &draft(140_000)).status, 413);
     assert!(page.post("/api/check", &draft(20_000)).body.contains("at most 16384 bytes"));
+    let names: Vec<_> = (0..400).map(|n| format!("n{n}")).collect();
+    let text = format!("gateway = {names:?}\nzone = {names:?}\nwhen = 'open'");
+    let multiplied = page.post("/api/preview", &json!({"occupant": "a", "id": "x", "text": text}));
+    assert!(multiplied.body.contains("split it into several"), "{}", multiplied.body);
     idle.set_read_timeout(Some(PATIENCE)).unwrap();
     std::io::copy(&mut idle, &mut std::io::sink()).unwrap();
 }

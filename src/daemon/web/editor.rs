@@ -10,10 +10,12 @@ use super::{Answer, App, toml_text};
 use crate::daemon::Daemon;
 use crate::event::Name;
 use crate::profile::{Notify, Profile, ProfileKey};
-use crate::site::{MAX_PROFILE_BYTES, Reply, Request};
+use crate::site::{MAX_PROFILE_BYTES, Reply, Request, weight};
 use crate::time::Span;
 
 const MAX_ERRORS: usize = 10;
+/// A few long lists multiply to more than a small board has memory for.
+const MAX_WEIGHT: usize = 65_536;
 
 /// What stands in the editor.
 #[derive(Deserialize)]
@@ -44,10 +46,17 @@ impl Draft {
             return Err(unplaced(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
         }
         let read = daemon.site.config().profile_reader().read_text(&key, &self.text);
-        read.map(Arc::new).map_err(|problems| {
+        let profile = read.map_err(|problems| {
             let errors = problems.errors().take(MAX_ERRORS).cloned();
-            errors.map(|e| Mistake { line: e.line, column: e.column, message: e.message }).collect()
-        })
+            errors
+                .map(|e| Mistake { line: e.line, column: e.column, message: e.message })
+                .collect::<Vec<_>>()
+        })?;
+        if weight(&profile) > MAX_WEIGHT {
+            let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
+            return Err(unplaced(format!("the profile has {limit}; split it into several")));
+        }
+        Ok(Arc::new(profile))
     }
 }
 

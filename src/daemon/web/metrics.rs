@@ -100,6 +100,19 @@ impl Scrape {
         self.counter("store_failed_commits", "Writes that failed", mqtt.store.failed_commits);
     }
 
+    /// Added up, as there may be one for each of thousands of occupants.
+    fn webhooks(&mut self, status: &Status) {
+        let all = || status.webhooks.values();
+        let failing = all().filter(|webhook| webhook.error.is_some()).count();
+        self.gauge("webhooks_failing", "Webhooks whose last attempt failed", failing);
+        let waiting = all().map(|webhook| webhook.waiting).sum();
+        self.gauge("webhook_waiting", "Notifications that wait for a webhook", waiting);
+        let delivered = all().map(|webhook| webhook.delivered).sum();
+        self.counter("webhook_delivered", "Notifications delivered to webhooks", delivered);
+        let dropped = all().map(|webhook| webhook.dropped).sum();
+        self.counter("webhook_dropped", "Notifications that a webhook never got", dropped);
+    }
+
     fn sources(&mut self, status: &Status) {
         let sources = &status.intake.sources;
         let name = |source: &SourceReport| label("source", &source.source);
@@ -134,6 +147,7 @@ pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse,
     let kinds = kinds.into_iter().map(|(kind, count)| (label("kind", kind), count));
     scrape.counters("notifications", "Notifications made, by kind", kinds);
     scrape.delivery(&status);
+    scrape.webhooks(&status);
     scrape.sources(&status);
     scrape.gauge("history_bytes", "Memory that the page's history takes", history);
     let mut text = String::new();

@@ -29,8 +29,8 @@ await withPage({ permissions: ["clipboard-read", "clipboard-write"] }, async (pa
 
   // Values change under a link that has the focus, and it keeps it.
   await tabTo(page, "room-1234");
-  const values = () => document.querySelector(".readings").textContent;
-  await page.waitForFunction(`(${values})() !== ${JSON.stringify(await page.evaluate(values))}`);
+  const values = page.locator(".readings");
+  await values.filter({ hasNotText: await values.textContent() }).waitFor();
   await page.keyboard.press("Enter");
   await page.getByRole("img", { name: /^temperature from/ }).waitFor();
   await sees(page, "Watched by 10 profiles");

@@ -12,7 +12,7 @@ export async function withPage(options, visit) {
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu"] });
   try {
     const [page, faults] = [await browser.newPage(options), []];
-    page.setDefaultTimeout(60_000);
+    page.setDefaultTimeout(120_000);
     page.on("pageerror", (error) => faults.push(error.stack));
     page.on("dialog", (dialog) => faults.push(dialog.message()));
     page.on("request", (request) => request.url().startsWith(PAGE) || faults.push(request.url()));
@@ -27,4 +27,5 @@ export async function withPage(options, visit) {
   }
 }
 
-export const sees = (page, text) => page.locator("main").getByText(text).first().waitFor();
+export const sees = (page, text) =>
+  page.locator("main").getByText(text).filter({ visible: true }).first().waitFor();

@@ -21,7 +21,10 @@
  * @typedef {{source: string, format: string, state: string, error: string | null, readings: number,
  *   last_received: string | null, refused: Refused[]}} Source
  * @typedef {{device: string, source: string, last_heard: string, values: Record<string, Value>}} Unnamed
+ * @typedef {{waiting: number, delivered: number, dropped: number, last_delivery: string | null,
+ *   error: string | null}} Webhook
  * @typedef {{now: string, started: string, version: string, troubles: string[],
+ *   webhooks: Record<string, Webhook>,
  *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
  *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},
  *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview

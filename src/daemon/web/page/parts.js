@@ -23,6 +23,8 @@ const TONES = {
   silent: "bad",
   faulty: "bad",
   disconnected: "bad",
+  failing: "bad",
+  working: "good",
 };
 
 /**
@@ -117,6 +119,12 @@ export function readings(values) {
   return h("ul", { class: "readings" }, items);
 }
 
+/**
+ * Keeps a unit on the line of its number.
+ * @param {string} text
+ */
+const unbroken = (text) => text.replace(/(\d) (?=[°%])/g, "$1\u00a0");
+
 /** @param {Notice[]} list */
 export function notices(list) {
   const item = (/** @type {Notice} */ notice) =>
@@ -124,7 +132,7 @@ export function notices(list) {
       "li",
       { "data-key": notice.id },
       h("time", { datetime: notice.time }, clock(notice.time, "seconds")),
-      stacked(notice.message, [state(notice.kind), " ", profileLink(notice)]),
+      stacked(unbroken(notice.message), [state(notice.kind), " ", profileLink(notice)]),
     );
   return h("ol", { class: "notices" }, list.map(item));
 }

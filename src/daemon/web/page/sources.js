@@ -1,4 +1,4 @@
-// Where readings come from, what was refused, and the broker.
+// Where readings come from, what was refused, and where notifications go.
 
 import { get, keepFresh } from "./api.js";
 import { h, update } from "./dom.js";
@@ -78,6 +78,35 @@ function brokerCard({ mqtt }) {
   );
 }
 
+/** @param {Overview} status */
+function webhooksCard({ webhooks }) {
+  const all = Object.entries(webhooks).sort(([, a], [, b]) => Number(!a.error) - Number(!b.error));
+  const rows = all
+    .slice(0, 50)
+    .map(([occupant, { waiting, delivered, dropped, last_delivery, error }]) => [
+      stacked(occupant, error ?? (last_delivery && `delivered ${ago(last_delivery)}`)),
+      count(delivered),
+      count(dropped),
+      stacked(
+        state(error ? "failing" : delivered ? "working" : "idle"),
+        `${count(waiting)} waiting`,
+      ),
+    ]);
+  const aside =
+    all.length > rows.length && `${rows.length} of ${count(all.length)}, the failing ones first`;
+  return (
+    rows.length > 0 &&
+    card(
+      "Webhooks",
+      aside,
+      table(
+        [["Occupant"], ["Delivered", "figure wide"], ["Dropped", "figure wide"], ["State", "end"]],
+        rows,
+      ),
+    )
+  );
+}
+
 /** @type {import("./main.js").View} */
 export function sources(root, _query, ended) {
   keepFresh(ended, async (signal) => {
@@ -90,6 +119,7 @@ export function sources(root, _query, ended) {
       refusalsCard(status),
       status.unnamed.length > 0 && unnamedCard(status),
       brokerCard(status),
+      webhooksCard(status),
     );
   });
 }
