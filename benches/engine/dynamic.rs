@@ -3,11 +3,11 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use eaves::engine::{Changes, Cursor, Engine, Point};
+use eaves::engine::{Changes, Cursor, Engine, Id, Point};
 use fastrand::Rng;
 
 use crate::common::building::ROOMS;
-use crate::common::timing::{cpu_time, nanos_per_step, timed};
+use crate::common::timing::{nanos_per_step, timed};
 use crate::contenders::PlainScan;
 use crate::workloads::{Workload, building_profiles};
 use crate::{Expected, ROUND, load};
@@ -23,22 +23,26 @@ pub fn churn(size: usize) {
     let (mut engine, build) = timed(|| load(&workload));
     let (fresh, fresh_bytes) = (checked_nanos(&workload, &mut engine), engine.memory_usage());
 
+    // Two engines get the same calls, and a pause is the shorter of the two, which leaves out interruptions.
+    let mut engines = [engine, load(&workload)];
+
     let mut rng = Rng::with_seed(3);
     let mut ids = Vec::new();
     let mut calls = [Calls::default(), Calls::default(), Calls::default()];
     let mut idle = Calls::default();
     for (step, profile) in building_profiles(4).take(size).enumerate() {
-        let id = eaves::engine::Id(rng.u32(0..size as u32));
-        let (scope, condition) =
-            std::mem::replace(&mut workload.profiles[id.0 as usize], profile.clone());
-        assert!(calls[0].time(|| engine.remove(scope, id, &condition)));
-        calls[1].time(|| engine.insert(profile.0, id, &profile.1));
-        ids.clear();
-        calls[2].time(|| {
-            engine.matches(&workload.event(step).scopes, &workload.event(step).point, &mut ids)
+        let (id, event) = (Id(rng.u32(0..size as u32)), workload.event(step));
+        let (scope, condition) = &workload.profiles[id.0 as usize];
+        calls[0].time(&mut engines, |engine| assert!(engine.remove(*scope, id, condition)));
+        calls[1].time(&mut engines, |engine| engine.insert(profile.0, id, &profile.1));
+        calls[2].time(&mut engines, |engine| {
+            ids.clear();
+            engine.matches(&event.scopes, &event.point, &mut ids);
         });
-        idle.time(|| ());
+        idle.time(&mut engines, |_| ());
+        workload.profiles[id.0 as usize] = profile;
     }
+    let [mut engine, _] = engines;
     let mean = |calls: &Calls| calls.total.saturating_sub(idle.total).as_secs_f64() / size as f64;
     let longest = calls.iter().map(|calls| calls.longest).max().unwrap().as_secs_f64();
     // Events index what was added, so all that they cost beyond their usual time counts as the price of a change.
@@ -71,13 +75,10 @@ struct Calls {
 }
 
 impl Calls {
-    fn time<T>(&mut self, call: impl FnOnce() -> T) -> T {
-        let start = cpu_time();
-        let result = call();
-        let time = cpu_time() - start;
-        self.total += time;
-        self.longest = self.longest.max(time);
-        result
+    fn time(&mut self, engines: &mut [Engine; 2], mut call: impl FnMut(&mut Engine)) {
+        let [first, second] = engines.each_mut().map(|engine| timed(|| call(engine)).1);
+        self.total += (first + second) / 2;
+        self.longest = self.longest.max(first.min(second));
     }
 }
 
