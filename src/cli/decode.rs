@@ -66,6 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             name: &name,
             schema,
             out: BufWriter::new(io::stdout().lock()),
+            line: 0,
             error: None,
         },
     };
@@ -143,7 +144,9 @@ impl Decoding<'_> {
                     chunk.is_empty()
                 }
             };
-            lines.by_ref().for_each(|delivery| self.line(now, delivery));
+            while let Some(delivery) = lines.next() {
+                self.line(now, lines.number(), delivery);
+            }
             if is_end {
                 let rest = std::mem::take(&mut self.unfinished);
                 self.message(now, rest.into());
@@ -157,8 +160,9 @@ impl Decoding<'_> {
     }
 
     /// Joins indented JSON, and the two lines of a 1-Wire probe.
-    fn line(&mut self, now: Now, delivery: Delivery) {
+    fn line(&mut self, now: Now, number: u64, delivery: Delivery) {
         let Delivery::Line(line) = delivery else {
+            self.printer.line = number;
             return self.intake.arrival(now, Arrival { source: 0, delivery }, &mut self.printer);
         };
         let is_open = !self.unfinished.is_empty();
@@ -182,6 +186,9 @@ impl Decoding<'_> {
         if is_open && (closes || !belongs) {
             let whole = std::mem::take(&mut self.unfinished);
             self.message(now, whole.into());
+        }
+        if !belongs {
+            self.printer.line = number;
         }
         match (belongs, opens) {
             (true, _) => {}
@@ -227,6 +234,8 @@ struct Printer<'a> {
     name: &'a str,
     schema: Arc<Schema>,
     out: BufWriter<StdoutLock<'static>>,
+    /// Where the message being read begins.
+    line: u64,
     error: Option<io::Error>,
 }
 
@@ -243,7 +252,7 @@ impl Sink for Printer<'_> {
 
     fn refused(&mut self, _: Now, refusal: &Refusal) {
         let mut refusal = *refusal;
-        refusal.source = self.name;
+        (refusal.source, refusal.line) = (self.name, Some(self.line));
         // Nobody is left to tell if standard error is closed.
         let _ = io::stderr().write_all(format!("{refusal}\n").as_bytes());
     }

@@ -74,6 +74,9 @@ impl Decoder {
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
         let Message { topic, captures, payload } = *message;
+        if formats::ignores(self.format, captures) {
+            return Ok(());
+        }
         if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Fault::new(Cause::TooLong, "a payload is at most 256 KiB"));
         }

@@ -12,12 +12,26 @@ pub struct Lines {
     /// How much of the buffer is known to have no line end.
     searched: usize,
     is_skipping: bool,
+    line_feeds: u64,
+    number: u64,
 }
 
 impl Lines {
     /// A line of more than `limit` bytes is refused.
     pub fn new(limit: usize) -> Lines {
-        Lines { buffer: BytesMut::new(), limit, searched: 0, is_skipping: false }
+        Lines {
+            buffer: BytesMut::new(),
+            limit,
+            searched: 0,
+            is_skipping: false,
+            line_feeds: 0,
+            number: 0,
+        }
+    }
+
+    /// The number of the line last yielded, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
     /// Drops the line that is under way.
@@ -38,6 +52,8 @@ impl Iterator for Lines {
                 return None;
             }
             let line = self.buffer.split_to(length).freeze();
+            self.number = self.line_feeds + 1;
+            self.line_feeds += u64::from(self.buffer.first() == Some(&b'\n'));
             self.buffer.advance(usize::from(end.is_some()));
             self.searched = 0;
             let is_skipped = std::mem::replace(&mut self.is_skipping, end.is_none());

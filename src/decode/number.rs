@@ -41,13 +41,13 @@ pub(super) fn leading(text: &str) -> Option<(f64, &str)> {
     }
     let numeric = |c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.' | 'e' | 'E');
     let run = &text[..text.find(|c| !numeric(c)).unwrap_or(text.len())];
-    let run = run.trim_end_matches(['e', 'E']);
+    let run = run.trim_end_matches(['e', 'E', '.']);
     Some((run.parse().ok()?, &text[run.len()..]))
 }
 
 /// The number that is all of `text`.
 pub(super) fn whole(text: &str) -> Option<f64> {
-    leading(text).filter(|(_, rest)| rest.is_empty()).map(|(number, _)| number)
+    leading(text).filter(|(_, rest)| matches!(*rest, "" | ".")).map(|(number, _)| number)
 }
 
 /// Like [`leading`], but a comma between digits is a decimal mark too, unless it could just as

@@ -25,6 +25,9 @@ pub(super) enum When {
     Local(DateTime),
 }
 
+const WEEKDAYS: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -89,6 +92,35 @@ impl UtcReader {
     }
 }
 
+/// How one sensor's local times have moved, which tells the two rounds apart in the hour that the
+/// clocks repeat.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    last: Option<Timestamp>,
+    step: SignedDuration,
+    has_ties: bool,
+}
+
+impl Pace {
+    /// Outside that hour, `first` and `second` are the same.
+    pub fn choose(&mut self, first: Timestamp, second: Timestamp) -> Timestamp {
+        let last = self.last.replace(first);
+        let Some(last) = last else { return first };
+        // Hourly rows repeat a time without ever stepping back.
+        let skips_ties = !self.has_ties && self.step.abs() == SignedDuration::from_hours(1);
+        let is_second = match self.step.is_negative() {
+            true => second < last || second == last && !skips_ties,
+            false => last <= second && (first < last || first == last && skips_ties),
+        };
+        let time = if is_second { second } else { first };
+        match time == last {
+            true => self.has_ties = true,
+            false => self.step = time.duration_since(last),
+        }
+        *self.last.insert(time)
+    }
+}
+
 /// A time in a message. Devices write the year first, or count from 1970.
 pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     match parse(text, DateOrder::Ymd)? {
@@ -103,10 +135,9 @@ pub(super) fn parse(text: &str, order: DateOrder) -> Option<When> {
     if let Some(number) = number::whole(text) {
         return compact(text).or_else(|| since_1970(number).map(When::Exact));
     }
-    if let Ok(time) = text.parse() {
-        return Some(When::Exact(time));
-    }
-    text.parse().ok().map(When::Local).or_else(|| spelt_out(text, order))
+    let starts_with_year = text.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+    let standard = || text.parse().map(When::Exact).or_else(|_| text.parse().map(When::Local)).ok();
+    starts_with_year.then(standard).flatten().or_else(|| spelt_out(text, order))
 }
 
 /// `20240131` and `20240131093000`, which as counts from 1970 would be in 1970 and 2611.
@@ -140,27 +171,31 @@ pub(super) fn spreadsheet_days(days: f64) -> Option<When> {
     jiff::civil::datetime(1899, 12, 30, 0, 0, 0, 0).checked_add(elapsed).ok().map(When::Local)
 }
 
+/// The day, and the time of day from its first digit on.
+pub(super) fn split_clock(text: &str) -> (&str, &str) {
+    let before_colon = text.find(':').map(|colon| &text[..colon]);
+    let day = before_colon.map_or(text, |it| it.trim_end_matches(|c: char| c.is_ascii_digit()));
+    text.split_at(day.len())
+}
+
 fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
-    let (date, clock) = match text.find(':') {
-        Some(colon) => {
-            text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len())
-        }
-        None => (text, ""),
-    };
+    let (date, clock) = split_clock(text);
     let date = self::date(date.trim_end_matches('T'), order)?;
     if clock.is_empty() {
         return Some(When::Local(date.into()));
     }
     let end = clock.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.' | ','));
     let (clock, rest) = clock.split_at(end.unwrap_or(clock.len()));
-    let time = match clock.split_once(':')? {
-        (hour, _) if hour.len() == 1 => format!("0{clock}"),
-        _ => clock.to_owned(),
-    };
-    let (date, time) = match time.as_str() {
+    let mut padded = heapless::String::<24>::new();
+    padded.push_str(if clock.find(':') == Some(1) { "0" } else { "" }).ok()?;
+    padded.push_str(clock).ok()?;
+    let (date, time) = match padded.as_str() {
         "24:00" | "24:00:00" => (date.tomorrow().ok()?, Time::midnight()),
         time => (date, time.parse().ok()?),
     };
+    if rest.is_empty() {
+        return Some(When::Local(date.to_datetime(time)));
+    }
     let rest = rest.to_ascii_lowercase().replace(['.', ' ', '\u{202f}', '\u{a0}'], "");
     let (hour, rest) = match rest.split_at_checked(2) {
         Some(("am", rest)) if time.hour() <= 12 => (time.hour() % 12, rest),
@@ -176,16 +211,19 @@ fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
 }
 
 fn date(text: &str, order: DateOrder) -> Option<Date> {
-    let (mut numbers, mut month) = (Vec::new(), None);
+    let (mut numbers, mut month) = (heapless::Vec::<i16, 3>::new(), None);
     for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-        let word = word.to_ascii_lowercase();
-        let is_start_of = |name: &&str| word.len() >= 3 && name.starts_with(&word);
-        let weekdays =
-            ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-        match (word.parse::<i16>(), MONTHS.iter().position(is_start_of)) {
-            (Ok(number), _) => numbers.push(number),
-            (_, Some(index)) if month.is_none() => month = Some(index as i16 + 1),
-            _ if word == "at" || weekdays.iter().any(is_start_of) => {}
+        if let Ok(number) = word.parse() {
+            numbers.push(number).ok()?;
+            continue;
+        }
+        let is_start_of = |name: &&str| {
+            word.len() >= 3
+                && name.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word))
+        };
+        match MONTHS.iter().position(is_start_of) {
+            Some(index) if month.is_none() => month = Some(index as i16 + 1),
+            _ if word == "at" || WEEKDAYS.iter().any(is_start_of) => {}
             _ => return None,
         }
     }

@@ -65,7 +65,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     }
     // An empty value is a sensor that is not fitted.
     scan.found.hits.retain(|hit| !matches!(hit.raw, Raw::Text(text) if text.is_empty()));
-    scan.fill()?;
+    scan.fill_in_order()?;
     for reading in scan.batch.readings() {
         reading.time.clear();
         let mut pieces = scan.found.label(Label::Time).split(['+', ' ']);

@@ -16,8 +16,17 @@ use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::Unit;
 
-const GAUGE_WORDS: [&str; 8] =
-    ["Acc", "EventAcc", "TotalAcc", "RInt", "XTBTips", "XTBEventAcc", "XTBTotalAcc", "XTBInt"];
+const GAUGE_WORDS: [&str; 9] = [
+    "Acc",
+    "EventAcc",
+    "TotalAcc",
+    "RInt",
+    "XTBTips",
+    "XTBAcc",
+    "XTBEventAcc",
+    "XTBTotalAcc",
+    "XTBInt",
+];
 
 pub(super) fn gauge_keys() -> Vec<Key> {
     vec![
@@ -58,6 +67,11 @@ pub(super) fn gauge(scan: &mut Scan, line: &str) -> Result<(), Fault> {
         return Ok(());
     }
     let malformed = Fault::malformed("expected a line like `Acc 0.04 mm, EventAcc …`");
+    // The tail of a line that was cut within `TotalAcc` begins with `Acc` too.
+    let second = line.split(',').nth(1).map(str::trim_start);
+    if line.starts_with("Acc") && second.is_some_and(|field| !field.starts_with("EventAcc")) {
+        return Err(malformed);
+    }
     for field in line.split(',') {
         let mut words = field.split_ascii_whitespace();
         let name = words.next().ok_or(malformed)?.trim_end_matches(':');

@@ -22,7 +22,7 @@ mod zigbee2mqtt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::field::Raw;
-use super::found::{Batch, Found};
+use super::found::{Batch, Found, Hit};
 use super::keys::{Key, Label, Mapping, Rule, Rules};
 use super::refusal::Fault;
 use super::topic::Captures;
@@ -103,6 +103,16 @@ impl Scan<'_> {
         self.batch.fill(self.found, self.rules, self.schema)
     }
 
+    /// Like [`Scan::fill`], with the device's main sensor before its others.
+    fn fill_in_order(&mut self) -> Result<(), Fault> {
+        let is_part =
+            |hit: &Hit| matches!(&self.rules[hit.rule], Rule::Value(it) if !it.part.is_empty());
+        if let Some(main) = self.found.hits.iter().position(|hit| !is_part(hit)) {
+            self.found.hits.swap(0, main);
+        }
+        self.fill()
+    }
+
     /// Marks the readings as one attribute of several that come a message each.
     fn gather(&mut self) {
         self.batch.readings().iter_mut().for_each(|reading| reading.gathers = true);
@@ -172,6 +182,11 @@ pub(super) fn fields(source: &Source) -> Vec<Field> {
         field.from.get_or_insert(Field::ANY_KEY.to_owned());
     }
     fields
+}
+
+/// Whether the topic alone shows that a message is no reading, whatever its size.
+pub(super) fn ignores(format: Format, captures: &Captures) -> bool {
+    format == Format::Zigbee2Mqtt && zigbee2mqtt::is_no_device(&captures.sensor)
 }
 
 /// An error refuses the whole message.

@@ -7,13 +7,11 @@
 //! The last piece of a record's name is the key, and the rest is the device. A key that is not
 //! known counts by its unit, as a sensor of its own: `water` in `Cel` is not the roof's air.
 
-use std::fmt::Write;
-
 use super::cursor::Cursor;
 use super::{Scan, text};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
-use crate::decode::found::Piece;
+use crate::decode::found::{Hit, Piece};
 use crate::decode::keys::{Key, Label, Node, Rule, key};
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, Schema, Unit};
@@ -129,7 +127,7 @@ fn group(scan: &mut Scan, records: &mut [Record]) -> Result<(), Fault> {
         for &rule in &node.rules {
             let Rule::Value(mapping) = &scan.rules[rule] else { continue };
             let raw = in_unit(scan, mapping.field.attr, record);
-            scan.found.hits.push(crate::decode::found::Hit { rule, raw, part });
+            scan.found.hits.push(Hit { rule, raw, part });
         }
     }
     fill(scan, current)?;
@@ -148,7 +146,7 @@ fn fill(scan: &mut Scan, (time, device): (f64, Piece)) -> Result<(), Fault> {
     for reading in scan.batch.readings()[first..].iter_mut().filter(|_| time >= FIRST_ABSOLUTE_TIME)
     {
         let mut milliseconds = itoa::Buffer::new();
-        reading.time.write_str(milliseconds.format((time * 1000.0) as i64)).unwrap_or_default();
+        reading.time.push_str(milliseconds.format((time * 1000.0) as i64));
     }
     Ok(())
 }

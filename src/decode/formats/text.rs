@@ -179,7 +179,7 @@ fn find<'s, 'n>(scan: &Scan<'s>, name: &'n str) -> (Option<&'s Node>, &'n str) {
         return (Some(node), "");
     }
     // The DallasTemperature library's example.
-    if let Some(probe) = name.strip_prefix("Temperature for ") {
+    if let Some(probe) = name.strip_prefix("Temperature for ").filter(|it| it.ends_with(" is")) {
         let index = probe.split(|c: char| !c.is_ascii_digit()).rfind(|digits| !digits.is_empty());
         return (root.get("temperature"), index.filter(|index| *index != "0").unwrap_or_default());
     }

@@ -76,7 +76,7 @@ pub(super) fn esphome(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
             .or(root.get("raining").filter(|_| (kind, name) == (Some("binary_sensor"), "rain")))
     };
     if let Some(node) = find(id) {
-        return put(scan, node, "", payload);
+        return put(scan, node, "", payload).map(|()| scan.leave_out_battery_volts());
     }
     let node_name = scan.captures.sensor.as_str();
     let same =

@@ -71,7 +71,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         _ => &[],
     };
     units.iter().for_each(|unit| scan.state_unit(*unit, |mapping| !mapping.unit_is_known));
-    scan.fill()?;
+    scan.fill_in_order()?;
     // An archive record sums up the loop packets, whose rain has been counted.
     let (station, is_archive) =
         (Scan::mark(scan.topic, ""), !scan.found.label(Label::Kind).is_empty());

@@ -34,12 +34,13 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
     [keys, declared_names(schema, "")].concat()
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+/// Whether what stands after the base topic is the bridge or a command, and no device.
+pub(super) fn is_no_device(name: &str) -> bool {
     let is_command = |level| matches!(level, "set" | "get" | "availability" | "action");
-    let name = scan.captures.sensor.as_str();
-    if name.split('/').next() == Some("bridge") || name.split('/').skip(1).any(is_command) {
-        return Ok(());
-    }
+    name.split('/').next() == Some("bridge") || name.split('/').skip(1).any(is_command)
+}
+
+pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Some models send kilopascals. No air pressure is a likely number in both units.
     for hit in &mut scan.found.hits {

@@ -17,6 +17,7 @@ use crate::saved::Depth;
 use crate::time::{Now, Span};
 
 impl Intake {
+    /// Returns false for a radio's repeat, and for a device that is only listed.
     #[inline]
     pub(super) fn accept(
         &mut self,
@@ -25,13 +26,13 @@ impl Intake {
         captures: &Captures,
         (reading, is_alone): (&mut Reading, bool),
         sink: &mut impl Sink,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
         let now = if self.is_reading_a_capture { self.capture_time(now, reading) } else { now };
         let source = &self.sources[input.source];
         let device = if captures.sensor.is_empty() { &reading.device } else { &captures.sensor };
         let (index, admits_all, time) = (input.source, self.is_reading_a_capture, now.wall);
         let claim = Claim { index, source, device, reading, is_alone, admits_all, time };
-        let Some(at) = self.sensors.identify(&claim)? else { return Ok(()) };
+        let Some(at) = self.sensors.identify(&claim)? else { return Ok(false) };
 
         let mut meter = Meter { prefers_total: source.format == Format::Rg15, ..Meter::default() };
         if reading.event.values.attrs().contains(Attr::RAIN_TOTAL) {
@@ -68,7 +69,7 @@ impl Intake {
         let format = source.format;
         if self.is_repeat(now, at, format, reading) {
             self.tallies[input.source].repeats += 1;
-            return Ok(());
+            return Ok(false);
         }
         self.tallies[input.source].readings += 1;
         if reading.gathers {
@@ -77,7 +78,7 @@ impl Intake {
             self.end_gathering(now, at, sink);
             self.finish(now, at, &mut reading.event, meter, sink);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Whether a radio has delivered this measurement before. A bridge's cached copy is no repeat,

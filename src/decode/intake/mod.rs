@@ -226,14 +226,18 @@ impl Intake {
         let message =
             super::decoder::Message { topic: input.topic, captures, payload: input.payload };
         self.decoders[input.source].decode(&self.schema, &message, scratch);
-        for &fault in &scratch.batch.faults {
-            self.refuse(now, input, fault, sink);
-        }
+
         let is_alone = scratch.batch.readings().len() == 1;
+        let mut is_ours = scratch.batch.readings().is_empty();
         for reading in scratch.batch.readings() {
-            if let Err(fault) = self.accept(now, input, captures, (reading, is_alone), sink) {
-                self.refuse(now, input, fault, sink);
+            match self.accept(now, input, captures, (reading, is_alone), sink) {
+                Ok(is_taken) => is_ours |= is_taken,
+                Err(fault) => self.refuse(now, input, fault, sink),
             }
+        }
+        // A neighbour's broken thermometer is not worth a line in the log.
+        for &fault in scratch.batch.faults.iter().filter(|_| is_ours) {
+            self.refuse(now, input, fault, sink);
         }
     }
 

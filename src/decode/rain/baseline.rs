@@ -47,7 +47,7 @@ pub(super) struct Step {
 /// hour, 495 mm in a day.
 fn is_possible(rise: i64, elapsed: Span) -> bool {
     let hours = elapsed.0.max(0) as f64 / Span::hours(1).0 as f64;
-    rise >= 0 && rise as f64 / 1000.0 <= 5.0 + (300.0 * hours).min(100.0 * hours.sqrt())
+    rise >= 0 && rise as f64 / 1000.0 <= 5.0 + (300.0 * hours).min(100.0 * hours.sqrt()).min(900.0)
 }
 
 impl Baseline {
@@ -73,12 +73,11 @@ impl Baseline {
             return self.believe(total, now, rise, note);
         }
         if rise < 0 && self.doubt.is_none() {
-            if counter.daily && new_day && is_possible(total.0, gap) {
-                return self.believe(total, now, total.0, None);
-            }
+            let since_midnight =
+                (counter.daily && new_day && is_possible(total.0, gap)).then_some(total.0);
             // Only a short way over the top is surely a wrap; a longer one has to be confirmed.
-            if let Some(rain) = self.wrapped(total, gap, counter, 16) {
-                return self.believe(total, now, rain, None);
+            if let Some(rain) = since_midnight.or(self.wrapped(total, gap, counter, 16)) {
+                return self.start_over(total, now, rain, None);
             }
         }
         let doubt = match doubt {
@@ -94,10 +93,15 @@ impl Baseline {
         // A counter that stands at exactly zero has far more often been reset than wrapped.
         let wrapped = self.wrapped(doubt.first, before, counter, 2).filter(|_| doubt.first.0 > 0);
         let carried = wrapped.or(started_over.then_some(doubt.first.0));
-        let former = (self.total, now);
+
         let rain = carried.unwrap_or(0) + total.0 - doubt.first.0;
-        let step = self.believe(total, now, rain, carried.is_none().then_some(Cause::CounterReset));
-        self.former = (rain == 0 && former.0 > total).then_some(former);
+        self.start_over(total, now, rain, carried.is_none().then_some(Cause::CounterReset))
+    }
+
+    fn start_over(&mut self, total: Milli, now: Tick, rain: i64, note: Option<Cause>) -> Step {
+        let former = (self.total > total).then_some((self.total, now));
+        let step = self.believe(total, now, rain, note);
+        self.former = former;
         step
     }
 
@@ -118,13 +122,16 @@ impl Baseline {
         (rain <= wrap.0 / share && is_possible(rain, gap)).then_some(rain)
     }
 
-    /// The rain if what passed for a reset was only a long dip.
+    /// The rain if what passed for a reset or a wrap was only a dip.
     fn back_at_former_level(&self, total: Milli, now: Tick) -> Option<i64> {
         let (former, reset) = self.former?;
         let rain = total.0 - former.0;
         // From a former level of a tip or two, the same step is as likely to be new rain.
-        let patience = Span::minutes(if former.0 - self.total.0 > 1000 { 60 } else { 5 });
-        (now - reset < patience && is_possible(rain, now - self.seen)).then_some(rain)
+        let is_recent = match former.0 - self.total.0 > 1000 {
+            true => self.seen == reset || now - reset < Span::hours(1),
+            false => now - reset < Span::minutes(5),
+        };
+        (is_recent && (0..=2000).contains(&rain) && rain < total.0 - self.total.0).then_some(rain)
     }
 
     pub fn believe(&mut self, total: Milli, now: Tick, rain: i64, note: Option<Cause>) -> Step {

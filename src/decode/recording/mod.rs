@@ -17,7 +17,7 @@ pub use rows::Recording;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::when::{self, DateOrder, UtcReader, When};
+use super::when::{self, DateOrder, Pace, UtcReader, When};
 use super::{Cause, Field, Refusal};
 use crate::event::{Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -72,8 +72,7 @@ struct Reader<'a> {
     on_refusal: &'a mut dyn FnMut(&Refusal),
     /// The first row that was refused whole.
     first_refusal: Option<String>,
-    /// The last time without an offset of each place, to tell the repeated hour of autumn apart.
-    last_local: foldhash::HashMap<u32, Timestamp>,
+    paces: foldhash::HashMap<u32, Pace>,
     utc: UtcReader,
 }
 
@@ -98,7 +97,7 @@ impl Recording {
             recording: self,
             on_refusal: &mut on_refusal,
             first_refusal: None,
-            last_local: Default::default(),
+            paces: Default::default(),
             utc: UtcReader::default(),
         };
         reader.read(&mut crate::text::decoded(bytes))?;
@@ -172,8 +171,6 @@ impl Reader<'_> {
         (self.on_refusal)(&refusal);
     }
 
-    /// In the hour that the clocks repeat, a time belongs to the second round once a sensor's times
-    /// have stepped back.
     fn resolve(&mut self, when: Option<When>, place: u32) -> Result<i64, Fault> {
         let time = match when.ok_or(Cause::BadTime)? {
             When::Exact(time) => time,
@@ -181,9 +178,7 @@ impl Reader<'_> {
                 let candidates = self.zone.to_ambiguous_timestamp(local);
                 let first = candidates.compatible().map_err(|_| Cause::BadTime)?;
                 let second = candidates.later().map_err(|_| Cause::BadTime)?;
-                let last = self.last_local.entry(place).or_insert(Timestamp::MIN);
-                *last = if first < *last && *last <= second { second } else { first };
-                *last
+                self.paces.entry(place).or_default().choose(first, second)
             }
         };
         Ok(time.as_microsecond())

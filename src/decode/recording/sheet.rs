@@ -157,8 +157,8 @@ impl Reader<'_> {
     ) -> Result<Option<(f64, &'t str)>, Stop> {
         let could_be_grouped = text.len() > 4 && text.as_bytes()[text.len() - 4] == b'.';
         let is_plain = !could_be_grouped || sheet.decimal == Some(Some(Decimal::Point));
-        if let Some(number) = number::whole(text).filter(|_| is_plain) {
-            return Ok(Some((number, "")));
+        if let Some(whole @ (_, "")) = number::leading_with_comma(text).filter(|_| is_plain) {
+            return Ok(Some(whole));
         }
         let Some((digits, rest)) = digits::read(text) else { return Ok(None) };
         let (point, comma) = match digits {
@@ -245,10 +245,16 @@ impl Sheet<'_> {
         if self.date_order.is_some() || starts_with_year {
             return Ok(self.date_order.unwrap_or(DateOrder::Ymd));
         }
-        // How many rows each order can read, and a row on which each pair disagrees.
+        // How many days each order can read, and a row on which each pair disagrees.
         let (mut readable, mut disputed) = ([0; 3], [const { None }; 3]);
+        let mut last_day = String::new();
         for row in self.rows() {
             let Some(time) = self.time(&row) else { continue };
+            let day = when::split_clock(&time).0;
+            if day == last_day {
+                continue;
+            }
+            day.clone_into(&mut last_day);
             let read = ORDERS.map(|order| when::parse(&time, order));
             for at in 0..3 {
                 readable[at] += usize::from(read[at].is_some());
@@ -286,22 +292,25 @@ impl Sheet<'_> {
         ))
     }
 
-    /// The decimal mark, if the numbers that show one all show the same.
+    /// The decimal mark, if the first thousand numbers that show one all show the same.
     fn decimal(&mut self) -> Option<Decimal> {
         if self.decimal.is_none() {
-            let (mut points, mut commas) = (false, false);
+            let (mut points, mut commas) = (0, 0);
             for row in self.rows() {
+                if points + commas > 1000 {
+                    break;
+                }
                 for column in &self.header.values {
                     if let Some((Digits::Certain(_, mark), _)) =
                         cell(&row, column.at).and_then(digits::read)
                     {
-                        points |= mark == Some(Decimal::Point);
-                        commas |= mark == Some(Decimal::Comma);
+                        points += usize::from(mark == Some(Decimal::Point));
+                        commas += usize::from(mark == Some(Decimal::Comma));
                     }
                 }
             }
-            let mark = if points { Decimal::Point } else { Decimal::Comma };
-            self.decimal = Some((points != commas).then_some(mark));
+            let mark = if points > 0 { Decimal::Point } else { Decimal::Comma };
+            self.decimal = Some(((points > 0) != (commas > 0)).then_some(mark));
         }
         self.decimal.flatten()
     }

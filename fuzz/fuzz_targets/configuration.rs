@@ -1,0 +1,21 @@
+//! The tables of sources and sensors, and an intake built from them.
+#![no_main]
+
+use std::path::Path;
+
+use eaves::config::{Document, Problems, recording, sensors, sources};
+use eaves::decode::Intake;
+use eaves::event::Schema;
+use jiff::tz::TimeZone;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let (schema, mut problems) = (Schema::default(), Problems::default());
+    let tables = Document::new(Path::new("eaves.toml"), text).read(&mut problems, |root| {
+        recording(root, &schema);
+        (sources(root, &schema), sensors(root))
+    });
+    problems.to_string();
+    if let Some((sources, sensors)) = tables.filter(|_| !problems.has_errors()) {
+        Intake::new(schema.into(), TimeZone::UTC, sources, sensors).filters();
+    }
+});
