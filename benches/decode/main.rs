@@ -62,8 +62,8 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
     nanos
 }
 
-fn row(format: Format, message: (&str, &[u8])) -> String {
-    let nanos = message_time(&mut Rig::of(format), format, &[message]);
+fn row(mut rig: Rig, format: Format, message: (&str, &[u8])) -> String {
+    let nanos = message_time(&mut rig, format, &[message]);
     let parse = || serde_json::from_slice::<serde_json::Value>(message.1);
     let ratio = match parse().is_ok_and(|value| value.is_object() || value.is_array()) {
         true => format!("{:.1}", nanos_per_step(ROUND, |_| drop(black_box(parse()))) / nanos),
@@ -84,16 +84,24 @@ fn formats() {
             std::fs::read(format!("{}/tests/samples/{format}.txt", env!("CARGO_MANIFEST_DIR")));
         let file = file.unwrap();
         let (_, messages) = rig::sample(&file).unwrap();
-        let [small, large] = [0, messages.len() - 1].map(|at| row(*format, messages[at]));
+        let [small, large] =
+            [0, messages.len() - 1].map(|at| row(Rig::of(*format), *format, messages[at]));
         println!("| `{format}` | {small} | {large} |");
+        if *format == Format::Json {
+            let wired = || Rig::new("[[source]]\nserial = 'port'\nsensor = 'desk'");
+            let [small, large] =
+                [0, messages.len() - 1].map(|at| row(wired(), *format, ("", messages[at].1)));
+            println!("| `json` on a port, so with no routing | {small} | {large} |");
+        }
     }
     let padded = |keys: usize| {
         let others =
             (0..keys).map(|key| format!(r#""other{key}":{{"id":"x{key}","v":[{key}.5,true]}},"#));
         format!(r#"{{{}"temperature":21.5}}"#, others.collect::<String>())
     };
-    let [small, large] =
-        [100, 5000].map(|keys| row(Format::Json, ("dev/desk", padded(keys).as_bytes())));
+    let [small, large] = [100, 5000].map(|keys| {
+        row(Rig::of(Format::Json), Format::Json, ("dev/desk", padded(keys).as_bytes()))
+    });
     println!("| `json`, mostly other keys | {small} | {large} |");
 }
 

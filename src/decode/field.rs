@@ -89,6 +89,12 @@ impl Field {
             (Kind::Number, Raw::Number(number, unit)) => {
                 self.number(schema, number, unit).map(Value::Number)
             }
+            (Kind::Number, Raw::Text(text)) => match number::plain(text.as_bytes()) {
+                Some((number, length)) if length == text.len() => {
+                    self.number(schema, number, None).map(Value::Number)
+                }
+                _ => self.other_value(schema, Kind::Number, raw),
+            },
             (kind, raw) => self.other_value(schema, kind, raw),
         }
     }

@@ -70,11 +70,23 @@ pub(super) struct Rules {
 /// The keys at one depth of a message.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Node {
-    /// By their length, then in lower case.
-    children: Vec<Vec<(Box<str>, Node)>>,
+    /// By the length of their keys.
+    children: Vec<Vec<Child>>,
     /// `*` in a path.
     pub any: Option<Box<Node>>,
     pub rules: SmallVec<[u16; 4]>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Child {
+    /// The key's first and last bytes, which tell nearly all keys of one length apart.
+    ends: [u8; 2],
+    key: Box<str>,
+    node: Node,
+}
+
+fn ends(key: &str) -> [u8; 2] {
+    [key.bytes().next(), key.bytes().next_back()].map(|byte| byte.unwrap_or(0) | 0x20)
 }
 
 pub(super) fn key(path: impl Into<String>, attribute: &str) -> Key {
@@ -222,12 +234,10 @@ impl Node {
     /// The child under `key`, in any letter case.
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Node> {
-        let first = key.bytes().next()?.to_ascii_lowercase();
-        let is_key = |known: &str| {
-            known.as_bytes().first() == Some(&first)
-                && (known == key || known.eq_ignore_ascii_case(key))
-        };
-        self.children.get(key.len())?.iter().find(|child| is_key(&child.0)).map(|child| &child.1)
+        let ends = ends(key);
+        let is_key =
+            |it: &&Child| it.ends == ends && (*it.key == *key || it.key.eq_ignore_ascii_case(key));
+        self.children.get(key.len())?.iter().find(is_key).map(|child| &child.node)
     }
 
     pub fn has_children(&self) -> bool {
@@ -240,7 +250,7 @@ impl Node {
             None => self.rules.push(rule),
             Some((&"*", rest)) => {
                 let named = self.children.iter_mut().flatten().filter(|_| !rest.is_empty());
-                named.for_each(|child| child.1.add(rest, rule));
+                named.for_each(|child| child.node.add(rest, rule));
                 self.any.get_or_insert_default().add(rest, rule);
             }
             Some((key, rest)) => self.grow(key).add(rest, rule),
@@ -253,10 +263,10 @@ impl Node {
             self.children.resize_with(key.len() + 1, Vec::new);
         }
         let peers = &mut self.children[key.len()];
-        let at = peers.iter().position(|child| *child.0 == key).unwrap_or_else(|| {
-            peers.push((key.into(), Node::default()));
+        let at = peers.iter().position(|child| *child.key == key).unwrap_or_else(|| {
+            peers.push(Child { ends: ends(&key), key: key.into(), node: Node::default() });
             peers.len() - 1
         });
-        &mut peers[at].1
+        &mut peers[at].node
     }
 }

@@ -13,6 +13,9 @@ use super::{Pattern, Source, Transport};
 const OWN_TOPICS: [&str; 8] =
     ["notify", "profiles", "replies", "ack", "pause", "state", "events", "status"];
 
+/// A map's key that is nearly always inline, which saves a cache miss among thousands.
+pub(super) type ShortKey = SmallVec<[u8; 16]>;
+
 pub(super) type Levels<'a> = SmallVec<[&'a str; 12]>;
 
 #[derive(Debug)]
@@ -31,7 +34,7 @@ pub(super) struct Router {
 
 #[derive(Debug, Default)]
 struct Branch {
-    exactly: HashMap<Box<str>, Branch>,
+    exactly: HashMap<ShortKey, Branch>,
     any: Option<Box<Branch>>,
     ending: Vec<Route>,
     /// Patterns whose filter has `#` here, the most precise first.
@@ -78,7 +81,7 @@ impl Router {
             branch = match level.as_str() {
                 "#" => break,
                 "+" => branch.any.get_or_insert_default(),
-                level => branch.exactly.entry(level.into()).or_default(),
+                level => branch.exactly.entry(level.as_bytes().into()).or_default(),
             };
         }
         if filter.last().is_some_and(|level| level == "#") {
@@ -126,7 +129,7 @@ impl Branch {
         let deeper = match topic.split_first() {
             None => !self.ending.is_empty() && take(&self.ending),
             Some((level, rest)) => {
-                self.exactly.get(*level).is_some_and(|branch| branch.route(rest, take))
+                self.exactly.get(level.as_bytes()).is_some_and(|branch| branch.route(rest, take))
                     || self.any.as_ref().is_some_and(|branch| branch.route(rest, take))
             }
         };

@@ -143,17 +143,20 @@ impl Pattern {
         (exact.count(), self.levels.iter().filter(|level| **level != Level::Rest).count())
     }
 
-    /// Whether the topic with these levels matches, and if so what it says.
+    /// Whether a topic that fits the filter matches, and if so what it says.
     pub(super) fn capture(&self, topic: &[&str], captures: &mut Captures) -> bool {
         captures.clear();
-        let mut rest = topic;
+        let (mut rest, mut is_past_filter) = (topic, false);
         for level in &self.levels {
             let (count, slot) = match level {
                 Level::Rest => return true,
-                Level::Exactly(text) if rest.first() != Some(&text.as_str()) => return false,
+                Level::Exactly(text) if is_past_filter && rest.first() != Some(&text.as_str()) => {
+                    return false;
+                }
                 Level::Exactly(_) => (1, None),
                 Level::One(slot) => (1, *slot),
                 Level::Several(slot) => {
+                    is_past_filter = true;
                     (topic.len().saturating_sub(self.levels.len()) + 1, Some(*slot))
                 }
             };

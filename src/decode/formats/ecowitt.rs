@@ -66,13 +66,18 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     // An empty value is a sensor that is not fitted.
     scan.found.hits.retain(|hit| !matches!(hit.raw, Raw::Text(text) if text.is_empty()));
     scan.fill_in_order()?;
-    for reading in scan.batch.readings() {
-        reading.time.clear();
-        let mut pieces = scan.found.label(Label::Time).split(['+', ' ']);
-        if let (Some(date), Some(clock)) = (pieces.next(), pieces.next()) {
-            let clock = clock.split("%3A").flat_map(|digits| [":", digits]).skip(1);
-            reading.time.extend([date, "T"].into_iter().chain(clock).chain(["Z"]));
-        }
+    // The time is in UTC without saying so, and in a form its colons are `%3A`.
+    let Some((main, others)) = scan.batch.readings().split_first_mut() else { return Ok(()) };
+    main.time.clear();
+    let mut written = scan.found.label(Label::Time).chars();
+    while let Some(c) = written.next() {
+        main.time.push(match c {
+            '+' => ' ',
+            '%' => written.nth(1).map_or(c, |_| ':'),
+            _ => c,
+        });
     }
+    main.time.push('Z');
+    others.iter_mut().for_each(|other| other.time.clone_from(&main.time));
     Ok(())
 }

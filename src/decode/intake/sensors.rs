@@ -11,6 +11,7 @@ use super::gather::Partial;
 use crate::decode::found::Reading;
 use crate::decode::rain::Gauge;
 use crate::decode::refusal::Fault;
+use crate::decode::router::ShortKey;
 use crate::decode::{Cause, Format, Heard, MAX_SENSORS, RESERVED_SENSORS, SensorEntry, Source};
 use crate::event::{Attr, AttrSet, Name, Schema, Value, printable};
 use crate::time::{Span, Tick};
@@ -41,7 +42,7 @@ pub(super) struct Sensor {
 #[derive(Debug, Default)]
 pub(super) struct Sensors {
     pub slab: Slab<Sensor>,
-    by_name: HashMap<Box<str>, usize>,
+    by_name: HashMap<ShortKey, usize>,
     /// By `device` in lower case, since ids are typed in either.
     by_device: HashMap<Box<str>, usize>,
     introduced: Vec<usize>,
@@ -125,7 +126,7 @@ impl Sensors {
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.by_name.get(name).copied()
+        self.by_name.get(name.as_bytes()).copied()
     }
 
     pub fn find_or_add(&mut self, name: &Name) -> usize {
@@ -144,7 +145,7 @@ impl Sensors {
                 scheduled: None,
                 listed: [false; 2],
             });
-            self.by_name.insert(name.as_str().into(), at);
+            self.by_name.insert(name.as_bytes().into(), at);
             at
         })
     }
@@ -160,7 +161,7 @@ impl Sensors {
         }
         (sensor.gauge, sensor.partial, sensor.stamp, sensor.last_source) = (None, None, None, None);
         if !sensor.is_configured() {
-            self.by_name.remove(name.as_str());
+            self.by_name.remove(name.as_bytes());
             self.slab.remove(at);
         }
     }
