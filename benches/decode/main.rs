@@ -80,9 +80,7 @@ fn formats() {
         "| Format | Small: bytes | ns | × | Large: bytes | ns | × |\n|---|--:|--:|--:|--:|--:|--:|"
     );
     for format in Format::ALL {
-        let file =
-            std::fs::read(format!("{}/tests/samples/{format}.txt", env!("CARGO_MANIFEST_DIR")));
-        let file = file.unwrap();
+        let file = rig::sample_file(*format);
         let (_, messages) = rig::sample(&file).unwrap();
         let [small, large] =
             [0, messages.len() - 1].map(|at| row(Rig::of(*format), *format, messages[at]));

@@ -1,8 +1,12 @@
 //! Decoding, from a source's lines in the configuration to its events.
 #![allow(clippy::unwrap_used)]
 
+mod allocation;
 mod configuration;
 mod faults;
+#[path = "../../benches/common/heap.rs"]
+#[allow(dead_code)]
+mod heap;
 mod identity;
 mod line_formats;
 mod mqtt_formats;
@@ -14,6 +18,9 @@ mod rig;
 use eaves::decode::Format;
 
 use rig::Rig;
+
+#[global_allocator]
+static HEAP: heap::Counting = heap::Counting;
 
 /// Checks what each message alone comes to: its events, then the causes of its refusals after `!`.
 #[track_caller]

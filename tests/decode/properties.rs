@@ -51,9 +51,7 @@ fn damaged(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 fn no_damage_makes_a_decoder_panic_invent_the_impossible_or_miss_the_next_good_message() {
     let mut rng = Rng::with_seed(5);
     for &format in Format::ALL {
-        let file =
-            std::fs::read(format!("{}/tests/samples/{format}.txt", env!("CARGO_MANIFEST_DIR")))
-                .unwrap();
+        let file = rig::sample_file(format);
         let (mut rig, (_, messages)) = (Rig::of(format), rig::sample(&file).unwrap());
         for _ in 0..600 {
             let (topic, payload) = *rng.choice(&messages).unwrap();

@@ -32,7 +32,13 @@ fn a_sheet_gives_the_same_events_however_it_was_saved() {
     let utf16 = "\u{feff}"
         .encode_utf16()
         .chain(plain.replace(',', "\t").encode_utf16().collect::<Vec<_>>());
+    let array = serde_json::json!([
+     {"time": "2027-01-13T03:30:00-05:00", "sensor": "desk", "zone": "a/1", "temperature": 21.5, "pressure": 1013.25, "open": true},
+     {"time": "2027-02-01T14:05:00Z", "sensor": "Büro", "temperature": -4.125},
+    ]);
     let files = [
+        format!("{array:#}").into(),
+        plain.replace("-4.125", "(4.125)").into(),
         plain.into(),
         plain.replace('\n', "\r").into(),
         format!("\u{feff}sep=,\r\n{}\r\n,,,,,\r\n", plain.replace('\n', "\r\n")).into(),

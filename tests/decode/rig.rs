@@ -51,6 +51,10 @@ pub fn config(toml: &str) -> Config {
     Config::parse(Path::new("eaves.toml"), &toml).unwrap_or_else(|error| panic!("{error}")).config
 }
 
+pub fn sample_file(format: Format) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/samples/{format}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
 /// A topic, or none, and a payload.
 pub type Message<'a> = (&'a str, &'a [u8]);
 

@@ -1,4 +1,4 @@
-//! Numbers as spreadsheets format them: `1,013.2`, `1.013,2`, `1 013,2`, `−4,5 °C`.
+//! Numbers as spreadsheets format them: `1,013.2`, `1.013,2`, `1 013,2`, `−4,5 °C`, `(4.5)`.
 
 use super::Decimal;
 
@@ -14,7 +14,8 @@ pub(super) enum Digits {
 pub(super) fn read(cell: &str) -> Option<(Digits, &str)> {
     const SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
     let cell = cell.trim_start_matches('\'');
-    let unsigned = cell.strip_prefix(['-', '−', '–']);
+    let bracketed = || cell.strip_prefix('(')?.strip_suffix(')');
+    let unsigned = cell.strip_prefix(['-', '−', '–']).or_else(bracketed).or(cell.strip_suffix('-'));
     let sign = if unsigned.is_some() { -1.0 } else { 1.0 };
     let cell = unsigned.unwrap_or(cell.trim_start_matches('+'));
     let end =

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use serde_json::value::RawValue;
+
 use super::Reader;
 use super::rows::Cell;
 use super::shapes::Shapes;
@@ -11,7 +13,7 @@ use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
 use crate::decode::{Cause, DateOrder, MAX_PAYLOAD_BYTES};
-use crate::event::Origin;
+use crate::event::{Origin, Schema};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
@@ -23,11 +25,32 @@ struct Progress<'r> {
     line: u64,
 }
 
+impl<'r> Progress<'r> {
+    fn new(rules: &'r Rules, schema: &'r Schema) -> Progress<'r> {
+        let (shapes, scratch) = (Shapes::new(rules, schema), Scratch::default());
+        Progress { rules, shapes, scratch, cells: Vec::new(), line: 0 }
+    }
+}
+
 impl Reader<'_> {
+    /// Reads a file that is one JSON array, of which `items` are slices.
+    pub(super) fn read_array(&mut self, file: &[u8], items: Vec<&RawValue>) {
+        let rules = &self.rules(json::keys(self.schema));
+        let (mut progress, mut counted) =
+            (Progress { line: 1, ..Progress::new(rules, self.schema) }, 0);
+        for item in items.iter().map(|item| item.get().as_bytes()) {
+            let start = item.as_ptr().addr() - file.as_ptr().addr();
+            progress.line += memchr::memchr_iter(b'\n', &file[counted..start]).count() as u64;
+            counted = start;
+            if let Err(fault) = self.read_unusual(item, &mut progress) {
+                self.refuse(progress.line, fault, item);
+            }
+        }
+    }
+
     pub(super) fn read_lines(&mut self, mut text: impl Read) -> io::Result<()> {
         let rules = &self.rules(json::keys(self.schema));
-        let (shapes, scratch) = (Shapes::new(rules, self.schema), Scratch::default());
-        let mut progress = Progress { rules, shapes, scratch, cells: Vec::new(), line: 0 };
+        let mut progress = Progress::new(rules, self.schema);
         let mut buffer = vec![0; MAX_PAYLOAD_BYTES + CHUNK_BYTES + 1];
         let (mut held, mut is_skipping) = (0, false);
         loop {

@@ -120,6 +120,13 @@ impl Reader<'_> {
         if start.starts_with(b"\x1f\x8b") {
             return Err(self.error("this is compressed; unpack it with gunzip"));
         }
+        if start.trim_ascii_start().starts_with(b"[") {
+            text.read_to_end(&mut start).map_err(failed)?;
+            if let Ok(items) = serde_json::from_slice(&start) {
+                self.read_array(&start, items);
+                return Ok(());
+            }
+        }
         // The first line may be the tail of one, or a comment.
         let lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
         let mut lines = lines.filter(|line| !line.is_empty() && line[0] != b'#').take(5).peekable();

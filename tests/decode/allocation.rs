@@ -1,0 +1,40 @@
+//! Once its buffers have grown, no format touches the heap for a reading.
+
+use bytes::Bytes;
+use eaves::decode::{Arrival, Delivery, Format, Sink};
+use eaves::event::Event;
+use eaves::time::{Now, Span};
+
+use crate::heap;
+use crate::rig::{self, Rig};
+
+struct Counter(usize);
+
+impl Sink for Counter {
+    fn event(&mut self, _: Now, _: &Event) {
+        self.0 += 1;
+    }
+}
+
+#[test]
+fn no_format_allocates_for_a_reading() {
+    // A probe's file comes from a blocking read, in a buffer of its own.
+    for &format in Format::ALL.iter().filter(|format| **format != Format::Ds18b20) {
+        let file = rig::sample_file(format);
+        let (topic, payload) = *rig::sample(&file).unwrap().1.last().unwrap();
+        let (Rig { mut intake, now, .. }, mut counter) = (Rig::of(format), Counter(0));
+        let line = Bytes::copy_from_slice(payload);
+        let counts = [0, 1, 2, 3, 4, 5].map(|step| {
+            let now = now.at(now.tick + Span::hours(step));
+            let arrival = Arrival { source: 0, delivery: Delivery::Line(line.clone()) };
+            let before = heap::allocations();
+            match topic {
+                "" => intake.arrival(now, arrival, &mut counter),
+                _ => intake.message(now, topic, payload, false, &mut counter),
+            }
+            intake.advance(now.at(now.tick + Span::seconds(1)), &mut counter);
+            heap::allocations() - before
+        });
+        assert!(counter.0 >= 6 && counts[2..] == [0; 4], "{format}: {counts:?}");
+    }
+}
