@@ -74,7 +74,8 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     let refusals = intake.sources.iter().flat_map(|source| {
         source.refused.iter().map(|refused| {
             let (count, last) = (refused.count.to_string(), relative(refused.time));
-            [source.source.clone(), count, last, refused.reason.clone(), refused.input.clone()]
+            let cause = format!("{} ({})", refused.cause, refused.reason);
+            [source.source.clone(), count, last, cause, refused.input.clone()]
         })
     });
     section(out, ["REFUSED FROM", "TIMES", "LAST", "CAUSE", "INPUT"], refusals.collect(), 0)?;
