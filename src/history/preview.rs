@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
-use super::row::{Cause, Reader, Row};
+use super::row::{Cause, Row};
 use super::{History, Track, WINDOW, Window};
 use crate::event::{AttrSet, Event};
 use crate::gateway::{Gateway, Identity, Notification, Settings};
@@ -104,7 +104,6 @@ impl<F: FnMut(Notification)> Stage<'_, F> {
             _ = event.values.set(*attr, value.clone());
         }
         self.gateway.apply(now, event);
-        event.zone = None;
     }
 }
 
@@ -125,13 +124,13 @@ impl Rehearsal {
         is_wanted: impl Fn() -> bool,
     ) -> Option<Preview> {
         let (Window { from, now }, wanted) = (self.window, self.wanted());
-        let mut cast: Vec<(Reader, Event)> = Vec::with_capacity(self.sensors.len());
+        // Each is a reader, the sensor's name, and its zone until its first reading has told that.
+        let mut cast = Vec::with_capacity(self.sensors.len());
         let mut queue = BinaryHeap::new();
         for (sensor, track) in &self.sensors {
             let mut reader = track.reader(&self.settings.schema, wanted);
             queue.extend(reader.advance().map(|row| Reverse((row.at, cast.len()))));
-            let event = Event { zone: sensor.zone.clone(), ..Event::new(sensor.name.clone()) };
-            cast.push((reader, event));
+            cast.push((reader, &sensor.name, sensor.zone.as_ref()));
         }
         let reached = queue.peek().map_or(from, |Reverse((first, _))| from.min(*first));
         let gateway = Gateway::new(self.settings.clone(), 0, now.at(reached));
@@ -139,6 +138,7 @@ impl Rehearsal {
             Stage { gateway, rehearsal: self, is_in_force: false, reached, notified: 0, notify };
 
         let (mut coarsest, mut rows) = (Span::ZERO, 0);
+        let mut event = Event::new(self.settings.id.clone());
         while let Some(mut next) = queue.peek_mut() {
             let Reverse((at, index)) = *next;
             rows += 1;
@@ -148,8 +148,10 @@ impl Rehearsal {
             if !stage.wait_until(at) {
                 break;
             }
-            let (reader, event) = &mut cast[index];
-            stage.play(&reader.row, event);
+            let (reader, name, zone) = &mut cast[index];
+            event.sensor.clone_from(name);
+            event.zone = zone.take_if(|_| reader.row.cause == Cause::Live).or(*zone).cloned();
+            stage.play(&reader.row, &mut event);
             let is_bridged = reader.row.bridged;
             match reader.advance() {
                 Some(row) => {

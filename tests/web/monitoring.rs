@@ -42,3 +42,27 @@ fn it_is_healthy_only_while_it_has_its_broker() {
     drop(broker);
     wait_until("it is unhealthy", || page.get("/healthz").status == 503);
 }
+
+#[test]
+fn a_link_shows_with_its_traffic_and_its_sensors_are_named_as_missing_from_previews() {
+    let (south, south_page) =
+        start("[gateway]\nid = 'south'\n[federation]\nshare = '*'\n[[link]]\ngateway = 'north'");
+    let text = "gateway = 'south'\nwhen = 'temperature > 26'";
+    let (_north, page) = start(&format!(
+        "[[link]]\ngateway = 'south'\nurl = 'mqtt://127.0.0.1:{}'\n\
+         [[profile]]\nid = 'far'\noccupant = 'ada'\n{text}",
+        south.port
+    ));
+    report(&south, south_page, [("desk".into(), json!({"temperature": 30}))]);
+    wait_until("it is raised", || page.get("/api/overview").json()["counts"]["raised"] == 1);
+
+    let (link, metrics) =
+        (&page.get("/api/overview").json()["links"][0], page.get("/metrics").body);
+    let received = link["received"]["readings"].as_u64().unwrap();
+    let counter = r#"eaves_link_readings_total{link="south",direction="received"}"#;
+    assert!(received > 0 && metrics.contains(&format!("{counter} {received}\n")), "{metrics}");
+    assert!(metrics.contains("eaves_link_up{link=\"south\"} 1\n"));
+    assert_eq!(page.get("/api/sensor?key=south/desk").json()["values"]["temperature"], 30);
+    let preview = page.post("/api/preview", &json!({"occupant": "ada", "id": "x", "text": text}));
+    assert!(preview.body.contains("Other gateways' sensors have no history here"));
+}

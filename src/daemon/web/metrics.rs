@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 use super::{App, Failure};
 use crate::daemon::Status;
 use crate::decode::{SourceReport, SourceState};
+use crate::federation::{LinkReport, LinkState, Traffic};
 
 /// A loop that takes longer than this to answer is stuck.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -113,6 +114,24 @@ impl Scrape {
         self.counter("webhook_dropped", "Notifications that a webhook never got", dropped);
     }
 
+    fn links(&mut self, Status { links, .. }: &Status) {
+        let name = |link: &LinkReport| label("link", &link.gateway);
+        let each = |count: fn(&LinkReport) -> u64| links.iter().map(move |l| (name(l), count(l)));
+        self.gauges("link_up", "Whether a link is up", each(|l| (l.state == LinkState::Up).into()));
+        self.gauges("link_waiting", "Readings kept for a link", each(|l| l.waiting as u64));
+        self.counters("link_dropped", "Readings that a link had no room for", each(|l| l.dropped));
+        let both_ways = |count: fn(&Traffic) -> u64| {
+            links.iter().flat_map(move |link| {
+                [("sent", &link.sent), ("received", &link.received)].map(|(way, traffic)| {
+                    ([name(link), label("direction", way)].concat(), count(traffic))
+                })
+            })
+        };
+        self.counters("link_messages", "MQTT messages over a link", both_ways(|t| t.frames));
+        self.counters("link_bytes", "The size of those messages", both_ways(|t| t.bytes));
+        self.counters("link_readings", "Readings in those messages", both_ways(|t| t.readings));
+    }
+
     fn sources(&mut self, status: &Status) {
         let sources = &status.intake.sources;
         let name = |source: &SourceReport| label("source", &source.source);
@@ -148,6 +167,7 @@ pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse,
     scrape.counters("notifications", "Notifications made, by kind", kinds);
     scrape.delivery(&status);
     scrape.webhooks(&status);
+    scrape.links(&status);
     scrape.sources(&status);
     scrape.gauge("history_bytes", "Memory that the page's history takes", history);
     let mut text = String::new();

@@ -23,8 +23,11 @@
  * @typedef {{device: string, source: string, last_heard: string, values: Record<string, Value>}} Unnamed
  * @typedef {{waiting: number, delivered: number, dropped: number, last_delivery: string | null,
  *   error: string | null}} Webhook
+ * @typedef {{readings: number, bytes: number}} Traffic
+ * @typedef {{gateway: string, state: string, since: string, problem: string | null, strategy: string,
+ *   reaches: string[], sent: Traffic, received: Traffic, waiting: number, dropped: number}} Link
  * @typedef {{now: string, started: string, version: string, troubles: string[],
- *   webhooks: Record<string, Webhook>,
+ *   webhooks: Record<string, Webhook>, links: Link[],
  *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
  *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},
  *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview

@@ -43,6 +43,12 @@ export const count = (number) => number.toLocaleString("en");
  */
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 3);
+  return `${(bytes / 1000 ** power).toFixed(power && 1)} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
 /** @param {number} millis */
 export function duration(millis) {
   const seconds = Math.max(0, Math.round(millis / 1000));

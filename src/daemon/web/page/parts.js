@@ -23,6 +23,9 @@ const TONES = {
   silent: "bad",
   faulty: "bad",
   disconnected: "bad",
+  up: "good",
+  down: "bad",
+  refused: "bad",
   failing: "bad",
   working: "good",
 };

@@ -2,7 +2,7 @@
 
 import { get, keepFresh } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago, count } from "./format.js";
+import { ago, count, counted, size } from "./format.js";
 import { card, empty, quiet, readings, stacked, state, table } from "./parts.js";
 
 /** @import { Overview } from "./api.js" */
@@ -107,6 +107,38 @@ function webhooksCard({ webhooks }) {
   );
 }
 
+/** @param {Overview} status */
+function linksCard({ links }) {
+  const rows = links.map((link) => {
+    const beyond = link.reaches.filter((gateway) => gateway !== link.gateway);
+    const about = [
+      link.problem ?? `strategy: ${link.strategy}`,
+      beyond.length > 0 && `leads on to ${beyond.join(", ")}`,
+      link.waiting > 0 && `${counted(link.waiting, "reading")} waiting`,
+      link.dropped > 0 && `${count(link.dropped)} dropped`,
+    ];
+    const traffic = (/** @type {"sent" | "received"} */ way) =>
+      h(
+        "li",
+        {},
+        stacked([quiet(`${way} `), counted(link[way].readings, "reading")], size(link[way].bytes)),
+      );
+    return [
+      stacked(link.gateway, about.filter(Boolean).join(" · ")),
+      h("ul", { class: "readings traffic" }, traffic("sent"), traffic("received")),
+      stacked(state(link.state), ago(link.since)),
+    ];
+  });
+  return (
+    rows.length > 0 &&
+    card(
+      "Links",
+      "since the start",
+      table([["Gateway"], ["Traffic", "below"], ["State", "end"]], rows),
+    )
+  );
+}
+
 /** @type {import("./main.js").View} */
 export function sources(root, _query, ended) {
   keepFresh(ended, async (signal) => {
@@ -118,6 +150,7 @@ export function sources(root, _query, ended) {
       sourcesCard(status),
       refusalsCard(status),
       status.unnamed.length > 0 && unnamedCard(status),
+      linksCard(status),
       brokerCard(status),
       webhooksCard(status),
     );
