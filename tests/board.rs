@@ -131,6 +131,17 @@ fn init_lists_what_it_finds_and_writes_what_passes_check_for_every_board() {
 }
 
 #[test]
+fn the_tables_that_init_comments_out_are_valid() {
+    let pi = Pi::stock("");
+    let text = String::from_utf8(pi.run(&["init", "--print"]).stdout).unwrap();
+    let is_setting = |line: &&str| line.starts_with('[') || line.contains(" = \"");
+    let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    pi.gateway.write("eaves.toml", lines.collect::<Vec<_>>().join("\n"));
+    let checked = said(&pi.run(&["check"]));
+    assert!(checked.contains("is valid: 1 source"), "{checked}");
+}
+
+#[test]
 fn the_profiles_from_init_tell_the_operator_of_silent_faulty_and_low_battery_sensors() {
     let pi = Pi::new("5 Model B", "");
     pi.gateway.write("eaves.toml", pi.run(&["init", "--print"]).stdout);
@@ -340,10 +351,10 @@ fn completions_and_the_manual_have_every_command() {
 }
 
 #[test]
-fn the_service_can_read_what_init_writes_whatever_the_umask() {
+fn what_init_writes_is_for_its_owner_and_group_whatever_the_umask() {
     let pi = Pi::new("3", "");
     let mut command = Command::new("sh");
     command.args(["-c", "umask 077; exec \"$0\" init -c new.toml", env!("CARGO_BIN_EXE_eaves")]);
     assert!(command.current_dir(pi.gateway.directory()).output().unwrap().status.success());
-    assert_eq!(pi.gateway.path("new.toml").metadata().unwrap().permissions().mode() & 0o777, 0o644);
+    assert_eq!(pi.gateway.path("new.toml").metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }

@@ -40,7 +40,8 @@ impl Machine {
     }
 
     pub fn survey(&self, board: &'static Board) -> Survey {
-        let boot_dir = if self.has("/boot/firmware") { "/boot/firmware" } else { "/boot" };
+        let is_old_layout = self.has("/boot/config.txt") && !self.has("/boot/firmware");
+        let boot_dir = if is_old_layout { "/boot" } else { "/boot/firmware" };
         let boot = self.text(Path::new(boot_dir).join("config.txt"));
         let kernel_options: Vec<_> =
             self.text("/proc/cmdline").split_whitespace().map(str::to_owned).collect();

@@ -47,7 +47,10 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
                     findings.extend(sources(&machine, &survey, &loaded.config));
                     let state_dir = &loaded.config.state_dir;
                     findings.push(survey.storage(state_dir, &machine.storage(state_dir)));
-                    findings.push(broker(&loaded.config, status.as_ref().ok())?);
+                    // A stuck gateway holds its own broker's port.
+                    if !status.as_ref().is_err_and(|error| error.is::<Stuck>()) {
+                        findings.push(broker(&loaded.config, status.as_ref().ok())?);
+                    }
                 }
                 Err(problems) => findings.extend(problems.errors().take(MAX_SHOWN).map(|error| {
                     Finding::problem("config", error.brief()).fix("`eaves check` shows the place")

@@ -3,14 +3,14 @@
 use std::fmt::Write as _;
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{ConfigFile, Usage};
-use crate::board::{Board, Machine, ONE_WIRE_DEVICES, Survey};
+use crate::board::{Board, Machine, ONE_WIRE_DEVICES, SERVICE_USER, Survey};
 use crate::config::{Config, Problem};
 use crate::decode::Format;
 use crate::event::{Name, printable};
@@ -74,7 +74,8 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
     if args.print {
         return Ok(std::io::stdout().write_all(text.as_bytes())?);
     }
-    create(path, &text).map_err(|error| match error.kind() {
+    let group = machine.user(SERVICE_USER).filter(|_| path == system).map(|user| user.gid);
+    create(path, &text, group).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => {
             anyhow!(
                 "{} exists and was left alone; `eaves init --print` shows a new one",
@@ -88,19 +89,21 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
     })?;
     let option = if path == here { String::new() } else { format!(" -c {}", path.display()) };
     let next = match path == system {
-        true => "sudo systemctl start eaves && sudo eaves doctor".to_owned(),
-        false => format!("eaves{option} doctor && eaves{option} run"),
+        true => "sudo systemctl start eaves\n  sudo eaves doctor".to_owned(),
+        false => format!("eaves{option} doctor\n  eaves{option} run"),
     };
     Ok(writeln!(std::io::stdout(), "Wrote {}. Look it over, then:\n  {next}", path.display())?)
 }
 
-/// Writes a new file, whole or not at all, that the service can read whatever the umask.
-fn create(path: &Path, text: &str) -> std::io::Result<()> {
+/// Writes a new file, whole or not at all. Whatever the umask, its group can read it and others
+/// cannot, as it may come to hold a webhook's secret URL.
+fn create(path: &Path, text: &str, group: Option<u32>) -> std::io::Result<()> {
     let directory = std::path::absolute(path)?.with_file_name("");
     std::fs::create_dir_all(&directory)?;
     let mut file = tempfile::NamedTempFile::new_in(&directory)?;
     file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    fchown(&file, None, group)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o640))?;
     file.as_file().sync_all()?;
     file.persist_noclobber(path)?;
     File::open(directory)?.sync_all()
@@ -166,6 +169,18 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
         )?,
     }
 
+    if cfg!(feature = "web") {
+        text += "# The operator's page, for anyone who can log in to this machine.\n\
+                 # [web]\n# listen = \"127.0.0.1:8383\"\n\n";
+    }
+    if cfg!(feature = "webhooks") {
+        writeln!(
+            text,
+            "# To a phone: subscribe in the ntfy app to a topic that nobody can guess.\n\
+             # [webhook.{}]\n# url = \"https://ntfy.sh/YOUR-TOPIC\"\n",
+            quoted(&args.operator)
+        )?;
+    }
     writeln!(text, "# JSON such as {{\"temperature\":21.5}} on eaves/in/NAME needs no source.\n")?;
     let source = |path: &Path, format: Format, sensor: &str| {
         let path = quoted(path.display());
