@@ -138,6 +138,19 @@ impl Node {
 impl Network {
     /// Starts all gateways at once, and lets them find each other.
     pub fn new(gateways: usize, links: &[(usize, usize)], plan: impl Fn(usize) -> Plan) -> Network {
+        let mut network = Network::apart(gateways, links, plan);
+        network.cuts.clear();
+        (0..gateways).for_each(|index| network.connect(index));
+        network.settle();
+        network
+    }
+
+    /// Starts all gateways with their links cut, to [heal](Network::heal) one by one.
+    pub fn apart(
+        gateways: usize,
+        links: &[(usize, usize)],
+        plan: impl Fn(usize) -> Plan,
+    ) -> Network {
         let now = Now::recorded(jiff::Timestamp::UNIX_EPOCH);
         let mut neighbours = vec![Vec::new(); gateways];
         for &(a, b) in links {
@@ -147,7 +160,7 @@ impl Network {
         let start = |(index, neighbours)| {
             Node::start(index, (plan(index), neighbours, Saved::default()), Vec::new(), 0, now)
         };
-        let mut network = Network {
+        Network {
             nodes: neighbours.into_iter().enumerate().map(start).collect(),
             now,
             tally: Tally::default(),
@@ -155,12 +168,9 @@ impl Network {
             tamper: None,
             inboxes: vec![Vec::new(); gateways],
             busy: VecDeque::new(),
-            cuts: BTreeMap::new(),
+            cuts: links.iter().map(|&(a, b)| ((a.min(b), a.max(b)), Cut::Announced)).collect(),
             runs: 0,
-        };
-        (0..gateways).for_each(|index| network.connect(index));
-        network.settle();
-        network
+        }
     }
 
     /// Does something at one gateway, and queues the frames that follow.

@@ -150,6 +150,7 @@ impl Federation {
             }
         }
         link.former_until = link.former_until.or(Some(now.tick + KEEP));
+        self.close_lookups(id);
         let behind = self.origins.iter().filter(|(_, origin)| origin.route == Some(id));
         let behind = behind.map(|(id, _)| *id).collect();
         self.leave(now, id, behind, since, gateway);

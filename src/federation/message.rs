@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Strategy;
+use super::find::Lookup;
 use super::report::Packed;
 use super::want::{GatewayId, Scope, Want};
 use crate::gateway::Mark;
@@ -57,6 +58,7 @@ pub enum Message {
         /// The milliseconds until the next.
         pace: u16,
     },
+    Lookup(Lookup),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,7 @@
 
 mod channel;
 mod demand;
+pub mod find;
 mod journal;
 mod link;
 mod members;
@@ -114,6 +115,7 @@ pub struct Federation {
     journal: journal::Journal,
     /// The attributes that have been found to differ between gateways.
     misfits: BTreeSet<String>,
+    finder: find::Finder,
 }
 
 impl Default for Economies {
@@ -158,6 +160,7 @@ impl Federation {
             pace: channel::BEAT,
             journal: Default::default(),
             misfits: BTreeSet::new(),
+            finder: find::Finder::new(neighbours.len(), seed(&name), now.tick),
         };
         federation.agree();
         // The sensors as they stand are no news, and go out when they are asked for.
@@ -228,12 +231,13 @@ impl Federation {
         }
         // A sensor may have gone silent while a mirror was brought up to date.
         self.take_from(now, gateway);
+        self.advance_lookups(now.tick, gateway);
     }
 
     /// When [`Federation::advance`] next has something to do.
     pub fn next_due(&self) -> Option<Tick> {
         let dues = |link: &Link| [link.channel.next_due(), link.former_until, Some(link.meter.due)];
-        self.links.iter().flat_map(dues).flatten().min()
+        self.links.iter().flat_map(dues).chain([self.finder.next_due()]).flatten().min()
     }
 
     /// The next payload to publish on a link.
@@ -315,6 +319,7 @@ impl Federation {
             Message::Report(_) | Message::Recap(_) => self.relay(now, link, &message, gateway)?,
             Message::Probe(errand) => self.run_errand(now, errand, false, gateway),
             Message::Echo(errand) => self.run_errand(now, errand, true, gateway),
+            Message::Lookup(lookup) => self.hear_lookup(now.tick, link, lookup, gateway)?,
             Message::Beat { offered, pace } => {
                 self.links[link.0].channel.expect_pace(Span(pace.into()));
                 let offered = offered.min(u32::MAX.into());

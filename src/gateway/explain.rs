@@ -8,8 +8,8 @@ use super::gate::Test;
 use super::profiles::Slot;
 use super::sensor::Sensor;
 use super::{Gateway, SensorId, SensorView};
-use crate::event::{Attr, AttrSet, printable};
-use crate::profile::{Clause, Notify, ProfileKey, Syntax};
+use crate::event::{AttrSet, printable};
+use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
 use crate::time::Now;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,13 +110,14 @@ impl Gateway {
             explained
         };
 
-        let mut notes = self.notes("`when`", &profile.when, &members);
+        let mut notes = self.notes("`when`", &profile.area, &profile.when, &members);
         if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
-            notes.extend(self.notes("`until`", until, &members));
+            notes.extend(self.notes("`until`", &profile.area, until, &members));
         }
         for (entry, gate) in profile.whiles.iter().zip(&slot.gates) {
             let members = self.members_by_name(&self.gates[*gate].scopes);
-            notes.extend(self.notes(&format!("`while` on {}", entry.area), &entry.when, &members));
+            let subject = format!("`while` on {}", entry.area);
+            notes.extend(self.notes(&subject, &entry.area, &entry.when, &members));
         }
         Some(Explanation {
             profile: profile.key.clone(),
@@ -225,28 +226,29 @@ impl Gateway {
         comparisons.collect()
     }
 
-    fn notes(&self, subject: &str, clause: &Clause, members: &[SensorId]) -> Vec<String> {
+    fn notes(
+        &self,
+        subject: &str,
+        area: &Area,
+        clause: &Clause,
+        members: &[SensorId],
+    ) -> Vec<String> {
         let schema = &self.settings.schema;
         if !clause.can_hold(schema) {
             return vec![format!("{subject} can never be true")];
         }
-        if members.is_empty() {
+        // What other gateways have or lack takes a lookup to tell.
+        let is_local = area.reach() == [Reach::Here];
+        if members.is_empty() && is_local {
             return vec![format!(
                 "{subject} has no sensor in its scope; check the spelling of the zone or sensor"
             )];
         }
-        let reports = |id: &SensorId| {
-            let reports = self.sensors[id.index()].reports.union(AttrSet::HEALTH);
-            // `rain` is in no saved state, but comes with every sum of it.
-            if reports.contains(Attr::RAIN_1H) {
-                reports.union(AttrSet::of(Attr::RAIN))
-            } else {
-                reports
-            }
-        };
+        let reports = |id: &SensorId| self.sensors[id.index()].offers();
         let reported = members.iter().map(reports).fold(AttrSet::EMPTY, AttrSet::union);
         let missing = clause.named().without(reported).iter().map(|attr| schema.name(attr));
         let mut notes: Vec<_> = missing
+            .filter(|_| is_local)
             .map(|name| format!("{subject} names `{name}`, which no sensor in its scope reports"))
             .collect();
 
@@ -259,7 +261,11 @@ impl Gateway {
             .condition()
             .terms()
             .any(|term| AttrSet(term.attrs()).without(AttrSet::HEALTH).iter().count() > 1);
-        if mixes && has_all(all_reports) && !members.iter().map(reports).any(has_all) {
+        if mixes
+            && !members.is_empty()
+            && has_all(all_reports)
+            && !members.iter().map(reports).any(has_all)
+        {
             notes.push(format!(
                 "{subject} mixes attributes of different devices, and no one sensor has them all; \
                  move the other device's part into a `while` entry"

@@ -8,6 +8,7 @@
 mod alert;
 mod explain;
 mod gate;
+mod listing;
 mod message;
 mod notification;
 mod pause;
@@ -29,6 +30,7 @@ use jiff::tz::TimeZone;
 use slab::Slab;
 
 pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
+pub use listing::Listing;
 pub use notification::{Kind, Notification, NotificationId, Reason};
 pub use pause::{PauseEnd, PauseError};
 pub use remote::{Cause, Interest, Mark, SensorStep};

@@ -43,6 +43,9 @@ struct SensorRecord<S: Ord> {
     doubted: BTreeMap<S, Tick>,
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     faulted: Vec<S>,
+    /// What it has reported before and has no value of now.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    reports: Vec<S>,
 }
 
 /// Pending if it has no `since`; `due` is the end of `for` or the next reminder.
@@ -146,6 +149,7 @@ impl AlertRecord {
 
 fn save_sensor(sensor: &mut Sensor, schema: &Schema, changes: &mut Changes) {
     let values = sensor.state.values(sensor.state.attrs(), schema);
+    let valueless = sensor.reports.without(sensor.state.attrs());
     let record = SensorRecord {
         zone: sensor.identity.zone.clone(),
         values: values.map(|(attr, value)| (schema.name(attr), value)).collect(),
@@ -153,6 +157,7 @@ fn save_sensor(sensor: &mut Sensor, schema: &Schema, changes: &mut Changes) {
         stale_after: (sensor.stale_after.0 + 999) / 1000,
         doubted: sensor.doubted.iter().map(|(attr, due)| (schema.name(*attr), *due)).collect(),
         faulted: sensor.faulted.iter().map(|attr| schema.name(attr)).collect(),
+        reports: valueless.iter().map(|attr| schema.name(attr)).collect(),
     };
     changes.put(SENSORS, &sensor.identity.key(), &record);
     let doubted = sensor.doubted.iter().map(|doubt| doubt.0).collect();
@@ -231,7 +236,8 @@ impl Gateway {
                 sensor.state.set(attr, value);
             }
         }
-        sensor.reports = sensor.state.attrs().without(AttrSet::HEALTH);
+        let valueless = record.reports.iter().filter_map(|name| schema.find(name)).collect();
+        sensor.reports = sensor.state.attrs().without(AttrSet::HEALTH).union(valueless);
         sensor.faulted = record.faulted.iter().filter_map(|name| schema.find(name)).collect();
         sensor.heard = record.heard;
         sensor.stale_after = Span(record.stale_after.saturating_mul(1000));

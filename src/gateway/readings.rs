@@ -191,6 +191,7 @@ impl Gateway {
 
     /// Changes a sensor's scopes, which concerns all that was true of it and all that now is.
     fn rehome(&mut self, id: SensorId, change: impl FnOnce(&mut Gateway)) {
+        self.remote.revision += u64::from(self.sensors[id.index()].linkage.shared);
         let mut concerned = Vec::new();
         let mut collect = |gateway: &mut Gateway| {
             let sensor = &gateway.sensors[id.index()];

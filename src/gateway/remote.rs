@@ -67,6 +67,8 @@ pub(super) struct Remote {
     /// `None` while the gateway has no links.
     share: Option<Grant>,
     steps: Vec<SensorStep>,
+    /// See [`Gateway::shared_revision`].
+    pub revision: u64,
     interests: Vec<Interest>,
     /// Counts the profiles about other gateways that have come into force.
     epoch: u64,
@@ -89,7 +91,9 @@ pub(super) struct Remote {
 #[derive(Default)]
 pub(super) struct Linkage {
     /// Of a local sensor: other gateways may have been told of it.
-    shared: bool,
+    pub shared: bool,
+    /// Of a shared sensor: what it reported as of the latest revision.
+    listed: AttrSet,
     /// Of a mirror: its gateway has vouched for it since that last came within reach.
     vouched: bool,
     /// Of a mirror: the epoch of its latest step.
@@ -167,9 +171,12 @@ impl Gateway {
         let shared = cause != Cause::Gone
             && sensor.identity.gateway.is_none()
             && share.covers(sensor.identity.zone.as_ref());
-        if !std::mem::replace(&mut sensor.linkage.shared, shared) && !shared {
+        let was_shared = std::mem::replace(&mut sensor.linkage.shared, shared);
+        if !was_shared && !shared {
             return;
         }
+        let listed = std::mem::replace(&mut sensor.linkage.listed, sensor.reports);
+        self.remote.revision += u64::from(was_shared != shared || listed != sensor.reports);
         let mut values = SmallVec::new();
         if shared {
             values.extend(sensor.state.values(sensor.state.attrs(), &self.settings.schema));

@@ -59,12 +59,8 @@ impl Area {
 
     /// Whether a sensor of this gateway is in it.
     pub fn has_local(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
-        let contains = |part: &Part| match part {
-            Part::Everywhere => true,
-            Part::Zone(outer) => zone.is_some_and(|zone| outer.covers(zone)),
-            Part::Sensor(only) => **only == *sensor,
-        };
-        self.reach.contains(&Reach::Here) && self.parts.iter().any(contains)
+        self.reach.contains(&Reach::Here)
+            && self.parts.iter().any(|part| part.contains(sensor, zone))
     }
 
     pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
@@ -75,6 +71,14 @@ impl Area {
 }
 
 impl Part {
+    pub fn contains(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
+        match self {
+            Part::Everywhere => true,
+            Part::Zone(outer) => zone.is_some_and(|zone| outer.covers(zone)),
+            Part::Sensor(only) => **only == *sensor,
+        }
+    }
+
     /// The parts that a sensor is in: everywhere, each zone down to its own, and itself.
     pub fn around<'a>(
         sensor: &Name,
