@@ -10,6 +10,7 @@ mod decode;
 mod demo;
 mod doctor;
 mod explain;
+mod find;
 mod init;
 mod manual;
 mod print;
@@ -77,6 +78,8 @@ enum Command {
     Profile(profile::Args),
     /// List and retire sensors
     Sensor(sensor::Args),
+    /// List the sensors that report an attribute, on this gateway and all linked ones
+    Find(Box<find::Args>),
     /// Print a shell's completions
     Completions(completions::Args),
     /// Print the man page
@@ -129,6 +132,7 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&config, args),
         Command::Profile(args) => profile::run(&config, args),
         Command::Sensor(args) => sensor::run(&config, args),
+        Command::Find(args) => find::run(&config, *args),
         #[cfg(feature = "broker")]
         Command::Account(action) => account::run(&config, action),
         Command::Init(args) => init::run(&config, args),

@@ -20,6 +20,7 @@ use tokio::sync::broadcast::error::RecvError;
 use super::{Daemon, Handle};
 use crate::decode::Heard;
 use crate::event::{Name, nearest};
+use crate::federation::find;
 use crate::gateway::{Explanation, SensorView};
 use crate::profile::{Profile, ProfileKey};
 use crate::site::Request;
@@ -39,6 +40,7 @@ pub enum Command {
     Profiles { occupant: Option<Name> },
     Request(Request),
     Sensors,
+    Find(find::Request),
     Forget { sensor: String },
 }
 
@@ -125,9 +127,15 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
             out.send(Ok(handle.ask(|daemon, now| daemon.sensor_list(now)).await?)).await?
         }
         Ok(Command::Explain { profile, limit }) => {
-            out.send(handle.ask(move |daemon, now| daemon.explain(now, &profile, limit)).await?)
-                .await?;
+            let notes = handle.scope_notes_of(profile.clone()).await?;
+            let mut answer =
+                handle.ask(move |daemon, now| daemon.explain(now, &profile, limit)).await?;
+            if let Ok(explanation) = &mut answer {
+                explanation.notes.extend(notes);
+            }
+            out.send(answer).await?;
         }
+        Ok(Command::Find(request)) => out.send(handle.find(request).await?).await?,
         Ok(Command::Profiles { occupant }) => {
             for profile in
                 handle.ask(move |daemon, now| daemon.profile_list(now, occupant.as_deref())).await?

@@ -5,6 +5,7 @@
 
 pub mod control;
 pub mod courier;
+mod find;
 mod home_assistant;
 mod links;
 mod observers;
@@ -26,6 +27,7 @@ use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub use find::Found;
 pub use observers::Observers;
 pub use recorder::Recorder;
 pub use reload::ReloadReport;
@@ -56,6 +58,7 @@ pub struct Daemon {
     topics: Topics,
     states: States,
     links: Option<Links>,
+    lookups: find::Lookups,
     webhooks: webhooks::Hooks,
     home_assistant: Option<home_assistant::Mirror>,
     announced: status::Announced,
@@ -153,6 +156,7 @@ impl Daemon {
             topics,
             states,
             links,
+            lookups: Default::default(),
             webhooks,
             home_assistant: home_assistant::Mirror::restored(&saved),
             announced: Default::default(),
@@ -273,6 +277,7 @@ impl Daemon {
     fn end_batch(&mut self, now: Now) {
         self.site.advance(now);
         self.links.iter_mut().for_each(|links| links.advance(now, self.site.gateway_mut()));
+        self.end_lookups();
         self.send_output();
         self.states.note(self.site.gateway_mut(), self.courier.changes());
         if now.tick >= self.next_chores {

@@ -118,6 +118,10 @@ impl Links {
         self.federation.set_share(now, share, gateway);
     }
 
+    pub fn federation_mut(&mut self) -> &mut Federation {
+        &mut self.federation
+    }
+
     pub fn report(&self, now: Now) -> Vec<LinkReport> {
         self.federation.report(now)
     }

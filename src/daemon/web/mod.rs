@@ -3,6 +3,7 @@
 //! The server has a thread of its own. It asks the gateway's loop only for shared pointers and
 //! short lists; sorting, searching, previews and JSON all happen outside the loop.
 
+mod abroad;
 mod assets;
 mod editor;
 mod guard;
@@ -40,6 +41,7 @@ struct App {
     handle: Handle,
     /// One preview runs at a time, which leaves a small board its other cores.
     previews: Arc<Semaphore>,
+    abroad: abroad::Recent,
 }
 
 /// A refusal, as plain text.
@@ -87,7 +89,7 @@ fn routes(handle: Handle) -> Router {
         .route("/api/preview", post(preview::preview))
         .route("/api/request", post(editor::request))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(App { handle, previews: Arc::new(Semaphore::new(1)) })
+        .with_state(App { handle, previews: Arc::new(Semaphore::new(1)), abroad: Arc::default() })
 }
 
 /// What was typed into a search box: words that must each occur somewhere, in any letter case.

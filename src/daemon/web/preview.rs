@@ -43,6 +43,8 @@ pub(super) struct Outcome {
     /// Where the preview falls short of what the gateway would have done.
     caveats: Vec<String>,
     explanation: Option<Explanation>,
+    /// Whether its scope takes in other gateways, whose sensors only a saved profile sees.
+    is_abroad: bool,
 }
 
 #[derive(Serialize)]
@@ -189,6 +191,7 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
         latest: tally.latest.iter().map(|latest| json!(latest.json(settings))).collect(),
         caveats: caveats(rehearsal, &preview),
         explanation: preview.gateway.explain(preview.end, profile.key.as_str(), SENSORS_SHOWN),
+        is_abroad: profile.area.reach() != [Reach::Here],
         counts: tally.counts,
     })
 }
@@ -207,14 +210,18 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
         Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
     })?;
     // A browser that has moved on hangs up, which drops `finished` and so ends the work.
-    let (finish, finished) = oneshot::channel();
+    let ((finish, finished), profile) = (oneshot::channel(), rehearsal.profile.clone());
     tokio::task::spawn_blocking(move || {
         if let Some(outcome) = rehearse(&rehearsal, || !finish.is_closed()) {
             _ = finish.send(outcome);
         }
         drop(turn);
     });
+    let notes = app.handle.scope_notes(profile).await?;
     let mut outcome = finished.await.map_err(|_| Stopped)?;
     outcome.explanation = live.or(outcome.explanation);
+    if let Some(explanation) = &mut outcome.explanation {
+        explanation.notes.extend(notes);
+    }
     Ok(Json(outcome))
 }

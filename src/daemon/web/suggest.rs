@@ -1,11 +1,12 @@
-//! The names that the editor offers: all of its zone, sensor and occupant suggestions come from here.
+//! The names that the editor offers: all of its zones, sensors, gateways and occupants.
 
 use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 
 use super::sensors::{natural_key, roster};
-use super::{Answer, App, Search};
+use super::{Answer, App, Search, abroad};
+use crate::profile::Reach;
 
 const OFFERED: usize = 8;
 
@@ -14,6 +15,7 @@ const OFFERED: usize = 8;
 enum Wanted {
     Zone,
     Sensor,
+    Gateway,
     Occupant,
 }
 
@@ -22,6 +24,9 @@ pub(super) struct Typed {
     kind: Wanted,
     #[serde(default)]
     q: String,
+    /// The gateways that the scope names, joined by `/`.
+    #[serde(default)]
+    on: String,
 }
 
 #[derive(Serialize)]
@@ -62,15 +67,32 @@ pub(super) async fn suggest(
         let homes = named.iter().map(|(name, home)| (&**name, home.as_deref().unwrap_or_default()));
         return Ok(Json(best(&search, homes)));
     }
-    let roster = roster(&app).await?;
-    let local = roster.iter().map(|(sensor, _)| sensor).filter(|sensor| sensor.gateway.is_none());
-    let places = local.map(|sensor| (&*sensor.name, sensor.zone.as_deref().unwrap_or_default()));
+    let own = app.ask(|daemon, _, _| daemon.site.gateway().settings().id.clone()).await?;
+    if typed.kind == Wanted::Gateway {
+        let links = app.ask(|daemon, _, now| daemon.links.as_ref().map(|links| links.report(now)));
+        let links = links.await?.unwrap_or_default();
+        let others = links.iter().flat_map(|link| &link.reaches).map(|name| (&**name, ""));
+        let fixed = [("*", "all gateways"), (&*own, "this gateway")];
+        return Ok(Json(best(&search, others.chain(fixed))));
+    }
+    let is_here = typed.on.split('/').any(|name| ["", "*", &own].contains(&name));
+    let reach = typed.on.split('/').filter(|name| *name != &*own).filter_map(|name| match name {
+        "*" => Some(Reach::Elsewhere),
+        _ => Some(Reach::Gateway(Box::new(name.parse().ok()?))),
+    });
+    let (abroad, roster) = (abroad::sensors(&app, reach.collect()).await?, roster(&app).await?);
+    let local = roster.iter().map(|(sensor, _)| sensor);
+    let local = local.filter(|sensor| is_here && sensor.gateway.is_none());
+    let sensors = abroad.iter().map(|hit| (&*hit.sensor, hit.zone.as_deref(), &*hit.gateway));
+    let sensors = sensors.chain(local.map(|sensor| (&*sensor.name, sensor.zone.as_deref(), "")));
     if typed.kind == Wanted::Sensor {
+        let places = sensors.map(|(name, zone, gateway)| (name, zone.unwrap_or(gateway)));
         return Ok(Json(best(&search, places)));
     }
-    let zones = places.filter(|(_, zone)| !zone.is_empty()).flat_map(|(_, zone)| {
+    let zones = sensors.filter_map(|(_, zone, gateway)| Some((zone?, gateway)));
+    let zones = zones.flat_map(|(zone, gateway)| {
         let ends = zone.match_indices('/').map(|(at, _)| at).chain([zone.len()]);
-        ends.map(|end| (&zone[..end], ""))
+        ends.map(move |end| (&zone[..end], gateway))
     });
     Ok(Json(best(&search, zones)))
 }

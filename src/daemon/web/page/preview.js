@@ -14,7 +14,7 @@ import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
  * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
  * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
  * @typedef {{window: Span, counts: Record<string, number>, fired: number, sensors: Lane[], whiles: Lane[],
- *   latest: Notice[], caveats: string[], explanation: Explanation}} Outcome
+ *   latest: Notice[], caveats: string[], explanation: Explanation, is_abroad: boolean}} Outcome
  */
 
 /** @param {Outcome} outcome */
@@ -120,7 +120,10 @@ function standing({ standing, since, due, blocking }) {
 }
 
 /** @param {Outcome} outcome */
-export function explanationCard({ explanation: { gates, sensors, in_scope } }) {
+export function explanationCard({ explanation: { gates, sensors, in_scope }, is_abroad }) {
+  const none = is_abroad
+    ? "Other gateways’ sensors are shown here while the profile is in force."
+    : "No sensor is in its scope.";
   const gate = (/** @type {Gate} */ { text, holds, sensors: witnesses, changes_at }) => {
     const values = witnesses
       .slice(0, 1)
@@ -151,6 +154,6 @@ export function explanationCard({ explanation: { gates, sensors, in_scope } }) {
     in_scope > sensors.length && `${sensors.length} of ${counted(in_scope, "sensor")}`,
     gates.length > 0 &&
       h("div", { class: "explained" }, h("ul", { class: "tests" }, gates.map(gate))),
-    sensors.length ? sensors.map(explained) : empty("No sensor is in its scope."),
+    sensors.length ? sensors.map(explained) : empty(none),
   );
 }

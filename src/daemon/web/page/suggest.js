@@ -1,4 +1,4 @@
-// All of the editor's suggestions: zones, sensors and attributes at the caret, and occupants.
+// All of the editor's suggestions: zones, sensors, gateways and attributes at the caret, and occupants.
 
 import { get } from "./api.js";
 import { h, update } from "./dom.js";
@@ -6,15 +6,16 @@ import { site } from "./format.js";
 import { quiet } from "./parts.js";
 
 /** @typedef {{value: string, detail: string}} Suggestion */
-/** @typedef {{kind: "zone" | "sensor" | "attribute", typed: string, rest: string}} Place */
+/** @typedef {{kind: "zone" | "sensor" | "gateway" | "attribute", typed: string, rest: string}} Place */
 
 /**
  * @param {Place["kind"] | "occupant"} kind
  * @param {string} typed
+ * @param {string} on The gateways whose zones or sensors are wanted, joined by "/".
  * @returns {Promise<Suggestion[]>}
  */
-export async function suggestions(kind, typed) {
-  if (kind !== "attribute") return get("suggest", { kind, q: typed }).catch(() => []);
+export async function suggestions(kind, typed, on = "") {
+  if (kind !== "attribute") return get("suggest", { kind, q: typed, on }).catch(() => []);
   const found = site.attributes.filter(({ name }) => name.startsWith(typed.toLowerCase()));
   return found.slice(0, 8).map(({ name, unit }) => ({ value: name, detail: unit }));
 }
@@ -27,14 +28,25 @@ export async function suggestions(kind, typed) {
 function placeAt({ value, selectionStart }) {
   const [before, after] = [value.slice(0, selectionStart), value.slice(selectionStart)];
   const [, key, typed = ""] =
-    /\b(zone|sensor|when|until)\s*=\s*(?:\[\s*(?:"[^"\n]*"\s*,\s*)*)?"([^"\n]*)$/.exec(before) ??
+    /\b(zone|sensor|gateway|when|until)\s*=\s*(?:\[\s*(?:"[^"\n]*"\s*,\s*)*)?"([^"\n]*)$/.exec(before) ??
     [];
-  if (key === "zone" || key === "sensor")
+  if (key === "zone" || key === "sensor" || key === "gateway")
     return { kind: key, typed, rest: /^[^"\n]*(?=")/.exec(after)?.[0] ?? "" };
   const word = key && /(?:^|\(|\b(?:and|or|not) )\s*(\w*)$/.exec(typed);
   return word
     ? { kind: "attribute", typed: word[1] ?? "", rest: /^\w*/.exec(after)?.[0] ?? "" }
     : undefined;
+}
+
+/**
+ * The gateways that the scope at the caret names: that of a `while` entry, or the profile's own.
+ * @param {HTMLTextAreaElement} box
+ */
+function gatewaysAt({ value, selectionStart }) {
+  const entry = /\{[^{}]*$/.exec(value.slice(0, selectionStart));
+  const scope = entry ? value.slice(entry.index).split("}")[0] : value.replace(/\{[^{}]*\}/g, "");
+  const named = /\bgateway\s*=\s*(\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')/.exec(scope ?? "")?.[1] ?? "";
+  return [...named.matchAll(/(["'])(.*?)\1/g)].map((quoted) => quoted[2]).join("/");
 }
 
 /**
@@ -46,7 +58,7 @@ export function completions(box) {
   let asked = 0;
   async function offer() {
     const [place, turn, caret] = [placeAt(box), ++asked, box.selectionStart];
-    const found = place ? await suggestions(place.kind, place.typed) : [];
+    const found = place ? await suggestions(place.kind, place.typed, gatewaysAt(box)) : [];
     if (turn !== asked) return;
     const { typed = "", rest = "" } = place ?? {};
     /** @param {string} value */

@@ -1,0 +1,209 @@
+//! Lookups for `eaves find` and the page, and what they show about a profile's scopes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::{Daemon, Handle, Stopped};
+use crate::event::{AttrSet, Name};
+use crate::federation::find::{Findings, Gap, MAX_OPEN, QueryId, Question, Request};
+use crate::profile::{Area, Clause, Profile, ProfileKey, Reach};
+use crate::time::Now;
+
+/// In milliseconds, for lookups that someone did not ask for by name but still waits on.
+const PATIENCE: u32 = 2000;
+/// The most lookups for one profile.
+const MAX_CHECKS: usize = MAX_OPEN / 2;
+
+/// Who waits for which of the lookups that are under way.
+#[derive(Default)]
+pub(super) struct Lookups(Vec<(QueryId, oneshot::Sender<Findings>)>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Found {
+    #[serde(flatten)]
+    pub findings: Findings,
+    pub is_linked: bool,
+    /// If this gateway does not know the attribute, what may have been meant. Another may know it.
+    pub unknown: Option<String>,
+}
+
+/// A lookup that is under way.
+struct Pending(oneshot::Receiver<Findings>);
+
+/// The lookups that tell whether one scope of a profile has what the profile needs.
+struct ScopeCheck {
+    subject: String,
+    /// It is on this gateway and known to be empty, so the lookup is only for where else it is.
+    is_local: bool,
+    any: Pending,
+    /// Each attribute, with the clause that names it.
+    attributes: Vec<(String, Name, Pending)>,
+}
+
+/// A request that gives up soon.
+pub(super) fn brisk(question: Question, first: bool) -> Request {
+    Request { first, patience: PATIENCE, ..Request::new(question) }
+}
+
+impl Pending {
+    async fn findings(self) -> Result<Findings, Stopped> {
+        self.0.await.map_err(|_| Stopped)
+    }
+}
+
+impl Handle {
+    pub async fn find(&self, request: Request) -> Result<Result<Found, String>, Stopped> {
+        if let Err(refusal) = request.check() {
+            return Ok(Err(refusal));
+        }
+        let start = move |daemon: &mut Daemon, now| {
+            let schema = &daemon.site.gateway().settings().schema;
+            let unknown = request.question.attribute.as_ref().and_then(|a| schema.require(a).err());
+            (daemon.look_up(now, request), daemon.links.is_some(), unknown)
+        };
+        let (pending, is_linked, unknown) = self.ask(start).await?;
+        Ok(Ok(Found { findings: pending.findings().await?, is_linked, unknown }))
+    }
+
+    /// The reasons why a profile may never hold that it takes other gateways to tell.
+    pub async fn scope_notes(&self, profile: Arc<Profile>) -> Result<Vec<String>, Stopped> {
+        let (checks, mut notes) =
+            self.ask(move |daemon, now| daemon.check_scopes(now, &profile)).await?;
+        for check in checks {
+            notes.extend(check.notes().await?);
+        }
+        Ok(notes)
+    }
+
+    /// The same for the profile that is in force under this key.
+    pub async fn scope_notes_of(&self, key: ProfileKey) -> Result<Vec<String>, Stopped> {
+        match self
+            .ask(move |daemon, _| daemon.site.gateway().profile(key.as_str()).cloned())
+            .await?
+        {
+            Some(profile) => self.scope_notes(profile).await,
+            None => Ok(Vec::new()),
+        }
+    }
+}
+
+impl Daemon {
+    fn look_up(&mut self, now: Now, request: Request) -> Pending {
+        let ((answer, answered), gateway) = (oneshot::channel(), self.site.gateway());
+        match &mut self.links {
+            Some(links) => {
+                self.lookups.0.push((links.federation_mut().find(now, request, gateway), answer));
+            }
+            None => _ = answer.send(request.answer_alone(gateway)),
+        }
+        Pending(answered)
+    }
+
+    /// Hands out the findings of the lookups that have ended.
+    pub(super) fn end_lookups(&mut self) {
+        let Some(links) = &mut self.links else { return };
+        for (id, findings) in links.federation_mut().take_findings() {
+            if let Some((_, answer)) = self.lookups.0.extract_if(.., |(of, _)| *of == id).next() {
+                _ = answer.send(findings);
+            }
+        }
+    }
+
+    /// Starts all lookups at once, and gives a note for each scope that is too much to check.
+    fn check_scopes(&mut self, now: Now, profile: &Profile) -> (Vec<ScopeCheck>, Vec<String>) {
+        let until = profile.until.iter().map(|until| ("`until`".to_owned(), &**until));
+        let own = [("`when`".to_owned(), &*profile.when)].into_iter().chain(until).collect();
+        let whiles = profile.whiles.iter().map(|entry| {
+            (&entry.area, vec![(format!("`while` on {}", entry.area), &entry.when as &Clause)])
+        });
+        let (mut checks, mut notes, mut room) = (Vec::new(), Vec::new(), MAX_CHECKS);
+        for (area, clauses) in [(&profile.area, own)].into_iter().chain(whiles) {
+            match self.check_scope(now, area, &clauses, &mut room) {
+                Ok(check) => checks.extend(check),
+                Err(why) => notes.push(format!("{} was not looked up: {why}", clauses[0].0)),
+            }
+        }
+        (checks, notes)
+    }
+
+    fn check_scope(
+        &mut self,
+        now: Now,
+        area: &Area,
+        clauses: &[(String, &Clause)],
+        room: &mut usize,
+    ) -> Result<Option<ScopeCheck>, String> {
+        let (gateway, is_local) = (self.site.gateway(), area.reach() == [Reach::Here]);
+        let mut any = brisk(Question::about(None, area), true);
+        if is_local {
+            let is_empty = || any.answer_alone(gateway).hits.is_empty();
+            if self.links.is_none() || any.check().is_err() || !is_empty() {
+                return Ok(None);
+            }
+            any.question.reach = vec![Reach::Elsewhere];
+        }
+        any.check()?;
+        let (schema, mut asked, mut named) = (&gateway.settings().schema, AttrSet::HEALTH, vec![]);
+        for (subject, clause) in clauses.iter().filter(|_| !is_local) {
+            let names = clause.named().without(asked).iter().map(|attr| schema.name(attr));
+            named.extend(names.map(|name| (subject.clone(), Name::lossy(name))));
+            asked = asked.union(clause.named());
+        }
+        let crowded = || format!("one profile gets at most {MAX_CHECKS} lookups");
+        *room = room.checked_sub(1 + named.len()).ok_or_else(crowded)?;
+        let any = self.look_up(now, any);
+        let attributes = named.into_iter().map(|(subject, name)| {
+            let request = brisk(Question::about(Some(name.clone()), area), true);
+            (subject, name, self.look_up(now, request))
+        });
+        let subject = clauses[0].0.clone();
+        Ok(Some(ScopeCheck { subject, is_local, any, attributes: attributes.collect() }))
+    }
+}
+
+impl ScopeCheck {
+    async fn notes(self) -> Result<Vec<String>, Stopped> {
+        let (subject, Findings { hits, gaps }) = (self.subject, self.any.findings().await?);
+        let note = match hits.first() {
+            Some(hit) if self.is_local => Some(format!(
+                "{subject} looks only at this gateway, but {0} has a sensor in such a scope; \
+                 to watch it, add `gateway = {0:?}`",
+                hit.gateway
+            )),
+            None if self.is_local => return Ok(Vec::new()),
+            None if gaps.is_empty() => Some(format!(
+                "{subject} has no sensor in its scope on any gateway that it names; check the \
+                 spelling of the zone or sensor, and that it is in that gateway's `share`"
+            )),
+            None => Some(format!(
+                "it is unknown whether {subject} has a sensor in its scope: {}",
+                first_few(&gaps)
+            )),
+            Some(_) => None,
+        };
+        if let Some(note) = note {
+            return Ok(vec![note]);
+        }
+        let mut notes = Vec::new();
+        for (subject, name, pending) in self.attributes {
+            let Findings { hits, gaps } = pending.findings().await?;
+            notes.extend(hits.is_empty().then(|| match gaps.is_empty() {
+                true => format!("{subject} names `{name}`, which no sensor in its scope reports"),
+                false => format!(
+                    "it is unknown whether a sensor in the scope of {subject} reports `{name}`: {}",
+                    first_few(&gaps)
+                ),
+            }));
+        }
+        Ok(notes)
+    }
+}
+
+fn first_few(gaps: &[Gap]) -> String {
+    let shown: Vec<_> = gaps.iter().take(3).map(Gap::to_string).collect();
+    let rest =
+        (gaps.len() > shown.len()).then(|| format!("; and {} more", gaps.len() - shown.len()));
+    shown.join("; ") + &rest.unwrap_or_default()
+}

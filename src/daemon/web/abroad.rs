@@ -1,0 +1,41 @@
+//! Other gateways' sensors, for the editor to suggest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+
+use super::App;
+use crate::daemon::Stopped;
+use crate::daemon::find::brisk;
+use crate::federation::find::{Hit, Question};
+use crate::profile::{Part, Reach};
+
+/// Long enough to type a name with one lookup.
+const KEPT_FOR: Duration = Duration::from_secs(10);
+
+/// The latest lookup, with the gateways that it asked.
+pub(super) type Recent = Arc<Mutex<Option<(Vec<Reach>, Arc<[Hit]>)>>>;
+
+/// The sensors that these gateways share.
+pub(super) async fn sensors(app: &App, reach: Vec<Reach>) -> Result<Arc<[Hit]>, Stopped> {
+    if reach.is_empty() {
+        return Ok(Arc::default());
+    }
+    let mut recent = app.abroad.lock().await;
+    if let Some((_, hits)) = recent.as_ref().filter(|(asked, _)| *asked == reach) {
+        return Ok(hits.clone());
+    }
+    let question =
+        Question { attribute: None, reach: reach.clone(), parts: vec![Part::Everywhere] };
+    let found = app.handle.find(brisk(question, false)).await?;
+    let hits: Arc<[Hit]> = found.map(|found| found.findings.hits).unwrap_or_default().into();
+    if recent.replace((reach, hits.clone())).is_none() {
+        let recent = app.abroad.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(KEPT_FOR).await;
+            *recent.lock().await = None;
+        });
+    }
+    Ok(hits)
+}
