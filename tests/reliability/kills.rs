@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -112,6 +113,20 @@ fn tips_under_one_packet_id_each_count() {
 }
 
 #[test]
+fn a_tip_that_a_device_repeats_after_a_kill_counts_once() {
+    let mut gateway = Gateway::start(PROFILES);
+    let subscriber = Client::persistent(gateway.port, "ada", NOTIFICATIONS);
+    tip(gateway.port);
+    gateway.kill();
+    gateway.run();
+    tip(gateway.port);
+    subscriber.publish("eaves/in/desk", WARM);
+    let notifications = std::iter::repeat_with(|| subscriber.next_json());
+    let tips = notifications.take_while(|json| json["kind"] == "match");
+    assert_eq!(tips.map(|json| json["id"].to_string()).collect::<HashSet<_>>().len(), 1);
+}
+
+#[test]
 fn what_occupants_did_and_what_was_running_survive_a_kill() {
     let mut gateway = Gateway::start(
         r#"
@@ -141,7 +156,7 @@ fn what_occupants_did_and_what_was_running_survive_a_kill() {
         "#,
     );
     let client = Client::persistent(gateway.port, "ada", NOTIFICATIONS);
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let mut next = || loop {
         let json = client.next_json();
         if seen.insert(json["id"].to_string()) {

@@ -1,3 +1,7 @@
+use std::collections::HashSet;
+
+use eaves::io::mqtt::{Delivery, Options};
+
 use crate::script::{PROFILES, Script};
 use crate::support::{Client, Direction, Gateway, Line, Mosquitto, Proxy, wait_until};
 use crate::{NOTIFICATIONS, WARM, delivery};
@@ -113,6 +117,28 @@ fn a_source_that_was_removed_is_withdrawn_from_the_session() {
         notifies.then(|| client.next());
     }
     assert_eq!(delivery(&gateway)["received"], 2);
+}
+
+#[test]
+fn the_will_of_a_device_on_the_embedded_broker_reaches_the_gateway() {
+    let gateway = Gateway::start(PROFILES);
+    let (proxy, subscriber) = (Proxy::to(gateway.port), gateway.client(NOTIFICATIONS));
+    let will = Some(("eaves/in/desk".to_owned(), WARM.into()));
+    let _device = Client::with(Options { will, ..Client::options(proxy.port, &[]) }).unwrap();
+    proxy.cut();
+    assert_eq!(subscriber.next_json()["sensor"], "desk");
+}
+
+#[test]
+fn a_storm_of_several_times_the_outbox_waits_as_readings_and_loses_nothing() {
+    let profile =
+        |n| format!("[[profile]]\nid = 'p'\noccupant = 'o{n}'\nwhen = 'temperature > 25'\n");
+    let profiles = (0..100).map(profile).collect::<String>();
+    let gateway = Gateway::start(&(profiles + "[mqtt]\noutbox_megabytes = 1"));
+    let client = gateway.client(NOTIFICATIONS);
+    (0..100).for_each(|n| client.send(&format!("eaves/in/s{n}"), WARM, Delivery::Once));
+    let ids: HashSet<_> = (0..10_000).map(|_| client.next_json()["id"].to_string()).collect();
+    assert_eq!((ids.len(), &delivery(&gateway)["dropped"]), (10_000, &0.into()));
 }
 
 #[test]

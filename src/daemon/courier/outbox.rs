@@ -9,6 +9,7 @@ use super::line::Line;
 use crate::io::mqtt::Delivery;
 use crate::io::store::Entry;
 
+const MAX_UNSENT: usize = 1024;
 const MAX_RETAINED_BYTES: usize = 16 << 20;
 
 /// Entries in order, within a bound.
@@ -158,8 +159,9 @@ impl Outbox {
         self.retired.take()
     }
 
-    pub fn unsent(&self) -> usize {
-        self.queue.len().saturating_sub(self.in_flight.len())
+    /// Whether more input should wait: a reading is far smaller than what it can set off.
+    pub fn is_congested(&self) -> bool {
+        self.queue.len() > self.in_flight.len() + MAX_UNSENT || self.queue.bytes > self.limit / 2
     }
 
     pub fn is_all_sent(&self) -> bool {

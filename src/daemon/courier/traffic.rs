@@ -12,8 +12,6 @@ use crate::event::printable;
 use crate::io::mqtt::{Event, MAX_MESSAGE_BYTES};
 use crate::io::store::Operation;
 
-/// Unsent messages past which input waits: a reading is far smaller than what it can set off.
-const CONGESTED: usize = 1024;
 const MAX_PARKED_BYTES: usize = 4 << 20;
 /// How long a write may wait for a commit to ride on, where losing it could drop a reading or
 /// ring a phone twice.
@@ -136,14 +134,14 @@ impl Courier {
     }
 
     fn is_congested(&self) -> bool {
-        self.report.connected && self.outbox.unsent() > CONGESTED
+        self.report.connected && self.outbox.is_congested()
     }
 
     fn unpark(&mut self) -> Option<Event> {
         // The next connection must not begin before the end of this one has been dealt with.
         let ended = matches!(self.parked.back()?, Event::Down(_));
         let event = self.parked.pop_front_if(|_| {
-            ended || self.parked_bytes > MAX_PARKED_BYTES || self.outbox.unsent() <= CONGESTED
+            ended || self.parked_bytes > MAX_PARKED_BYTES || !self.outbox.is_congested()
         })?;
         self.parked_bytes -= weight(&event);
         if self.parked.is_empty() {

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 pub use batch::{Batch, Operation};
@@ -38,6 +39,8 @@ pub struct Store {
     unfolded: Batch,
     /// The size at which `unfolded` is next compacted while the disk is failing.
     compact_at: usize,
+    /// Whether the gateway began without reading the file, so that it is another history.
+    unread: bool,
     last_failure: Option<Instant>,
     health: Health,
 }
@@ -114,6 +117,7 @@ impl Store {
             database: None,
             unfolded: Batch::default(),
             compact_at: FOLD_BYTES,
+            unread: false,
             last_failure: None,
             health: Health::default(),
         };
@@ -131,8 +135,8 @@ impl Store {
             Err(fault) => {
                 (contents, store.unfolded) = Default::default();
                 match fault {
-                    Fault::Damaged(_) => store.replace_damaged(&fault),
-                    _ => store.salvage(),
+                    Fault::Damaged(_) => store.unread = store.replace_damaged(&fault).is_err(),
+                    _ => store.unread = !store.salvage(),
                 }
             }
         }
@@ -177,8 +181,7 @@ impl Store {
     fn retry(&mut self) {
         let mut outcome = self.fold();
         if let Err(fault @ Fault::Damaged(_)) = &outcome {
-            self.replace_damaged(fault);
-            outcome = self.fold();
+            outcome = self.replace_damaged(fault).and_then(|()| self.fold());
         }
         self.record(outcome);
     }
@@ -226,10 +229,14 @@ impl Store {
         }
     }
 
+    fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
     /// The lock is on the directory itself, so that a read-only disk can have one.
     fn lock(&mut self) -> Result<(), TryLockError> {
         if self.lock.is_none() {
-            let directory = self.path.parent().unwrap_or(Path::new("."));
+            let directory = self.directory();
             let made = fs::DirBuilder::new().recursive(true).mode(0o750).create(directory);
             let handle = made.and_then(|()| File::open(directory)).map_err(TryLockError::Error)?;
             handle.try_lock()?;
@@ -243,40 +250,46 @@ impl Store {
             TryLockError::Error(error) => Fault::Unavailable(error.to_string()),
             TryLockError::WouldBlock => Fault::Unavailable("another gateway has it".to_owned()),
         })?;
+        // SQLite would only say "disk I/O error".
+        rustix::fs::access(self.directory(), Access::WRITE_OK)
+            .map_err(|error| Fault::Unavailable(error.to_string()))?;
+        if self.unread && self.path.exists() {
+            self.set_aside("could not be read at the start")?;
+        }
+        self.unread = false;
         Database::open(&self.path)
     }
 
-    /// Puts whatever can be read of the file before what is waiting to be written.
-    fn salvage(&mut self) {
+    /// Puts whatever can be read of the file before what is waiting to be written, and says
+    /// whether that was all of it.
+    fn salvage(&mut self) -> bool {
         let (mut rows, mut journal) = (Batch::default(), Batch::default());
-        if let Ok(database) = Database::open_to_read(&self.path) {
-            database.read(&mut journal, |row| rows.push(row)).ok();
-        }
+        let read = Database::open_to_read(&self.path)
+            .and_then(|database| database.read(&mut journal, |row| rows.push(row)));
         // While the gateway runs, the journal is in memory already, with nothing missing.
         rows.0.append(if self.unfolded.is_empty() { &mut journal.0 } else { &mut self.unfolded.0 });
         self.unfolded = rows;
+        read.is_ok()
     }
 
-    fn replace_damaged(&mut self, fault: &Fault) {
+    fn replace_damaged(&mut self, fault: &Fault) -> Result<(), Fault> {
         self.database = None;
         self.salvage();
+        self.set_aside(&format!("is damaged ({fault})"))
+    }
+
+    fn set_aside(&mut self, why: &str) -> Result<(), Fault> {
         let stamp = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string();
-        let names = (1..).map(|n| self.path.with_file_name(format!("damaged-{stamp}-{n}.db")));
-        let aside = names.into_iter().find(|name| !name.exists()).unwrap_or_default();
-        if fs::rename(&self.path, &aside).is_ok() {
-            fs::rename(log_of(&self.path), log_of(&aside)).ok();
-            tracing::error!(
-                "{} is damaged ({fault}); it is kept as {}, and the gateway goes on with what \
-                 could be read of it",
-                self.path.display(),
-                aside.display()
-            );
-            self.health.damaged = Some(aside);
-        } else {
-            self.record(Err(Fault::Unavailable(format!(
-                "it is damaged ({fault}) and cannot be moved"
-            ))));
-        }
+        let mut names = (1..).map(|n| self.path.with_file_name(format!("damaged-{stamp}-{n}.db")));
+        let aside = names.find(|name| !name.exists()).unwrap_or_default();
+        fs::rename(&self.path, &aside).map_err(|error| {
+            Fault::Unavailable(format!("it {why}, and cannot be moved: {error}"))
+        })?;
+        fs::rename(log_of(&self.path), log_of(&aside)).ok();
+        let (path, kept) = (self.path.display(), aside.display());
+        tracing::error!("{path} {why}; it is kept as {kept}, and a new one has what was rescued");
+        self.health.damaged = Some(aside);
+        Ok(())
     }
 }
 

@@ -56,6 +56,35 @@ fn any_history_comes_back_after_a_crash_or_a_stop() {
     }
 }
 
+/// Written from the manual rather than by the code, which must keep reading it.
+#[test]
+fn format_1_keeps_opening() {
+    let operations = b"P\x04\0\0\0test\x01\0\0\0b\x01\0\0\x002D\x04\0\0\0test\x01\0\0\0c\
+        K\x09\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0t\x01\0\0\0xR\x07\0\0\0\0\0\0\0\0\0\0\0";
+    // A length, and an LZ4 block that is one run of literals.
+    let length = operations.len() as u8;
+    let batch = [&[length, 0, 0, 0, 0xf0, length - 15][..], operations].concat();
+    let directory = tempfile::tempdir().unwrap();
+    let file = rusqlite::Connection::open(directory.path().join(FILE_NAME)).unwrap();
+    file.execute_batch(
+        "PRAGMA user_version = 1;
+         CREATE TABLE records (shelf, key, value, PRIMARY KEY (shelf, key)) WITHOUT ROWID;
+         CREATE TABLE outbox (number INTEGER PRIMARY KEY, lane, topic, payload, retain);
+         CREATE TABLE journal (id INTEGER PRIMARY KEY, checksum, batch);
+         INSERT INTO records VALUES ('test', 'a', '1'), ('test', 'c', '3');
+         INSERT INTO outbox VALUES (7, '', 't', x'78', 0), (8, '', 't', x'78', 0);",
+    )
+    .unwrap();
+    let checksum = xxhash_rust::xxh3::xxh3_64(&batch).cast_signed();
+    file.execute("INSERT INTO journal VALUES (1, ?, ?)", (checksum, batch)).unwrap();
+    drop(file);
+
+    let (_, found) = Store::open(directory.path()).unwrap();
+    assert_eq!(values(&found), [("a", 1), ("b", 2)]);
+    assert_eq!(numbers(&found), [("", 8), ("", 9)]);
+    assert!(found.lanes[""][1].retain);
+}
+
 #[test]
 fn two_gateways_cannot_share_a_directory() {
     let directory = tempfile::tempdir().unwrap();
@@ -135,4 +164,20 @@ fn commits_that_the_disk_refused_stay_small_and_are_written_later() {
     assert_eq!(store.close().failing, None);
     let (_, found) = Store::open(&obstacle.join("state")).unwrap();
     assert_eq!((values(&found), numbers(&found)), (vec![("last", 20_000)], vec![("", 20_000)]));
+}
+
+#[test]
+fn a_store_that_turns_up_after_the_start_is_kept_and_not_mixed_in() {
+    let parent = tempfile::tempdir().unwrap();
+    let (disk, mount) = (parent.path().join("disk"), parent.path().join("mount"));
+    let (mut earlier, _) = Store::open(&disk.join("state")).unwrap();
+    earlier.commit(&[put("old", "1")].into_iter().collect());
+    earlier.close();
+    fs::write(&mount, "").unwrap();
+    let (mut store, _) = Store::open(&mount.join("state")).unwrap();
+    store.commit(&[put("new", "2")].into_iter().collect());
+
+    fs::remove_file(&mount).and_then(|()| fs::rename(disk, &mount)).unwrap();
+    assert!(store.close().damaged.unwrap().exists());
+    assert_eq!(values(&Store::open(&mount.join("state")).unwrap().1), [("new", 2)]);
 }
