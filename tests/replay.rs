@@ -100,6 +100,14 @@ fn a_notification_has_its_values_and_a_message_that_reads_well() {
 }
 
 #[test]
+fn quotes_and_line_ends_in_names_and_messages_stay_text() {
+    let keys = "when = 'open'\nmessage = \"{sensor} \\\\ one\\ntwo\"";
+    let told = replay(&[keys], &[(0, r#""sensor":"\",\"kind\":\"x","open":true"#)]);
+    assert_eq!((&told[0]["kind"], &told[0]["zone"]), (&json!("raised"), &Value::Null));
+    assert_eq!(told[0]["message"], "\",\"kind\":\"x \\ one\ntwo");
+}
+
+#[test]
 fn silence_is_never_an_all_clear_and_until_does_not_delay_it() {
     let rows =
         [(0, r#""temperature":27"#), (5, r#""temperature":25.8"#), (50, r#""temperature":20"#)];

@@ -137,6 +137,7 @@ fn every_request_that_cannot_be_met_is_answered_with_its_cause() {
         ("pause/ada", "soon", "a duration"),
         ("pause/ada", "2020-01-01", "has passed"),
         ("ack/ada/x", "", "no such profile"),
+        ("profiles/ada/x", "", "no such profile"),
     ] {
         let error = ada.ask(topic, payload);
         assert!(error.contains(cause), "{topic} {payload:.80}: {error:?}");

@@ -73,7 +73,7 @@ pub async fn day() {
         let (settings, notifications, _) = site.output();
         for notification in notifications {
             let topic = format!("eaves/notify/{}", notification.profile.as_str());
-            courier.send(&topic, &serde_json::to_vec(&notification.json(settings)).unwrap(), false);
+            courier.send(&topic, &notification.json(settings), false);
         }
         site.save(if n % 5000 == 0 { Depth::Exact } else { Depth::Essential }, courier.changes());
         courier.commit();

@@ -186,7 +186,7 @@ fn play(
     } else {
         ProgressBar::hidden()
     };
-    let (mut rows, mut end) = (0, None);
+    let (mut rows, mut end, mut line) = (0, None, Vec::new());
     recording.try_play(|now, event| {
         site.recorded(now, event);
         let (settings, notifications, results) = site.output();
@@ -194,7 +194,12 @@ fn play(
             results.plot.iter_mut().for_each(|plot| plot.add(&notification));
             match summary {
                 Some(summary) => summary.add(&notification),
-                None => json_line(&mut results.out, &notification.json(settings))?,
+                None => {
+                    line.clear();
+                    notification.write_json(settings, &mut line);
+                    line.push(b'\n');
+                    results.out.write_all(&line)?;
+                }
             }
         }
         (rows, end) = (rows + 1, Some(now.wall));

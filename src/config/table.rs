@@ -1,6 +1,6 @@
 //! Reading TOML a key at a time, so that one pass finds every error and knows where each stands.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,8 @@ pub struct Document<'a> {
     text: &'a str,
     first_line: usize,
     problems: RefCell<Vec<Problem>>,
+    /// A place in the text and the line ends before it, so that lines are counted only once.
+    counted: Cell<(usize, usize)>,
 }
 
 /// One table. Asking for a key makes it known; when the reading of the table ends, the keys that
@@ -41,7 +43,7 @@ impl<'a> Document<'a> {
 
     /// A part of a file that begins at the start of line `first_line`.
     pub fn part(file: &'a Path, text: &'a str, first_line: usize) -> Document<'a> {
-        Document { file, text, first_line, problems: RefCell::default() }
+        Document { file, text, first_line, problems: RefCell::default(), counted: Cell::default() }
     }
 
     /// Hands the top table to `read`, unless the text is not TOML, and adds to `problems`.
@@ -64,9 +66,21 @@ impl<'a> Document<'a> {
         value
     }
 
+    /// The start and the number of the line that has this byte.
+    fn line_at(&self, at: usize) -> (usize, usize) {
+        let before = &self.text.as_bytes()[..at.min(self.text.len())];
+        let start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
+        let (from, lines) =
+            Some(self.counted.get()).filter(|last| last.0 <= start).unwrap_or_default();
+        self.counted.set((start, lines + memchr::memchr_iter(b'\n', &before[from..]).count()));
+        (start, self.first_line + self.counted.get().1)
+    }
+
     fn report(&self, severity: Severity, span: Range<usize>, message: impl Display) {
         let problem = Problem::of_file(severity, self.file, message.to_string());
-        self.problems.borrow_mut().push(problem.locate(self.text, self.first_line, span));
+        let (start, line) = self.line_at(span.start);
+        let within = span.start - start..span.end.saturating_sub(start);
+        self.problems.borrow_mut().push(problem.locate(&self.text[start..], line, within));
     }
 }
 
@@ -274,8 +288,7 @@ impl<'a> Table<'a> {
 
     /// The line on which the table begins.
     pub fn line(&self) -> usize {
-        let before = self.document.text.as_bytes().get(..self.span.start).unwrap_or_default();
-        self.document.first_line + memchr::memchr_iter(b'\n', before).count()
+        self.document.line_at(self.span.start).1
     }
 
     /// How many errors the document has so far, to tell whether a part of it added any.

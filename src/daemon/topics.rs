@@ -105,7 +105,9 @@ impl Daemon {
             page.notified(notifications.as_slice());
         }
         for notification in notifications {
-            let payload = json(&mut self.payload, &notification.json(settings));
+            self.payload.clear();
+            notification.write_json(settings, &mut self.payload);
+            let payload = self.payload.as_slice();
             self.courier.send(
                 &self.topics.of("notify", notification.profile.as_str()),
                 payload,

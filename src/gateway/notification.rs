@@ -1,10 +1,10 @@
 //! What an occupant is told, and its JSON.
 
 use std::fmt;
+use std::io::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -86,9 +86,37 @@ impl fmt::Display for NotificationId {
 }
 
 impl Notification {
-    /// The notification as it is published.
-    pub fn json<'a>(&'a self, settings: &'a Settings) -> impl Serialize + 'a {
-        Json { notification: self, settings }
+    /// Appends the notification as it is published. The keys are written as they stand, since a
+    /// serializer spends half of a notification's time on looking for something in them to escape.
+    pub fn write_json(&self, settings: &Settings, out: &mut Vec<u8>) {
+        // Writing to memory cannot fail.
+        let _ = write!(out, "{{\"id\":\"{}\",\"kind\":", self.id);
+        write_text(out, "", self.kind.name());
+        if let Kind::Lapsed(reason) = &self.kind {
+            write_value(out, ",\"reason\":", reason);
+        }
+        write_value(out, ",\"time\":", &self.time);
+        write_text(out, ",\"occupant\":", self.profile.occupant());
+        write_text(out, ",\"profile\":", self.profile.id());
+        write_text(out, ",\"gateway\":", self.gateway(settings));
+        write_text(out, ",\"sensor\":", &self.sensor.name);
+        match &self.sensor.zone {
+            Some(zone) => write_text(out, ",\"zone\":", zone),
+            None => out.extend_from_slice(b",\"zone\":null"),
+        }
+        out.extend_from_slice(b",\"values\":{");
+        for (index, (attr, value)) in self.values.iter().enumerate() {
+            write_text(out, if index == 0 { "" } else { "," }, settings.schema.name(*attr));
+            write_value(out, ":", value);
+        }
+        write_text(out, "},\"message\":", &self.message(settings));
+        out.push(b'}');
+    }
+
+    pub fn json(&self, settings: &Settings) -> Vec<u8> {
+        let mut json = Vec::new();
+        self.write_json(settings, &mut json);
+        json
     }
 
     /// The gateway of its sensor.
@@ -97,40 +125,21 @@ impl Notification {
     }
 }
 
-struct Json<'a> {
-    notification: &'a Notification,
-    settings: &'a Settings,
+fn write_value(out: &mut Vec<u8>, before: &str, value: &(impl Serialize + ?Sized)) {
+    out.extend_from_slice(before.as_bytes());
+    let _ = serde_json::to_writer(out, value);
 }
 
-struct ValuesJson<'a>(&'a Json<'a>);
-
-impl Serialize for Json<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Json { notification, settings } = *self;
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("id", &format_args!("{}", notification.id))?;
-        map.serialize_entry("kind", notification.kind.name())?;
-        if let Kind::Lapsed(reason) = notification.kind {
-            map.serialize_entry("reason", &reason)?;
-        }
-        map.serialize_entry("time", &notification.time)?;
-        map.serialize_entry("occupant", notification.profile.occupant())?;
-        map.serialize_entry("profile", notification.profile.id())?;
-        map.serialize_entry("gateway", notification.gateway(settings))?;
-        map.serialize_entry("sensor", &notification.sensor.name)?;
-        map.serialize_entry("zone", &notification.sensor.zone)?;
-        map.serialize_entry("values", &ValuesJson(self))?;
-        map.serialize_entry("message", &notification.message(settings))?;
-        map.end()
+#[inline]
+fn write_text(out: &mut Vec<u8>, before: &str, text: &str) {
+    // Without an early exit, this looks at many bytes at a time.
+    if text
+        .bytes()
+        .fold(false, |found, byte| found | (byte < b' ' || byte == b'"' || byte == b'\\'))
+    {
+        return write_value(out, before, text);
     }
-}
-
-impl Serialize for ValuesJson<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Json { notification, settings } = self.0;
-        let values = notification.values.iter();
-        serializer.collect_map(values.map(|(attr, value)| (settings.schema.name(*attr), value)))
-    }
+    [before, "\"", text, "\""].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
 }
 
 impl Gateway {

@@ -40,7 +40,10 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        Now { tick: self.tick(), wall: Timestamp::now() }
+        // Finer times would only lengthen every message, and some readers refuse nine decimals.
+        let wall =
+            Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+        Now { tick: self.tick(), wall }
     }
 
     pub fn tick(&self) -> Tick {

@@ -85,8 +85,7 @@ impl<T: Sink> Site<T> {
             Request::Remove { profile } if gateway.profile(profile.as_str()).is_some() => {
                 return Err(OPERATORS.into());
             }
-            // Removing twice is no error: the broker may have sent the request twice.
-            Request::Remove { .. } => (),
+            Request::Remove { .. } => return Err("there is no such profile".into()),
             Request::Acknowledge { profile } => {
                 gateway.acknowledge(now, profile.as_str()).ok_or("there is no such profile")?;
             }

@@ -45,6 +45,9 @@ pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
     status.raised.sort_by_key(|raised| Reverse(raised.since));
     status.raised.truncate(LISTED);
     status.ailing.truncate(LISTED);
-    let recent = recent.iter().rev().map(|notification| json!(notification.json(&settings)));
+    let recent = recent
+        .iter()
+        .rev()
+        .flat_map(|told| serde_json::from_slice::<serde_json::Value>(&told.json(&settings)));
     Ok(Json(Overview { status, recent: recent.collect(), now }))
 }
