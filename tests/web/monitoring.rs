@@ -65,4 +65,6 @@ fn a_link_shows_with_its_traffic_and_its_sensors_are_named_as_missing_from_previ
     assert_eq!(page.get("/api/sensor?key=south/desk").json()["values"]["temperature"], 30);
     let preview = page.post("/api/preview", &json!({"occupant": "ada", "id": "x", "text": text}));
     assert!(preview.body.contains("Other gateways' sensors have no history here"));
+    assert_eq!(preview.json()["is_partial"], true);
+    assert_eq!(preview.json()["explanation"]["notes"], json!([]));
 }

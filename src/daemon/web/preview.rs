@@ -19,7 +19,7 @@ use crate::daemon::Stopped;
 use crate::event::{AttrSet, Milli, Name, Zone};
 use crate::gateway::{Explanation, Identity, Kind, Notification};
 use crate::history::{Preview, Rehearsal, Track};
-use crate::profile::{Clause, Reach, While};
+use crate::profile::{Clause, Profile, Reach, While};
 use crate::site::Episodes;
 use crate::time::Span;
 
@@ -42,7 +42,9 @@ pub(super) struct Outcome {
     latest: Vec<Value>,
     /// Where the preview falls short of what the gateway would have done.
     caveats: Vec<String>,
-    explanation: Option<Explanation>,
+    /// Whether it watches sensors without a history, so that not firing here proves nothing.
+    is_partial: bool,
+    explanation: Explanation,
     /// Whether its scope takes in other gateways, whose sensors only a saved profile sees.
     is_abroad: bool,
 }
@@ -126,10 +128,14 @@ fn lane(
     Lane { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts }
 }
 
+fn looks_elsewhere(profile: &Profile) -> bool {
+    profile.areas().any(|area| area.reach() != [Reach::Here])
+}
+
 fn caveats(rehearsal: &Rehearsal, preview: &Preview) -> Vec<String> {
     let Preview { coarsest, shortened, end, .. } = preview;
     let coarsest = Span::seconds((coarsest.0 + 999) / 1000);
-    let looks_elsewhere = rehearsal.profile.areas().any(|area| area.reach() != [Reach::Here]);
+    let looks_elsewhere = looks_elsewhere(&rehearsal.profile);
     let caveats = [
         (
             coarsest > Span::ZERO,
@@ -183,14 +189,20 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
         })?;
         Some(lane(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
     };
+    let is_partial = looks_elsewhere(profile) || rehearsal.untracked > 0;
+    let mut explanation =
+        preview.gateway.explain(preview.end, profile.key.as_str(), SENSORS_SHOWN)?;
+    // The notes would blame the spelling for sensors that the preview merely lacks.
+    explanation.notes.retain(|_| !is_partial);
     Some(Outcome {
+        is_partial,
         window,
         fired: tally.firings.len(),
         sensors: shown.collect(),
         whiles: profile.whiles.iter().filter_map(witness).take(CHARTS_PER_SENSOR).collect(),
         latest: tally.latest.iter().map(|latest| json!(latest.json(settings))).collect(),
         caveats: caveats(rehearsal, &preview),
-        explanation: preview.gateway.explain(preview.end, profile.key.as_str(), SENSORS_SHOWN),
+        explanation,
         is_abroad: profile.area.reach() != [Reach::Here],
         counts: tally.counts,
     })
@@ -219,9 +231,7 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
     });
     let notes = app.handle.scope_notes(profile).await?;
     let mut outcome = finished.await.map_err(|_| Stopped)?;
-    outcome.explanation = live.or(outcome.explanation);
-    if let Some(explanation) = &mut outcome.explanation {
-        explanation.notes.extend(notes);
-    }
+    outcome.explanation = live.unwrap_or(outcome.explanation);
+    outcome.explanation.notes.extend(notes);
     Ok(Json(outcome))
 }

@@ -14,14 +14,17 @@ import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
  * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
  * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
  * @typedef {{window: Span, counts: Record<string, number>, fired: number, sensors: Lane[], whiles: Lane[],
- *   latest: Notice[], caveats: string[], explanation: Explanation, is_abroad: boolean}} Outcome
+ *   latest: Notice[], caveats: string[], explanation: Explanation, is_abroad: boolean,
+ *   is_partial: boolean}} Outcome
  */
 
 /** @param {Outcome} outcome */
-function verdict({ counts, fired, explanation }) {
+function verdict({ counts, fired, explanation, is_partial }) {
   const times = (counts.raised ?? 0) + (counts.match ?? 0);
   const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
   const scope = counted(explanation.in_scope, "sensor");
+  if (!times && is_partial)
+    return h("strong", {}, "The preview cannot tell whether it would have fired.");
   if (!times) {
     return [
       h("strong", {}, "It would not have fired"),
@@ -65,6 +68,7 @@ export function previewCard(outcome, chosen, choose) {
       "div",
       { class: "padded stack" },
       h("p", { class: "verdict" }, verdict(outcome)),
+      caveats.map((caveat) => h("small", {}, caveat)),
       h(
         "ul",
         { class: "notes" },
@@ -76,7 +80,6 @@ export function previewCard(outcome, chosen, choose) {
         { role: "group", "aria-label": "Sensor to draw" },
         sensors.length > 1 && sensors.map(lane),
       ),
-      caveats.map((caveat) => h("small", {}, caveat)),
     ),
   );
 }

@@ -1,8 +1,8 @@
 // Where readings come from, what was refused, and where notifications go.
 
-import { get, keepFresh } from "./api.js";
+import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago, count, counted, size } from "./format.js";
+import { ago, count, counted, duration, size } from "./format.js";
 import { card, empty, quiet, readings, stacked, state, table } from "./parts.js";
 
 /** @import { Overview } from "./api.js" */
@@ -126,7 +126,7 @@ function linksCard({ links }) {
     return [
       stacked(link.gateway, about.filter(Boolean).join(" · ")),
       h("ul", { class: "readings traffic" }, traffic("sent"), traffic("received")),
-      stacked(state(link.state), ago(link.since)),
+      stacked(state(link.state), `for ${duration(now() - Date.parse(link.since))}`),
     ];
   });
   return (
