@@ -28,8 +28,9 @@ export async function suggestions(kind, typed, on = "") {
 function placeAt({ value, selectionStart }) {
   const [before, after] = [value.slice(0, selectionStart), value.slice(selectionStart)];
   const [, key, typed = ""] =
-    /\b(zone|sensor|gateway|when|until)\s*=\s*(?:\[\s*(?:"[^"\n]*"\s*,\s*)*)?"([^"\n]*)$/.exec(before) ??
-    [];
+    /\b(zone|sensor|gateway|when|until)\s*=\s*(?:\[\s*(?:"[^"\n]*"\s*,\s*)*)?"([^"\n]*)$/.exec(
+      before,
+    ) ?? [];
   if (key === "zone" || key === "sensor" || key === "gateway")
     return { kind: key, typed, rest: /^[^"\n]*(?=")/.exec(after)?.[0] ?? "" };
   const word = key && /(?:^|\(|\b(?:and|or|not) )\s*(\w*)$/.exec(typed);
