@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use crate::common::building::{self, Place, Quantity, ROOMS};
 
-/// Each step of a sensor's walk sets off about 2.8 notifications. Cut into this many readings,
-/// it gives about one notification for ten.
+/// Each step of a sensor's walk sets off about 2.2 notifications. Cut into this many readings,
+/// it gives about 0.08 notifications a reading.
 pub const BUSY: usize = 28;
 pub const PROBE_TOPIC: &str = "eaves/in/probe";
 pub const PROBE: &str = r#"{"sensor":"probe","illuminance":1}"#;
