@@ -5,7 +5,12 @@ use super::{Finder, Lookup};
 use crate::federation::channel::Break;
 use crate::federation::{Federation, GatewayId, LinkId};
 use crate::gateway::Gateway;
-use crate::time::Tick;
+use crate::time::{Span, Tick};
+
+/// Changes that follow each other more closely than this are told together.
+const REST: Span = Span(100);
+/// Counting takes all sensors, so it rests a millisecond longer for every so many.
+const SENSORS_A_MILLISECOND: usize = 10;
 
 impl Finder {
     /// A word of what lies behind this gateway as seen from `to`: its own sensors, and then what
@@ -57,6 +62,7 @@ impl Federation {
             finder.stale.insert(BLIND);
         }
         if finder.tell.allows(now, has_newcomer || finder.stale != Columns::default()) {
+            finder.tell.rests_until = now + REST;
             let stale = std::mem::take(&mut finder.stale);
             self.link_ids().for_each(|link| self.tell(link, stale));
         }
@@ -69,6 +75,8 @@ impl Federation {
             let changed = Columns::ALL.iter().filter(|at| own.0[*at] != finder.own.0[*at]);
             changed.for_each(|column| finder.stale.insert(column));
             (finder.own, finder.counted) = (own, revision);
+            let toil = Span((gateway.listings().count() / SENSORS_A_MILLISECOND) as i64);
+            finder.count.rests_until = now + REST + toil;
         }
     }
 

@@ -87,27 +87,22 @@ struct Way {
 
 /// Lets work be done at once, unless it has just been done.
 struct Pace {
-    rest: Span,
-    until: Tick,
+    rests_until: Tick,
     is_held: bool,
 }
 
 impl Pace {
-    fn new(rest: Span, now: Tick) -> Pace {
-        Pace { rest, until: now, is_held: false }
+    fn new(now: Tick) -> Pace {
+        Pace { rests_until: now, is_held: false }
     }
 
     fn allows(&mut self, now: Tick, is_needed: bool) -> bool {
-        self.is_held = is_needed && now < self.until;
-        let allows = is_needed && !self.is_held;
-        if allows {
-            self.until = now + self.rest;
-        }
-        allows
+        self.is_held = is_needed && now < self.rests_until;
+        is_needed && !self.is_held
     }
 
     fn due(&self) -> Option<Tick> {
-        self.is_held.then_some(self.until)
+        self.is_held.then_some(self.rests_until)
     }
 }
 
@@ -118,10 +113,10 @@ impl Finder {
             ways: (0..links.min(super::MAX_LINKS)).map(|_| Way::default()).collect(),
             own: Layer::default(),
             counted: 0,
-            count: Pace::new(Span::seconds(1), now),
+            count: Pace::new(now),
             blind: 0,
             stale: Columns::default(),
-            tell: Pace::new(Span(100), now),
+            tell: Pace::new(now),
             searches: BTreeMap::new(),
             finished: Vec::new(),
             last_id: QueryId(u64::from(seed) << 32),
