@@ -50,3 +50,18 @@ fn a_browser_signs_in_with_the_token_and_is_told_of_an_outage() {
     gateway.run();
     run_script("token.js", page_in(|| gateway.log()));
 }
+
+#[test]
+#[ignore = "needs Chromium and Node.js"]
+fn the_editor_completes_and_checks_a_scope_on_another_gateway() {
+    let (north, page) = start(&format!("[[link]]\ngateway = 'south'\n{HOUSE}"));
+    let south = Gateway::start(&format!(
+        "[gateway]\nid = 'south'\n[federation]\nshare = 'outdoor'\n\
+         [[link]]\ngateway = 'north'\nurl = 'mqtt://127.0.0.1:{}'\n",
+        north.port
+    ));
+    let client = south.client(&[]);
+    client.publish("eaves/in/gauge", r#"{"zone":"outdoor/roof","rain_rate":0}"#);
+    wait_until("the gauge is found", || !north.output(&["find", "rain_rate"]).stdout.is_empty());
+    run_script("abroad.js", page);
+}
