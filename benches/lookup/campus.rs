@@ -9,6 +9,7 @@ use eaves::gateway::Health;
 use eaves::profile::Part;
 use fastrand::Rng;
 use serde::Serialize;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::network::{MQTT_OVERHEAD, Tally, name, random_tree};
 
@@ -178,6 +179,11 @@ impl Campus {
     pub fn onward(&self, at: usize, from: Option<usize>) -> impl Iterator<Item = usize> + '_ {
         self.neighbours[at].iter().copied().filter(move |next| Some(*next) != from)
     }
+}
+
+/// The hash of a kind in a zone, or with none anywhere.
+pub fn key(kind: usize, zone: &str) -> u64 {
+    xxh3_64_with_seed(zone.as_bytes(), xxh3_64(KINDS[kind].as_bytes()))
 }
 
 pub fn size_of(value: &impl Serialize) -> usize {

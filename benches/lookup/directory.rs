@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::campus::{Campus, Outcome, Scheme, Sensor, Wish, answer_bytes};
+use crate::campus::{self, Campus, Outcome, Scheme, Sensor, Wish, answer_bytes};
 use crate::network::{Tally, name};
 
 /// A key or the address of a gateway, and an entry of both.
@@ -27,11 +27,11 @@ fn set(entries: &mut Entries, entry: (u64, usize), is_there: bool) {
 }
 
 fn key(kind: usize, zone: &str) -> u64 {
-    xxh3_64_with_seed(zone.split('/').next().unwrap_or_default().as_bytes(), kind as u64)
+    campus::key(kind, zone.split('/').next().unwrap_or_default())
 }
 
 pub fn position(gateway: usize) -> u64 {
-    xxh3_64_with_seed(name(gateway).as_bytes(), u64::MAX)
+    xxh3_64(name(gateway).as_bytes())
 }
 
 pub trait Directory {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use eaves::federation::find::{Hit, SUMMARY_BYTES};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::campus::{Campus, KINDS, Outcome, Scheme, Sensor, Wish, answer_bytes};
+use crate::campus::{Campus, KINDS, Outcome, Scheme, Sensor, Wish, answer_bytes, key};
 use crate::network::Tally;
 
 /// What a gateway tells a neighbour. Only the words that change are sent.
@@ -50,7 +49,7 @@ impl Filters {
     const LAYER: usize = Self::WORDS / Self::HORIZON;
 
     fn bits(kind: usize, zone: &str) -> [(usize, u64); 3] {
-        let hash = xxh3_64_with_seed(zone.as_bytes(), kind as u64);
+        let hash = key(kind, zone);
         let bit = |shift| (hash >> shift) as usize % (Self::LAYER * 64);
         [0_u32, 16, 32].map(bit).map(|bit| (bit / 64, 1 << (bit % 64)))
     }

@@ -104,7 +104,7 @@ fn mean_row(start: Start, campuses: &[Campus]) -> Row {
 
 fn plot(table: &[(usize, &str, Row)]) -> String {
     let chart = |(title, unit, column): (&str, &str, usize)| {
-        // The variants of flooding would lie on top of it.
+        // The variants of flooding would crowd it.
         let shown =
             SCHEMES.iter().filter(|(name, _)| !name.contains("flooding") || *name == "flooding");
         let series = shown.map(|(name, _)| {
@@ -112,11 +112,14 @@ fn plot(table: &[(usize, &str, Row)]) -> String {
             let points = rows.map(|(size, _, row)| (*size as f64, row[column])).collect();
             Series { name: name.to_string(), points }
         });
+        let mut series: Vec<_> = series.collect();
+        // The product is drawn in black, over the lines that equal it.
+        series[..7].rotate_left(1);
         Chart {
             title: title.into(),
             x: Axis { label: "gateways".into(), scale: Scale::Log },
             y: Axis { label: unit.into(), scale: Scale::Log },
-            series: series.collect(),
+            series,
             ..Chart::default()
         }
     };
