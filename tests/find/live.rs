@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Gateway, Mosquitto, Signal, wait_for, wait_until};
+use crate::support::{Client, Gateway, Mosquitto, Signal, wait_until};
 
 /// The exit status, standard output and standard error of a command.
 fn run(gateway: &Gateway, command: &str) -> (i32, String, String) {
@@ -183,7 +183,7 @@ fn explain_tells_an_empty_scope_from_an_unknown_one() {
 #[ignore = "needs Mosquitto"]
 fn the_editor_offers_what_others_share_and_notices_an_empty_scope() {
     let campus = Campus::start("[web]\nlisten = '127.0.0.1:0'\n");
-    let page = wait_for("the page's address is printed", || {
+    let page = crate::support::wait_for("the page's address is printed", || {
         let log = campus.gateways[1].log();
         let port = log.rsplit_once("http://127.0.0.1:")?.1.split_once('\n')?.0;
         Some(crate::http::Page { port: port.parse().ok()? })
