@@ -51,8 +51,6 @@ use table::Table;
 pub const MAX_LINKS: usize = 64;
 /// The most gateways that one meets in a run.
 pub const MAX_GATEWAYS: usize = 4096;
-/// The most sensors whose reports one gateway keeps track of.
-pub const MAX_SENSORS: usize = 200_000;
 /// A link that asks for more states than this at once gets all that it wants.
 const MAX_REFRESHES: usize = 10_000;
 

@@ -8,9 +8,9 @@ use super::message::Message;
 use super::meter::cost;
 use super::report::{Packed, Passage, Report};
 use super::want::{GatewayId, Place, Scope};
-use super::{Federation, LinkId, MAX_SENSORS, Map};
+use super::{Federation, LinkId, Map};
 use crate::event::Zone;
-use crate::gateway::{Cause, Gateway, Mark, SensorStep};
+use crate::gateway::{Cause, Gateway, MAX_LINKED_SENSORS, Mark, SensorStep};
 use crate::time::{Now, Span};
 
 /// The last report of a sensor that came by.
@@ -123,13 +123,7 @@ impl Federation {
                 );
             }
         };
-        // A sensor past the limit is not remembered, and gets no mirror either.
-        let is_known = || {
-            let origin = self.origins.get(&GatewayId::of(report.gateway));
-            origin.is_some_and(|origin| origin.sensors.contains_key(report.sensor))
-        };
-        let has_room = self.known < MAX_SENSORS || report.is_gone() || is_known();
-        if let Some(step) = report.step(recap, &self.schema, misfit).filter(|_| has_room) {
+        if let Some(step) = report.step(recap, &self.schema, misfit) {
             core.mirror(now, &step, current);
         }
     }
@@ -154,11 +148,13 @@ impl Federation {
             self.known -= usize::from(origin.sensors.remove(report.sensor).is_some());
         } else if let Some(earlier) = origin.sensors.get_mut(report.sensor) {
             return std::mem::replace(earlier, known(is_recap || earlier.is_recapped)).owed;
-        } else if self.known < MAX_SENSORS || origin.route.is_none() {
+        } else if self.known < MAX_LINKED_SENSORS || origin.route.is_none() {
             origin.sensors.insert(report.sensor.into(), known(is_recap));
             self.known += 1;
-            if self.known == MAX_SENSORS {
-                tracing::warn!("links bring {MAX_SENSORS} sensors; no more will be watched");
+            if self.known == MAX_LINKED_SENSORS {
+                tracing::warn!(
+                    "links bring {MAX_LINKED_SENSORS} sensors; any more are neither filtered nor watched"
+                );
             }
         }
         0

@@ -33,7 +33,7 @@ pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Stan
 pub use listing::Listing;
 pub use notification::{Kind, Notification, NotificationId, Reason};
 pub use pause::{PauseEnd, PauseError};
-pub use remote::{Cause, Interest, Mark, SensorStep};
+pub use remote::{Cause, Interest, MAX_LINKED_SENSORS, Mark, SensorStep};
 pub use report::{Counts, Health, ProfileState, RaisedView, SensorView};
 pub use sensor::Identity;
 

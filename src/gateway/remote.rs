@@ -20,6 +20,9 @@ use crate::profile::{Area, Grant, Part, Place, Profile, Reach};
 use crate::saved::{Changes, Depth, Saved, Shelf};
 use crate::time::{Now, Span, Tick};
 
+/// A gateway that knows this many sensors takes on no more of others'.
+pub const MAX_LINKED_SENSORS: usize = 200_000;
+
 /// Under the name of a gateway.
 const MARKS: Shelf = "mark";
 /// Under `digest`.
@@ -216,6 +219,7 @@ impl Gateway {
                 return self.mirror(now, step, vouched);
             }
             Some(id) => id,
+            None if self.sensors.len() >= MAX_LINKED_SENSORS => return,
             None if self.scopes.is_watched(&step.sensor) => self.add_sensor((*step.sensor).clone()),
             None => return,
         };

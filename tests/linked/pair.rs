@@ -1,5 +1,6 @@
 //! What a technician sees of a link: `north` dials `south`, which has a gauge that it shares.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
@@ -124,6 +125,42 @@ fn the_link_that_would_close_a_loop_is_refused() {
         (count("up"), count("refused")) == (4, 2)
     });
     assert!(gateways.iter().any(|gateway| gateway.log().contains("would close a loop")));
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn on_a_shared_broker_each_match_comes_once_though_both_sides_are_killed_in_turn() {
+    const READINGS: u64 = 1200;
+    let broker = Mosquitto::start();
+    let mqtt = |prefix| format!("{}prefix = '{prefix}'\n", broker.mqtt_table());
+    let log = WET.replace("'rain_rate > 1'", "'co2 > 0'\nnotify = 'every'");
+    let north = log + &identity("north", "auto") + &link("south", None) + &mqtt("north");
+    let mut gateways =
+        [north, south_config() + &mqtt("south")].map(|config| Gateway::start(&config));
+    gateways.iter().for_each(|gateway| wait_until_linked(gateway, 1));
+    let client = broker.client(&["north/notify/#"]);
+    // Delivery is at least once, so what counts is the id.
+    let mut matches = BTreeMap::new();
+    for co2 in 1..=READINGS {
+        let reading = format!(r#"{{"zone":"a","co2":{co2}}}"#);
+        client.send("south/in/air", reading, Delivery::Assured);
+        if co2 % 200 == 100 {
+            while matches.len() < co2 as usize - 99 {
+                let told = client.next_json();
+                matches.insert(told["id"].to_string(), told["values"]["co2"].as_u64().unwrap());
+            }
+            let gateway = &mut gateways[(co2 / 200 % 2) as usize];
+            gateway.kill();
+            gateway.run();
+        }
+    }
+    while !matches.values().any(|co2| *co2 == READINGS) {
+        let told = client.next_json();
+        matches.insert(told["id"].to_string(), told["values"]["co2"].as_u64().unwrap());
+    }
+    let mut values: Vec<_> = matches.into_values().collect();
+    values.sort_unstable();
+    assert_eq!(values, Vec::from_iter(1..=READINGS));
 }
 
 #[test]
