@@ -23,6 +23,7 @@ pub(super) struct Meter {
     offered: u64,
     wanted: u64,
     upkeep: u64,
+    is_in_batch: bool,
     streak: u32,
     streak_needed: u32,
     calm: u32,
@@ -41,6 +42,7 @@ impl Meter {
             offered: 0,
             wanted: 0,
             upkeep: 0,
+            is_in_batch: false,
             streak: 0,
             streak_needed: STREAK,
             calm: 0,
@@ -55,9 +57,14 @@ impl Meter {
         self.wanted += cost(bytes);
     }
 
-    /// Upkeep comes in bursts that share a frame, so it is counted bare.
     pub fn keep_up(&mut self, bytes: usize) {
-        self.upkeep += bytes as u64;
+        let shares_frame = std::mem::replace(&mut self.is_in_batch, true);
+        self.upkeep += if shares_frame { bytes as u64 } else { cost(bytes) };
+    }
+
+    /// Upkeep after this takes a frame of its own.
+    pub fn end_batch(&mut self) {
+        self.is_in_batch = false;
     }
 
     /// Closes a window. It only counts if the link was `free` to choose.

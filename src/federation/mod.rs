@@ -227,6 +227,7 @@ impl Federation {
         for errand in std::mem::take(&mut self.probes_due) {
             self.run_errand(now, errand, false, gateway);
         }
+        self.links.iter_mut().for_each(|link| link.meter.end_batch());
         // A sensor may have gone silent while a mirror was brought up to date.
         self.take_from(now, gateway);
         self.advance_lookups(now.tick, gateway);
