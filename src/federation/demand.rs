@@ -206,12 +206,15 @@ impl Federation {
         self.tables_for(link).any(|table| table.all)
     }
 
+    /// The most wants that a link could be asked for.
+    pub(super) fn demand_on(&self, link: LinkId) -> usize {
+        self.tables_for(link).map(Table::len).sum()
+    }
+
     fn should_flood(&self, id: LinkId) -> bool {
         let link = &self.links[id.0];
         let room = if link.floods { MAX_WANTS / 2 } else { MAX_WANTS / 4 * 3 };
-        let is_cheaper = || {
-            link.meter.prefers_events || self.tables_for(id).map(Table::len).sum::<usize>() > room
-        };
+        let is_cheaper = || link.meter.prefers_events || self.demand_on(id) > room;
         self.strategy == Strategy::Events
             || self.must_flood(id)
             || self.strategy == Strategy::Auto && is_cheaper()

@@ -11,6 +11,8 @@ const MARGIN: u64 = 3;
 /// each long calm halves it.
 const STREAK: u32 = 3;
 const MAX_STREAK: u32 = 96;
+/// What it takes to state one want, about.
+const WANT_BYTES: u64 = 30;
 
 /// Weighs the traffic that comes in over one link.
 pub(super) struct Meter {
@@ -24,6 +26,8 @@ pub(super) struct Meter {
     wanted: u64,
     upkeep: u64,
     is_in_batch: bool,
+    /// What the other way would have saved lately.
+    saving: u64,
     streak: u32,
     streak_needed: u32,
     calm: u32,
@@ -43,6 +47,7 @@ impl Meter {
             wanted: 0,
             upkeep: 0,
             is_in_batch: false,
+            saving: 0,
             streak: 0,
             streak_needed: STREAK,
             calm: 0,
@@ -67,8 +72,9 @@ impl Meter {
         self.is_in_batch = false;
     }
 
-    /// Closes a window. It only counts if the link was `free` to choose.
-    pub fn weigh(&mut self, now: Tick, free: bool) {
+    /// Closes a window. It only counts if the link was `free` to choose. Going back to profiles
+    /// means stating all `wants` again, so a change must have earned that, or a part of it.
+    pub fn weigh(&mut self, now: Tick, free: bool, wants: usize) {
         let [offered, wanted, upkeep] =
             [&mut self.offered, &mut self.wanted, &mut self.upkeep].map(std::mem::take);
         self.due = now + WINDOW;
@@ -82,9 +88,12 @@ impl Meter {
         let is_cheaper = other < present - present / 100 * MARGIN;
         self.streak = if free && is_cheaper && offered > 0 { self.streak + 1 } else { 0 };
         self.calm += 1;
-        if self.streak >= self.streak_needed {
+        let price = (wants as u64 * WANT_BYTES / if self.prefers_events { 1 } else { 8 }).max(600);
+        let saving = self.saving.saturating_add(present).saturating_sub(other);
+        self.saving = saving.min(self.saving + price / 3 + 1).min(price);
+        if self.streak >= self.streak_needed && self.saving == price {
             self.prefers_events = !self.prefers_events;
-            (self.streak, self.calm) = (0, 0);
+            (self.streak, self.calm, self.saving) = (0, 0, 0);
             self.streak_needed = (self.streak_needed * 2).min(MAX_STREAK);
         } else if self.calm >= 4 * MAX_STREAK {
             (self.streak_needed, self.calm) = ((self.streak_needed / 2).max(STREAK), 0);
@@ -103,7 +112,7 @@ mod tests {
             let before = meter.prefers_events;
             meter.offer(100_000);
             meter.keep_up(percent * 1000);
-            meter.weigh(Tick(0), true);
+            meter.weigh(Tick(0), true, 100);
             meter.prefers_events != before
         };
         percents.filter(changed).count()
@@ -114,6 +123,17 @@ mod tests {
         assert_eq!(changes([150; 3].into_iter()), 1);
         assert_eq!(changes([900, 900, 10].into_iter().cycle().take(300)), 0);
         assert_eq!(changes([102; 300].into_iter()), 0);
+    }
+
+    #[test]
+    fn a_saving_too_small_to_pay_for_the_way_back_is_not_taken() {
+        let mut meter = Meter::new(Tick(0));
+        for _ in 0..30 {
+            meter.offer(300);
+            meter.keep_up(400);
+            meter.weigh(Tick(0), true, 2000);
+        }
+        assert!(!meter.prefers_events);
     }
 
     #[test]

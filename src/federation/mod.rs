@@ -219,7 +219,8 @@ impl Federation {
             }
             if self.links[id.0].meter.due <= now.tick {
                 let is_free = self.links[id.0].is_ready && !self.must_flood(id);
-                self.links[id.0].meter.weigh(now.tick, is_free);
+                let wants = self.demand_on(id);
+                self.links[id.0].meter.weigh(now.tick, is_free, wants);
                 self.reconsider_flooding();
             }
         }

@@ -130,9 +130,13 @@ impl Remote {
     }
 }
 
+fn is_remote(profile: &Profile) -> bool {
+    profile.areas().any(|area| area.reach() != [Reach::Here])
+}
+
 /// What a profile asks of mirrors, as a number; none for one that is all local.
 fn digest(profile: &Profile) -> Option<u64> {
-    profile.areas().any(|area| area.reach() != [Reach::Here]).then(|| {
+    is_remote(profile).then(|| {
         let hash = |seed, area: &Area| xxh3_64_with_seed(area.to_string().as_bytes(), seed);
         profile.areas().fold(u64::from(profile.fingerprint()) << 8 | profile.notify as u64, hash)
     })
@@ -149,9 +153,12 @@ impl Gateway {
     /// Links the gateway, or changes what it shares. The steps that follow bring others up to date.
     pub fn share(&mut self, share: Grant) {
         if self.remote.share.replace(share).is_none() {
-            for (_, slot) in &self.profiles {
-                self.remote.note_profile(&slot.profile, slot.paused, true);
-            }
+            let slots = self.profiles.iter().filter(|(_, slot)| is_remote(&slot.profile));
+            self.remote.interests.extend(slots.map(|(_, slot)| Interest {
+                profile: slot.profile.clone(),
+                paused: slot.paused,
+                in_force: true,
+            }));
         }
         let ids: Vec<_> = self.sensors.iter().map(|(index, _)| SensorId::at(index)).collect();
         ids.into_iter().for_each(|id| self.export(id, Cause::Other, None));

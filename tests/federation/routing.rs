@@ -253,8 +253,10 @@ fn what_was_raised_and_cleared_during_a_restart_is_told_though_it_needed_a_third
     );
     network.read(1, "a/air", "co2", 1000.0);
     network.temperature(0, 20.0);
-    network.stop(2, true);
-    [27.0, 21.0].into_iter().for_each(|degrees| network.temperature(0, degrees));
-    network.start(2);
-    assert_eq!(network.heard(), ["Raised 27", "Cleared 21"]);
+    for _ in 0..2 {
+        network.stop(2, true);
+        [27.0, 21.0].into_iter().for_each(|degrees| network.temperature(0, degrees));
+        network.start(2);
+        assert_eq!(network.heard(), ["Raised 27", "Cleared 21"]);
+    }
 }
