@@ -77,6 +77,9 @@ fn damaged_frames_cause_no_panic_and_the_links_recover() {
         }
         network.tamper = None;
         network.remove(2, "ada/churn");
+        // A damaged serial number looks like a real one, and stands until its gateway's next run.
+        network.stop(0, false);
+        network.start(0);
         for link in [(0, 1), (1, 2)] {
             network.cut(link.0, link.1, true);
             network.heal(link.0, link.1);
