@@ -112,6 +112,10 @@ impl Gateway {
             }
             _ => (Some(Alert::raised(now.tick, profile.repeat, now.tick)), Some(Kind::Raised)),
         };
+        // Its state lists the sensor's zone.
+        if sensor.former.is_some() && slot.raised > 0 && self.unsaved.is_kept {
+            self.restated.insert(profile.key.clone());
+        }
         if new != old {
             self.set_alert(profile_id, sensor_id, new);
         }

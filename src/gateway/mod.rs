@@ -85,7 +85,7 @@ pub struct Gateway {
 struct Step {
     pairs: Vec<(ProfileId, SensorId)>,
     gates: Vec<GateId>,
-    /// Sensors that lost values in this step.
+    /// Sensors that lost values, or their zone, in this step.
     bereft: Vec<SensorId>,
     before: Point,
     changes: Changes,
@@ -194,7 +194,8 @@ impl Gateway {
         }
         self.step.pairs = pairs;
         for sensor in self.step.bereft.drain(..) {
-            self.sensors[sensor.index()].loss = None;
+            let sensor = &mut self.sensors[sensor.index()];
+            (sensor.loss, sensor.former) = (None, None);
         }
     }
 }

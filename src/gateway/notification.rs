@@ -147,13 +147,14 @@ impl Gateway {
         let (profile, sensor) =
             (&self.profiles[profile.index()].profile, &self.sensors[sensor.index()]);
         // A sensor that has left the scope may now be where this occupant has no business.
-        let shown = match kind {
-            Kind::Lapsed(Reason::Removed) => Default::default(),
-            _ => profile.shown_attrs(),
+        let (shown, former) = match kind {
+            Kind::Lapsed(Reason::Removed) => (Default::default(), sensor.former.clone()),
+            _ => (profile.shown_attrs(), None),
         };
+        let identity = former.unwrap_or_else(|| sensor.identity.clone());
         let values = sensor.state.values(shown, &self.settings.schema).collect();
         let template = profile.message.clone();
-        let made = self.push_notification(now, kind, profile.key.clone(), sensor.identity.clone());
+        let made = self.push_notification(now, kind, profile.key.clone(), identity);
         (made.values, made.template) = (values, template);
     }
 

@@ -192,13 +192,13 @@ impl Gateway {
     }
 
     /// Starts a new gateway from where an earlier run stopped, and from here on keeps track of
-    /// what to [save](Gateway::save). `profiles` gives today's, once the sensors are back. Timers
-    /// that fell due in between fire.
+    /// what to [save](Gateway::save). `profiles` gives today's, once the sensors are back, and may
+    /// [move](Gateway::move_sensors) those. Timers that fell due in between fire.
     pub fn restore(
         &mut self,
         now: Now,
         saved: &Saved,
-        profiles: impl FnOnce(&Gateway) -> Vec<Arc<Profile>>,
+        profiles: impl FnOnce(&mut Gateway) -> Vec<Arc<Profile>>,
     ) {
         self.unsaved.restored_at = now.tick;
         for (key, record) in saved.read::<SensorRecord<String>>(SENSORS) {
@@ -261,7 +261,8 @@ impl Gateway {
             Some(id) => *id,
             None => self.add_sensor(identity(sensor, None)?),
         };
-        Some((profile, Inherited { sensor, alert: record.alert()?, fingerprint: record.rules }))
+        let (identity, alert) = (self.sensors[sensor.index()].identity.clone(), record.alert()?);
+        Some((profile, Inherited { sensor, identity, alert, fingerprint: record.rules }))
     }
 
     /// New bounds in these scopes may lie between a saved value and the true one.

@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 use super::alert::Alert;
 use super::gate::Test;
 use super::scopes::{ScopeList, is_within};
-use super::{GateId, Gateway, Kind, Map, ProfileId, Reason, SensorId, Watcher};
+use super::{GateId, Gateway, Identity, Kind, Map, ProfileId, Reason, SensorId, Watcher};
 use crate::engine::{Condition, Engine, Scope};
+use crate::event::{Name, Zone};
 use crate::profile::{Notify, Profile, ProfileKey};
 use crate::time::Now;
 
@@ -29,6 +30,8 @@ pub(super) struct Slot {
 /// An alert from an earlier version of a profile, or from an earlier run.
 pub(super) struct Inherited {
     pub sensor: SensorId,
+    /// Where the sensor was then, which is all that its ending may tell.
+    pub identity: Arc<Identity>,
     pub alert: Alert,
     pub fingerprint: u32,
 }
@@ -62,6 +65,29 @@ impl Gateway {
     ) {
         self.advance(now);
         self.install(now, remove, put, Estate::new());
+    }
+
+    /// The same while sensors change their zones. No new profile meets a sensor where it was, and
+    /// no old one where it is going.
+    pub fn rearrange(
+        &mut self,
+        now: Now,
+        zones: &[(Name, Zone)],
+        remove: &[ProfileKey],
+        put: Vec<Arc<Profile>>,
+    ) {
+        self.advance(now);
+        let mut estate = Estate::new();
+        if zones.iter().any(|(name, zone)| self.out_of_place(name, zone).is_some()) {
+            remove.iter().for_each(|key| self.withdraw(key, &mut estate));
+            for profile in &put {
+                if self.profile(profile.key.as_str()) != Some(profile) {
+                    self.withdraw(&profile.key, &mut estate);
+                }
+            }
+            self.move_sensors(now, zones);
+        }
+        self.install(now, remove, put, estate);
     }
 
     pub(super) fn install(
@@ -134,6 +160,7 @@ impl Gateway {
         let fingerprint = slot.profile.fingerprint();
         let inherit = |(sensor, alert): (&SensorId, &Alert)| Inherited {
             sensor: *sensor,
+            identity: self.sensors[sensor.index()].identity.clone(),
             alert: *alert,
             fingerprint,
         };
@@ -209,7 +236,7 @@ impl Gateway {
     }
 
     fn disinherit(&mut self, now: Now, key: &ProfileKey, old: &Inherited) {
-        let identity = self.sensors[old.sensor.index()].identity.clone();
+        let identity = old.identity.clone();
         if old.alert != Alert::Blocked {
             self.unsaved.note_ended(key, &identity);
         }

@@ -101,6 +101,20 @@ impl Gateway {
         self.export(id, Cause::Other, None);
     }
 
+    /// Puts those of these sensors that are known into these zones, as one step.
+    pub fn move_sensors(&mut self, now: Now, zones: &[(Name, Zone)]) {
+        for (name, zone) in zones {
+            if let Some(id) = self.out_of_place(name, zone) {
+                self.shift(id, Some(zone), |_| ());
+            }
+        }
+        self.settle(now);
+    }
+
+    pub(super) fn out_of_place(&self, name: &Name, zone: &Zone) -> Option<SensorId> {
+        self.sensor_ids.get(name.as_str()).copied().filter(|_| self.zone_of(name) != Some(zone))
+    }
+
     /// The port of a sensor has gone away, so it is stale as soon as a blip can be ruled out.
     pub fn unplugged(&mut self, now: Now, name: &Name) {
         self.advance(now);
@@ -156,6 +170,8 @@ impl Gateway {
             return self.rehome(id, |gateway| {
                 let sensor = &mut gateway.sensors[id.index()];
                 gateway.scopes.leave(id, sensor);
+                sensor.former = Some(sensor.identity.clone());
+                gateway.step.bereft.push(id);
                 Arc::make_mut(&mut sensor.identity).zone = zone.cloned();
                 gateway.scopes.join(id, sensor);
                 change(sensor);

@@ -41,6 +41,8 @@ pub(super) struct Sensor {
     pub lingering: Set<ProfileId>,
     /// What it lost in the present step.
     pub loss: Option<Loss>,
+    /// Where it was, if it has moved in the present step.
+    pub former: Option<Arc<Identity>>,
     pub storage: super::persist::Storage,
     pub linkage: super::remote::Linkage,
 }
@@ -85,6 +87,7 @@ impl Sensor {
             faulted: AttrSet::EMPTY,
             lingering: Set::default(),
             loss: None,
+            former: None,
             storage: Default::default(),
             linkage: Default::default(),
         }

@@ -63,6 +63,7 @@ impl<T: Sink> Site<T> {
         *own = OwnProfiles::restored(saved);
         gateway.restore(now, saved, |gateway| {
             *withdrawn = own.review(config, &mut profiles, &zones(&site.intake, gateway));
+            gateway.move_sensors(now, &configured_zones(&site.intake));
             profiles
         });
         site.expect_sensors(now);
@@ -99,7 +100,7 @@ impl<T: Sink> Site<T> {
         let gone = gateway.profiles().map(|profile| &profile.key).filter(|key| !kept.contains(key));
         let gone: Vec<_> = gone.cloned().collect();
         drop(kept);
-        gateway.edit_profiles(now, &gone, profiles);
+        gateway.rearrange(now, &configured_zones(&self.intake), &gone, profiles);
 
         // A name that was only ever in the file, such as a misspelt one, must not be missed later.
         let named: foldhash::HashSet<_> =
@@ -207,10 +208,13 @@ impl<T: Sink> Site<T> {
     }
 }
 
+fn configured_zones(intake: &Intake) -> Vec<(Name, Zone)> {
+    intake.expected().filter_map(|sensor| Some((sensor.name, sensor.zone?))).collect()
+}
+
 /// Where a sensor is about to be: where the configuration says, or else where it is.
 fn zones<'a>(intake: &Intake, gateway: &'a Gateway) -> impl Fn(&Name) -> Option<Zone> + use<'a> {
-    let configured = intake.expected().filter_map(|sensor| Some((sensor.name, sensor.zone?)));
-    let configured: foldhash::HashMap<_, _> = configured.collect();
+    let configured: foldhash::HashMap<_, _> = configured_zones(intake).into_iter().collect();
     move |name| configured.get(name).or(gateway.zone_of(name)).cloned()
 }
 

@@ -178,7 +178,8 @@ impl OwnProfiles {
 
     fn index(&mut self, profile: &Profile) {
         for sensor in named_sensors(profile) {
-            self.by_sensor.entry(sensor.clone()).or_default().push(profile.key.clone());
+            let keys = self.by_sensor.entry(sensor.clone()).or_default();
+            keys.extend((keys.last() != Some(&profile.key)).then(|| profile.key.clone()));
         }
     }
 
