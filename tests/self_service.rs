@@ -109,6 +109,14 @@ fn a_profile_is_added_raised_kept_across_a_kill_and_removed() {
 #[test]
 fn every_request_that_cannot_be_met_is_answered_with_its_cause() {
     let ada = Ada::start();
+    // As deep as the TOML parser lets dotted keys and braces go together.
+    let key = "a.".repeat(79) + "a";
+    let deep = format!(
+        "[zone.{}]\n{key}={}1{}",
+        &key[4..],
+        format!("{{{key}=").repeat(79),
+        "}".repeat(79)
+    );
     for (topic, payload, cause) in [
         ("profiles/ada/x", "zone = 'a/10'\nwhen = 'open'", "zone a/10 is not granted"),
         ("profiles/ada/x", "zone = ['a/1', 'a']\nwhen = 'open'", "zone a is not granted"),
@@ -132,6 +140,13 @@ fn every_request_that_cannot_be_met_is_answered_with_its_cause() {
         ("profiles/ada/x", "{\"when\":", "not JSON"),
         ("profiles/ada/x", &"[".repeat(256 * 1024), "at most 16384 bytes"),
         ("profiles/ada/x", &format!("when = {}", "[".repeat(16_000)), "line 1"),
+        ("profiles/ada/x", &deep, "nest at most 32 levels"),
+        (
+            "profiles/ada/x",
+            &deep.replace("[zone.a.", "[a.").replace(']', "]\nb=1\nb=1"),
+            "duplicate",
+        ),
+        ("profiles/ada/x", "profile = []", "one profile at a time"),
         ("profiles/ada/{x}", WARM, "cannot contain"),
         ("pause/ada/frost", "1h", "not to be paused"),
         ("pause/ada", "soon", "a duration"),
@@ -237,4 +252,17 @@ fn the_shell_does_the_same_and_explains_why_nothing_came() {
         [json!(["frost", false, false]), json!(["warm", true, true])]
     );
     assert_eq!(ada.gateway.output(&["profile", "remove", "ada/frost"]).status.code(), Some(1));
+}
+
+#[test]
+fn a_request_whose_name_fits_no_topic_is_answered_and_not_counted_as_a_loss() {
+    let gateway = Gateway::start(CONFIG);
+    let ada = gateway.client(&["eaves/replies/ada/#"]);
+    // The longest topic that the client sends; that of its reply is four bytes longer.
+    ada.publish(&format!("{:x<1024}", "eaves/ack/ada/"), "");
+    let reply = ada.next();
+    assert_eq!(reply.topic, "eaves/replies/ada");
+    assert!(String::from_utf8_lossy(&reply.payload).contains("at most 95 bytes"));
+    let status = gateway.output(&["status", "--json"]).stdout;
+    assert_eq!(serde_json::from_slice::<Value>(&status).unwrap()["mqtt"]["dropped"], 0);
 }

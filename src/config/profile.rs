@@ -95,7 +95,7 @@ impl<'a> ProfileReader<'a> {
         let profile = document.read(&mut problems, |root| match root.has("profile") {
             true => {
                 let mut found = root.tables("profile", &mut read);
-                if found.len() > 1 {
+                if found.len() > 1 || found.is_empty() && root.error_count() == 0 {
                     root.error("profile", "send one profile at a time");
                 }
                 found.pop()

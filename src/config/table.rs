@@ -13,6 +13,10 @@ use toml::de::{DeTable, DeValue};
 use super::problem::{Problem, Problems, Severity};
 use crate::event::nearest;
 
+/// The parser limits brackets and dotted keys each on their own, which together still nest deep
+/// enough for cloning or dropping a value to overflow the stack.
+const MAX_DEPTH: usize = 32;
+
 /// TOML text being read, and the problems found in it so far.
 pub struct Document<'a> {
     file: &'a Path,
@@ -49,6 +53,7 @@ impl<'a> Document<'a> {
     /// Hands the top table to `read`, unless the text is not TOML, and adds to `problems`.
     pub fn read<T>(self, problems: &mut Problems, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
         let (root, errors) = DeTable::parse_recoverable(self.text);
+        let too_deep = root.get_ref().values().find_map(|value| deeper_than(MAX_DEPTH, value));
         let mut lines = Vec::new();
         for error in errors.iter().take(100) {
             self.report(Severity::Error, error.span().unwrap_or_default(), syntax_message(error));
@@ -59,7 +64,13 @@ impl<'a> Document<'a> {
                 line => lines.extend(line),
             }
         }
-        let value = errors.is_empty().then(|| Table::visit(&self, root.get_ref(), 0..0, read));
+        let is_readable = errors.is_empty() && too_deep.is_none();
+        let value = is_readable.then(|| Table::visit(&self, root.get_ref(), 0..0, read));
+        if let Some(span) = too_deep {
+            let message = format!("tables and lists nest at most {MAX_DEPTH} levels deep");
+            self.report(Severity::Error, span, message);
+            dismantle(root.into_inner());
+        }
         let mut found = self.problems.into_inner();
         found.sort_by_key(|problem| (problem.line, problem.column));
         problems.0.append(&mut found);
@@ -81,6 +92,28 @@ impl<'a> Document<'a> {
         let (start, line) = self.line_at(span.start);
         let within = span.start - start..span.end.saturating_sub(start);
         self.problems.borrow_mut().push(problem.locate(&self.text[start..], line, within));
+    }
+}
+
+/// Where `value` first nests deeper than `levels`.
+fn deeper_than(levels: usize, value: &Spanned<DeValue>) -> Option<Range<usize>> {
+    let Some(levels) = levels.checked_sub(1) else { return Some(value.span()) };
+    match value.get_ref() {
+        DeValue::Table(table) => table.values().find_map(|inner| deeper_than(levels, inner)),
+        DeValue::Array(items) => items.iter().find_map(|inner| deeper_than(levels, inner)),
+        _ => None,
+    }
+}
+
+/// Drops a table without recursion.
+fn dismantle(table: DeTable) {
+    let mut left = vec![DeValue::Table(table)];
+    while let Some(value) = left.pop() {
+        match value {
+            DeValue::Table(table) => left.extend(table.into_iter().map(|it| it.1.into_inner())),
+            DeValue::Array(items) => left.extend(items.into_iter().map(Spanned::into_inner)),
+            _ => (),
+        }
     }
 }
 

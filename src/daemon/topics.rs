@@ -7,6 +7,7 @@ use super::home_assistant::BIRTH;
 use super::{Daemon, links};
 use crate::config::Config;
 use crate::decode::{MAX_PAYLOAD_BYTES, Source, filters};
+use crate::io::mqtt::topic::is_publishable;
 use crate::site::{Reply, Request};
 use crate::time::Now;
 
@@ -94,7 +95,13 @@ impl Daemon {
 
     fn reply(&mut self, subject: &str, result: Result<(), String>) {
         let payload = json(&mut self.payload, &Reply::from(result));
-        self.courier.send(&self.topics.of("replies", subject), payload, false);
+        // A profile's name may be fit for no topic; that is the sender's fault, and no loss of ours.
+        let occupant = subject.split_once('/').unwrap_or_default().0;
+        let subjects = [subject, occupant].into_iter().filter(|subject| !subject.is_empty());
+        let mut topics = subjects.map(|subject| self.topics.of("replies", subject));
+        if let Some(topic) = topics.find(|topic| is_publishable(topic, payload)) {
+            self.courier.send(&topic, payload, false);
+        }
     }
 
     /// Hands the courier all that the site has put out.
