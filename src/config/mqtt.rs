@@ -139,7 +139,7 @@ pub fn secret(table: &mut Table, [plain, file, variable]: [&'static str; 3]) -> 
     };
     // Only a warning: whoever checks the file may lack the service's rights and environment.
     if let Err(error) = secret.read() {
-        table.warn(key, error);
+        table.warn(key, format!("`{key}`: {error}"));
     }
     Some(secret)
 }
@@ -156,7 +156,9 @@ pub(super) fn identity(table: &mut Table) -> Option<Identity> {
 
 pub(super) fn readable_path(table: &mut Table, key: &'static str) -> Option<PathBuf> {
     let path = table.path(key)?;
-    if let Err(error) = std::fs::File::open(&path) {
+    if path.to_string_lossy().contains("-----BEGIN") {
+        table.error(key, format!("`{key}` takes the name of a file, not its contents"));
+    } else if let Err(error) = std::fs::File::open(&path) {
         table.warn(key, format!("cannot read {}: {error}", path.display()));
     }
     Some(path)
@@ -204,15 +206,20 @@ impl fmt::Display for Endpoint {
 }
 
 impl Secret {
-    /// The secret itself, without the line ending that an editor leaves after it.
+    /// The secret itself, without the line ending that an editor leaves after it. An error does
+    /// not repeat a name that names nothing, since that may be the secret, typed in its place.
     pub fn read(&self) -> io::Result<String> {
+        const UNSAID: &str = "the name is not shown, in case it is the secret itself";
         match self {
             Secret::File(path) => std::fs::File::open(path)
                 .and_then(|file| io::read_to_string(crate::text::decoded(file)))
                 .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
-                .map_err(|e| io::Error::other(format!("cannot read {}: {e}", path.display()))),
+                .map_err(|error| match path.exists() {
+                    true => io::Error::other(format!("cannot read {}: {error}", path.display())),
+                    false => io::Error::other(format!("cannot read its file: {error}; {UNSAID}")),
+                }),
             Secret::Environment(name) => std::env::var(name).map_err(|_| {
-                io::Error::other(format!("the environment variable {name:?} is not set"))
+                io::Error::other(format!("its environment variable is not set; {UNSAID}"))
             }),
         }
     }
@@ -250,6 +257,23 @@ mod tests {
             assert_eq!(problems.errors().count(), 1, "{problems}");
             let shown = problems.to_string();
             assert!(shown.contains("password_file") && !shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_secret_under_the_wrong_key_is_pointed_at_and_not_repeated() {
+        for (line, cause) in [
+            ("password_env = 'hunter2'", "4:16: `password_env`: its environment variable is not"),
+            ("password_file = 'hunter2'", "`password_file`: cannot read its file"),
+            ("Password = 'hunter2'", "unknown key `Password`"),
+            ("pass = 'hunter2'", "unknown key `pass`"),
+            ("pwd = 'hunter2'", "unknown key `pwd`"),
+            ("api_key = 'hunter2'", "unknown key `api_key`"),
+            ("key_file = '-----BEGIN PRIVATE KEY-----hunter2'", "not its contents"),
+            ("key_file = '''\n-----BEGIN PRIVATE KEY-----\nhunter2\n'''", "not its contents"),
+        ] {
+            let shown = read(&format!("url = 'mqtts://b'\nusername = 'u'\n{line}")).1.to_string();
+            assert!(shown.contains(cause) && !shown.contains("hunter2"), "{line}: {shown}");
         }
     }
 

@@ -9,6 +9,10 @@ use serde::Serialize;
 
 use crate::event::printable;
 
+/// A line with one of these is not quoted. They cover the keys that other programs have, too.
+const SIGNS_OF_A_SECRET: [&str; 9] =
+    ["pass", "pw", "token", "secret", "key", "auth", "://", "url", "ntfy"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -50,9 +54,8 @@ impl Problem {
         self.line = first_line + memchr::memchr_iter(b'\n', &text.as_bytes()[..start]).count();
         self.column = text[line_start..start].trim_start_matches('\u{feff}').chars().count() + 1;
         // Errors reach logs and status, where a secret must not.
-        let is_secret =
-            ["password", "token", "secret", "://", "url", "ntfy"].iter().any(|w| line.contains(w));
-        if !is_secret && line.len() <= 1000 {
+        let is_secret = |line: String| SIGNS_OF_A_SECRET.iter().any(|sign| line.contains(sign));
+        if line.len() <= 1000 && !is_secret(line.to_ascii_lowercase()) {
             let within = |at: usize| line.floor_char_boundary(at.max(start) - line_start);
             (self.excerpt, self.marked) = (line.to_owned(), within(start)..within(span.end));
         }

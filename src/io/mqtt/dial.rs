@@ -44,7 +44,8 @@ pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Conne
 }
 
 fn login(endpoint: &Endpoint) -> io::Result<Option<Login>> {
-    let password = endpoint.password.as_ref().map(|secret| secret.read()).transpose()?;
+    let password = (endpoint.password.as_ref().map(|secret| secret.read()).transpose())
+        .map_err(|error| io::Error::other(format!("no password for {endpoint}: {error}")))?;
     Ok(endpoint.username.as_ref().map(|name| Login::new(name, password.unwrap_or_default())))
 }
 
