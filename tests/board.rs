@@ -296,6 +296,23 @@ fn the_doctor_tries_the_login() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
+fn the_doctor_leaves_the_readings_that_wait_for_a_stopped_gateway() {
+    let broker = Mosquitto::start_with("allow_anonymous true\nuse_username_as_clientid true");
+    let profile = "[[profile]]\nid = 'open'\noccupant = 'ada'\nwhen = 'open'";
+    let mut pi = Pi::new("3", &format!("{profile}{}username = 'eaves'", broker.mqtt_table()));
+    pi.gateway.run();
+    pi.gateway.stop();
+    let mut options = support::Client::options(broker.port, &["eaves/notify/#"]);
+    options.endpoint.username = Some("ada".into());
+    let ada = support::Client::with(options).unwrap();
+    ada.publish("eaves/in/window", r#"{"open":true}"#);
+    pi.approves("broker");
+    pi.gateway.run();
+    assert_eq!(ada.next_json()["sensor"], "window");
+}
+
+#[test]
 fn the_doctor_asks_a_running_gateway_for_its_troubles() {
     let mut pi = Pi::new("3", "");
     pi.complains("gateway", &["warning", "no gateway is running"]);

@@ -128,7 +128,7 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
         ));
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(log_in(endpoint));
+    let outcome = runtime.block_on(log_in(endpoint, &config.mqtt.client_id));
     runtime.shutdown_background();
     Ok(match outcome {
         Ok(()) => Finding::ok("broker", format!("{endpoint} lets the gateway in")),
@@ -155,10 +155,11 @@ fn embedded_broker(config: &Config, is_running: bool) -> Finding {
     }
 }
 
-async fn log_in(endpoint: &Endpoint) -> Result<(), String> {
-    // The gateway's own client id would throw it off the broker, and wipe its session.
-    let id = format!("eaves-doctor-{:08x}", fastrand::u32(..));
-    let mut session = Session::new(Options::new(endpoint.clone(), &id));
+async fn log_in(endpoint: &Endpoint, gateways_id: &str) -> Result<(), String> {
+    // The gateway's own client id would throw it off the broker. And a broker that takes the user
+    // name for the id gives us its session all the same, which a clean start would wipe.
+    let options = Options::new(endpoint.clone(), &format!("{gateways_id}-doctor"));
+    let mut session = Session::new(Options { persistent: true, ..options });
     match tokio::time::timeout(PATIENCE, session.next()).await {
         Ok(Event::Down(why)) => return Err(why),
         Ok(_) => session.close().await,
