@@ -169,3 +169,25 @@ fn the_demo_rains_on_open_windows_even_when_its_port_is_taken() {
     assert!(demo.wait().success());
     assert!(!std::path::Path::new(after(" -c ")).exists());
 }
+
+#[test]
+fn a_tip_that_is_sent_again_with_qos_2_counts_once() {
+    use std::io::{Read, Write};
+
+    let profile = "[[profile]]\nid = 'tip'\noccupant = 'ada'\nwhen = 'rain > 0'\nnotify = 'every'";
+    let gateway = Gateway::start(profile);
+    let ada = gateway.client(&["eaves/notify/#"]);
+    let connect = (0x10, &b"\0\x04MQTT\x04\0\0\x3c\0\x05gauge"[..]);
+    let (tip, release) = (&b"\0\x0aeaves/in/a\0\x01{\"rain\":0.2}"[..], (0x62, &b"\0\x01"[..]));
+    // The first connection breaks before the release. After that, the packet id is free again.
+    for packets in [&[connect, (0x34, tip)][..], &[connect, (0x3c, tip), release, (0x34, tip)]] {
+        let mut gauge = std::net::TcpStream::connect(("127.0.0.1", gateway.port)).unwrap();
+        gauge.set_read_timeout(Some(support::PATIENCE)).unwrap();
+        for (kind, body) in packets {
+            gauge.write_all(&[&[*kind, body.len() as u8][..], body].concat()).unwrap();
+            gauge.read_exact(&mut [0; 4]).unwrap();
+        }
+    }
+    ada.publish("eaves/in/b", r#"{"rain":0.2}"#);
+    assert_eq!([(); 3].map(|()| ada.next_json()["sensor"].clone()), ["a", "a", "b"]);
+}

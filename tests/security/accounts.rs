@@ -159,3 +159,26 @@ fn one_account_can_neither_end_nor_read_the_session_of_another() {
     assert!(phone("bob", false, &[]).is_err() && phone("bob", true, &[]).is_err());
     assert_eq!(phone("ada", true, &[]).unwrap().next_json()["occupant"], "ada");
 }
+
+#[test]
+fn an_account_that_loses_a_right_is_not_sent_what_was_queued_under_it() {
+    let mut gateway = Gateway::new(PROFILES);
+    add_account(&gateway, "phone", &["--occupant", "ada"]);
+    add_account(&gateway, "desk", &["--publish", "eaves/in/+", "--subscribe", "eaves/notify/#"]);
+    gateway.run();
+    let log_in = |name, filters| login(gateway.port, gateway.directory(), name, filters);
+    let phone = |filters| {
+        let options = Options { persistent: true, ..log_in("phone", filters) };
+        Client::with(Options { client_id: "phone".to_owned(), ..options }).unwrap()
+    };
+    drop(phone(&["eaves/notify/ada/#"]));
+    add_account(&gateway, "phone", &["--occupant", "bob", "--replace"]);
+    let desk = Client::with(log_in("desk", &["eaves/notify/#"])).unwrap();
+    desk.publish("eaves/in/desk", WARM);
+    assert_eq!([desk.next_json()["kind"].clone(), desk.next_json()["kind"].clone()], ["raised"; 2]);
+
+    let phone = phone(&["eaves/notify/bob/#"]);
+    desk.publish("eaves/in/desk", COOL);
+    let first = phone.next_json();
+    assert_eq!([&first["occupant"], &first["kind"]], ["bob", "cleared"]);
+}

@@ -151,6 +151,11 @@ impl Door {
         let Ok(Some(session)) = core.storage.get_session(client).await else { return true };
         let owner = session.user_id.unwrap_or_default();
         if owner == user {
+            // mqtt5 would drop such a subscription, and still deliver what it has queued.
+            let is_allowed = |filter: &String| self.allows(Some(user), Right::Subscribe, filter);
+            if !session.subscriptions.keys().all(is_allowed) {
+                core.end_session(client).await;
+            }
             return true;
         }
         let abandoned = self.state().accounts.as_ref().is_some_and(|all| !all.contains_key(&owner));

@@ -10,6 +10,8 @@ use mqtt5::broker::events::{
     BrokerEventHandler, ClientConnectEvent, ClientDisconnectEvent, ClientPublishEvent,
     ClientSubscribeEvent, ClientUnsubscribeEvent, PublishAction,
 };
+use mqtt5::broker::storage::InflightDirection;
+use mqtt5::broker::{DynamicStorage, StorageBackend};
 use mqtt5::packet::publish::PublishPacket;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -36,6 +38,7 @@ pub(super) struct Inlet {
     room: Arc<Semaphore>,
     /// Weak, because the door holds the router, which holds this.
     door: OnceLock<Weak<Door>>,
+    storage: OnceLock<Arc<DynamicStorage>>,
     started: Instant,
     state: Mutex<State>,
 }
@@ -64,11 +67,12 @@ impl Inlet {
         reports: mpsc::UnboundedSender<Report>,
     ) -> Inlet {
         let (room, started) = (Arc::new(Semaphore::new(MAX_WAITING_BYTES)), Instant::now());
-        let (door, state) = Default::default();
-        Inlet { wanted, commands, reports, room, door, started, state }
+        let (door, storage, state) = Default::default();
+        Inlet { wanted, commands, reports, room, door, storage, started, state }
     }
 
-    pub fn attach(&self, door: &Arc<Door>) {
+    pub fn attach(&self, door: &Arc<Door>, core: &Core) {
+        self.storage.get_or_init(|| core.storage.clone());
         self.door.get_or_init(|| Arc::downgrade(door));
     }
 
@@ -114,6 +118,18 @@ impl Inlet {
         }
     }
 
+    /// Whether a QoS 2 message has come before and awaits its release. mqtt5 routes it once, but
+    /// shows it here each time.
+    async fn is_resent(&self, event: &ClientPublishEvent) -> bool {
+        let Some(storage) = self.storage.get().filter(|_| event.qos == QoS::ExactlyOnce) else {
+            return false;
+        };
+        let held = storage.get_inflight_messages(&event.client_id).await.unwrap_or_default();
+        held.iter().any(|held| {
+            held.direction == InflightDirection::Inbound && Some(held.packet_id) == event.packet_id
+        })
+    }
+
     fn receipt(&self, event: &ClientPublishEvent) -> Option<Receipt> {
         let packet_id = event.packet_id.filter(|_| event.qos != QoS::AtMostOnce)?;
         let repeats = self.state().clients.get(&event.client_id).is_some_and(|c| c.repeats);
@@ -147,7 +163,7 @@ impl Inlet {
 impl BrokerEventHandler for Inlet {
     fn on_client_publish(&self, event: ClientPublishEvent) -> Hook<'_, PublishAction> {
         Box::pin(async move {
-            if self.is_wanted(&event.topic) {
+            if self.is_wanted(&event.topic) && !self.is_resent(&event).await {
                 let (topic, payload) = (event.topic.to_string(), event.payload.clone());
                 self.hand_over(Message { topic, payload, retained: false }, self.receipt(&event))
                     .await;

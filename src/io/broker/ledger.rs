@@ -149,7 +149,8 @@ impl Ledger {
         let mut known = self.sessions.remove(client);
         if let Some(session) = &mut known {
             self.busy |= !session.owed.is_empty();
-            if clean_start || record.as_ref().is_none_or(|r| r.user != session.record.user) {
+            let is_anew = |r: &Record| r.user != session.record.user || r.filters.is_empty();
+            if clean_start || record.as_ref().is_none_or(is_anew) {
                 session.release(client, session.owed.len(), &mut self.changes);
             }
         }

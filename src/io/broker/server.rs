@@ -100,7 +100,7 @@ async fn bind(
         broker.storage().zip(broker.local_addr()).ok_or_else(|| other("it has no listener"))?;
     let core = Core { router: broker.router(), storage };
     door.attach(&core);
-    inlet.attach(&door);
+    inlet.attach(&door, &core);
     let addresses = (address, broker.tls_local_addr());
     Ok((broker, core, door, addresses))
 }
