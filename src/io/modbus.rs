@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_modbus::prelude::{Client, Request as Question, Response, Slave, rtu};
 use tokio_serial::SerialStream;
@@ -138,7 +138,7 @@ impl Bus {
         request: &Request,
     ) -> io::Result<Result<Vec<u16>, Failure>> {
         // A fresh client for each request keeps no bytes from the one before, and leaves us the port.
-        let (near, mut far) = tokio::io::duplex(512);
+        let (near, far) = tokio::io::duplex(512);
         let mut client = rtu::attach_slave(near, Slave(address));
         let Request { function, start, count } = *request;
         let question = match function {
@@ -153,8 +153,23 @@ impl Bus {
                 Ok(Err(code)) => Err(Failure::Exception(code)),
                 Err(_) => Err(Failure::Mismatch),
             }),
-            copied = tokio::io::copy_bidirectional(&mut far, &mut self.stream) => {
-                copied.and(Err(serial::gone()))
+            Err(error) = self.relay(far) => Err(error),
+        }
+    }
+
+    /// Passes bytes between a client and the port, and never flushes it as `tokio::io::copy` would:
+    /// tokio-serial does that by `tcdrain`, which stops the gateway's thread until all has left.
+    async fn relay(&mut self, mut client: DuplexStream) -> io::Result<Infallible> {
+        let (mut request, mut reply) = ([0; 256], [0; 256]);
+        loop {
+            tokio::select! {
+                Ok(length @ 1..) = client.read(&mut request) => {
+                    self.stream.write_all(&request[..length]).await?;
+                }
+                read = self.stream.read(&mut reply) => match read? {
+                    0 => return Err(serial::gone()),
+                    length => client.write_all(&reply[..length]).await?,
+                },
             }
         }
     }
