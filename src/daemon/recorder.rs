@@ -25,8 +25,6 @@ pub struct Recorder {
 
 struct Files {
     path: PathBuf,
-    file: File,
-    length: u64,
     /// The size of each of the two.
     limit: u64,
 }
@@ -34,7 +32,8 @@ struct Files {
 impl Recorder {
     /// Appends to `path`. At half of `limit` bytes it becomes `path.1`, in place of the older half.
     pub fn open(path: &Path, limit: u64) -> io::Result<Recorder> {
-        let mut files = Files::open(path.to_owned(), limit / 2)?;
+        let files = Files { path: path.to_owned(), limit: limit / 2 };
+        files.open()?;
         let (chunks, queued) = sync_channel::<Vec<u8>>(QUEUED_CHUNKS);
         let writer = std::thread::Builder::new().name("recorder".into()).spawn(move || {
             let mut was_failing = false;
@@ -80,30 +79,45 @@ impl Drop for Recorder {
 }
 
 impl Files {
-    fn open(path: PathBuf, limit: u64) -> io::Result<Files> {
-        let mut file = File::options().create(true).append(true).read(true).open(&path)?;
+    fn open(&self) -> io::Result<File> {
+        let mut file = File::options().create(true).append(true).read(true).open(&self.path)?;
         let (length, mut last) = (file.metadata()?.len(), [b'\n']);
         file.read_at(&mut last, length.saturating_sub(1))?;
         // A line that a power cut left unfinished must not take the next one with it.
         if last != [b'\n'] {
             file.write_all(b"\n")?;
         }
-        Ok(Files { path, file, length, limit })
+        Ok(file)
     }
 
-    fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
-        if self.length + chunk.len() as u64 > self.limit && self.file.metadata()?.is_file() {
+    fn write(&self, chunk: &[u8]) -> io::Result<()> {
+        // Opened anew each time: it may have been moved or deleted, or a full disk have cut a line.
+        let mut file = self.open()?;
+        let metadata = file.metadata()?;
+        if metadata.len() + chunk.len() as u64 > self.limit && metadata.is_file() {
             std::fs::rename(&self.path, self.path.with_added_extension("1"))?;
-            *self = Files::open(self.path.clone(), self.limit)?;
+            file = self.open()?;
         }
-        self.length += chunk.len() as u64;
-        self.file.write_all(chunk)
+        file.write_all(chunk)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_recording_goes_on_after_its_file_is_taken_away_or_cut_in_a_line() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, taken) = (directory.path().join("readings"), directory.path().join("taken"));
+        let files = Files { path: path.clone(), limit: 100 };
+        files.write(b"one\n").unwrap();
+        std::fs::rename(&path, &taken).unwrap();
+        files.write(b"tw").unwrap();
+        files.write(b"three\n").unwrap();
+        let kept = [taken, path].map(|file| std::fs::read_to_string(file).unwrap());
+        assert_eq!(kept, ["one\n", "tw\nthree\n"]);
+    }
 
     #[test]
     fn a_recording_keeps_its_newest_lines_within_its_limit() {
