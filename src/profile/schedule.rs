@@ -90,9 +90,10 @@ fn parse_days(text: &str) -> Option<Vec<i64>> {
         (0..).zip(DAY_NAMES).find(|(_, full)| full.starts_with(name)).map(|(number, _)| number)
     };
     let mut days = Vec::new();
-    for item in text.trim().trim_end_matches(',').split(',') {
+    let text = if text.trim().is_empty() { "daily" } else { text.trim().trim_end_matches(',') };
+    for item in text.split(',') {
         let (first, last): (i64, i64) = match (item.trim(), item.split_once('-')) {
-            ("" | "daily", _) => (0, 6),
+            ("daily", _) => (0, 6),
             ("weekdays", _) => (0, 4),
             ("weekend" | "weekends", _) => (5, 6),
             (_, Some((first, last))) => (day(first)?, day(last)?),
@@ -166,6 +167,14 @@ mod tests {
             flips("02:30-04:00", "2027-10-30T23:00:00Z", 4),
             ["00:30", "01:00", "01:30", "03:00"]
         );
+    }
+
+    #[test]
+    fn a_stray_comma_does_not_stand_for_every_day() {
+        for window in ["sat,,sun", ",sat", "sat, , 08:00-09:00", ","] {
+            assert!(Schedule::parse(&[window.to_owned()]).is_err(), "{window}");
+        }
+        assert!(!inside("sat, 08:00-09:00", "2027-01-04T08:30:00Z"));
     }
 
     #[test]
