@@ -62,10 +62,16 @@ pub(super) fn gateway(root: &mut Table) -> GatewayTable {
 }
 
 pub(super) fn default_state_dir(config_dir: &Path) -> PathBuf {
-    match config_dir == Path::new("/etc/eaves") {
+    match is_same_directory(config_dir, Path::new("/etc/eaves")) {
         true => PathBuf::from("/var/lib/eaves"),
         false => config_dir.join("state"),
     }
+}
+
+/// However they are spelt. That of a bare `eaves.toml` is the empty path.
+fn is_same_directory(a: &Path, b: &Path) -> bool {
+    let real = |path: &Path| path.join(".").canonicalize().ok();
+    a == b || real(a).is_some_and(|a| Some(a) == real(b))
 }
 
 /// This machine's name, up to its first dot.
@@ -147,4 +153,21 @@ pub(super) fn grant(table: &mut Table, key: &'static str) -> Grant {
         table.list(key).into_iter().partition(|zone| zone == "*");
     let zones = zones.iter().filter_map(|zone| table.check(key, Zone::new(zone)));
     Grant { everywhere: !all.is_empty(), zones: zones.collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_is_known_from_inside_it_and_through_a_link() {
+        let (here, outer) = (std::env::current_dir().unwrap(), tempfile::tempdir().unwrap());
+        let link = outer.path().join("link");
+        std::os::unix::fs::symlink(&here, &link).unwrap();
+        for spelling in [Path::new(""), Path::new("."), &link] {
+            assert!(is_same_directory(spelling, &here), "{spelling:?}");
+        }
+        assert!(!is_same_directory(outer.path(), &here));
+        assert!(!is_same_directory(&link.join("absent"), &link.join("missing")));
+    }
 }
