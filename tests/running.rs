@@ -191,3 +191,36 @@ fn a_tip_that_is_sent_again_with_qos_2_counts_once() {
     ada.publish("eaves/in/b", r#"{"rain":0.2}"#);
     assert_eq!([(); 3].map(|()| ada.next_json()["sensor"].clone()), ["a", "a", "b"]);
 }
+
+#[test]
+fn a_renamed_device_takes_its_values_along_and_leaves_no_sensor_behind() {
+    let config = |gauge: &str, window: &str| {
+        let open = profile("open", "zone = 'office'\nwhen = 'open'");
+        let sources = "[[source]]\nformat = 'zigbee2mqtt'\n[[source]]\ntopic = 'gauge'\n";
+        format!("{CONFIG}{open}{sources}sensor = '{gauge}'\n{window}")
+    };
+    let window = |name: &str| format!("[sensor.{name}]\ndevice = 'Window 1'\nzone = 'office'\n");
+    let sensors = |gateway: &Gateway| {
+        let listed = String::from_utf8(gateway.output(&["sensor", "list"]).stdout).unwrap();
+        let names = listed.lines().skip(1).map(|line| line.split("  ").next().unwrap().to_owned());
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        names
+    };
+    let mut gateway = Gateway::start(&config("gauge-1", ""));
+    let client = gateway.client(&["eaves/notify/#"]);
+    client.publish("gauge", r#"{"rain_total":3}"#);
+    client.publish("zigbee2mqtt/Window 1", r#"{"contact":false}"#);
+    assert_eq!(sensors(&gateway), ["Window 1", "gauge-1"]);
+
+    gateway.configure(&config("gauge-1", &window("window")));
+    assert_eq!(told(&client), "open raised");
+    assert_eq!(sensors(&gateway), ["gauge-1", "window"]);
+
+    gateway.stop();
+    gateway.configure(&config("roof", &window("office-window")));
+    gateway.run();
+    assert_eq!(sensors(&gateway), ["office-window", "roof"]);
+    let raised = &json(&gateway, &["explain", "ada/open"])["sensors"][0];
+    assert_eq!(raised["standing"], "raised", "{raised}");
+}

@@ -2,6 +2,7 @@
 //!
 //! This is all of the product that needs no I/O. `run`, `demo` and `replay` each drive one.
 
+mod names;
 mod own;
 mod plot;
 mod requests;
@@ -21,11 +22,13 @@ use crate::gateway::{Gateway, Notification, Settings};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved};
 use crate::time::{Now, Tick};
+use names::BoundNames;
 use own::OwnProfiles;
 
 /// `T` is shown everything that the decoders deliver, before the gateway is.
 pub struct Site<T> {
     intake: Intake,
+    bound: BoundNames,
     core: Core<T>,
 }
 
@@ -67,6 +70,8 @@ impl<T: Sink> Site<T> {
             profiles
         });
         site.expect_sensors(now);
+        site.bound = BoundNames::restored(saved);
+        site.follow_renamings(now);
         site
     }
 
@@ -76,7 +81,8 @@ impl<T: Sink> Site<T> {
         let (schema, timezone) = (settings.schema.clone(), settings.timezone.clone());
         let intake = Intake::new(schema, timezone, sources.collect(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
-        Site { intake, core: Core { config, gateway, own, withdrawn: Vec::new(), tap } }
+        let core = Core { config, gateway, own, withdrawn: Vec::new(), tap };
+        Site { intake, bound: BoundNames::default(), core }
     }
 
     /// Puts a new reading of the files in force. Returns the settings that differ and take a
@@ -111,6 +117,7 @@ impl<T: Sink> Site<T> {
             }
         }
         self.expect_sensors(now);
+        self.follow_renamings(now);
         Ok(postponed)
     }
 
@@ -154,19 +161,26 @@ impl<T: Sink> Site<T> {
         if self.intake.expected().any(|sensor| sensor.name.as_str() == key) {
             return Err(format!("the configuration names {key}; take it out there first"));
         }
-        if !self.core.gateway.forget(now, key) {
+        if !self.retire(now, key) {
             return Err(format!("there is no sensor {key:?}; `eaves sensor list` shows them"));
         }
-        if let Ok(name) = Name::new(key) {
+        Ok(())
+    }
+
+    /// Returns whether there was such a sensor.
+    fn retire(&mut self, now: Now, key: &str) -> bool {
+        let was_known = self.core.gateway.forget(now, key);
+        if let Some(name) = Name::new(key).ok().filter(|_| was_known) {
             self.intake.forget(&name);
             self.core.hold_to_grants(now, &name, None);
         }
-        Ok(())
+        was_known
     }
 
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         changes.append(&mut self.core.own.unsaved);
+        changes.append(&mut self.bound.unsaved);
         self.intake.save(depth, changes);
         self.core.gateway.save(depth, changes);
     }
