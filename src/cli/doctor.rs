@@ -132,10 +132,15 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
     runtime.shutdown_background();
     Ok(match outcome {
         Ok(()) => Finding::ok("broker", format!("{endpoint} lets the gateway in")),
-        Err(why) => Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(
-            "compare [mqtt] with the broker's settings, and see that it runs; Mosquitto needs a \
-             `listener` line to hear other machines",
-        ),
+        Err(why) => {
+            let fix = if why.contains("refused the login") {
+                "set `username` and `password_file` under [mqtt] to an account of the broker"
+            } else {
+                "compare [mqtt] with the broker's settings, and see that it runs; Mosquitto needs \
+                 a `listener` line to hear other machines"
+            };
+            Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(fix)
+        }
     })
 }
 
