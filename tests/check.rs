@@ -92,3 +92,27 @@ fn a_missing_file_is_a_usage_error() {
     assert_eq!(output.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&output.stderr).contains("nowhere.toml: cannot read it"));
 }
+
+#[test]
+fn a_newcomers_slips_are_answered_with_what_to_write() {
+    let watch = "[[profile]]\nid = 'a'\noccupant = 'ada'\nwhen = 'open'\n";
+    let roof = format!("[sensor.roof-gauge]\nzone = 'outdoor/roof'\n{watch}");
+    let meter = "[[source]]\nserial = '/dev/ttyUSB0'\npreset = 'xy-md02'\n";
+    for (status, config, fix) in [
+        (2, "[mqtt]\nhost = 'localhost'".to_owned(), "did you mean `url`?"),
+        (2, format!("{meter}sensor = 'a'\nslave = 2"), "did you mean `address`?"),
+        (2, meter.replace("preset", "format"), "write `preset = \"xy-md02\"`"),
+        (2, "[[sensor]]\nname = 'a'".to_owned(), "[sensor.NAME]"),
+        (2, format!("{watch}for = 120"), "\"90s\""),
+        (2, format!("{watch}while = 'raining'"), "[{ zone = "),
+        (2, format!("{watch}zone = 'north/2/+'"), "write \"north/2\""),
+        (0, format!("{meter}sensor = 'a'\n{meter}sensor = 'b'"), "its own `address`"),
+        (0, format!("{roof}zone = 'outdoors'"), "did you mean `outdoor`?"),
+        (0, format!("{roof}while = {{ sensor = 'roof-guage', when = 'raining' }}"), "`roof-gauge`"),
+        (0, format!("{watch}gateway = 'south'"), "no [[link]]"),
+        (0, format!("[sensor.a]\nzone = 'north/214'\n{watch}zone = 'north/215'"), "0 warnings"),
+    ] {
+        let said = check(&config);
+        assert!(said.0 == status && said.1.contains(fix), "{config}\n{said:?}");
+    }
+}

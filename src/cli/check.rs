@@ -8,6 +8,7 @@ use crate::config::Loaded;
 
 pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
     let Loaded { config, files, mut warnings, .. } = file.load()?;
+    warnings.0.extend(files.slips(&config));
     warnings.0.extend(files.redundancies());
     let mut out = stdout();
     for warning in &warnings.0 {

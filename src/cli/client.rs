@@ -20,7 +20,11 @@ pub fn answers<T: DeserializeOwned>(
         let directory = state_dir.display();
         match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-                anyhow!("no gateway is running on {directory}; start it with `eaves run`")
+                let is_service = state_dir.starts_with("/var/lib/eaves");
+                let start = if is_service { "sudo systemctl start eaves" } else { "eaves run" };
+                anyhow!(
+                    "no gateway is running in the directory {directory}; start it with `{start}`"
+                )
             }
             io::ErrorKind::PermissionDenied => {
                 anyhow!("{directory} is not yours to open; try with sudo")

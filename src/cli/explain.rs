@@ -84,7 +84,13 @@ fn standing(sensor: &SensorExplanation) -> String {
 
 fn comparisons(out: &mut Out, indent: &str, comparisons: &[ComparisonView]) -> io::Result<()> {
     comparisons.iter().try_for_each(|ComparisonView { text, value, holds }| {
-        let value = value.as_ref().map_or("no value".to_owned(), |value| format!("now {value}"));
+        // After `not online`, "now false" would seem to deny the comparison.
+        let flag = text.strip_prefix("not ").filter(|rest| !rest.contains([' ', '<', '>', '=']));
+        let value = match (value, flag) {
+            (None, _) => "no value".to_owned(),
+            (Some(value), Some(flag)) => format!("{flag} is {value}"),
+            (Some(value), None) => format!("now {value}"),
+        };
         writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })
     })
 }

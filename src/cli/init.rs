@@ -11,7 +11,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{ConfigFile, Usage};
 use crate::board::{Board, Machine, ONE_WIRE_DEVICES, SERVICE_USER, Survey};
-use crate::config::{Config, Problem};
+use crate::config::{Config, Problem, modbus_preset};
 use crate::decode::Format;
 use crate::event::{Name, printable};
 
@@ -26,9 +26,9 @@ pub struct Args {
     /// Who is told of silent, faulty and low-battery sensors
     #[arg(long, value_name = "NAME", default_value = "operator")]
     operator: Name,
-    /// What is on a serial port, as in /dev/ttyUSB0=rg15; may be repeated
+    /// What is on a serial port, as in /dev/ttyUSB0=rg15 or =xy-md02; may be repeated
     #[arg(long, value_name = "PORT=FORMAT", value_parser = device)]
-    serial: Vec<(PathBuf, Format)>,
+    serial: Vec<(PathBuf, Device)>,
     /// A broker to use [default: Mosquitto if it is installed, or else the embedded one]
     #[arg(long, value_name = "URL")]
     mqtt: Option<String>,
@@ -37,14 +37,35 @@ pub struct Args {
     print: bool,
 }
 
+/// What is on a port, as the key and the value that a `[[source]]` says it with.
+#[derive(Clone)]
+struct Device {
+    key: &'static str,
+    name: String,
+}
+
+impl From<Format> for Device {
+    fn from(format: Format) -> Device {
+        Device { key: "format", name: format.name().to_owned() }
+    }
+}
+
 fn board_parser() -> impl TypedValueParser<Value = &'static Board> {
     let names = Board::all().iter().map(|it| PossibleValue::new(it.name).help(it.title.as_str()));
     PossibleValuesParser::new(names).try_map(|name| Board::named(&name).ok_or("unknown board"))
 }
 
-fn device(text: &str) -> Result<(PathBuf, Format), String> {
-    let (port, format) = text.rsplit_once('=').ok_or("write it like /dev/ttyUSB0=rg15")?;
-    Ok((std::path::absolute(port).map_err(|error| error.to_string())?, format.parse()?))
+fn device(text: &str) -> Result<(PathBuf, Device), String> {
+    let (port, name) = text.rsplit_once('=').ok_or("write it like /dev/ttyUSB0=rg15")?;
+    let device = match modbus_preset(name) {
+        Some(name) => Device { key: "preset", name },
+        None if name.parse::<Format>() == Ok(Format::Modbus) => {
+            let other = "the registers of any other go into the file afterwards";
+            return Err(format!("name the Modbus device, as in {port}=xy-md02; {other}"));
+        }
+        None => name.parse::<Format>()?.into(),
+    };
+    Ok((std::path::absolute(port).map_err(|error| error.to_string())?, device))
 }
 
 pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
@@ -114,7 +135,7 @@ fn inventory(args: &Args, survey: &Survey, probes: Option<&[String]>) -> anyhow:
     let mut lines = vec![("Board", survey.board.title.clone())];
     for port in &survey.ports {
         let told = args.serial.iter().find(|(path, _)| *path == port.path);
-        let usage = told.map(|(_, format)| format.name()).or(survey.other_use(&port.device));
+        let usage = told.map(|(_, device)| device.name.as_str()).or(survey.other_use(&port.device));
         let usage = usage.unwrap_or("free; its [[source]] waits for a format");
         lines.push(("Serial", format!("{} ({usage})", port.path.display())));
     }
@@ -160,7 +181,12 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
     writeln!(text, "{}\n[mqtt]", limit("max_occupant_profiles", 50_000))?;
     let outbox = limit("outbox_megabytes", 64);
     match &args.mqtt {
-        Some(url) => writeln!(text, "url = {}\n{outbox}", quoted(url))?,
+        Some(url) => writeln!(
+            text,
+            "url = {}\n# username = \"eaves\"  # if the broker has accounts\n\
+             # password_file = \"broker.password\"\n{outbox}",
+            quoted(url)
+        )?,
         None => writeln!(
             text,
             "# url = \"mqtt://broker.example:1883\"  # instead of the embedded broker\n{outbox}\n\
@@ -182,18 +208,19 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
         )?;
     }
     writeln!(text, "# JSON such as {{\"temperature\":21.5}} on eaves/in/NAME needs no source.\n")?;
-    let source = |path: &Path, format: Format, sensor: &str| {
+    let source = |path: &Path, Device { key, name }: &Device, sensor: &str| {
         let path = quoted(path.display());
-        format!("[[source]]\nserial = {path}\nformat = \"{format}\"\nsensor = \"{sensor}\"")
+        format!("[[source]]\nserial = {path}\n{key} = \"{name}\"\nsensor = \"{sensor}\"")
     };
-    for (number, (path, format)) in (1..).zip(&args.serial) {
-        writeln!(text, "{}\n", source(path, *format, &format!("{format}-{number}")))?;
+    for (number, (path, device)) in (1..).zip(&args.serial) {
+        writeln!(text, "{}\n", source(path, device, &format!("{}-{number}", device.name)))?;
     }
     let is_told = |path: &Path| args.serial.iter().any(|(told, _)| told == path);
     // Nothing is sent to a port whose device is unknown: it may be a radio stick or a modem.
     for port in survey.ports.iter().filter(|port| !is_told(&port.path)) {
         if survey.other_use(&port.device).is_none() {
-            let table = source(&port.path, Format::Rg15, &port.device).replace('\n', "\n# ");
+            let table =
+                source(&port.path, &Format::Rg15.into(), &port.device).replace('\n', "\n# ");
             writeln!(text, "# To read this port, uncomment it and set its format.\n# {table}\n")?;
         }
     }

@@ -85,8 +85,8 @@ pub fn rough(span: Span) -> String {
 
 /// The time on this machine's clock, and how far off that is.
 pub fn moment(time: Timestamp) -> String {
-    let local = TimeZone::system().to_datetime(time);
-    format!("{} ({})", local.strftime("%Y-%m-%d %H:%M:%S"), relative(time))
+    let local = time.to_zoned_datetime(TimeZone::system());
+    format!("{} ({})", local.strftime("%Y-%m-%d %H:%M:%S %Z"), relative(time))
 }
 
 /// A name that may be missing, for a table.

@@ -149,7 +149,7 @@ fn list(file: &ConfigFile, occupant: Option<Name>, format: Format) -> anyhow::Re
             let state = match (view.paused_until, view.raised) {
                 (Some(end), _) => format!("paused until {}", moment(end)),
                 (None, 0) => "-".to_owned(),
-                (None, count) => format!("raised for {count}"),
+                (None, count) => format!("raised for {}", print::counted(count, "sensor")),
             };
             let owner = if view.own { "occupant" } else { "operator" }.to_owned();
             [format!("{}/{}", view.occupant, view.profile), owner, state, view.scope, view.when]

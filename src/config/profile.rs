@@ -194,6 +194,8 @@ impl<'a> ProfileReader<'a> {
         for zone in table.nonempty_list::<String>("zone") {
             if zone == "*" {
                 draft.parts.push(Part::Everywhere);
+            } else if let Some((outer, "*" | "+" | "#")) = zone.rsplit_once('/') {
+                table.error("zone", format!("a zone covers all within it; write {outer:?}"));
             } else if let Some(valid) = table.check("zone", Zone::new(&zone.replace(HOME, "home")))
             {
                 match zone.contains(HOME) {

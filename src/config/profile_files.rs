@@ -38,9 +38,14 @@ impl ProfileFiles {
                 "{key} may be redundant: whenever it holds, so does `{other}` ({})",
                 self.origin(by)
             );
-            let (file, line) = self.origins[covered];
-            Problem::of_file(Severity::Warning, &self.files[file], message).at_line(line)
+            self.warning(covered, message)
         })
+    }
+
+    /// A warning at the table of the profile in this position.
+    pub(super) fn warning(&self, position: usize, message: String) -> Problem {
+        let (file, line) = self.origins[position];
+        Problem::of_file(Severity::Warning, &self.files[file], message).at_line(line)
     }
 
     fn origin(&self, position: usize) -> String {

@@ -5,18 +5,26 @@ use std::path::PathBuf;
 
 use super::Table;
 use super::source_fields::{fields, sent_attribute, silence_limit, units};
-use super::source_modbus::modbus;
+use super::source_modbus::{modbus, modbus_preset};
 use super::source_wired::{onewire, serial};
 use crate::decode::{Field, Format, Pattern, Port, Source, Transport};
 use crate::event::Schema;
 
 /// The configured sources, without the inbox.
 pub fn sources(root: &mut Table, schema: &Schema) -> Vec<Source> {
-    let mut ports = HashMap::new();
+    let (mut ports, mut registers) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
     root.tables("source", |table| {
         let source = source(table, schema)?;
         if let Some(problem) = port_problem(&source, &mut ports) {
             table.error("serial", problem);
+        }
+        if let Transport::Modbus(device) = &source.transport {
+            let read = registers.entry((device.port.path.clone(), device.address)).or_default();
+            if device.registers.iter().any(|register| read.contains(register)) {
+                let fix = "each device on a bus needs its own `address`";
+                table.warn("address", format!("another source reads the same registers; {fix}"));
+            }
+            read.extend(device.registers.iter().cloned());
         }
         Some(source)
     })
@@ -28,7 +36,11 @@ fn source(table: &mut Table, schema: &Schema) -> Option<Source> {
         (_, true) => Format::Modbus,
         _ => Format::Json,
     };
-    let format = table.get("format");
+    let format = table.get::<String>("format").and_then(|name| {
+        let misplaced = |_| format!("this is a Modbus device; write `preset = {name:?}` instead");
+        let problem = |unknown| modbus_preset(&name).map_or(unknown, misplaced);
+        table.check("format", name.parse::<Format>().map_err(problem))
+    });
     let ways = ["serial", "topic", "onewire"].into_iter().filter(|key| table.has(key));
     let ways: Vec<_> = ways.collect();
     if let [first, second, ..] = ways[..] {

@@ -52,6 +52,12 @@ impl Preset {
     }
 }
 
+/// The preset of this name, as the configuration writes it.
+pub fn modbus_preset(name: &str) -> Option<String> {
+    let name = name.to_ascii_lowercase();
+    Preset::deserialize(toml::Value::from(name.as_str())).is_ok().then_some(name)
+}
+
 pub(super) fn modbus(table: &mut Table, schema: &Schema) -> (Modbus, Vec<Field>) {
     if !table.has("serial") {
         table.error("serial", "a Modbus device needs its port, like `serial = \"/dev/ttyUSB0\"`");

@@ -17,6 +17,18 @@ use crate::event::nearest;
 /// enough for cloning or dropping a value to overflow the stack.
 const MAX_DEPTH: usize = 32;
 
+/// What other programs call a key, and what it is called here.
+const SYNONYMS: [(&[&str], &str); 8] = [
+    (&["port", "device", "tty"], "serial"),
+    (&["host", "port", "server", "broker"], "url"),
+    (&["slave", "slave_id", "unit_id"], "address"),
+    (&["friendly_name", "id"], "device"),
+    (&["room", "area", "location"], "zone"),
+    (&["name"], "id"),
+    (&["name"], "sensor"),
+    (&["condition", "if"], "when"),
+];
+
 /// TOML text being read, and the problems found in it so far.
 pub struct Document<'a> {
     file: &'a Path,
@@ -149,7 +161,10 @@ impl<'a> Table<'a> {
     fn report_unknown_keys(&self) {
         let unknown = self.entries.keys().filter(|key| !self.known.contains(&&**key.get_ref()));
         for key in unknown.filter(|_| !self.all_known) {
-            let fix = match nearest(key.get_ref(), self.known.iter().copied()) {
+            let typed: &str = key.get_ref();
+            let mut meant = SYNONYMS.iter().filter(|it| it.0.contains(&typed)).map(|it| it.1);
+            let meant = meant.find(|meant| self.known.contains(meant));
+            let fix = match meant.or_else(|| nearest(typed, self.known.iter().copied())) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => format!("the keys here are {}", self.known.join(", ")),
             };
@@ -172,7 +187,7 @@ impl<'a> Table<'a> {
             let message = match error.message().split_once(", expected ") {
                 Some((found, wanted)) if found.starts_with("invalid type") => {
                     let wanted = wanted.replace("a string", "text in quotes");
-                    format!("`{key}`: expected {wanted}, not this {}", value.get_ref().type_str())
+                    mismatch(key, &wanted, value)
                 }
                 _ => format!("`{key}`: {}", error.message()),
             };
@@ -188,9 +203,7 @@ impl<'a> Table<'a> {
         read: impl FnOnce(&mut Table) -> T,
     ) -> Option<T> {
         let Some(entries) = value.get_ref().as_table() else {
-            let found = value.get_ref().type_str();
-            let message = format!("`{key}`: expected a table, not this {found}");
-            self.document.report(Severity::Error, value.span(), message);
+            self.document.report(Severity::Error, value.span(), mismatch(key, "a table", value));
             return None;
         };
         Some(Table::visit(self.document, entries, value.span(), read))
@@ -333,6 +346,21 @@ impl<'a> Table<'a> {
     fn span_of(&self, key: &str) -> Range<usize> {
         self.entries.get(key).map_or(self.span.clone(), Spanned::span)
     }
+}
+
+/// The message for a value of the wrong type, with an example where the form is hard to guess.
+fn mismatch(key: &str, wanted: &str, value: &Spanned<DeValue>) -> String {
+    let example = match (key, wanted) {
+        ("for" | "repeat" | "stale_after" | "poll" | "timeout", _) => {
+            "; a duration has its unit, like \"90s\" or \"10m\"".to_owned()
+        }
+        ("while", _) => "; write it like [{ zone = \"outdoor\", when = \"raining\" }]".to_owned(),
+        ("sensor" | "occupant" | "attribute" | "webhook", "a table") => {
+            format!("; each has its name in its heading, like [{key}.NAME]")
+        }
+        _ => String::new(),
+    };
+    format!("`{key}`: expected {wanted}, not this {}{example}", value.get_ref().type_str())
 }
 
 fn one_or_many<'a>(value: &'a Spanned<DeValue<'a>>) -> &'a [Spanned<DeValue<'a>>] {

@@ -145,7 +145,7 @@ impl Daemon {
         states.note(site.gateway_mut(), courier.changes());
         let counts = site.gateway().counts();
         tracing::info!(
-            "gateway {} is running with {} profiles",
+            "gateway {} is running; profiles in force: {}",
             site.config().gateway.id,
             counts.profiles
         );

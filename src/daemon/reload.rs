@@ -125,7 +125,7 @@ impl Daemon {
                     .iter()
                     .for_each(|setting| tracing::warn!("a change to {setting} needs a restart"));
                 tracing::info!(
-                    "reloaded: {} profiles are in force",
+                    "reloaded; profiles in force: {}",
                     self.site.gateway().counts().profiles
                 );
                 self.reload.needs_restart = postponed.into_iter().map(str::to_owned).collect();

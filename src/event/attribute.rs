@@ -238,10 +238,12 @@ impl Schema {
     pub fn require(&self, name: &str) -> Result<Attr, String> {
         self.find(name).ok_or_else(|| {
             let names = self.attributes.iter().map(|known| known.name.as_str());
-            match super::nearest(name, names) {
+            match super::nearest(name, names.clone()) {
                 Some(near) => format!("unknown attribute {name:?}; did you mean `{near}`?"),
                 None => {
-                    format!("unknown attribute {name:?}; an [attribute.NAME] table declares one")
+                    let known = names.collect::<Vec<_>>().join(", ");
+                    let more = "an [attribute.NAME] table declares more";
+                    format!("unknown attribute {name:?}; there are {known}, and {more}")
                 }
             }
         })

@@ -23,6 +23,8 @@ pub enum PauseEnd {
 pub enum PauseError {
     #[error("there is no such profile")]
     NoProfile,
+    #[error("this occupant has no profile to pause")]
+    NoOccupant,
     #[error("the operator has set this profile not to be paused")]
     NotPausable,
     #[error("all of this occupant's profiles are paused; resume them together")]
@@ -126,7 +128,7 @@ impl Gateway {
                 self.pauses.set(key.as_str(), None, &mut self.unsaved);
             }
         } else if self.profiles_of(subject).next().is_none() {
-            return Err(PauseError::NoProfile);
+            return Err(PauseError::NoOccupant);
         }
         self.set_pause(subject, pause);
         self.settle(now);

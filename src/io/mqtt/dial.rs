@@ -8,7 +8,7 @@ use rumqttc::tokio_rustls::TlsConnector;
 use rumqttc::{Connect, LastWill, Login, QoS};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -39,8 +39,17 @@ pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Conne
     tcp.set_nodelay(true)?;
     let Some(tls) = &endpoint.tls else { return Ok((Box::new(tcp), connect)) };
     let name = ServerName::try_from(endpoint.host).map_err(io::Error::other)?;
-    let stream = TlsConnector::from(Arc::new(tls_config(tls)?)).connect(name, tcp).await?;
-    Ok((Box::new(stream), connect))
+    let stream = TlsConnector::from(Arc::new(tls_config(tls)?)).connect(name, tcp).await;
+    Ok((Box::new(stream.map_err(with_advice)?), connect))
+}
+
+fn with_advice(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            io::Error::other(format!("{error}; name the authority that signed it with `ca_file`"))
+        }
+        _ => error,
+    }
 }
 
 fn login(endpoint: &Endpoint) -> io::Result<Option<Login>> {

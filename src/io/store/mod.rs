@@ -75,7 +75,9 @@ pub struct Health {
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("another gateway is using {0}; stop it, or give this one its own `state_dir`")]
+    #[error(
+        "another gateway is using the directory {0}; stop it, or give this one its own `state_dir`"
+    )]
     InUse(PathBuf),
     #[error("{0} was written by a later release of eaves (format {1}); run that release")]
     Newer(PathBuf, i64),

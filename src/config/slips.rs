@@ -1,0 +1,77 @@
+//! Scopes that are valid and probably mistyped, so that their profiles would never be raised.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Config, Problem, ProfileFiles};
+use crate::event::Zone;
+use crate::profile::{Part, Reach};
+
+/// Past this many comparisons the search ends, so that its time does not grow with their square.
+const MAX_COMPARISONS: usize = 1_000_000;
+
+/// The zones or the sensors that the configuration names. Others may come from topics and
+/// payloads, so a name counts as a slip only if it is a near miss with the same digits.
+#[derive(Default)]
+struct Known {
+    by_digits: HashMap<String, BTreeSet<String>>,
+    comparisons: usize,
+}
+
+fn digits(name: &str) -> String {
+    name.chars().filter(char::is_ascii_digit).collect()
+}
+
+impl Known {
+    fn insert(&mut self, name: &str) {
+        self.by_digits.entry(digits(name)).or_default().insert(name.to_owned());
+    }
+
+    fn meant(&mut self, typed: &str) -> Option<&str> {
+        let names = self.by_digits.get(&digits(typed)).filter(|names| !names.contains(typed))?;
+        self.comparisons += names.len();
+        let (typed, allowed) = (typed.to_lowercase(), (typed.len() / 6).min(2));
+        let is_near =
+            |name: &&String| strsim::osa_distance(&typed, &name.to_lowercase()) <= allowed;
+        let names = Some(names).filter(|_| self.comparisons <= MAX_COMPARISONS)?;
+        names.iter().find(is_near).map(String::as_str)
+    }
+}
+
+impl ProfileFiles {
+    /// Warnings about scopes, each at the first profile that has it.
+    pub fn slips(&self, config: &Config) -> Vec<Problem> {
+        let (mut zones, mut sensors) = (Known::default(), Known::default());
+        let of_tables = config.sensors.iter().map(|entry| (Some(&entry.name), &entry.zone));
+        let of_sources = config.sources.iter().map(|source| (source.sensor.as_ref(), &source.zone));
+        for (name, zone) in of_tables.chain(of_sources) {
+            name.into_iter().for_each(|name| sensors.insert(name));
+            zone.iter().flat_map(Zone::lineage).for_each(|zone| zones.insert(&zone));
+        }
+        let (mut seen, mut warnings) = (HashSet::default(), Vec::new());
+        for (position, profile) in self.profiles.iter().enumerate() {
+            let areas = profile.whiles.iter().map(|entry| &entry.area).chain([&profile.area]);
+            for place in areas.filter(|area| seen.insert(*area)).flat_map(|area| area.places()) {
+                let slip = |meant: &str| {
+                    let part = &place.part;
+                    format!(
+                        "{part}, which the configuration does not have; did you mean `{meant}`?"
+                    )
+                };
+                let message = match (&place.reach, &place.part) {
+                    (Reach::Gateway(name), _) if config.links.is_empty() => {
+                        Some(format!("gateway {name}, and there is no [[link]]"))
+                    }
+                    (Reach::Here, Part::Zone(zone)) => zones.meant(zone).map(slip),
+                    (Reach::Here, Part::Sensor(name)) => sensors.meant(name).map(slip),
+                    _ => None,
+                };
+                let warning =
+                    |what| self.warning(position, format!("{} names {what}", profile.key));
+                warnings.extend(message.map(warning));
+            }
+        }
+        warnings
+    }
+}
