@@ -106,7 +106,7 @@ pub const SWEEPS: [Sweep; 8] = [
         name: "profiles",
         label: "profiles in all",
         is_logarithmic: true,
-        values: &[200.0, 2000.0, 10_000.0, 50_000.0],
+        values: &[200.0, 2000.0, 10_000.0],
         load: |count| Load { profiles: count as usize, ..USUAL },
     },
     Sweep {

@@ -43,6 +43,8 @@ struct Matches {
     scopes: BTreeMap<Scope, usize>,
     /// How many entries each such number has.
     sizes: Slab<u32>,
+    /// Entries since the engine last indexed all. Covering scans those one by one.
+    unindexed: usize,
 }
 
 fn search(bounds: &[Bound], slot: Slot, key: Key) -> Result<usize, usize> {
@@ -209,7 +211,7 @@ impl Table {
         let spilled = self.bounds.values().filter(|list| list.spilled());
         let lists: usize = spilled.map(|list| list.capacity() * size_of::<Bound>()).sum();
         let matches = self.matches.as_ref().map_or(0, |matches| {
-            let Matches { engine, entries, ids, scopes, sizes } = &**matches;
+            let Matches { engine, entries, ids, scopes, sizes, .. } = &**matches;
             let conditions: usize = entries.iter().map(|(_, entry)| entry.1.memory_usage()).sum();
             engine.memory_usage()
                 + entries.capacity() * size_of::<(Scope, Condition, u32)>()
@@ -229,6 +231,11 @@ impl Matches {
             let number = *self.scopes.entry(scope).or_insert_with(|| self.sizes.insert(0));
             self.sizes[number] += 1;
             self.engine.insert(engine::Scope(number as u32), Id(id), condition);
+            self.unindexed += 1;
+            if self.unindexed > 256 + self.entries.len() / 64 {
+                self.unindexed = 0;
+                self.engine.settle();
+            }
             id
         });
         self.entries[id as usize].2 += 1;
