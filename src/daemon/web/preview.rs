@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::editor::Draft;
@@ -200,7 +200,11 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
         fired: tally.firings.len(),
         sensors: shown.collect(),
         whiles: profile.whiles.iter().filter_map(witness).take(CHARTS_PER_SENSOR).collect(),
-        latest: tally.latest.iter().map(|latest| json!(latest.json(settings))).collect(),
+        latest: tally
+            .latest
+            .iter()
+            .flat_map(|latest| serde_json::from_slice(&latest.json(settings)))
+            .collect(),
         caveats: caveats(rehearsal, &preview),
         explanation,
         is_abroad: profile.area.reach() != [Reach::Here],
