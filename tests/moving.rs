@@ -33,7 +33,8 @@ fn plan([desk, ada, bob]: [&str; 3]) -> String {
 }
 
 fn load(zones: [&str; 3]) -> Loaded {
-    Config::parse(Path::new("eaves.toml"), &plan(zones)).unwrap()
+    Config::parse(Path::new("eaves.toml"), &plan(zones).replace("[sensor.desk]\nzone = ''", ""))
+        .unwrap()
 }
 
 fn start(zones: [&str; 3], saved: &Saved) -> Site<NoTap> {
@@ -56,6 +57,8 @@ fn a_reload_or_a_restart_moves_sensors_and_homes_in_one_step() {
         // The rooms are numbered anew, and bob's gets the number that ada's had.
         (["a/0", "a/0", "a/1"], &[][..]),
         (["a/2", "a/1", "a/2"], &["ada/warm lapsed a/1", "bob/warm raised a/2"]),
+        // The sensor's table is taken out.
+        (["", "a/1", "a/2"], &["ada/warm lapsed a/1"]),
         (["safe", "a/3", "a/1"], &["ada/warm lapsed a/1"]),
     ] {
         let mut site = start(before, &Saved::default());

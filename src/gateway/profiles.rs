@@ -72,13 +72,13 @@ impl Gateway {
     pub fn rearrange(
         &mut self,
         now: Now,
-        zones: &[(Name, Zone)],
+        zones: &[(Name, Option<Zone>)],
         remove: &[ProfileKey],
         put: Vec<Arc<Profile>>,
     ) {
         self.advance(now);
         let mut estate = Estate::new();
-        if zones.iter().any(|(name, zone)| self.out_of_place(name, zone).is_some()) {
+        if zones.iter().any(|(name, zone)| self.out_of_place(name, zone.as_ref()).is_some()) {
             remove.iter().for_each(|key| self.withdraw(key, &mut estate));
             for profile in &put {
                 if self.profile(profile.key.as_str()) != Some(profile) {

@@ -101,18 +101,19 @@ impl Gateway {
         self.export(id, Cause::Other, None);
     }
 
-    /// Puts those of these sensors that are known into these zones, as one step.
-    pub fn move_sensors(&mut self, now: Now, zones: &[(Name, Zone)]) {
+    /// Puts those of these sensors that are known into these zones, or into none, as one step.
+    pub fn move_sensors(&mut self, now: Now, zones: &[(Name, Option<Zone>)]) {
         for (name, zone) in zones {
-            if let Some(id) = self.out_of_place(name, zone) {
-                self.shift(id, Some(zone), |_| ());
+            if let Some(id) = self.out_of_place(name, zone.as_ref()) {
+                self.relocate(id, zone.as_ref(), |_| ());
+                self.export(id, Cause::Other, None);
             }
         }
         self.settle(now);
     }
 
-    pub(super) fn out_of_place(&self, name: &Name, zone: &Zone) -> Option<SensorId> {
-        self.sensor_ids.get(name.as_str()).copied().filter(|_| self.zone_of(name) != Some(zone))
+    pub(super) fn out_of_place(&self, name: &Name, zone: Option<&Zone>) -> Option<SensorId> {
+        self.sensor_ids.get(name.as_str()).copied().filter(|_| self.zone_of(name) != zone)
     }
 
     /// The port of a sensor has gone away, so it is stale as soon as a blip can be ruled out.
@@ -167,15 +168,7 @@ impl Gateway {
     ) {
         let sensor = &mut self.sensors[id.index()];
         if zone.is_some() && zone != sensor.identity.zone.as_ref() {
-            return self.rehome(id, |gateway| {
-                let sensor = &mut gateway.sensors[id.index()];
-                gateway.scopes.leave(id, sensor);
-                sensor.former = Some(sensor.identity.clone());
-                gateway.step.bereft.push(id);
-                Arc::make_mut(&mut sensor.identity).zone = zone.cloned();
-                gateway.scopes.join(id, sensor);
-                change(sensor);
-            });
+            return self.relocate(id, zone, change);
         }
         let step = &mut self.step;
         step.before.clone_from(sensor.state.point());
@@ -203,6 +196,18 @@ impl Gateway {
                 .for_each(|watcher| self.note(id, (*watcher).into()));
             self.step.changes = changes;
         }
+    }
+
+    fn relocate(&mut self, id: SensorId, zone: Option<&Zone>, change: impl FnOnce(&mut Sensor)) {
+        self.rehome(id, |gateway| {
+            let sensor = &mut gateway.sensors[id.index()];
+            gateway.scopes.leave(id, sensor);
+            sensor.former = Some(sensor.identity.clone());
+            gateway.step.bereft.push(id);
+            Arc::make_mut(&mut sensor.identity).zone = zone.cloned();
+            gateway.scopes.join(id, sensor);
+            change(sensor);
+        });
     }
 
     /// Changes a sensor's scopes, which concerns all that was true of it and all that now is.

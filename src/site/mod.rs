@@ -4,6 +4,7 @@
 
 mod names;
 mod own;
+mod placing;
 mod plot;
 mod requests;
 mod summary;
@@ -24,11 +25,13 @@ use crate::saved::{Changes, Depth, Saved};
 use crate::time::{Now, Tick};
 use names::BoundNames;
 use own::OwnProfiles;
+use placing::Placed;
 
 /// `T` is shown everything that the decoders deliver, before the gateway is.
 pub struct Site<T> {
     intake: Intake,
     bound: BoundNames,
+    placed: Placed,
     core: Core<T>,
 }
 
@@ -62,11 +65,13 @@ impl<T: Sink> Site<T> {
     ) -> Site<T> {
         let mut site = Site::empty(config, tap, run, now);
         site.intake.restore(now, saved);
+        site.placed = Placed::restored(saved);
+        let placing = site.placed.update(&site.intake);
         let Core { config, gateway, own, withdrawn, .. } = &mut site.core;
         *own = OwnProfiles::restored(saved);
         gateway.restore(now, saved, |gateway| {
-            *withdrawn = own.review(config, &mut profiles, &zones(&site.intake, gateway));
-            gateway.move_sensors(now, &configured_zones(&site.intake));
+            *withdrawn = own.review(config, &mut profiles, &zones(&placing, gateway));
+            gateway.move_sensors(now, &placing);
             profiles
         });
         site.expect_sensors(now);
@@ -82,7 +87,7 @@ impl<T: Sink> Site<T> {
         let intake = Intake::new(schema, timezone, sources.collect(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
         let core = Core { config, gateway, own, withdrawn: Vec::new(), tap };
-        Site { intake, bound: BoundNames::default(), core }
+        Site { intake, bound: BoundNames::default(), placed: Placed::default(), core }
     }
 
     /// Puts a new reading of the files in force. Returns the settings that differ and take a
@@ -98,15 +103,16 @@ impl<T: Sink> Site<T> {
         let Core { config, gateway, own, withdrawn, .. } = &mut self.core;
         let named_before: Vec<_> = self.intake.expected().map(|sensor| sensor.name).collect();
         self.intake.set_sensors(config.sensors.clone());
+        let placing = self.placed.update(&self.intake);
 
-        let ended = own.review(config, &mut profiles, &zones(&self.intake, gateway));
+        let ended = own.review(config, &mut profiles, &zones(&placing, gateway));
         withdrawn
             .extend(ended.into_iter().filter(|(key, _)| gateway.profile(key.as_str()).is_some()));
         let kept: foldhash::HashSet<_> = profiles.iter().map(|profile| &profile.key).collect();
         let gone = gateway.profiles().map(|profile| &profile.key).filter(|key| !kept.contains(key));
         let gone: Vec<_> = gone.cloned().collect();
         drop(kept);
-        gateway.rearrange(now, &configured_zones(&self.intake), &gone, profiles);
+        gateway.rearrange(now, &placing, &gone, profiles);
 
         // A name that was only ever in the file, such as a misspelt one, must not be missed later.
         let named: foldhash::HashSet<_> =
@@ -180,6 +186,7 @@ impl<T: Sink> Site<T> {
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         changes.append(&mut self.core.own.unsaved);
+        changes.append(&mut self.placed.unsaved);
         changes.append(&mut self.bound.unsaved);
         self.intake.save(depth, changes);
         self.core.gateway.save(depth, changes);
@@ -222,14 +229,14 @@ impl<T: Sink> Site<T> {
     }
 }
 
-fn configured_zones(intake: &Intake) -> Vec<(Name, Zone)> {
-    intake.expected().filter_map(|sensor| Some((sensor.name, sensor.zone?))).collect()
-}
-
 /// Where a sensor is about to be: where the configuration says, or else where it is.
-fn zones<'a>(intake: &Intake, gateway: &'a Gateway) -> impl Fn(&Name) -> Option<Zone> + use<'a> {
-    let configured: foldhash::HashMap<_, _> = configured_zones(intake).into_iter().collect();
-    move |name| configured.get(name).or(gateway.zone_of(name)).cloned()
+fn zones<'a>(
+    placing: &'a [(Name, Option<Zone>)],
+    gateway: &'a Gateway,
+) -> impl Fn(&Name) -> Option<Zone> + use<'a> {
+    let placing: foldhash::HashMap<_, _> =
+        placing.iter().map(|(name, zone)| (name, zone.as_ref())).collect();
+    move |name| placing.get(name).copied().unwrap_or_else(|| gateway.zone_of(name)).cloned()
 }
 
 impl<T> Core<T> {
