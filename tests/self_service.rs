@@ -152,6 +152,8 @@ fn every_request_that_cannot_be_met_is_answered_with_its_cause() {
         ("pause/ada", "soon", "a duration"),
         ("pause/ada", "2020-01-01", "has passed"),
         ("ack/ada/x", "", "no such profile"),
+        ("profiles/ada", WARM, "OCCUPANT/PROFILE"),
+        ("profiles/ada/x/y", WARM, "cannot contain"),
         ("profiles/ada/x", "", "no such profile"),
     ] {
         let error = ada.ask(topic, payload);

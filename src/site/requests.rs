@@ -50,7 +50,7 @@ impl From<Result<(), String>> for Reply {
 
 impl Request {
     /// The topics under the prefix on which requests come.
-    pub const FILTERS: [&str; 4] = ["profiles/+/+", "ack/+/+", "pause/+", "pause/+/+"];
+    pub const FILTERS: [&str; 3] = ["profiles/+/#", "ack/+/#", "pause/+/#"];
 
     pub const VERBS: [&str; 3] = ["profiles", "ack", "pause"];
 
