@@ -19,7 +19,7 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// In a flood, commits are at least this far apart. Back to back, they would take more CPU than
 /// the readings do.
-const FLOOD_GAP: Duration = Duration::from_millis(25);
+const FLOOD_GAP: Duration = Duration::from_millis(50);
 /// Messages a millisecond that make a flood: five times what a building sends.
 const FLOOD_RATE: u128 = 5;
 
