@@ -108,6 +108,14 @@ fn quotes_and_line_ends_in_names_and_messages_stay_text() {
 }
 
 #[test]
+fn an_old_retained_number_does_not_come_back_over_live_ones() {
+    let (old, newer) =
+        (r#""temperature":30,"retained":true"#, r#""temperature":31,"retained":true"#);
+    let rows = [(0, old), (1, r#""temperature":20"#), (2, old), (3, newer)];
+    assert_eq!(told("when = 'temperature > 26'", &rows), ["00 raised", "01 cleared", "03 raised"]);
+}
+
+#[test]
 fn silence_is_never_an_all_clear_and_until_does_not_delay_it() {
     let rows =
         [(0, r#""temperature":27"#), (5, r#""temperature":25.8"#), (50, r#""temperature":20"#)];

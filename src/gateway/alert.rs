@@ -89,7 +89,7 @@ impl Gateway {
         let obstacle = self.gates.obstacle(slot);
         slot.clear = obstacle.is_none();
 
-        let old = slot.alerts.get(&sensor_id).copied();
+        let old = slot.alerts.get(sensor_id);
         let idle = when.then_some(Alert::Blocked);
         let (new, kind) = match old {
             Some(Alert::Raised { .. } | Alert::Quiet { .. }) => {
@@ -127,9 +127,9 @@ impl Gateway {
     /// `for` has run out, or a reminder is due.
     pub(super) fn alert_due(&mut self, now: Now, profile_id: ProfileId, sensor_id: SensorId) {
         let slot = &self.profiles[profile_id.index()];
-        let (since, kind) = match slot.alerts.get(&sensor_id) {
+        let (since, kind) = match slot.alerts.get(sensor_id) {
             Some(Alert::Pending { .. }) => (now.tick, Kind::Raised),
-            Some(Alert::Raised { since, .. }) => (*since, Kind::Reminder),
+            Some(Alert::Raised { since, .. }) => (since, Kind::Reminder),
             _ => return,
         };
         // Of the reminders missed while the gateway was down, one is enough.
@@ -167,10 +167,7 @@ impl Gateway {
     ) -> Option<Alert> {
         let slot = &mut self.profiles[profile_id.index()];
         let was_engaged = !slot.alerts.is_empty();
-        let old = match new {
-            Some(alert) => slot.alerts.insert(sensor_id, alert),
-            None => slot.alerts.remove(&sensor_id),
-        };
+        let old = slot.alerts.replace(sensor_id, new);
         if was_engaged == slot.alerts.is_empty() {
             for gate in &slot.gates {
                 let engaged = &mut self.gates[*gate].engaged;
@@ -199,7 +196,7 @@ impl Gateway {
         let id = *self.profile_ids.get(key)?;
         let alerts = self.profiles[id.index()].alerts.iter();
         let raised: Vec<_> =
-            alerts.filter_map(|(sensor, alert)| Some((*sensor, alert.raised_since()?))).collect();
+            alerts.filter_map(|(sensor, alert)| Some((sensor, alert.raised_since()?))).collect();
         for (sensor, since) in &raised {
             self.set_alert(id, *sensor, Some(Alert::Quiet { since: *since, acknowledged: true }));
         }

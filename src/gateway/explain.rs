@@ -96,7 +96,7 @@ impl Gateway {
             profile.until.as_ref().map(|until| (until, until.syntax(schema))),
         );
         let explain = |(standing, id): (Standing, SensorId)| {
-            let (sensor, alert) = (&self.sensors[id.index()], slot.alerts.get(&id).copied());
+            let (sensor, alert) = (&self.sensors[id.index()], slot.alerts.get(id));
             let mut explained = self.explain_sensor(now, sensor, standing, &profile.when, &when);
             explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
             explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
@@ -142,7 +142,7 @@ impl Gateway {
     fn standing(&self, slot: &Slot, id: SensorId) -> Standing {
         let holds =
             || slot.profile.when.condition().matches(self.sensors[id.index()].state.point());
-        match slot.alerts.get(&id) {
+        match slot.alerts.get(id) {
             Some(alert) if alert.is_acknowledged() => Standing::Acknowledged,
             Some(Alert::Raised { .. } | Alert::Quiet { .. }) => Standing::Raised,
             Some(Alert::Pending { .. }) => Standing::Pending,

@@ -172,7 +172,7 @@ impl Gateway {
                 let slot = &mut self.profiles[profile.index()];
                 let clear = self.gates.obstacle(slot).is_none();
                 if std::mem::replace(&mut slot.clear, clear) != clear {
-                    self.step.pairs.extend(slot.alerts.keys().map(|sensor| (*profile, *sensor)));
+                    self.step.pairs.extend(slot.alerts.sensors().map(|sensor| (*profile, sensor)));
                 }
             }
         }

@@ -6,6 +6,7 @@
 //! against the state after all of it.
 
 mod alert;
+mod compact;
 mod explain;
 mod gate;
 mod listing;
@@ -60,7 +61,7 @@ pub struct Gateway {
     settings: Settings,
     sensors: Slab<sensor::Sensor>,
     /// This gateway's sensors by name, and others' by `gateway/name`.
-    sensor_ids: foldhash::HashMap<Box<str>, SensorId>,
+    sensor_ids: compact::SensorIds,
     profiles: Slab<profiles::Slot>,
     profile_ids: BTreeMap<ProfileKey, ProfileId>,
     gates: gate::Gates,

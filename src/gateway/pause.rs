@@ -147,7 +147,7 @@ impl Gateway {
             }
             if std::mem::replace(&mut slot.paused, paused) || paused {
                 self.restated.insert(slot.profile.key.clone());
-                self.step.pairs.extend(slot.alerts.keys().map(|sensor| (*id, *sensor)));
+                self.step.pairs.extend(slot.alerts.sensors().map(|sensor| (*id, sensor)));
             }
         }
     }

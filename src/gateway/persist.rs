@@ -15,7 +15,7 @@ use super::profiles::{Estate, Inherited};
 use super::sensor::{Identity, Sensor};
 use super::{Gateway, SensorId, Set};
 use crate::engine::Scope;
-use crate::event::{AttrSet, Kind, Name, Schema, Value, Zone};
+use crate::event::{AttrSet, Kind, Milli, Name, Schema, Value, Zone};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved, Shelf};
 use crate::time::{Now, Span, Tick};
@@ -46,6 +46,8 @@ struct SensorRecord<S: Ord> {
     /// What it has reported before and has no value of now.
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     reports: Vec<S>,
+    #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
+    last_known: BTreeMap<S, Milli>,
 }
 
 /// Pending if it has no `since`; `due` is the end of `for` or the next reminder.
@@ -157,6 +159,11 @@ fn save_sensor(sensor: &mut Sensor, schema: &Schema, changes: &mut Changes) {
         stale_after: (sensor.stale_after.0 + 999) / 1000,
         doubted: sensor.doubted.iter().map(|(attr, due)| (schema.name(*attr), *due)).collect(),
         faulted: sensor.faulted.iter().map(|attr| schema.name(attr)).collect(),
+        last_known: sensor
+            .last_known
+            .iter()
+            .map(|(attr, number)| (schema.name(*attr), *number))
+            .collect(),
         reports: valueless.iter().map(|attr| schema.name(attr)).collect(),
     };
     changes.put(SENSORS, &sensor.identity.key(), &record);
@@ -239,6 +246,11 @@ impl Gateway {
         let valueless = record.reports.iter().filter_map(|name| schema.find(name)).collect();
         sensor.reports = sensor.state.attrs().without(AttrSet::HEALTH).union(valueless);
         sensor.faulted = record.faulted.iter().filter_map(|name| schema.find(name)).collect();
+        sensor.last_known = record
+            .last_known
+            .iter()
+            .filter_map(|(name, number)| Some((schema.find(name)?, *number)))
+            .collect();
         sensor.heard = record.heard;
         sensor.stale_after = Span(record.stale_after.saturating_mul(1000));
 

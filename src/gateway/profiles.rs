@@ -5,9 +5,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::alert::Alert;
+use super::compact::Alerts;
 use super::gate::Test;
 use super::scopes::{ScopeList, is_within};
-use super::{GateId, Gateway, Identity, Kind, Map, ProfileId, Reason, SensorId, Watcher};
+use super::{GateId, Gateway, Identity, Kind, ProfileId, Reason, SensorId, Watcher};
 use crate::engine::{Condition, Engine, Scope};
 use crate::event::{Name, Zone};
 use crate::profile::{Notify, Profile, ProfileKey};
@@ -19,7 +20,7 @@ pub(super) struct Slot {
     pub scopes: ScopeList,
     /// Those of its `while` entries in order, then that of `during`.
     pub gates: SmallVec<[GateId; 4]>,
-    pub alerts: Map<SensorId, Alert>,
+    pub alerts: Alerts,
     /// How many of the alerts are raised.
     pub raised: u32,
     pub paused: bool,
@@ -140,7 +141,7 @@ impl Gateway {
         }
         self.remote.note_profile(&profile, paused, true);
         self.profile_ids.insert(profile.key.clone(), id);
-        let alerts = Map::default();
+        let alerts = Alerts::default();
         self.profiles.insert(Slot {
             profile,
             scopes,
@@ -158,10 +159,10 @@ impl Gateway {
         let Some(id) = self.profile_ids.remove(key) else { return };
         let slot = &self.profiles[id.index()];
         let fingerprint = slot.profile.fingerprint();
-        let inherit = |(sensor, alert): (&SensorId, &Alert)| Inherited {
-            sensor: *sensor,
+        let inherit = |(sensor, alert): (SensorId, Alert)| Inherited {
+            sensor,
             identity: self.sensors[sensor.index()].identity.clone(),
-            alert: *alert,
+            alert,
             fingerprint,
         };
         let alerts: Vec<_> = slot.alerts.iter().map(inherit).collect();

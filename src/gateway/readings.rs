@@ -28,6 +28,10 @@ impl Gateway {
         if !live && sensor.is_silent() {
             return;
         }
+        let mut left_out = AttrSet::of(Attr::RAIN);
+        if event.origin == Origin::LastKnown {
+            left_out = left_out.union(sensor.repeated_numbers(&event.values));
+        }
         if live || sensor.silent_at.is_none() {
             sensor.stale_after = event.stale_after.unwrap_or(self.settings.stale_after);
             sensor.heard = live.then_some(now.tick).or(sensor.heard);
@@ -37,7 +41,7 @@ impl Gateway {
         self.weigh_doubts(now, id, event);
         self.shift(id, event.zone.as_ref(), |sensor| {
             sensor.reports = sensor.reports.union(event.values.attrs());
-            for (attr, value) in event.values.iter().filter(|(attr, _)| *attr != Attr::RAIN) {
+            for (attr, value) in event.values.iter().filter(|(attr, _)| !left_out.contains(*attr)) {
                 sensor.state.set(attr, value);
             }
             if live {
@@ -155,7 +159,7 @@ impl Gateway {
         let id =
             SensorId::at(self.sensors.insert(Sensor::new(identity, self.settings.stale_after)));
         self.scopes.join(id, &mut self.sensors[id.index()]);
-        self.sensor_ids.insert(key, id);
+        self.sensor_ids.insert(&key, id);
         id
     }
 

@@ -16,7 +16,7 @@ impl Gateway {
 
     /// Whether there is a sensor with this [key](Identity::key).
     pub fn has_sensor(&self, key: &str) -> bool {
-        self.sensor_ids.contains_key(key)
+        self.sensor_ids.get(key).is_some()
     }
 
     /// The sensors that are silent or faulty.

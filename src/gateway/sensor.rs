@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{ProfileId, Reason, Set};
 use crate::engine::{self, Cursor, Point, Scope};
-use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
+use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Values, Zone};
 use crate::time::{Span, Tick};
 
 /// Which sensor, and where.
@@ -27,6 +27,8 @@ pub(super) struct Sensor {
     pub cursor: Cursor,
     /// Every attribute that it has ever sent.
     pub reports: AttrSet,
+    /// The numbers that last came retained or cached.
+    pub last_known: Vec<(Attr, Milli)>,
     pub heard: Option<Tick>,
     pub stale_after: Span,
     /// When it goes stale, unless it has already.
@@ -79,6 +81,7 @@ impl Sensor {
             state: State::default(),
             cursor: Cursor::default(),
             reports: AttrSet::EMPTY,
+            last_known: Vec::new(),
             heard: None,
             stale_after,
             silent_at: None,
@@ -91,6 +94,22 @@ impl Sensor {
             storage: Default::default(),
             linkage: Default::default(),
         }
+    }
+
+    /// Notes the numbers of a retained or cached event, and returns those that are old news. A
+    /// broker repeats a retained message at every connection, however many live ones have followed
+    /// it. A contact may really be back where it was, so only numbers are held to this.
+    pub fn repeated_numbers(&mut self, values: &Values) -> AttrSet {
+        let mut repeated = AttrSet::EMPTY;
+        for (attr, value) in values.iter() {
+            let Value::Number(number) = *value else { continue };
+            if self.last_known.contains(&(attr, number)) && self.state.key(attr).is_some() {
+                repeated.insert(attr);
+            }
+            self.last_known.retain(|known| known.0 != attr);
+            self.last_known.push((attr, number));
+        }
+        repeated
     }
 
     pub fn is_silent(&self) -> bool {
