@@ -103,6 +103,14 @@ impl Campus {
             assert!(found(gateway, "online").contains(&format!("{id}/private in lab")));
         }
         wait_until("the last reading is summarized", || found(&gateways[0], "radon").len() == 1);
+        // Until a summary has arrived, queries flood; only with one is north known to be no use.
+        for (asker, attribute) in [(0, "radon"), (2, "temperature")] {
+            wait_until("each end has the other's summary", || {
+                run(&gateways[asker], &format!("find {attribute} --hops 1"))
+                    .2
+                    .contains("behind north")
+            });
+        }
         Campus { gateways, brokers }
     }
 }
