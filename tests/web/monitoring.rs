@@ -63,8 +63,10 @@ fn a_link_shows_with_its_traffic_and_its_sensors_are_named_as_missing_from_previ
     assert!(received > 0 && metrics.contains(&format!("{counter} {received}\n")), "{metrics}");
     assert!(metrics.contains("eaves_link_up{link=\"south\"} 1\n"));
     assert_eq!(page.get("/api/sensor?key=south/desk").json()["values"]["temperature"], 30);
-    let preview = page.post("/api/preview", &json!({"occupant": "ada", "id": "x", "text": text}));
-    assert!(preview.body.contains("Other gateways' sensors have no history here"));
-    assert_eq!(preview.json()["is_partial"], true);
-    assert_eq!(preview.json()["explanation"]["notes"], json!([]));
+    let draft = json!({"occupant": "ada", "id": "x", "text": text});
+    let preview = || page.post("/api/preview", &draft);
+    assert!(preview().body.contains("Other gateways' sensors have no history here"));
+    assert_eq!(preview().json()["is_partial"], true);
+    // South's summary may follow its first reading by a moment.
+    wait_until("the sensor is found", || preview().json()["explanation"]["notes"] == json!([]));
 }
