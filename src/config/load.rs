@@ -159,6 +159,11 @@ impl Config {
         Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())
     }
 
+    /// The configured sources, then the inbox that is always there.
+    pub fn all_sources(&self) -> Vec<Source> {
+        self.sources.iter().cloned().chain([Source::inbox(&self.mqtt.prefix)]).collect()
+    }
+
     pub fn profile_reader(&self) -> ProfileReader<'_> {
         ProfileReader::new(&self.gateway.schema, &self.gateway.id, &self.occupants)
     }

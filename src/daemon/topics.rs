@@ -6,7 +6,7 @@ use super::courier::Message;
 use super::home_assistant::BIRTH;
 use super::{Daemon, links};
 use crate::config::Config;
-use crate::decode::{MAX_PAYLOAD_BYTES, Source, filters};
+use crate::decode::{MAX_PAYLOAD_BYTES, filters};
 use crate::io::mqtt::topic::is_publishable;
 use crate::site::{Reply, Request};
 use crate::time::Now;
@@ -31,13 +31,16 @@ impl Topics {
     }
 
     pub fn subscriptions(&self, config: &Config) -> Vec<String> {
-        let sources: Vec<_> =
-            config.sources.iter().cloned().chain([Source::inbox(&config.mqtt.prefix)]).collect();
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
         let birth =
             config.home_assistant.iter().map(|ha| format!("{}{BIRTH}", ha.discovery_prefix));
         let links = links::subscriptions(config);
-        filters(&sources).into_iter().chain(requests).chain(birth).chain(links).collect()
+        filters(&config.all_sources())
+            .into_iter()
+            .chain(requests)
+            .chain(birth)
+            .chain(links)
+            .collect()
     }
 }
 

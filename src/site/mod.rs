@@ -17,7 +17,7 @@ pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};
 
 use crate::config::Config;
-use crate::decode::{Arrival, Intake, Refusal, Sink, Source};
+use crate::decode::{Arrival, Intake, Refusal, Sink};
 use crate::event::{Event, Name, Zone};
 use crate::gateway::{Gateway, Notification, Settings};
 use crate::profile::{Profile, ProfileKey};
@@ -82,9 +82,8 @@ impl<T: Sink> Site<T> {
 
     fn empty(config: Config, tap: T, run: u64, now: Now) -> Site<T> {
         let settings = config.gateway.clone();
-        let sources = config.sources.iter().cloned().chain([Source::inbox(&config.mqtt.prefix)]);
         let (schema, timezone) = (settings.schema.clone(), settings.timezone.clone());
-        let intake = Intake::new(schema, timezone, sources.collect(), config.sensors.clone());
+        let intake = Intake::new(schema, timezone, config.all_sources(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
         let core = Core { config, gateway, own, withdrawn: Vec::new(), tap };
         Site { intake, bound: BoundNames::default(), placed: Placed::default(), core }
