@@ -102,13 +102,15 @@ impl Campus {
             });
             assert!(found(gateway, "online").contains(&format!("{id}/private in lab")));
         }
-        wait_until("the last reading is summarized", || found(&gateways[0], "radon").len() == 1);
-        // Until a summary has arrived, queries flood; only with one is north known to be no use.
         for (asker, attribute) in [(0, "radon"), (2, "temperature")] {
-            wait_until("each end has the other's summary", || {
-                run(&gateways[asker], &format!("find {attribute} --hops 1"))
-                    .2
-                    .contains("behind north")
+            let is_promised = |attribute| {
+                let warnings = run(&gateways[asker], &format!("find {attribute} --hops 1")).2;
+                warnings.contains("behind north")
+            };
+            // A promise shows that north has sent a summary. But until it has one from the far
+            // end it promises anything, and that first one may lack the last readings.
+            wait_until("each end has the other's full summary", || {
+                is_promised(attribute) && !is_promised("co2") && is_promised(attribute)
             });
         }
         Campus { gateways, brokers }
@@ -148,11 +150,7 @@ fn three_gateways_find_what_is_shared_and_say_who_gave_no_answer() {
         status == 1 && said.contains("no answer from south, as the link to it is down")
     });
     south.run();
-    let client = brokers[2].client(&[]);
-    wait_until("south is found again", || {
-        report(&client, "eaves", "gauge", json!({"zone": "outdoor/roof", "rain_rate": 0}));
-        found(&west, "rain_rate") == gauges
-    });
+    wait_until("south is found again", || found(&west, "rain_rate") == gauges);
     south.output(&["sensor", "forget", "gauge"]);
     assert_eq!(found(&west, "rain_rate"), gauges[..1]);
 }
