@@ -11,7 +11,7 @@ use eaves::decode::Sink;
 use eaves::event::Event;
 use eaves::saved::{Changes, Depth, Saved};
 use eaves::site::{Request, Site};
-use eaves::time::Now;
+use eaves::time::{Now, Span};
 use support::{Gateway, wait_until};
 
 struct NoTap;
@@ -42,6 +42,17 @@ fn start(zones: [&str; 3], saved: &Saved) -> Site<NoTap> {
     Site::restore(config, files.profiles, NoTap, 1, NOW(), saved)
 }
 
+fn saved(site: &mut Site<NoTap>) -> Saved {
+    let (mut changes, mut saved) = (Changes::default(), Saved::default());
+    site.save(Depth::Essential, &mut changes);
+    saved.apply(&changes);
+    saved
+}
+
+fn put(site: &mut Site<NoTap>, key: &str, text: &str) -> Result<(), String> {
+    site.request(NOW(), &Request::Put { profile: key.parse().unwrap(), text: text.into() })
+}
+
 fn told(site: &mut Site<NoTap>) -> Vec<String> {
     let mut told: Vec<_> = (site.output().1)
         .map(|it| format!("{} {} {}", it.profile, it.kind.name(), it.sensor.zone.as_ref().unwrap()))
@@ -64,9 +75,7 @@ fn a_reload_or_a_restart_moves_sensors_and_homes_in_one_step() {
         let mut site = start(before, &Saved::default());
         site.message(NOW(), "eaves/in/desk", WARM, false);
         assert_eq!(told(&mut site), ["ada/warm raised a/1"]);
-        let (mut changes, mut saved) = (Changes::default(), Saved::default());
-        site.save(Depth::Essential, &mut changes);
-        saved.apply(&changes);
+        let saved = saved(&mut site);
         assert_eq!(told(&mut start(after, &saved)), expected, "restart with {after:?}");
 
         let Loaded { config, files, .. } = load(after);
@@ -80,12 +89,55 @@ fn an_occupant_is_told_once_that_a_sensor_has_left_and_not_where_it_went() {
     let mut site = start(["a/1", "a/1", "a/2"], &Saved::default());
     site.message(NOW(), "eaves/in/tag", br#"{"zone":"a/1","temperature":27}"#, false);
     let text = "sensor = 'tag'\nwhen = 'online'\nwhile = [{ sensor = 'tag', when = 'online' }]";
-    let put = Request::Put { profile: "ada/tag".parse().unwrap(), text: text.into() };
-    site.request(NOW(), &put).unwrap();
+    put(&mut site, "ada/tag", text).unwrap();
     assert_eq!(told(&mut site), ["ada/tag raised a/1", "ada/warm raised a/1"]);
     site.message(NOW(), "eaves/in/tag", br#"{"zone":"clinic","temperature":28}"#, false);
     assert_eq!(told(&mut site), ["ada/tag lapsed a/1", "ada/warm lapsed a/1"]);
     assert_eq!(site.withdrawn().count(), 1);
+    site.message(NOW(), "eaves/in/tag", br#"{"zone":"lab","temperature":20}"#, false);
+    assert_eq!((told(&mut site).len(), site.withdrawn().count()), (0, 0));
+    site.message(NOW(), "eaves/in/tag", br#"{"zone":"a/1","temperature":20}"#, false);
+    assert_eq!(told(&mut site), ["ada/tag raised a/1"]);
+}
+
+#[test]
+fn a_mistyped_grant_ends_a_profile_and_mending_it_within_a_month_brings_it_back() {
+    let (right, mistyped) = (["a/1", "a/1", "a/2"], ["a/1", "a/l", "a/2"]);
+    for (days, is_removed, is_back) in [(29, false, true), (29, true, false), (31, false, false)] {
+        let mut site = start(right, &Saved::default());
+        site.message(NOW(), "eaves/in/desk", br#"{"open":true}"#, false);
+        put(&mut site, "ada/door", "zone = 'a/1'\nwhen = 'open'").unwrap();
+        assert_eq!(told(&mut site), ["ada/door raised a/1"]);
+        let Loaded { config, files, .. } = load(mistyped);
+        site.reload(NOW(), config, files.profiles).unwrap();
+        assert_eq!(told(&mut site), ["ada/door lapsed a/1"]);
+        assert_eq!(site.withdrawn().count(), 1);
+
+        let mut site = start(mistyped, &saved(&mut site));
+        assert!(site.gateway().profile("ada/door").is_none() && site.withdrawn().count() == 0);
+        if is_removed {
+            site.request(NOW(), &Request::Remove { profile: "ada/door".parse().unwrap() }).unwrap();
+        }
+        let (later, Loaded { config, files, .. }) =
+            (NOW().tick + Span::hours(24 * days), load(right));
+        site.reload(NOW().at(later), config, files.profiles).unwrap();
+        assert_eq!(site.gateway().profile("ada/door").is_some(), is_back, "after {days} days");
+    }
+}
+
+#[test]
+fn an_occupant_cannot_ask_for_more_than_ten_reminders_a_second() {
+    let mut site = start(["b", "a", "b"], &Saved::default());
+    for room in 0..25 {
+        let reading = format!(r#"{{"zone":"a/{room}","open":true}}"#);
+        site.message(NOW(), &format!("eaves/in/door-{room}"), reading.as_bytes(), false);
+    }
+    let mut ask = |zone, repeat| {
+        put(&mut site, "ada/door", &format!("zone = '{zone}'\nwhen = 'open'\nrepeat = '{repeat}'"))
+    };
+    let refusal = "with 25 sensors in its scope, `repeat` is at least 3s";
+    assert_eq!(ask("a", "2s"), Err(refusal.to_owned()));
+    assert_eq!([ask("a", "3s"), ask("a/1", "1s")], [Ok(()), Ok(())]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! This is all of the product that needs no I/O. `run`, `demo` and `replay` each drive one.
 
+mod admission;
 mod names;
 mod own;
 mod placing;
@@ -11,7 +12,7 @@ mod summary;
 
 use std::sync::Arc;
 
-pub use own::{MAX_PROFILE_BYTES, weight};
+pub use admission::{MAX_PROFILE_BYTES, weight};
 pub use plot::Plot;
 pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};
@@ -40,8 +41,6 @@ struct Core<T> {
     config: Config,
     gateway: Gateway,
     own: OwnProfiles,
-    /// Occupants' profiles that have been put out of force, and why.
-    withdrawn: Vec<(ProfileKey, String)>,
     tap: T,
 }
 
@@ -67,10 +66,10 @@ impl<T: Sink> Site<T> {
         site.intake.restore(now, saved);
         site.placed = Placed::restored(saved);
         let placing = site.placed.update(&site.intake);
-        let Core { config, gateway, own, withdrawn, .. } = &mut site.core;
+        let Core { config, gateway, own, .. } = &mut site.core;
         *own = OwnProfiles::restored(saved);
         gateway.restore(now, saved, |gateway| {
-            *withdrawn = own.review(config, &mut profiles, &zones(&placing, gateway));
+            own.review(now.tick, config, &mut profiles, &zones(&placing, gateway));
             gateway.move_sensors(now, &placing);
             profiles
         });
@@ -85,7 +84,7 @@ impl<T: Sink> Site<T> {
         let (schema, timezone) = (settings.schema.clone(), settings.timezone.clone());
         let intake = Intake::new(schema, timezone, config.all_sources(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
-        let core = Core { config, gateway, own, withdrawn: Vec::new(), tap };
+        let core = Core { config, gateway, own, tap };
         Site { intake, bound: BoundNames::default(), placed: Placed::default(), core }
     }
 
@@ -99,14 +98,12 @@ impl<T: Sink> Site<T> {
     ) -> Result<Vec<&'static str>, &'static str> {
         self.advance(now);
         let postponed = self.core.config.adopt(config)?;
-        let Core { config, gateway, own, withdrawn, .. } = &mut self.core;
+        let Core { config, gateway, own, .. } = &mut self.core;
         let named_before: Vec<_> = self.intake.expected().map(|sensor| sensor.name).collect();
         self.intake.set_sensors(config.sensors.clone());
         let placing = self.placed.update(&self.intake);
 
-        let ended = own.review(config, &mut profiles, &zones(&placing, gateway));
-        withdrawn
-            .extend(ended.into_iter().filter(|(key, _)| gateway.profile(key.as_str()).is_some()));
+        own.review(now.tick, config, &mut profiles, &zones(&placing, gateway));
         let kept: foldhash::HashSet<_> = profiles.iter().map(|profile| &profile.key).collect();
         let gone = gateway.profiles().map(|profile| &profile.key).filter(|key| !kept.contains(key));
         let gone: Vec<_> = gone.cloned().collect();
@@ -193,7 +190,7 @@ impl<T: Sink> Site<T> {
 
     /// Occupants' profiles put out of force since the last call, and why.
     pub fn withdrawn(&mut self) -> std::vec::Drain<'_, (ProfileKey, String)> {
-        self.core.withdrawn.drain(..)
+        self.core.own.withdrawn.drain(..)
     }
 
     /// The notifications made since the last call, with what it takes to pass them on.
@@ -239,19 +236,29 @@ fn zones<'a>(
 }
 
 impl<T> Core<T> {
-    fn remove_own(&mut self, now: Now, key: &ProfileKey) {
-        let in_force = self.gateway.profile(key.as_str()).cloned();
-        self.own.delete(key, in_force.as_ref());
-        self.gateway.edit_profiles(now, std::slice::from_ref(key), []);
-    }
-
     /// Ends the profiles that name a sensor whose zone is no longer granted to their owners.
     fn hold_to_grants(&mut self, now: Now, sensor: &Name, zone: Option<&Zone>) {
         for key in self.own.naming(sensor).to_vec() {
-            if !self.config.occupants.grant(key.occupant()).covers(zone) {
-                self.remove_own(now, &key);
-                self.withdrawn
-                    .push((key, format!("sensor {sensor} is no longer in a granted zone")));
+            if !self.own.has_ended(key.as_str())
+                && !self.config.occupants.grant(key.occupant()).covers(zone)
+            {
+                let why = format!("sensor {sensor} is no longer in a granted zone");
+                self.own.end(now.tick, &key, why);
+                self.gateway.edit_profiles(now, &[key], []);
+            }
+        }
+    }
+
+    /// Brings back the profiles that ended when a sensor left their grant, if it has returned.
+    fn readmit(&mut self, now: Now, sensor: &Name) {
+        let Core { config, gateway, own, .. } = self;
+        let mut reader = config.profile_reader();
+        for key in own.naming(sensor).to_vec() {
+            if own.has_ended(key.as_str()) {
+                let is_taken = gateway.profile(key.as_str()).is_some();
+                let zone_of = |sensor: &Name| gateway.zone_of(sensor).cloned();
+                let profile = own.judge(now.tick, &key, is_taken, &mut reader, config, &zone_of);
+                gateway.edit_profiles(now, &[], profile);
             }
         }
     }
@@ -261,13 +268,17 @@ impl<T: Sink> Sink for Core<T> {
     #[inline]
     fn event(&mut self, now: Now, event: &Event) {
         self.tap.event(now, event);
-        if let Some(zone) =
-            event.zone.as_ref().filter(|_| !self.own.naming(&event.sensor).is_empty())
-            && self.gateway.zone_of(&event.sensor) != Some(zone)
-        {
-            self.hold_to_grants(now, &event.sensor, Some(zone));
+        let (sensor, zone) = (&event.sensor, event.zone.as_ref());
+        let is_named = zone.is_some() && !self.own.naming(sensor).is_empty();
+        // No profile may meet the sensor while it is outside its grant.
+        let moves = is_named && self.gateway.zone_of(sensor) != zone;
+        if moves {
+            self.hold_to_grants(now, sensor, zone);
         }
         self.gateway.apply(now, event);
+        if moves {
+            self.readmit(now, sensor);
+        }
     }
 
     fn reading(&mut self, now: Now, event: &Event) {

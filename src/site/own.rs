@@ -1,195 +1,201 @@
-//! Occupants' own profiles: who may have which, and keeping them across restarts.
+//! Occupants' own profiles: which are in force, and keeping them across restarts.
+//!
+//! One that loses its grant, or no longer reads, ends but is kept for a while. The operator may
+//! only have mistyped, and its owner has no copy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::admission::{check_grant, read};
 use crate::config::{Config, ProfileReader};
 use crate::event::{Name, Zone};
-use crate::profile::{Area, Grant, Part, Profile, ProfileKey, Reach};
+use crate::profile::{Area, Part, Profile, ProfileKey};
 use crate::saved::{Changes, Saved, Shelf};
+use crate::time::{Span, Tick};
 
 /// The text of each, as it was sent, under `occupant/profile`.
-const SHELF: Shelf = "profile";
-
-pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
-const MAX_WEIGHT: usize = 4096;
+const TEXTS: Shelf = "profile";
+/// When each that is out of force ended, under the same key.
+const ENDED: Shelf = "profile-ended";
+const KEPT_FOR: Span = Span::hours(30 * 24);
 
 #[derive(Default)]
 pub(super) struct OwnProfiles {
-    texts: BTreeMap<ProfileKey, Box<str>>,
+    all: BTreeMap<ProfileKey, Own>,
+    ended: BTreeMap<ProfileKey, Tick>,
     /// Which profiles name which sensors. They rest on those staying inside their owner's grant.
     by_sensor: foldhash::HashMap<Name, Vec<ProfileKey>>,
+    /// Those that have ended since this was last emptied, and why.
+    pub withdrawn: Vec<(ProfileKey, String)>,
     pub unsaved: Changes,
 }
 
-/// Why a profile cannot be an occupant's own.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Unfit {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotGranted(String),
-}
-
-/// Reads an occupant's text and holds it to their grant. `zone_of` tells where a sensor is.
-pub(super) fn admit(
-    reader: &mut ProfileReader,
-    config: &Config,
-    key: &ProfileKey,
-    text: &str,
-    zone_of: &impl Fn(&Name) -> Option<Zone>,
-) -> Result<Profile, Unfit> {
-    if text.len() > MAX_PROFILE_BYTES {
-        return Err(Unfit::Invalid(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
-    }
-    let profile = reader.read_text(key, text).map_err(|problems| {
-        let errors: Vec<_> = problems.errors().take(10).map(|problem| problem.in_text()).collect();
-        Unfit::Invalid(errors.join("\n"))
-    })?;
-    if weight(&profile) > MAX_WEIGHT {
-        let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
-        return Err(Unfit::Invalid(format!("the profile has {limit}; split it into several")));
-    }
-    let grant = config.occupants.grant(key.occupant());
-    profile.areas().try_for_each(|area| check_grant(area, &grant, zone_of)).map_err(|what| {
-        let zones: Vec<_> = grant.zones.iter().map(Zone::as_str).collect();
-        let granted = if zones.is_empty() { "no zone".into() } else { zones.join(", ") };
-        Unfit::NotGranted(format!("{what}; {} is granted {granted}", key.occupant()))
-    })?;
-    Ok(profile)
-}
-
-/// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
-pub fn weight(profile: &Profile) -> usize {
-    let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));
-    let clauses = clauses.chain(profile.whiles.iter().map(|entry| (&entry.area, &entry.when)));
-    let weights = clauses.map(|(area, clause)| {
-        area.reach().len() * area.parts().len() * clause.condition().bounds().count().max(1)
-    });
-    weights.sum()
-}
-
-fn check_grant(
-    area: &Area,
-    grant: &Grant,
-    zone_of: &impl Fn(&Name) -> Option<Zone>,
-) -> Result<(), String> {
-    area.parts().iter().try_for_each(|part| match part {
-        _ if grant.everywhere => Ok(()),
-        Part::Everywhere => Err("with no `zone` or `sensor` it would watch everywhere".into()),
-        Part::Zone(zone) if grant.covers(Some(zone)) => Ok(()),
-        Part::Zone(zone) => Err(format!("zone {zone} is not granted")),
-        Part::Sensor(_) if area.reach() != [Reach::Here] => {
-            Err("on another gateway, name the sensor's `zone` instead of the sensor".into())
-        }
-        Part::Sensor(sensor) if grant.covers(zone_of(sensor).as_ref()) => Ok(()),
-        // The same words whether it exists or not, so that names cannot be probed.
-        Part::Sensor(sensor) => Err(format!("there is no sensor {sensor} in a granted zone")),
-    })
-}
-
-fn named_sensors(profile: &Profile) -> impl Iterator<Item = &Name> {
-    profile.areas().flat_map(Area::parts).filter_map(|part| match part {
-        Part::Sensor(sensor) => Some(&**sensor),
-        _ => None,
-    })
+struct Own {
+    text: Box<str>,
+    /// Where it is listed in `by_sensor`.
+    sensors: Box<[Name]>,
 }
 
 impl OwnProfiles {
     pub fn restored(saved: &Saved) -> OwnProfiles {
-        let texts = saved.read(SHELF).filter_map(|(key, text)| Some((key.parse().ok()?, text)));
-        OwnProfiles { texts: texts.collect(), ..OwnProfiles::default() }
+        let own = |(key, text): (&str, _)| Some((key.parse().ok()?, Own::new(text)));
+        let ended = saved.read(ENDED).filter_map(|(key, at)| Some((key.parse().ok()?, at)));
+        let (all, ended) = (saved.read(TEXTS).filter_map(own).collect(), ended.collect());
+        OwnProfiles { all, ended, ..OwnProfiles::default() }
     }
 
+    /// The text of one that is in force.
     pub fn text(&self, key: &str) -> Option<&str> {
-        self.texts.get(key).map(|text| &**text)
+        self.all.get(key).filter(|_| !self.has_ended(key)).map(|own| &*own.text)
     }
 
+    pub fn has_ended(&self, key: &str) -> bool {
+        self.ended.contains_key(key)
+    }
+
+    /// The profiles that name a sensor, those that have ended included.
+    pub fn naming(&self, sensor: &Name) -> &[ProfileKey] {
+        self.by_sensor.get(sensor).map_or(&[], Vec::as_slice)
+    }
+
+    /// Those that have ended take no room.
     pub fn check_room(&self, key: &ProfileKey, config: &Config) -> Result<(), String> {
         let (quota, occupant) = (config.quota, key.occupant());
-        if self.texts.contains_key(key) {
+        let theirs = self.all.range(ProfileKey::range_of(occupant));
+        if self.text(key.as_str()).is_some() {
             Ok(())
-        } else if self.texts.range(ProfileKey::range_of(occupant)).count() >= quota.each {
+        } else if theirs.filter(|(key, _)| !self.has_ended(key.as_str())).count() >= quota.each {
             Err(format!(
                 "{occupant} has {} profiles, the most allowed; remove one first",
                 quota.each
             ))
-        } else if self.texts.len() >= quota.total {
+        } else if self.all.len() >= quota.total.saturating_add(self.ended.len()) {
             Err(format!("occupants have {} profiles in all, the most allowed", quota.total))
         } else {
             Ok(())
         }
     }
 
-    pub fn put(&mut self, profile: &Profile, text: &str, replaced: Option<&Arc<Profile>>) {
-        replaced.into_iter().for_each(|old| self.unindex(old));
+    /// Past its owner's quota, it displaces the one of theirs that ended first.
+    pub fn put(&mut self, profile: &Profile, text: &str, config: &Config) {
+        let key = &profile.key;
+        self.unindex(key);
+        self.all.insert(key.clone(), Own::new(text.into()));
+        self.unsaved.put(TEXTS, key.as_str(), &text);
         self.index(profile);
-        self.unsaved.put(SHELF, profile.key.as_str(), &text);
-        self.texts.insert(profile.key.clone(), text.into());
+        self.clear_ending(key);
+        let theirs = || ProfileKey::range_of(key.occupant());
+        if let Some((first, _)) = self.ended.range(theirs()).min_by_key(|(_, at)| **at)
+            && self.all.range(theirs()).count() > config.quota.each
+        {
+            self.delete(&first.clone());
+        }
     }
 
-    pub fn delete(&mut self, key: &ProfileKey, in_force: Option<&Arc<Profile>>) {
-        in_force.into_iter().for_each(|old| self.unindex(old));
-        self.unsaved.delete(SHELF, key.as_str());
-        self.texts.remove(key);
+    pub fn delete(&mut self, key: &ProfileKey) {
+        self.unindex(key);
+        self.all.remove(key);
+        self.unsaved.delete(TEXTS, key.as_str());
+        self.clear_ending(key);
     }
 
-    /// The profiles that name a sensor.
-    pub fn naming(&self, sensor: &Name) -> &[ProfileKey] {
-        self.by_sensor.get(sensor).map_or(&[], Vec::as_slice)
+    /// Puts one out of force, unless it is already.
+    pub fn end(&mut self, now: Tick, key: &ProfileKey, why: String) {
+        if !self.has_ended(key.as_str()) {
+            self.ended.insert(key.clone(), now);
+            self.unsaved.put(ENDED, key.as_str(), &now);
+            self.withdrawn.push((key.clone(), why));
+        }
     }
 
-    /// Admits them all anew under a new configuration. Those that stand are added to the
-    /// operator's `profiles`, and the others are returned with the reason. One that no longer parses is kept out of force, not deleted: the
-    /// operator may only have misspelt an attribute.
+    /// Judges them all under a new configuration, and adds those that stand to the operator's
+    /// `profiles`.
     pub fn review(
         &mut self,
+        now: Tick,
         config: &Config,
         profiles: &mut Vec<Arc<Profile>>,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
-    ) -> Vec<(ProfileKey, String)> {
+    ) {
         let mut reader = config.profile_reader();
         let keys = profiles.iter().map(|profile| &profile.key);
         let taken: foldhash::HashSet<_> =
-            keys.filter(|key| self.texts.contains_key(*key)).cloned().collect();
-        let mut ended = Vec::new();
+            keys.filter(|key| self.all.contains_key(*key)).cloned().collect();
         self.by_sensor.clear();
-        for (key, text) in std::mem::take(&mut self.texts) {
-            let admitted = match taken.contains(&key) {
-                true => {
-                    Err(Unfit::NotGranted("the operator now has a profile of this name".into()))
-                }
-                false => admit(&mut reader, config, &key, &text, zone_of),
-            };
-            match &admitted {
-                Err(Unfit::NotGranted(_)) => self.unsaved.delete(SHELF, key.as_str()),
-                _ => _ = self.texts.insert(key.clone(), text),
-            }
-            match admitted {
-                Ok(profile) => {
-                    self.index(&profile);
-                    profiles.push(Arc::new(profile));
-                }
-                Err(unfit) => ended.push((key, unfit.to_string())),
-            }
+        self.all.values_mut().for_each(|own| own.sensors = Box::default());
+        for key in Vec::from_iter(self.all.keys().cloned()) {
+            profiles.extend(self.judge(
+                now,
+                &key,
+                taken.contains(&key),
+                &mut reader,
+                config,
+                zone_of,
+            ));
         }
-        ended
+    }
+
+    /// Ends one, brings it back or deletes it, as is due, and returns it if it is to be in force.
+    /// `is_taken` says that the operator has a profile under its key.
+    pub fn judge(
+        &mut self,
+        now: Tick,
+        key: &ProfileKey,
+        is_taken: bool,
+        reader: &mut ProfileReader,
+        config: &Config,
+        zone_of: &impl Fn(&Name) -> Option<Zone>,
+    ) -> Option<Arc<Profile>> {
+        if self.ended.get(key).is_some_and(|at| *at + KEPT_FOR <= now) {
+            self.delete(key);
+        }
+        let text = &self.all.get(key)?.text;
+        let verdict = match is_taken {
+            true => Err("the operator now has a profile of this name".to_owned()),
+            false => read(reader, key, text).and_then(|profile| {
+                self.index(&profile);
+                check_grant(&profile, &config.occupants, zone_of).map(|()| profile)
+            }),
+        };
+        let profile = verdict.map_err(|why| self.end(now, key, why)).ok()?;
+        self.clear_ending(key);
+        Some(Arc::new(profile))
+    }
+
+    fn clear_ending(&mut self, key: &ProfileKey) {
+        if self.ended.remove(key).is_some() {
+            self.unsaved.delete(ENDED, key.as_str());
+        }
     }
 
     fn index(&mut self, profile: &Profile) {
-        for sensor in named_sensors(profile) {
-            let keys = self.by_sensor.entry(sensor.clone()).or_default();
-            keys.extend((keys.last() != Some(&profile.key)).then(|| profile.key.clone()));
+        let own = self.all.get_mut(&profile.key);
+        let Some(own) = own.filter(|own| own.sensors.is_empty()) else { return };
+        let parts = profile.areas().flat_map(Area::parts);
+        let named = parts.filter_map(|part| match part {
+            Part::Sensor(sensor) => Some(Name::clone(sensor)),
+            _ => None,
+        });
+        own.sensors = BTreeSet::from_iter(named).into_iter().collect();
+        for sensor in &own.sensors {
+            self.by_sensor.entry(sensor.clone()).or_default().push(profile.key.clone());
         }
     }
 
-    fn unindex(&mut self, profile: &Profile) {
-        for sensor in named_sensors(profile) {
-            let Some(keys) = self.by_sensor.get_mut(sensor) else { continue };
-            keys.retain(|key| *key != profile.key);
+    fn unindex(&mut self, key: &ProfileKey) {
+        let Some(own) = self.all.get_mut(key) else { return };
+        for sensor in std::mem::take(&mut own.sensors) {
+            let Some(keys) = self.by_sensor.get_mut(&sensor) else { continue };
+            keys.retain(|other| other != key);
             if keys.is_empty() {
-                self.by_sensor.remove(sensor);
+                self.by_sensor.remove(&sensor);
             }
         }
+    }
+}
+
+impl Own {
+    fn new(text: Box<str>) -> Own {
+        Own { text, sensors: Box::default() }
     }
 }

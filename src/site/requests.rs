@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Site, own};
+use super::{Site, admission};
 use crate::decode::Sink;
 use crate::event::Name;
 use crate::gateway::PauseEnd;
@@ -76,14 +76,18 @@ impl<T: Sink> Site<T> {
             Request::Put { profile, text } => {
                 let profile = self.vet(profile, text)?;
                 let core = &mut self.core;
-                core.own.put(&profile, text, core.gateway.profile(profile.key.as_str()));
+                core.own.put(&profile, text, &core.config);
                 core.gateway.edit_profiles(now, &[], [Arc::new(profile)]);
             }
             Request::Remove { profile } if self.core.own.text(profile.as_str()).is_some() => {
-                self.core.remove_own(now, profile);
+                self.core.own.delete(profile);
+                gateway.edit_profiles(now, std::slice::from_ref(profile), []);
             }
             Request::Remove { profile } if gateway.profile(profile.as_str()).is_some() => {
                 return Err(OPERATORS.into());
+            }
+            Request::Remove { profile } if self.core.own.has_ended(profile.as_str()) => {
+                self.core.own.delete(profile);
             }
             Request::Remove { .. } => return Err("there is no such profile".into()),
             Request::Acknowledge { profile } => {
@@ -107,8 +111,10 @@ impl<T: Sink> Site<T> {
         }
         core.own.check_room(key, config)?;
         let zone_of = |sensor: &Name| core.gateway.zone_of(sensor).cloned();
-        let admitted = own::admit(&mut config.profile_reader(), config, key, text, &zone_of);
-        admitted.map_err(|unfit| unfit.to_string())
+        let profile = admission::read(&mut config.profile_reader(), key, text)?;
+        admission::check_grant(&profile, &config.occupants, &zone_of)?;
+        admission::check_pace(&profile, &core.gateway)?;
+        Ok(profile)
     }
 
     /// The text of an occupant's own profile; `None` for one from the operator's files.

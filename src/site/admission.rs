@@ -1,0 +1,88 @@
+//! What an occupant may ask for: a profile of bounded cost, within their grant.
+
+use crate::config::ProfileReader;
+use crate::event::{Name, Zone};
+use crate::gateway::Gateway;
+use crate::profile::{Area, Grant, Occupants, Part, Profile, ProfileKey, Reach};
+use crate::time::Span;
+
+pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
+const MAX_WEIGHT: usize = 4096;
+/// The least `repeat` for each sensor in scope, so that reminders cannot crowd the outbox.
+const REPEAT_A_SENSOR: Span = Span(100);
+
+pub(super) fn read(
+    reader: &mut ProfileReader,
+    key: &ProfileKey,
+    text: &str,
+) -> Result<Profile, String> {
+    if text.len() > MAX_PROFILE_BYTES {
+        return Err(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long"));
+    }
+    let profile = reader.read_text(key, text).map_err(|problems| {
+        let errors: Vec<_> = problems.errors().take(10).map(|problem| problem.in_text()).collect();
+        errors.join("\n")
+    })?;
+    if weight(&profile) > MAX_WEIGHT {
+        let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
+        return Err(format!("the profile has {limit}; split it into several"));
+    }
+    Ok(profile)
+}
+
+/// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
+pub fn weight(profile: &Profile) -> usize {
+    let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));
+    let clauses = clauses.chain(profile.whiles.iter().map(|entry| (&entry.area, &entry.when)));
+    let weights = clauses.map(|(area, clause)| {
+        area.reach().len() * area.parts().len() * clause.condition().bounds().count().max(1)
+    });
+    weights.sum()
+}
+
+/// `zone_of` tells where a sensor is.
+pub(super) fn check_grant(
+    profile: &Profile,
+    occupants: &Occupants,
+    zone_of: &impl Fn(&Name) -> Option<Zone>,
+) -> Result<(), String> {
+    let occupant = profile.key.occupant();
+    let grant = occupants.grant(occupant);
+    profile.areas().try_for_each(|area| check_area(area, &grant, zone_of)).map_err(|what| {
+        let zones: Vec<_> = grant.zones.iter().map(Zone::as_str).collect();
+        let granted = if zones.is_empty() { "no zone".into() } else { zones.join(", ") };
+        format!("{what}; {occupant} is granted {granted}")
+    })
+}
+
+fn check_area(
+    area: &Area,
+    grant: &Grant,
+    zone_of: &impl Fn(&Name) -> Option<Zone>,
+) -> Result<(), String> {
+    area.parts().iter().try_for_each(|part| match part {
+        _ if grant.everywhere => Ok(()),
+        Part::Everywhere => Err("with no `zone` or `sensor` it would watch everywhere".into()),
+        Part::Zone(zone) if grant.covers(Some(zone)) => Ok(()),
+        Part::Zone(zone) => Err(format!("zone {zone} is not granted")),
+        Part::Sensor(_) if area.reach() != [Reach::Here] => {
+            Err("on another gateway, name the sensor's `zone` instead of the sensor".into())
+        }
+        Part::Sensor(sensor) if grant.covers(zone_of(sensor).as_ref()) => Ok(()),
+        // The same words whether it exists or not, so that names cannot be probed.
+        Part::Sensor(sensor) => Err(format!("there is no sensor {sensor} in a granted zone")),
+    })
+}
+
+/// Only a request is held to this, so that new sensors never end a profile.
+pub(super) fn check_pace(profile: &Profile, gateway: &Gateway) -> Result<(), String> {
+    let Some(repeat) = profile.repeat else { return Ok(()) };
+    let least = |sensors: usize| Span(REPEAT_A_SENSOR.0.saturating_mul(sensors as i64));
+    let sensors = gateway.listings().map(|listing| listing.sensor);
+    let sensors = sensors.filter(|it| profile.area.has_local(&it.name, it.zone.as_ref())).count();
+    if repeat < least(sensors) {
+        let least = least(sensors.next_multiple_of(10));
+        return Err(format!("with {sensors} sensors in its scope, `repeat` is at least {least}"));
+    }
+    Ok(())
+}
