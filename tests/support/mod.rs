@@ -19,6 +19,8 @@ mod proxy;
 
 use std::net::TcpListener;
 use std::process::Child;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use client::Client;
@@ -50,10 +52,11 @@ pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// A free port on loopback. It lies below the range that the kernel hands to outgoing connections,
-/// so it stays free while its server restarts.
+/// A free port on loopback, which no other test of this process gets. It lies below the range that
+/// the kernel hands to outgoing connections, so it stays free while its server restarts.
 pub fn free_port() -> u16 {
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10_000..31_000).into());
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
