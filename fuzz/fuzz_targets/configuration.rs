@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use eaves::config::{Document, Problems, recording, sensors, sources};
-use eaves::decode::Intake;
+use eaves::decode::{Intake, filters};
 use eaves::event::Schema;
 use jiff::tz::TimeZone;
 
@@ -16,6 +16,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     });
     problems.to_string();
     if let Some((sources, sensors)) = tables.filter(|_| !problems.has_errors()) {
-        Intake::new(schema.into(), TimeZone::UTC, sources, sensors).filters();
+        filters(&sources);
+        Intake::new(schema.into(), TimeZone::UTC, sources, sensors);
     }
 });

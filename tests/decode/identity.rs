@@ -47,7 +47,8 @@ fn a_message_counts_once_however_the_topics_overlap() {
         { topic = 'a/c/x', sensor = 'one' }, { topic = 'a/c/x', sensor = 'two' },
         { topic = 'z/#' }, { topic = 'z/{sensor}' }, { topic = 'eaves/in/{sensor}', zone = 'z' },
     ]";
-    assert_eq!(Rig::new(config).intake.filters(), ["a/+/+", "eaves/in/+", "z/#"]);
+    let sources = crate::rig::config(config).all_sources();
+    assert_eq!(eaves::decode::filters(&sources), ["a/+/+", "eaves/in/+", "z/#"]);
     check_with(
         || Rig::new(config),
         &[

@@ -139,11 +139,6 @@ impl Intake {
         own.or_else(|| self.bound_sources(at).find_map(Source::silence_limit))
     }
 
-    /// The MQTT filters to subscribe to.
-    pub fn filters(&self) -> Vec<String> {
-        self.router.filters()
-    }
-
     /// An MQTT message. It goes to the source whose topic is the most specific; of several with
     /// equal topics, to all that have a `sensor` or `fields` of their own and the first of the rest.
     pub fn message(
