@@ -5,7 +5,7 @@ use super::field::Raw;
 use super::keys::{Label, Node, Rule, Rules};
 use super::refusal::Fault;
 use super::{Cause, Counter};
-use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Value};
+use crate::event::{Attr, AttrSet, Edition, Event, Name, Origin, Schema, Value};
 
 /// A piece of [`Found`]'s text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -171,6 +171,7 @@ impl Reading {
         [device, part, alias, zone, time].into_iter().for_each(String::clear);
         event.values.clear();
         (event.unknown, event.origin) = (AttrSet::EMPTY, Origin::Live);
+        event.edition = Edition::BARE;
         (self.stamp, self.gathers, self.is_elsewhere) = (None, false, false);
         self.counter = Counter::default();
     }
@@ -252,6 +253,10 @@ impl Batch {
         reading.time.push_str(found.label(Label::Time));
         if found.label(Label::Retained) == "true" {
             reading.event.origin = Origin::LastKnown;
+            reading.event.edition = match found.label(Label::Edition) {
+                "latest" => Edition::Latest,
+                hash => hash.parse().map_or(Edition::BARE, Edition::Of),
+            };
         }
         Ok(reading)
     }

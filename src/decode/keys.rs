@@ -15,6 +15,8 @@ pub(super) enum Label {
     Date,
     /// A recorded reading that was a last known value.
     Retained,
+    /// The [edition](crate::event::Edition) of that.
+    Edition,
     /// A second name of the device: a radio id, a probe's id or an EUI.
     Id,
     Channel,

@@ -29,6 +29,7 @@ pub struct Event {
     /// Attributes that were sent with an impossible or unknown value.
     pub unknown: AttrSet,
     pub origin: Origin,
+    pub edition: Edition,
     /// The sensor's or its source's own limit of silence.
     pub stale_after: Option<Span>,
 }
@@ -42,6 +43,21 @@ pub enum Origin {
     LastKnown,
     /// The gateway's own arithmetic, such as rain leaving a sliding sum.
     Derived,
+}
+
+/// What tells a last known state from an earlier one that was the same. A window may really be
+/// back where it was, or the broker may only be repeating an old message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edition {
+    /// A hash of the message, whose other keys, such as a time, differ in a new one.
+    Of(u32),
+    /// Its sender retains or caches all that it sends, so nothing can be newer.
+    Latest,
+}
+
+impl Edition {
+    /// Nothing but the values is known of the message.
+    pub const BARE: Edition = Edition::Of(0);
 }
 
 /// At most one value for each attribute, in the order in which they were first set.
@@ -64,6 +80,7 @@ impl Event {
             values: Values::default(),
             unknown: AttrSet::EMPTY,
             origin: Origin::Live,
+            edition: Edition::BARE,
             stale_after: None,
         }
     }

@@ -18,9 +18,11 @@ mod profiles;
 mod readings;
 mod remote;
 mod report;
+mod retained;
 mod roster;
 mod scopes;
 mod sensor;
+mod strays;
 mod timers;
 
 use std::collections::BTreeMap;
@@ -37,6 +39,7 @@ pub use pause::{PauseEnd, PauseError};
 pub use remote::{Cause, Interest, MAX_LINKED_SENSORS, Mark, SensorStep};
 pub use report::{Counts, Health, ProfileState, RaisedView, SensorView};
 pub use sensor::Identity;
+pub use strays::MAX_SILENT_STRAYS;
 
 use crate::engine::{Changes, Engine, Id, Point};
 use crate::event::{Name, Schema};

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::alert::Alert;
 use super::pause::Pause;
 use super::profiles::{Estate, Inherited};
+use super::retained::Retained;
 use super::sensor::{Identity, Sensor};
 use super::{Gateway, SensorId, Set};
 use crate::engine::Scope;
-use crate::event::{AttrSet, Kind, Milli, Name, Schema, Value, Zone};
+use crate::event::{AttrSet, Kind, Name, Schema, Value, Zone};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved, Shelf};
 use crate::time::{Now, Span, Tick};
@@ -37,6 +38,8 @@ struct SensorRecord<S: Ord> {
     zone: Option<Zone>,
     values: BTreeMap<S, Value>,
     heard: Option<Tick>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stray_since: Option<Tick>,
     /// In seconds.
     stale_after: i64,
     #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
@@ -47,7 +50,7 @@ struct SensorRecord<S: Ord> {
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     reports: Vec<S>,
     #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
-    last_known: BTreeMap<S, Milli>,
+    retained: BTreeMap<S, i64>,
 }
 
 /// Pending if it has no `since`; `due` is the end of `for` or the next reminder.
@@ -156,14 +159,11 @@ fn save_sensor(sensor: &mut Sensor, schema: &Schema, changes: &mut Changes) {
         zone: sensor.identity.zone.clone(),
         values: values.map(|(attr, value)| (schema.name(attr), value)).collect(),
         heard: sensor.heard,
+        stray_since: sensor.stray_since,
         stale_after: (sensor.stale_after.0 + 999) / 1000,
         doubted: sensor.doubted.iter().map(|(attr, due)| (schema.name(*attr), *due)).collect(),
         faulted: sensor.faulted.iter().map(|attr| schema.name(attr)).collect(),
-        last_known: sensor
-            .last_known
-            .iter()
-            .map(|(attr, number)| (schema.name(*attr), *number))
-            .collect(),
+        retained: sensor.retained.record(schema),
         reports: valueless.iter().map(|attr| schema.name(attr)).collect(),
     };
     changes.put(SENSORS, &sensor.identity.key(), &record);
@@ -246,12 +246,8 @@ impl Gateway {
         let valueless = record.reports.iter().filter_map(|name| schema.find(name)).collect();
         sensor.reports = sensor.state.attrs().without(AttrSet::HEALTH).union(valueless);
         sensor.faulted = record.faulted.iter().filter_map(|name| schema.find(name)).collect();
-        sensor.last_known = record
-            .last_known
-            .iter()
-            .filter_map(|(name, number)| Some((schema.find(name)?, *number)))
-            .collect();
-        sensor.heard = record.heard;
+        sensor.retained = Retained::restored(&record.retained, &schema);
+        (sensor.heard, sensor.stray_since) = (record.heard, record.stray_since);
         sensor.stale_after = Span(record.stale_after.saturating_mul(1000));
 
         let earliest = now.tick + sensor.stale_after.min(START_GRACE);

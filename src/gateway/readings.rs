@@ -20,18 +20,28 @@ impl Gateway {
         let id = match self.sensor_ids.get(event.sensor.as_str()) {
             Some(id) => *id,
             None if event.origin == Origin::Derived => return,
-            None => self.add_local_sensor(&event.sensor, event.zone.as_ref()),
+            None => {
+                let id = self.add_local_sensor(&event.sensor, event.zone.as_ref());
+                self.sensors[id.index()].stray_since = Some(now.tick);
+                id
+            }
         };
-        let sensor = &mut self.sensors[id.index()];
         let live = event.origin == Origin::Live;
+        if live && self.sensors[id.index()].is_heard_again(now.tick) {
+            self.adopt(id);
+        }
+        let sensor = &mut self.sensors[id.index()];
         // Only the sensor itself can end its silence.
         if !live && sensor.is_silent() {
             return;
         }
-        let mut left_out = AttrSet::of(Attr::RAIN);
-        if event.origin == Origin::LastKnown {
-            left_out = left_out.union(sensor.repeated_numbers(&event.values));
-        }
+        let news;
+        let event = if event.origin == Origin::LastKnown {
+            news = sensor.news_in(event);
+            &news
+        } else {
+            event
+        };
         if live || sensor.silent_at.is_none() {
             sensor.stale_after = event.stale_after.unwrap_or(self.settings.stale_after);
             sensor.heard = live.then_some(now.tick).or(sensor.heard);
@@ -41,7 +51,7 @@ impl Gateway {
         self.weigh_doubts(now, id, event);
         self.shift(id, event.zone.as_ref(), |sensor| {
             sensor.reports = sensor.reports.union(event.values.attrs());
-            for (attr, value) in event.values.iter().filter(|(attr, _)| !left_out.contains(*attr)) {
+            for (attr, value) in event.values.iter().filter(|(attr, _)| *attr != Attr::RAIN) {
                 sensor.state.set(attr, value);
             }
             if live {
@@ -89,6 +99,7 @@ impl Gateway {
         self.advance(now);
         let known = self.sensor_ids.get(name.as_str()).copied();
         let id = known.unwrap_or_else(|| self.add_local_sensor(name, zone));
+        self.adopt(id);
         let sensor = &mut self.sensors[id.index()];
         let stale_after = stale_after.unwrap_or(sensor.stale_after);
         let change = Span(stale_after.0 - sensor.stale_after.0);

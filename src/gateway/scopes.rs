@@ -109,7 +109,11 @@ impl Scopes {
 
     /// Whether any profile would watch such a sensor.
     pub fn is_watched(&self, identity: &Identity) -> bool {
-        places_of(identity).any(|place| self.entry(&place).is_some_and(|entry| entry.watchers > 0))
+        places_of(identity).any(|place| self.has_watchers(&place))
+    }
+
+    pub fn has_watchers(&self, place: &Place) -> bool {
+        self.entry(place).is_some_and(|entry| entry.watchers > 0)
     }
 
     pub fn members_of(&self, place: &Place) -> impl Iterator<Item = SensorId> + use<'_> {

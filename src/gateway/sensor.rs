@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{ProfileId, Reason, Set};
 use crate::engine::{self, Cursor, Point, Scope};
-use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Values, Zone};
+use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
 use crate::time::{Span, Tick};
 
 /// Which sensor, and where.
@@ -27,9 +27,10 @@ pub(super) struct Sensor {
     pub cursor: Cursor,
     /// Every attribute that it has ever sent.
     pub reports: AttrSet,
-    /// The numbers that last came retained or cached.
-    pub last_known: Vec<(Attr, Milli)>,
+    pub retained: super::retained::Retained,
     pub heard: Option<Tick>,
+    /// When it turned up, until it is heard a second time or the configuration names it.
+    pub stray_since: Option<Tick>,
     pub stale_after: Span,
     /// When it goes stale, unless it has already.
     pub silent_at: Option<Tick>,
@@ -81,8 +82,9 @@ impl Sensor {
             state: State::default(),
             cursor: Cursor::default(),
             reports: AttrSet::EMPTY,
-            last_known: Vec::new(),
+            retained: Default::default(),
             heard: None,
+            stray_since: None,
             stale_after,
             silent_at: None,
             armed: None,
@@ -94,22 +96,6 @@ impl Sensor {
             storage: Default::default(),
             linkage: Default::default(),
         }
-    }
-
-    /// Notes the numbers of a retained or cached event, and returns those that are old news. A
-    /// broker repeats a retained message at every connection, however many live ones have followed
-    /// it. A contact may really be back where it was, so only numbers are held to this.
-    pub fn repeated_numbers(&mut self, values: &Values) -> AttrSet {
-        let mut repeated = AttrSet::EMPTY;
-        for (attr, value) in values.iter() {
-            let Value::Number(number) = *value else { continue };
-            if self.last_known.contains(&(attr, number)) && self.state.key(attr).is_some() {
-                repeated.insert(attr);
-            }
-            self.last_known.retain(|known| known.0 != attr);
-            self.last_known.push((attr, number));
-        }
-        repeated
     }
 
     pub fn is_silent(&self) -> bool {

@@ -23,7 +23,7 @@ use crate::event::{Event, Name, Zone};
 use crate::gateway::{Gateway, Notification, Settings};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved};
-use crate::time::{Now, Tick};
+use crate::time::{Now, Span, Tick};
 use names::BoundNames;
 use own::OwnProfiles;
 use placing::Placed;
@@ -33,6 +33,8 @@ pub struct Site<T> {
     intake: Intake,
     bound: BoundNames,
     placed: Placed,
+    /// When to look for strays. A replay never does.
+    next_sweep: Option<Tick>,
     core: Core<T>,
 }
 
@@ -76,6 +78,7 @@ impl<T: Sink> Site<T> {
         site.expect_sensors(now);
         site.bound = BoundNames::restored(saved);
         site.follow_renamings(now);
+        site.next_sweep = Some(now.tick);
         site
     }
 
@@ -85,7 +88,13 @@ impl<T: Sink> Site<T> {
         let intake = Intake::new(schema, timezone, config.all_sources(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
         let core = Core { config, gateway, own, tap };
-        Site { intake, bound: BoundNames::default(), placed: Placed::default(), core }
+        Site {
+            intake,
+            bound: BoundNames::default(),
+            placed: Placed::default(),
+            next_sweep: None,
+            core,
+        }
     }
 
     /// Puts a new reading of the files in force. Returns the settings that differ and take a
@@ -151,6 +160,12 @@ impl<T: Sink> Site<T> {
     pub fn advance(&mut self, now: Now) {
         self.intake.advance(now, &mut self.core);
         self.core.gateway.advance(now);
+        if self.next_sweep.is_some_and(|due| due <= now.tick) {
+            self.next_sweep = Some(now.tick + Span::minutes(10));
+            for name in self.core.gateway.spent_strays(now) {
+                self.retire(now, &name);
+            }
+        }
     }
 
     pub fn next_due(&self) -> Option<Tick> {

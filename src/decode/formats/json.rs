@@ -19,6 +19,7 @@ pub(in crate::decode) fn keys(schema: &Schema) -> Vec<Key> {
         label("zone", Label::Zone),
         label("time", Label::Time),
         label("retained", Label::Retained),
+        label("retained_edition", Label::Edition),
     ];
     [&labels[..], &own_names(schema, "")].concat()
 }

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use jiff::Timestamp;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::sensors::Claim;
 use super::{Input, Intake, Sink};
@@ -12,7 +12,7 @@ use crate::decode::rain::{self, Meter};
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
 use crate::decode::{Cause, Counter, Format, when};
-use crate::event::{Attr, AttrSet, Event, Origin, Zone};
+use crate::event::{Attr, AttrSet, Edition, Event, Origin, Zone};
 use crate::saved::Depth;
 use crate::time::{Now, Span};
 
@@ -51,12 +51,17 @@ impl Intake {
         let event = &mut reading.event;
         let is_elsewhere = reading.is_elsewhere && sensor.bound.is_empty();
         let inherited = parent_zone.as_ref().or(source.zone.as_ref()).filter(|_| !is_elsewhere);
+        let sent = if captures.zone.is_empty() { &reading.zone } else { &captures.zone };
         event.zone = match configured.or(inherited) {
             Some(zone) => Some(zone.clone()),
-            None if is_elsewhere => None,
-            None if !captures.zone.is_empty() => Some(zone(&captures.zone)?),
-            None if !reading.zone.is_empty() => Some(zone(&reading.zone)?),
-            None => None,
+            None if is_elsewhere || sent.is_empty() => None,
+            None => match Zone::new(sent) {
+                Ok(zone) => Some(zone),
+                Err(_) => {
+                    self.sensors.turn_away(at);
+                    return Err(Cause::BadName.into());
+                }
+            },
         };
         event.sensor.clone_from(&sensor.name);
         event.stale_after = entry.and_then(|entry| entry.stale_after).or(source.silence_limit());
@@ -64,6 +69,12 @@ impl Intake {
         (sensor.stale_after, sensor.last_source) = (event.stale_after, Some(input.source as u32));
         if input.retained {
             event.origin = Origin::LastKnown;
+            event.edition = match source.format {
+                Format::Esphome => Edition::Latest,
+                // Which message opens a gathered event is a matter of chance.
+                _ if reading.gathers => Edition::BARE,
+                _ => Edition::Of(xxh3_64(input.payload) as u32),
+            };
         }
 
         let format = source.format;
@@ -103,9 +114,11 @@ impl Intake {
         let is_old = |time: Timestamp| now.tick - now.tick_of(time) > Span::minutes(10);
         let time = || when::device_time(&reading.time, &self.zone);
         if format == Format::Zigbee2Mqtt
+            && is_live
             && (is_same || last.is_none() && time().is_some_and(is_old))
         {
-            reading.event.origin = Origin::LastKnown;
+            // The bridge changes such a state by itself, as when an occupancy times out.
+            (reading.event.origin, reading.event.edition) = (Origin::LastKnown, Edition::Latest);
         }
         if is_live || remembered == Span::ZERO {
             *last = Some((stamp, now.tick));
@@ -168,10 +181,6 @@ impl Intake {
             self.schedule(at);
         }
     }
-}
-
-fn zone(text: &str) -> Result<Zone, Fault> {
-    Zone::new(text).map_err(|_| Cause::BadName.into())
 }
 
 fn fingerprint(event: &Event) -> u64 {

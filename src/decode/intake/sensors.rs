@@ -166,6 +166,16 @@ impl Sensors {
         }
     }
 
+    /// Gives back the room of a sensor whose first reading is refused. The gateway never learns
+    /// of it, so nothing would retire it.
+    #[cold]
+    pub fn turn_away(&mut self, at: usize) {
+        let sensor = &self.slab[at];
+        if sensor.introduced_by.is_some() && sensor.last_source.is_none() {
+            self.forget(&sensor.name.clone());
+        }
+    }
+
     /// The sensor of a reading; None for a radio device that no `[sensor]` names.
     #[inline]
     pub fn identify(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {

@@ -138,7 +138,8 @@ impl Reader<'_> {
             cells.clear();
             cells.extend(event.values.iter().map(|(attr, value)| self.recording.cell(attr, value)));
             cells.extend(event.unknown.iter().map(Cell::unknown));
-            cells.extend((event.origin == Origin::LastKnown).then_some(Cell::RETAINED));
+            cells
+                .extend((event.origin == Origin::LastKnown).then(|| Cell::retained(event.edition)));
             self.add(&reading.time, &reading.device, &reading.zone, cells)?;
         }
         Ok(())

@@ -19,7 +19,7 @@ use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
 use super::when::{self, DateOrder, Pace, UtcReader, When};
 use super::{Cause, Field, Refusal};
-use crate::event::{Event, Name, Origin, Schema, Unit, Zone, printable};
+use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
 /// How to read files that are not in the gateway's own shape.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -207,9 +207,16 @@ pub fn write_reading(
         unknown: std::collections::BTreeMap<&'a str, ()>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         retained: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retained_edition: Option<String>,
     }
     let unknown = event.unknown.iter().map(|attr| (schema.name(attr), ())).collect();
     let retained = event.origin == Origin::LastKnown;
-    serde_json::to_writer(&mut *out, &Line { event: event.json(time, schema), unknown, retained })?;
+    let retained_edition = (event.edition != Edition::BARE).then(|| match event.edition {
+        Edition::Of(hash) => hash.to_string(),
+        Edition::Latest => "latest".to_owned(),
+    });
+    let line = Line { event: event.json(time, schema), unknown, retained, retained_edition };
+    serde_json::to_writer(&mut *out, &line)?;
     out.write_all(b"\n")
 }

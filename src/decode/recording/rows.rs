@@ -7,7 +7,7 @@ use crate::decode::Cause;
 use crate::decode::found::nameless;
 use crate::decode::intake::merge;
 use crate::decode::refusal::Fault;
-use crate::event::{Attr, AttrSet, Event, Milli, Name, Origin, Text, Value, Zone};
+use crate::event::{Attr, AttrSet, Edition, Event, Milli, Name, Origin, Text, Value, Zone};
 use crate::time::Now;
 
 /// Readings from any number of files.
@@ -48,7 +48,7 @@ impl Cell {
     const BOOL: i64 = 1;
     const TEXT: i64 = 2;
     const UNKNOWN: i64 = 3;
-    pub const RETAINED: Cell = Cell::new(4, Attr(0), 0);
+    const RETAINED: i64 = 4;
     const NOTHING: Cell = Cell::new(5, Attr(0), 0);
 
     const fn new(kind: i64, attr: Attr, value: i64) -> Cell {
@@ -61,6 +61,14 @@ impl Cell {
 
     pub fn flag(attr: Attr, flag: bool) -> Cell {
         Cell::new(Cell::BOOL, attr, flag.into())
+    }
+
+    pub fn retained(edition: Edition) -> Cell {
+        let hash = match edition {
+            Edition::Of(hash) => hash.into(),
+            Edition::Latest => -1,
+        };
+        Cell::new(Cell::RETAINED, Attr(0), hash)
     }
 
     pub fn unknown(attr: Attr) -> Cell {
@@ -205,6 +213,7 @@ impl Recording {
         event.zone.clone_from(&place.zone);
         event.values.clear();
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
+        event.edition = Edition::BARE;
         for &Cell(bits) in &self.cells[row.first_cell as usize..] {
             let (attr, value) = (Attr((bits >> 4 & 63) as u8), bits >> 10);
             let mut set = |value| event.values.set(attr, value).unwrap_or_default();
@@ -213,7 +222,10 @@ impl Recording {
                 Cell::BOOL => set(Value::Bool(value != 0)),
                 Cell::TEXT => set(Value::Text(self.texts[value as usize].clone())),
                 Cell::UNKNOWN => event.unknown.insert(attr),
-                _ if bits | 1 == Cell::RETAINED.0 | 1 => event.origin = Origin::LastKnown,
+                Cell::RETAINED => {
+                    event.origin = Origin::LastKnown;
+                    event.edition = value.try_into().map_or(Edition::Latest, Edition::Of);
+                }
                 _ => {}
             }
             if bits & 1 == 1 {
