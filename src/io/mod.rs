@@ -8,6 +8,7 @@ pub mod memory;
 mod modbus;
 pub mod mqtt;
 mod onewire;
+mod port;
 mod serial;
 pub mod store;
 pub mod wired;

@@ -10,10 +10,9 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_modbus::prelude::{Client, Request as Question, Response, Slave, rtu};
-use tokio_serial::SerialStream;
 
 use super::backoff::Backoff;
-use super::serial;
+use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
 use crate::decode::{Cause, Delivery, Function, Modbus, Request, requests};
 
@@ -34,7 +33,7 @@ enum Failure {
 }
 
 struct Bus {
-    stream: SerialStream,
+    stream: OpenPort,
     /// The silence between two frames.
     gap: Duration,
     /// For each address, whether a reply to an earlier request may still come.
@@ -54,7 +53,7 @@ pub(super) async fn serve(devices: Vec<(Modbus, Outlet)>) {
         let Err(error) = async {
             // Three and a half characters, with room for the latency of a USB adapter.
             let gap = Duration::from_secs_f64(3.5 * 11.0 / f64::from(port.baud));
-            let (stream, gap) = (serial::open(&port)?, gap + Duration::from_millis(5));
+            let (stream, gap) = (OpenPort::open(&port).await?, gap + Duration::from_millis(5));
             presence.connected().await?;
             Bus { stream, gap, owes_reply: [false; 256] }.run(&mut devices).await
         }
@@ -167,7 +166,7 @@ impl Bus {
                     self.stream.write_all(&request[..length]).await?;
                 }
                 read = self.stream.read(&mut reply) => match read? {
-                    0 => return Err(serial::gone()),
+                    0 => return Err(gone()),
                     length => client.write_all(&reply[..length]).await?,
                 },
             }
@@ -186,7 +185,7 @@ impl Bus {
 
     async fn discard(&mut self) -> io::Result<()> {
         match self.stream.read(&mut [0; 256]).await? {
-            0 => Err(serial::gone()),
+            0 => Err(gone()),
             _ => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Serial ports: opening them, cutting lines, and sending a device its commands.
+//! Devices on a serial port: cutting their lines, and sending them their commands.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -7,38 +7,15 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_serial::{DataBits, FlowControl, SerialPort, SerialStream, StopBits};
+use tokio_serial::SerialPort;
 
+use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
-use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Parity, Port, Serial, has_restarted};
+use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Serial, has_restarted};
 
 /// How long a device gets to answer one command before the next is sent.
 const PATIENCE: Duration = Duration::from_millis(200);
-
-pub(super) fn open(port: &Port) -> io::Result<SerialStream> {
-    let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud)
-        .data_bits(DataBits::try_from(port.data_bits).unwrap_or(DataBits::Eight))
-        .stop_bits(StopBits::try_from(port.stop_bits).unwrap_or(StopBits::One))
-        .parity(match port.parity {
-            Parity::None => tokio_serial::Parity::None,
-            Parity::Even => tokio_serial::Parity::Even,
-            Parity::Odd => tokio_serial::Parity::Odd,
-        })
-        .flow_control(match port.hardware_flow_control {
-            true => FlowControl::Hardware,
-            false => FlowControl::None,
-        });
-    let mut stream = SerialStream::open(&builder)?;
-    // Some adapters have no such line, and work all the same.
-    if let Some(Err(error)) = port.dtr.map(|level| stream.write_data_terminal_ready(level)) {
-        tracing::warn!("cannot set DTR on {}: {error}", port.path.display());
-    }
-    Ok(stream)
-}
-
-pub(super) fn gone() -> io::Error {
-    io::Error::other("the device is gone")
-}
+const STALLED: &str = "it takes no commands; check `flow_control` and the CTS wire";
 
 pub(super) async fn serve(device: Serial, format: Format, outlet: Outlet) {
     let mut presence = Presence::new(&device.port.path, vec![outlet.clone()]);
@@ -57,7 +34,7 @@ async fn converse(
     outlet: &Outlet,
     presence: &mut Presence,
 ) -> io::Result<Infallible> {
-    let mut stream = open(&device.port)?;
+    let mut stream = OpenPort::open(&device.port).await?;
     let mut lines = Lines::new(MAX_LINE_BYTES);
     // Without keys, the tail of a line that was under way would pass for a whole one.
     if matches!(format, Format::Csv | Format::Value) && stream.bytes_to_read()? == 0 {
@@ -95,7 +72,8 @@ async fn converse(
                     next_poll = Instant::now() + poll.to_std();
                 }
                 if let Some(command) = commands.pop_front() {
-                    timeout(Duration::from_secs(10), stream.write_all(command.as_bytes())).await??;
+                    let written = timeout(Duration::from_secs(10), stream.write_all(command.as_bytes()));
+                    written.await.map_err(|_| io::Error::other(STALLED))??;
                     next_command = Instant::now() + PATIENCE;
                 }
             }

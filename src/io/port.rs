@@ -1,0 +1,97 @@
+//! An open serial port that cannot hold up the gateway's thread.
+//!
+//! `O_NONBLOCK` covers only reading and writing. Linux lets `close` wait half a minute for output
+//! that flow control holds back, and an `open` of the same port waits behind that. So both happen
+//! on other threads.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+use tokio_serial::{ClearBuffer, DataBits, FlowControl, SerialPort, SerialStream, StopBits};
+
+use crate::decode::{Parity, Port};
+
+/// Holds its stream until it is dropped.
+pub(super) struct OpenPort(Option<SerialStream>);
+
+impl OpenPort {
+    pub async fn open(port: &Port) -> io::Result<OpenPort> {
+        let port = port.clone();
+        tokio::task::spawn_blocking(move || OpenPort::open_here(&port)).await?
+    }
+
+    fn open_here(port: &Port) -> io::Result<OpenPort> {
+        let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud)
+            .data_bits(DataBits::try_from(port.data_bits).unwrap_or(DataBits::Eight))
+            .stop_bits(StopBits::try_from(port.stop_bits).unwrap_or(StopBits::One))
+            .parity(match port.parity {
+                Parity::None => tokio_serial::Parity::None,
+                Parity::Even => tokio_serial::Parity::Even,
+                Parity::Odd => tokio_serial::Parity::Odd,
+            })
+            .flow_control(match port.hardware_flow_control {
+                true => FlowControl::Hardware,
+                false => FlowControl::None,
+            });
+        let mut stream = SerialStream::open(&builder)?;
+        // Some adapters have no such line, and work all the same.
+        if let Some(Err(error)) = port.dtr.map(|level| stream.write_data_terminal_ready(level)) {
+            tracing::warn!("cannot set DTR on {}: {error}", port.path.display());
+        }
+        Ok(OpenPort(Some(stream)))
+    }
+}
+
+impl Drop for OpenPort {
+    fn drop(&mut self) {
+        let Some(mut stream) = self.0.take() else { return };
+        let close = move || {
+            // Ports are also closed at a stop, which should not take half a minute either. What
+            // an adapter holds cannot be discarded, only let go.
+            if stream.bytes_to_write().is_ok_and(|unsent| unsent > 0) {
+                stream.clear(ClearBuffer::Output).ok();
+            }
+            if matches!(stream.flow_control(), Ok(FlowControl::Hardware)) {
+                stream.set_flow_control(FlowControl::None).ok();
+            }
+        };
+        // Not the runtime's pool, which runs nothing more once the gateway is stopping.
+        std::thread::Builder::new().name("closing".to_owned()).spawn(close).ok();
+    }
+}
+
+impl Deref for OpenPort {
+    type Target = SerialStream;
+
+    fn deref(&self) -> &SerialStream {
+        self.0.as_ref().expect("only dropping takes the stream")
+    }
+}
+
+impl DerefMut for OpenPort {
+    fn deref_mut(&mut self) -> &mut SerialStream {
+        self.0.as_mut().expect("only dropping takes the stream")
+    }
+}
+
+pub(super) fn gone() -> io::Error {
+    io::Error::other("the device is gone")
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    /// A pseudo-terminal never waits in `close`, so this shows only what a real port is left with.
+    #[tokio::test]
+    async fn flow_control_is_off_by_the_time_a_port_is_closed() {
+        let (mut device, mut port) = SerialStream::pair().unwrap();
+        port.set_flow_control(FlowControl::Hardware).unwrap();
+        assert_eq!(device.flow_control().unwrap(), FlowControl::Hardware);
+        drop(OpenPort(Some(port)));
+        assert!(matches!(device.read(&mut [0]).await, Ok(0) | Err(_)));
+        assert_eq!(device.flow_control().unwrap(), FlowControl::None);
+    }
+}
