@@ -52,6 +52,12 @@ fn a_flood_of_retained_junk_neither_stops_others_nor_fills_memory() {
 }
 
 #[test]
+fn a_filter_of_over_a_kilobyte_is_refused() {
+    let (gateway, long) = (Gateway::start(""), "x".repeat(1025));
+    assert_eq!(gateway.client(&[&long[1..], &long]).refused, [long]);
+}
+
+#[test]
 fn names_from_outside_reach_no_topic_and_no_terminal() {
     let gateway = Gateway::start(&format!("{PROFILES}[[source]]\ntopic = 'raw'\nformat = 'json'"));
     let client = gateway.client(&["eaves/notify/#", "eaves/replies/#"]);

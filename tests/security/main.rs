@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accounts;
+mod exactly_once;
 mod limits;
 #[path = "../support/mod.rs"]
 mod support;

@@ -22,6 +22,8 @@ use crate::io::mqtt::topic;
 const PENALTY: Duration = Duration::from_secs(1);
 /// Refusals are logged no more often than this.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
+/// A subscription is kept in several copies, for as long as its session.
+const MAX_FILTER_BYTES: usize = 1024;
 
 type Answer<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -231,6 +233,10 @@ impl AuthProvider for Door {
         user: Option<&'a str>,
         name: &'a str,
     ) -> Answer<'a, bool> {
+        if name.len() > MAX_FILTER_BYTES {
+            self.log(format_args!("refused a filter of over {MAX_FILTER_BYTES} bytes"));
+            return Box::pin(ready(false));
+        }
         self.authorize(user, Right::Subscribe, name)
     }
 }

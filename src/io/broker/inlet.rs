@@ -4,12 +4,14 @@ use std::future::{pending, ready};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use mqtt5::QoS;
 use mqtt5::broker::events::{
     BrokerEventHandler, ClientConnectEvent, ClientDisconnectEvent, ClientPublishEvent,
     ClientSubscribeEvent, ClientUnsubscribeEvent, PublishAction,
 };
+use mqtt5::broker::router::MessageRouter;
 use mqtt5::broker::storage::InflightDirection;
 use mqtt5::broker::{DynamicStorage, StorageBackend};
 use mqtt5::packet::publish::PublishPacket;
@@ -28,6 +30,8 @@ const MAX_WAITING_BYTES: usize = 2 << 20;
 const MAX_RETAINED_BYTES: usize = 16 << 20;
 /// What a message is reckoned to take beside its topic and payload.
 const OVERHEAD_BYTES: usize = 512;
+/// A topic that no filter matches.
+const NOWHERE: &str = "$#";
 
 type Hook<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -38,6 +42,7 @@ pub(super) struct Inlet {
     room: Arc<Semaphore>,
     /// Weak, because the door holds the router, which holds this.
     door: OnceLock<Weak<Door>>,
+    router: OnceLock<Weak<MessageRouter>>,
     storage: OnceLock<Arc<DynamicStorage>>,
     started: Instant,
     state: Mutex<State>,
@@ -67,12 +72,13 @@ impl Inlet {
         reports: mpsc::UnboundedSender<Report>,
     ) -> Inlet {
         let (room, started) = (Arc::new(Semaphore::new(MAX_WAITING_BYTES)), Instant::now());
-        let (door, storage, state) = Default::default();
-        Inlet { wanted, commands, reports, room, door, storage, started, state }
+        let (door, router, storage, state) = Default::default();
+        Inlet { wanted, commands, reports, room, door, router, storage, started, state }
     }
 
     pub fn attach(&self, door: &Arc<Door>, core: &Core) {
         self.storage.get_or_init(|| core.storage.clone());
+        self.router.get_or_init(|| Arc::downgrade(&core.router));
         self.door.get_or_init(|| Arc::downgrade(door));
     }
 
@@ -118,8 +124,7 @@ impl Inlet {
         }
     }
 
-    /// Whether a QoS 2 message has come before and awaits its release. mqtt5 routes it once, but
-    /// shows it here each time.
+    /// Whether a QoS 2 message has come before and awaits its release.
     async fn is_resent(&self, event: &ClientPublishEvent) -> bool {
         let Some(storage) = self.storage.get().filter(|_| event.qos == QoS::ExactlyOnce) else {
             return false;
@@ -160,20 +165,45 @@ impl Inlet {
     }
 }
 
+/// The message, not retained, with those of its properties that mqtt5 shows.
+fn rebuilt(event: &ClientPublishEvent) -> PublishPacket {
+    let mut packet = PublishPacket::new(&*event.topic, event.payload.clone(), event.qos);
+    packet.packet_id = event.packet_id;
+    if let Some(topic) = &event.response_topic {
+        packet.properties.set_response_topic(topic.to_string());
+    }
+    if let Some(data) = &event.correlation_data {
+        packet.properties.set_correlation_data(data.clone());
+    }
+    packet
+}
+
 impl BrokerEventHandler for Inlet {
     fn on_client_publish(&self, event: ClientPublishEvent) -> Hook<'_, PublishAction> {
         Box::pin(async move {
-            if self.is_wanted(&event.topic) && !self.is_resent(&event).await {
+            let is_new = !self.is_resent(&event).await;
+            if is_new && self.is_wanted(&event.topic) {
                 let (topic, payload) = (event.topic.to_string(), event.payload.clone());
                 self.hand_over(Message { topic, payload, retained: false }, self.receipt(&event))
                     .await;
             }
-            if !event.retain || self.may_retain(&event) {
-                return PublishAction::Continue;
+            let retain = is_new && event.retain && self.may_retain(&event);
+            if event.qos != QoS::ExactlyOnce {
+                return match retain == event.retain {
+                    true => PublishAction::Continue,
+                    false => PublishAction::Transform(rebuilt(&event)),
+                };
             }
-            let mut passing = PublishPacket::new(&*event.topic, event.payload, event.qos);
-            passing.packet_id = event.packet_id;
-            PublishAction::Transform(passing)
+            // mqtt5 would hold the message until the client releases it, which may be never. So
+            // it is delivered now, and mqtt5 gets an empty one to remember the packet id by.
+            if is_new && let Some(router) = self.router.get().and_then(Weak::upgrade) {
+                let mut packet = rebuilt(&event).with_retain(retain);
+                packet.packet_id = None;
+                router.route_message(&packet, Some(&event.client_id)).await;
+            }
+            let mut marker = PublishPacket::new(NOWHERE, Bytes::new(), event.qos);
+            marker.packet_id = event.packet_id;
+            PublishAction::Transform(marker)
         })
     }
 

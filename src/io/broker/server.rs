@@ -21,6 +21,10 @@ use crate::config::{BrokerSettings, ServerTls};
 use crate::io::mqtt::{Delivery, MAX_MESSAGE_BYTES, Message, dial};
 
 const MAX_CLIENTS: usize = 4096;
+/// For one client. Home Assistant makes one for each sensor and each profile that it is shown.
+const MAX_SUBSCRIPTIONS: usize = 8192;
+/// A client with more QoS 2 messages than this that await their release is disconnected.
+const MAX_UNRELEASED: u16 = 1024;
 const SESSION_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// How often the accounts file is looked at.
 const ACCOUNTS_INTERVAL: Duration = Duration::from_secs(2);
@@ -118,7 +122,8 @@ fn config(settings: &BrokerSettings) -> BrokerConfig {
         tls_config,
         max_clients: MAX_CLIENTS,
         max_packet_size: MAX_MESSAGE_BYTES,
-        max_subscriptions_per_client: 1024,
+        max_subscriptions_per_client: MAX_SUBSCRIPTIONS,
+        server_receive_maximum: Some(MAX_UNRELEASED),
         topic_alias_maximum: 64,
         session_expiry_interval: SESSION_LIFETIME,
         sys_topics_enabled: false,
