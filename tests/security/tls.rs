@@ -2,8 +2,8 @@ use std::process::Command;
 
 use eaves::config::{ClientTls, Identity};
 
-use crate::support::{Client, Gateway, Mosquitto, free_port};
-use crate::{PROFILES, WARM, add_account, login};
+use crate::support::{Client, Gateway, Mosquitto, free_port, wait_until};
+use crate::{COOL, PROFILES, WARM, add_account, login};
 
 /// Makes the authorities `ca` and `other`, and from `ca` the certificates `server` and `client`.
 fn issue_certificates(gateway: &Gateway) {
@@ -20,16 +20,23 @@ fn issue_certificates(gateway: &Gateway) {
     }
 }
 
-#[test]
-#[ignore = "needs mosquitto and openssl"]
-fn the_gateway_shows_its_certificate_and_checks_the_brokers() {
-    let (mut gateway, port) = (Gateway::new(""), free_port());
-    issue_certificates(&gateway);
-    let files = gateway.directory().display().to_string();
+/// With a second port that takes TLS, and demands a certificate. The files are in the gateway's
+/// directory.
+fn secure_mosquitto(gateway: &Gateway) -> (Mosquitto, u16) {
+    issue_certificates(gateway);
+    let (files, port) = (gateway.directory().display(), free_port());
     let mosquitto = Mosquitto::start_with(&format!(
         "allow_anonymous true\nlistener {port} 127.0.0.1\nrequire_certificate true\n\
          cafile {files}/ca.pem\ncertfile {files}/server.pem\nkeyfile {files}/server.key"
     ));
+    (mosquitto, port)
+}
+
+#[test]
+#[ignore = "needs mosquitto and openssl"]
+fn the_gateway_shows_its_certificate_and_checks_the_brokers() {
+    let mut gateway = Gateway::new("");
+    let (mosquitto, port) = secure_mosquitto(&gateway);
     let config = |host: &str, ca: &str| {
         format!(
             "{PROFILES}[mqtt]\nurl = 'mqtts://{host}:{port}'\nca_file = '{ca}.pem'\n\
@@ -51,6 +58,44 @@ fn the_gateway_shows_its_certificate_and_checks_the_brokers() {
     let client = mosquitto.client(&["eaves/notify/ada/#"]);
     client.publish("eaves/in/desk", WARM);
     assert_eq!(client.next_json()["kind"], "raised");
+}
+
+#[test]
+#[ignore = "needs mosquitto and openssl"]
+fn a_link_over_tls_refuses_a_wrong_authority_and_carries_readings_under_the_right_one() {
+    let mut north = Gateway::new("");
+    let (mosquitto, port) = secure_mosquitto(&north);
+    let _south = Gateway::start(&format!(
+        "[gateway]\nid = 'south'\n[federation]\nshare = 'a'\n[[link]]\ngateway = 'north'\n{}",
+        mosquitto.mqtt_table()
+    ));
+    mosquitto.client(&[]).publish("eaves/in/desk", r#"{"zone":"a","temperature":30}"#);
+    let config = |ca: &str| {
+        format!(
+            "[[link]]\ngateway = 'south'\nurl = 'mqtts://127.0.0.1:{port}'\nca_file = '{ca}.pem'\n\
+             cert_file = 'client.pem'\nkey_file = 'client.key'\n"
+        )
+    };
+    let status = |north: &Gateway| String::from_utf8(north.output(&["status"]).stdout).unwrap();
+    north.configure(&config("other"));
+    north.run();
+    north.wait_for_log("other.pem has signed it");
+    wait_until("the status names the cause", || {
+        let parts = ["the link to south is down", "no authority in ", "other.pem has signed it"];
+        status(&north).lines().any(|line| parts.iter().all(|part| line.contains(part)))
+    });
+    north.stop();
+
+    north.configure(&config("ca"));
+    north.run();
+    let ada = north.client(&["eaves/notify/ada/#"]);
+    let warm =
+        "[[profile]]\nid = 'warm'\noccupant = 'ada'\ngateway = 'south'\nwhen = 'temperature > 25'";
+    north.configure(&(config("ca") + warm));
+    let raised = ada.next_json();
+    assert_eq!([&raised["kind"], &raised["gateway"]], ["raised", "south"]);
+    mosquitto.client(&[]).publish("eaves/in/desk", COOL);
+    assert_eq!(ada.next_json()["kind"], "cleared");
 }
 
 #[test]

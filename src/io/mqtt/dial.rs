@@ -40,16 +40,21 @@ pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Conne
     let Some(tls) = &endpoint.tls else { return Ok((Box::new(tcp), connect)) };
     let name = ServerName::try_from(endpoint.host).map_err(io::Error::other)?;
     let stream = TlsConnector::from(Arc::new(tls_config(tls)?)).connect(name, tcp).await;
-    Ok((Box::new(stream.map_err(with_advice)?), connect))
+    Ok((Box::new(stream.map_err(|error| with_advice(error, tls))?), connect))
 }
 
-fn with_advice(error: io::Error) -> io::Error {
-    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            io::Error::other(format!("{error}; name the authority that signed it with `ca_file`"))
-        }
-        _ => error,
-    }
+fn with_advice(error: io::Error, tls: &ClientTls) -> io::Error {
+    // An authority that was made anew under its old name gives a bad signature.
+    let Some(rustls::Error::InvalidCertificate(
+        CertificateError::UnknownIssuer | CertificateError::BadSignature,
+    )) = error.get_ref().and_then(|inner| inner.downcast_ref())
+    else {
+        return error;
+    };
+    io::Error::other(match &tls.ca_file {
+        Some(file) => format!("{error}; no authority in {} has signed it", file.display()),
+        None => format!("{error}; name the authority that signed it with `ca_file`"),
+    })
 }
 
 fn login(endpoint: &Endpoint) -> io::Result<Option<Login>> {
