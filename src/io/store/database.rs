@@ -1,7 +1,9 @@
 //! The SQLite file: a journal that takes each commit as one row, and the tables it is folded into.
 
 use std::path::Path;
+use std::time::Duration;
 
+use foldhash::HashMap;
 use lz4_flex::block as lz4;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
@@ -11,6 +13,11 @@ use super::batch::{Batch, Operation};
 
 /// The stored format that this release writes.
 pub const VERSION: i64 = 1;
+
+/// rusqlite would wait five seconds for another program's lock, and notifications with it.
+const LOCK_PATIENCE: Duration = Duration::from_millis(50);
+/// The smallest page that SQLite has.
+const MIN_FILE_BYTES: u64 = 512;
 
 const SCHEMA: &str = "
     CREATE TABLE records (shelf TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (shelf, key))
@@ -38,6 +45,9 @@ impl From<rusqlite::Error> for Fault {
             // With no code of SQLite's, or its plain "error", a table or a value is not ours.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Fault::Damaged(error.to_string()),
+            Some(ErrorCode::DatabaseBusy) => {
+                Fault::Unavailable("another program, such as sqlite3, has it open".to_owned())
+            }
             Some(_) => Fault::Unavailable(error.to_string()),
         }
     }
@@ -45,6 +55,7 @@ impl From<rusqlite::Error> for Fault {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Database, Fault> {
+        refuse_emptied(path)?;
         let database = Database::connect(path, OpenFlags::default())?;
         database.0.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
@@ -59,6 +70,7 @@ impl Database {
 
     /// Opens a file that cannot or must not be changed.
     pub fn open_to_read(path: &Path) -> Result<Database, Fault> {
+        refuse_emptied(path)?;
         // Without locks, since a descriptor that is only for reading cannot take the exclusive one.
         let address = std::path::absolute(path).ok().and_then(|p| url::Url::from_file_path(p).ok());
         let mut address = address.ok_or(Fault::Unavailable("it has no absolute path".into()))?;
@@ -70,6 +82,7 @@ impl Database {
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Database, Fault> {
         let database = Database(Connection::open_with_flags(path, flags)?);
+        database.0.busy_timeout(LOCK_PATIENCE)?;
         // Closing must leave a damaged file as it was found.
         database
             .0
@@ -137,18 +150,17 @@ impl Database {
         Ok(insert.execute(params![checksum(&packed), packed]).map(drop)?)
     }
 
-    /// Applies the operations to the tables and empties the journal, all or nothing.
+    /// Applies a [`Batch::outcome`] to the tables and empties the journal, all or nothing.
     pub fn fold(&mut self, operations: &[Operation]) -> Result<(), Fault> {
         let transaction = self.0.transaction()?;
         transaction.execute("DELETE FROM journal", [])?;
+        retire(&transaction, operations)?;
         {
             let mut put = transaction.prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?;
             let mut delete =
                 transaction.prepare_cached("DELETE FROM records WHERE shelf = ? AND key = ?")?;
             let mut enqueue =
                 transaction.prepare_cached("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)")?;
-            let mut retire =
-                transaction.prepare_cached("DELETE FROM outbox WHERE lane = ? AND number <= ?")?;
             for operation in operations {
                 match *operation {
                     Operation::Set { shelf, key, value: Some(json) } => {
@@ -158,9 +170,7 @@ impl Database {
                     Operation::Enqueue { lane, number, topic, payload, retain } => {
                         enqueue.execute(params![number.cast_signed(), lane, topic, payload, retain])
                     }
-                    Operation::Retire { lane, through } => {
-                        retire.execute(params![lane, through.cast_signed()])
-                    }
+                    Operation::Retire { .. } => continue,
                 }?;
             }
         }
@@ -171,6 +181,40 @@ impl Database {
     pub fn settle(&self) -> Result<(), Fault> {
         Ok(self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
+}
+
+/// SQLite takes an empty file for a new one, and deletes the log beside it. But it makes a log only
+/// once the file has a page.
+fn refuse_emptied(path: &Path) -> Result<(), Fault> {
+    let is_empty = path.metadata().is_ok_and(|file| file.len() < MIN_FILE_BYTES);
+    match is_empty && super::log_of(path).exists() {
+        true => Err(Fault::Damaged("it has been emptied".to_owned())),
+        false => Ok(()),
+    }
+}
+
+/// Deletes what is retired in one pass. Lanes have no index, so a statement for each would read
+/// the whole outbox once for every webhook.
+fn retire(connection: &Connection, operations: &[Operation]) -> rusqlite::Result<()> {
+    let limits: HashMap<_, _> = (operations.iter())
+        .filter_map(|operation| match *operation {
+            Operation::Retire { lane, through } => Some((lane, through.cast_signed())),
+            _ => None,
+        })
+        .collect();
+    let Some(highest) = limits.values().max() else { return Ok(()) };
+    let mut older =
+        connection.prepare_cached("SELECT number, lane FROM outbox WHERE number <= ?")?;
+    let mut delete = connection.prepare_cached("DELETE FROM outbox WHERE number = ?")?;
+    let mut rows = older.query([highest])?;
+    while let Some(row) = rows.next()? {
+        let number = row.get(0)?;
+        // SQLite lets the current row of a query be deleted.
+        if limits.get(text(row, 1)?).is_some_and(|through| *through >= number) {
+            delete.execute([number])?;
+        }
+    }
+    Ok(())
 }
 
 fn checksum(batch: &[u8]) -> i64 {

@@ -148,6 +148,38 @@ fn a_damaged_file_is_kept_as_found_and_what_is_readable_is_rescued() {
 }
 
 #[test]
+fn an_emptied_file_does_not_pass_for_a_new_one_and_keeps_its_log() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(FILE_NAME);
+    Store::open(directory.path()).unwrap().0.commit(&[put("kept", "1")].into_iter().collect());
+    File::create(&path).unwrap();
+    let evidence = fs::read(log_of(&path)).unwrap();
+
+    let (store, _) = Store::open(directory.path()).unwrap();
+    assert_eq!(fs::read(log_of(store.health().damaged.as_ref().unwrap())).unwrap(), evidence);
+    assert_eq!(store.health().failing, None);
+}
+
+#[test]
+fn a_file_that_another_program_has_open_is_read_and_is_written_once_it_is_free() {
+    let directory = tempfile::tempdir().unwrap();
+    let (mut store, _) = Store::open(directory.path()).unwrap();
+    store.commit(&[put("a", "1")].into_iter().collect());
+    store.close();
+    let shell = rusqlite::Connection::open(directory.path().join(FILE_NAME)).unwrap();
+    shell.execute_batch("SELECT count(*) FROM records").unwrap();
+
+    let (mut store, found) = Store::open(directory.path()).unwrap();
+    assert_eq!(values(&found), [("a", 1)]);
+    assert!(store.health().failing.as_ref().unwrap().contains("another program"));
+    store.commit(&[put("b", "2")].into_iter().collect());
+    drop(shell);
+    let health = store.close();
+    assert_eq!((health.failing, health.damaged), (None, None));
+    assert_eq!(values(&Store::open(directory.path()).unwrap().1), [("a", 1), ("b", 2)]);
+}
+
+#[test]
 fn commits_that_the_disk_refused_stay_small_and_are_written_later() {
     let parent = tempfile::tempdir().unwrap();
     let obstacle = parent.path().join("mount");
