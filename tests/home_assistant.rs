@@ -135,6 +135,27 @@ fn it_is_switched_on_by_a_reload_and_answers_the_birth_message() {
 }
 
 #[test]
+fn the_birth_message_is_heard_at_its_default_topic_under_any_discovery_prefix() {
+    for birth in ["homeassistant/status", "annex/status"] {
+        let gateway = Gateway::start("[home_assistant]\ndiscovery_prefix = 'annex'");
+        let mut watcher = Watcher::at(gateway.port);
+        watcher.client.publish("eaves/in/desk", r#"{"temperature":21}"#);
+        watcher.get(DESK);
+        watcher.seen.clear();
+        watcher.client.publish(birth, "online");
+        watcher.get(DESK);
+    }
+}
+
+#[test]
+fn the_embedded_broker_takes_a_subscription_for_every_sensor_that_can_be_shown() {
+    let gateway = Gateway::start("");
+    let topics: Vec<_> = (0..2000).map(|n| format!("eaves/ha/north/sensor/s{n}")).collect();
+    let client = gateway.client(&topics.iter().map(String::as_str).collect::<Vec<_>>());
+    assert_eq!(client.refused.len(), 0);
+}
+
+#[test]
 fn a_forgotten_sensor_and_a_removed_profile_take_their_entities_along() {
     let table = "[home_assistant]\nprofiles = ['ada/warm']";
     let gateway = Gateway::start(&format!("{WARM}{table}"));

@@ -136,9 +136,7 @@ fn text_of(file: Option<PathBuf>, keys: &Keys) -> anyhow::Result<String> {
 }
 
 fn list(file: &ConfigFile, occupant: Option<Name>, format: Format) -> anyhow::Result<()> {
-    let answers = client::answers(file, &Command::Profiles { occupant })?;
-    let profiles = answers.map(|answer| answer?.map_err(anyhow::Error::msg));
-    let profiles: Vec<ProfileView> = profiles.collect::<anyhow::Result<_>>()?;
+    let profiles: Vec<ProfileView> = client::list(file, &Command::Profiles { occupant })?;
     let mut out = print::stdout();
     if format.json {
         profiles.iter().try_for_each(|profile| print::json_line(&mut out, profile))?;

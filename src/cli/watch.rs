@@ -2,16 +2,21 @@
 
 use std::fmt;
 use std::io::Write;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::print::Format;
-use super::{ConfigFile, client};
+use super::ConfigFile;
+use super::client::Answers;
+use super::print::{Format, stdout};
+use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::event::printable;
+
+const REDIAL_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,28 +47,40 @@ impl fmt::Display for Line {
     }
 }
 
-pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
-    let mut out = std::io::stdout().lock();
-    for answer in client::answers::<Option<Box<RawValue>>>(file, &Command::Watch)? {
-        let json = match answer? {
-            Ok(Some(json)) => json,
-            Ok(None) => {
-                eprintln!("Watching for notifications; Ctrl-C stops.");
-                continue;
+pub fn run(file: &ConfigFile, Args { only, format }: Args) -> anyhow::Result<()> {
+    let (state_dir, command) = (Config::state_dir_of(file.path()?)?, Command::Watch { only });
+    let mut answers = Answers::to(&state_dir, &command)?;
+    // A name is refused only now. Later its profile may have been removed, and may come back.
+    answers.expect::<()>()?;
+    eprintln!("Watching for notifications; Ctrl-C stops.");
+    loop {
+        show(&mut answers, format)?;
+        eprintln!("The gateway has stopped; waiting for it.");
+        answers = loop {
+            std::thread::sleep(REDIAL_EVERY);
+            if let Ok(answers) = Answers::to(&state_dir, &command) {
+                break answers;
             }
+        };
+    }
+}
+
+/// Prints notifications until the gateway hangs up.
+fn show(answers: &mut Answers, format: Format) -> anyhow::Result<()> {
+    let mut out = stdout();
+    while let Some(answer) = answers.read::<Option<&RawValue>>()? {
+        match answer {
+            Ok(Some(json)) if format.json => writeln!(out, "{json}")?,
+            Ok(Some(json)) => writeln!(out, "{}", serde_json::from_str::<Line>(json.get())?)?,
+            Ok(None) => eprintln!("The gateway is back; what it sent as it started is not shown."),
             Err(warning) => {
+                out.flush()?;
                 eprintln!("warning: {warning}");
-                continue;
             }
-        };
-        let line: Line = serde_json::from_str(json.get())?;
-        let is_about = |only: &String| match only.split_once('/') {
-            Some((occupant, profile)) => occupant == line.occupant && profile == line.profile,
-            None => *only == line.occupant,
-        };
-        if args.only.as_ref().is_none_or(is_about) {
-            if args.format.json { writeln!(out, "{json}") } else { writeln!(out, "{line}") }?;
+        }
+        if !answers.has_more() {
+            out.flush()?;
         }
     }
-    anyhow::bail!("the gateway has stopped")
+    Ok(())
 }

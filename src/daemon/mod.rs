@@ -20,10 +20,9 @@ mod webhooks;
 
 use std::future::Future;
 use std::pin::pin;
-use std::sync::Arc;
 
 use sd_notify::NotifyState;
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -67,8 +66,7 @@ pub struct Daemon {
     next_chores: Tick,
     next_exact_save: Tick,
     is_watched_by_systemd: bool,
-    /// Each notification's JSON, for `eaves watch`.
-    watchers: broadcast::Sender<Arc<[u8]>>,
+    watchers: control::Watchers,
     handle: Handle,
     jobs: mpsc::Receiver<Job>,
     tasks: JoinSet<()>,
@@ -165,7 +163,7 @@ impl Daemon {
             next_chores: now.tick,
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
             is_watched_by_systemd: sd_notify::watchdog_enabled().is_some(),
-            watchers: broadcast::channel(4096).0,
+            watchers: Default::default(),
             handle,
             jobs,
             tasks,

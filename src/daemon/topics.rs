@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::courier::Message;
-use super::home_assistant::BIRTH;
+use super::home_assistant::birth_topics;
 use super::{Daemon, links};
 use crate::config::Config;
 use crate::decode::{MAX_PAYLOAD_BYTES, filters};
@@ -32,8 +32,7 @@ impl Topics {
 
     pub fn subscriptions(&self, config: &Config) -> Vec<String> {
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
-        let birth =
-            config.home_assistant.iter().map(|ha| format!("{}{BIRTH}", ha.discovery_prefix));
+        let birth = config.home_assistant.iter().flat_map(birth_topics);
         let links = links::subscriptions(config);
         filters(&config.all_sources())
             .into_iter()
@@ -124,9 +123,7 @@ impl Daemon {
                 false,
             );
             self.webhooks.send(&notification, payload, &mut self.courier);
-            if self.watchers.receiver_count() > 0 {
-                _ = self.watchers.send(payload.into());
-            }
+            self.watchers.send(&notification.profile, payload);
         }
         for (key, why) in self.site.withdrawn().collect::<Vec<_>>() {
             tracing::info!("profile {key} has ended: {}", crate::event::printable(&why));

@@ -12,6 +12,7 @@ pub(super) use mirror::Mirror;
 
 use super::Daemon;
 use super::courier::Message;
+use crate::config::HomeAssistantSettings;
 use crate::time::Now;
 
 impl Daemon {
@@ -40,9 +41,10 @@ impl Daemon {
     /// a wide filter must not read back. Says whether it was one of them.
     pub(super) fn hear_home_assistant(&mut self, now: Now, message: &Message) -> bool {
         let Some(mirror) = &mut self.home_assistant else { return false };
-        let prefix = self.site.config().home_assistant.as_ref().map(|s| &*s.discovery_prefix);
-        let rest = prefix.and_then(|prefix| message.topic.strip_prefix(prefix));
-        if rest == Some(BIRTH) {
+        let settings = self.site.config().home_assistant.iter();
+        if message.topic.ends_with(BIRTH)
+            && settings.flat_map(birth_topics).any(|topic| topic == message.topic)
+        {
             if message.payload == "online" && !message.retained {
                 mirror.repeat_soon(now.tick);
             }
@@ -52,5 +54,13 @@ impl Daemon {
     }
 }
 
-/// Where Home Assistant says that it has started, after the discovery prefix.
-pub(super) const BIRTH: &str = "/status";
+const BIRTH: &str = "/status";
+
+/// Where Home Assistant may say that it has started. Its default does not follow the discovery
+/// prefix, though whoever changes one often changes the other.
+pub(super) fn birth_topics(settings: &HomeAssistantSettings) -> Vec<String> {
+    let prefixes = ["homeassistant", &settings.discovery_prefix];
+    let mut topics = prefixes.map(|prefix| format!("{prefix}{BIRTH}")).to_vec();
+    topics.dedup();
+    topics
+}

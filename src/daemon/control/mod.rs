@@ -3,11 +3,14 @@
 //! A client sends one [`Command`] as a line of JSON, and reads lines that are each `{"Ok": …}` or
 //! `{"Err": "…"}` until the gateway hangs up. Whoever may open the socket is the operator.
 
+mod watch;
+
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::broadcast::error::RecvError;
+
+pub(super) use watch::Watchers;
 
 use super::{Daemon, Handle};
 use crate::decode::Heard;
@@ -30,12 +34,14 @@ const SOCKET: &str = "control.sock";
 const MAX_COMMAND_BYTES: u64 = 2 << 20;
 /// The longest path that a socket's address holds on every Unix.
 const MAX_ADDRESS_BYTES: usize = 103;
+/// How many profiles are described between two batches of input.
+const PROFILES_AT_ONCE: usize = 500;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Command {
     Status,
-    Watch,
+    Watch { only: Option<String> },
     Explain { profile: ProfileKey, limit: usize },
     Profiles { occupant: Option<Name> },
     Request(Request),
@@ -107,6 +113,10 @@ impl Answers {
         line.push(b'\n');
         Ok(self.0.write_all(&line).await?)
     }
+
+    async fn refuse(&mut self, why: String) -> anyhow::Result<()> {
+        self.send(Err::<(), _>(why)).await
+    }
 }
 
 async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
@@ -117,8 +127,7 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
     reader.read_until(b'\n', &mut line).await?;
     match serde_json::from_slice(&line) {
         Err(error) => {
-            out.send(Err::<(), _>(format!("the gateway does not know this command: {error}")))
-                .await?
+            out.refuse(format!("the gateway does not know this command: {error}")).await?
         }
         Ok(Command::Status) => {
             out.send(Ok(handle.ask(|daemon, now| daemon.status(now)).await?)).await?
@@ -136,13 +145,7 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
             out.send(answer).await?;
         }
         Ok(Command::Find(request)) => out.send(handle.find(request).await?).await?,
-        Ok(Command::Profiles { occupant }) => {
-            for profile in
-                handle.ask(move |daemon, now| daemon.profile_list(now, occupant.as_deref())).await?
-            {
-                out.send(Ok(profile)).await?;
-            }
-        }
+        Ok(Command::Profiles { occupant }) => list_profiles(&handle, occupant, &mut out).await?,
         Ok(Command::Request(request)) => {
             out.send(handle.change(move |daemon, now| daemon.site.request(now, &request)).await?)
                 .await?;
@@ -153,47 +156,51 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
             )
             .await?;
         }
-        Ok(Command::Watch) => tokio::select! {
-            watched = watch(&handle, &mut out) => watched?,
+        Ok(Command::Watch { only }) => tokio::select! {
+            watched = watch::serve(&handle, only, &mut out) => watched?,
             _ = reader.fill_buf() => (),
         },
     }
     Ok(out.0.flush().await?)
 }
 
-/// Sends `null` once it is listening, then each notification.
-async fn watch(handle: &Handle, out: &mut Answers) -> anyhow::Result<()> {
-    let mut notifications = handle.ask(|daemon, _| daemon.watchers.subscribe()).await?;
-    out.send(Ok(())).await?;
-    loop {
-        if notifications.is_empty() {
-            out.0.flush().await?;
+/// Sends each profile, then `null`.
+async fn list_profiles(
+    handle: &Handle,
+    occupant: Option<Name>,
+    out: &mut Answers,
+) -> anyhow::Result<()> {
+    let choose = move |daemon: &mut Daemon, _| -> Vec<Arc<Profile>> {
+        match occupant {
+            Some(occupant) => daemon.site.gateway().profiles_of(&occupant).cloned().collect(),
+            None => daemon.site.gateway().profiles().cloned().collect(),
         }
-        match notifications.recv().await {
-            Ok(json) => out.0.write_all(&[&b"{\"Ok\":"[..], &json, b"}\n"].concat()).await?,
-            Err(RecvError::Lagged(missed)) => {
-                out.send(Err::<(), _>(format!("{missed} notifications came too fast to be shown")))
-                    .await?;
-            }
-            Err(RecvError::Closed) => return Ok(()),
+    };
+    for some in handle.ask(choose).await?.chunks(PROFILES_AT_ONCE).map(<[_]>::to_vec) {
+        let describe = move |daemon: &mut Daemon, now| -> Vec<_> {
+            some.iter().map(|profile| daemon.profile_view(now, profile)).collect()
+        };
+        for view in handle.ask(describe).await? {
+            out.send(Ok(view)).await?;
         }
     }
+    out.send(Ok(())).await
 }
 
 impl Daemon {
     pub fn explain(&self, now: Now, key: &ProfileKey, limit: usize) -> Result<Explanation, String> {
-        let gateway = self.site.gateway();
-        gateway.explain(now, key.as_str(), limit).ok_or_else(|| {
-            match nearest(
-                key.id(),
-                gateway.profiles_of(key.occupant()).map(|profile| profile.key.id()),
-            ) {
-                Some(near) => {
-                    format!("there is no profile {key}; did you mean {}/{near}?", key.occupant())
-                }
-                None => format!("there is no profile {key}; `eaves profile list` shows them"),
+        let explanation = self.site.gateway().explain(now, key.as_str(), limit);
+        explanation.ok_or_else(|| self.no_such_profile(key))
+    }
+
+    fn no_such_profile(&self, key: &ProfileKey) -> String {
+        let siblings = self.site.gateway().profiles_of(key.occupant());
+        match nearest(key.id(), siblings.map(|profile| profile.key.id())) {
+            Some(near) => {
+                format!("there is no profile {key}; did you mean {}/{near}?", key.occupant())
             }
-        })
+            None => format!("there is no profile {key}; `eaves profile list` shows them"),
+        }
     }
 
     pub fn profile_view(&self, now: Now, profile: &Profile) -> ProfileView {
@@ -206,15 +213,6 @@ impl Daemon {
             when: profile.when.to_string(),
             raised,
             paused_until,
-        }
-    }
-
-    pub fn profile_list(&self, now: Now, occupant: Option<&str>) -> Vec<ProfileView> {
-        let gateway = self.site.gateway();
-        let view = |profile: &std::sync::Arc<Profile>| self.profile_view(now, profile);
-        match occupant {
-            Some(occupant) => gateway.profiles_of(occupant).map(view).collect(),
-            None => gateway.profiles().map(view).collect(),
         }
     }
 
