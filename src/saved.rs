@@ -85,40 +85,87 @@ impl Changes {
 }
 
 /// Every record that an earlier run left.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Saved {
-    shelves: BTreeMap<String, BTreeMap<Box<str>, Box<[u8]>>>,
+    shelves: BTreeMap<String, Log>,
+}
+
+/// The writes to one shelf, end to end: a map would take twice the memory for a million alerts,
+/// and leave the heap in holes. An empty value is a deletion.
+#[derive(Clone, Debug, Default)]
+struct Log {
+    keys: String,
+    values: Vec<u8>,
+    /// Where each write's key and value end.
+    ends: Vec<(usize, usize)>,
+}
+
+impl Log {
+    fn write(&self, index: usize) -> (&str, &[u8]) {
+        let start = index.checked_sub(1).map_or((0, 0), |before| self.ends[before]);
+        let end = self.ends[index];
+        (&self.keys[start.0..end.0], &self.values[start.1..end.1])
+    }
+
+    /// The last write under each key, in order of key.
+    fn records(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let key = |index: &usize| self.write(*index).0;
+        let mut order = Vec::from_iter(0..self.ends.len());
+        // The store hands them over nearly in order, which a stable sort makes use of.
+        order.sort_by_key(key);
+        order.reverse();
+        order.dedup_by_key(|index| key(index));
+        order.into_iter().rev().map(|index| self.write(index)).filter(|(_, json)| !json.is_empty())
+    }
 }
 
 impl Saved {
     /// Writes one record, or with no value deletes it.
     pub fn set(&mut self, shelf: &str, key: &str, value: Option<&[u8]>) {
-        let records = match self.shelves.get_mut(shelf) {
-            Some(records) => records,
+        let log = match self.shelves.get_mut(shelf) {
+            Some(log) => log,
             None => self.shelves.entry(shelf.to_owned()).or_default(),
         };
-        match value {
-            Some(value) => records.insert(key.into(), value.into()),
-            None => records.remove(key),
-        };
+        log.keys.push_str(key);
+        log.values.extend_from_slice(value.unwrap_or_default());
+        log.ends.push((log.keys.len(), log.values.len()));
     }
 
     pub fn apply(&mut self, changes: &Changes) {
         changes.iter().for_each(|(shelf, key, value)| self.set(shelf, key, value));
     }
 
-    /// One record, if it is there and parses.
+    /// One record, if it is there and parses. It searches the shelf from end to end.
     pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<T> {
-        serde_json::from_slice(self.shelves.get(shelf)?.get(key)?).ok()
+        let log = self.shelves.get(shelf)?;
+        let mut writes = (0..log.ends.len()).map(|index| log.write(index));
+        serde_json::from_slice(writes.rfind(|write| write.0 == key)?.1).ok()
     }
 
     /// The records of a shelf in order of key. One that does not parse is logged and passed over.
     pub fn read<T: DeserializeOwned>(&self, shelf: Shelf) -> impl Iterator<Item = (&str, T)> {
-        self.shelves.get(shelf).into_iter().flatten().filter_map(move |(key, json)| {
+        self.shelves.get(shelf).into_iter().flat_map(Log::records).filter_map(move |(key, json)| {
             serde_json::from_slice(json)
                 .inspect_err(|error| tracing::error!("saved {shelf} {key:?} is damaged: {error}"))
                 .ok()
-                .map(|value| (&**key, value))
+                .map(|value| (key, value))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_write_under_a_key_counts() {
+        let mut saved = Saved::default();
+        let writes =
+            [("b", "1"), ("c", "2"), ("a", "3"), ("b", "4"), ("c", ""), ("a", ""), ("a", "5")];
+        for (key, json) in writes {
+            saved.set("shelf", key, (!json.is_empty()).then_some(json.as_bytes()));
+        }
+        assert_eq!(Vec::from_iter(saved.read("shelf")), [("a", 5), ("b", 4)]);
+        assert_eq!(["b", "c"].map(|key| saved.get("shelf", key)), [Some(4), None]);
     }
 }

@@ -214,12 +214,7 @@ impl Gateway {
         for (subject, pause) in saved.read::<Pause>(PAUSES) {
             self.pauses.set(subject, Some(pause.reckoned(now)), &mut self.unsaved);
         }
-        let mut estate = Estate::new();
-        for (key, record) in saved.read::<AlertRecord>(ALERTS) {
-            if let Some((profile, inherited)) = self.read_alert(key, &record) {
-                estate.entry(profile).or_default().push(inherited);
-            }
-        }
+        let estate = self.read_alerts(saved);
         self.unsaved.is_kept = true;
         let profiles = profiles(self);
         self.remote.restore(saved, &profiles);
@@ -262,15 +257,30 @@ impl Gateway {
         self.set_silence(id, silent_at);
     }
 
-    fn read_alert(&mut self, key: &str, record: &AlertRecord) -> Option<(ProfileKey, Inherited)> {
-        let (split, _) = key.match_indices('/').nth(1)?;
-        let (profile, sensor) = (key[..split].parse().ok()?, &key[split + 1..]);
+    fn read_alerts(&mut self, saved: &Saved) -> Estate {
+        let records = saved.read::<AlertRecord>(ALERTS).filter_map(|(key, record)| {
+            let split = memchr::memchr_iter(b'/', key.as_bytes()).nth(1)?;
+            Some((&key[..split], &key[split + 1..], record))
+        });
+        let (mut records, mut estate) = (records.peekable(), Estate::new());
+        // One profile's come together, as their keys begin alike.
+        while let Some(&(profile, ..)) = records.peek() {
+            let theirs = std::iter::from_fn(|| records.next_if(|next| next.0 == profile));
+            let theirs = theirs.filter_map(|(_, sensor, record)| self.read_alert(sensor, &record));
+            let mut alerts: Vec<_> = theirs.collect();
+            alerts.shrink_to_fit();
+            estate.extend(profile.parse().ok().map(|profile| (profile, alerts)));
+        }
+        estate
+    }
+
+    fn read_alert(&mut self, sensor: &str, record: &AlertRecord) -> Option<Inherited> {
         let sensor = match self.sensor_ids.get(sensor) {
             Some(id) => *id,
             None => self.add_sensor(identity(sensor, None)?),
         };
         let (identity, alert) = (self.sensors[sensor.index()].identity.clone(), record.alert()?);
-        Some((profile, Inherited { sensor, identity, alert, fingerprint: record.rules }))
+        Some(Inherited { sensor, identity, alert, fingerprint: record.rules })
     }
 
     /// New bounds in these scopes may lie between a saved value and the true one.
