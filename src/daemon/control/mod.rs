@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::net::{UnixListener, UnixStream};
+use tokio::task::spawn_blocking;
 
 pub(super) use watch::Watchers;
 
@@ -109,14 +110,27 @@ struct Answers(BufWriter<OwnedWriteHalf>);
 
 impl Answers {
     async fn send(&mut self, answer: Result<impl Serialize, String>) -> anyhow::Result<()> {
-        let mut line = serde_json::to_vec(&answer)?;
-        line.push(b'\n');
+        Ok(self.0.write_all(&line_of(answer)?).await?)
+    }
+
+    /// For an answer that grows with the site: it is written out away from the loop's thread.
+    async fn send_large(
+        &mut self,
+        answer: Result<impl Serialize + Send + 'static, String>,
+    ) -> anyhow::Result<()> {
+        let line = spawn_blocking(move || line_of(answer)).await??;
         Ok(self.0.write_all(&line).await?)
     }
 
     async fn refuse(&mut self, why: String) -> anyhow::Result<()> {
         self.send(Err::<(), _>(why)).await
     }
+}
+
+fn line_of(answer: Result<impl Serialize, String>) -> serde_json::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&answer)?;
+    line.push(b'\n');
+    Ok(line)
 }
 
 async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
@@ -130,10 +144,10 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
             out.refuse(format!("the gateway does not know this command: {error}")).await?
         }
         Ok(Command::Status) => {
-            out.send(Ok(handle.ask(|daemon, now| daemon.status(now)).await?)).await?
+            out.send_large(Ok(handle.ask(|daemon, now| daemon.status(now)).await?)).await?
         }
         Ok(Command::Sensors) => {
-            out.send(Ok(handle.ask(|daemon, now| daemon.sensor_list(now)).await?)).await?
+            out.send_large(Ok(handle.ask(|daemon, now| daemon.sensor_list(now)).await?)).await?
         }
         Ok(Command::Explain { profile, limit }) => {
             let notes = handle.scope_notes_of(profile.clone()).await?;
@@ -142,9 +156,9 @@ async fn converse(stream: UnixStream, handle: Handle) -> anyhow::Result<()> {
             if let Ok(explanation) = &mut answer {
                 explanation.notes.extend(notes);
             }
-            out.send(answer).await?;
+            out.send_large(answer).await?;
         }
-        Ok(Command::Find(request)) => out.send(handle.find(request).await?).await?,
+        Ok(Command::Find(request)) => out.send_large(handle.find(request).await?).await?,
         Ok(Command::Profiles { occupant }) => list_profiles(&handle, occupant, &mut out).await?,
         Ok(Command::Request(request)) => {
             out.send(handle.change(move |daemon, now| daemon.site.request(now, &request)).await?)
