@@ -156,6 +156,33 @@ fn the_embedded_broker_takes_a_subscription_for_every_sensor_that_can_be_shown()
 }
 
 #[test]
+fn more_states_than_there_is_room_for_cost_neither_a_state_nor_an_entity() {
+    const PROFILES: usize = 2200;
+    let long = "x".repeat(58);
+    let occupants: Vec<_> = (0..PROFILES).map(|n| format!("{long}{n}")).collect();
+    let mut gateway = Gateway::start(&format!(
+        "[[profile]]\nid = '{long}'\noccupant = {occupants:?}\nwhen = 'temperature > 26'\n\
+         [home_assistant]"
+    ));
+    let (client, zone) = (gateway.client(&[]), format!("{long}/{long}"));
+    for sensor in (1..20).map(|n| format!("{long}{n}")).chain(["desk".to_owned()]) {
+        let reading = json!({"zone": zone, "temperature": 30});
+        client.publish(&format!("eaves/in/{sensor}"), reading.to_string());
+    }
+    // At a start all of them are due at once.
+    gateway.stop();
+    gateway.run();
+    let client = gateway.client(&["eaves/state/#"]);
+    let mut sizes = BTreeMap::new();
+    while sizes.len() < PROFILES {
+        let state = client.next();
+        sizes.insert(state.topic, state.payload.len());
+    }
+    assert!(sizes.values().sum::<usize>() > 16 << 20);
+    Watcher::at(gateway.port).get(TEMPERATURE);
+}
+
+#[test]
 fn a_forgotten_sensor_and_a_removed_profile_take_their_entities_along() {
     let table = "[home_assistant]\nprofiles = ['ada/warm']";
     let gateway = Gateway::start(&format!("{WARM}{table}"));

@@ -14,6 +14,8 @@ use crate::saved::{Changes, Saved, Shelf};
 use crate::time::Now;
 
 const SHELF: Shelf = "state";
+/// Of the room for retained messages. The states that go beyond it wait for the next second.
+const MAX_SHARE: f32 = 0.25;
 
 #[derive(Default)]
 pub(super) struct States {
@@ -47,7 +49,10 @@ impl States {
             return;
         }
         let mut buffer = Vec::new();
-        for key in self.outdated.drain() {
+        let mut outdated = self.outdated.extract_if(|_| true);
+        while courier.retained_share() < MAX_SHARE
+            && let Some(key) = outdated.next()
+        {
             let state = gateway.state(now, key.as_str());
             let payload = state.map_or(&[][..], |state| json(&mut buffer, &state));
             courier.send_volatile(&topics.of("state", key.as_str()), payload, true);

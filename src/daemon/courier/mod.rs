@@ -213,6 +213,12 @@ impl Courier {
         self.report.dropped_volatile += u64::from(!taken);
     }
 
+    /// How much of the room for retained messages is taken, from 0 to 1. What finds none is
+    /// dropped, so whoever has many sends them in parts.
+    pub fn retained_share(&self) -> f32 {
+        self.outbox.retained_share()
+    }
+
     /// Publishes with QoS 0, and says whether the broker had room.
     pub fn offer(&mut self, topic: &str, payload: Bytes) -> bool {
         self.line.publish(topic, payload, Delivery::Once)

@@ -155,6 +155,10 @@ impl Outbox {
         }
     }
 
+    pub fn retained_share(&self) -> f32 {
+        self.retained_bytes as f32 / MAX_RETAINED_BYTES as f32
+    }
+
     pub fn take_retired(&mut self) -> Option<u64> {
         self.retired.take()
     }

@@ -146,7 +146,8 @@ impl Mirror {
         let is_chosen =
             |view: &SensorView| view.gateway == own.id && zones.covers(view.zone.as_ref());
         for view in gateway.sensors(now).filter(is_chosen) {
-            let (view, name) = (SensorView { heard: None, ..view.clone() }, view.sensor.as_str());
+            let view = SensorView { heard: None, ..view };
+            let name = view.sensor.as_str();
             if !self.sensors.contains_key(name) && self.sensors.len() < MAX_SHOWN {
                 self.sensors.insert(name.into(), round.recall(name));
             }

@@ -15,6 +15,9 @@ use super::courier::Message;
 use crate::config::HomeAssistantSettings;
 use crate::time::Now;
 
+/// A round waits while more than this of the room for retained messages is taken.
+const MAX_SHARE: f32 = 0.3;
+
 impl Daemon {
     pub(super) fn update_home_assistant(&mut self, now: Now) {
         let settings = self.site.config().home_assistant.as_ref();
@@ -22,7 +25,7 @@ impl Daemon {
             self.home_assistant = Some(Mirror::default());
         }
         let Some(mirror) = &mut self.home_assistant else { return };
-        if !self.courier.report().connected {
+        if !self.courier.report().connected || self.courier.retained_share() > MAX_SHARE {
             return;
         }
         if self.courier.is_caught_up() {
