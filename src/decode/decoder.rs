@@ -58,6 +58,7 @@ impl Decoder {
     }
 
     /// Leaves the message's readings and faults in the scratch's batch.
+    #[inline(always)]
     pub fn decode(&mut self, schema: &Schema, message: &Message, scratch: &mut Scratch) {
         scratch.found.clear();
         scratch.batch.clear();

@@ -44,6 +44,7 @@ pub(super) enum Raw<T> {
 }
 
 impl<T> Raw<T> {
+    #[inline(always)]
     pub fn map_text<U>(self, convert: impl FnOnce(T) -> U) -> Raw<U> {
         match self {
             Raw::Number(number, unit) => Raw::Number(number, unit),
@@ -83,36 +84,41 @@ impl Field {
         Counter { wrap: self.wrap.and_then(millimetres), daily: self.daily }
     }
 
-    #[inline]
+    /// The value, if `raw` is a plain number and a good one.
+    #[inline(always)]
+    pub(super) fn usual_number(&self, schema: &Schema, raw: Raw<&str>) -> Option<Milli> {
+        let (number, unit) = match raw {
+            Raw::Number(number, unit) => (number, unit),
+            Raw::Text(text) => {
+                (number::plain(text.as_bytes()).filter(|it| it.1 == text.len())?.0, None)
+            }
+            _ => return None,
+        };
+        self.number(schema, number, unit).ok()
+    }
+
+    #[inline(never)]
     pub(super) fn value(&self, schema: &Schema, raw: Raw<&str>) -> Result<Value, Fault> {
         match (schema[self.attr].kind, raw) {
             (Kind::Number, Raw::Number(number, unit)) => {
-                self.number(schema, number, unit).map(Value::Number)
+                let fault = |cause| Fault::from(cause).of(self.attr, Some(number));
+                self.number(schema, number, unit).map(Value::Number).map_err(fault)
             }
-            (Kind::Number, Raw::Text(text)) => match number::plain(text.as_bytes()) {
-                Some((number, length)) if length == text.len() => {
-                    self.number(schema, number, None).map(Value::Number)
-                }
-                _ => self.other_value(schema, Kind::Number, raw),
-            },
             (kind, raw) => self.other_value(schema, kind, raw),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(
         &self,
         schema: &Schema,
         number: f64,
         unit: Option<Unit>,
-    ) -> Result<Milli, Fault> {
-        let fault = |cause: Cause| Fault::from(cause).of(self.attr, Some(number));
-        if self.faults.contains(&number) {
-            return Err(fault(Cause::DeviceFault));
+    ) -> Result<Milli, Cause> {
+        if !self.faults.is_empty() && self.faults.contains(&number) {
+            return Err(Cause::DeviceFault);
         }
-        let measured =
-            schema[self.attr].measure(number * self.scale + self.offset, unit.or(self.unit));
-        measured.map_err(|implausible| fault(implausible.into()))
+        Ok(schema[self.attr].measure(number * self.scale + self.offset, unit.or(self.unit))?)
     }
 
     fn other_value(&self, schema: &Schema, kind: Kind, raw: Raw<&str>) -> Result<Value, Fault> {

@@ -2,7 +2,7 @@
 //! one message to the next.
 
 use super::field::Raw;
-use super::keys::{Label, Node, Rule, Rules};
+use super::keys::{Label, Mapping, Node, Rule, Rules};
 use super::refusal::Fault;
 use super::{Cause, Counter};
 use crate::event::{Attr, AttrSet, Edition, Event, Name, Origin, Schema, Value};
@@ -74,24 +74,41 @@ impl Piece {
 }
 
 impl Found {
+    #[inline]
     pub fn clear(&mut self) {
+        self.text.clear();
+        self.start_over();
+    }
+
+    /// Makes way for the next reading in the same text.
+    #[inline]
+    pub fn start_over(&mut self) {
         self.hits.clear();
         self.labels = Default::default();
-        self.text.clear();
         self.strangers = false;
     }
 
+    #[inline]
     pub fn keep(&mut self, text: &str) -> Piece {
         let start = self.text.len() as u32;
-        self.text.push_str(text);
+        if !text.is_empty() {
+            self.text.push_str(text);
+        }
         Piece(start, self.text.len() as u32)
     }
 
+    #[inline(always)]
     pub fn text(&self, piece: Piece) -> &str {
-        &self.text[piece.0 as usize..piece.1 as usize]
+        // Not `""`: on its dangling pointer, the C library's `memcmp` can take 100 ns.
+        if piece.is_empty() {
+            &self.text[..0]
+        } else {
+            &self.text[piece.0 as usize..piece.1 as usize]
+        }
     }
 
     /// Empty if the message has none.
+    #[inline(always)]
     pub fn label(&self, label: Label) -> &str {
         self.text(self.labels[label as usize])
     }
@@ -128,19 +145,43 @@ impl Found {
         written: &str,
         part: Piece,
     ) {
+        let (raw, written) = (raw.map_text(|text| self.keep(text)), self.keep(written));
+        self.put_kept(rules, node, raw, written, part);
+    }
+
+    /// Like [`Found::put_at`], for text that is here already.
+    #[inline(always)]
+    pub fn put_kept(
+        &mut self,
+        rules: &Rules,
+        node: &Node,
+        raw: Raw<Piece>,
+        written: Piece,
+        part: Piece,
+    ) {
         for &rule in &node.rules {
-            let raw = match (&rules[rule], raw) {
-                (Rule::Value(_), _) | (_, Raw::Text(_)) => raw.map_text(|text| self.keep(text)),
-                (Rule::Label(_), Raw::Bad(_)) => continue,
-                (Rule::Label(_), _) => Raw::Text(self.keep(written)),
+            let Rule::Label(label) = rules[rule] else {
+                self.hits.push(Hit { rule, raw, part });
+                continue;
             };
-            match (&rules[rule], raw) {
-                (Rule::Label(label), Raw::Text(text)) if part.is_empty() => {
-                    self.labels[*label as usize] = text;
-                }
-                _ => self.hits.push(Hit { rule, raw, part }),
+            let text = match raw {
+                Raw::Text(text) => text,
+                Raw::Bad(_) => continue,
+                _ => written,
+            };
+            match part.is_empty() {
+                true => self.labels[label as usize] = text,
+                false => self.hits.push(Hit { rule, raw: Raw::Text(text), part }),
             }
         }
+    }
+}
+
+/// Most labels are empty, and copying nothing is still a call.
+#[inline(always)]
+fn append(to: &mut String, text: &str) {
+    if !text.is_empty() {
+        to.push_str(text);
     }
 }
 
@@ -176,8 +217,28 @@ impl Reading {
         self.counter = Counter::default();
     }
 
+    #[inline(always)]
+    fn take(
+        &mut self,
+        hit: &Hit,
+        mapping: &Mapping,
+        found: &Found,
+        schema: &Schema,
+    ) -> Result<(), Fault> {
+        let (field, raw) = (&mapping.field, hit.raw.map_text(|text| found.text(text)));
+        // Apart, the usual case builds no `Value` or `Fault` only to move it.
+        let is_taken = match field.usual_number(schema, raw) {
+            Some(number) => self.set(field.attr, hit.rule, Ok(Value::Number(number)))?,
+            None => self.set(field.attr, hit.rule, field.value(schema, raw))?,
+        };
+        if is_taken && field.attr == Attr::RAIN_TOTAL {
+            (self.counter, self.counter_key) = (field.counter(schema), mapping.identity);
+        }
+        Ok(())
+    }
+
     /// Takes a value unless an earlier rule has given one. Any good value beats a bad one.
-    #[inline]
+    #[inline(always)]
     pub fn set(
         &mut self,
         attr: Attr,
@@ -226,6 +287,7 @@ impl Batch {
         &mut self.readings[..self.len]
     }
 
+    #[inline(always)]
     pub fn open(&mut self) -> Result<&mut Reading, Fault> {
         if self.len == Batch::MAX_READINGS {
             return Err(Fault::new(Cause::TooLong, "a message holds at most 1,000 readings"));
@@ -240,17 +302,16 @@ impl Batch {
     }
 
     pub fn fault(&mut self, fault: Fault) {
-        if self.faults.len() < Batch::MAX_FAULTS {
-            self.faults.push(fault);
-        }
+        note(&mut self.faults, fault);
     }
 
     /// Opens a reading with what the message says about all of its readings.
+    #[inline(always)]
     pub fn open_labelled(&mut self, found: &Found) -> Result<&mut Reading, Fault> {
         let reading = self.open()?;
-        reading.device.push_str(found.label(Label::Sensor));
-        reading.zone.push_str(found.label(Label::Zone));
-        reading.time.push_str(found.label(Label::Time));
+        append(&mut reading.device, found.label(Label::Sensor));
+        append(&mut reading.zone, found.label(Label::Zone));
+        append(&mut reading.time, found.label(Label::Time));
         if found.label(Label::Retained) == "true" {
             reading.event.origin = Origin::LastKnown;
             reading.event.edition = match found.label(Label::Edition) {
@@ -264,33 +325,45 @@ impl Batch {
     /// Makes a reading of each part's hits.
     pub fn fill(&mut self, found: &Found, rules: &Rules, schema: &Schema) -> Result<(), Fault> {
         let first = self.len;
-        for hit in &found.hits {
-            let Rule::Value(mapping) = &rules[hit.rule] else { continue };
-            let part = if hit.part.is_empty() { &mapping.part } else { found.text(hit.part) };
-            let is_part = |reading: &Reading| {
-                reading.part.len() == part.len() && (part.is_empty() || reading.part == part)
-            };
-            let reading = match self.readings[first..self.len].iter().rposition(is_part) {
-                Some(at) => &mut self.readings[first + at],
+        let mut hits = found.hits.iter().filter_map(|hit| match &rules[hit.rule] {
+            Rule::Value(mapping) => Some((hit, mapping)),
+            Rule::Label(_) => None,
+        });
+        let mut next = hits.next();
+        while let Some((opener, mapping)) = next {
+            let own = found.text(opener.part);
+            let part = if own.is_empty() { &mapping.part } else { own };
+            let is_part =
+                |other: &str| other.len() == part.len() && (part.is_empty() || other == part);
+            let at = match self.readings[first..self.len].iter().rposition(|it| is_part(&it.part)) {
+                Some(at) => first + at,
                 None => {
                     let reading = self.open_labelled(found)?;
-                    reading.part.push_str(part);
+                    append(&mut reading.part, part);
+                    append(&mut reading.alias, own);
                     reading.is_elsewhere = !mapping.part.is_empty();
-                    reading.alias.push_str(found.text(hit.part));
-                    reading
+                    self.len - 1
                 }
             };
-            let field = &mapping.field;
-            let value = field.value(schema, hit.raw.map_text(|text| found.text(text)));
-            match reading.set(field.attr, hit.rule, value) {
-                Ok(true) if field.attr == Attr::RAIN_TOTAL => {
-                    (reading.counter, reading.counter_key) =
-                        (field.counter(schema), mapping.identity);
+            let reading = &mut self.readings[at];
+            let is_same_part = |(hit, mapping): &(&Hit, &Mapping)| match hit.part.is_empty() {
+                true => is_part(&mapping.part),
+                false => hit.part == opener.part,
+            };
+            while let Some((hit, mapping)) = next.filter(is_same_part) {
+                if let Err(fault) = reading.take(hit, mapping, found, schema) {
+                    note(&mut self.faults, fault);
                 }
-                Ok(_) => {}
-                Err(fault) => self.fault(fault),
+                next = hits.next();
             }
         }
         Ok(())
+    }
+}
+
+#[cold]
+fn note(faults: &mut Vec<Fault>, fault: Fault) {
+    if faults.len() < Batch::MAX_FAULTS {
+        faults.push(fault);
     }
 }

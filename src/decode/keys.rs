@@ -1,7 +1,5 @@
 //! Which key means what: a format's own list and a source's fields, compiled into a tree.
 
-use smallvec::SmallVec;
-
 use super::Field;
 use crate::event::{Attr, AttrSet, Schema, Unit};
 
@@ -76,19 +74,38 @@ pub(super) struct Node {
     children: Vec<Vec<Child>>,
     /// `*` in a path.
     pub any: Option<Box<Node>>,
-    pub rules: SmallVec<[u16; 4]>,
+    pub rules: Vec<u16>,
 }
 
 #[derive(Debug, PartialEq)]
 struct Child {
-    /// The key's first and last bytes, which tell nearly all keys of one length apart.
-    ends: [u8; 2],
+    /// The [`ends`] of the key in lower case, and the bits in which an upper case differs.
+    ends: [u64; 2],
+    case: [u64; 2],
     key: Box<str>,
     node: Node,
 }
 
-fn ends(key: &str) -> [u8; 2] {
-    [key.bytes().next(), key.bytes().next_back()].map(|byte| byte.unwrap_or(0) | 0x20)
+/// A key's first and last bytes, which are all of them if it has at most 16.
+#[inline(always)]
+fn ends(key: &[u8]) -> [u64; 2] {
+    if let Some((first, last)) = key.first_chunk().zip(key.last_chunk()) {
+        [u64::from_le_bytes(*first), u64::from_le_bytes(*last)]
+    } else if let Some((first, last)) = key.first_chunk().zip(key.last_chunk()) {
+        [u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into()]
+    } else if let Some((first, last)) = key.first_chunk().zip(key.last()) {
+        [u16::from_le_bytes(*first).into(), (*last).into()]
+    } else {
+        [key.first().copied().unwrap_or(0).into(), 0]
+    }
+}
+
+impl Child {
+    fn new(key: String) -> Child {
+        let case: Vec<_> = key.bytes().map(|byte| byte ^ byte.to_ascii_uppercase()).collect();
+        let (ends, case) = (ends(key.as_bytes()), ends(&case));
+        Child { ends, case, key: key.into(), node: Node::default() }
+    }
 }
 
 pub(super) fn key(path: impl Into<String>, attribute: &str) -> Key {
@@ -236,10 +253,21 @@ impl Node {
     /// The child under `key`, in any letter case.
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Node> {
-        let ends = ends(key);
-        let is_key =
-            |it: &&Child| it.ends == ends && (*it.key == *key || it.key.eq_ignore_ascii_case(key));
-        self.children.get(key.len())?.iter().find(is_key).map(|child| &child.node)
+        self.get_bytes(key.as_bytes())
+    }
+
+    #[inline(always)]
+    pub fn get_bytes(&self, key: &[u8]) -> Option<&Node> {
+        let (peers, [first, last]) = (self.children.get(key.len())?, ends(key));
+        for child in peers {
+            if first | child.case[0] == child.ends[0]
+                && last | child.case[1] == child.ends[1]
+                && (key.len() <= 16 || child.key.as_bytes().eq_ignore_ascii_case(key))
+            {
+                return Some(&child.node);
+            }
+        }
+        None
     }
 
     pub fn has_children(&self) -> bool {
@@ -266,7 +294,7 @@ impl Node {
         }
         let peers = &mut self.children[key.len()];
         let at = peers.iter().position(|child| *child.key == key).unwrap_or_else(|| {
-            peers.push(Child { ends: ends(&key), key: key.into(), node: Node::default() });
+            peers.push(Child::new(key));
             peers.len() - 1
         });
         &mut peers[at].node

@@ -4,8 +4,14 @@ use crate::event::Unit;
 
 /// The number that `bytes` start with and its length, if it is a short plain decimal. Up to 15
 /// digits and their power of ten are exact in an `f64`, so one division rounds correctly.
-#[inline]
+#[inline(always)]
 pub(super) fn plain(bytes: &[u8]) -> Option<(f64, usize)> {
+    plain_with(b'.', bytes)
+}
+
+/// Like [`plain`], with any decimal mark.
+#[inline(always)]
+pub(super) fn plain_with(mark: u8, bytes: &[u8]) -> Option<(f64, usize)> {
     const TENS: [f64; 16] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     let sign = usize::from(bytes.first() == Some(&b'-'));
@@ -19,8 +25,9 @@ pub(super) fn plain(bytes: &[u8]) -> Option<(f64, usize)> {
         *at - start
     };
     let whole = run(&mut at);
+    let has_mark = bytes.get(at) == Some(&mark);
     let mut decimals = 0;
-    if bytes.get(at) == Some(&b'.') {
+    if has_mark {
         at += 1;
         decimals = run(&mut at);
         if decimals == 0 {
@@ -30,11 +37,12 @@ pub(super) fn plain(bytes: &[u8]) -> Option<(f64, usize)> {
     if whole == 0 || whole + decimals > 15 || matches!(bytes.get(at), Some(b'e' | b'E')) {
         return None;
     }
-    let magnitude = digits as f64 / TENS[decimals];
-    Some((if sign == 1 { -magnitude } else { magnitude }, at))
+    let digits = if sign == 1 { -(digits as f64) } else { digits as f64 };
+    Some((if has_mark { digits / TENS.get(decimals)? } else { digits }, at))
 }
 
 /// The number that `text` starts with, in any notation with a decimal point, and what follows.
+#[inline]
 pub(super) fn leading(text: &str) -> Option<(f64, &str)> {
     if let Some((number, length)) = plain(text.as_bytes()) {
         return Some((number, &text[length..]));

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::topic::first_level;
 use super::{Pattern, Source, Transport};
 
 /// What the gateway itself sends and receives under its prefix. A wide pattern must not take that
@@ -15,8 +16,6 @@ const OWN_TOPICS: [&str; 8] =
 
 /// A map's key that is nearly always inline, which saves a cache miss among thousands.
 pub(super) type ShortKey = SmallVec<[u8; 16]>;
-
-pub(super) type Levels<'a> = SmallVec<[&'a str; 12]>;
 
 #[derive(Debug)]
 pub(super) struct Route {
@@ -34,24 +33,13 @@ pub(super) struct Router {
 
 #[derive(Debug, Default)]
 struct Branch {
-    exactly: HashMap<ShortKey, Branch>,
+    exactly: Vec<(ShortKey, Branch)>,
+    /// The place of each of those.
+    places: HashMap<ShortKey, usize>,
     any: Option<Box<Branch>>,
     ending: Vec<Route>,
     /// Patterns whose filter has `#` here, the most precise first.
     spanning: Vec<Route>,
-}
-
-pub(super) fn levels(topic: &str) -> Levels<'_> {
-    let mut levels = Levels::new();
-    let mut start = 0;
-    for (at, byte) in topic.bytes().enumerate() {
-        if byte == b'/' {
-            levels.push(&topic[start..at]);
-            start = at + 1;
-        }
-    }
-    levels.push(&topic[start..]);
-    levels
 }
 
 impl Router {
@@ -81,7 +69,7 @@ impl Router {
             branch = match level.as_str() {
                 "#" => break,
                 "+" => branch.any.get_or_insert_default(),
-                level => branch.exactly.entry(level.as_bytes().into()).or_default(),
+                level => branch.grow(level.as_bytes()),
             };
         }
         if filter.last().is_some_and(|level| level == "#") {
@@ -97,8 +85,9 @@ impl Router {
 
     /// Offers the routes whose filters fit, the most specific first and equal ones together, until
     /// `take` returns true.
-    pub fn route(&self, topic: &[&str], take: &mut impl FnMut(&[Route]) -> bool) -> bool {
-        self.root.route(topic, take)
+    #[inline]
+    pub fn route(&self, topic: &str, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
+        self.root.route(Some(topic.as_bytes()), take)
     }
 
     /// Filters to subscribe to. A broker may send a message once for each filter that it matches,
@@ -125,16 +114,46 @@ impl Router {
 }
 
 impl Branch {
-    fn route(&self, topic: &[&str], take: &mut impl FnMut(&[Route]) -> bool) -> bool {
-        let deeper = match topic.split_first() {
-            None => !self.ending.is_empty() && take(&self.ending),
-            Some((level, rest)) => {
-                self.exactly.get(level.as_bytes()).is_some_and(|branch| branch.route(rest, take))
-                    || self.any.as_ref().is_some_and(|branch| branch.route(rest, take))
+    fn grow(&mut self, level: &[u8]) -> &mut Branch {
+        let at = *self.places.entry(level.into()).or_insert_with(|| {
+            self.exactly.push((level.into(), Branch::default()));
+            self.exactly.len() - 1
+        });
+        &mut self.exactly[at].1
+    }
+
+    #[inline(always)]
+    fn get(&self, level: &[u8]) -> Option<&Branch> {
+        // Most levels have so few names that hashing would take longer than trying each.
+        let is_level =
+            |(name, _): &&(ShortKey, _)| name.len() == level.len() && name.iter().eq(level);
+        let found = match self.exactly.len() {
+            ..=8 => self.exactly.iter().find(is_level),
+            _ => self.exactly.get(*self.places.get(level)?),
+        };
+        found.map(|(_, branch)| branch)
+    }
+
+    /// `topic` is the levels that are left, if any.
+    fn route(&self, mut topic: Option<&[u8]>, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
+        let mut branch = self;
+        // Only where there is a second way to go is there any need to come back.
+        let deeper = loop {
+            let Some((level, rest)) = topic.map(first_level) else {
+                break !branch.ending.is_empty() && take(&branch.ending);
+            };
+            match (branch.get(level), branch.any.as_deref()) {
+                (Some(only), None) | (None, Some(only)) if branch.spanning.is_empty() => {
+                    (branch, topic) = (only, rest);
+                }
+                (exact, any) => {
+                    break exact.is_some_and(|next| next.route(rest, take))
+                        || any.is_some_and(|next| next.route(rest, take));
+                }
             }
         };
         let alike = |a: &Route, b: &Route| a.pattern.precision() == b.pattern.precision();
-        deeper || self.spanning.chunk_by(alike).any(take)
+        deeper || branch.spanning.chunk_by(alike).any(take)
     }
 }
 

@@ -11,6 +11,10 @@ use serde::Deserialize;
 pub struct Pattern {
     text: String,
     levels: Vec<Level>,
+    /// How many of the first levels its filter matches one by one.
+    filtered: usize,
+    /// How many of the first levels it takes to capture and check all that the filter leaves open.
+    telling: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,7 +95,15 @@ impl FromStr for Pattern {
         if levels.iter().filter(|level| level.spans()).count() > 1 {
             return Err(BadPattern::TwoSpans);
         }
-        Ok(Pattern { text: text.to_owned(), levels })
+        let filtered = levels.iter().position(Level::spans).unwrap_or(levels.len());
+        let telling = match levels.get(filtered) {
+            Some(Level::Several(_)) => levels.len(),
+            _ => levels
+                .iter()
+                .rposition(|it| matches!(it, Level::One(Some(_))))
+                .map_or(0, |at| at + 1),
+        };
+        Ok(Pattern { text: text.to_owned(), levels, filtered, telling })
     }
 }
 
@@ -128,9 +140,7 @@ impl Pattern {
 
     /// The levels of the MQTT filter that brings every matching topic.
     pub(super) fn filter(&self) -> impl Iterator<Item = &str> {
-        let span = self.levels.iter().position(Level::spans);
-        let levels = &self.levels[..span.map_or(self.levels.len(), |at| at + 1)];
-        levels.iter().map(|level| match level {
+        self.levels.iter().take(self.filtered + 1).map(|level| match level {
             Level::Exactly(text) => text.as_str(),
             Level::One(_) => "+",
             Level::Several(_) | Level::Rest => "#",
@@ -144,30 +154,55 @@ impl Pattern {
     }
 
     /// Whether a topic that fits the filter matches, and if so what it says.
-    pub(super) fn capture(&self, topic: &[&str], captures: &mut Captures) -> bool {
+    #[inline(always)]
+    pub(super) fn capture(&self, topic: &str, captures: &mut Captures) -> bool {
         captures.clear();
-        let (mut rest, mut is_past_filter) = (topic, false);
-        for level in &self.levels {
-            let (count, slot) = match level {
-                Level::Rest => return true,
-                Level::Exactly(text) if is_past_filter && rest.first() != Some(&text.as_str()) => {
-                    return false;
+        let (bytes, mut start) = (topic.as_bytes(), 0);
+        for (index, level) in self.levels[..self.telling].iter().enumerate() {
+            let Some(rest) = bytes.get(start..) else { return false };
+            let (length, slot) = match level {
+                Level::Rest => break,
+                Level::Exactly(text) if index < self.filtered => (text.len(), None),
+                Level::Exactly(text) if first_level(rest).0 == text.as_bytes() => {
+                    (text.len(), None)
                 }
-                Level::Exactly(_) => (1, None),
-                Level::One(slot) => (1, *slot),
+                Level::Exactly(_) => return false,
+                Level::One(slot) if index + 1 == self.levels.len() => (rest.len(), *slot),
+                Level::One(slot) => (first_level(rest).0.len(), *slot),
                 Level::Several(slot) => {
-                    is_past_filter = true;
-                    (topic.len().saturating_sub(self.levels.len()) + 1, Some(*slot))
+                    let following = self.levels.len() - index - 1;
+                    let mut pieces = rest.rsplitn(following + 1, |byte| *byte == b'/');
+                    let Some(several) = pieces.nth(following) else { return false };
+                    (several.len(), Some(*slot))
                 }
             };
-            let Some((taken, after)) = rest.split_at_checked(count) else { return false };
             if let Some(slot) = slot {
-                taken.iter().for_each(|level| captures.push(slot, level));
+                captures.push(slot, &topic[start..start + length]);
             }
-            rest = after;
+            start += length + 1;
         }
-        rest.is_empty()
+        true
     }
+}
+
+/// A topic's first level, and the others if there are any.
+#[inline(always)]
+pub(super) fn first_level(topic: &[u8]) -> (&[u8], Option<&[u8]>) {
+    match topic.iter().position(|byte| *byte == b'/') {
+        Some(end) => (&topic[..end], Some(&topic[end + 1..])),
+        None => (topic, None),
+    }
+}
+
+/// A topic's levels from the last. They are short, and `rsplit` is slow to get going.
+pub(super) fn last_levels(topic: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(topic);
+    std::iter::from_fn(move || {
+        let topic = rest.take()?;
+        let Some(slash) = topic.bytes().rposition(|byte| byte == b'/') else { return Some(topic) };
+        rest = Some(&topic[..slash]);
+        Some(&topic[slash + 1..])
+    })
 }
 
 impl Captures {
@@ -177,15 +212,16 @@ impl Captures {
         self.attribute.clear();
     }
 
-    fn push(&mut self, slot: Slot, level: &str) {
+    #[inline]
+    fn push(&mut self, slot: Slot, levels: &str) {
         let text = match slot {
             Slot::Sensor => &mut self.sensor,
             Slot::Zone => &mut self.zone,
             Slot::Attribute => &mut self.attribute,
         };
-        if !text.is_empty() {
-            text.push('/');
+        if text.is_empty() {
+            return text.push_str(levels.trim_start_matches('/'));
         }
-        text.push_str(level);
+        text.extend(["/", levels]);
     }
 }

@@ -169,23 +169,28 @@ impl Attribute {
 
     /// Converts to the attribute's unit and rounds, as readings and thresholds both are.
     pub fn convert(&self, number: f64, unit: Option<Unit>) -> Result<Milli, Implausible> {
-        if self.kind != Kind::Number {
-            return Err(Implausible::WrongType);
+        rounded(self.in_own_unit(number, unit)?)
+    }
+
+    #[inline(always)]
+    fn in_own_unit(&self, number: f64, unit: Option<Unit>) -> Result<f64, Implausible> {
+        match unit {
+            _ if self.kind != Kind::Number => Err(Implausible::WrongType),
+            None => Ok(number),
+            Some(unit) => {
+                self.unit.and_then(|own| unit.convert(number, own)).ok_or(Implausible::WrongUnit)
+            }
         }
-        let converted = match unit {
-            None => Some(number),
-            Some(unit) => self.unit.and_then(|own| unit.convert(number, own)),
-        };
-        let converted = converted.ok_or(Implausible::WrongUnit)?;
-        let cause =
-            if converted.is_finite() { Implausible::OutOfRange } else { Implausible::NotFinite };
-        Milli::from_f64(converted).ok_or(cause)
     }
 
     /// A sensor's number as a value, unless no working sensor could have measured it.
+    #[inline(always)]
     pub fn measure(&self, number: f64, unit: Option<Unit>) -> Result<Milli, Implausible> {
-        let value = self.convert(number, unit)?;
-        let possible = (self.min..=self.max).contains(&value.to_f64());
+        let converted = self.in_own_unit(number, unit)?;
+        let value = rounded(converted)?;
+        // Only at the very ends can rounding decide, and elsewhere nothing need wait for it.
+        let possible = (self.min + 0.001..self.max - 0.001).contains(&converted)
+            || (self.min..=self.max).contains(&value.to_f64());
         possible.then_some(value).ok_or(Implausible::OutOfRange)
     }
 
@@ -196,6 +201,13 @@ impl Attribute {
             symbol => write!(f, "{value} {symbol}"),
         })
     }
+}
+
+#[inline(always)]
+fn rounded(number: f64) -> Result<Milli, Implausible> {
+    let cause =
+        || if number.is_finite() { Implausible::OutOfRange } else { Implausible::NotFinite };
+    Milli::from_f64(number).ok_or_else(cause)
 }
 
 impl Default for Schema {

@@ -85,6 +85,33 @@ impl Event {
         }
     }
 
+    /// Becomes like `other`, at a cost that follows the values and not the room for them.
+    #[inline]
+    pub fn copy_from(&mut self, other: &Event) {
+        let Event { sensor, zone, values, unknown, origin, edition, stale_after } = other;
+        self.sensor.clone_from(sensor);
+        self.set_zone(zone.as_ref());
+        self.values.clear();
+        for (attr, value) in values.iter() {
+            // A number is a sixth of the size of a value.
+            _ = match value {
+                Value::Number(number) => self.values.set(attr, Value::Number(*number)),
+                other => self.values.set(attr, other.clone()),
+            };
+        }
+        self.unknown = *unknown;
+        (self.origin, self.edition, self.stale_after) = (*origin, *edition, *stale_after);
+    }
+
+    /// Unlike `Option`'s `clone_from`, this copies nothing where there is no zone.
+    #[inline(always)]
+    pub fn set_zone(&mut self, zone: Option<&Zone>) {
+        match zone {
+            Some(zone) => self.zone = Some(zone.clone()),
+            None => self.zone = None,
+        }
+    }
+
     /// The event in the JSON shape that serves as input, recording and output.
     pub fn json<'a>(&'a self, time: Timestamp, schema: &'a Schema) -> impl Serialize + 'a {
         EventJson { event: self, time, schema }
@@ -92,6 +119,7 @@ impl Event {
 }
 
 impl Values {
+    #[inline(always)]
     pub fn set(&mut self, attr: Attr, value: Value) -> Result<(), TooManyValues> {
         if !self.attrs.contains(attr) {
             self.entries.push((attr, value)).map_err(|_| TooManyValues)?;
@@ -102,7 +130,9 @@ impl Values {
         Ok(())
     }
 
+    #[inline]
     pub fn get(&self, attr: Attr) -> Option<&Value> {
+        self.attrs.contains(attr).then_some(())?;
         self.iter().find(|entry| entry.0 == attr).map(|entry| entry.1)
     }
 

@@ -1,21 +1,24 @@
 //! Names from outside, checked once so that they are safe in a topic, a path, a log or a terminal.
+//!
+//! Each reading copies two. An `ArrayString` is copied in a few moves, a `heapless` one by the byte.
 
 use std::borrow::Borrow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
 /// The name of a sensor, occupant, profile or gateway: exactly one level of a topic.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Name(heapless::String<{ Name::MAX_BYTES }, u8>);
+pub struct Name(ArrayString<{ Name::MAX_BYTES }>);
 
 /// A place, as names joined by `/` from the widest to the narrowest.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Zone(heapless::String<{ Zone::MAX_BYTES }, u8>);
+pub struct Zone(ArrayString<{ Zone::MAX_BYTES }>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadName {
@@ -77,18 +80,18 @@ impl Name {
     pub const MAX_BYTES: usize = 95;
 
     pub fn new(text: &str) -> Result<Name, BadName> {
-        let name = text.try_into().map_err(|_| BadName::TooLong)?;
+        let name = ArrayString::from(text).map_err(|_| BadName::TooLong)?;
         check_level(text).map(|()| Name(name))
     }
 
     /// The name nearest to `text`, with a `-` for whatever a name cannot hold.
     pub fn lossy(text: &str) -> Name {
-        let mut name = heapless::String::new();
+        let mut name = ArrayString::new();
         let safe = text.trim().chars().map(|c| if is_unsafe(c) { '-' } else { c });
-        safe.take_while(|c| name.push(*c).is_ok()).for_each(drop);
+        safe.take_while(|c| name.try_push(*c).is_ok()).for_each(drop);
         name.truncate(name.trim_end().len());
         if check_level(&name).is_err() {
-            let _ = name.push('-');
+            let _ = name.try_push('-');
         }
         Name(name)
     }
@@ -98,8 +101,14 @@ impl Zone {
     pub const MAX_BYTES: usize = 127;
 
     pub fn new(text: &str) -> Result<Zone, BadName> {
-        let zone = text.try_into().map_err(|_| BadName::TooLong)?;
-        text.split('/').try_for_each(check_level).map(|()| Zone(zone))
+        let zone = ArrayString::from(text).map_err(|_| BadName::TooLong)?;
+        let mut start = 0;
+        // For so few bytes, this is quicker than `split`.
+        for length in text.as_bytes().split(|byte| *byte == b'/').map(<[u8]>::len) {
+            check_level(&text[start..start + length])?;
+            start += length + 1;
+        }
+        Ok(Zone(zone))
     }
 
     /// Whether `other` is this zone or lies inside it: `a/1` covers `a/1/101`, never `a/10`.
@@ -124,6 +133,12 @@ macro_rules! reads_as_text {
         impl $type {
             pub fn as_str(&self) -> &str {
                 &self.0
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self)
             }
         }
 

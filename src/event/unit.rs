@@ -72,6 +72,7 @@ impl Unit {
     }
 
     /// `number` of this unit in `target`; `None` if they measure different things.
+    #[inline]
     pub fn convert(self, number: f64, target: Unit) -> Option<f64> {
         if self == target {
             return Some(number);

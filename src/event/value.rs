@@ -30,6 +30,25 @@ impl Milli {
         (number.abs() <= Milli::LIMIT).then_some(Milli(rounded))
     }
 
+    /// Writes it in ASCII, without zeros at the end of its fraction.
+    #[inline]
+    pub fn digits(self, room: &mut [u8; 24]) -> &[u8] {
+        let (mut whole, part) = (self.0.unsigned_abs() / 1000, self.0.unsigned_abs() % 1000);
+        let digit = |number: u64| b'0' + (number % 10) as u8;
+        room[20..].copy_from_slice(&[b'.', digit(part / 100), digit(part / 10), digit(part)]);
+        let end = match part {
+            0 => 20,
+            _ => 24 - usize::from(part % 10 == 0) - usize::from(part % 100 == 0),
+        };
+        let mut start = 20;
+        while start == 20 || whole > 0 {
+            start -= 1;
+            (room[start], whole) = (digit(whole), whole / 10);
+        }
+        room[start - 1] = b'-';
+        &room[start - usize::from(self.0 < 0)..end]
+    }
+
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / 1000.0
     }
@@ -49,14 +68,7 @@ impl Value {
 
 impl fmt::Display for Milli {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sign = if self.0 < 0 { "-" } else { "" };
-        let (whole, part) = (self.0.unsigned_abs() / 1000, self.0.unsigned_abs() % 1000);
-        match part {
-            0 => write!(f, "{sign}{whole}"),
-            _ if part % 100 == 0 => write!(f, "{sign}{whole}.{}", part / 100),
-            _ if part % 10 == 0 => write!(f, "{sign}{whole}.{:02}", part / 10),
-            _ => write!(f, "{sign}{whole}.{part:03}"),
-        }
+        f.write_str(std::str::from_utf8(self.digits(&mut [0; 24])).unwrap_or_default())
     }
 }
 
@@ -97,6 +109,16 @@ mod tests {
             assert_eq!(serde_json::to_string(&Milli(milli)).unwrap(), text);
             assert_eq!(serde_json::from_str::<Value>(text).unwrap(), Value::Number(Milli(milli)));
         }
+    }
+
+    #[test]
+    fn a_number_has_the_same_digits_in_a_message_as_in_json() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for limit in (0..=15).map(|power| 10_i64.pow(power)).cycle().take(20_000) {
+            let number = Milli(rng.i64(-limit..=limit));
+            assert_eq!(number.to_string(), serde_json::to_string(&number).unwrap());
+        }
+        assert_eq!(Milli(i64::MIN).to_string(), "-9223372036854775.808");
     }
 
     #[test]

@@ -4,15 +4,18 @@
 //! here. Everything else goes to jiter, except the bare `nan` of a sketch's `Serial.print`,
 //! which no JSON parser takes and which must not cost the message its other values.
 
+use std::ops::Range;
+
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 
 use crate::decode::field::Raw;
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 
+#[derive(Clone, Copy)]
 pub(in crate::decode) struct Cursor<'a> {
     text: &'a str,
-    at: usize,
+    rest: &'a [u8],
 }
 
 /// Room for a string with its escapes undone.
@@ -50,76 +53,84 @@ impl From<NotJson> for Fault {
 }
 
 /// How many bytes come before the first quote, backslash or control character.
-#[inline]
+#[inline(always)]
 pub(in crate::decode) fn plain_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
+    let mut rest = bytes;
+    while let Some((word, after)) = rest.split_first_chunk() {
         let word = u64::from_le_bytes(*word);
-        let stops = (equal(word, b'"') | equal(word, b'\\') | below(word, 0x20)) & (ONES << 7);
-        if stops != 0 {
-            return index * 8 + stops.trailing_zeros() as usize / 8;
+        // Flipping one bit puts the quote right above the control characters, and the space above it.
+        let stops = below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1);
+        if stops & (ONES << 7) != 0 {
+            return bytes.len() - rest.len() + (stops & (ONES << 7)).trailing_zeros() as usize / 8;
         }
+        rest = after;
     }
     let is_plain = |byte: &&u8| !matches!(**byte, b'"' | b'\\' | ..0x20);
-    words.len() * 8 + tail.iter().take_while(is_plain).count()
+    bytes.len() - rest.len() + rest.iter().take_while(is_plain).count()
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Cursor<'a> {
-        Cursor { text, at: 0 }
+        Cursor { text, rest: text.as_bytes() }
     }
 
+    #[inline(always)]
     pub fn position(&self) -> usize {
-        self.at
+        self.text.len() - self.rest.len()
     }
 
-    #[inline]
-    fn rest(&self) -> &'a [u8] {
-        self.text.as_bytes().get(self.at..).unwrap_or_default()
+    #[inline(always)]
+    fn skip(&mut self, length: usize) {
+        self.rest = &self.rest[length.min(self.rest.len())..];
     }
 
     /// The next byte that is not white space; 0 at the end.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> u8 {
         loop {
-            match self.text.as_bytes().get(self.at) {
-                Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
-                byte => return byte.copied().unwrap_or(0),
+            match self.rest {
+                [byte, ..] if *byte > b' ' => return *byte,
+                [b' ' | b'\n' | b'\r' | b'\t', rest @ ..] => self.rest = rest,
+                _ => return 0,
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, byte: u8) -> bool {
-        let found = self.peek() == byte;
-        self.at += usize::from(found);
+        let found = self.rest.first() == Some(&byte) || self.peek() == byte;
+        if found {
+            self.skip(1);
+        }
         found
     }
 
-    #[inline]
-    fn expect(&mut self, byte: u8) -> Result<()> {
+    #[inline(always)]
+    pub fn expect(&mut self, byte: u8) -> Result<()> {
         if self.take(byte) { Ok(()) } else { Err(NotJson::Syntax) }
     }
 
     /// Enters an object or an array, and returns whether it has a first member.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, brackets: &[u8; 2]) -> Result<bool> {
         self.expect(brackets[0])?;
         Ok(!self.take(brackets[1]))
     }
 
     /// After a member, returns whether there is another.
-    #[inline]
+    #[inline(always)]
     pub fn more(&mut self, brackets: &[u8; 2]) -> Result<bool> {
-        if self.take(b',') { Ok(true) } else { self.expect(brackets[1]).map(|()| false) }
+        let next = self.peek();
+        self.skip(1);
+        if next == b',' || next == brackets[1] { Ok(next == b',') } else { Err(NotJson::Syntax) }
     }
 
+    #[inline]
     pub fn finish(&mut self) -> Result<()> {
         self.peek();
-        if self.rest().is_empty() { Ok(()) } else { Err(NotJson::Syntax) }
+        if self.rest.is_empty() { Ok(()) } else { Err(NotJson::Syntax) }
     }
 
     #[inline]
@@ -136,63 +147,80 @@ impl<'a> Cursor<'a> {
     where
         'a: 's,
     {
-        self.expect(b'"')?;
-        let (start, end) = (self.at, self.at + plain_length(self.rest()));
-        if self.text.as_bytes().get(end) != Some(&b'"') {
-            return self.escaped_string(spare);
+        match self.plain_string() {
+            Some((range, _)) => self.text.get(range).ok_or(NotJson::Syntax),
+            None => self.escaped_string(spare),
         }
-        self.at = end + 1;
-        self.text.get(start..end).ok_or(NotJson::Syntax)
     }
 
-    #[cold]
-    fn escaped_string<'s>(&mut self, spare: &'s mut Spare) -> Result<&'s str> {
-        self.at -= 1;
-        let mut jiter = Jiter::with_tape(self.rest(), std::mem::take(&mut spare.tape));
-        jiter.next_str()?.clone_into(&mut spare.text);
-        self.at += jiter.current_index();
-        spare.tape = jiter.into_tape();
+    /// Takes a string if it has no escapes: where it stands, and its bytes.
+    #[inline(always)]
+    pub fn plain_string(&mut self) -> Option<(Range<usize>, &'a [u8])> {
+        self.peek();
+        let inner = self.rest.strip_prefix(b"\"")?;
+        let (string, after) = inner.split_at_checked(plain_length(inner))?;
+        let start = self.position() + 1;
+        self.rest = after.strip_prefix(b"\"")?;
+        Some((start..start + string.len(), string))
+    }
+
+    /// The string that [`Cursor::plain_string`] has left.
+    #[inline(always)]
+    pub fn escaped_string<'s>(&mut self, spare: &'s mut Spare) -> Result<&'s str> {
+        self.skip(spare.unescape(self.rest)?);
         Ok(&spare.text)
     }
 
-    /// Any value, and how it is written.
     #[inline]
-    pub fn value<'s>(&mut self, spare: &'s mut Spare) -> Result<(Raw<&'s str>, &'a str)>
+    pub fn value<'s>(&mut self, spare: &'s mut Spare) -> Result<Raw<&'s str>>
     where
         'a: 's,
     {
-        let first = self.peek();
-        let start = self.at;
-        let raw = if first == b'"' {
-            return Ok((Raw::Text(self.string(spare)?), ""));
-        } else if let Some((number, length)) = number::plain(self.rest()) {
-            self.at += length;
-            Raw::Number(number, None)
-        } else {
-            self.rare_value(&mut spare.tape)?
-        };
-        Ok((raw, self.text.get(start..self.at).unwrap_or_default()))
+        if self.peek() == b'"' { self.string(spare).map(Raw::Text) } else { self.unquoted(spare) }
     }
 
-    fn rare_value(&mut self, tape: &mut Vec<u8>) -> Result<Raw<&'static str>> {
-        let rest = self.rest();
-        let letters = rest.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-');
-        let word = self.text.get(self.at..self.at + letters.count()).unwrap_or_default();
-        let raw = match word {
-            "true" | "false" => Raw::Bool(word == "true"),
-            _ if word.len() > 2 && number::is_unknown(word) => Raw::Bad(Cause::UnknownValue),
-            _ => {
-                let mut jiter = Jiter::with_tape(rest, std::mem::take(tape));
-                let raw = match rest.first() {
-                    Some(b'{' | b'[') => jiter.next_skip().map(|()| Raw::Bad(Cause::WrongType)),
-                    _ => jiter.next_float().map(|number| Raw::Number(number, None)),
-                };
-                self.at += jiter.current_index();
-                *tape = jiter.into_tape();
-                return Ok(raw?);
-            }
+    /// The value that has been peeked at, which is no string.
+    #[inline(always)]
+    pub fn unquoted<T>(&mut self, spare: &mut Spare) -> Result<Raw<T>> {
+        let (raw, length) = match number::plain(self.rest) {
+            Some((number, length)) => (Raw::Number(number, None), length),
+            None => spare.rare_value(self.text.get(self.position()..).unwrap_or_default())?,
         };
-        self.at += word.len();
+        self.skip(length);
         Ok(raw)
+    }
+}
+
+// These take no cursor, so that the hot loops can keep theirs in registers.
+impl Spare {
+    /// Reads the string that `json` starts with, and returns its length as written.
+    #[cold]
+    fn unescape(&mut self, json: &[u8]) -> Result<usize> {
+        let mut jiter = Jiter::with_tape(json, std::mem::take(&mut self.tape));
+        jiter.next_str()?.clone_into(&mut self.text);
+        let length = jiter.current_index();
+        self.tape = jiter.into_tape();
+        Ok(length)
+    }
+
+    /// The value that `json` starts with, and its length.
+    #[inline(never)]
+    fn rare_value<T>(&mut self, json: &str) -> Result<(Raw<T>, usize)> {
+        let letters = json.bytes().take_while(|byte| byte.is_ascii_alphabetic() || *byte == b'-');
+        let word = &json[..letters.count()];
+        if matches!(word, "true" | "false") {
+            return Ok((Raw::Bool(word == "true"), word.len()));
+        }
+        if word.len() > 2 && number::is_unknown(word) {
+            return Ok((Raw::Bad(Cause::UnknownValue), word.len()));
+        }
+        let mut jiter = Jiter::with_tape(json.as_bytes(), std::mem::take(&mut self.tape));
+        let raw = match json.as_bytes().first() {
+            Some(b'{' | b'[') => jiter.next_skip().map(|()| Raw::Bad(Cause::WrongType)),
+            _ => jiter.next_float().map(|number| Raw::Number(number, None)),
+        };
+        let length = jiter.current_index();
+        self.tape = jiter.into_tape();
+        Ok((raw?, length))
     }
 }

@@ -30,17 +30,18 @@ pub(in crate::decode) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault
     if cursor.peek() != b'[' || scan.rules.root.get("0").is_some() {
         return read(scan, text).and_then(|()| reading(scan));
     }
-    let mut more = cursor.open(b"[]")?;
+    let (mut more, whole) = (cursor.open(b"[]")?, scan.found.keep(text));
     while more {
-        scan.found.clear();
+        scan.found.start_over();
         let Scan { rules, found, spare, .. } = scan;
-        Walk { cursor: &mut cursor, rules, found, spare }.object(&rules.root, Piece::default())?;
+        Walk { whole, rules, found, spare }.object(&mut cursor, &rules.root, Piece::default())?;
         reading(scan)?;
         more = cursor.more(b"[]")?;
     }
     Ok(cursor.finish()?)
 }
 
+#[inline(always)]
 fn reading(scan: &mut Scan) -> Result<(), Fault> {
     match (scan.found.hits.is_empty(), scan.found.strangers) {
         (false, _) => scan.fill(),
@@ -56,71 +57,87 @@ pub(in crate::decode) fn read(scan: &mut Scan, text: &str) -> Result<(), Fault> 
 }
 
 /// Like [`read`], for a message that is only the value under `node`.
+#[inline(always)]
 pub(super) fn read_from(scan: &mut Scan, node: &Node, text: &str) -> Result<(), Fault> {
     let Scan { rules, found, spare, .. } = scan;
     let mut cursor = Cursor::new(text);
-    let is_array = cursor.peek() == b'[';
-    let mut walk = Walk { cursor: &mut cursor, rules, found, spare };
-    match is_array {
-        true => walk.array(node, Piece::default())?,
-        false => walk.object(node, Piece::default())?,
+    let mut walk = Walk { whole: found.keep(text), rules, found, spare };
+    match cursor.peek() {
+        b'[' => walk.array(&mut cursor, node, Piece::default())?,
+        _ => walk.object(&mut cursor, node, Piece::default())?,
     }
     Ok(cursor.finish()?)
 }
 
 /// A descent along the paths that have rules, so no deeper than the longest of them.
-struct Walk<'w, 'a> {
-    cursor: &'w mut Cursor<'a>,
+struct Walk<'w> {
+    /// The whole message. One copy of that is cheaper than one of each string.
+    whole: Piece,
     rules: &'w Rules,
     found: &'w mut Found,
     spare: &'w mut Spare,
 }
 
-impl Walk<'_, '_> {
-    fn object(&mut self, node: &Node, part: Piece) -> Result<(), NotJson> {
-        let mut more = self.cursor.open(b"{}")?;
+impl Walk<'_> {
+    fn object(&mut self, outer: &mut Cursor, node: &Node, part: Piece) -> Result<(), NotJson> {
+        let mut cursor = *outer;
+        let mut more = cursor.open(b"{}")?;
         while more {
-            let key = self.cursor.key(self.spare)?;
-            match (node.get(key), &node.any) {
-                (Some(child), _) => self.value(child, part)?,
-                (None, Some(any)) => {
-                    let part = self.found.keep(key);
-                    self.value(any, part)?;
+            let (key, named) = match cursor.plain_string() {
+                Some((range, key)) => (self.whole.within(range), node.get_bytes(key)),
+                None => {
+                    let key = cursor.escaped_string(self.spare)?;
+                    (self.found.keep(key), node.get(key))
                 }
-                (None, None) => self.skip()?,
-            }
-            more = self.cursor.more(b"{}")?;
+            };
+            cursor.expect(b':')?;
+            let part = if named.is_some() { part } else { key };
+            self.value(&mut cursor, named.or(node.any.as_deref()), part)?;
+            more = cursor.more(b"{}")?;
         }
+        *outer = cursor;
         Ok(())
     }
 
-    fn array(&mut self, node: &Node, part: Piece) -> Result<(), NotJson> {
-        let (mut more, mut index) = (self.cursor.open(b"[]")?, 0_usize);
+    fn array(&mut self, cursor: &mut Cursor, node: &Node, part: Piece) -> Result<(), NotJson> {
+        let (mut more, mut index) = (cursor.open(b"[]")?, 0_usize);
         while more {
-            match node.get(itoa::Buffer::new().format(index)) {
-                Some(child) => self.value(child, part)?,
-                None => self.skip()?,
-            }
-            (more, index) = (self.cursor.more(b"[]")?, index + 1);
+            self.value(cursor, node.get(itoa::Buffer::new().format(index)), part)?;
+            (more, index) = (cursor.more(b"[]")?, index + 1);
         }
         Ok(())
     }
 
-    #[inline]
-    fn value(&mut self, node: &Node, part: Piece) -> Result<(), NotJson> {
-        match self.cursor.peek() {
-            b'{' if node.has_children() => self.object(node, part),
-            b'[' if node.has_children() => self.array(node, part),
-            _ => {
-                let (raw, written): (Raw<&str>, _) = self.cursor.value(self.spare)?;
-                self.found.put_at(self.rules, node, raw, written, part);
-                Ok(())
+    /// Without a node, the value is passed over.
+    #[inline(always)]
+    fn value(
+        &mut self,
+        cursor: &mut Cursor,
+        node: Option<&Node>,
+        part: Piece,
+    ) -> Result<(), NotJson> {
+        let (first, start) = (cursor.peek(), cursor.position());
+        let raw = match (first, node) {
+            (b'"', _) => Raw::Text(match cursor.plain_string() {
+                Some((range, _)) => self.whole.within(range),
+                None => self.found.keep(cursor.escaped_string(self.spare)?),
+            }),
+            (b'{' | b'[', Some(node)) if node.has_children() => {
+                let mut inner = *cursor;
+                match first {
+                    b'{' => self.object(&mut inner, node, part)?,
+                    _ => self.array(&mut inner, node, part)?,
+                }
+                *cursor = inner;
+                return Ok(());
             }
+            _ => cursor.unquoted(self.spare)?,
+        };
+        let written = self.whole.within(start..cursor.position());
+        match node {
+            Some(node) => self.found.put_kept(self.rules, node, raw, written, part),
+            None => self.found.strangers = true,
         }
-    }
-
-    fn skip(&mut self) -> Result<(), NotJson> {
-        self.found.strangers = true;
-        self.cursor.value(self.spare).map(drop)
+        Ok(())
     }
 }

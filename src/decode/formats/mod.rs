@@ -19,7 +19,10 @@ mod value;
 mod weewx;
 mod zigbee2mqtt;
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::field::Raw;
 use super::found::{Batch, Found, Hit};
@@ -73,26 +76,28 @@ impl Memory {
 
 impl Scan<'_> {
     fn mark(topic: &str, chip: &str) -> u64 {
-        xxh3_64_with_seed(chip.as_bytes(), xxh3_64(topic.as_bytes()))
+        FixedState::default().hash_one((topic, chip))
     }
 
     fn put(&mut self, key: &str, raw: Raw<&str>) -> bool {
         self.found.put(self.rules, key, raw)
     }
 
-    /// Gives a unit that the message states elsewhere to the values that it fits.
-    fn state_unit(&mut self, unit: Unit, applies: impl Fn(&Mapping) -> bool) {
+    /// Gives units that the message states elsewhere to the values that they fit.
+    fn state_units(&mut self, units: &[Unit], applies: impl Fn(&Mapping) -> bool) {
         for at in 0..self.found.hits.len() {
-            let hit = self.found.hits[at];
-            let Rule::Value(mapping) = &self.rules[hit.rule] else { continue };
-            let own = self.schema[mapping.field.attr].unit;
-            if own.is_some_and(|own| own.quantity() == unit.quantity()) && applies(mapping) {
-                let number = match hit.raw {
+            let hit = &self.found.hits[at];
+            if let Rule::Value(mapping) = &self.rules[hit.rule]
+                && applies(mapping)
+                && let Some(own) = self.schema[mapping.field.attr].unit
+                && let Some(unit) = units.iter().find(|unit| unit.quantity() == own.quantity())
+                && let Some(number) = match hit.raw {
                     Raw::Number(number, None) => Some(number),
                     Raw::Text(text) => number::whole(self.found.text(text)),
                     _ => None,
-                };
-                self.found.hits[at].raw = number.map_or(hit.raw, |it| Raw::Number(it, Some(unit)));
+                }
+            {
+                self.found.hits[at].raw = Raw::Number(number, Some(*unit));
             }
         }
     }
@@ -107,7 +112,9 @@ impl Scan<'_> {
     fn fill_in_order(&mut self) -> Result<(), Fault> {
         let is_part =
             |hit: &Hit| matches!(&self.rules[hit.rule], Rule::Value(it) if !it.part.is_empty());
-        if let Some(main) = self.found.hits.iter().position(|hit| !is_part(hit)) {
+        if let Some(main) = self.found.hits.iter().position(|hit| !is_part(hit))
+            && main > 0
+        {
             self.found.hits.swap(0, main);
         }
         self.fill()

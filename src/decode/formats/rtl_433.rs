@@ -11,7 +11,7 @@ use super::{Scan, json};
 use crate::decode::keys::{Key, Label, declared_names, key, label};
 use crate::decode::refusal::Fault;
 use crate::event::Unit::*;
-use crate::event::{Milli, Schema};
+use crate::event::{Attr, Milli, Schema};
 
 /// Where rain counters are back at zero, in thousandths of a millimetre.
 const WRAPS: [(&str, i64); 12] = [
@@ -78,12 +78,19 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let [model, channel, id] =
         [Label::Sensor, Label::Channel, Label::Id].map(|it| scan.found.label(it));
     for reading in scan.batch.readings() {
-        for piece in [channel, id].into_iter().filter(|piece| !piece.is_empty()) {
-            reading.device.extend(["/", piece]);
+        for piece in [channel, id] {
+            if !piece.is_empty() {
+                reading.device.push('/');
+                reading.device.push_str(piece);
+            }
         }
-        reading.alias.extend([model, "/", id]);
-        let wrap = || WRAPS.iter().find(|known| known.0 == model).map(|known| Milli(known.1));
-        reading.counter.wrap = reading.counter.wrap.or_else(wrap);
+        reading.alias.push_str(model);
+        reading.alias.push('/');
+        reading.alias.push_str(id);
+        if reading.counter.wrap.is_none() && reading.event.values.attrs().contains(Attr::RAIN_TOTAL)
+        {
+            reading.counter.wrap = WRAPS.iter().find(|it| it.0 == model).map(|it| Milli(it.1));
+        }
     }
     Ok(())
 }

@@ -76,7 +76,7 @@ fn read_record(
         }
         let known = ["bn", "bu", "bt", "bv", "bver", "n", "u", "t", "v", "vb", "vs"];
         let key = known.into_iter().find(|known| *known == key).unwrap_or_default();
-        let (raw, _) = cursor.value(scan.spare)?;
+        let raw = cursor.value(scan.spare)?;
         match (key, raw.map_text(|text| scan.found.keep(text))) {
             ("bn" | "n", Raw::Text(text)) if scan.found.text(text).len() > 255 => {
                 return Err(Cause::BadName.into());

@@ -9,6 +9,7 @@
 use super::{Scan, json, value};
 use crate::decode::keys::{Key, Label, key, label};
 use crate::decode::refusal::Fault;
+use crate::decode::topic::last_levels;
 use crate::event::Unit;
 
 pub(super) fn keys() -> Vec<Key> {
@@ -42,7 +43,7 @@ pub(super) fn keys() -> Vec<Key> {
 }
 
 pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    let mut levels = scan.topic.rsplit('/');
+    let mut levels = last_levels(scan.topic);
     let (last, before) = (levels.next().unwrap_or_default(), levels.next().unwrap_or_default());
     let root = &scan.rules.root;
     let under = |first| root.get(first).and_then(|node| node.get(last));

@@ -50,7 +50,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     for label in [Label::TemperatureUnit, Label::PressureUnit] {
         if !scan.found.label(label).is_empty() {
             let unit = number::unit(scan.found.label(label)).ok_or(Cause::WrongUnit)?;
-            scan.state_unit(unit, |mapping| mapping.part.is_empty());
+            scan.state_units(&[unit], |mapping| mapping.part.is_empty());
         }
     }
     let mut hits = std::mem::take(&mut scan.found.hits);
@@ -87,10 +87,11 @@ fn part(scan: &mut Scan, chip: &[Hit], taken: &mut AttrSet) -> Piece {
         }
     }
     let attrs: AttrSet = chip.iter().filter_map(|hit| attr(scan, hit)).collect();
-    let mark = Scan::mark(scan.topic, scan.found.text(name));
-    let is_numbered = scan.found.text(name).contains(['-', '_']);
-    if is_numbered || taken.intersects(attrs) || scan.memory.marks.contains(&mark) {
-        scan.memory.set_mark(mark, !is_numbered);
+    let mark = || Scan::mark(scan.topic, scan.found.text(name));
+    let is_numbered = scan.found.text(name).bytes().any(|byte| matches!(byte, b'-' | b'_'));
+    let marks = &scan.memory.marks;
+    if is_numbered || taken.intersects(attrs) || !marks.is_empty() && marks.contains(&mark()) {
+        scan.memory.set_mark(mark(), !is_numbered);
         return name;
     }
     *taken = taken.union(attrs);

@@ -11,13 +11,14 @@ use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Node, key, own_names};
 use crate::decode::refusal::Fault;
+use crate::decode::topic::last_levels;
 use crate::event::Schema;
 
 const UNMAPPED: &str = "the topic names no attribute; set `attribute`, or map it in `fields`";
 
 pub(super) fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
     let name = match scan.captures.attribute.as_str() {
-        "" => scan.topic.rsplit('/').next().unwrap_or_default(),
+        "" => last_levels(scan.topic).next().unwrap_or_default(),
         captured => captured,
     };
     let root = &scan.rules.root;
@@ -62,7 +63,7 @@ pub(super) fn esphome(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
         "wifi", "signal", "rssi", "uptime", "status", "version", "ip", "heap", "voltage",
         "internal", "cpu", "chip", "esp32", "device", "target", "setpoint",
     ];
-    let mut levels = scan.topic.rsplit('/');
+    let mut levels = last_levels(scan.topic);
     let (last, id, kind) = (levels.next(), levels.next().unwrap_or_default(), levels.next());
     let root = &scan.rules.root;
     if let Some(node) = root.any.as_deref() {

@@ -70,7 +70,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         Some(17.0) => &[Celsius, Hectopascal, MetresPerSecond, Millimetres, MillimetresPerHour],
         _ => &[],
     };
-    units.iter().for_each(|unit| scan.state_unit(*unit, |mapping| !mapping.unit_is_known));
+    scan.state_units(units, |mapping| !mapping.unit_is_known);
     scan.fill_in_order()?;
     // An archive record sums up the loop packets, whose rain has been counted.
     let (station, is_archive) =

@@ -36,8 +36,9 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
 
 /// Whether what stands after the base topic is the bridge or a command, and no device.
 pub(super) fn is_no_device(name: &str) -> bool {
-    let is_command = |level| matches!(level, "set" | "get" | "availability" | "action");
-    name.split('/').next() == Some("bridge") || name.split('/').skip(1).any(is_command)
+    let is_command = |level: &[u8]| matches!(level, b"set" | b"get" | b"availability" | b"action");
+    let mut levels = name.as_bytes().split(|byte| *byte == b'/');
+    levels.next() == Some(b"bridge") || levels.any(is_command)
 }
 
 pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {

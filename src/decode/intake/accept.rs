@@ -40,32 +40,33 @@ impl Intake {
             meter.identity = xxh3_64_with_seed(radio_id, reading.counter_key);
             meter.counter = reading.counter;
         }
-        let parent_zone = match reading.part.is_empty() || reading.is_elsewhere {
+        let parent = match reading.part.is_empty() || reading.is_elsewhere {
             true => None,
             false => self.sensors.parent(source.sensor.as_deref().unwrap_or(device)),
         };
-        let parent_zone = parent_zone.and_then(|entry| entry.zone.clone());
-        let sensor = &mut self.sensors.slab[at];
+        let parent_zone = parent.and_then(|at| self.sensors.slab[at].entry.as_ref()?.zone.as_ref());
+        let sensor = &self.sensors.slab[at];
         let entry = sensor.entry.as_deref();
         let configured = entry.and_then(|entry| entry.zone.as_ref());
         let event = &mut reading.event;
         let is_elsewhere = reading.is_elsewhere && sensor.bound.is_empty();
-        let inherited = parent_zone.as_ref().or(source.zone.as_ref()).filter(|_| !is_elsewhere);
+        let inherited = parent_zone.or(source.zone.as_ref()).filter(|_| !is_elsewhere);
         let sent = if captures.zone.is_empty() { &reading.zone } else { &captures.zone };
-        event.zone = match configured.or(inherited) {
-            Some(zone) => Some(zone.clone()),
-            None if is_elsewhere || sent.is_empty() => None,
+        match configured.or(inherited) {
+            Some(zone) => event.zone = Some(zone.clone()),
+            None if is_elsewhere || sent.is_empty() => event.zone = None,
             None => match Zone::new(sent) {
-                Ok(zone) => Some(zone),
+                Ok(zone) => event.zone = Some(zone),
                 Err(_) => {
                     self.sensors.turn_away(at);
                     return Err(Cause::BadName.into());
                 }
             },
-        };
+        }
         event.sensor.clone_from(&sensor.name);
         event.stale_after = entry.and_then(|entry| entry.stale_after).or(source.silence_limit());
         meter.counter = entry.map_or(Counter::default(), |entry| entry.counter).or(meter.counter);
+        let sensor = &mut self.sensors.slab[at];
         (sensor.stale_after, sensor.last_source) = (event.stale_after, Some(input.source as u32));
         if input.retained {
             event.origin = Origin::LastKnown;
@@ -78,7 +79,8 @@ impl Intake {
         }
 
         let format = source.format;
-        if self.is_repeat(now, at, format, reading) {
+        let can_repeat = reading.stamp.is_some() || format == Format::Rtl433;
+        if can_repeat && self.is_repeat(now, at, format, reading) {
             self.tallies[input.source].repeats += 1;
             return Ok(false);
         }
@@ -94,7 +96,6 @@ impl Intake {
 
     /// Whether a radio has delivered this measurement before. A bridge's cached copy is no repeat,
     /// but becomes a last known value.
-    #[inline]
     fn is_repeat(&mut self, now: Now, at: usize, format: Format, reading: &mut Reading) -> bool {
         let (stamp, remembered) = match (format, reading.stamp) {
             (Format::Rtl433, _) => (fingerprint(&reading.event), Span::seconds(3)),
@@ -135,7 +136,7 @@ impl Intake {
     }
 
     /// Derives the rain of a whole reading and delivers it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(
         &mut self,
         now: Now,

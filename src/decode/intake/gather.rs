@@ -46,13 +46,13 @@ impl Intake {
         if !open.is_some_and(|open| merge(&mut open.event, event)) {
             self.end_gathering(now, at, sink);
             let due = now.tick + GATHERING;
-            let partial = Partial { event: event.clone(), meter, due, is_kept: false };
             self.sensors.slab[at].partial = Some(match self.spare_partials.pop() {
                 Some(mut spare) => {
-                    *spare = partial;
+                    spare.event.copy_from(event);
+                    (spare.meter, spare.due, spare.is_kept) = (meter, due, false);
                     spare
                 }
-                None => Box::new(partial),
+                None => Box::new(Partial { event: event.clone(), meter, due, is_kept: false }),
             });
             self.gathering.push_back((due, at));
         }
@@ -73,11 +73,22 @@ impl Intake {
     }
 
     /// Emits what has been gathered for a sensor, if anything.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_gathering(&mut self, now: Now, at: usize, sink: &mut impl Sink) {
+        if let Some(partial) = self.sensors.slab[at].partial.take() {
+            self.emit_gathered(now, at, partial, sink);
+        }
+    }
+
+    fn emit_gathered(
+        &mut self,
+        now: Now,
+        at: usize,
+        mut partial: Box<Partial>,
+        sink: &mut impl Sink,
+    ) {
         const MAX_SPARE: usize = 1024;
         let sensor = &mut self.sensors.slab[at];
-        let Some(mut partial) = sensor.partial.take() else { return };
         let Partial { event, meter, due, is_kept } = &mut *partial;
         sensor.gathered = sensor.gathered.union(event.values.attrs()).union(event.unknown);
         if *is_kept {

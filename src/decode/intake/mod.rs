@@ -17,7 +17,7 @@ use super::decoder::{Decoder, Scratch};
 use super::rain::Meter;
 use super::refusal::Fault;
 use super::report::Tally;
-use super::router::{self, Route, Router};
+use super::router::{Route, Router};
 use super::topic::Captures;
 use super::{Arrival, Cause, Delivery, Refusal, Report, SensorEntry, Sink, Source, SourceState};
 use crate::event::{Attr, Event, Name, Origin, Schema, Zone};
@@ -36,7 +36,6 @@ pub struct Intake {
     tallies: Vec<Tally>,
     /// The indices of the wired sources, which is how an [`Arrival`] counts them.
     wired: Vec<usize>,
-    router: Arc<Router>,
     sensors: Sensors,
     /// Taken out while in use.
     work: Option<Box<Work>>,
@@ -52,6 +51,7 @@ pub struct Intake {
 
 #[derive(Debug, Default)]
 struct Work {
+    router: Router,
     captures: Captures,
     scratch: Scratch,
 }
@@ -91,12 +91,11 @@ impl Intake {
             decoders: Decoder::all(&sources, &schema),
             tallies: sources.iter().map(Tally::new).collect(),
             wired: (0..sources.len()).filter(|&at| sources[at].is_wired()).collect(),
-            router: Arc::new(Router::new(&sources)),
+            work: Some(Box::new(Work { router: Router::new(&sources), ..Work::default() })),
             schema,
             zone,
             sources,
             sensors,
-            work: None,
             gathering: VecDeque::new(),
             draining: BinaryHeap::new(),
             spare_partials: Vec::new(),
@@ -149,12 +148,12 @@ impl Intake {
         retained: bool,
         sink: &mut impl Sink,
     ) {
-        let (router, levels) = (self.router.clone(), router::levels(topic));
-        let mut work = self.work.take().unwrap_or_default();
-        router.route(&levels, &mut |routes| {
+        let Some(mut work) = self.work.take() else { return };
+        let Work { router, captures, scratch } = &mut *work;
+        router.route(topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
             for Route { pattern, source } in routes {
-                if !pattern.capture(&levels, &mut work.captures) {
+                if !pattern.capture(topic, captures) {
                     continue;
                 }
                 let is_first = !std::mem::replace(&mut is_taken, true);
@@ -163,7 +162,12 @@ impl Intake {
                 let is_plain = sensor.is_none() && fields.is_empty();
                 if is_first || !is_plain || !is_named && !self.sources[source].is_inbox() {
                     is_named |= sensor.is_none();
-                    self.take(now, &Input { source, topic, payload, retained }, &mut work, sink);
+                    self.take(
+                        now,
+                        &Input { source, topic, payload, retained },
+                        (captures, scratch),
+                        sink,
+                    );
                 }
             }
             is_taken
@@ -195,9 +199,8 @@ impl Intake {
     }
 
     fn take_wired(&mut self, now: Now, input: &Input, sink: &mut impl Sink) {
-        let mut work = self.work.take().unwrap_or_default();
-        work.captures.clear();
-        self.take(now, input, &mut work, sink);
+        let Some(mut work) = self.work.take() else { return };
+        self.take(now, input, (&Captures::default(), &mut work.scratch), sink);
         self.work = Some(work);
     }
 
@@ -214,10 +217,15 @@ impl Intake {
     }
 
     #[inline]
-    fn take(&mut self, now: Now, input: &Input, work: &mut Work, sink: &mut impl Sink) {
+    fn take(
+        &mut self,
+        now: Now,
+        input: &Input,
+        (captures, scratch): (&Captures, &mut Scratch),
+        sink: &mut impl Sink,
+    ) {
         let tally = &mut self.tallies[input.source];
         (tally.received, tally.last_received) = (tally.received + 1, Some(now.wall));
-        let Work { captures, scratch } = work;
         let message =
             super::decoder::Message { topic: input.topic, captures, payload: input.payload };
         self.decoders[input.source].decode(&self.schema, &message, scratch);
@@ -285,7 +293,14 @@ impl Intake {
     }
 
     /// Emits the events that are due by `now`, each with its own time.
+    #[inline]
     pub fn advance(&mut self, now: Now, sink: &mut impl Sink) {
+        if !self.gathering.is_empty() || !self.draining.is_empty() {
+            self.emit_due(now, sink);
+        }
+    }
+
+    fn emit_due(&mut self, now: Now, sink: &mut impl Sink) {
         while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
             if let Some((_, at)) = self.gathering.pop_front_if(|next| next.0 == due) {
                 let partial = self.sensors.slab.get(at).and_then(|sensor| sensor.partial.as_ref());

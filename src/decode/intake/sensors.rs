@@ -45,13 +45,16 @@ pub(super) struct Sensors {
     by_name: HashMap<ShortKey, usize>,
     /// By `device` in lower case, since ids are typed in either.
     by_device: HashMap<Box<str>, usize>,
+    has_entries: bool,
     introduced: Vec<usize>,
     introduced_in_all: usize,
+    /// For each source, its `sensor`.
+    source_sensors: Vec<Option<usize>>,
     /// For each source, the only probe that it has shown; None once it has shown two.
     sole_probe: Vec<Option<String>>,
     unnamed: HashMap<Box<str>, Unnamed>,
-    /// The full name of the device last looked up.
-    pub device: String,
+    /// Room for a device's full name, and for any other.
+    device: String,
     scratch: String,
 }
 
@@ -78,6 +81,51 @@ pub(super) struct Claim<'a> {
     pub time: Timestamp,
 }
 
+impl<'a> Claim<'a> {
+    /// What `device =` calls it: the device, and after a `/` its probe.
+    #[inline]
+    fn full_name<'s>(&self, room: &'s mut String) -> &'s str
+    where
+        'a: 's,
+    {
+        if self.reading.part.is_empty() {
+            return self.device;
+        }
+        join(room, [self.device, &self.reading.part], '/');
+        room
+    }
+
+    /// A station that has no name goes by its format's.
+    #[inline]
+    fn or_format<'s>(&self, name: &'s str) -> &'s str {
+        let format = self.source.format;
+        let is_nameless = || self.admits_all || matches!(format, Format::Weewx | Format::Ecowitt);
+        if name.is_empty() && is_nameless() { format.name() } else { name }
+    }
+}
+
+/// Sets `out` to those of two pieces that are not empty.
+fn join(out: &mut String, [first, second]: [&str; 2], separator: char) {
+    out.clear();
+    out.push_str(first);
+    if !first.is_empty() && !second.is_empty() {
+        out.push(separator);
+    }
+    out.push_str(second);
+}
+
+impl Unnamed {
+    fn hear(&mut self, claim: &Claim) {
+        (self.readings, self.last_heard) = (self.readings + 1, claim.time);
+        for (attr, value) in claim.reading.event.values.iter() {
+            match self.values.iter_mut().find(|known| known.0 == attr) {
+                Some(known) => known.1.clone_from(value),
+                None => self.values.push((attr, value.clone())),
+            }
+        }
+    }
+}
+
 impl Sensor {
     fn device(&self) -> Option<&str> {
         self.entry.as_ref()?.device.as_deref()
@@ -98,16 +146,16 @@ impl Sensors {
             ..Sensors::default()
         };
         for (index, source) in sources.iter().enumerate() {
-            if let Some(name) = &source.sensor {
-                let at = sensors.find_or_add(name);
-                sensors.slab[at].bound.push(index as u32);
-            }
+            let at = source.sensor.as_ref().map(|name| sensors.find_or_add(name));
+            at.into_iter().for_each(|at| sensors.slab[at].bound.push(index as u32));
+            sensors.source_sensors.push(at);
         }
         sensors
     }
 
     pub fn configure(&mut self, entries: Vec<SensorEntry>) {
         self.slab.iter_mut().for_each(|(_, sensor)| sensor.entry = None);
+        self.has_entries = !entries.is_empty();
         self.by_device.clear();
         let is_named = |device: &str, name: &Option<Name>| {
             entries.iter().any(|entry| {
@@ -125,6 +173,7 @@ impl Sensors {
         }
     }
 
+    #[inline]
     pub fn find(&self, name: &str) -> Option<usize> {
         self.by_name.get(name.as_bytes()).copied()
     }
@@ -177,41 +226,45 @@ impl Sensors {
     }
 
     /// The sensor of a reading; None for a radio device that no `[sensor]` names.
-    #[inline]
+    #[inline(always)]
     pub fn identify(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {
         let Claim { source, device, reading, .. } = *claim;
-        self.device.clear();
-        self.device.push_str(device);
-        if !reading.part.is_empty() {
-            self.device.extend((!device.is_empty()).then_some('/'));
-            self.device.push_str(&reading.part);
-        } else if let Some(name) = &source.sensor {
+        if let Some(&at) =
+            self.source_sensors[claim.index].as_ref().filter(|_| reading.part.is_empty())
+        {
             self.sole_probe[claim.index] = None;
-            return Ok(self.find(name));
+            return Ok(Some(at));
         }
         // In the inbox the topic has the sensor's own name, and anyone may publish there.
         if !self.by_device.is_empty() && !source.is_inbox() {
-            for name in [&self.device, &reading.alias] {
-                if let Some(at) = find_device(&self.by_device, name, &mut self.scratch) {
-                    return self.check(at, claim.index, true).map(Some);
-                }
+            let mut find = |name| find_device(&self.by_device, name, &mut self.scratch);
+            if let Some(at) =
+                find(claim.full_name(&mut self.device)).or_else(|| find(&reading.alias))
+            {
+                return self.check(at, claim.index, true).map(Some);
             }
         }
         let is_usual = reading.part.is_empty() && !source.format.is_radio();
-        match self.find(device).filter(|_| is_usual) {
-            Some(at) => self.check(at, claim.index, false).map(Some),
-            None => self.identify_by_default(claim),
+        if is_usual && let Some(at) = self.find(claim.or_format(device)) {
+            return self.check(at, claim.index, false).map(Some);
         }
+        self.identify_by_default(claim)
     }
 
+    #[inline(never)]
     fn identify_by_default(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {
         let Claim { source, reading, .. } = *claim;
         let is_probe = !reading.part.is_empty();
-        if let Some(name) = source.sensor.as_ref().filter(|_| self.is_sole_probe(claim)) {
-            return Ok(self.find(name));
+        if let Some(at) = self.source_sensors[claim.index].filter(|_| self.is_sole_probe(claim)) {
+            return Ok(Some(at));
         }
-        let name = self.default_name(claim)?;
-        let known = self.find(&name);
+        self.spell_default_name(claim);
+        let known = self.find(&self.scratch);
+        let name = match (known, self.scratch.as_str()) {
+            (Some(at), _) => self.slab[at].name.clone(),
+            (None, "") => return Err(Cause::NoSensor.into()),
+            (None, name) => Name::new(name).map_err(|_| Cause::BadName)?,
+        };
         let is_named = known.is_some_and(|at| self.slab[at].entry.is_some());
         let is_admitted = is_named || claim.admits_all || !source.format.is_radio();
         if !is_named && (is_probe || source.format.is_radio()) {
@@ -241,31 +294,26 @@ impl Sensors {
         sole.is_some()
     }
 
-    /// The device's name, and after it the probe's. Devices are named by their makers' rules, so
-    /// what a sensor's name cannot hold becomes `-`.
-    fn default_name(&mut self, claim: &Claim) -> Result<Name, Fault> {
+    /// Leaves in `scratch` the device's name, and after it the probe's. Devices are named by their
+    /// makers' rules, so what a sensor's name cannot hold becomes `-`.
+    fn spell_default_name(&mut self, claim: &Claim) {
         let parent = find_device(&self.by_device, claim.device, &mut self.scratch)
             .filter(|_| !claim.reading.part.is_empty())
             .map(|at| &self.slab[at].name);
         let base = claim.source.sensor.as_ref().or(parent).map_or(claim.device, Name::as_str);
-        let format = claim.source.format;
-        let is_nameless = claim.admits_all || matches!(format, Format::Weewx | Format::Ecowitt);
-        let base = if base.is_empty() && is_nameless { format.name() } else { base };
         let name = &mut self.scratch;
-        name.clear();
-        let is_strict = matches!(format, Format::Json | Format::Text | Format::Csv)
+        join(name, [claim.or_format(base), &claim.reading.part], '-');
+        let is_strict = matches!(claim.source.format, Format::Json | Format::Text | Format::Csv)
             && !claim.source.captures_sensor();
-        for piece in [base, &claim.reading.part].into_iter().filter(|piece| !piece.is_empty()) {
-            name.extend((!name.is_empty()).then_some('-'));
-            let is_odd = |c: char| matches!(c, '/' | '\\' | '+' | '#' | '{' | '}');
-            name.extend(piece.chars().map(|c| if is_odd(c) && !is_strict { '-' } else { c }));
-        }
-        match name.as_str() {
-            "" => Err(Cause::NoSensor.into()),
-            name => Name::new(name).map_err(|_| Cause::BadName.into()),
+        let mut from = 0;
+        let is_odd = |byte| matches!(byte, b'/' | b'\\' | b'+' | b'#' | b'{' | b'}');
+        while !is_strict && let Some(odd) = name[from..].bytes().position(is_odd) {
+            from += odd;
+            name.replace_range(from..=from, "-");
         }
     }
 
+    #[inline]
     fn check(&self, at: usize, source: usize, by_device: bool) -> Result<usize, Fault> {
         let sensor = &self.slab[at];
         let is_allowed = match sensor.bound[..] {
@@ -286,33 +334,31 @@ impl Sensors {
         Ok(at)
     }
 
-    /// The entry of the device that a probe hangs on.
-    pub fn parent(&mut self, device: &str) -> Option<&SensorEntry> {
-        let at = find_device(&self.by_device, device, &mut self.scratch).or(self.find(device))?;
-        self.slab[at].entry.as_deref()
+    /// The device that a probe hangs on, if it may have an entry.
+    pub fn parent(&mut self, device: &str) -> Option<usize> {
+        if !self.has_entries {
+            return None;
+        }
+        find_device(&self.by_device, device, &mut self.scratch).or(self.find(device))
     }
 
     fn list_unnamed(&mut self, claim: &Claim, sensor: Option<&Name>) {
         let Claim { reading, index: source, time: last_heard, .. } = *claim;
         let has_own_id = !reading.part.is_empty() && !reading.alias.is_empty();
-        let device = if has_own_id { &reading.alias } else { &self.device }.as_str();
-        if !self.unnamed.contains_key(device) {
-            // Noise decodes as devices that are heard once; they make room first.
-            let rank = |it: &Unnamed| (it.readings > 1, it.last_heard);
-            if self.unnamed.len() >= Sensors::MAX_UNNAMED {
-                let oldest = self.unnamed.iter().min_by_key(|(_, it)| rank(it));
-                let oldest = oldest.map(|(device, _)| device.clone()).unwrap_or_default();
-                self.unnamed.remove(&oldest);
-            }
-            let (sensor, values) = (sensor.cloned(), Vec::new());
-            let unnamed = Unnamed { source, sensor, readings: 0, last_heard, values };
-            self.unnamed.insert(device.into(), unnamed);
+        let device = if has_own_id { &reading.alias } else { claim.full_name(&mut self.device) };
+        if let Some(unnamed) = self.unnamed.get_mut(device) {
+            return unnamed.hear(claim);
         }
-        let Some(unnamed) = self.unnamed.get_mut(device) else { return };
-        (unnamed.readings, unnamed.last_heard) = (unnamed.readings + 1, last_heard);
-        let values = &reading.event.values;
-        unnamed.values.retain(|(attr, _)| !values.attrs().contains(*attr));
-        unnamed.values.extend(values.iter().map(|(attr, value)| (attr, value.clone())));
+        // Noise decodes as devices that are heard once; they make room first.
+        let rank = |it: &Unnamed| (it.readings > 1, it.last_heard);
+        if self.unnamed.len() >= Sensors::MAX_UNNAMED {
+            let oldest = self.unnamed.iter().min_by_key(|(_, it)| rank(it));
+            let oldest = oldest.map(|(device, _)| device.clone()).unwrap_or_default();
+            self.unnamed.remove(&oldest);
+        }
+        let (sensor, values) = (sensor.cloned(), Vec::new());
+        let unnamed = Unnamed { source, sensor, readings: 0, last_heard, values };
+        self.unnamed.entry(device.into()).or_insert(unnamed).hear(claim);
     }
 
     pub fn unnamed(&self, sources: &[Source], schema: &Schema) -> Vec<Heard> {
@@ -331,11 +377,15 @@ impl Sensors {
     }
 }
 
+#[inline]
 fn find_device(
     known: &HashMap<Box<str>, usize>,
     device: &str,
     lower: &mut String,
 ) -> Option<usize> {
+    if known.is_empty() {
+        return None;
+    }
     lower.clear();
     lower.push_str(device);
     lower.make_ascii_lowercase();

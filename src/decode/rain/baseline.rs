@@ -46,8 +46,11 @@ pub(super) struct Step {
 /// Whether that much rain can fall in that time: 5 mm at once, 10 mm in a minute, 105 mm in an
 /// hour, 495 mm in a day.
 fn is_possible(rise: i64, elapsed: Span) -> bool {
+    if rise <= 5000 {
+        return rise >= 0;
+    }
     let hours = elapsed.0.max(0) as f64 / Span::hours(1).0 as f64;
-    rise >= 0 && rise as f64 / 1000.0 <= 5.0 + (300.0 * hours).min(100.0 * hours.sqrt()).min(900.0)
+    rise as f64 / 1000.0 <= 5.0 + (300.0 * hours).min(100.0 * hours.sqrt()).min(900.0)
 }
 
 impl Baseline {
@@ -60,7 +63,13 @@ impl Baseline {
     }
 
     /// `new_day` says whether midnight has passed since [`Baseline::seen`].
-    pub fn step(&mut self, total: Milli, now: Tick, counter: Counter, new_day: bool) -> Step {
+    pub fn step(
+        &mut self,
+        total: Milli,
+        now: Tick,
+        counter: Counter,
+        new_day: impl Fn() -> bool,
+    ) -> Step {
         let gap = now - self.seen;
         let rise = total.0 - self.total.0;
         let doubt = self.doubt.filter(|it| is_possible(total.0 - it.last.0, now - it.seen));
@@ -74,7 +83,7 @@ impl Baseline {
         }
         if rise < 0 && self.doubt.is_none() {
             let since_midnight =
-                (counter.daily && new_day && is_possible(total.0, gap)).then_some(total.0);
+                (counter.daily && new_day() && is_possible(total.0, gap)).then_some(total.0);
             // Only a short way over the top is surely a wrap; a longer one has to be confirmed.
             if let Some(rain) = since_midnight.or(self.wrapped(total, gap, counter, 16)) {
                 return self.start_over(total, now, rain, None);

@@ -129,7 +129,8 @@ impl Gauge {
             return baseline.believe(total, now.tick, rain.0, None);
         }
         let day = |now: Now| zone.to_datetime(now.wall).date();
-        let new_day = meter.counter.daily && day(now.at(baseline.seen())) != day(now);
+        let seen = baseline.seen();
+        let new_day = || day(now.at(seen)) != day(now);
         let mut step = baseline.step(total, now.tick, meter.counter, new_day);
         if let Some(rain) = &mut step.rain {
             rain.0 = (rain.0 - std::mem::take(&mut self.credit).0).max(0);
@@ -186,6 +187,7 @@ impl Gauge {
 }
 
 /// An event with no room left keeps what its device sent.
+#[inline(always)]
 fn set(event: &mut Event, attr: Attr, value: Value) {
     if event.values.set(attr, value).is_ok() {
         event.unknown.remove(attr);

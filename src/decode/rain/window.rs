@@ -62,7 +62,11 @@ impl Window {
     }
 
     /// The rain after `now - length`.
+    #[inline]
     pub fn sum(&self, now: Tick, length: Span) -> Milli {
+        if self.falls.back().is_none_or(|last| last.0 <= now - length) {
+            return Milli(0);
+        }
         let at = self.first_within(now, length);
         let Some(&Fall(time, spread, after)) = self.falls.get(at) else { return Milli(0) };
         let before = at.checked_sub(1).map_or(self.before, |at| self.falls[at].2);

@@ -90,7 +90,10 @@ impl Recording {
     #[inline]
     pub(super) fn place(&mut self, sensor: &str, zone: &str) -> Result<u32, Fault> {
         let last = self.sensors.get(sensor).copied();
-        let is_there = |&at: &u32| self.places[at as usize].zone.as_deref().unwrap_or("") == zone;
+        let is_there = |&at: &u32| match &self.places[at as usize].zone {
+            Some(known) => known.as_str() == zone,
+            None => zone.is_empty(),
+        };
         last.filter(is_there).map_or_else(|| self.new_place(last, sensor, zone), Ok)
     }
 
@@ -210,17 +213,18 @@ impl Recording {
     fn unpack(&self, row: &Row, event: &mut Event) {
         let place = &self.places[row.place as usize];
         event.sensor.clone_from(&place.name);
-        event.zone.clone_from(&place.zone);
+        event.set_zone(place.zone.as_ref());
         event.values.clear();
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
         event.edition = Edition::BARE;
         for &Cell(bits) in &self.cells[row.first_cell as usize..] {
             let (attr, value) = (Attr((bits >> 4 & 63) as u8), bits >> 10);
-            let mut set = |value| event.values.set(attr, value).unwrap_or_default();
             match bits >> 1 & 7 {
-                Cell::NUMBER => set(Value::Number(Milli(value))),
-                Cell::BOOL => set(Value::Bool(value != 0)),
-                Cell::TEXT => set(Value::Text(self.texts[value as usize].clone())),
+                Cell::NUMBER => _ = event.values.set(attr, Value::Number(Milli(value))),
+                Cell::BOOL => _ = event.values.set(attr, Value::Bool(value != 0)),
+                Cell::TEXT => {
+                    _ = event.values.set(attr, Value::Text(self.texts[value as usize].clone()))
+                }
                 Cell::UNKNOWN => event.unknown.insert(attr),
                 Cell::RETAINED => {
                     event.origin = Origin::LastKnown;
