@@ -43,13 +43,55 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-impl When {
-    pub fn in_utc(self) -> Option<When> {
-        match self {
-            When::Local(time) => Offset::UTC.to_timestamp(time).ok().map(When::Exact),
-            exact => Some(exact),
+/// The seconds since midnight in `09:30:00`.
+#[inline(always)]
+fn clock(text: &[u8; 8]) -> Option<i64> {
+    let &[h0, h1, b':', m0, m1, b':', s0, s1] = text else { return None };
+    let pair = |tens, ones, limit| Some(digit(tens)? * 10 + digit(ones)?).filter(|it| *it < limit);
+    Some(pair(h0, h1, 24)? * 3600 + pair(m0, m1, 60)? * 60 + pair(s0, s1, 60)?)
+}
+
+#[inline(always)]
+fn digit(byte: u8) -> Option<i64> {
+    byte.is_ascii_digit().then(|| i64::from(byte - b'0'))
+}
+
+/// Reads `04.01.2027 09:30` and its like quickly, by working out each day only once.
+#[derive(Debug, Default)]
+pub(super) struct LocalReader {
+    day: Vec<u8>,
+    /// None for a day on which the clocks change.
+    midnight: Option<i64>,
+}
+
+impl LocalReader {
+    /// Microseconds since 1970; None for a time that does not end in a clock of 24 hours.
+    #[inline]
+    pub fn read(&mut self, text: &str, order: DateOrder, zone: &TimeZone) -> Option<i64> {
+        let (day, seconds) = match text.as_bytes() {
+            [day @ .., b' ' | b'T', h0, h1, b':', m0, m1] => {
+                (day, clock(&[*h0, *h1, b':', *m0, *m1, b':', b'0', b'0'])?)
+            }
+            [day @ .., b' ' | b'T', _, _, _, _, _, _, _, _] => {
+                (day, clock(text.as_bytes().last_chunk()?)?)
+            }
+            _ => return None,
+        };
+        if day != self.day {
+            day.clone_into(&mut self.day);
+            self.midnight = steady_midnight(parse(text, order), zone);
         }
+        Some(self.midnight? + seconds * 1_000_000)
     }
+}
+
+#[cold]
+fn steady_midnight(when: Option<When>, zone: &TimeZone) -> Option<i64> {
+    let When::Local(time) = when? else { return None };
+    let exact = |time| zone.to_ambiguous_timestamp(time).unambiguous().ok();
+    let (first, last) = (exact(time.start_of_day())?, exact(time.end_of_day())?);
+    let is_steady = zone.following(first).next().is_none_or(|change| change.timestamp() > last);
+    is_steady.then(|| first.as_microsecond())
 }
 
 /// Reads `2027-01-04T09:30:00.250Z` quickly, by working out each day only once.
@@ -64,13 +106,8 @@ impl UtcReader {
     #[inline]
     pub fn read(&mut self, text: &str) -> Option<i64> {
         let (day, rest) = text.as_bytes().split_first_chunk::<11>()?;
-        let (&[h0, h1, b':', m0, m1, b':', s0, s1], rest) = rest.split_first_chunk()? else {
-            return None;
-        };
-        let digit = |byte: u8| byte.is_ascii_digit().then(|| i64::from(byte - b'0'));
-        let pair =
-            |tens, ones, limit| Some(digit(tens)? * 10 + digit(ones)?).filter(|it| *it < limit);
-        let seconds = pair(h0, h1, 24)? * 3600 + pair(m0, m1, 60)? * 60 + pair(s0, s1, 60)?;
+        let (time, rest) = rest.split_first_chunk()?;
+        let seconds = clock(time)?;
         let microseconds = match rest.strip_suffix(b"Z").or_else(|| rest.strip_suffix(b"+00:00"))? {
             [] => 0,
             [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
@@ -94,20 +131,22 @@ impl UtcReader {
 
 /// How one sensor's local times have moved, which tells the two rounds apart in the hour that the
 /// clocks repeat.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Pace {
-    last: Option<Timestamp>,
-    step: SignedDuration,
+    last: Option<i64>,
+    step: i64,
     has_ties: bool,
 }
 
 impl Pace {
-    /// Outside that hour, `first` and `second` are the same.
-    pub fn choose(&mut self, first: Timestamp, second: Timestamp) -> Timestamp {
+    /// All in microseconds. Outside that hour, `first` and `second` are the same.
+    #[inline]
+    pub fn choose(&mut self, first: i64, second: i64) -> i64 {
+        const HOUR: i64 = 3_600_000_000;
         let last = self.last.replace(first);
         let Some(last) = last else { return first };
         // Hourly rows repeat a time without ever stepping back.
-        let skips_ties = !self.has_ties && self.step.abs() == SignedDuration::from_hours(1);
+        let skips_ties = !self.has_ties && self.step.abs() == HOUR;
         let is_second = match self.step.is_negative() {
             true => second < last || second == last && !skips_ties,
             false => last <= second && (first < last || first == last && skips_ties),
@@ -115,7 +154,7 @@ impl Pace {
         let time = if is_second { second } else { first };
         match time == last {
             true => self.has_ties = true,
-            false => self.step = time.duration_since(last),
+            false => self.step = time - last,
         }
         *self.last.insert(time)
     }
@@ -135,9 +174,12 @@ pub(super) fn parse(text: &str, order: DateOrder) -> Option<When> {
     if let Some(number) = number::whole(text) {
         return compact(text).or_else(|| since_1970(number).map(When::Exact));
     }
-    let starts_with_year = text.bytes().take_while(u8::is_ascii_digit).count() >= 4;
     let standard = || text.parse().map(When::Exact).or_else(|_| text.parse().map(When::Local)).ok();
-    starts_with_year.then(standard).flatten().or_else(|| spelt_out(text, order))
+    starts_with_year(text).then(standard).flatten().or_else(|| spelt_out(text, order))
+}
+
+pub(super) fn starts_with_year(text: &str) -> bool {
+    text.as_bytes().first_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit))
 }
 
 /// `20240131` and `20240131093000`, which as counts from 1970 would be in 1970 and 2611.
@@ -173,7 +215,7 @@ pub(super) fn spreadsheet_days(days: f64) -> Option<When> {
 
 /// The day, and the time of day from its first digit on.
 pub(super) fn split_clock(text: &str) -> (&str, &str) {
-    let before_colon = text.find(':').map(|colon| &text[..colon]);
+    let before_colon = text.bytes().position(|byte| byte == b':').map(|colon| &text[..colon]);
     let day = before_colon.map_or(text, |it| it.trim_end_matches(|c: char| c.is_ascii_digit()));
     text.split_at(day.len())
 }
@@ -243,4 +285,31 @@ fn date(text: &str, order: DateOrder) -> Option<Date> {
         _ => year,
     };
     Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_to_read_a_local_time_agrees_with_the_slow_one_all_year() {
+        // The second changes its clocks at midnight.
+        for rule in ["CET-1CEST,M3.5.0,M10.5.0/3", "CST5CDT,M3.2.0/0,M11.1.0/1"] {
+            let zone = TimeZone::posix(rule).unwrap();
+            for format in ["%d.%m.%Y %H:%M:%S", "%Y-%m-%dT%H:%M"] {
+                let (mut reader, mut slow_days) = (LocalReader::default(), Vec::new());
+                let start = jiff::civil::datetime(2027, 1, 1, 0, 0, 0, 0);
+                for time in start.series(jiff::Span::new().minutes(173)).take(3000) {
+                    let text = time.strftime(format).to_string();
+                    let exact = zone.to_ambiguous_timestamp(time).unambiguous();
+                    match reader.read(&text, DateOrder::Dmy, &zone) {
+                        Some(read) => assert_eq!(read, exact.unwrap().as_microsecond(), "{text}"),
+                        None => slow_days.push(time.date()),
+                    }
+                }
+                slow_days.dedup();
+                assert_eq!(slow_days.len(), 2, "{rule}: {slow_days:?}");
+            }
+        }
+    }
 }

@@ -38,10 +38,37 @@ pub(super) fn records(bytes: &[u8], separator: u8) -> csv::Reader<&[u8]> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(bytes)
 }
 
-/// A cell without the spaces, of any kind, around it, and without quotes that stood after a space.
-pub(super) fn cell(record: &ByteRecord, at: usize) -> Option<&str> {
-    let text = std::str::from_utf8(record.get(at).unwrap_or_default()).ok()?.trim();
-    Some(text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
+/// A record, checked for UTF-8 as a whole.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'r> {
+    pub record: &'r ByteRecord,
+    /// Empty if some cell is not text.
+    text: &'r str,
+}
+
+impl<'r> Row<'r> {
+    #[inline]
+    pub fn new(record: &'r ByteRecord) -> Row<'r> {
+        Row { record, text: std::str::from_utf8(record.as_slice()).unwrap_or_default() }
+    }
+
+    /// A cell without the spaces, of any kind, around it, and without quotes that stood after a
+    /// space.
+    #[inline(always)]
+    pub fn cell(self, at: usize) -> Option<&'r str> {
+        let is_bare = |byte: Option<&u8>| matches!(byte, Some(b'#'..=b'~'));
+        match self.record.range(at).and_then(|range| self.text.get(range)) {
+            Some(text) if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) => {
+                Some(text)
+            }
+            _ => self.trimmed(at),
+        }
+    }
+
+    fn trimmed(self, at: usize) -> Option<&'r str> {
+        let text = std::str::from_utf8(self.record.get(at).unwrap_or_default()).ok()?.trim();
+        Some(text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
+    }
 }
 
 impl Header<'_> {
@@ -84,7 +111,8 @@ impl Reader<'_> {
                     names => Header { skipped: index, ..self.interpret(names.to_vec(), rules) },
                 };
                 let is_data = || {
-                    let time = header.date.or(header.time).and_then(|at| cell(&record, at));
+                    let time =
+                        header.date.or(header.time).and_then(|at| Row::new(&record).cell(at));
                     let orders = [DateOrder::Dmy, DateOrder::Mdy];
                     record.len() >= header.names.len()
                         && orders

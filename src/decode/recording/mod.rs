@@ -17,7 +17,7 @@ pub use rows::Recording;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::when::{self, DateOrder, Pace, UtcReader, When};
+use super::when::{self, DateOrder, LocalReader, Pace, UtcReader, When};
 use super::{Cause, Field, Refusal};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -66,13 +66,16 @@ pub enum BadRecording {
 struct Reader<'a> {
     name: &'a str,
     schema: &'a Schema,
-    zone: &'a TimeZone,
+    /// That of times without an offset.
+    zone: TimeZone,
     options: &'a ReadOptions,
     recording: &'a mut Recording,
     on_refusal: &'a mut dyn FnMut(&Refusal),
     /// The first row that was refused whole.
     first_refusal: Option<String>,
-    paces: foldhash::HashMap<u32, Pace>,
+    /// By place.
+    paces: Vec<Pace>,
+    local: LocalReader,
     utc: UtcReader,
 }
 
@@ -92,12 +95,13 @@ impl Recording {
         let mut reader = Reader {
             name,
             schema,
-            zone,
+            zone: zone.clone(),
             options,
             recording: self,
             on_refusal: &mut on_refusal,
             first_refusal: None,
-            paces: Default::default(),
+            paces: Vec::new(),
+            local: LocalReader::default(),
             utc: UtcReader::default(),
         };
         reader.read(&mut crate::text::decoded(bytes))?;
@@ -166,7 +170,21 @@ impl Reader<'_> {
     /// In microseconds since 1970.
     #[inline]
     fn time(&mut self, text: &str, order: DateOrder, place: u32) -> Result<i64, Fault> {
-        self.utc.read(text).map_or_else(|| self.resolve(when::parse(text, order), place), Ok)
+        if let Some(time) = self.utc.read(text) {
+            return Ok(time);
+        }
+        match self.local.read(text, order, &self.zone) {
+            Some(time) => Ok(self.pace(place).choose(time, time)),
+            None => self.resolve(when::parse(text, order), place),
+        }
+    }
+
+    #[inline]
+    fn pace(&mut self, place: u32) -> &mut Pace {
+        if self.paces.len() <= place as usize {
+            self.paces.resize(place as usize + 1, Pace::default());
+        }
+        &mut self.paces[place as usize]
     }
 
     #[cold]
@@ -179,16 +197,15 @@ impl Reader<'_> {
     }
 
     fn resolve(&mut self, when: Option<When>, place: u32) -> Result<i64, Fault> {
-        let time = match when.ok_or(Cause::BadTime)? {
-            When::Exact(time) => time,
+        Ok(match when.ok_or(Cause::BadTime)? {
+            When::Exact(time) => time.as_microsecond(),
             When::Local(local) => {
                 let candidates = self.zone.to_ambiguous_timestamp(local);
                 let first = candidates.compatible().map_err(|_| Cause::BadTime)?;
                 let second = candidates.later().map_err(|_| Cause::BadTime)?;
-                self.paces.entry(place).or_default().choose(first, second)
+                self.pace(place).choose(first.as_microsecond(), second.as_microsecond())
             }
-        };
-        Ok(time.as_microsecond())
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use csv::ByteRecord;
 
 use super::digits::{self, Digits};
-use super::header::{Column, Header, cell, records};
+use super::header::{Column, Header, Row, records};
 use super::rows::Cell;
 use super::{BadRecording, Decimal, Reader};
 use crate::decode::field::Raw;
@@ -22,6 +22,8 @@ struct Sheet<'s> {
     date_order: Option<DateOrder>,
     decimal: Option<Option<Decimal>>,
     counts_days: Option<bool>,
+    /// The decimal mark to try first.
+    mark: u8,
 }
 
 /// Why a row is not taken.
@@ -47,6 +49,9 @@ impl Reader<'_> {
         );
         let rules = self.rules(keys);
         let header = self.header(bytes, &rules)?;
+        if header.is_utc {
+            self.zone = jiff::tz::TimeZone::UTC;
+        }
         let unused =
             header.names.iter().enumerate().filter(|(at, it)| !header.uses(*at) && !it.is_empty());
         let unused: Vec<_> = unused.take(30).map(|(_, name)| printable(name).to_string()).collect();
@@ -58,13 +63,15 @@ impl Reader<'_> {
             );
         }
         let (date_order, decimal) = (self.options.date_order, self.options.decimal.map(Some));
-        let mut sheet = Sheet { bytes, header, date_order, decimal, counts_days: None };
+        let mut sheet = Sheet { bytes, header, date_order, decimal, counts_days: None, mark: b'.' };
         let (mut rows, mut record) = (records(bytes, sheet.header.separator), ByteRecord::new());
         let (mut cells, mut index) = (Vec::new(), 0);
+        let has_quotes = memchr::memchr(b'"', bytes).is_some();
         while rows.read_byte_record(&mut record).map_err(|error| self.error(error))? {
+            let row = Row::new(&record);
             index += 1;
             if index <= sheet.header.skipped
-                || index == sheet.header.skipped + 1 && sheet.take_units(&record)
+                || index == sheet.header.skipped + 1 && sheet.take_units(row)
             {
                 continue;
             }
@@ -72,9 +79,14 @@ impl Reader<'_> {
             let written = &bytes[start.1..rows.position().byte() as usize];
             let blank = written.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
             let line = start.0 + blank.filter(|byte| **byte == b'\n').count() as u64;
-            match self.read_row(&mut sheet, &record, (line, written.trim_ascii()), &mut cells) {
+            // Otherwise all the rows up to the next quote would vanish into one cell.
+            let spans_lines = has_quotes && memchr::memchr(b'\n', written.trim_ascii()).is_some();
+            if spans_lines && memchr::memchr_iter(b'"', written).count() % 2 == 1 {
+                return Err(self.error(format!("line {line}: a quote is opened and never closed")));
+            }
+            match self.read_row(&mut sheet, row, (line, written.trim_ascii()), &mut cells) {
                 Ok(()) => {}
-                Err(Stop::Row(_)) if sheet.is_no_data(&record) => {}
+                Err(Stop::Row(_)) if sheet.is_no_data(row) => {}
                 Err(Stop::Row(fault)) => self.refuse(line, fault, written.trim_ascii()),
                 Err(Stop::File(problem)) => {
                     return Err(self.error(format!("line {line}: {problem}")));
@@ -87,38 +99,34 @@ impl Reader<'_> {
     fn read_row(
         &mut self,
         sheet: &mut Sheet,
-        record: &ByteRecord,
+        row: Row,
         (line, written): (u64, &[u8]),
         cells: &mut Vec<Cell>,
     ) -> Result<(), Stop> {
         let not_text =
             Fault::new(Cause::NotText, "the row is not UTF-8; save the file as CSV UTF-8");
-        let text = |at: Option<usize>| at.map_or(Some(""), |at| cell(record, at)).ok_or(not_text);
+        let text = |at: Option<usize>| at.map_or(Some(""), |at| row.cell(at)).ok_or(not_text);
         let header = &sheet.header;
-        if record.iter().skip(header.names.len()).any(|extra| !extra.trim_ascii().is_empty()) {
+        if (header.names.len()..row.record.len()).any(|at| !row.record[at].trim_ascii().is_empty())
+        {
             return Err(Fault::malformed("the row has more cells than the header").into());
         }
-        // Otherwise all the rows up to the next quote would vanish into one cell.
-        if memchr::memchr(b'\n', written).is_some()
-            && memchr::memchr_iter(b'"', written).count() % 2 == 1
-        {
-            return Err(Stop::File("a quote is opened and never closed".to_owned()));
-        }
         let place = self.place(text(header.sensor)?, text(header.zone)?)?;
-        let time = sheet.time(record).ok_or(not_text)?;
+        let time = sheet.time(row).ok_or(not_text)?;
         let time = match sheet.spreadsheet_days(&time) {
             Some(days) => self.resolve(when::spreadsheet_days(days), place)?,
-            None if sheet.header.is_utc => {
-                let order = sheet.date_order(&time)?;
-                self.resolve(when::parse(&time, order).and_then(when::When::in_utc), place)?
-            }
             None => self.time(&time, sheet.date_order(&time)?, place)?,
         };
         cells.clear();
         for index in 0..sheet.header.values.len() {
             let Column { at, field, unit } = sheet.header.values[index];
-            let lossy = || String::from_utf8_lossy(record.get(at).unwrap_or_default());
-            let text = cell(record, at).map_or_else(lossy, Cow::Borrowed);
+            let usual = row.record.get(at).and_then(|cell| sheet.plain_number(cell));
+            if let Some(number) = usual.and_then(|it| field.number(self.schema, it, unit).ok()) {
+                cells.push(Cell::number(field.attr, number));
+                continue;
+            }
+            let lossy = || String::from_utf8_lossy(row.record.get(at).unwrap_or_default());
+            let text = row.cell(at).map_or_else(lossy, Cow::Borrowed);
             // How spreadsheets and statistics programs write a blank.
             if matches!(&*text, "" | "NA" | "N/A" | "n/a" | "#N/A" | "-" | "–" | "—") {
                 continue;
@@ -155,8 +163,7 @@ impl Reader<'_> {
         index: usize,
         text: &'t str,
     ) -> Result<Option<(f64, &'t str)>, Stop> {
-        let could_be_grouped = text.len() > 4 && text.as_bytes()[text.len() - 4] == b'.';
-        let is_plain = !could_be_grouped || sheet.decimal == Some(Some(Decimal::Point));
+        let is_plain = sheet.is_decimal_mark(b'.', text.as_bytes());
         if let Some(whole @ (_, "")) = number::leading_with_comma(text).filter(|_| is_plain) {
             return Ok(Some(whole));
         }
@@ -185,15 +192,34 @@ impl Reader<'_> {
 }
 
 impl Sheet<'_> {
+    /// Whether `mark`, if the cell has it, cannot be a separator of thousands.
+    #[inline(always)]
+    fn is_decimal_mark(&self, mark: u8, cell: &[u8]) -> bool {
+        let decimal = if mark == b'.' { Decimal::Point } else { Decimal::Comma };
+        !matches!(cell, [_, .., third, _, _, _] if *third == mark)
+            || self.decimal == Some(Some(decimal))
+    }
+
+    /// The number in a cell that has nothing but digits and a decimal mark.
+    #[inline(always)]
+    fn plain_number(&mut self, cell: &[u8]) -> Option<f64> {
+        let (number, length) = number::plain_with(self.mark, cell)?;
+        if length < cell.len() {
+            self.mark = if cell[length] == b',' { b',' } else { b'.' };
+            return None;
+        }
+        self.is_decimal_mark(self.mark, cell).then_some(number)
+    }
+
     fn rows(&self) -> impl Iterator<Item = ByteRecord> + '_ {
         let rows = records(self.bytes, self.header.separator).into_byte_records();
         rows.map_while(Result::ok).skip(self.header.skipped)
     }
 
     /// A blank row, a comment, or the header again, as in files that were joined.
-    fn is_no_data(&self, record: &ByteRecord) -> bool {
-        let cells = (0..record.len())
-            .map(|at| cell(record, at).unwrap_or("?").trim_start_matches('\u{feff}'));
+    fn is_no_data(&self, row: Row) -> bool {
+        let cells = (0..row.record.len())
+            .map(|at| row.cell(at).unwrap_or("?").trim_start_matches('\u{feff}'));
         let is_header = cells
             .clone()
             .zip(&self.header.names)
@@ -202,13 +228,13 @@ impl Sheet<'_> {
     }
 
     /// Takes the row under the header for a row of units, if it is one.
-    fn take_units(&mut self, record: &ByteRecord) -> bool {
+    fn take_units(&mut self, row: Row) -> bool {
         let unit = |at| {
-            let text = String::from_utf8_lossy(record.get(at)?);
+            let text = String::from_utf8_lossy(row.record.get(at)?);
             number::unit(text.trim_matches(['(', ')', '[', ']', ' ']))
         };
         let has_digits =
-            self.time(record).is_some_and(|time| time.contains(|c: char| c.is_ascii_digit()));
+            self.time(row).is_some_and(|time| time.contains(|c: char| c.is_ascii_digit()));
         let has_units = !has_digits && self.header.values.iter().any(|it| unit(it.at).is_some());
         for column in self.header.values.iter_mut().filter(|_| has_units) {
             column.unit = unit(column.at).or(column.unit);
@@ -216,46 +242,66 @@ impl Sheet<'_> {
         has_units
     }
 
-    fn time<'t>(&self, record: &'t ByteRecord) -> Option<Cow<'t, str>> {
-        let text = |at: Option<usize>| at.map_or(Some(""), |at| cell(record, at));
+    #[inline(always)]
+    fn time<'t>(&self, row: Row<'t>) -> Option<Cow<'t, str>> {
+        let text = |at: Option<usize>| at.map_or(Some(""), |at| row.cell(at));
         let (date, time) = (text(self.header.date)?, text(self.header.time)?);
-        let is_clock = time.find(':').is_some_and(|colon| colon <= 2);
+        let is_clock = time.bytes().take(3).any(|byte| byte == b':');
         Some(match (self.header.time, is_clock) {
             (None, _) => date.into(),
-            (_, true) => format!("{date} {time}").into(),
+            (_, true) => [date, " ", time].concat().into(),
             (_, false) => time.into(),
         })
     }
 
     /// Days since 1900, if every number in the time's column is a day between 1982 and 2091.
+    #[inline]
     fn spreadsheet_days(&mut self, time: &str) -> Option<f64> {
+        if time.bytes().rev().any(|byte| byte == b':') {
+            return None;
+        }
         let days = |time: &str| {
             number::leading_with_comma(time).filter(|it| it.1.is_empty()).map(|it| it.0)
         };
         let is_likely = |days: &f64| (30_000.0..70_000.0).contains(days);
         let own = days(time).filter(is_likely)?;
-        let all = || self.rows().filter_map(|row| days(&self.time(&row)?)).all(|it| is_likely(&it));
+        let all = || {
+            self.rows().filter_map(|row| days(&self.time(Row::new(&row))?)).all(|it| is_likely(&it))
+        };
         self.counts_days = Some(self.counts_days.unwrap_or_else(all));
         (self.counts_days == Some(true)).then_some(own)
     }
 
+    #[inline]
     fn date_order(&mut self, time: &str) -> Result<DateOrder, Stop> {
-        const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
-        let starts_with_year = time.bytes().take_while(u8::is_ascii_digit).count() >= 4;
-        if self.date_order.is_some() || starts_with_year {
-            return Ok(self.date_order.unwrap_or(DateOrder::Ymd));
+        match self.date_order {
+            Some(order) => Ok(order),
+            None if when::starts_with_year(time) => Ok(DateOrder::Ymd),
+            None => self.find_date_order(time),
         }
+    }
+
+    #[cold]
+    fn find_date_order(&mut self, time: &str) -> Result<DateOrder, Stop> {
+        const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
         // How many days each order can read, and a row on which each pair disagrees.
         let (mut readable, mut disputed) = ([0; 3], [const { None }; 3]);
-        let mut last_day = String::new();
+        let (mut last_day, mut sole_reader, mut telling_rows) = (String::new(), None, [0; 3]);
         for row in self.rows() {
-            let Some(time) = self.time(&row) else { continue };
+            sole_reader.into_iter().for_each(|order: usize| telling_rows[order] += 1);
+            // A thousand rows that only one order can read, and none for another, leave no doubt.
+            if matches!(telling_rows, [1000, 0, 0] | [0, 1000, 0] | [0, 0, 1000]) {
+                break;
+            }
+            let Some(time) = self.time(Row::new(&row)) else { continue };
             let day = when::split_clock(&time).0;
             if day == last_day {
                 continue;
             }
             day.clone_into(&mut last_day);
             let read = ORDERS.map(|order| when::parse(&time, order));
+            let is_telling = read.iter().flatten().count() == 1;
+            sole_reader = read.iter().position(Option::is_some).filter(|_| is_telling);
             for at in 0..3 {
                 readable[at] += usize::from(read[at].is_some());
                 if read[at].zip(read[(at + 1) % 3]).is_some_and(|(a, b)| a != b) {
@@ -302,7 +348,7 @@ impl Sheet<'_> {
                 }
                 for column in &self.header.values {
                     if let Some((Digits::Certain(_, mark), _)) =
-                        cell(&row, column.at).and_then(digits::read)
+                        Row::new(&row).cell(column.at).and_then(digits::read)
                     {
                         points += usize::from(mark == Some(Decimal::Point));
                         commas += usize::from(mark == Some(Decimal::Comma));
