@@ -186,7 +186,7 @@ fn play(
     } else {
         ProgressBar::hidden()
     };
-    let (mut rows, mut end, mut line) = (0, None, Vec::new());
+    let (mut rows, mut end, mut lines) = (0, None, Vec::new());
     recording.try_play(|now, event| {
         site.recorded(now, event);
         let (settings, notifications, results) = site.output();
@@ -195,11 +195,14 @@ fn play(
             match summary {
                 Some(summary) => summary.add(&notification),
                 None => {
-                    line.clear();
-                    notification.write_json(settings, &mut line);
-                    line.push(b'\n');
-                    results.out.write_all(&line)?;
+                    notification.write_json(settings, &mut lines);
+                    lines.push(b'\n');
                 }
+            }
+            // So much goes past the writer's own buffer, and is not copied again.
+            if lines.len() >= results.out.capacity() {
+                results.out.write_all(&lines)?;
+                lines.clear();
             }
         }
         (rows, end) = (rows + 1, Some(now.wall));
@@ -208,6 +211,7 @@ fn play(
         }
         std::mem::replace(&mut results.failure, Ok(()))
     })?;
+    site.tap_mut().out.write_all(&lines)?;
     Ok(end)
 }
 

@@ -9,6 +9,7 @@ mod alert;
 mod compact;
 mod explain;
 mod gate;
+mod json;
 mod listing;
 mod message;
 mod notification;

@@ -1,7 +1,5 @@
 //! What an occupant is told, and its JSON.
 
-use std::fmt;
-use std::io::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::alert::Ending;
+use super::json::Json;
 use super::sensor::Identity;
 use super::{Gateway, ProfileId, SensorId, Settings};
 use crate::event::{Attr, Value};
@@ -70,6 +69,18 @@ impl Kind {
     }
 }
 
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Stale => "stale",
+            Reason::Fault => "fault",
+            Reason::Schedule => "schedule",
+            Reason::Paused => "paused",
+            Reason::Removed => "removed",
+        }
+    }
+}
+
 impl From<Ending> for Kind {
     fn from(ending: Ending) -> Kind {
         match ending {
@@ -79,38 +90,53 @@ impl From<Ending> for Kind {
     }
 }
 
-impl fmt::Display for NotificationId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:x}-{}", self.run, self.serial)
+impl NotificationId {
+    /// The run in hexadecimal, a dash, and the serial.
+    fn write(self, json: &mut Json) {
+        for place in (0..=(self.run | 1).ilog2() / 4).rev() {
+            json.ascii(&[b"0123456789abcdef"[(self.run >> (place * 4)) as usize % 16]]);
+        }
+        json.ascii(b"-");
+        json.ascii(itoa::Buffer::new().format(self.serial).as_bytes());
     }
 }
 
 impl Notification {
-    /// Appends the notification as it is published. The keys are written as they stand, since a
-    /// serializer spends half of a notification's time on looking for something in them to escape.
+    /// Appends the notification as it is published.
     pub fn write_json(&self, settings: &Settings, out: &mut Vec<u8>) {
-        // Writing to memory cannot fail.
-        let _ = write!(out, "{{\"id\":\"{}\",\"kind\":", self.id);
-        write_text(out, "", self.kind.name());
-        if let Kind::Lapsed(reason) = &self.kind {
-            write_value(out, ",\"reason\":", reason);
+        Json::write(out, |json| self.write(settings, json));
+    }
+
+    fn write(&self, settings: &Settings, json: &mut Json) {
+        let (occupant, id) = self.profile.parts();
+        json.syntax(r#"{"id":""#);
+        self.id.write(json);
+        json.syntax(r#"","kind":""#).text(self.kind.name());
+        if let Kind::Lapsed(reason) = self.kind {
+            json.syntax(r#"","reason":""#).text(reason.name());
         }
-        write_value(out, ",\"time\":", &self.time);
-        write_text(out, ",\"occupant\":", self.profile.occupant());
-        write_text(out, ",\"profile\":", self.profile.id());
-        write_text(out, ",\"gateway\":", self.gateway(settings));
-        write_text(out, ",\"sensor\":", &self.sensor.name);
+        json.syntax(r#"","time":""#).time(self.time);
+        json.syntax(r#"","occupant":""#).text(occupant);
+        json.syntax(r#"","profile":""#).text(id);
+        json.syntax(r#"","gateway":""#).text(self.gateway(settings));
+        json.syntax(r#"","sensor":""#).text(&self.sensor.name);
         match &self.sensor.zone {
-            Some(zone) => write_text(out, ",\"zone\":", zone),
-            None => out.extend_from_slice(b",\"zone\":null"),
-        }
-        out.extend_from_slice(b",\"values\":{");
+            Some(zone) => json.syntax(r#"","zone":""#).text(zone).syntax(r#"","values":{"#),
+            None => json.syntax(r#"","zone":null,"values":{"#),
+        };
         for (index, (attr, value)) in self.values.iter().enumerate() {
-            write_text(out, if index == 0 { "" } else { "," }, settings.schema.name(*attr));
-            write_value(out, ":", value);
+            if index > 0 {
+                json.syntax(",");
+            }
+            json.syntax("\"").text(settings.schema.name(*attr)).syntax("\":");
+            match value {
+                Value::Text(text) => json.syntax("\"").text(text).syntax("\""),
+                _ => json.shown(value),
+            };
         }
-        write_text(out, "},\"message\":", &self.message(settings));
-        out.push(b'}');
+        json.syntax(r#"},"message":""#);
+        self.write_message(id, settings, json);
+        json.syntax(r#""}"#);
     }
 
     pub fn json(&self, settings: &Settings) -> Vec<u8> {
@@ -125,39 +151,25 @@ impl Notification {
     }
 }
 
-fn write_value(out: &mut Vec<u8>, before: &str, value: &(impl Serialize + ?Sized)) {
-    out.extend_from_slice(before.as_bytes());
-    let _ = serde_json::to_writer(out, value);
-}
-
-#[inline]
-fn write_text(out: &mut Vec<u8>, before: &str, text: &str) {
-    // Without an early exit, this looks at many bytes at a time.
-    if text
-        .bytes()
-        .fold(false, |found, byte| found | (byte < b' ' || byte == b'"' || byte == b'\\'))
-    {
-        return write_value(out, before, text);
-    }
-    [before, "\"", text, "\""].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
-}
-
 impl Gateway {
-    pub(super) fn notify(&mut self, now: Now, kind: Kind, profile: ProfileId, sensor: SensorId) {
+    pub(super) fn notify(&mut self, now: Now, kind: Kind, profile: ProfileId, sensor_id: SensorId) {
         let (profile, sensor) =
-            (&self.profiles[profile.index()].profile, &self.sensors[sensor.index()]);
+            (&self.profiles[profile.index()].profile, &self.sensors[sensor_id.index()]);
         // A sensor that has left the scope may now be where this occupant has no business.
         let (shown, former) = match kind {
             Kind::Lapsed(Reason::Removed) => (Default::default(), sensor.former.clone()),
             _ => (profile.shown_attrs(), None),
         };
         let identity = former.unwrap_or_else(|| sensor.identity.clone());
-        let values = sensor.state.values(shown, &self.settings.schema).collect();
-        let template = profile.message.clone();
-        let made = self.push_notification(now, kind, profile.key.clone(), identity);
-        (made.values, made.template) = (values, template);
+        let (key, template) = (profile.key.clone(), profile.message.clone());
+        self.push_notification(now, kind, key, identity).template = template;
+        if let Some(made) = self.notifications.last_mut() {
+            let values = self.sensors[sensor_id.index()].state.values(shown, &self.settings.schema);
+            values.for_each(|value| made.values.push(value));
+        }
     }
 
+    #[inline]
     pub(super) fn push_notification(
         &mut self,
         now: Now,

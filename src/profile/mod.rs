@@ -98,12 +98,20 @@ impl ProfileKey {
         ProfileKey([occupant.as_str(), id.as_str()].join("/").into())
     }
 
+    /// Its occupant and its id.
+    #[inline]
+    pub fn parts(&self) -> (&str, &str) {
+        // For so few bytes, this is quicker than `split_once`.
+        let slash = self.0.bytes().position(|byte| byte == b'/');
+        slash.map_or(("", ""), |slash| (&self.0[..slash], &self.0[slash + 1..]))
+    }
+
     pub fn occupant(&self) -> &str {
-        self.0.split_once('/').unwrap_or_default().0
+        self.parts().0
     }
 
     pub fn id(&self) -> &str {
-        self.0.split_once('/').unwrap_or_default().1
+        self.parts().1
     }
 
     pub fn as_str(&self) -> &str {

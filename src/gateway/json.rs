@@ -1,0 +1,93 @@
+//! Writing a notification's JSON. A serializer spends half of its time on looking for something to
+//! escape in each short string. Here the whole is written as it stands and looked over once, and
+//! only in the rare case that this finds something is it written again, with care.
+
+use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
+
+use crate::event::Value;
+
+pub(super) struct Json<'o> {
+    out: &'o mut Vec<u8>,
+    escapes: bool,
+    /// How many quotes belong to the syntax.
+    quotes: usize,
+}
+
+/// Counts the quotes, backslashes and control characters, many bytes at a time.
+fn specials(bytes: &[u8]) -> usize {
+    let is_special = |byte: &u8| u8::from((*byte < b' ') | (*byte == b'"') | (*byte == b'\\'));
+    bytes.chunks(224).map(|run| usize::from(run.iter().map(is_special).sum::<u8>())).sum()
+}
+
+impl Json<'_> {
+    /// Appends what `content` writes. It may be called twice.
+    #[inline]
+    pub fn write(out: &mut Vec<u8>, content: impl Fn(&mut Json)) {
+        let start = out.len();
+        for escapes in [false, true] {
+            out.truncate(start);
+            let mut json = Json { out, escapes, quotes: 0 };
+            content(&mut json);
+            // Padded, so that no tail is left to go through a byte at a time.
+            let (quotes, end) = (json.quotes, out.len());
+            out.extend_from_slice(&[b' '; 32]);
+            let found = specials(&out[start..start + (end - start).next_multiple_of(32)]);
+            out.truncate(end);
+            if found == quotes {
+                break;
+            }
+        }
+    }
+
+    /// Keys, brackets and the quotes around strings.
+    #[inline(always)]
+    pub fn syntax(&mut self, syntax: &'static str) -> &mut Self {
+        self.quotes += syntax.bytes().filter(|byte| *byte == b'"').count();
+        self.ascii(syntax.as_bytes())
+    }
+
+    /// Letters, digits and signs of the program's own.
+    #[inline(always)]
+    pub fn ascii(&mut self, bytes: &[u8]) -> &mut Self {
+        self.out.extend_from_slice(bytes);
+        self
+    }
+
+    /// Any text, as part of a string.
+    #[inline(always)]
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        if self.escapes { self.escaped(text) } else { self.ascii(text.as_bytes()) }
+    }
+
+    /// Like [`Json::text`], with spaces for `_` and `-`.
+    #[inline]
+    pub fn words(&mut self, name: &str) -> &mut Self {
+        let start = self.out.len();
+        self.text(name);
+        for byte in &mut self.out[start..] {
+            *byte = if matches!(*byte, b'_' | b'-') { b' ' } else { *byte };
+        }
+        self
+    }
+
+    #[cold]
+    fn escaped(&mut self, text: &str) -> &mut Self {
+        let quoted = serde_json::Value::from(text).to_string();
+        self.ascii(&quoted.as_bytes()[1..quoted.len() - 1])
+    }
+
+    /// A value as people read it, which for all but text is its JSON too.
+    pub fn shown(&mut self, value: &Value) -> &mut Self {
+        match value {
+            Value::Number(number) => self.ascii(number.digits(&mut [0; 24])),
+            Value::Bool(flag) => self.ascii(if *flag { b"true" } else { b"false" }),
+            Value::Text(_) => self.text(&value.to_string()),
+        }
+    }
+
+    pub fn time(&mut self, time: Timestamp) {
+        // Writing to memory cannot fail.
+        _ = DateTimePrinter::new().print_timestamp(&time, &mut *self.out);
+    }
+}
