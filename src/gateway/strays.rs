@@ -26,7 +26,7 @@ impl Gateway {
     pub(super) fn adopt(&mut self, id: SensorId) {
         let sensor = &mut self.sensors[id.index()];
         if sensor.stray_since.take().is_some() {
-            self.unsaved.note_sensor(id, sensor, true);
+            self.unsaved.note_sensor(id, sensor, false);
         }
     }
 
