@@ -87,6 +87,14 @@ fn files_from_windows_editors_read_like_any_other() {
 }
 
 #[test]
+fn a_misspelt_directory_of_profiles_is_pointed_out() {
+    let gateway = Gateway::new("[gateway]\nprofiles = ['profles/*.toml', 'later/*.toml']");
+    gateway.write("profiles/warm.toml", WARM);
+    let said = String::from_utf8(gateway.output(&["check"]).stdout).unwrap();
+    assert!(said.contains("did you mean `profiles`?") && said.contains("1 warning"), "{said}");
+}
+
+#[test]
 fn a_missing_file_is_a_usage_error() {
     let output = eaves().args(["check", "-c", "nowhere.toml"]).output().unwrap();
     assert_eq!(output.status.code(), Some(2));
@@ -110,6 +118,10 @@ fn a_newcomers_slips_are_answered_with_what_to_write() {
         (0, format!("{roof}zone = 'outdoors'"), "did you mean `outdoor`?"),
         (0, format!("{roof}while = {{ sensor = 'roof-guage', when = 'raining' }}"), "`roof-gauge`"),
         (0, format!("{watch}gateway = 'south'"), "no [[link]]"),
+        (0, format!("{watch}for = '1h'\nduring = '08:00-09:00'"), "lasts 1h at a time"),
+        (0, format!("{watch}for = '2 days'\nduring = 'sat-mon'"), "0 warnings"),
+        (0, watch.replace("'open'", "'faulty'\nnotify = 'every'"), "never sends a match"),
+        (2, "[attribute.retained]\ntype = 'boolean'".to_owned(), "eaves.toml:1"),
         (0, format!("[sensor.a]\nzone = 'north/214'\n{watch}zone = 'north/215'"), "0 warnings"),
     ] {
         let said = check(&config);

@@ -68,9 +68,9 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// `3m 20s ago` or `in 2h 5m`.
 pub fn relative(time: Timestamp) -> String {
-    let seconds = time.duration_since(Timestamp::now()).as_secs();
-    let span = rough(Span::seconds(seconds.abs()));
-    if seconds > 0 { format!("in {span}") } else { format!("{span} ago") }
+    let ahead = time.duration_since(Timestamp::now());
+    let span = rough(Span::seconds(ahead.as_secs().abs()));
+    if ahead.is_positive() { format!("in {span}") } else { format!("{span} ago") }
 }
 
 /// A length of time in its two largest units.

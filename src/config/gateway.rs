@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::Table;
-use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable};
+use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable, nearest};
 use crate::gateway::Settings;
 use crate::profile::{Grant, Occupant, Occupants};
 use crate::time::Span;
@@ -88,6 +88,11 @@ impl Patterns {
             let plain = table.directory().join(&pattern);
             if !pattern.contains(['*', '?', '[']) && !plain.exists() {
                 table.error("profiles", format!("there is no file {}", plain.display()));
+            } else if let Some(meant) = plain.parent().and_then(directory_meant) {
+                table.warn(
+                    "profiles",
+                    format!("there is no such directory; did you mean `{meant}`?"),
+                );
             }
             let pattern = if plain.is_dir() { format!("{pattern}/*.toml") } else { pattern };
             Some(Path::new(&base).join(pattern).to_string_lossy().into_owned())
@@ -106,6 +111,15 @@ impl Patterns {
         files.dedup();
         Ok(files)
     }
+}
+
+/// For a directory that does not exist, which may be for later, one beside it of nearly its name.
+fn directory_meant(absent: &Path) -> Option<String> {
+    let name = absent.file_name().filter(|_| !absent.exists())?.to_str()?;
+    let beside = absent.parent()?.join(".").read_dir().ok()?.flatten();
+    let beside = beside.filter(|entry| entry.path().is_dir());
+    let names: Vec<_> = beside.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    nearest(name, names.iter().map(String::as_str)).map(str::to_owned)
 }
 
 fn schema(root: &mut Table) -> Schema {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{Document, Problems, Table};
-use crate::event::{Attr, Name, Schema, Zone};
+use crate::event::{Attr, AttrSet, Name, Schema, Zone};
 use crate::profile::{
     Area, Clause, Notify, Occupants, Part, Profile, ProfileKey, Reach, Schedule, Template, While,
 };
@@ -161,6 +161,17 @@ impl<'a> ProfileReader<'a> {
             }
         }
         let when = when.filter(|_| table.error_count() == errors)?;
+        if notify == Notify::Every && when.named().without(AttrSet::HEALTH).is_empty() {
+            let why = "no event carries `online` or `faulty`, so this never sends a match";
+            table.warn("notify", format!("{why}; leave `notify` out"));
+        }
+        let longest = during.as_ref().and_then(|during| during.longest());
+        if let Some(longest) = longest.filter(|longest| hold >= *longest) {
+            table.warn(
+                "for",
+                format!("`for` never runs out, as `during` lasts {longest} at a time"),
+            );
+        }
         Some(Draft { area, whiles, when, until, during, hold, repeat, notify, message, pausable })
     }
 

@@ -96,8 +96,21 @@ built_in! {
 
 /// Words that mean something else in an event, a condition or a message.
 const RESERVED: &[&str] = &[
-    "time", "sensor", "zone", "gateway", "occupant", "profile", "and", "or", "not", "in",
-    "between", "true", "false",
+    "time",
+    "sensor",
+    "zone",
+    "gateway",
+    "occupant",
+    "profile",
+    "and",
+    "or",
+    "not",
+    "in",
+    "between",
+    "true",
+    "false",
+    "retained",
+    "retained_edition",
 ];
 
 impl AttrSet {

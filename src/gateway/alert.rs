@@ -67,7 +67,7 @@ impl Alert {
 /// How a raised profile ends now that `when` is false of the sensor, unless `until` holds it up.
 fn ending_by_when(profile: &Profile, sensor: &Sensor) -> Option<Ending> {
     let until = profile.until.as_ref();
-    match sensor.loss.filter(|loss| loss.attrs.intersects(profile.deciding_attrs())) {
+    match sensor.loss.filter(|loss| loss.attrs.intersects(profile.when.named())) {
         Some(loss) => Some(Ending::Lapsed(loss.reason)),
         None => until
             .is_none_or(|until| until.condition().matches(sensor.state.point()))

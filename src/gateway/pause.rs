@@ -62,8 +62,9 @@ impl PauseEnd {
 }
 
 impl Pause {
+    /// After a step of the clock or a restart. It ends no sooner than now, as the past is unknown.
     pub fn reckoned(self, now: Now) -> Pause {
-        Pause { ends: self.at.map_or(self.ends, |at| now.tick_of(at).max(now.tick)), ..self }
+        Pause { ends: self.at.map_or(self.ends, |at| now.tick_of(at)).max(now.tick), ..self }
     }
 }
 

@@ -12,7 +12,7 @@ use super::{GateId, Gateway, Identity, Kind, ProfileId, Reason, SensorId, Watche
 use crate::engine::{Condition, Engine, Scope};
 use crate::event::{Name, Zone};
 use crate::profile::{Notify, Profile, ProfileKey};
-use crate::time::Now;
+use crate::time::{Now, Span};
 
 /// A profile in force.
 pub(super) struct Slot {
@@ -113,7 +113,7 @@ impl Gateway {
             self.settle(now);
         }
         for (key, alerts) in estate {
-            alerts.iter().for_each(|alert| self.disinherit(now, &key, alert));
+            alerts.iter().for_each(|alert| self.disinherit(now, &key, alert, Reason::Removed));
         }
         for key in remove.iter().filter(|key| !self.profile_ids.contains_key(*key)) {
             self.pauses.set(key.as_str(), None, &mut self.unsaved);
@@ -215,12 +215,15 @@ impl Gateway {
             && (on_trial || profile.when.condition().matches(sensor.state.point()))
             && self.gates.obstacle(slot).is_none();
         if !watches || !(same_rules || still_raised) {
-            return self.disinherit(now, &profile.key.clone(), &old);
+            return self.disinherit(now, &profile.key.clone(), &old, Reason::Removed);
+        }
+        if same_rules && self.has_missed_a_break(now, profile, old.alert) {
+            return self.disinherit(now, &profile.key.clone(), &old, Reason::Schedule);
         }
         let alert = match old.alert {
             // The last reminder sent was one interval before the next; the interval may be new.
             Alert::Raised { since, reminder } => {
-                Alert::raised(since, profile.repeat, now.tick.min(reminder - crate::time::Span(1)))
+                Alert::raised(since, profile.repeat, now.tick.min(reminder - Span(1)))
             }
             Alert::Quiet { since, acknowledged: false } => {
                 Alert::raised(since, profile.repeat, now.tick)
@@ -236,14 +239,26 @@ impl Gateway {
         self.step.pairs.push((id, old.sensor));
     }
 
-    fn disinherit(&mut self, now: Now, key: &ProfileKey, old: &Inherited) {
+    /// Whether `during` has ended since an alert began, as it can while the gateway is down.
+    fn has_missed_a_break(&self, now: Now, profile: &Profile, alert: Alert) -> bool {
+        let began = match alert {
+            Alert::Pending { due } => Some(due - profile.hold),
+            other => other.raised_since(),
+        };
+        let restarted = began.filter(|_| now.tick == self.unsaved.restored_at);
+        restarted.zip(profile.during.as_ref()).is_some_and(|(began, during)| {
+            during.breaks_between(now.at(began).wall, now.wall, &self.settings.timezone)
+        })
+    }
+
+    fn disinherit(&mut self, now: Now, key: &ProfileKey, old: &Inherited, reason: Reason) {
         let identity = old.identity.clone();
         if old.alert != Alert::Blocked {
             self.unsaved.note_ended(key, &identity);
         }
         if old.alert.raised_since().is_some() {
             self.restated.extend(self.unsaved.is_kept.then(|| key.clone()));
-            self.push_notification(now, Kind::Lapsed(Reason::Removed), key.clone(), identity);
+            self.push_notification(now, Kind::Lapsed(reason), key.clone(), identity);
         }
     }
 

@@ -16,7 +16,8 @@ const UNPLUGGED_GRACE: Span = Span::minutes(1);
 impl Gateway {
     /// Takes in one event, as one step.
     pub fn apply(&mut self, now: Now, event: &Event) {
-        self.advance(now);
+        // Rain that dries up by itself is a kind of silence, which comes before `for` and `repeat`.
+        self.advance_sparing(now, (event.origin == Origin::Derived).then_some(now.tick));
         let id = match self.sensor_ids.get(event.sensor.as_str()) {
             Some(id) => *id,
             None if event.origin == Origin::Derived => return,

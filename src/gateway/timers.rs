@@ -56,6 +56,11 @@ impl Gateway {
     /// Fires the timers that are due by `now`, each at its own time. Every other method that
     /// takes the time does this first.
     pub fn advance(&mut self, now: Now) {
+        self.advance_sparing(now, None);
+    }
+
+    /// The same, but `for` and `repeat` wait if they are due at the `spared` instant.
+    pub(super) fn advance_sparing(&mut self, now: Now, spared: Option<Tick>) {
         if (offset(now) - self.timers.offset).abs() >= STEP_MILLIS {
             self.timers.offset = offset(now);
             self.reckon_schedules_afresh(now);
@@ -69,6 +74,9 @@ impl Gateway {
             }
             self.end_due_pauses(then);
             self.settle(then);
+            if spared == Some(due) {
+                break;
+            }
             while let Some(timer) = self.timers.pop(due, |timer| matches!(timer, Timer::Alert(..)))
             {
                 self.fire(then, timer);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::digest;
 use super::parse::{Syntax, SyntaxError};
 use crate::engine::{self, Condition, Intervals};
 use crate::event::{Attr, AttrSet, Kind, Milli, Schema, Value};
@@ -12,15 +13,32 @@ pub struct Clause {
     text: Box<str>,
     condition: Condition,
     named: AttrSet,
+    /// The same however it is spaced, ordered or given in units.
+    pub(super) digest: u64,
+}
+
+fn digest_of(syntax: &Syntax, schema: &Schema) -> u64 {
+    let sum = |parts: &[Syntax]| {
+        parts.iter().map(|part| digest_of(part, schema)).fold(0, u64::wrapping_add).cast_signed()
+    };
+    match syntax {
+        Syntax::Compare(comparison) => {
+            let ends = comparison.accepts.iter().flat_map(|run| [*run.start(), *run.end()]);
+            digest(schema.name(comparison.attr), ends)
+        }
+        Syntax::All(parts) => digest("and", [sum(parts)]),
+        Syntax::Any(parts) => digest("or", [sum(parts)]),
+    }
 }
 
 impl Clause {
     pub fn parse(text: &str, schema: &Schema) -> Result<Clause, SyntaxError> {
         let syntax = Syntax::parse(text, schema)?;
         let named = syntax.comparisons().iter().map(|comparison| comparison.attr).collect();
+        let digest = digest_of(&syntax, schema);
         let condition = Condition::new(&syntax.into_expr())
             .map_err(|error| SyntaxError { span: 0..text.len(), message: error.to_string() })?;
-        Ok(Clause { text: text.trim().into(), condition, named })
+        Ok(Clause { text: text.trim().into(), condition, named, digest })
     }
 
     pub fn text(&self) -> &str {

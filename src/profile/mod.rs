@@ -14,6 +14,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub use area::{Area, Part, Place, Reach};
 pub use clause::Clause;
@@ -83,14 +84,25 @@ impl Profile {
     }
 
     /// Tells whether a stored alert was made under the same rules. It is part of the stored
-    /// format, so it is made from text that users wrote, not from anything laid out in memory.
+    /// format, so it is made from what they mean, and from nothing as it is laid out in memory.
     pub fn fingerprint(&self) -> u32 {
-        let clauses = std::iter::once(&self.when).chain(&self.until);
-        let clauses = clauses.chain(self.whiles.iter().map(|entry| &entry.when));
-        let texts = clauses.map(|clause| clause.text()).chain(self.during.iter().map(|d| d.text()));
-        let hash = |seed, text: &str| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), seed);
-        texts.fold(self.hold.0.cast_unsigned(), hash) as u32
+        let entry =
+            |entry: &While| digest(&entry.area.to_string(), [entry.when.digest.cast_signed()]);
+        let parts = [
+            self.when.digest,
+            self.until.as_ref().map_or(0, |until| until.digest),
+            self.whiles.iter().map(|it| entry(it)).fold(0, u64::wrapping_add),
+            self.during.as_ref().map_or(0, |during| during.digest()),
+            self.hold.0.cast_unsigned(),
+        ];
+        digest("", parts.map(u64::cast_signed)) as u32
     }
+}
+
+/// A hash that is the same in every release and on every board.
+fn digest(label: &str, numbers: impl IntoIterator<Item = i64>) -> u64 {
+    let hash = |seed, number: i64| xxh3_64_with_seed(&number.to_le_bytes(), seed);
+    numbers.into_iter().fold(xxh3_64(label.as_bytes()), hash)
 }
 
 impl ProfileKey {

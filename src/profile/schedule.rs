@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::engine::Intervals;
+use crate::time::Span;
 
 const DAY: i64 = 24 * 60;
 const WEEK: i64 = 7 * DAY;
@@ -56,6 +57,29 @@ impl Schedule {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub(super) fn digest(&self) -> u64 {
+        super::digest("during", self.minutes.iter().flat_map(|(first, last)| [*first, *last]))
+    }
+
+    /// The length of its longest window, unless it has no break at all.
+    pub fn longest(&self) -> Option<Span> {
+        let length = |(first, last): &(i64, i64)| last + 1 - first;
+        let (first, last) = (self.minutes.first()?, self.minutes.last()?);
+        let over_the_week =
+            (first.0 == 0 && last.1 == WEEK - 1).then(|| length(first) + length(last));
+        let longest = self.minutes.iter().map(length).chain(over_the_week).max()?;
+        (longest < WEEK).then_some(Span::minutes(longest))
+    }
+
+    /// Whether a window ends after `from`, and by `to`.
+    pub fn breaks_between(&self, from: Timestamp, to: Timestamp, timezone: &TimeZone) -> bool {
+        // Each week is like the last.
+        let from = to.checked_sub(SignedDuration::from_hours(8 * 24)).map_or(from, |t| t.max(from));
+        let next = |time: &Timestamp| self.next_edge(*time, timezone);
+        let mut edges = std::iter::successors(next(&from), next).take_while(|edge| *edge <= to);
+        edges.any(|edge| !self.contains(edge, timezone))
     }
 
     pub fn contains(&self, time: Timestamp, timezone: &TimeZone) -> bool {

@@ -166,9 +166,7 @@ impl Model {
             return Some("lapsed");
         }
         if !rule.when.holds(state) {
-            let names = |attr: &&str| {
-                rule.when.names(attr) || rule.until.iter().any(|until| until.names(attr))
-            };
+            let names = |attr: &&str| rule.when.names(attr);
             if matches!(cause, Cause::Time(lost) if lost.get(&sensor_id).is_some_and(|lost| lost.iter().any(names)))
             {
                 return Some("lapsed");
