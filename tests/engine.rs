@@ -13,6 +13,8 @@ struct Shape {
     attrs: u8,
     /// How many distinct keys there are. Few make equal conditions and exact rows; many make coarse edges.
     keys: Key,
+    /// The key in the middle of those.
+    center: Key,
     tests: u32,
     set_size: u32,
     /// The percentage of conditions with an `or`.
@@ -22,8 +24,16 @@ struct Shape {
     generous: bool,
 }
 
-const SMALL: Shape =
-    Shape { attrs: 4, keys: 12, tests: 3, set_size: 3, either: 20, scopes: 1, generous: false };
+const SMALL: Shape = Shape {
+    attrs: 4,
+    keys: 12,
+    center: 0,
+    tests: 3,
+    set_size: 3,
+    either: 20,
+    scopes: 1,
+    generous: false,
+};
 
 struct Run {
     rng: Rng,
@@ -63,7 +73,7 @@ impl Run {
         match self.rng.u32(0..60) {
             0 => Key::MIN + self.rng.i64(0..2),
             1 => Key::MAX - self.rng.i64(0..2),
-            _ => self.rng.i64(0..self.shape.keys) - self.shape.keys / 2,
+            _ => self.shape.center + self.rng.i64(0..self.shape.keys) - self.shape.keys / 2,
         }
     }
 
@@ -73,7 +83,8 @@ impl Run {
         let eighth = self.shape.keys / 8;
         let keys = match self.rng.u32(0..6) {
             1.. if self.shape.generous && self.rng.u32(0..8) > 0 => {
-                Intervals::between(a / 4 - 3 * eighth, b / 4 + 3 * eighth)
+                let near = |key: Key| key / 4 + self.shape.center / 4 * 3;
+                Intervals::between(near(a) - 3 * eighth, near(b) + 3 * eighth)
             }
             0 => Intervals::at_least(a),
             1 => Intervals::at_most(a),
@@ -153,8 +164,12 @@ impl Run {
         let [mut found, mut expected] = [Changes::default(), Changes::default()];
         self.engine.changes_with(&mut self.cursor, &self.scopes, &self.point, &point, &mut found);
         self.scan.changes(&self.scopes, &self.point, &point, &mut expected);
+        let mut plain = Changes::default();
+        self.engine.changes(&self.scopes, &self.point, &point, &mut plain);
         let case = format!("{:?}, from {:?} to {point:?}", self.shape, self.point);
-        assert_eq!(found.crossed, expected.crossed, "{case}");
+        assert_eq!([found.crossed, plain.crossed], [expected.crossed; 2], "{case}");
+        assert_same(plain.entered, expected.entered.clone(), &case);
+        assert_same(plain.left, expected.left.clone(), &case);
         self.outcomes[usize::from(found.crossed)
             + usize::from(found.entered.len() + found.left.len() > 0)] += 1;
         assert_same(found.entered, expected.entered, &case);
@@ -295,6 +310,30 @@ fn long_terms_agree_with_the_scan() {
         let mut run = Run::new(seed, shape);
         run.rise_and_fall(2400, 2, 40);
         assert!(run.outcomes[2] > 30, "too few moves change a match: {:?}", run.outcomes);
+    }
+}
+
+#[test]
+fn long_terms_in_several_trees_agree_with_the_scan() {
+    for seed in seeds(1) {
+        let shape =
+            Shape { attrs: 16, keys: 1 << 20, tests: 40, either: 0, generous: true, ..SMALL };
+        let mut run = Run::new(seed, shape);
+        (0..30_000).for_each(|_| run.insert());
+        run.engine.settle();
+        run.check(12);
+        run.remove(200);
+        run.check(12);
+        assert!(run.outcomes[2] > 8, "too few moves change a match: {:?}", run.outcomes);
+    }
+}
+
+#[test]
+fn close_keys_far_from_zero_agree_with_the_scan() {
+    // A search first rounds keys, and these all round to one or two values.
+    for (center, tests) in [(1 << 40, 2), (-(1 << 33), 20), (Key::MAX / 2, 3)] {
+        let shape = Shape { attrs: 8, center, keys: 3000, tests, generous: true, ..SMALL };
+        Run::new(1, shape).rise_and_fall(600, 2, 20);
     }
 }
 

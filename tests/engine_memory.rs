@@ -25,11 +25,14 @@ fn load(profiles: &[(Scope, Id, Condition)]) -> Engine {
 
 #[test]
 fn the_building_takes_under_100_bytes_a_profile_and_says_so() {
-    let profiles = building_profiles(1, 10_000);
-    let before = heap::bytes();
-    let engine = load(&profiles);
-    assert_eq!(engine.memory_usage(), (heap::bytes() - before) as usize);
-    assert!(engine.memory_usage() < 100 * profiles.len(), "{}", engine.memory_usage());
+    // A profile takes the most where rooms have just enough for a tree.
+    for count in [10_000, 45_000] {
+        let profiles = building_profiles(1, count);
+        let before = heap::bytes();
+        let engine = load(&profiles);
+        assert_eq!(engine.memory_usage(), (heap::bytes() - before) as usize);
+        assert!(engine.memory_usage() < 100 * count, "{} for {count}", engine.memory_usage());
+    }
 }
 
 #[test]

@@ -9,8 +9,8 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::forest::Forest;
-use super::leaf::Search;
 use super::list::List;
+use super::tree::Search;
 use super::{Changes, Condition, Id, Point, Scope};
 
 /// One scope's share of the compounds. Its ids are handles.
@@ -93,9 +93,10 @@ impl Compounds {
         true
     }
 
+    #[inline(never)]
     pub fn matches(&mut self, index: &mut Index, search: &mut Search, out: &mut Vec<Id>) {
         self.found.clear();
-        index.forest.matches(search, &mut self.found.entered);
+        index.forest.search(search, &mut self.found.entered);
         self.each_found(|compound| out.extend_from_slice(&compound.ids));
         for constant in index.constants.iter().map(|&handle| self.get(handle)) {
             if !constant.condition.is_never() {
@@ -104,6 +105,7 @@ impl Compounds {
         }
     }
 
+    #[inline(never)]
     pub fn changes(
         &mut self,
         index: &mut Index,
@@ -112,7 +114,7 @@ impl Compounds {
         out: &mut Changes,
     ) {
         self.found.clear();
-        index.forest.changes(search, &mut self.found);
+        index.forest.search(search, &mut self.found);
         out.crossed |= self.found.crossed;
         // Another term may hold on both sides of the move.
         self.each_found(|Compound { condition, ids, .. }| {

@@ -1,14 +1,51 @@
 //! The terms of one scope: a single leaf, until that grows too large and forks.
 
-use super::leaf::{Leaf, MAX_WEIGHT, Search};
+use smallvec::SmallVec;
+
+use super::leaf::{Leaf, MAX_WEIGHT};
 use super::list::Piece;
 use super::rule::Rule;
+use super::tree::{Search, Sketched, sweep};
 use super::{Changes, Id};
 
 /// A leaf lighter than this is dissolved into its neighbours.
 const MIN_WEIGHT: usize = MAX_WEIGHT / 16;
 /// Deeper forks go by id, which is balanced. Thresholds that arrive in order would otherwise make one long chain.
 const MAX_KEYED_DEPTH: usize = 32;
+
+/// The trees with sketches that a search has met, which it then sweeps together.
+type Waiting<'a> = SmallVec<[Sketched<'a>; 128]>;
+
+/// What a search finds: the ids that match, or the changes.
+pub(super) trait Answer {
+    /// Adds what `leaf` holds, but for a tree that it gives to be swept.
+    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>>;
+
+    fn sweep(&mut self, trees: &[Sketched<'_>], search: &mut Search);
+}
+
+impl Answer for Vec<Id> {
+    #[inline(always)]
+    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
+        leaf.matches(search, self)
+    }
+
+    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, room, .. }: &mut Search) {
+        sweep(trees, (step.to(), None), room, self);
+    }
+}
+
+impl Answer for Changes {
+    #[inline(always)]
+    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
+        leaf.changes(search, self)
+    }
+
+    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, room, .. }: &mut Search) {
+        sweep(trees, (step.to(), Some(step.from())), room, &mut self.entered);
+        sweep(trees, (step.from(), Some(step.to())), room, &mut self.left);
+    }
+}
 
 #[derive(Debug)]
 pub(super) enum Forest {
@@ -102,28 +139,43 @@ impl Forest {
         }
     }
 
-    pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) {
+    /// Adds the answer of every leaf to `out`.
+    #[inline(always)]
+    pub fn search<A: Answer>(&mut self, search: &mut Search, out: &mut A) {
         match self {
-            Self::Leaf(leaf) => leaf.matches(search, out),
-            Self::Fork(fork) => {
-                if fork.rule.admits(&search.new.probe) {
-                    fork.inner.matches(search, out);
+            Self::Leaf(leaf) => {
+                if let Some(tree) = out.ask(leaf, search) {
+                    out.sweep(&[tree], search);
                 }
-                fork.outer.matches(search, out);
             }
+            Self::Fork(_) => self.search_forks(search, out),
         }
     }
 
-    pub fn changes(&mut self, search: &mut Search, out: &mut Changes) {
+    #[inline(never)]
+    fn search_forks<A: Answer>(&mut self, search: &mut Search, out: &mut A) {
+        let mut waiting = Waiting::new();
+        self.walk(search, &mut waiting, out);
+        if !waiting.is_empty() {
+            out.sweep(&waiting, search);
+        }
+    }
+
+    fn walk<'a, A: Answer>(
+        &'a mut self,
+        search: &mut Search,
+        waiting: &mut Waiting<'a>,
+        out: &mut A,
+    ) {
         match self {
-            Self::Leaf(leaf) => leaf.changes(search, out),
+            Self::Leaf(leaf) => waiting.extend(out.ask(leaf, search)),
             Self::Fork(fork) => {
-                if fork.rule.admits(&search.old.probe) || fork.rule.admits(&search.new.probe) {
-                    fork.inner.changes(search, out);
+                if fork.rule.admits(search.step.to()) || fork.rule.admits(search.step.from()) {
+                    fork.inner.walk(search, waiting, out);
                 } else {
                     search.may_have_crossed = true;
                 }
-                fork.outer.changes(search, out);
+                fork.outer.walk(search, waiting, out);
             }
         }
     }

@@ -3,13 +3,13 @@
 use super::cursor::Quiet;
 use super::list::{List, Piece};
 use super::probe::Probe;
-use super::tree::{FEW_TESTS, MAX_ENTRIES, Pass, Tree};
+use super::tree::{FEW_TESTS, MAX_ENTRIES, Search, Sketched, Tree};
 use super::{Changes, Id};
 
 /// The most that a leaf may [weigh](weight).
 pub(super) const MAX_WEIGHT: usize = MAX_ENTRIES * 8;
 /// Up to this many pieces, a list is as quick as a tree and smaller.
-const SHORT_LIST: usize = 16;
+const SHORT_LIST: usize = 32;
 /// Building costs about as much, for each piece, as scanning it this many times.
 const SCANS_PER_BUILD: usize = 64;
 /// One call starts no further build once it has built this weight, which bounds its pause.
@@ -20,18 +20,6 @@ pub(super) fn weight(entry: &[Piece]) -> usize {
     // Small trees are quick to rebuild, but a search pays for each attribute in each tree.
     let has_many_tests = entry.last().is_some_and(|last| usize::from(last.tests) > FEW_TESTS);
     entry.len().max(if has_many_tests { 8 } else { 32 })
-}
-
-/// What one call to the engine carries from leaf to leaf.
-#[derive(Debug, Default)]
-pub(super) struct Search {
-    pub old: Pass,
-    pub new: Pass,
-    /// The weight that this call has built.
-    pub built: usize,
-    /// Whether a bound may have been passed that the search has not reported.
-    pub may_have_crossed: bool,
-    pub keeps_order: bool,
 }
 
 #[derive(Debug, Default)]
@@ -87,25 +75,23 @@ impl Leaf {
         }
     }
 
-    #[inline]
-    pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) {
+    /// See [`Tree::matches`].
+    #[inline(always)]
+    pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) -> Option<Sketched<'_>> {
         self.tend(search);
-        if let Some(tree) = &self.tree {
-            tree.matches(&mut search.new, out);
-        }
-        self.list.matches(&search.new.probe, out);
+        self.list.matches(search.step.to(), out);
+        self.tree.as_mut()?.matches(search, out)
     }
 
-    #[inline]
-    pub fn changes(&mut self, search: &mut Search, out: &mut Changes) {
+    /// See [`Tree::changes`].
+    #[inline(always)]
+    pub fn changes(&mut self, search: &mut Search, out: &mut Changes) -> Option<Sketched<'_>> {
         self.tend(search);
-        if let Some(tree) = &self.tree {
-            search.may_have_crossed |= !tree.changes(&mut search.old, &mut search.new, out);
-        }
-        self.list.changes(&search.old.probe, &search.new.probe, out);
+        self.list.changes(&search.step, out);
+        self.tree.as_mut()?.changes(search, out)
     }
 
-    pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
         if let Some(tree) = &self.tree {
             tree.narrow(probe, quiet);
         }
@@ -127,11 +113,6 @@ impl Leaf {
     fn tend(&mut self, search: &mut Search) {
         if self.list.pieces().len() > SHORT_LIST {
             self.build_if_due(search);
-        }
-        if let Some(tree) = &mut self.tree
-            && !search.keeps_order
-        {
-            tree.observe(&search.new.probe);
         }
     }
 

@@ -1,7 +1,9 @@
 //! Terms in a flat list. It holds a scope too small to be worth a tree, and what a tree has yet to take in.
 
+use wide::u64x2;
+
 use super::cursor::Quiet;
-use super::probe::Probe;
+use super::probe::{Move, Probe};
 use super::{Attr, Changes, Id, Key, Term};
 
 /// One interval of one test. A term and its id, an *entry*, is a run of these in the order of the term.
@@ -25,7 +27,7 @@ impl Piece {
     /// Adds this piece's verdict to the `hits` of its entry, and tells whether that completes a match.
     /// A test's intervals are disjoint, so a term holds when it has as many hits as tests.
     #[inline]
-    fn completes(&self, probe: &Probe, hits: &mut u8) -> bool {
+    fn completes(&self, probe: Probe<'_>, hits: &mut u8) -> bool {
         let key = probe.key(self.attr);
         let total = *hits + u8::from(probe.has(self.attr) & (self.low <= key) & (key <= self.high));
         *hits = std::hint::select_unpredictable(self.is_last(), 0, total);
@@ -54,7 +56,7 @@ impl List {
 
     pub fn push(&mut self, entry: &[Piece]) {
         // Most scopes hold a handful of profiles, for which doubling would waste a third of the memory.
-        if self.pieces.len() < 16 {
+        if self.pieces.len() < 32 {
             self.pieces.reserve_exact(entry.len());
         }
         self.pieces.extend_from_slice(entry);
@@ -91,7 +93,7 @@ impl List {
     }
 
     #[inline]
-    pub fn matches(&self, probe: &Probe, out: &mut Vec<Id>) {
+    pub fn matches(&self, probe: Probe<'_>, out: &mut Vec<Id>) {
         let mut hits = 0;
         for piece in &self.pieces {
             if piece.completes(probe, &mut hits) {
@@ -101,21 +103,35 @@ impl List {
     }
 
     /// Adds to `out`, and sets `out.crossed` if it should.
-    #[inline]
-    pub fn changes(&self, old: &Probe, new: &Probe, out: &mut Changes) {
-        let passes = |piece: &Piece| {
-            let (from, to) = (old.key(piece.attr), new.key(piece.attr));
-            ((from < piece.low) != (to < piece.low)) | ((from > piece.high) != (to > piece.high))
+    #[inline(always)]
+    pub fn changes(&self, step: &Move, out: &mut Changes) {
+        // Subtracting a bound from the keys on either side of it gives unlike signs. An overflow can feign that, which
+        // `compare` finds out, but can hide it only in an abrupt move.
+        let unlike = |signs: u64x2, piece: &Piece| {
+            let bounds = u64x2::from([piece.low as u64, piece.high as u64]) + u64x2::from([0, 1]);
+            let keys = step.ordinals(piece.attr);
+            let [from, to] = keys.to_array();
+            signs | ((keys - bounds) ^ (u64x2::from([to, from]) - bounds))
         };
-        let appears = |piece: &Piece| old.has(piece.attr) != new.has(piece.attr);
-        if self.pieces.iter().any(passes)
-            || (old.attrs() != new.attrs() && self.pieces.iter().any(appears))
-        {
-            self.compare(old, new, out);
+        if !self.pieces.is_empty() {
+            let [lows, highs] = self.pieces.iter().fold(u64x2::default(), unlike).to_array();
+            if ((lows | highs) as i64) < 0 || step.is_abrupt() {
+                self.compare(step.from(), step.to(), out);
+            }
         }
     }
 
-    fn compare(&self, old: &Probe, new: &Probe, out: &mut Changes) {
+    #[inline(never)]
+    fn compare(&self, old: Probe<'_>, new: Probe<'_>, out: &mut Changes) {
+        let passes = |piece: &Piece| {
+            let (from, to) = (old.key(piece.attr), new.key(piece.attr));
+            (from < piece.low) != (to < piece.low)
+                || (from > piece.high) != (to > piece.high)
+                || old.has(piece.attr) != new.has(piece.attr)
+        };
+        if !self.pieces.iter().any(passes) {
+            return;
+        }
         out.crossed = true;
         let (mut old_hits, mut new_hits) = (0, 0);
         for piece in &self.pieces {
@@ -129,7 +145,7 @@ impl List {
     }
 
     /// Shrinks `quiet` until it holds none of these bounds.
-    pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
         for piece in &self.pieces {
             let key = probe.key(piece.attr);
             let (low, high) = if key < piece.low {

@@ -3,8 +3,8 @@
 use super::compound::{Compounds, Index};
 use super::cursor::Quiet;
 use super::forest::Forest;
-use super::leaf::Search;
 use super::list::List;
+use super::tree::Search;
 use super::{Changes, Condition, Cursor, Id, Point, Scope, Term};
 
 /// Profiles, each an [`Id`] and a [`Condition`] in a [`Scope`], indexed for matching.
@@ -13,7 +13,7 @@ use super::{Changes, Condition, Cursor, Id, Point, Scope, Term};
 /// nothing, or was never used, is skipped.
 ///
 /// Searches take `&mut self` because they also index what was added, a bounded amount in each call. Apart from that
-/// they allocate only to grow their results.
+/// they allocate only to grow their results, unless one scope has over a million long terms.
 #[derive(Debug, Default)]
 pub struct Engine {
     groups: Vec<Group>,
@@ -97,12 +97,10 @@ impl Engine {
     pub fn matches(&mut self, scopes: &[Scope], point: &Point, out: &mut Vec<Id>) {
         let search = &mut self.scratch.search;
         search.built = 0;
-        search.new.probe.load(point);
+        search.step.load(point, point);
         for scope in scopes {
             let Some(group) = self.groups.get_mut(scope.0 as usize) else { continue };
-            if !group.plain.is_empty() {
-                group.plain.matches(search, out);
-            }
+            group.plain.search(search, out);
             if let Some(index) = &mut group.compound {
                 self.compounds.matches(index, search, out);
             }
@@ -117,17 +115,15 @@ impl Engine {
         }
     }
 
+    #[inline(never)]
     fn search_changes(&mut self, scopes: &[Scope], old: &Point, new: &Point, out: &mut Changes) {
         out.clear();
         let search = &mut self.scratch.search;
         (search.built, search.may_have_crossed) = (0, false);
-        search.old.probe.load(old);
-        search.new.probe.load(new);
+        search.step.load(old, new);
         for scope in scopes {
             let Some(group) = self.groups.get_mut(scope.0 as usize) else { continue };
-            if !group.plain.is_empty() {
-                group.plain.changes(search, out);
-            }
+            group.plain.search(search, out);
             if let Some(index) = &mut group.compound {
                 self.compounds.changes(index, search, [old, new], out);
             }
@@ -140,7 +136,7 @@ impl Engine {
         let Scratch { search, quiet, .. } = &mut *self.scratch;
         quiet.open(point);
         for forest in within(&self.groups, scopes).flat_map(Group::forests) {
-            forest.each_leaf(&mut |leaf| leaf.narrow(&search.new.probe, quiet));
+            forest.each_leaf(&mut |leaf| leaf.narrow(search.step.to(), quiet));
         }
         quiet
     }

@@ -1,45 +1,138 @@
-//! A point, laid out for a search.
+//! Points, laid out for a search.
 
-use super::{Attr, Key, MAX_ATTRS, Point};
+use wide::u64x2;
 
-/// A [`Point`] whose keys can be read without a branch.
+use super::{Attr, Key, Point};
+
+/// A key, counted from [`Key::MIN`]. Counting unsigned comparisons takes half the instructions on x86-64.
+#[inline(always)]
+pub(super) fn ordinal(key: Key) -> u64 {
+    (key ^ Key::MIN) as u64
+}
+
+/// One attribute's key before and after a move.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+struct Values {
+    /// Each key's [`ordinal`].
+    exact: u64x2,
+    /// Each key, rounded.
+    rough: [f32; 2],
+}
+
+impl Values {
+    const MISSING: Self = Self { exact: u64x2::ZERO, rough: [Key::MIN as f32; 2] };
+}
+
+/// A move from one point to another, whose keys can be read without a branch. Missing ones are [`Key::MIN`].
 #[derive(Debug)]
-pub(super) struct Probe {
-    present: u64,
-    keys: [Key; MAX_ATTRS],
+pub(super) struct Move {
+    present: [u64; 2],
+    is_abrupt: bool,
+    /// One for every `u8`, which saves a bounds check.
+    values: [Values; 256],
 }
 
-impl Probe {
+impl Move {
     #[inline]
-    pub fn load(&mut self, point: &Point) {
-        for gone in Attr::each(self.present & !point.attrs()) {
-            self.keys[gone.index()] = 0;
+    pub fn load(&mut self, old: &Point, new: &Point) {
+        let (mut rest, mut signs) = (new.attrs(), 0);
+        for gone in Attr::each((self.present[0] | self.present[1]) & !rest) {
+            self.values[usize::from(gone.0)] = Values::MISSING;
         }
-        self.present = point.attrs();
-        for (attr, key) in point.iter() {
-            self.keys[attr.index()] = key;
+        self.present = [old.attrs(), rest];
+        if old.attrs() != rest {
+            return self.load_unlike(old, new);
         }
+        for (&from, &to) in old.keys().iter().zip(new.keys()) {
+            self.set(Attr(rest.trailing_zeros() as u8), from, to);
+            rest &= rest.wrapping_sub(1);
+            signs |= from ^ to;
+        }
+        self.is_abrupt = signs < 0;
     }
 
-    #[inline]
-    pub fn attrs(&self) -> u64 {
-        self.present
+    #[cold]
+    fn load_unlike(&mut self, old: &Point, new: &Point) {
+        for attr in Attr::each(old.attrs() | new.attrs()) {
+            self.set(attr, old.get(attr).unwrap_or(Key::MIN), new.get(attr).unwrap_or(Key::MIN));
+        }
+        self.is_abrupt = true;
     }
 
-    #[inline]
-    pub fn has(&self, attr: Attr) -> bool {
-        self.present >> attr.index() & 1 != 0
+    #[inline(always)]
+    fn set(&mut self, attr: Attr, from: Key, to: Key) {
+        let values = &mut self.values[usize::from(attr.0)];
+        values.exact = u64x2::from([from as u64, to as u64]) ^ u64x2::splat(ordinal(0));
+        values.rough[0] = from as f32;
+        values.rough[1] = to as f32;
     }
 
-    /// 0 unless it [has](Self::has) the attribute.
-    #[inline]
-    pub fn key(&self, attr: Attr) -> Key {
-        self.keys[attr.index()]
+    #[inline(always)]
+    pub fn from(&self) -> Probe<'_> {
+        Probe { of: self, is_new: false }
+    }
+
+    #[inline(always)]
+    pub fn to(&self) -> Probe<'_> {
+        Probe { of: self, is_new: true }
+    }
+
+    /// The [`ordinal`] of the key before and of the key after.
+    #[inline(always)]
+    pub fn ordinals(&self, attr: Attr) -> u64x2 {
+        self.values(attr).exact
+    }
+
+    #[inline(always)]
+    fn values(&self, attr: Attr) -> &Values {
+        &self.values[usize::from(attr.0)]
+    }
+
+    /// Whether an attribute appears or vanishes, or a key changes its sign.
+    #[inline(always)]
+    pub fn is_abrupt(&self) -> bool {
+        self.is_abrupt
     }
 }
 
-impl Default for Probe {
+impl Default for Move {
     fn default() -> Self {
-        Self { present: 0, keys: [0; MAX_ATTRS] }
+        Self { present: [0; 2], is_abrupt: false, values: [Values::MISSING; _] }
+    }
+}
+
+/// One of the two points of a [`Move`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Probe<'a> {
+    of: &'a Move,
+    is_new: bool,
+}
+
+impl Probe<'_> {
+    #[inline(always)]
+    pub fn attrs(self) -> u64 {
+        self.of.present[usize::from(self.is_new)]
+    }
+
+    #[inline(always)]
+    pub fn has(self, attr: Attr) -> bool {
+        self.attrs() >> attr.index() & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn key(self, attr: Attr) -> Key {
+        self.ordinal(attr) as Key ^ Key::MIN
+    }
+
+    #[inline(always)]
+    pub fn ordinal(self, attr: Attr) -> u64 {
+        self.of.values(attr).exact.as_array()[usize::from(self.is_new)]
+    }
+
+    /// The key, rounded.
+    #[inline(always)]
+    pub fn rough(self, attr: Attr) -> f32 {
+        self.of.values(attr).rough[usize::from(self.is_new)]
     }
 }

@@ -66,7 +66,7 @@ impl Rule {
 
     /// Whether anything on the inner side can match.
     #[inline]
-    pub fn admits(self, probe: &Probe) -> bool {
+    pub fn admits(self, probe: Probe<'_>) -> bool {
         match self {
             Self::Within { attr, low, high } => {
                 probe.has(attr) && (low..=high).contains(&probe.key(attr))

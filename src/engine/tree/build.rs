@@ -1,9 +1,15 @@
 //! Making a tree from a list.
 
+use wide::bytemuck::cast_slice_mut;
+
 use super::coarse::{Coarse, Flips};
-use super::node::{Node, WINDOW};
+use super::node::Node;
+use super::ruler::{MAX_ROWS, Quad, Ruler};
 use super::sketch::Sketches;
-use super::{Cells, FEW_TESTS, LANE_BITS, Lane, SHORT_COPY, Tree, lane_with};
+use super::{
+    BLOCK_LANES, Block, Cells, FEW_TESTS, LANE_BITS, Lane, SHORT_COPY, Tree, cluster, count_slots,
+    lane_with,
+};
 use crate::engine::list::List;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
@@ -25,7 +31,7 @@ struct Sorted<'a> {
 impl Tree {
     /// `list` must have from 1 to [`MAX_ENTRIES`](super::MAX_ENTRIES) entries.
     pub fn build(list: &List) -> Self {
-        let (nodes, keys, cells) = rank(list);
+        let (nodes, cells) = rank(list);
         let mut rest = cells.as_slice();
         let mut entries: Vec<(Sorted<'_>, Id)> = Vec::new();
         for entry in list.entries() {
@@ -41,10 +47,18 @@ impl Tree {
         }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
 
+        let mut slots: Vec<_> = entries.chunk_by(|a, b| a.0 == b.0).collect();
+        let tests: u32 = slots.iter().map(|equal| equal[0].0.attrs.count_ones()).sum();
+        let has_long_terms = tests as usize > FEW_TESTS * slots.len();
+        if has_long_terms {
+            let terms: Vec<_> = slots.iter().map(|equal| equal[0].0.cells).collect();
+            slots = cluster::order(&terms, &nodes).into_iter().map(|at| slots[at]).collect();
+        }
+
         let (mut id_starts, mut cell_starts, mut kept) =
             (vec![0], vec![0], Vec::with_capacity(cells.len()));
         let mut ids = Vec::with_capacity(entries.len() + SHORT_COPY);
-        for equal in entries.chunk_by(|a, b| a.0 == b.0) {
+        for equal in slots {
             ids.extend(equal.iter().map(|entry| entry.1));
             id_starts.push(ids.len() as u16);
             kept.extend_from_slice(equal[0].0.cells);
@@ -53,16 +67,16 @@ impl Tree {
         ids.extend([Id(0); SHORT_COPY]);
 
         let mut tree = Self {
+            uses: vec![0; nodes.iter().map(|node| node.bounds.len()).sum()].into(),
             nodes: nodes.into(),
-            uses: vec![0; keys.len()].into(),
-            keys: keys.into(),
+            ruler: Ruler::default(),
+            quad: None,
             rows: Box::default(),
             ids: ids.into(),
             lanes: (id_starts.len() - 1).div_ceil(LANE_BITS) as u32,
             id_starts: id_starts.as_slice().into(),
             visits: 0,
             coarse: None,
-            buckets: Box::default(),
             removed: 0,
             cells: kept.as_slice().into(),
             cell_starts: cell_starts.as_slice().into(),
@@ -73,22 +87,25 @@ impl Tree {
             .enumerate()
             .for_each(|(at, node)| positions[node.attr.index()] = at as u8);
         tree.count_uses(&positions);
-        let tests: usize = tree.nodes.iter().map(|node| usize::from(node.users)).sum();
-        let has_long_terms = tests > FEW_TESTS * tree.slots();
         tree.choose_edges(if has_long_terms {
             ROW_BYTES_PER_BOUND / 2
         } else {
             ROW_BYTES_PER_BOUND
         });
-        tree.fill_buckets();
         let coarse_nodes = tree.nodes.iter().filter(|node| node.shift > 0).count();
         // Few slots survive long terms, so checking those beats correcting many rows.
         let is_sketched = has_long_terms && coarse_nodes > FEW_TESTS;
+        if is_sketched {
+            tree.lanes = tree.lanes.next_multiple_of(BLOCK_LANES as u32);
+        }
+        tree.ruler = Ruler::new(&mut tree.nodes, is_sketched);
         tree.fill_rows(&positions, is_sketched);
         if is_sketched {
             tree.coarse = Some(Box::new(Coarse::Sketched(Sketches::new(&tree, &positions))));
         } else if coarse_nodes > 0 {
             tree.coarse = Some(Box::new(Coarse::Flipped(Flips::new(&tree, &positions))));
+        } else if !tree.order_matters() {
+            tree.quad = Some(Quad::new(&tree.nodes));
         }
         tree.guess_order();
         tree
@@ -98,7 +115,7 @@ impl Tree {
         for cells in &self.cells {
             let node = &mut self.nodes[usize::from(positions[cells.attr().index()])];
             node.users += u16::from(cells.more() == 0);
-            cells.bound_places(node).for_each(|place| self.uses[place] += 1);
+            node.bound_places(*cells).for_each(|place| self.uses[place] += 1);
         }
     }
 
@@ -107,40 +124,31 @@ impl Tree {
         let row_bytes = self.lanes as usize * size_of::<Lane>();
         let mut spare = self.entries() * SPARE_ROW_BYTES_PER_ENTRY;
         let mut by_cost: Vec<&mut Node> = self.nodes.iter_mut().collect();
-        by_cost.sort_unstable_by_key(|node| node.bounds);
-        let mut cuts = Vec::new();
-        for node in by_cost {
+        by_cost.sort_unstable_by_key(|node| node.bounds.len());
+        let (mut rows_left, count) = (MAX_ROWS, by_cost.len());
+        for (at, node) in by_cost.into_iter().enumerate() {
             let uses: usize =
                 self.uses[node.bound_range()].iter().map(|&uses| usize::from(uses)).sum();
-            let allowed = (uses * bytes_per_bound / row_bytes).max(8);
-            let extra = (node.bounds as usize).saturating_sub(allowed) * row_bytes;
-            if extra <= spare || self.lanes == 1 {
+            let (bounds, allowed) =
+                (node.bounds.len(), (uses * bytes_per_bound / row_bytes).max(8));
+            let extra = bounds.saturating_sub(allowed) * row_bytes;
+            let cuts = if extra <= spare || self.lanes == 1 {
                 spare = spare.saturating_sub(extra);
-                continue;
-            }
-            node.shift =
-                (node.bounds as usize).div_ceil(allowed + allowed / 2).next_power_of_two().ilog2()
-                    as u8;
-            if node.shift > 0 {
-                node.first_cut = (self.keys.len() + cuts.len()) as u32;
-                let edges = self.keys[node.bound_range()].chunks_exact(1 << node.shift);
-                cuts.extend(edges.filter_map(|edge| edge.last()));
-                cuts.extend([Key::MAX; WINDOW]);
-            }
-        }
-        if !cuts.is_empty() {
-            self.keys = [&self.keys, cuts.as_slice()].concat().into();
+                usize::MAX
+            } else {
+                allowed + allowed / 2
+            };
+            let cuts = cuts.min(rows_left / (count - at) - 2);
+            node.shift = bounds.div_ceil(cuts).next_power_of_two().ilog2() as u8;
+            rows_left -= node.row_count();
         }
     }
 
     fn fill_rows(&mut self, positions: &[u8; MAX_ATTRS], is_sketched: bool) {
         let lanes = self.lanes as usize;
-        let mut length = 0;
-        for node in &mut self.nodes {
-            node.first_row = length as u32;
-            length += node.row_count();
-        }
-        let mut rows = vec![Lane::default(); length * lanes];
+        let length: usize = self.nodes.iter().map(Node::row_count).sum();
+        let mut blocks = vec![Block::default(); (length * lanes).div_ceil(BLOCK_LANES)];
+        let rows: &mut [Lane] = cast_slice_mut(&mut blocks);
 
         // First each row holds only where it differs from the row before, and a `*` row from the row of all slots.
         let mut all = vec![Lane::default(); lanes];
@@ -150,14 +158,15 @@ impl Tree {
             let mut next_row = 1;
             for cells in &self.cells[self.cell_range(slot)] {
                 let node = &self.nodes[usize::from(positions[cells.attr().index()])];
-                let at = |row: usize| (node.first_row as usize + row) * lanes + lane;
-                let low = if is_sketched {
-                    cells.low()
+                let star = node.first_row as usize;
+                let at = |row: usize| (star + row) * lanes + lane;
+                let (first, last) = if is_sketched {
+                    let (low, high) = node.span(*cells);
+                    (self.ruler.row_of(node, low) - star, self.ruler.row_of(node, high) - star)
                 } else {
-                    cells.low().next_multiple_of(1 << node.shift)
+                    let first = cells.low().div_ceil(1 << node.shift);
+                    (first as usize + 1, (cells.high() >> node.shift) as usize + 1)
                 };
-                let (first, last) =
-                    ((low >> node.shift) as usize + 1, (cells.high() >> node.shift) as usize + 1);
                 // An interval may hold no edge's first cell, or only touch an edge that the one before it has.
                 if first.max(next_row) <= last {
                     rows[at(first.max(next_row))] ^= bit;
@@ -182,7 +191,7 @@ impl Tree {
                 before = row;
             }
         }
-        self.rows = rows.into();
+        self.rows = blocks.into();
     }
 
     /// Orders the nodes as if points fell evenly on the edges, until real ones have been seen.
@@ -190,8 +199,10 @@ impl Tree {
         if self.order_matters() {
             for at in 0..self.nodes.len() {
                 let node = &self.nodes[at];
-                let passes = |eighth: u32| {
-                    self.passes(node.first_row + 1 + (node.row_count() as u32 - 1) * eighth / 8)
+                let passes = |eighth: usize| {
+                    count_slots(
+                        self.row(node.first_row as usize + 1 + (node.row_count() - 1) * eighth / 8),
+                    )
                 };
                 self.nodes[at].passes = ([1, 3, 5, 7].map(passes).iter().sum::<u32>() / 4) as u16;
             }
@@ -201,7 +212,7 @@ impl Tree {
 }
 
 /// Finds each attribute's distinct bounds, and the cells of each piece among them.
-fn rank(list: &List) -> (Vec<Node>, Vec<Key>, Vec<Cells>) {
+fn rank(list: &List) -> (Vec<Node>, Vec<Cells>) {
     let pieces = list.pieces();
     let attrs = pieces.iter().fold(0, |mask, piece| mask | piece.attr.bit());
     // Each bound, with its place in `ends`, in a stretch of `bounds` for each attribute.
@@ -224,24 +235,19 @@ fn rank(list: &List) -> (Vec<Node>, Vec<Key>, Vec<Cells>) {
     // For each end of each piece, the cell that its bound opens, or 0 if it has none.
     let mut ends = vec![0; total];
     let mut counts = [0; MAX_ATTRS];
-    let (mut nodes, mut keys) = (Vec::with_capacity(attrs.count_ones() as usize), Vec::new());
+    let mut nodes: Vec<Node> = Vec::with_capacity(attrs.count_ones() as usize);
+    let mut keys = Vec::new();
     for attr in Attr::each(attrs) {
         let bounds = &mut bounds[stretches[attr.index()].clone()];
         bounds.sort_unstable_by_key(|bound| bound.0);
-        let (first_bound, count) = (keys.len() as u32, &mut counts[attr.index()]);
+        keys.clear();
         for equal in bounds.chunk_by(|a, b| a.0 == b.0) {
             keys.push(equal[0].0);
-            *count += 1;
-            equal.iter().for_each(|bound| ends[bound.1 as usize] = *count);
+            equal.iter().for_each(|bound| ends[bound.1 as usize] = keys.len() as u32);
         }
-        keys.extend([Key::MAX; WINDOW]);
-        nodes.push(Node {
-            attr,
-            first_bound,
-            bounds: *count,
-            first_cut: first_bound,
-            ..Node::default()
-        });
+        counts[attr.index()] = keys.len() as u32;
+        let first_bound = nodes.last().map_or(0, |node| node.bound_range().end as u32);
+        nodes.push(Node { attr, first_bound, bounds: keys.as_slice().into(), ..Node::default() });
     }
 
     let mut cells = Vec::with_capacity(pieces.len());
@@ -257,5 +263,5 @@ fn rank(list: &List) -> (Vec<Node>, Vec<Key>, Vec<Cells>) {
             ));
         }
     }
-    (nodes, keys, cells)
+    (nodes, cells)
 }

@@ -1,8 +1,10 @@
 //! Exact answers from edges that are wider than a cell.
 
+use wide::bytemuck::cast_slice_mut;
+
 use super::node::Node;
 use super::sketch::Sketches;
-use super::{LANE_BITS, Lane, Tree};
+use super::{BLOCK_LANES, Block, Lane, Tree, prefetch};
 use crate::engine::{Key, MAX_ATTRS};
 
 #[derive(Debug)]
@@ -27,14 +29,14 @@ impl Coarse {
 #[derive(Debug)]
 pub(super) struct Flips {
     slots: Box<[u16]>,
-    /// For each place in the tree's `keys`, where its slots start.
+    /// For each bound of each node, where its slots start; and where the last one's end.
     starts: Box<[u32]>,
 }
 
 impl Flips {
     pub fn new(tree: &Tree, positions: &[u8; MAX_ATTRS]) -> Self {
         let mut total = 0;
-        let ends = tree.uses.iter().map(|&uses| {
+        let ends = tree.uses.iter().chain(&[0]).map(|&uses| {
             total += u32::from(uses);
             total
         });
@@ -42,9 +44,8 @@ impl Flips {
         let mut slots = vec![0; total as usize];
         for slot in 0..tree.slots() {
             for cells in &tree.cells[tree.cell_range(slot)] {
-                for place in
-                    cells.bound_places(&tree.nodes[usize::from(positions[cells.attr().index()])])
-                {
+                let node = &tree.nodes[usize::from(positions[cells.attr().index()])];
+                for place in node.bound_places(*cells) {
                     starts[place] -= 1;
                     slots[starts[place] as usize] = slot as u16;
                 }
@@ -54,27 +55,50 @@ impl Flips {
     }
 }
 
-impl Tree {
-    /// The slots that accept `key` or ignore the attribute; in a tree with sketches, perhaps some more.
+/// The slots that accept a point's key or ignore the attribute; in a tree with sketches, perhaps some more.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Accepting<'a> {
+    row: &'a [Lane],
+    /// The slots for which `row` is wrong.
+    flips: &'a [u16],
+}
+
+impl<'a> From<&'a [Lane]> for Accepting<'a> {
+    fn from(row: &'a [Lane]) -> Self {
+        Self { row, flips: &[] }
+    }
+}
+
+impl<'a> Accepting<'a> {
     #[inline]
-    pub(super) fn accepting<'a>(
-        &'a self,
-        node: &Node,
-        key: Key,
-        room: &'a mut [Lane],
-    ) -> &'a [Lane] {
-        let (Some(Coarse::Flipped(flips)), 1..) = (self.coarse.as_deref(), node.shift) else {
-            return self.row(self.row_of(node, key));
+    pub fn slots(self, room: &'a mut [Lane]) -> &'a [Lane] {
+        if self.flips.is_empty() {
+            return self.row;
+        }
+        let row = &mut room[..self.row.len()];
+        row.copy_from_slice(self.row);
+        let words: &mut [u64] = cast_slice_mut(row);
+        self.flips.iter().for_each(|&slot| words[usize::from(slot / 64)] ^= 1 << (slot % 64));
+        row
+    }
+}
+
+impl Tree {
+    /// Finds the slots for `key`, and starts to fetch those that need correcting.
+    #[inline]
+    pub(super) fn accepting(&self, node: &Node, key: Key) -> Accepting<'_> {
+        let (Some(Coarse::Flipped(flips)), shift @ 1..) = (self.coarse.as_deref(), node.shift)
+        else {
+            return self.row(self.ruler.row_of(node, key)).into();
         };
         let cell = self.cell_of(node, key);
-        let nearest = ((cell + (1 << node.shift) / 2) >> node.shift).min(node.bounds >> node.shift);
-        let row = &mut room[..self.lanes as usize];
-        row.copy_from_slice(self.row(node.first_row + 1 + nearest));
-        let [from, to] = [cell, nearest << node.shift]
-            .map(|cell| flips.starts[(node.first_bound + cell) as usize] as usize);
-        for slot in flips.slots[from.min(to)..from.max(to)].iter().map(|&slot| usize::from(slot)) {
-            row[slot / LANE_BITS].as_mut_array()[slot / 64 % 2] ^= 1 << (slot % 64);
-        }
-        row
+        let nearest = ((cell + (1 << shift) / 2) >> shift).min(node.row_count() - 2);
+        let row = self.row(node.first_row as usize + 1 + nearest);
+        row.iter().step_by(BLOCK_LANES).for_each(|lane| prefetch(lane));
+        let [from, to] = [cell, nearest << shift]
+            .map(|cell| flips.starts[node.first_bound as usize + cell] as usize);
+        let flips = &flips.slots[from.min(to)..from.max(to)];
+        flips.iter().step_by(size_of::<Block>() / size_of::<u16>()).for_each(|slot| prefetch(slot));
+        Accepting { row, flips }
     }
 }

@@ -16,8 +16,8 @@ impl Tree {
                     .spans
                     .as_flattened()
                     .iter()
-                    .for_each(|&end| keep(self.accepting(node, end, &mut room))),
-                None => keep(self.row(node.first_row)),
+                    .for_each(|&end| keep(self.accepting(node, end).slots(&mut room))),
+                None => keep(self.row(node.first_row as usize)),
             }
         }
         self.visit(&alive, visit);
@@ -30,12 +30,13 @@ impl Tree {
             |row: &[Lane]| alive.iter_mut().zip(row).for_each(|(alive, row)| *alive &= !*row);
         for test in outer.tests() {
             let Some(node) = self.nodes.iter().find(|node| node.attr == test.attr) else { return };
-            let mut next = node.first_row;
+            let mut next = node.first_row as usize;
             for &[low, high] in test.spans {
-                (next..self.row_of(node, low)).for_each(|row| strike(self.row(row)));
-                next = self.row_of(node, high) + 1;
+                (next..self.ruler.row_of(node, low)).for_each(|row| strike(self.row(row)));
+                next = self.ruler.row_of(node, high) + 1;
             }
-            (next..node.first_row + node.row_count() as u32).for_each(|row| strike(self.row(row)));
+            (next..node.first_row as usize + node.row_count())
+                .for_each(|row| strike(self.row(row)));
         }
         self.visit(&alive, visit);
     }

@@ -5,18 +5,25 @@
 //! An edge's *row* has the bits of the slots that accept it or ignore the attribute; see [`Coarse`] for the wide ones.
 
 mod build;
+mod cluster;
 mod coarse;
 mod cover;
 mod node;
+mod ruler;
 mod search;
 mod sketch;
+mod sweep;
 
 use std::ops::Range;
 
 use coarse::Coarse;
 use node::Node;
-pub(super) use search::Pass;
-use wide::u64x2;
+use ruler::{Quad, Ruler};
+pub(super) use search::Search;
+use sketch::Sketches;
+pub(super) use sweep::{Sketched, sweep};
+use wide::bytemuck::cast_slice;
+use wide::{u64x2, u64x8};
 
 use super::cursor::Quiet;
 use super::list::{self, List, Piece};
@@ -32,6 +39,10 @@ pub(super) const FEW_TESTS: usize = 4;
 /// The width of a vector register in SSE2 and in NEON. Rows are made of these.
 type Lane = u64x2;
 const LANE_BITS: usize = 128;
+/// A cache line of a row. In a tree with sketches, a row is a whole number of these.
+type Block = u64x8;
+const BLOCK_BITS: usize = 512;
+const BLOCK_LANES: usize = BLOCK_BITS / LANE_BITS;
 const MAX_LANES: usize = MAX_ENTRIES / LANE_BITS;
 /// Ids are copied this many at a time, so the list of them has as many to spare.
 const SHORT_COPY: usize = 8;
@@ -40,11 +51,10 @@ const SHORT_COPY: usize = 8;
 pub(super) struct Tree {
     /// In the order in which a search visits them.
     nodes: Box<[Node]>,
-    /// Each node's distinct bounds, sorted; then the cuts of the coarse nodes.
-    keys: Box<[Key]>,
-    /// Where in its cuts a node starts to look for a key.
-    buckets: Box<[u16]>,
-    rows: Box<[Lane]>,
+    ruler: Ruler,
+    /// Its nodes again, if it is *plain*: one batch of rows gives the answer, as in most scopes of most buildings.
+    quad: Option<Quad>,
+    rows: Box<[Block]>,
     /// The ids of all slots, slot by slot, so that a run of matching slots is one copy.
     ids: Box<[Id]>,
     /// Where each slot's ids start, and where the last one's end. A slot without ids is dead.
@@ -60,7 +70,7 @@ pub(super) struct Tree {
     /// The term of each slot, slot by slot.
     cells: Box<[Cells]>,
     cell_starts: Box<[u32]>,
-    /// For each bound in `keys`, how many live slots have it.
+    /// For each bound of each node, how many live slots have it.
     uses: Box<[u16]>,
 }
 
@@ -97,14 +107,6 @@ impl Cells {
     fn high(self) -> u32 {
         self.0 as u32 % (1 << Self::CELL_BITS)
     }
-
-    /// The places of its ends in `keys`, for those that are bounds.
-    fn bound_places(self, node: &Node) -> impl Iterator<Item = usize> + use<> {
-        let first = node.first_bound;
-        let ends =
-            [self.low().checked_sub(1), Some(self.high()).filter(|&high| high < node.bounds)];
-        ends.into_iter().flatten().map(move |bound| (first + bound) as usize)
-    }
 }
 
 const _: () = assert!(super::MAX_INTERVALS <= 1 << Cells::MORE_BITS);
@@ -139,7 +141,7 @@ impl Tree {
             for at in self.cell_range(slot) {
                 let cells = self.cells[at];
                 let node = self.position(cells.attr());
-                cells.bound_places(&self.nodes[node]).for_each(|place| self.uses[place] -= 1);
+                self.nodes[node].bound_places(cells).for_each(|place| self.uses[place] -= 1);
                 self.nodes[node].users -= u16::from(cells.more() == 0);
             }
         }
@@ -161,10 +163,10 @@ impl Tree {
     }
 
     /// Shrinks `quiet` until it holds no bound of a live slot.
-    pub fn narrow(&self, probe: &Probe, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
         for node in self.nodes.iter().filter(|node| node.users > 0) {
-            let bounds = &self.keys[node.bound_range()];
-            let cell = self.cell_of(node, probe.key(node.attr)) as usize;
+            let bounds = &node.bounds;
+            let cell = self.cell_of(node, probe.key(node.attr));
             let is_live =
                 |&at: &usize| self.removed == 0 || self.uses[node.first_bound as usize + at] > 0;
             let low = (0..cell).rfind(is_live).map_or(Key::MIN, |at| bounds[at]);
@@ -177,9 +179,9 @@ impl Tree {
         let coarse = self.coarse.as_deref().map_or(0, Coarse::memory_usage);
         size_of::<Self>()
             + coarse
-            + size_of_val(&*self.buckets)
+            + self.ruler.memory_usage()
             + size_of_val(&*self.nodes)
-            + size_of_val(&*self.keys)
+            + self.nodes.iter().map(|node| size_of_val(&*node.bounds)).sum::<usize>()
             + size_of_val(&*self.rows)
             + size_of_val(&*self.ids)
             + size_of_val(&*self.id_starts)
@@ -210,18 +212,36 @@ impl Tree {
         self.nodes.iter().take_while(|node| node.attr != attr).count()
     }
 
-    /// The lowest and highest key of an interval.
+    /// The cell that holds `key`.
     #[inline]
-    fn span(&self, node: &Node, cells: Cells) -> (Key, Key) {
-        let bounds = &self.keys[node.bound_range()];
-        let low = cells.low().checked_sub(1).map_or(Key::MIN, |below| bounds[below as usize]);
-        (low, bounds.get(cells.high() as usize).map_or(Key::MAX, |above| above - 1))
+    fn cell_of(&self, node: &Node, key: Key) -> usize {
+        let (first, last) = if self.sketches().is_some() {
+            (0, node.bounds.len())
+        } else {
+            let first = (self.ruler.row_of(node, key) - node.first_row as usize - 1) << node.shift;
+            (first, node.bounds.len().min(first + (1 << node.shift) - 1))
+        };
+        first + node.bounds[first..last].partition_point(|&bound| bound <= key)
+    }
+
+    #[inline]
+    fn sketches(&self) -> Option<&Sketches> {
+        match self.coarse.as_deref() {
+            Some(Coarse::Sketched(sketches)) => Some(sketches),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> &[Lane] {
+        let start = row * self.lanes as usize;
+        &cast_slice(&self.rows)[start..start + self.lanes as usize]
     }
 
     /// A slot's term, as its intervals.
     fn intervals(&self, slot: usize) -> impl Iterator<Item = (Attr, Key, Key)> + '_ {
         self.cells[self.cell_range(slot)].iter().map(|&cells| {
-            let (low, high) = self.span(&self.nodes[self.position(cells.attr())], cells);
+            let (low, high) = self.nodes[self.position(cells.attr())].span(cells);
             (cells.attr(), low, high)
         })
     }
@@ -243,4 +263,10 @@ fn words(at: usize, lane: Lane) -> [(usize, u64); 2] {
 
 fn count_slots(row: &[Lane]) -> u32 {
     row.iter().flat_map(|lane| lane.to_array()).map(u64::count_ones).sum()
+}
+
+/// Asks the processor to start fetching the cache line of `place`.
+#[inline(always)]
+fn prefetch<T>(place: *const T) {
+    branches::prefetch_read_data::<T, 0>(place);
 }

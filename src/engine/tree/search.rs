@@ -1,32 +1,44 @@
 //! Matching a point, or a move, in one tree.
 
+use super::coarse::Accepting;
 use super::node::Node;
-use super::{Coarse, Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Tree, count_slots, words};
-use crate::engine::probe::Probe;
+use super::{Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Sketched, Tree, count_slots, words};
+use crate::engine::probe::{Move, Probe};
 use crate::engine::{Changes, Id};
 
 /// Rows are intersected this many at a time.
-pub(super) const BATCH: usize = 4;
+const BATCH: usize = 4;
 /// One search in this many also measures how selective each node is.
 const SAMPLE_EVERY: u32 = 64;
 
-/// One point on its way through a tree.
+/// What one call to the engine carries from tree to tree.
+#[derive(Debug, Default)]
+pub(in crate::engine) struct Search {
+    /// A search for matches stays on its point.
+    pub step: Move,
+    pub room: Room,
+    /// The weight that this call has built.
+    pub built: usize,
+    /// Whether a bound may have been passed that the search has not reported.
+    pub may_have_crossed: bool,
+    pub keeps_order: bool,
+}
+
+/// What a search works in. Nothing in it outlasts the visit to a tree.
 #[derive(Debug)]
-pub(in crate::engine) struct Pass {
-    pub probe: Probe,
-    /// The slots still in the running.
-    pub(super) alive: [Lane; MAX_LANES],
-    /// Room for the same as a list.
+pub(in crate::engine) struct Room {
+    /// The slots still in the running, for each of two points.
+    pub(super) alive: [[Lane; MAX_LANES]; 2],
+    /// The same as a list.
     pub(super) survivors: [u16; MAX_ENTRIES + 1],
-    /// Room for corrected copies of coarse rows.
+    /// Corrected copies of coarse rows.
     corrected: [[Lane; MAX_LANES]; BATCH],
 }
 
-impl Default for Pass {
+impl Default for Room {
     fn default() -> Self {
         Self {
-            probe: Probe::default(),
-            alive: [Lane::default(); _],
+            alive: [[Lane::default(); _]; _],
             survivors: [0; _],
             corrected: [[Lane::default(); _]; _],
         }
@@ -34,75 +46,103 @@ impl Default for Pass {
 }
 
 impl Tree {
-    #[inline]
-    pub fn matches(&self, pass: &mut Pass, out: &mut Vec<Id>) {
-        if self.is_plain() {
-            let [a, b, c, d] = self.batch(self.each_node(
-                #[inline(always)]
-                |node| self.locate(node, &pass.probe),
-            ));
-            for at in 0..self.lanes as usize {
-                self.emit(at, a[at] & b[at] & c[at] & d[at], out);
-            }
-        } else if self.select(pass, Some(out)) {
-            for (at, lane) in pass.alive[..self.lanes as usize].iter().enumerate() {
-                self.emit(at, *lane, out);
-            }
+    /// Adds the matches of the search's point to `out`, or gives itself to be [swept](super::sweep).
+    #[inline(never)]
+    pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) -> Option<Sketched<'_>> {
+        let rows =
+            self.quad.as_ref().and_then(|quad| self.ruler.locate_four(quad, search.step.to()));
+        let Some(rows) = rows else { return self.matches_in_general(search, out) };
+        let [a, b, c, d] = self.batch(rows);
+        for at in 0..self.lanes as usize {
+            self.emit(at, a[at] & b[at] & c[at] & d[at], out);
         }
-    }
-
-    /// Adds to `out`, and tells whether it is sure that it has set `out.crossed` if it should.
-    #[inline]
-    pub fn changes(&self, old: &mut Pass, new: &mut Pass, out: &mut Changes) -> bool {
-        if !self.is_plain() {
-            return self.changes_in_general(old, new, out);
-        }
-        let [a, b, c, d] = self.each_node(
-            #[inline(always)]
-            |node| self.locate_both(node, &old.probe, &new.probe),
-        );
-        let (from, to) = ([a.0, b.0, c.0, d.0], [a.1, b.1, c.1, d.1]);
-        if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) == 0 {
-            return true;
-        }
-        let ([a, b, c, d], [e, f, g, h]) = (self.batch(from), self.batch(to));
-        self.emit_changes(|at| (a[at] & b[at] & c[at] & d[at], e[at] & f[at] & g[at] & h[at]), out);
-        self.note_crossing(out)
+        None
     }
 
     #[inline(never)]
-    fn changes_in_general(&self, old: &mut Pass, new: &mut Pass, out: &mut Changes) -> bool {
-        let cell = |node: &Node, probe: &Probe| {
+    fn matches_in_general(
+        &mut self,
+        search: &mut Search,
+        out: &mut Vec<Id>,
+    ) -> Option<Sketched<'_>> {
+        self.observe(search);
+        let (probe, room) = (search.step.to(), &mut search.room);
+        if let Some(sketches) = self.sketches() {
+            return Some(Sketched { tree: self, sketches });
+        }
+        if self.select(probe, &mut room.alive[0], &mut room.corrected) {
+            for (at, lane) in room.alive[0][..self.lanes as usize].iter().enumerate() {
+                self.emit(at, *lane, out);
+            }
+        }
+        None
+    }
+
+    /// Adds what the search's move changes to `out`, or gives itself to be [swept](super::sweep).
+    #[inline(never)]
+    pub fn changes(&mut self, search: &mut Search, out: &mut Changes) -> Option<Sketched<'_>> {
+        if let Some(quad) = &self.quad
+            && let Some(from) = self.ruler.locate_four(quad, search.step.from())
+            && let Some(to) = self.ruler.locate_four(quad, search.step.to())
+        {
+            if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) != 0 {
+                let ([a, b, c, d], [e, f, g, h]) = (self.batch(from), self.batch(to));
+                self.emit_changes(
+                    |at| (a[at] & b[at] & c[at] & d[at], e[at] & f[at] & g[at] & h[at]),
+                    out,
+                );
+                self.note_crossing(search, out);
+            }
+            return None;
+        }
+        self.changes_in_general(search, out)
+    }
+
+    #[inline(never)]
+    fn changes_in_general(
+        &mut self,
+        search: &mut Search,
+        out: &mut Changes,
+    ) -> Option<Sketched<'_>> {
+        self.observe(search);
+        let (old, new, room) = (search.step.from(), search.step.to(), &mut search.room);
+        let cell = |node: &Node, probe: Probe<'_>| {
             probe.has(node.attr).then(|| self.cell_of(node, probe.key(node.attr)))
         };
         let stays = |node: &Node| {
-            self.locate(node, &old.probe) == self.locate(node, &new.probe)
-                && (node.shift == 0 || cell(node, &old.probe) == cell(node, &new.probe))
+            self.ruler.locate(node, old) == self.ruler.locate(node, new)
+                && (self.coarse.is_none() || cell(node, old) == cell(node, new))
         };
         if self.nodes.iter().all(stays) {
-            return true;
+            return None;
         }
-        if self.select(old, None) | self.select(new, None) {
-            self.emit_changes(|at| (old.alive[at], new.alive[at]), out);
+        if let Some(sketches) = self.sketches() {
+            self.note_crossing(search, out);
+            return Some(Sketched { tree: self, sketches });
         }
-        self.note_crossing(out)
+        let Room { alive: [before, after], corrected, .. } = room;
+        if self.select(old, before, corrected) | self.select(new, after, corrected) {
+            self.emit_changes(|at| (before[at], after[at]), out);
+        }
+        self.note_crossing(search, out);
+        None
     }
 
     /// A bound that was passed counts, unless only dead slots have it.
     #[inline]
-    fn note_crossing(&self, out: &mut Changes) -> bool {
+    fn note_crossing(&self, search: &mut Search, out: &mut Changes) {
         out.crossed |= self.removed == 0;
-        out.crossed
+        search.may_have_crossed = true;
     }
 
     /// Now and then, measures how many slots each node lets through, and puts the strictest first.
     #[inline]
-    pub fn observe(&mut self, probe: &Probe) {
-        if self.order_matters() {
+    fn observe(&mut self, search: &Search) {
+        if self.order_matters() && !search.keeps_order {
             self.visits = self.visits.wrapping_add(1);
             // Scrambled, so that sensors that take turns are all sampled.
             if self.visits.wrapping_mul(0x9E37_79B9) < u32::MAX / SAMPLE_EVERY {
-                self.reorder(probe);
+                self.reorder(search.step.to());
             }
         }
     }
@@ -112,65 +152,47 @@ impl Tree {
         self.nodes.len() > BATCH
     }
 
-    /// Whether one batch of rows gives the answer, as in most scopes of most buildings.
-    #[inline]
-    fn is_plain(&self) -> bool {
-        self.coarse.is_none() && !self.order_matters()
-    }
-
     #[cold]
-    fn reorder(&mut self, probe: &Probe) {
+    fn reorder(&mut self, probe: Probe<'_>) {
         for at in 0..self.nodes.len() {
             let node = &self.nodes[at];
-            let passes = self.passes(self.locate(node, probe));
+            let passes = match self.sketches() {
+                Some(sketches) => sketches.summary(node, probe).passes.into(),
+                None => count_slots(self.row(self.ruler.locate(node, probe))),
+            };
             self.nodes[at].passes = ((3 * u32::from(node.passes) + passes) / 4) as u16;
         }
         self.nodes.sort_unstable_by_key(|node| node.passes);
     }
 
-    /// How many slots a row has.
-    pub(super) fn passes(&self, row: u32) -> u32 {
-        match self.coarse.as_deref() {
-            Some(Coarse::Sketched(sketches)) => sketches.passes(row),
-            _ => count_slots(self.row(row)),
-        }
-    }
-
-    /// What `locate` gives for the nodes of a plain tree. If they are too few, one is repeated.
     #[inline(always)]
-    fn each_node<T: Copy>(&self, locate: impl Fn(&Node) -> T) -> [T; BATCH] {
-        let mut rows = [locate(&self.nodes[0]); BATCH];
-        for (at, row) in rows.iter_mut().enumerate().skip(1) {
-            if let Some(node) = self.nodes.get(at) {
-                *row = locate(node);
-            }
-        }
-        rows
+    fn batch(&self, [a, b, c, d]: [u32; BATCH]) -> [&[Lane]; BATCH] {
+        [self.row(a as _), self.row(b as _), self.row(c as _), self.row(d as _)]
     }
 
-    #[inline(always)]
-    pub(super) fn batch(&self, [a, b, c, d]: [u32; BATCH]) -> [&[Lane]; BATCH] {
-        [self.row(a), self.row(b), self.row(c), self.row(d)]
-    }
-
-    /// Leaves the matching slots in `pass.alive`. False means that there are none.
-    /// Given `out`, it may put a slot's ids there instead.
+    /// Leaves the matching slots in `alive`, and tells whether there are any.
     #[inline(never)]
-    fn select(&self, pass: &mut Pass, out: Option<&mut Vec<Id>>) -> bool {
-        if let Some(Coarse::Sketched(sketches)) = self.coarse.as_deref() {
-            return self.select_by_sketches(sketches, pass, out);
-        }
-        let alive = &mut pass.alive[..self.lanes as usize];
+    fn select(
+        &self,
+        probe: Probe<'_>,
+        alive: &mut [Lane; MAX_LANES],
+        corrected: &mut [[Lane; MAX_LANES]; BATCH],
+    ) -> bool {
+        let alive = &mut alive[..self.lanes as usize];
         alive.fill(!Lane::default());
         self.nodes.chunks(BATCH).all(|nodes| {
-            let mut rows: [&[Lane]; BATCH] = [&[]; _];
-            for ((node, row), room) in nodes.iter().zip(&mut rows).zip(&mut pass.corrected) {
-                let key = pass.probe.key(node.attr);
-                *row = if pass.probe.has(node.attr) {
-                    self.accepting(node, key, room)
+            // Finding all rows before reading any lets their cache misses overlap.
+            let mut found = [Accepting::default(); BATCH];
+            for (node, found) in nodes.iter().zip(&mut found) {
+                *found = if probe.has(node.attr) {
+                    self.accepting(node, probe.key(node.attr))
                 } else {
-                    self.row(node.first_row)
+                    self.row(node.first_row as usize).into()
                 };
+            }
+            let mut rows: [&[Lane]; BATCH] = [&[]; _];
+            for ((found, row), room) in found.into_iter().zip(&mut rows).zip(&mut *corrected) {
+                *row = found.slots(room);
             }
             let first = rows[0];
             rows[nodes.len()..].fill(first);
@@ -237,7 +259,7 @@ fn past_run(bits: u64) -> u64 {
 
 /// The inner loop. Keeps in `alive` what all rows have, and tells whether anything is left.
 #[inline(never)]
-pub(super) fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH]) -> bool {
+fn intersect(alive: &mut [Lane], [a, b, c, d]: [&[Lane]; BATCH]) -> bool {
     let mut any = Lane::default();
     for ((((alive, a), b), c), d) in alive.iter_mut().zip(a).zip(b).zip(c).zip(d) {
         *alive &= *a & *b & *c & *d;

@@ -1,275 +1,234 @@
-//! Searching a tree with many coarse nodes and many tests in a term, where the time goes into fetching memory.
-//!
-//! Each slot has a *sketch*: its id and its term, rounded, in a few words that one fetch brings. The search reads only
-//! the rows that strike out enough slots to pay, and the sketches decide the rest.
+//! A slot's *sketch*: its id and its term, rounded, in one cache line. It decides nearly every point by itself.
 
-use super::node::{Node, Scale};
-use super::search::{BATCH, Pass, intersect};
-use super::{Cells, LANE_BITS, Lane, Tree, count_slots, lane_with, words};
+use wide::bytemuck::{cast, cast_slice};
+use wide::i16x8;
+
+use super::node::Node;
+use super::ruler::Scale;
+use super::sweep::Sketched;
+use super::{BLOCK_BITS, BLOCK_LANES, Block, Cells, MAX_ENTRIES, Tree, count_slots, prefetch};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
-/// Checking one sketch costs about as much as reading this many lanes of a row.
-const LANES_PER_CHECK: f32 = 16.0;
+/// How many tests fit in a cache line.
+const LINE_TESTS: usize = 12;
+/// Steps count from 1 up to below this. It, and 0, stand for an end that is open.
+const OPEN: i16 = i16::MAX;
 
 #[derive(Debug)]
 pub(super) struct Sketches {
-    /// `stride` for each slot: its first id, then its tests. A shorter term repeats its last.
-    words: Box<[u32]>,
+    /// `stride` for each slot.
+    lines: Box<[Line]>,
     stride: usize,
     scales: Box<[(Attr, Scale)]>,
-    /// How many slots each row has.
-    passes: Box<[u16]>,
+    /// For each bucket of the ruler, that of its row.
+    summaries: Box<[Summary]>,
 }
 
-/// A test as its attribute, and the steps of its lowest and highest key, which decide every key on another step.
-///
-/// From the lowest bit up: 6 bits of attribute, 12 of the low step, a gap, 12 of the high step counted from the top,
-/// and a gap. A value is laid out alike with the gaps set, so one subtraction compares both ends: an end that the
-/// value is outside of borrows its gap. In a slot's first test the gaps hold the slot's flags.
 #[derive(Clone, Copy, Debug)]
-struct Rounded(u32);
+pub(super) struct Summary {
+    /// A bit for each block in which the row has a slot.
+    pub blocks: u32,
+    /// How many slots it has.
+    pub passes: u16,
+    pub row: u16,
+}
 
-impl Rounded {
-    /// Steps count from 1. This, and 0, stand for an end that is open.
-    const OPEN: u32 = (1 << 12) - 1;
-    const LOW: u32 = 1 << 6;
-    const HIGH: u32 = 1 << 19;
+const _: () = assert!(MAX_ENTRIES <= BLOCK_BITS * u32::BITS as usize);
+
+/// Some tests of a term. One that has too few repeats its last.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+struct Line {
+    tests: [Rounded; LINE_TESTS],
+    /// The attribute of each test. The first also holds the slot's flags.
+    attrs: [u8; LINE_TESTS],
+    /// The slot's first id.
+    id: Id,
+}
+
+/// The steps of a lowest key and, negated, of a highest key, so that one subtraction gives the margins at both ends.
+type Rounded = [i16; 2];
+
+/// A point in the steps of one tree's scales.
+pub(super) struct Steps([Rounded; MAX_ATTRS]);
+
+impl Line {
     /// The sketch can only refuse: the term has a set test, or more tests than fit.
-    const PARTIAL: u32 = Self::LOW << 12;
-    /// The id in the sketch is the slot's only one.
-    const SOLE_ID: u32 = Self::HIGH << 12;
-    const GAPS: u32 = Self::PARTIAL | Self::SOLE_ID;
+    const PARTIAL: u8 = 1 << 6;
+    /// The slot has another number of ids than one.
+    const OTHER_IDS: u8 = 1 << 7;
 
-    fn test(attr: Attr, scale: Scale, low: Key, high: Key) -> Self {
-        let low = if low == Key::MIN { 0 } else { scale.step(low) + 1 };
-        let high = if high == Key::MAX { Self::OPEN } else { scale.step(high) + 1 };
-        Self::pack(attr, low, high)
-    }
-
-    #[inline]
-    fn value(attr: Attr, scale: Scale, probe: &Probe) -> Self {
-        let step = scale.step(probe.key(attr)) + 1;
-        // A missing value has no upper gap to keep, and is too large for a subtraction to wrap around.
-        Self(if probe.has(attr) {
-            Self::pack(attr, step, step).0 | Self::GAPS
-        } else {
-            Self::SOLE_ID - 1
-        })
-    }
-
-    #[inline]
-    fn pack(attr: Attr, low: u32, high: u32) -> Self {
-        Self(u32::from(attr.0) + low * Self::LOW + (Self::OPEN - high) * Self::HIGH)
-    }
-
-    /// Whether the `values` may pass all `tests`, and whether they surely do.
-    #[inline]
-    fn verdict(tests: &[u32], values: &[Self; MAX_ATTRS]) -> (bool, bool) {
-        let (mut may, mut surely) = (Self::GAPS, Self::GAPS);
-        for &test in tests {
-            let margins = values[test as usize % MAX_ATTRS].0.wrapping_sub(test & !Self::GAPS);
-            may &= margins;
-            surely &= margins.wrapping_sub(Self::LOW + Self::HIGH);
-        }
-        (may == Self::GAPS, may & surely == Self::GAPS)
+    /// The least margins, in steps, by which a point is within the ends of the tests.
+    #[inline(always)]
+    fn margins(&self, steps: &Steps) -> i16x8 {
+        let four = |at: usize| {
+            let values: [Rounded; 4] = std::array::from_fn(|test| {
+                steps.0[usize::from(self.attrs[4 * at + test]) % MAX_ATTRS]
+            });
+            cast::<_, i16x8>(values) - cast::<_, i16x8>(self.tests.as_chunks::<4>().0[at])
+        };
+        four(0).min(four(1)).min(four(2))
     }
 }
 
 impl Sketches {
     pub fn new(tree: &Tree, positions: &[u8; MAX_ATTRS]) -> Self {
-        let scale = |node: &Node| {
-            (node.attr, Scale::fit(&tree.keys[node.bound_range()], Rounded::OPEN as u16 - 1))
-        };
+        let scale = |node: &Node| (node.attr, Scale::fit(&node.bounds, 1, OPEN as usize - 1));
         let scales: Box<[_]> = tree.nodes.iter().map(scale).collect();
-        let tests_of =
-            |slot| tree.cells[tree.cell_range(slot)].split_inclusive(|cells| cells.more() == 0);
-        let mean = tree
-            .nodes
-            .iter()
-            .map(|node| usize::from(node.users))
-            .sum::<usize>()
-            .div_ceil(tree.slots());
-        let room =
-            (0..tree.slots()).map(|slot| tests_of(slot).count()).max().unwrap_or(1).min(2 * mean);
-        let mut words = Vec::with_capacity((1 + room) * tree.slots());
+        let tests: usize = tree.nodes.iter().map(|node| usize::from(node.users)).sum();
+        let stride = tests.div_ceil(tree.slots() * LINE_TESTS);
+        let mut lines = Vec::with_capacity(stride * tree.slots());
         for slot in 0..tree.slots() {
-            words.push(tree.ids_of(slot)[0].0);
-            let first = words.len();
-            words.extend(tests_of(slot).take(room).map(|test| {
+            let (cells, ids) = (&tree.cells[tree.cell_range(slot)], tree.ids_of(slot));
+            let mut tests = cells.split_inclusive(|cells| cells.more() == 0).map(|test| {
                 let at = usize::from(positions[test[0].attr().index()]);
                 let (node, (attr, scale)) = (&tree.nodes[at], scales[at]);
-                Rounded::test(
-                    attr,
-                    scale,
-                    tree.span(node, test[0]).0,
-                    tree.span(node, test[test.len() - 1]).1,
+                let (low, high) = (node.span(test[0]).0, node.span(test[test.len() - 1]).1);
+                let low = if low == Key::MIN { 0 } else { scale.step(low as f32) as i16 };
+                (
+                    attr.0,
+                    [low, -if high == Key::MAX { OPEN } else { scale.step(high as f32) as i16 }],
                 )
-                .0
-            }));
-            if words.len() - first < tree.cell_range(slot).len() {
-                words[first] |= Rounded::PARTIAL;
+            });
+            let (first, mut test) = (lines.len(), Default::default());
+            for _ in 0..stride {
+                let mut line = Line { tests: [[0; 2]; _], attrs: [0; _], id: ids[0] };
+                for at in 0..LINE_TESTS {
+                    test = tests.next().unwrap_or(test);
+                    (line.attrs[at], line.tests[at]) = test;
+                }
+                lines.push(line);
             }
-            if tree.ids_of(slot).len() == 1 {
-                words[first] |= Rounded::SOLE_ID;
+            if tests.next().is_some() || cells.iter().any(|cells| cells.more() > 0) {
+                lines[first].attrs[0] |= Line::PARTIAL;
             }
-            words.resize(first + room, words[words.len() - 1]);
+            if ids.len() != 1 {
+                lines[first].attrs[0] |= Line::OTHER_IDS;
+            }
         }
-        let passes =
-            tree.rows.chunks(tree.lanes as usize).map(|row| count_slots(row) as u16).collect();
-        Self { words: words.into(), stride: 1 + room, scales, passes }
+        let summary = |(row, number): (&[Block], u16)| Summary {
+            row: number,
+            blocks: row
+                .iter()
+                .rfold(0, |mask, &block| mask << 1 | u32::from(block != Block::default())),
+            passes: count_slots(cast_slice(row)) as u16,
+        };
+        let rows = tree.rows.chunks(tree.lanes as usize / BLOCK_LANES);
+        let by_row: Vec<_> = rows.zip(0..=u16::MAX).map(summary).collect();
+        let summaries = tree.ruler.buckets().iter().map(|&row| by_row[usize::from(row)]).collect();
+        Self { lines: lines.into(), stride, scales, summaries }
     }
 
-    #[inline]
-    pub fn passes(&self, row: u32) -> u32 {
-        self.passes[row as usize].into()
+    /// That of the row that a point falls on.
+    #[inline(always)]
+    pub fn summary(&self, node: &Node, probe: Probe<'_>) -> &Summary {
+        let (scale, attr) = (node.scale, node.attr);
+        &self.summaries[if probe.has(attr) { scale.step(probe.rough(attr)) } else { scale.below() }]
     }
 
     pub fn forget_id(&mut self, slot: usize) {
-        self.words[slot * self.stride + 1] &= !Rounded::SOLE_ID;
+        self.lines[slot * self.stride].attrs[0] |= Line::OTHER_IDS;
     }
 
     pub fn memory_usage(&self) -> usize {
-        size_of_val(&*self.words) + size_of_val(&*self.scales) + size_of_val(&*self.passes)
+        size_of_val(&*self.lines) + size_of_val(&*self.scales) + size_of_val(&*self.summaries)
     }
 
     #[inline]
-    fn of(&self, slot: u16) -> &[u32] {
-        &self.words[usize::from(slot) * self.stride..][..self.stride]
+    pub fn prefetch(&self, slot: u16) {
+        self.of(slot).iter().for_each(|line| prefetch(line));
     }
 
-    fn values(&self, probe: &Probe) -> [Rounded; MAX_ATTRS] {
-        let mut values = [Rounded(0); MAX_ATTRS];
-        self.scales
-            .iter()
-            .for_each(|&(attr, scale)| values[attr.index()] = Rounded::value(attr, scale, probe));
-        values
+    pub fn steps(&self, probe: Probe<'_>) -> Steps {
+        // A missing value is below every lower end, even an open one.
+        let mut steps = Steps([[-1, 0]; MAX_ATTRS]);
+        for &(attr, scale) in self.scales.iter().filter(|(attr, _)| probe.has(*attr)) {
+            let step = scale.step(probe.rough(attr)) as i16;
+            steps.0[attr.index()] = [step, -step];
+        }
+        steps
+    }
+
+    #[inline]
+    fn of(&self, slot: u16) -> &[Line] {
+        &self.lines[usize::from(slot) * self.stride..][..self.stride]
+    }
+}
+
+impl Sketched<'_> {
+    /// Appends the ids of those `slots` that match `probe` and do not match `unless`.
+    #[inline]
+    pub(super) fn check(
+        self,
+        slots: &mut [u16],
+        probe: Probe<'_>,
+        unless: Option<Probe<'_>>,
+        out: &mut Vec<Id>,
+    ) {
+        let mut slots = self.retain(slots, probe, true);
+        if let Some(probe) = unless {
+            slots = self.retain(slots, probe, false);
+        }
+        for &mut slot in slots {
+            match &self.sketches.of(slot)[0] {
+                line if line.attrs[0] & Line::OTHER_IDS == 0 => out.push(line.id),
+                _ => out.extend_from_slice(self.tree.ids_of(slot.into())),
+            }
+        }
+    }
+
+    /// Keeps those of `slots` that match `probe`, or those that do not if `matching` is false.
+    #[inline(never)]
+    fn retain<'s>(self, slots: &'s mut [u16], probe: Probe<'_>, matching: bool) -> &'s mut [u16] {
+        let (steps, mut kept) = (self.sketches.steps(probe), 0);
+        for at in 0..slots.len() {
+            let (slot, lines) = (slots[at], self.sketches.of(slots[at]));
+            let least = |least: i16x8, line: &Line| least.min(line.margins(&steps));
+            let margin = lines[1..].iter().fold(lines[0].margins(&steps), least).reduce_min();
+            // On the very step of an end, a key may be on either side of it.
+            let most_in_doubt = if lines[0].attrs[0] & Line::PARTIAL == 0 { 0 } else { OPEN };
+            let accepts = if margin as u16 <= most_in_doubt as u16 {
+                self.tree.accepts_exactly(slot.into(), lines, probe, &steps)
+            } else {
+                margin > 0
+            };
+            slots[kept] = slot;
+            kept += usize::from(accepts == matching);
+        }
+        &mut slots[..kept]
     }
 }
 
 impl Tree {
-    /// See [`Tree::select`].
-    pub(super) fn select_by_sketches(
-        &self,
-        sketches: &Sketches,
-        pass: &mut Pass,
-        mut out: Option<&mut Vec<Id>>,
-    ) -> bool {
-        let Pass { probe, alive, survivors, .. } = pass;
-        let alive = &mut alive[..self.lanes as usize];
-        let mut rows = [0; MAX_ATTRS + BATCH];
-        let count = self.rows_worth_reading(sketches, probe, &mut rows);
-        let last = rows[count - 1];
-        rows[count..count + BATCH].fill(last);
-        alive.fill(!Lane::default());
-        let any = rows.as_chunks().0[..count.div_ceil(BATCH)]
-            .iter()
-            .all(|&batch| intersect(alive, self.batch(batch)));
-        if !any {
-            return false;
-        }
-        let survivors = list_slots(alive, survivors);
-        alive.fill(Lane::default());
-        // Touching all sketches first lets their cache misses overlap.
-        let ends = |sum, &slot| sum ^ sketches.of(slot)[0] ^ sketches.of(slot)[sketches.stride - 1];
-        std::hint::black_box(survivors.iter().fold(0, ends));
-
-        let (values, mut any) = (sketches.values(probe), false);
-        for &slot in survivors {
-            let &[id, ref tests @ ..] = sketches.of(slot) else { continue };
-            let (slot, flags) = (usize::from(slot), tests[0]);
-            let (mut accepts, is_sure) = Rounded::verdict(tests, &values);
-            if accepts & (!is_sure | (flags & Rounded::PARTIAL != 0)) {
-                accepts = self.accepts(slot, tests, &values, probe);
-            }
-            if let Some(out) = out.as_mut().filter(|_| flags & Rounded::SOLE_ID != 0) {
-                out.push(Id(id));
-                out.truncate(out.len() - usize::from(!accepts));
-            } else {
-                alive[slot / LANE_BITS] |=
-                    lane_with(slot) & Lane::splat(u64::from(accepts).wrapping_neg());
-                any = true;
-            }
-        }
-        any
-    }
-
-    /// Puts at least one row in `rows`, and gives their number. It supposes that attributes are independent.
-    #[inline]
-    fn rows_worth_reading(
-        &self,
-        sketches: &Sketches,
-        probe: &Probe,
-        rows: &mut [u32; MAX_ATTRS + BATCH],
-    ) -> usize {
-        let (mut expected, mut located) = (self.slots() as f32, 0);
-        let (mut shares, per_slot) = ([0.0; MAX_ATTRS], 1.0 / expected);
-        for ((node, row), share) in self.nodes.iter().zip(&mut *rows).zip(&mut shares) {
-            *row = self.locate(node, probe);
-            *share = sketches.passes(*row) as f32 * per_slot;
-            expected *= *share;
-            located += 1;
-            // Finding a row costs about half a check.
-            if expected * 2.0 < (self.nodes.len() - located) as f32 {
-                break;
-            }
-        }
-        // A row saves `checks * (1 / share - 1)` checks, where the rows that are left out have raised their number.
-        let (checks, price) = (expected * 2.5, (self.lanes as f32 + 8.0) / LANES_PER_CHECK);
-        let limit = (checks / (checks + price)).max(0.7);
-        let mut kept = 0;
-        for at in 0..located {
-            rows[kept] = rows[at];
-            kept += usize::from(shares[at] < limit);
-        }
-        kept.max(1)
-    }
-
     /// Decides a slot by the keys, for the tests that its sketch leaves open.
     #[inline(never)]
-    fn accepts(
+    fn accepts_exactly(
         &self,
         slot: usize,
-        tests: &[u32],
-        values: &[Rounded; MAX_ATTRS],
-        probe: &Probe,
+        lines: &[Line],
+        probe: Probe<'_>,
+        steps: &Steps,
     ) -> bool {
-        let (mut rest, mut rounded) = (&self.cells[self.cell_range(slot)], tests.iter());
+        let mut rest = &self.cells[self.cell_range(slot)];
+        let mut rounded = lines.iter().flat_map(|line| line.tests);
         while let Some(first) = rest.first() {
-            let attr = first.attr();
-            let is_sure = rounded.next().is_some_and(|&test| Rounded::verdict(&[test], values).1)
-                && first.more() == 0;
-            let cell = || self.cell_of(&self.nodes[self.position(attr)], probe.key(attr));
-            if !(is_sure || probe.has(attr) && includes(&rest[..=first.more()], cell())) {
+            let (attr, (test, tail)) = (first.attr(), rest.split_at(first.more() + 1));
+            let value = steps.0[attr.index()];
+            let is_sure =
+                rounded.next().is_some_and(|ends| value[0] > ends[0] && value[1] > ends[1])
+                    && test.len() == 1;
+            if !(is_sure || probe.has(attr) && self.includes(test, probe.key(attr))) {
                 return false;
             }
-            rest = &rest[first.more() + 1..];
+            rest = tail;
         }
         true
     }
-}
 
-fn includes(test: &[Cells], cell: u32) -> bool {
-    test.get(test.partition_point(|cells| cells.high() < cell))
-        .is_some_and(|cells| cells.low() <= cell)
-}
-
-/// The slots whose bit is set. Most words have two at most, and those take no branch that is hard to predict.
-fn list_slots<'a>(row: &[Lane], slots: &'a mut [u16]) -> &'a [u16] {
-    let mut count = 0;
-    for (at, lane) in row.iter().enumerate() {
-        for (first, mut word) in words(at, *lane) {
-            loop {
-                for _ in 0..2 {
-                    slots[count] = first as u16 + word.trailing_zeros() as u16;
-                    count += usize::from(word != 0);
-                    word &= word.wrapping_sub(1);
-                }
-                if word == 0 {
-                    break;
-                }
-            }
-        }
+    fn includes(&self, test: &[Cells], key: Key) -> bool {
+        let node = &self.nodes[self.position(test[0].attr())];
+        test.get(test.partition_point(|&cells| node.span(cells).1 < key))
+            .is_some_and(|&cells| node.span(cells).0 <= key)
     }
-    &slots[..count]
 }

@@ -1,0 +1,196 @@
+//! Finding the row that a key falls on, in constant time and without a branch that is hard to predict.
+//!
+//! A node's [`Scale`] maps a key, roughly, to a bucket. The bucket names a row, and the key's own is that or one of
+//! the two after it.
+
+use wide::f32x4;
+
+use super::node::Node;
+use crate::engine::probe::{Probe, ordinal};
+use crate::engine::{Attr, Key};
+
+/// The most rows that a tree may have.
+pub(super) const MAX_ROWS: usize = CROWDED as usize - 1;
+/// With this many, few buckets are crowded.
+const BUCKETS_PER_ROW: usize = 4;
+/// In place of a row, for a bucket that spans more than three. It is past the last row.
+const CROWDED: u16 = u16::MAX;
+
+/// Maps keys, in order, to the numbers from `first` to `last`, in steps of equal width.
+///
+/// Rounding keeps the order, which is all that exact answers need. `Scale<f32x4>` is four side by side.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scale<T = f32> {
+    base: T,
+    per_key: T,
+    first: T,
+    last: T,
+}
+
+impl Scale {
+    /// One that spreads the sorted `keys`, but for any that lie far out, over `steps` steps.
+    pub fn fit(keys: &[Key], first: usize, steps: usize) -> Self {
+        let at = |at: usize| keys.get(at).map_or(0.0, |&key| key as f32);
+        let (end, eighth) = (keys.len().saturating_sub(1), keys.len() / 8);
+        let (low, high) = (at(eighth), at(end - eighth));
+        let margin = 2.0 * (high - low);
+        let (base, top) = ((low - margin).max(at(0)), (high + margin).min(at(end)));
+        // The last step is for what lies above.
+        let per_key = (steps - 2) as f32 / (top - base).max(1.0);
+        Self { base, per_key, first: first as f32, last: (first + steps - 1) as f32 }
+    }
+
+    /// The number below its first step.
+    #[inline]
+    pub fn below(self) -> usize {
+        self.first as usize - 1
+    }
+
+    #[inline]
+    pub fn step(self, key: f32) -> usize {
+        Scale::side_by_side([self; 4]).steps(f32x4::splat(key))[0]
+    }
+}
+
+impl Scale<f32x4> {
+    #[inline(always)]
+    fn side_by_side(scales: [Scale; 4]) -> Self {
+        let each = |field: fn(Scale) -> f32| f32x4::from(scales.map(field));
+        Self {
+            base: each(|scale| scale.base),
+            per_key: each(|scale| scale.per_key),
+            first: each(|scale| scale.first),
+            last: each(|scale| scale.last),
+        }
+    }
+
+    #[inline(always)]
+    fn steps(&self, keys: f32x4) -> [usize; 4] {
+        let steps = (keys - self.base) * self.per_key + self.first;
+        let steps = steps.fast_max(self.first).fast_min(self.last).fast_trunc_int();
+        steps.to_array().map(|step| step as u32 as usize)
+    }
+}
+
+/// The buckets and edges of all nodes of a tree.
+#[derive(Debug, Default)]
+pub(super) struct Ruler {
+    /// For each node its `*` row, and then for each step of its scale the row of the lowest key on it.
+    buckets: Box<[u16]>,
+    /// For each row, the [`ordinal`] of its highest key. `*` rows, and one more at the end, have the highest of all.
+    tops: Box<[u64]>,
+}
+
+impl Ruler {
+    /// Numbers the rows of `nodes`, and gives them their scales. If it `is_rough`, each edge is stretched to the end
+    /// of its last bucket, so that a bucket has only one row.
+    pub fn new(nodes: &mut [Node], is_rough: bool) -> Self {
+        let rows: usize = nodes.iter().map(Node::row_count).sum();
+        let mut tops = Vec::with_capacity(rows + 1);
+        let mut buckets = Vec::with_capacity(rows * BUCKETS_PER_ROW);
+        for node in nodes {
+            let (cuts, steps) = (node.cuts(), node.row_count() * BUCKETS_PER_ROW);
+            let scale = Scale::fit(&cuts, buckets.len() + 1, steps - 1);
+            let (first_row, end) = (tops.len(), buckets.len() + steps);
+            buckets.push(first_row as u16);
+            tops.push(u64::MAX);
+            let mut sharing = 0;
+            for &cut in cuts.iter() {
+                let step = scale.step(cut as f32);
+                sharing = if step < buckets.len() { sharing + 1 } else { 1 };
+                buckets.resize(step + 1, tops.len() as u16);
+                if sharing > 2 && !is_rough {
+                    buckets[step] = CROWDED;
+                }
+                tops.push(if is_rough { u64::MAX } else { ordinal(cut - 1) });
+            }
+            buckets.resize(end, tops.len() as u16);
+            tops.push(u64::MAX);
+            (node.first_row, node.scale) = (first_row as u32, scale);
+        }
+        tops.push(u64::MAX);
+        Self { buckets: buckets.into(), tops: tops.into() }
+    }
+
+    pub fn buckets(&self) -> &[u16] {
+        &self.buckets
+    }
+
+    /// The row of the edge that holds `key`.
+    #[inline(always)]
+    pub fn row_of(&self, node: &Node, key: Key) -> usize {
+        self.row_near(node.scale.step(key as f32), ordinal(key))
+            .unwrap_or_else(|| self.row_far(node, key))
+    }
+
+    /// The row that a point falls on.
+    #[inline(always)]
+    pub fn locate(&self, node: &Node, probe: Probe<'_>) -> usize {
+        if probe.has(node.attr) {
+            self.row_of(node, probe.key(node.attr))
+        } else {
+            node.first_row as usize
+        }
+    }
+
+    /// The rows that a point falls on in the nodes of `quad`, unless that takes [`locate`](Self::locate).
+    #[inline(always)]
+    pub fn locate_four(&self, quad: &Quad, probe: Probe<'_>) -> Option<[u32; 4]> {
+        let [a, b, c, d] = quad.attrs;
+        let steps = quad
+            .scales
+            .steps([probe.rough(a), probe.rough(b), probe.rough(c), probe.rough(d)].into());
+        let mut rows = [
+            self.row_near(steps[0], probe.ordinal(a))? as u32,
+            self.row_near(steps[1], probe.ordinal(b))? as u32,
+            self.row_near(steps[2], probe.ordinal(c))? as u32,
+            self.row_near(steps[3], probe.ordinal(d))? as u32,
+        ];
+        if quad.mask & !probe.attrs() != 0 {
+            // A missing key is the lowest, so its row follows the `*` row.
+            for (row, attr) in rows.iter_mut().zip(quad.attrs) {
+                *row -= u32::from(!probe.has(attr));
+            }
+        }
+        Some(rows)
+    }
+
+    /// Nothing if the bucket is crowded.
+    #[inline(always)]
+    fn row_near(&self, step: usize, ordinal: u64) -> Option<usize> {
+        let (_, nexts) = self.tops.split_first()?;
+        let row = usize::from(*self.buckets.get(step)?);
+        let (next, this) = (*nexts.get(row)?, self.tops[..nexts.len()][row]);
+        Some(row + usize::from(this < ordinal) + usize::from(next < ordinal))
+    }
+
+    #[cold]
+    fn row_far(&self, node: &Node, key: Key) -> usize {
+        let first = node.first_row as usize + 1;
+        first
+            + self.tops[first..][..node.row_count() - 1].partition_point(|&top| top < ordinal(key))
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        size_of_val(&*self.buckets) + size_of_val(&*self.tops)
+    }
+}
+
+/// Up to four nodes, side by side. If they are fewer, the first is repeated.
+#[derive(Debug)]
+pub(super) struct Quad {
+    scales: Scale<f32x4>,
+    attrs: [Attr; 4],
+    mask: u64,
+}
+
+impl Quad {
+    pub fn new(nodes: &[Node]) -> Self {
+        let nodes = [0, 1, 2, 3].map(|at| nodes.get(at).unwrap_or(&nodes[0]));
+        Self {
+            scales: Scale::side_by_side(nodes.map(|node| node.scale)),
+            attrs: nodes.map(|node| node.attr),
+            mask: nodes.iter().fold(0, |mask, node| mask | node.attr.bit()),
+        }
+    }
+}
