@@ -66,7 +66,7 @@ fn row(mut rig: Rig, format: Format, message: (&str, &[u8])) -> String {
     let nanos = message_time(&mut rig, format, &[message]);
     let parse = || serde_json::from_slice::<serde_json::Value>(message.1);
     let ratio = match parse().is_ok_and(|value| value.is_object() || value.is_array()) {
-        true => format!("{:.1}", nanos_per_step(ROUND, |_| drop(black_box(parse()))) / nanos),
+        true => format!("{:.2}", nanos_per_step(ROUND, |_| drop(black_box(parse()))) / nanos),
         false => String::new(),
     };
     format!("{} | {nanos:.0} | {ratio}", message.1.len())
@@ -186,6 +186,6 @@ fn recordings() {
         ("CSV with semicolons, decimal commas and `15.01.2027`", &local, parse_csv),
     ] {
         let nanos = best(&|| replay(text));
-        println!("| {name} | {nanos:.0} | {floor:.0} | {:.1} |", floor / nanos);
+        println!("| {name} | {nanos:.0} | {floor:.0} | {:.2} |", floor / nanos);
     }
 }

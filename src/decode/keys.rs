@@ -300,3 +300,24 @@ impl Node {
         &mut peers[at].node
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_of_any_length_is_found_in_any_letter_case_and_by_no_other_bytes() {
+        for length in 1..=24 {
+            let (name, mut root) = (&"a_1:k@q-temp[z]9 ratio_x"[..length], Node::default());
+            root.grow(name);
+            for (at, byte) in (0..length).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+                let mut key = name.as_bytes().to_vec();
+                key[at] = byte;
+                assert_eq!(
+                    root.get_bytes(&key).is_some(),
+                    key.eq_ignore_ascii_case(name.as_bytes())
+                );
+            }
+        }
+    }
+}

@@ -195,3 +195,66 @@ fn merge(a: &[String], b: &[String]) -> Option<Vec<String>> {
     }
     (both == a || both == b || !both.iter().all(|level| is_wildcard(level))).then_some(both)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::Format;
+    use crate::decode::topic::Captures;
+
+    /// The levels that `{zone}` stands for, if the pattern matches.
+    fn naive<'t>(pattern: &[&str], topic: &[&'t str]) -> Option<Vec<&'t str>> {
+        let Some((&level, rest)) = pattern.split_first() else {
+            return topic.is_empty().then(Vec::new);
+        };
+        let most = match level {
+            "#" => return Some(Vec::new()),
+            "{zone...}" => topic.len(),
+            "{zone}" | "+" => topic.len().min(1),
+            name => usize::from(topic.first() == Some(&name)),
+        };
+        (1..=most).find_map(|count| {
+            let own = if level.starts_with('{') { &topic[..count] } else { &[] };
+            Some([own, &naive(rest, &topic[count..])?].concat())
+        })
+    }
+
+    #[test]
+    fn a_topic_is_offered_to_exactly_the_patterns_that_match_it() {
+        const NAMES: [&str; 12] = ["a", "a", "", "ab", "é", "b", "c", "d", "e", "f", "g", "h"];
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut levels = |from: &[&'static str]| -> Vec<_> {
+            (0..rng.usize(1..5)).filter_map(|_| rng.choice(from).copied()).collect()
+        };
+        let kinds = [&NAMES[..], &["+", "+", "{zone}", "{zone}", "{zone...}", "#"]].concat();
+        let mut matches = 0;
+        for count in [3, 30, 300].repeat(10) {
+            let patterns = (0..count).map(|_| levels(&kinds));
+            let (patterns, sources): (Vec<_>, Vec<_>) = patterns
+                .filter_map(|levels| {
+                    let transport = Transport::Mqtt(vec![levels.join("/").parse().ok()?]);
+                    Some((levels, Source::new(transport, Format::Json)))
+                })
+                .unzip();
+            let (router, mut captures) = (Router::new(&sources), Captures::default());
+            for topic in (0..100).map(|_| levels(&NAMES)) {
+                let (text, mut found) = (topic.join("/"), Vec::new());
+                router.route(&text, &mut |routes| {
+                    for route in routes {
+                        if route.pattern.capture(&text, &mut captures) {
+                            found.push((route.source.unwrap(), captures.zone.clone()));
+                        }
+                    }
+                    false
+                });
+                found.sort();
+                let expected = patterns.iter().enumerate().filter_map(|(at, pattern)| {
+                    Some((at, naive(pattern, &topic)?.join("/").trim_start_matches('/').to_owned()))
+                });
+                assert_eq!(found, expected.collect::<Vec<_>>(), "{text}");
+                matches += found.len();
+            }
+        }
+        assert!(matches > 1000);
+    }
+}
