@@ -64,12 +64,11 @@ fn measure(sensors: usize) -> Vec<(&'static str, site::Cost)> {
     requests(&mut site);
     setting_up(&mut site);
     home_assistant(&mut site);
-    watch(&mut site);
-    webhooks(&mut site);
-    site.settle();
     site.time("`sensor forget`", RUNS, |site, run| {
         site.run(&["sensor", "forget", &format!("s{run}")]);
     });
+    watch(&mut site);
+    webhooks(&mut site);
     site.rows
 }
 
@@ -133,7 +132,6 @@ fn home_assistant(site: &mut Site) {
     });
     site.add("Home Assistant's discovery, from ready", cost);
     site.time("A second at rest after that", 1, |_, _| std::thread::sleep(Duration::from_secs(1)));
-    site.restart_with("");
 }
 
 /// Profiles by which a reading of the sensor `gale-N` notifies each of many occupants once.
@@ -159,8 +157,7 @@ fn blow(client: &Client, gale: usize, gusts: usize) {
 const WATCH: &str = "`watch`, a storm of ten notifications for each sensor";
 
 fn watch(site: &mut Site) {
-    site.restart_with(&gales(site).1);
-    site.settle();
+    site.reload_with(&gales(site).1);
     let mut command = site.gateway.command(&["watch"]);
     let mut watch = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
     let mut said = BufReader::new(watch.0.stderr.take().unwrap()).lines();
@@ -180,14 +177,11 @@ fn webhooks(site: &mut Site) {
         ("Five posts to each, with `quiet = \"0s\"`", "quiet = '0s'", 5),
     ] {
         let hook = |name| format!("[webhook.{name}]\nurl = '{}'\n{keys}\n", server.url("/"));
-        site.restart_with(&(occupants.iter().map(hook).collect::<String>() + &profiles));
-        site.settle();
+        site.reload_with(&(occupants.iter().map(hook).collect::<String>() + &profiles));
         let client = site.gateway.client(&[]);
         site.time(name, 1, |site, run| {
             blow(&client, run, gusts);
             (0..gusts * site.sensors).for_each(|_| drop(server.next()));
         });
-        // What is not retired by a stop would be posted again.
-        site.settle();
     }
 }

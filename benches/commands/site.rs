@@ -42,13 +42,14 @@ impl Site {
         gateway.write("profiles.toml", &profiles[..end]);
         gateway.run();
         let client = gateway.client(&[]);
-        for (topic, payload) in workload::readings(buildings, 1).take(sensors) {
-            client.send(&topic, payload, Delivery::Once);
+        for (n, (topic, payload)) in workload::readings(buildings, 1).take(sensors).enumerate() {
+            match n % 500 == 0 || n + 1 == sensors {
+                true => client.publish(&topic, payload),
+                false => client.send(&topic, payload, Delivery::Once),
+            }
         }
         let site = Site { gateway, sensors, rows: Vec::new() };
-        wait_until("all are heard", || {
-            site.run(&["status"]).contains(&format!(" {sensors} online"))
-        });
+        assert!(site.run(&["status"]).contains(&format!(" {sensors} online")));
         site.settle();
         site
     }
@@ -60,6 +61,15 @@ impl Site {
         self.gateway.run();
     }
 
+    /// The same by a reload, and waits until all is quiet.
+    pub fn reload_with(&self, tables: &str) {
+        let reloads = || self.gateway.log().matches("reloaded;").count();
+        let before = reloads();
+        self.gateway.configure(&format!("{CONFIG}{tables}"));
+        wait_until("the gateway has reloaded", || reloads() > before);
+        self.settle();
+    }
+
     /// Runs a command that must succeed, and gives its output.
     pub fn run(&self, arguments: &[&str]) -> String {
         let output = self.gateway.output(arguments);
@@ -67,11 +77,10 @@ impl Site {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Waits until the gateway has done what was left over, which its next round of chores starts.
+    /// Waits for a second, and so a round of chores, in which the gateway has had nothing to do.
     pub fn settle(&self) {
-        sleep(Duration::from_secs(1));
         wait_until("the gateway is idle", || {
-            self.once(|| sleep(Duration::from_millis(300))).cpu < Duration::from_millis(15)
+            self.once(|| sleep(Duration::from_secs(1))).cpu < Duration::from_millis(15)
         });
     }
 
