@@ -150,6 +150,28 @@ fn one_tip_has_dried_up_before_a_hold_of_a_quarter_hour_runs_out() {
 }
 
 #[test]
+fn a_new_limit_of_silence_applies_before_the_sensor_speaks_again() {
+    let gone = "when = 'not online'";
+    let mut day = Day::start(&format!("{gone}; [sensor.a]; stale_after = '1h'"));
+    day.read("00:00", "a", WARM);
+    day.reload("00:30", &format!("{gone}; [sensor.a]"));
+    assert_eq!(day.told("23:00"), NOTHING);
+
+    for table in ["[gateway]", "[[source]]; topic = 'eaves/in/{sensor}'"] {
+        let keys = |limit| format!("{gone}; {table}; stale_after = '{limit}'");
+        for (before, after, expected) in [
+            ("1h", "5h", "05:00 Raised"),
+            ("5h", "1h", "01:00 Raised"),
+            ("5h", "1m", "00:31 Raised"),
+        ] {
+            let mut day = Day::start(&keys(before));
+            day.read("00:00", "a", WARM);
+            assert_eq!(day.restart("00:30", &keys(after)).told("23:00"), [expected], "{table}");
+        }
+    }
+}
+
+#[test]
 fn a_fault_in_what_only_until_names_ends_nothing() {
     let mut day = Day::start("when = 'temperature > 26'; until = 'humidity < 50'");
     day.read("09:00", "desk", r#"{"temperature":30,"humidity":60}"#);

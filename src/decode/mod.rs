@@ -63,7 +63,7 @@ pub trait Sink {
     /// `faulty`.
     fn event(&mut self, now: Now, event: &Event);
 
-    /// The same event before the rain figures are derived, which is what a recording holds.
+    /// The same event before the sums of rain are derived, which is what a recording holds.
     fn reading(&mut self, _now: Now, _event: &Event) {}
 
     /// The sensor's port went away, and the configuration gives it no `stale_after`.

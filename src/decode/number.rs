@@ -78,7 +78,11 @@ pub(super) fn leading_with_comma(text: &str) -> Option<(f64, &str)> {
 /// arrives as a replacement character.
 pub(super) fn unit(text: &str) -> Option<Unit> {
     let bare = text.trim().trim_start_matches(['\u{fffd}', '°', 'º', 'Â', ' ']);
-    Unit::parse(bare)
+    Unit::parse(bare).or_else(|| {
+        let is_degrees = |word: &&str| is_one_of(word.trim_end_matches('.'), &["deg", "degrees"]);
+        let last = bare.split_once(' ').filter(|words| is_degrees(&words.0)).map(|words| words.1);
+        Unit::parse(last.or(bare.strip_suffix('.'))?)
+    })
 }
 
 fn is_one_of(text: &str, words: &[&str]) -> bool {

@@ -160,6 +160,30 @@ impl Pace {
     }
 }
 
+/// Whether a file's rows go by time across its sensors, which settles that hour for one that seldom
+/// reports.
+#[derive(Debug, Default)]
+pub(super) struct FileOrder {
+    latest: Option<i64>,
+    is_broken: bool,
+}
+
+impl FileOrder {
+    /// In microseconds. Sensors' clocks differ by a little.
+    const SLACK: i64 = 120_000_000;
+
+    #[inline]
+    pub fn has_passed(&self, time: i64) -> bool {
+        !self.is_broken && Some(time + Self::SLACK) < self.latest
+    }
+
+    #[inline]
+    pub fn note(&mut self, time: i64) {
+        self.is_broken |= self.has_passed(time);
+        self.latest = self.latest.max(Some(time));
+    }
+}
+
 /// A time in a message. Devices write the year first, or count from 1970.
 pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     match parse(text, DateOrder::Ymd)? {

@@ -44,7 +44,7 @@ units! {
     MillimetreOfMercury: Pressure, 1.33322, 0.0, ["mmHg"];
     Ppm: Concentration, 1.0, 0.0, ["ppm"];
     MetresPerSecond: Speed, 1.0, 0.0, ["m/s", "mps"];
-    KilometresPerHour: Speed, 1.0 / 3.6, 0.0, ["km/h", "kph", "kmh"];
+    KilometresPerHour: Speed, 1.0 / 3.6, 0.0, ["km/h", "kph", "kmh", "km/hr"];
     MilesPerHour: Speed, 0.44704, 0.0, ["mph", "mi/h"];
     Knots: Speed, 1852.0 / 3600.0, 0.0, ["kn", "kt", "knots"];
     Lux: Illuminance, 1.0, 0.0, ["lx", "lux"];

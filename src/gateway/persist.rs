@@ -91,6 +91,10 @@ impl Default for Unsaved {
 }
 
 impl Unsaved {
+    pub fn end_of_grace(&self, stale_after: Span) -> Tick {
+        self.restored_at + stale_after.min(START_GRACE)
+    }
+
     pub fn note_sensor(&mut self, id: SensorId, sensor: &mut Sensor, essential: bool) {
         sensor.storage.outdated = true;
         if essential && self.is_kept {
@@ -245,7 +249,7 @@ impl Gateway {
         (sensor.heard, sensor.stray_since) = (record.heard, record.stray_since);
         sensor.stale_after = Span(record.stale_after.saturating_mul(1000));
 
-        let earliest = now.tick + sensor.stale_after.min(START_GRACE);
+        let earliest = self.unsaved.end_of_grace(sensor.stale_after);
         let silent_at = (record.heard.unwrap_or(now.tick) + sensor.stale_after).max(earliest);
         let silent_at = (!sensor.is_silent()).then_some(silent_at);
         let doubts = record

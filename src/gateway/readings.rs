@@ -89,7 +89,7 @@ impl Gateway {
     }
 
     /// Makes known a sensor that the configuration names, so that it goes stale even if it never
-    /// speaks. For one that is known, its zone and its limit of silence take effect now.
+    /// speaks. For one that is known, its zone takes effect now.
     pub fn expect(
         &mut self,
         now: Now,
@@ -101,20 +101,34 @@ impl Gateway {
         let known = self.sensor_ids.get(name.as_str()).copied();
         let id = known.unwrap_or_else(|| self.add_local_sensor(name, zone));
         self.adopt(id);
-        let sensor = &mut self.sensors[id.index()];
-        let stale_after = stale_after.unwrap_or(sensor.stale_after);
-        let change = Span(stale_after.0 - sensor.stale_after.0);
-        sensor.stale_after = stale_after;
-        let silent_at = match known {
-            None => Some(now.tick + stale_after),
-            Some(_) => sensor.silent_at.map(|at| (at + change).max(now.tick)),
-        };
-        self.set_silence(id, silent_at);
+        if known.is_none() {
+            let stale_after = stale_after.unwrap_or(self.settings.stale_after);
+            self.sensors[id.index()].stale_after = stale_after;
+            self.set_silence(id, Some(now.tick + stale_after));
+        }
         if zone.is_some() && zone != self.sensors[id.index()].identity.zone.as_ref() {
             self.shift(id, zone, |_| ());
             self.settle(now);
         }
         self.export(id, Cause::Other, None);
+    }
+
+    /// Gives this gateway's sensors the limits of silence that a new configuration has for them.
+    pub fn limit_silence(&mut self, now: Now, limit_of: impl Fn(&Name) -> Option<Span>) {
+        let local = self.sensors.iter().filter(|(_, sensor)| sensor.identity.gateway.is_none());
+        let changed = local.filter_map(|(index, sensor)| {
+            let limit = limit_of(&sensor.identity.name).unwrap_or(self.settings.stale_after);
+            (limit != sensor.stale_after).then_some((SensorId::at(index), limit))
+        });
+        for (id, limit) in changed.collect::<Vec<_>>() {
+            let sensor = &mut self.sensors[id.index()];
+            let change = Span(limit.0 - std::mem::replace(&mut sensor.stale_after, limit).0);
+            let earliest = now.tick.max(self.unsaved.end_of_grace(limit));
+            let silent_at = sensor.silent_at.map(|at| (at + change).max(earliest));
+            self.unsaved.note_sensor(id, sensor, false);
+            self.set_silence(id, silent_at);
+            self.export(id, Cause::Other, None);
+        }
     }
 
     /// Puts those of these sensors that are known into these zones, or into none, as one step.

@@ -136,6 +136,7 @@ impl<T: Sink> Site<T> {
         for sensor in self.intake.expected() {
             self.core.gateway.expect(now, &sensor.name, sensor.zone.as_ref(), sensor.stale_after);
         }
+        self.core.gateway.limit_silence(now, |name| self.intake.silence_limit(name));
     }
 
     /// An MQTT message for the sources.

@@ -246,3 +246,41 @@ fn a_probe_is_believed_only_when_its_file_is_sound() {
     rig.probe("28-a", "84500").probe("28-a", file("50 05 4b 46 7f ff 10 10 bd", "YES", 85_000));
     assert_eq!(rig.events(), ["28-a temperature=84.5", "28-a temperature=85"]);
 }
+
+#[test]
+fn a_csv_row_of_states_is_not_taken_for_a_header() {
+    let source = "[[source]]\nserial = 'port'\nformat = 'csv'\n";
+    for (keys, lines, expected) in [
+        (
+            "columns = ['sensor', 'open']",
+            "sensor,open front,closed front,open",
+            &["front open=false", "front open=true"][..],
+        ),
+        (
+            "",
+            "sensor,open front,open sensor,open back,closed",
+            &["front open=true", "back open=false"],
+        ),
+        ("sensor = 'a'", "open open closed", &["a open=true", "a open=false"]),
+        (
+            "sensor = 'a'",
+            "temperature,open nan,open 20,closed humidity,open 40,open",
+            &[
+                "a temperature=? open=true",
+                "a temperature=20 open=false",
+                "a humidity=40 open=true",
+            ],
+        ),
+    ] {
+        let mut rig = Rig::new(&format!("{source}{keys}"));
+        lines.split(' ').for_each(|line| _ = rig.send("", line));
+        assert_eq!(rig.events(), expected, "{lines}");
+    }
+}
+
+#[test]
+fn text_may_mix_names_with_and_without_a_colon() {
+    let mut rig = Rig::of(Format::Text);
+    rig.send("", "Temperature 68 F, Humidity: 40").send("", "Sensor 2, T=21, H=41");
+    assert_eq!(rig.events(), ["dev temperature=20 humidity=40", "dev temperature=21 humidity=41"]);
+}

@@ -240,6 +240,7 @@ fn esphome_object_ids_name_the_attribute() {
             ("loft/binary_sensor/window/state", "ON", "loft open=true"),
             ("loft/binary_sensor/rain/state", "OFF", "loft raining=false"),
             ("loft/sensor/internal_temperature/state", "55", ""),
+            ("loft/binary_sensor/internal_door/state", "ON", "loft-internal open=true"),
             ("loft/sensor/battery/state", "3.7", "loft"),
             ("loft/sensor/rain/state", "212.4", "!no_values"),
         ],

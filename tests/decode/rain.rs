@@ -46,6 +46,23 @@ fn no_misbehaviour_of_a_counter_makes_rain_or_loses_what_follows() {
     assert_eq!(totals("wrap = 100", 3600.0, &[99.0, 0.0, 99.0, 99.0]).rain(), 1.0);
     assert_eq!(totals("resets = 'daily'", 600.0, &[6.0, 0.0, 6.0]).rain(), 0.0);
     assert_eq!(totals("resets = 'daily'", 600.0, &[6.0, 0.4, 0.6]).rain(), 0.6);
+    assert_eq!(totals("", 3600.0, &[58.2, 0.0, 0.0, 0.0, 0.0, 0.0, 58.2, 58.4]).rain(), 0.2);
+}
+
+#[test]
+fn a_daily_counter_may_reach_yesterdays_total_again() {
+    for (apart, after_midnight, rain) in [
+        (300.0, &[0.0, 0.0, 0.0, 14.2][..], 14.2),
+        (3600.0, &[5.8, 14.7], 14.7),
+        (60.0, &[0.0, 14.0], 0.0),
+    ] {
+        let mut rig = totals("resets = 'daily'", 14.5 * 3600.0 - 1.0, &[14.0]);
+        rig.send("t", r#"{"rain_total":14}"#);
+        for total in after_midnight {
+            rig.wait(apart).send("t", format!(r#"{{"rain_total":{total}}}"#));
+        }
+        assert_eq!(rig.rain(), rain, "{after_midnight:?}");
+    }
 }
 
 #[test]
@@ -163,4 +180,26 @@ fn a_day_of_tips_fits_in_a_small_record_and_still_adds_up() {
     let mut changes = Changes::default();
     rig.intake.save(Depth::Exact, &mut changes);
     assert!(changes.iter().all(|(_, _, record)| record.unwrap().len() < 16_000));
+}
+
+#[test]
+fn a_recording_replays_to_the_same_rain_though_the_counter_was_replaced_or_wrapped() {
+    let mut live = Rig::new(
+        "[[source]]\ntopic = 'old'\nsensor = 'g'\nfields.rain_total = { from = 'a', wrap = 100 }\n\
+         [[source]]\ntopic = 'new'\nsensor = 'g'\nfields.rain_total = { from = 'b' }",
+    );
+    live.seen.recorded = Some(Vec::new());
+    for (topic, total) in [
+        ("old", r#"{"a":99}"#),
+        ("old", r#"{"a":1}"#),
+        ("new", r#"{"b":4}"#),
+        ("new", r#"{"b":5}"#),
+    ] {
+        live.send(topic, total).wait(600.0);
+    }
+    let mut replay = Rig::new("");
+    for (now, mut event) in live.seen.recorded.take().unwrap() {
+        replay.intake.recorded(now, &mut event, &mut replay.seen);
+    }
+    assert_eq!((live.rain(), replay.rain()), (3.0, 3.0));
 }

@@ -157,3 +157,42 @@ fn a_written_reading_reads_back_the_same() {
     recording.play(|now, event| played.push((now, event.clone())));
     assert_eq!(played, rig.seen.events);
 }
+
+#[test]
+fn the_unit_and_time_zone_that_a_sheet_states_are_followed_or_refused() {
+    for (file, expected) in [
+        ("time,sensor,temperature\n,,deg F\n2027-01-14 09:30,a,68", "08:30:00Z a temperature=20"),
+        ("time,sensor,wind_speed\n,,km/hr\n2027-01-14 09:30,a,36", "08:30:00Z a wind_speed=10"),
+        ("time,sensor,temperature\n,,Fahr\n2027-01-14 09:30,a,68", "\"Fahr\" of `temperature`"),
+        ("time,sensor,co2,rain\nTS,,ppm,thou\n2027-01-14 09:30,a,500,1", "\"thou\" of `rain`"),
+        ("Time (UTC-5),sensor,co2\n2027-01-14 09:30,a,500", "14:30:00Z a"),
+        ("Time (GMT+05:30),sensor,co2\n2027-01-14 09:30,a,500", "04:00:00Z a"),
+        ("Date (GMT),time,sensor,co2\n2027-01-14,09:30,a,500", "09:30:00Z a"),
+        ("Time (CET),sensor,co2\n2027-01-14 09:30,a,500", "08:30:00Z a"),
+        ("Time (dd/mm/yyyy),sensor,co2\n14/01/2027 09:30,a,500", "08:30:00Z a"),
+        ("Time (EST),sensor,co2\n2027-01-14 09:30,a,500", "time zone in \"Time (EST)\""),
+        ("date,time,sensor,co2\n2027-01-14,0930,a,500", "2027-01-14T08:30:00Z a"),
+        ("date,time,sensor,co2\n2027-01-14,9.30,a,500", "no row can be used"),
+        ("time,sensor,zone,co2\n2027-01-14 09:30,a,-,500", "Z a co2"),
+        (
+            "time,sensor,co2,rain\n5,a,500,1\ntime,sensor,rain,co2\n6,a,1,500",
+            "line 3 is a different",
+        ),
+    ] {
+        let read = replay("", file).map_or_else(|error| error, |events| events.join("; "));
+        assert!(read.contains(expected) && !read.contains("bad_time;"), "{file}\n{read}");
+    }
+}
+
+#[test]
+fn a_sensor_that_seldom_reports_follows_the_others_into_the_repeated_hour() {
+    let times = |rows: &[&str]| {
+        let rows: String = rows.iter().map(|row| format!("2027-10-31 {row},640\n")).collect();
+        let events = replay("", format!("time,sensor,co2\n{rows}")).unwrap();
+        events.iter().map(|it| format!("{}{}", &it[11..16], &it[20..22])).collect::<Vec<_>>()
+    };
+    let by_time = ["02:40,a", "02:50,c", "02:10,b", "02:45,a"];
+    assert_eq!(times(&by_time), ["00:40 a", "00:50 c", "01:10 b", "01:45 a"]);
+    let by_sensor = ["01:30,a", "02:30,a", "03:30,a", "01:30,b", "02:30,b"];
+    assert_eq!(times(&by_sensor), ["23:30 a", "23:30 b", "00:30 a", "00:30 b", "02:30 a"]);
+}

@@ -25,12 +25,18 @@ pub struct Seen {
     /// Each refusal's cause, and all that it says.
     pub refusals: Vec<(&'static str, String)>,
     pub unplugged: Vec<String>,
+    /// What a recording would hold, if this is there to begin with.
+    pub recorded: Option<Vec<(Now, Event)>>,
     pub everything_matters: bool,
 }
 
 impl Sink for Seen {
     fn event(&mut self, now: Now, event: &Event) {
         self.events.push((now, event.clone()));
+    }
+
+    fn reading(&mut self, now: Now, event: &Event) {
+        self.recorded.iter_mut().for_each(|all| all.push((now, event.clone())));
     }
 
     fn refused(&mut self, _: Now, refusal: &Refusal) {

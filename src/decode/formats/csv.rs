@@ -76,14 +76,40 @@ fn cells(line: &str) -> impl Iterator<Item = &str> + Clone {
     cells.map(|cell| cell.trim().trim_matches('"'))
 }
 
+/// A separator after the last value is common; any other count means that bytes were lost.
+fn fills(line: &str, columns: usize) -> bool {
+    let count = cells(line).count();
+    count == columns || count == columns + 1 && cells(line).last() == Some("")
+}
+
 pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     text.lines().filter(|line| !line.trim().is_empty()).try_for_each(|line| row(scan, line))
 }
 
+/// `open` is a state as well as a name, so a row that reads as data under the known columns is data.
+fn is_header(scan: &Scan, line: &str) -> bool {
+    let (rules, schema, known) = (scan.rules, scan.schema, &scan.memory.columns);
+    let is_column = |cell| column(rules, schema, cell) != Ok(None);
+    if cells(line).any(|cell| number::leading(cell).is_some()) || !cells(line).any(is_column) {
+        return false;
+    }
+    let is_value = |(name, cell): (&String, &str)| {
+        let node = column(rules, schema, name).ok().flatten();
+        node.iter().flat_map(|(node, _)| &node.rules).all(|&rule| match &rules[rule] {
+            Rule::Value(mapping) => mapping.field.value(schema, Raw::Text(cell)).is_ok(),
+            Rule::Label(_) => !cell.eq_ignore_ascii_case(name),
+        })
+    };
+    let pairs = || known.iter().zip(cells(line));
+    known.is_empty()
+        || !fills(line, known.len())
+        || known.len() > 1 && pairs().all(|(name, cell)| cell.eq_ignore_ascii_case(name))
+        || !pairs().filter(|(_, cell)| is_column(cell)).all(is_value)
+}
+
 fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     let (rules, schema) = (scan.rules, scan.schema);
-    let is_name = |cell| number::leading(cell).is_none();
-    if cells(line).all(is_name) && cells(line).any(|cell| column(rules, schema, cell) != Ok(None)) {
+    if is_header(scan, line) {
         if !scan.memory.has_fixed_columns {
             scan.memory.columns = cells(line).map(str::to_owned).collect();
         }
@@ -93,9 +119,7 @@ fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if columns.is_empty() {
         return Err(Fault::new(Cause::NoValues, "there has been no header; set `columns`"));
     }
-    // A separator after the last value is common; anything else means that bytes were lost.
-    let count = cells(line).count();
-    if count != columns.len() && (count != columns.len() + 1 || cells(line).last() != Some("")) {
+    if !fills(line, columns.len()) {
         return Err(Fault::malformed("the row does not have one value for each column"));
     }
     scan.found.clear();

@@ -68,18 +68,27 @@ fn is_garbled(text: &str) -> bool {
 fn read_line(scan: &mut Scan, line: &str) {
     let mut rest = line;
     loop {
-        let (name, after) = match rest.find([':', '=']) {
-            Some(at) => (rest[..at].rsplit(SEPARATORS).next(), &rest[at + 1..]),
-            // `Temperature 21.5 C`
-            None => match spaced_name(rest) {
-                Some((name, after)) => (Some(name), after),
-                None => return,
-            },
+        let pair = match rest.split_once([':', '=']) {
+            Some((before, after)) => {
+                let (earlier, name) = before.rsplit_once(SEPARATORS).unwrap_or(("", before));
+                // `Temperature 70 F, Humidity: 40`
+                let is_attribute = |name| {
+                    let mut rules = find(scan, name).0.into_iter().flat_map(|node| &node.rules);
+                    rules.any(|&rule| matches!(scan.rules[rule], Rule::Value(_)))
+                };
+                match spaced_name(earlier).is_some_and(|(name, _)| is_attribute(name)) {
+                    true => spaced_name(rest),
+                    false => Some((name, after)),
+                }
+            }
+            None => spaced_name(rest),
         };
-        rest = read_value(scan, name.unwrap_or_default(), after.trim_start_matches(' '));
+        let Some((name, after)) = pair else { return };
+        rest = read_value(scan, name, after.trim_start_matches(' '));
     }
 }
 
+/// `Temperature 21.5 C`
 fn spaced_name(text: &str) -> Option<(&str, &str)> {
     let is_number = |&at: &usize| number::leading(&text[at + 1..]).is_some();
     let at = text.match_indices(' ').map(|(at, _)| at).find(is_number)?;

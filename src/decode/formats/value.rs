@@ -88,12 +88,14 @@ pub(super) fn esphome(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
         .and_then(|rest| rest.strip_prefix(['_', '-']))
         .filter(|_| is_own)
         .unwrap_or(id);
-    if id.split(['_', '-']).any(|word| ABOUT_THE_NODE.contains(&word)) {
-        return Ok(());
-    }
     let splits = id.match_indices(['_', '-']).map(|(at, _)| (&id[..at], &id[at + 1..]));
     let found =
         [("", id)].into_iter().chain(splits).find_map(|(part, name)| Some((part, find(name)?)));
+    // An `internal_temperature` is the chip's, but an `internal_door` is a door.
+    let is_contact = found.is_some() && kind == Some("binary_sensor");
+    if !is_contact && id.split(['_', '-']).any(|word| ABOUT_THE_NODE.contains(&word)) {
+        return Ok(());
+    }
     let (part, node) = found.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?;
     put(scan, node, part, payload)?;
     scan.leave_out_battery_volts();

@@ -67,7 +67,7 @@ impl Intake {
         event.stale_after = entry.and_then(|entry| entry.stale_after).or(source.silence_limit());
         meter.counter = entry.map_or(Counter::default(), |entry| entry.counter).or(meter.counter);
         let sensor = &mut self.sensors.slab[at];
-        (sensor.stale_after, sensor.last_source) = (event.stale_after, Some(input.source as u32));
+        let former_source = sensor.last_source.replace(input.source as u32);
         if input.retained {
             event.origin = Origin::LastKnown;
             event.edition = match source.format {
@@ -79,6 +79,10 @@ impl Intake {
         }
 
         let format = source.format;
+        if former_source != Some(input.source as u32) {
+            // One that speaks through two in turn must not cause a write each time.
+            self.touch(at, if former_source.is_none() { Depth::Essential } else { Depth::Exact });
+        }
         let can_repeat = reading.stamp.is_some() || format == Format::Rtl433;
         if can_repeat && self.is_repeat(now, at, format, reading) {
             self.tallies[input.source].repeats += 1;
@@ -163,8 +167,8 @@ impl Intake {
         let sensor = &mut self.sensors.slab[at];
         let gauge = sensor.gauge.get_or_insert_default();
         let counted = gauge.count(now, event, meter, &self.zone);
-        sink.reading(now, event);
-        gauge.derive(now.tick, event, counted.rain);
+        sink.reading(now, counted.for_recording(event).as_ref().unwrap_or(event));
+        gauge.derive(now.tick, event);
         if let Some(cause) = counted.note {
             let total = event.values.number(Attr::RAIN_TOTAL).map(|total| total.to_f64());
             let fault = Fault::from(cause).of(Attr::RAIN_TOTAL, total);

@@ -120,8 +120,14 @@ impl Intake {
         configured.map(|(at, sensor)| Expected {
             name: sensor.name.clone(),
             zone: self.configured_zone(at).cloned(),
-            stale_after: self.configured_silence(at),
+            stale_after: self.silence_at(at),
         })
+    }
+
+    /// The limit of silence that the configuration now gives a sensor, or the source that it last
+    /// spoke through.
+    pub fn silence_limit(&self, name: &Name) -> Option<Span> {
+        self.silence_at(self.sensors.find(name)?)
     }
 
     fn bound_sources(&self, at: usize) -> impl Iterator<Item = &Source> {
@@ -133,9 +139,13 @@ impl Intake {
         own.or_else(|| self.bound_sources(at).find_map(|source| source.zone.as_ref()))
     }
 
-    fn configured_silence(&self, at: usize) -> Option<Span> {
-        let own = self.sensors.slab[at].entry.as_ref().and_then(|entry| entry.stale_after);
-        own.or_else(|| self.bound_sources(at).find_map(Source::silence_limit))
+    fn silence_at(&self, at: usize) -> Option<Span> {
+        let sensor = &self.sensors.slab[at];
+        let own = sensor.entry.as_ref().and_then(|entry| entry.stale_after);
+        own.or_else(|| match sensor.last_source {
+            Some(source) => self.sources[source as usize].silence_limit(),
+            None => self.bound_sources(at).find_map(Source::silence_limit),
+        })
     }
 
     /// An MQTT message. It goes to the source whose topic is the most specific; of several with
@@ -273,7 +283,7 @@ impl Intake {
         if let Some(zone) = self.configured_zone(at) {
             event.zone = Some(zone.clone());
         }
-        event.stale_after = self.configured_silence(at);
+        event.stale_after = self.silence_at(at);
         let mut meter = Meter::default();
         if has_rain {
             let fields = self.bound_sources(at).flat_map(|source| &source.fields);
@@ -282,7 +292,6 @@ impl Intake {
             meter.counter = counters
                 .fold(own.unwrap_or_default(), |all, field| all.or(field.counter(&self.schema)));
         }
-        self.sensors.slab[at].stale_after = event.stale_after;
         self.finish(now, at, event, meter, sink);
     }
 
@@ -319,8 +328,8 @@ impl Intake {
         sensor.scheduled = None;
         if let Some(gauge) = sensor.gauge.as_mut().filter(|gauge| gauge.due() == Some(now.tick)) {
             let mut event = Event::new(sensor.name.clone());
-            (event.origin, event.stale_after) = (Origin::Derived, sensor.stale_after);
             gauge.show(now.tick, &mut event);
+            (event.origin, event.stale_after) = (Origin::Derived, self.silence_at(at));
             event.zone = self.configured_zone(at).cloned();
             self.touch(at, Depth::Exact);
             sink.event(now, &event);

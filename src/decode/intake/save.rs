@@ -1,4 +1,5 @@
-//! What an intake keeps across restarts: rain gauges, and half-gathered events that matter.
+//! What an intake keeps across restarts: rain gauges, half-gathered events that matter, and which
+//! source each sensor speaks through.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use super::gather::Partial;
 use crate::decode::rain::{Gauge, Meter};
 use crate::event::{Event, Kind, Name, Origin, Schema, Value, Zone};
 use crate::saved::{Changes, Depth, Saved, Shelf};
-use crate::time::{Now, Span};
+use crate::time::Now;
 
 const SHELF: Shelf = "intake";
 
@@ -19,7 +20,8 @@ struct Record<G> {
     gauge: Option<G>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gathered: Option<Gathered>,
-    stale_after: Option<Span>,
+    /// The label of the one that it last spoke through.
+    source: Option<String>,
 }
 
 /// By name, since the attributes may be numbered differently at the next start.
@@ -80,27 +82,38 @@ impl Intake {
                 sensor.listed[depth] = false;
                 let partial = sensor.partial.as_ref().filter(|partial| partial.is_kept);
                 let gathered = partial.map(|partial| Gathered::of(partial, &self.schema));
-                let (gauge, stale_after) = (sensor.gauge.as_deref(), sensor.stale_after);
-                match (gauge, &gathered) {
-                    (None, None) => changes.delete(SHELF, &sensor.name),
-                    _ => changes.put(SHELF, &sensor.name, &Record { gauge, gathered, stale_after }),
-                }
+                let source =
+                    sensor.last_source.map(|at| self.tallies[at as usize].label.to_string());
+                let record = Record { gauge: sensor.gauge.as_deref(), gathered, source };
+                changes.put(SHELF, &sensor.name, &record);
             }
         }
     }
 
     /// Takes up what an earlier run saved. A half-gathered event is due at once.
     pub fn restore(&mut self, now: Now, saved: &Saved) {
+        let labels = self.tallies.iter().map(|tally| tally.label.to_string());
+        let mut sources = foldhash::HashMap::default();
+        labels.zip(0..).for_each(|(label, source)| _ = sources.entry(label).or_insert(source));
         for (name, record) in saved.read::<Record<Box<Gauge>>>(SHELF) {
             let Ok(name) = Name::new(name) else { continue };
             let at = self.sensors.find_or_add(&name);
             let sensor = &mut self.sensors.slab[at];
-            (sensor.gauge, sensor.stale_after) = (record.gauge, record.stale_after);
+            sensor.gauge = record.gauge;
+            // Sources that share a topic are told apart by their `sensor`.
+            sensor.last_source = record.source.and_then(|label| {
+                let is_it = |source: &&u32| *self.tallies[**source as usize].label == label;
+                sensor.bound.iter().find(is_it).or(sources.get(&label)).copied()
+            });
+            if let Some(source) = sensor.last_source.filter(|_| !sensor.is_configured()) {
+                self.sensors.count_against(source, at);
+            }
             if let Some(gathered) = record.gathered {
                 let (meter, due) = (gathered.meter, now.tick);
                 let mut event = gathered.into_event(name, &self.schema);
-                event.stale_after = record.stale_after;
-                sensor.partial = Some(Box::new(Partial { event, meter, due, is_kept: true }));
+                event.stale_after = self.silence_at(at);
+                let partial = Partial { event, meter, due, is_kept: true };
+                self.sensors.slab[at].partial = Some(Box::new(partial));
                 self.gathering.push_back((due, at));
             }
             self.schedule(at);

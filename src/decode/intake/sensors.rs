@@ -14,7 +14,7 @@ use crate::decode::refusal::Fault;
 use crate::decode::router::ShortKey;
 use crate::decode::{Cause, Format, Heard, MAX_SENSORS, RESERVED_SENSORS, SensorEntry, Source};
 use crate::event::{Attr, AttrSet, Name, Schema, Value, printable};
-use crate::time::{Span, Tick};
+use crate::time::Tick;
 
 /// What decoding remembers about a sensor. Its values are the gateway's to remember.
 #[derive(Debug)]
@@ -26,7 +26,6 @@ pub(super) struct Sensor {
     /// The source whose allowance it counts against.
     introduced_by: Option<u32>,
     pub last_source: Option<u32>,
-    pub stale_after: Option<Span>,
     /// The mark of its last measurement, and when that first came.
     pub stamp: Option<(u64, Tick)>,
     /// Every attribute that it has sent in a message of its own.
@@ -186,7 +185,6 @@ impl Sensors {
                 bound: SmallVec::new(),
                 introduced_by: None,
                 last_source: None,
-                stale_after: None,
                 stamp: None,
                 gathered: AttrSet::EMPTY,
                 partial: None,
@@ -327,11 +325,16 @@ impl Sensors {
         if self.introduced_in_all >= MAX_SENSORS && self.introduced[source] >= RESERVED_SENSORS {
             return Err(Cause::TooManySensors.into());
         }
-        self.introduced[source] += 1;
-        self.introduced_in_all += 1;
         let at = self.find_or_add(name);
-        self.slab[at].introduced_by = Some(source as u32);
+        self.count_against(source as u32, at);
         Ok(at)
+    }
+
+    /// Takes a sensor out of a source's allowance.
+    pub fn count_against(&mut self, source: u32, at: usize) {
+        self.introduced[source as usize] += 1;
+        self.introduced_in_all += 1;
+        self.slab[at].introduced_by = Some(source);
     }
 
     /// The device that a probe hangs on, if it may have an entry.

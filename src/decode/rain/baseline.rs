@@ -19,6 +19,9 @@ pub(super) struct Baseline {
     doubt: Option<Doubt>,
     /// The level before a reset and the time of that, until rain is counted on the new level.
     former: Option<(Milli, Tick)>,
+    /// Whether that reset was a daily one, which is expected and so seldom a dip.
+    #[serde(default)]
+    was_due: bool,
 }
 
 /// Readings at a level that the baseline does not explain.
@@ -55,7 +58,7 @@ fn is_possible(rise: i64, elapsed: Span) -> bool {
 
 impl Baseline {
     pub fn new(identity: u64, total: Milli, now: Tick) -> Baseline {
-        Baseline { identity, total, seen: now, doubt: None, former: None }
+        Baseline { identity, total, seen: now, doubt: None, former: None, was_due: false }
     }
 
     pub fn seen(&self) -> Tick {
@@ -86,6 +89,7 @@ impl Baseline {
                 (counter.daily && new_day() && is_possible(total.0, gap)).then_some(total.0);
             // Only a short way over the top is surely a wrap; a longer one has to be confirmed.
             if let Some(rain) = since_midnight.or(self.wrapped(total, gap, counter, 16)) {
+                self.was_due = since_midnight.is_some();
                 return self.start_over(total, now, rain, None);
             }
         }
@@ -102,8 +106,8 @@ impl Baseline {
         // A counter that stands at exactly zero has far more often been reset than wrapped.
         let wrapped = self.wrapped(doubt.first, before, counter, 2).filter(|_| doubt.first.0 > 0);
         let carried = wrapped.or(started_over.then_some(doubt.first.0));
-
         let rain = carried.unwrap_or(0) + total.0 - doubt.first.0;
+        self.was_due = false;
         self.start_over(total, now, rain, carried.is_none().then_some(Cause::CounterReset))
     }
 
@@ -135,12 +139,13 @@ impl Baseline {
     fn back_at_former_level(&self, total: Milli, now: Tick) -> Option<i64> {
         let (former, reset) = self.former?;
         let rain = total.0 - former.0;
-        // From a former level of a tip or two, the same step is as likely to be new rain.
-        let is_recent = match former.0 - self.total.0 > 1000 {
-            true => self.seen == reset || now - reset < Span::hours(1),
-            false => now - reset < Span::minutes(5),
+        // The smaller the step back up, the sooner it is as likely to be new rain.
+        let is_likely = match former.0 - self.total.0 {
+            depth if depth <= 1000 || self.was_due => now - reset <= Span::minutes(5),
+            ..=10_000 => self.seen == reset || now - reset < Span::hours(1),
+            _ => true,
         };
-        (is_recent && (0..=2000).contains(&rain) && rain < total.0 - self.total.0).then_some(rain)
+        (is_likely && (0..=2000).contains(&rain) && rain < total.0 - self.total.0).then_some(rain)
     }
 
     pub fn believe(&mut self, total: Milli, now: Tick, rain: i64, note: Option<Cause>) -> Step {

@@ -57,15 +57,26 @@ pub(super) struct Meter {
 /// What taking in a reading came to.
 #[derive(Debug, Default)]
 pub(super) struct Counted {
-    /// Rain from the counter.
-    pub rain: Option<Milli>,
+    /// Whether another counter has taken the place of the last.
+    is_another: bool,
     pub note: Option<Cause>,
     /// Whether a crash must not lose it.
     pub essential: bool,
 }
 
+impl Counted {
+    /// A recording cannot tell counters apart, so the first reading of another says that none fell.
+    pub fn for_recording(&self, event: &Event) -> Option<Event> {
+        (self.is_another && !event.values.attrs().contains(Attr::RAIN)).then(|| {
+            let mut event = event.clone();
+            set(&mut event, Attr::RAIN, Value::Number(Milli(0)));
+            event
+        })
+    }
+}
+
 impl Gauge {
-    /// Books the rain in a reading, and takes an increment out of it that must not count.
+    /// Books the rain in a reading, and makes its `rain` what was booked.
     pub fn count(&mut self, now: Now, event: &mut Event, meter: Meter, zone: &TimeZone) -> Counted {
         let sent = event.values.attrs().union(event.unknown);
         if sent.intersects(DERIVED) {
@@ -77,6 +88,8 @@ impl Gauge {
             event.values.remove(Attr::RAIN);
             return Counted::default();
         }
+        let counter = |gauge: &Gauge| gauge.baseline.as_ref().map(|baseline| baseline.identity);
+        let former_counter = counter(self);
         let step = match (event.values.number(Attr::RAIN_TOTAL), event.values.number(Attr::RAIN)) {
             (Some(total), _) => self.count_total(now, event, total, meter, zone),
             (None, Some(rain)) => {
@@ -97,7 +110,9 @@ impl Gauge {
             let is_outage = step.gap > Span::hours(1) && rain > Milli(600);
             self.window.add(now.tick, rain, if is_outage { step.gap } else { Span::ZERO });
         }
-        Counted { rain: step.rain, note: step.note, essential: step.moved || fallen.is_some() }
+        step.rain.into_iter().for_each(|rain| set(event, Attr::RAIN, Value::Number(rain)));
+        let is_another = former_counter.is_some() && former_counter != counter(self);
+        Counted { is_another, note: step.note, essential: step.moved || fallen.is_some() }
     }
 
     fn count_total(
@@ -139,11 +154,8 @@ impl Gauge {
     }
 
     /// Adds to a counted reading the figures that its device does not send.
-    pub fn derive(&mut self, now: Tick, event: &mut Event, rain: Option<Milli>) {
+    pub fn derive(&mut self, now: Tick, event: &mut Event) {
         let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
-        if let Some(rain) = rain {
-            set(event, Attr::RAIN, Value::Number(rain));
-        }
         if event.origin == Origin::Live && event.values.attrs().intersects(measures) {
             self.show(now, event);
         } else if event.unknown.contains(Attr::RAIN_TOTAL) {

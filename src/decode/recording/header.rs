@@ -1,6 +1,8 @@
 //! Finding a sheet's separator and header, and what each column is.
 
 use csv::{ByteRecord, ReaderBuilder};
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
 
 use super::{BadRecording, Reader};
 use crate::decode::formats::csv::column;
@@ -20,8 +22,8 @@ pub(super) struct Header<'r> {
     pub time: Option<usize>,
     /// Where a column beside `time` has the day, or is all there is.
     pub date: Option<usize>,
-    /// Whether the time's column says so, as in `Time (UTC)`.
-    pub is_utc: bool,
+    /// Where the time's column names one, as in `Time (UTC+2)`.
+    pub timezone: Option<TimeZone>,
     pub sensor: Option<usize>,
     pub zone: Option<usize>,
     pub values: Vec<Column<'r>>,
@@ -69,6 +71,14 @@ impl<'r> Row<'r> {
         let text = std::str::from_utf8(self.record.get(at).unwrap_or_default()).ok()?.trim();
         Some(text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
     }
+}
+
+/// `+2`, `-05:30` or `+0530`.
+fn offset_of(text: &str) -> Option<Offset> {
+    let digits = text[1..].replace(':', "");
+    let number = i32::from(digits.parse::<u16>().ok()?);
+    let minutes = if digits.len() > 2 { number / 100 * 60 + number % 100 } else { number * 60 };
+    Offset::from_seconds(minutes * if text.starts_with('-') { -60 } else { 60 }).ok()
 }
 
 impl Header<'_> {
@@ -151,7 +161,6 @@ impl Reader<'_> {
                     Rule::Label(Label::Date) => header.date = header.date.or(Some(at)),
                     Rule::Label(Label::Time) if rule >= time_rank => {
                         (header.time, time_rank) = (Some(at), rule + 1);
-                        header.is_utc = name.to_ascii_lowercase().contains("utc");
                     }
                     Rule::Label(_) => {}
                     Rule::Value(mapping) => {
@@ -167,7 +176,47 @@ impl Reader<'_> {
                 }
             }
         }
+        for name in [header.date, header.time].into_iter().flatten().map(|at| &names[at]) {
+            match self.timezone_in(name) {
+                Ok(timezone) => header.timezone = timezone.or(header.timezone),
+                Err(()) => header.problems.push(format!(
+                    "the time zone in \"{}\" is unknown; write it like (UTC-5) or (Europe/Berlin)",
+                    printable(name)
+                )),
+            }
+        }
         Header { names, ..header }
+    }
+
+    /// Whether a row in the middle of a file is the header of some other.
+    pub(super) fn is_header(&self, row: Row, rules: &Rules) -> bool {
+        let cell = |at| row.cell(at).unwrap_or_default().trim_start_matches('\u{feff}').to_owned();
+        let header = self.interpret((0..row.record.len()).map(cell).collect(), rules);
+        self.options.columns.is_empty() && header.has_time() && header.known() > 1
+    }
+
+    /// The time zone that a column's name gives, if that is not the gateway's.
+    fn timezone_in(&self, name: &str) -> Result<Option<TimeZone>, ()> {
+        let name = name.trim_end_matches([')', ']']);
+        let lower = name.to_ascii_lowercase().replace('−', "-").replace(' ', "");
+        if let Some((_, offset)) = lower.split_once("utc").or(lower.split_once("gmt")) {
+            let signed = Some(offset).filter(|offset| offset.starts_with(['+', '-']));
+            return signed
+                .map_or(Some(Offset::UTC), offset_of)
+                .map(|it| Some(it.to_time_zone()))
+                .ok_or(());
+        }
+        let Some((_, said)) = name.rsplit_once(['(', '[']) else { return Ok(None) };
+        let is_short_form = (3..=4).contains(&said.len())
+            && said.ends_with('T')
+            && said.bytes().all(|byte| byte.is_ascii_uppercase());
+        if !is_short_form {
+            return Ok(said.contains('/').then(|| TimeZone::get(said).ok()).flatten());
+        }
+        // Several places share each short form, so only the gateway's own are known.
+        let winter_and_summer = [1_736_000_000, 1_752_000_000].map(Timestamp::from_second);
+        let is_ours = |time| self.zone.to_offset_info(time).abbreviation() == said;
+        winter_and_summer.into_iter().flatten().any(is_ours).then_some(None).ok_or(())
     }
 
     fn verify(&self, header: &Header) -> Result<(), String> {

@@ -17,7 +17,7 @@ pub use rows::Recording;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::when::{self, DateOrder, LocalReader, Pace, UtcReader, When};
+use super::when::{self, DateOrder, FileOrder, LocalReader, Pace, UtcReader, When};
 use super::{Cause, Field, Refusal};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -75,6 +75,7 @@ struct Reader<'a> {
     first_refusal: Option<String>,
     /// By place.
     paces: Vec<Pace>,
+    order: FileOrder,
     local: LocalReader,
     utc: UtcReader,
 }
@@ -101,6 +102,7 @@ impl Recording {
             on_refusal: &mut on_refusal,
             first_refusal: None,
             paces: Vec::new(),
+            order: FileOrder::default(),
             local: LocalReader::default(),
             utc: UtcReader::default(),
         };
@@ -174,17 +176,21 @@ impl Reader<'_> {
             return Ok(time);
         }
         match self.local.read(text, order, &self.zone) {
-            Some(time) => Ok(self.pace(place).choose(time, time)),
+            Some(time) => Ok(self.choose(place, time, time)),
             None => self.resolve(when::parse(text, order), place),
         }
     }
 
+    /// One of the two moments that a local time can be, which differ only when the clocks go back.
     #[inline]
-    fn pace(&mut self, place: u32) -> &mut Pace {
+    fn choose(&mut self, place: u32, first: i64, second: i64) -> i64 {
         if self.paces.len() <= place as usize {
             self.paces.resize(place as usize + 1, Pace::default());
         }
-        &mut self.paces[place as usize]
+        let first = if self.order.has_passed(first) { second } else { first };
+        let time = self.paces[place as usize].choose(first, second);
+        self.order.note(time);
+        time
     }
 
     #[cold]
@@ -203,7 +209,7 @@ impl Reader<'_> {
                 let candidates = self.zone.to_ambiguous_timestamp(local);
                 let first = candidates.compatible().map_err(|_| Cause::BadTime)?;
                 let second = candidates.later().map_err(|_| Cause::BadTime)?;
-                self.pace(place).choose(first.as_microsecond(), second.as_microsecond())
+                self.choose(place, first.as_microsecond(), second.as_microsecond())
             }
         })
     }

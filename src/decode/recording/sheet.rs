@@ -13,7 +13,7 @@ use crate::decode::field::Raw;
 use crate::decode::keys::{Label, label, own_names};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, DateOrder, number, when};
-use crate::event::{Kind, MAX_VALUES, printable};
+use crate::event::{Kind, MAX_VALUES, Schema, printable};
 
 struct Sheet<'s> {
     bytes: &'s [u8],
@@ -38,6 +38,12 @@ impl<F: Into<Fault>> From<F> for Stop {
     }
 }
 
+/// How spreadsheets and people write a blank. Statistics programs' `NA` may also be a name.
+#[inline(always)]
+fn is_blank(cell: &str) -> bool {
+    matches!(cell, "" | "N/A" | "n/a" | "#N/A" | "-" | "–" | "—")
+}
+
 impl Reader<'_> {
     pub(super) fn read_sheet(&mut self, bytes: &[u8]) -> Result<(), BadRecording> {
         let mut keys = own_names(self.schema, "");
@@ -49,8 +55,8 @@ impl Reader<'_> {
         );
         let rules = self.rules(keys);
         let header = self.header(bytes, &rules)?;
-        if header.is_utc {
-            self.zone = jiff::tz::TimeZone::UTC;
+        if let Some(timezone) = &header.timezone {
+            self.zone = timezone.clone();
         }
         let unused =
             header.names.iter().enumerate().filter(|(at, it)| !header.uses(*at) && !it.is_empty());
@@ -71,7 +77,8 @@ impl Reader<'_> {
             let row = Row::new(&record);
             index += 1;
             if index <= sheet.header.skipped
-                || index == sheet.header.skipped + 1 && sheet.take_units(row)
+                || index == sheet.header.skipped + 1
+                    && sheet.take_units(row, self.schema).map_err(|why| self.error(why))?
             {
                 continue;
             }
@@ -87,6 +94,10 @@ impl Reader<'_> {
             match self.read_row(&mut sheet, row, (line, written.trim_ascii()), &mut cells) {
                 Ok(()) => {}
                 Err(Stop::Row(_)) if sheet.is_no_data(row) => {}
+                Err(Stop::Row(_)) if self.is_header(row, &rules) => {
+                    let fix = "keep the parts in files of their own, and name them all";
+                    return Err(self.error(format!("line {line} is a different header; {fix}")));
+                }
                 Err(Stop::Row(fault)) => self.refuse(line, fault, written.trim_ascii()),
                 Err(Stop::File(problem)) => {
                     return Err(self.error(format!("line {line}: {problem}")));
@@ -111,7 +122,8 @@ impl Reader<'_> {
         {
             return Err(Fault::malformed("the row has more cells than the header").into());
         }
-        let place = self.place(text(header.sensor)?, text(header.zone)?)?;
+        let zone = Some(text(header.zone)?).filter(|zone| !is_blank(zone));
+        let place = self.place(text(header.sensor)?, zone.unwrap_or_default())?;
         let time = sheet.time(row).ok_or(not_text)?;
         let time = match sheet.spreadsheet_days(&time) {
             Some(days) => self.resolve(when::spreadsheet_days(days), place)?,
@@ -127,8 +139,7 @@ impl Reader<'_> {
             }
             let lossy = || String::from_utf8_lossy(row.record.get(at).unwrap_or_default());
             let text = row.cell(at).map_or_else(lossy, Cow::Borrowed);
-            // How spreadsheets and statistics programs write a blank.
-            if matches!(&*text, "" | "NA" | "N/A" | "n/a" | "#N/A" | "-" | "–" | "—") {
+            if is_blank(&text) || text == "NA" {
                 continue;
             }
             let raw = match self.schema[field.attr].kind {
@@ -228,25 +239,41 @@ impl Sheet<'_> {
     }
 
     /// Takes the row under the header for a row of units, if it is one.
-    fn take_units(&mut self, row: Row) -> bool {
-        let unit = |at| {
-            let text = String::from_utf8_lossy(row.record.get(at)?);
-            number::unit(text.trim_matches(['(', ')', '[', ']', ' ']))
+    fn take_units(&mut self, row: Row, schema: &Schema) -> Result<bool, String> {
+        let said = |at| {
+            let text = String::from_utf8_lossy(row.record.get(at).unwrap_or_default());
+            text.trim_matches(['(', ')', '[', ']', ' ']).to_owned()
         };
-        let has_digits =
-            self.time(row).is_some_and(|time| time.contains(|c: char| c.is_ascii_digit()));
-        let has_units = !has_digits && self.header.values.iter().any(|it| unit(it.at).is_some());
-        for column in self.header.values.iter_mut().filter(|_| has_units) {
-            column.unit = unit(column.at).or(column.unit);
+        let time = self.time(row).unwrap_or_default();
+        let names_a_unit = |column: &Column| {
+            let said = said(column.at);
+            number::unit(&said).is_some()
+                || is_blank(&time) && said.starts_with(char::is_alphabetic)
+        };
+        let has_units = self.header.values.iter().any(names_a_unit);
+        if !has_units || time.contains(|c: char| c.is_ascii_digit()) || self.is_no_data(row) {
+            return Ok(false);
         }
-        has_units
+        for Column { at, field, unit } in &mut self.header.values {
+            let (said, attribute) = (said(*at), &schema[field.attr]);
+            *unit = number::unit(&said).or(*unit);
+            let is_settled = unit.or(field.unit).is_some() || attribute.unit.is_none();
+            if !is_settled && !is_blank(&said) && said != attribute.symbol {
+                let (said, name) = (printable(&said), &attribute.name);
+                let fix = format!("correct it, or give it with --field {name}=COLUMN:UNIT");
+                return Err(format!("the unit \"{said}\" of `{name}` is unknown; {fix}"));
+            }
+        }
+        Ok(true)
     }
 
     #[inline(always)]
     fn time<'t>(&self, row: Row<'t>) -> Option<Cow<'t, str>> {
         let text = |at: Option<usize>| at.map_or(Some(""), |at| row.cell(at));
         let (date, time) = (text(self.header.date)?, text(self.header.time)?);
-        let is_clock = time.bytes().take(3).any(|byte| byte == b':');
+        // Beside a date, `0930` is no count of seconds since 1970.
+        let is_clock = time.bytes().take(3).any(|byte| byte == b':')
+            || !date.is_empty() && (1..=6).contains(&time.len());
         Some(match (self.header.time, is_clock) {
             (None, _) => date.into(),
             (_, true) => [date, " ", time].concat().into(),
