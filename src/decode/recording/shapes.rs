@@ -161,7 +161,7 @@ impl<'r> Shapes<'r> {
 }
 
 /// A string without escapes, or the digits of a number.
-#[inline]
+#[inline(always)]
 fn string<'t>(rest: &mut &'t str) -> Option<&'t str> {
     let (text, after) = match rest.strip_prefix('"') {
         Some(inner) => {
@@ -174,15 +174,20 @@ fn string<'t>(rest: &mut &'t str) -> Option<&'t str> {
     Some(text)
 }
 
-#[inline]
+#[inline(always)]
 fn decimal(rest: &mut &str) -> Option<f64> {
     let (number, after) = match number::plain(rest.as_bytes()) {
         Some((number, length)) => (number, rest.get(length..)?),
-        // All 17 digits, as programs print what they have computed.
-        None => number::leading(rest).filter(|_| !rest.starts_with(['+', '.']))?,
+        None => long_decimal(rest)?,
     };
     *rest = after;
     Some(number)
+}
+
+/// All 17 digits, as programs print what they have computed.
+#[inline(never)]
+fn long_decimal(text: &str) -> Option<(f64, &str)> {
+    number::leading(text).filter(|_| !text.starts_with(['+', '.']))
 }
 
 #[inline]
