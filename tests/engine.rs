@@ -329,6 +329,58 @@ fn long_terms_in_several_trees_agree_with_the_scan() {
 }
 
 #[test]
+fn terms_longer_than_their_sketch_agree_with_the_scan() {
+    // A sketch has one line in the first case, and two in the second.
+    for most_tests in [20, 32] {
+        let mut run = Run::new(1, Shape { attrs: 32, keys: 100_000, ..SMALL });
+        for id in 0..1500 {
+            let count = run.rng.usize(2..=most_tests);
+            let attrs = run.rng.choose_multiple(0..32, count);
+            let mut test = |at: u8| {
+                let [low, high] = [(); 2].map(|()| run.rng.i64(45_000..50_000));
+                Expr::Test(Attr(63 - 2 * at), Intervals::between(-low, high))
+            };
+            let term = Expr::All(attrs.into_iter().map(&mut test).collect());
+            run.add(Scope(0), Id(id), Condition::new(&term).unwrap());
+        }
+        run.engine.settle();
+        run.check(60);
+        assert!(run.outcomes[2] > 20, "too few moves change a match: {:?}", run.outcomes);
+    }
+}
+
+#[test]
+fn more_bounds_than_a_tree_has_rows_agree_with_the_scan() {
+    let mut run = Run::new(1, Shape { attrs: 1, keys: 1 << 30, ..SMALL });
+    for id in 0..40 {
+        let words = Expr::Test(Attr(63), Intervals::one_of((0..1000).map(|_| run.key())));
+        run.add(Scope(0), Id(id), Condition::new(&words).unwrap());
+    }
+    run.engine.settle();
+    run.check(40);
+    assert!(run.outcomes[2] > 5, "too few moves change a match: {:?}", run.outcomes);
+}
+
+#[test]
+fn moves_between_extreme_keys_agree_with_the_scan() {
+    let keys =
+        [Key::MIN, Key::MIN + 1, Key::MIN / 2, -1, 0, 1, Key::MAX / 2, Key::MAX - 1, Key::MAX];
+    let pairs = || keys.into_iter().flat_map(|a| keys.map(|b| (a, b)));
+    for (low, high) in pairs().filter(|(low, high)| low <= high) {
+        let mut run = Run::new(1, SMALL);
+        let range = Expr::Test(Attr(0), Intervals::between(low, high));
+        run.add(Scope(0), Id(0), Condition::new(&range).unwrap());
+        for (from, to) in pairs() {
+            let [old, new] = [from, to].map(|key| Point::from_iter([(Attr(0), key)]));
+            let [mut found, mut expected] = [Changes::default(), Changes::default()];
+            run.engine.changes(&run.scopes, &old, &new, &mut found);
+            run.scan.changes(&run.scopes, &old, &new, &mut expected);
+            assert_eq!(found, expected, "{low}..={high}, from {from} to {to}");
+        }
+    }
+}
+
+#[test]
 fn close_keys_far_from_zero_agree_with_the_scan() {
     // A search first rounds keys, and these all round to one or two values.
     for (center, tests) in [(1 << 40, 2), (-(1 << 33), 20), (Key::MAX / 2, 3)] {

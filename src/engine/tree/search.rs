@@ -46,7 +46,7 @@ impl Default for Room {
 }
 
 impl Tree {
-    /// Adds the matches of the search's point to `out`, or gives itself to be [swept](super::sweep).
+    /// Adds the matches of the search's point to `out`, or gives itself to be [swept](super::sweep()).
     #[inline(never)]
     pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) -> Option<Sketched<'_>> {
         let rows =
@@ -78,7 +78,7 @@ impl Tree {
         None
     }
 
-    /// Adds what the search's move changes to `out`, or gives itself to be [swept](super::sweep).
+    /// Adds what the search's move changes to `out`, or gives itself to be [swept](super::sweep()).
     #[inline(never)]
     pub fn changes(&mut self, search: &mut Search, out: &mut Changes) -> Option<Sketched<'_>> {
         if let Some(quad) = &self.quad

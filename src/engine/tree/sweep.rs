@@ -1,7 +1,7 @@
 //! Searching trees with many coarse nodes and many tests in a term, where the time goes into fetching memory.
 //!
 //! A search reads only the blocks of slots that may match, and of those only the rows that strike out enough to pay.
-//! [Sketches](Sketches) decide the rest. Four trees are under way at once, each a stage further than the next, so that
+//! [`Sketches`] decide the rest. Four trees are under way at once, each a stage further than the next, so that
 //! whatever a stage reads was asked for in the stage before.
 
 use wide::bytemuck::cast_slice_mut;
@@ -13,7 +13,7 @@ use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, MAX_ATTRS};
 
 /// Checking one sketch costs about as much as reading this many blocks.
-const BLOCKS_PER_CHECK: f32 = 3.0;
+const BLOCKS_PER_CHECK: f32 = 1.5;
 const BLOCK_WORDS: usize = size_of::<Block>() / size_of::<u64>();
 
 /// A tree that has sketches.
