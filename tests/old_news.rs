@@ -173,7 +173,7 @@ fn only_a_stray_that_nobody_misses_is_retired_and_only_after_a_month_of_silence(
         it.live(&format!("eaves/in/{name}"), r#"{"rain_total":3}"#);
     }
     it.live("eaves/in/missed", r#"{"zone":"watched","co2":500}"#);
-    it.retained("eaves/in/retained", r#"{"co2":500}"#).restart(Depth::Exact);
+    it.retained("retained/binary_sensor/window/state", "ON").restart(Depth::Exact);
     it.wait(Span::minutes(1)).live("eaves/in/real", r#"{"rain_total":3}"#);
     it.restart(Depth::Exact).wait(Span(DAY.0 * 31));
     assert_eq!(it.silent(), ["configured", "missed", "named", "real", "retained", "typo"]);

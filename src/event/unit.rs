@@ -78,7 +78,7 @@ impl Unit {
             return Some(number);
         }
         let (from, to) = (&UNITS[self as usize], &UNITS[target as usize]);
-        let in_first = (from.1 == to.1).then(|| (number - from.3) * from.2)?;
+        let in_first = (from.1 == to.1).then_some((number - from.3) * from.2)?;
         // Nearly always the target is the first unit, and a division is slow even by one.
         Some(if (to.2, to.3) == (1.0, 0.0) { in_first } else { in_first / to.2 + to.3 })
     }

@@ -45,7 +45,8 @@ impl Gateway {
         for (rank, (silent_since, at)) in silent.into_iter().enumerate() {
             let sensor = &self.sensors[at];
             // Its retained message would bring it back as a new sensor, with its old values.
-            let is_due = now.tick - silent_since >= KEPT_SILENT && sensor.retained.is_empty();
+            let is_retained = sensor.heard.is_none() || !sensor.retained.is_empty();
+            let is_due = now.tick - silent_since >= KEPT_SILENT && !is_retained;
             if rank < excess || is_due && !self.is_missed(SensorId::at(at)) {
                 spent.push(self.sensors[at].identity.name.clone());
             }
