@@ -313,6 +313,13 @@ fn the_doctor_leaves_the_readings_that_wait_for_a_stopped_gateway() {
 }
 
 #[test]
+fn the_doctor_finds_a_links_missing_password() {
+    let link = "[[link]]\ngateway = 'south'\nurl = 'mqtt://127.0.0.1:1'\nusername = 'north'\n";
+    let pi = Pi::new("3", &format!("{link}password_file = 'absent'"));
+    pi.complains("link", &["problem", "absent"]);
+}
+
+#[test]
 fn the_doctor_asks_a_running_gateway_for_its_troubles() {
     let mut pi = Pi::new("3", "");
     pi.complains("gateway", &["warning", "no gateway is running"]);

@@ -138,6 +138,8 @@ fn an_occupant_cannot_ask_for_more_than_ten_reminders_a_second() {
     let refusal = "with 25 sensors in its scope, `repeat` is at least 3s";
     assert_eq!(ask("a", "2s"), Err(refusal.to_owned()));
     assert_eq!([ask("a", "3s"), ask("a/1", "1s")], [Ok(()), Ok(())]);
+    let abroad = "gateway = 'south'\nzone = 'a'\nwhen = 'open'\nrepeat = '30s'";
+    assert!(put(&mut site, "ada/far", abroad).unwrap_err().ends_with("at least 1m"));
 }
 
 #[test]

@@ -110,7 +110,7 @@ impl Node {
         let mut federation =
             Federation::new(plan.federation.clone(), &names, run, now, &mut gateway);
         if plan.durable {
-            federation.restore(now, &disk);
+            federation.restore(now, &disk, &mut gateway);
         }
         Node { gateway, federation, plan, neighbours, is_running: true, disk }
     }

@@ -153,9 +153,12 @@ impl Rig {
         self.play(seconds * 50, 20, Some(Duration::from_millis(1)))
     }
 
+    fn status(&self) -> Value {
+        serde_json::from_slice(&self.subject.output(&["status", "--json"]).stdout).unwrap()
+    }
+
     pub fn report(&self) -> Value {
-        let output = self.subject.output(&["status", "--json"]);
-        serde_json::from_slice::<Value>(&output.stdout).unwrap()["mqtt"].take()
+        self.status()["mqtt"].take()
     }
 
     /// Fails unless every reading was taken in and every notification came out.
@@ -166,9 +169,7 @@ impl Rig {
             (&report["dropped"], &report["delivered"]),
             (&0.into(), &(self.notifications + self.probes).into())
         );
-        if self.plan.input != Input::Serial {
-            assert_eq!(report["received"], self.played + self.probes);
-        }
+        assert_eq!(self.status()["sources"][0]["received"], self.played + self.probes);
     }
 
     fn play(&mut self, chunks: usize, chunk: usize, interval: Option<Duration>) -> Run {

@@ -44,6 +44,7 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
             match Config::load(path) {
                 Ok(loaded) => {
                     findings.extend(configuration(&loaded));
+                    findings.extend(links(&loaded.config));
                     findings.extend(sources(&machine, &survey, &loaded.config));
                     let state_dir = &loaded.config.state_dir;
                     findings.push(survey.storage(state_dir, &machine.storage(state_dir)));
@@ -116,16 +117,8 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
     if running.is_some_and(|mqtt| mqtt.broker == endpoint.to_string()) {
         return Ok(Finding::ok("broker", format!("the gateway is connected to {endpoint}")));
     }
-    if let Some(secret @ Secret::Environment(_)) = &endpoint.password
-        && let Err(error) = secret.read()
-    {
-        return Ok(Finding::warning("broker", format!("{endpoint} was not tried: {error}"))
-            .fix("the service takes its variables from /etc/eaves/environment"));
-    }
-    if let Err(error) = mqtt::verify(endpoint) {
-        return Ok(Finding::problem("broker", error.to_string()).fix(
-            "the gateway's user must be able to read the file: give it that group and mode 640",
-        ));
+    if let Some(finding) = credentials("broker", endpoint) {
+        return Ok(finding);
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(log_in(endpoint, &config.mqtt.client_id));
@@ -142,6 +135,22 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
             Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(fix)
         }
     })
+}
+
+fn links(config: &Config) -> impl Iterator<Item = Finding> {
+    config.links.iter().filter_map(|link| credentials("link", link.endpoint.as_ref()?))
+}
+
+/// Why a password or certificate cannot be read, which keeps the gateway from starting.
+fn credentials(subject: &'static str, endpoint: &Endpoint) -> Option<Finding> {
+    if let Some(secret @ Secret::Environment(_)) = &endpoint.password
+        && let Err(error) = secret.read()
+    {
+        let finding = Finding::warning(subject, format!("{endpoint} was not tried: {error}"));
+        return Some(finding.fix("the service takes its variables from /etc/eaves/environment"));
+    }
+    let fix = "the gateway's user must be able to read the file: give it that group and mode 640";
+    Some(Finding::problem(subject, mqtt::verify(endpoint).err()?.to_string()).fix(fix))
 }
 
 fn embedded_broker(config: &Config, is_running: bool) -> Finding {

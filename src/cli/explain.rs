@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::print::{Format, Out, counted, moment};
+use super::print::{Format, Out, counted, moment, sensor_key};
 use super::{ConfigFile, client};
 use crate::daemon::control::Command;
 use crate::gateway::{ComparisonView, Explanation, Health, SensorExplanation, Standing};
@@ -26,7 +26,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
 }
 
 fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
-    let Explanation { profile, scope, when, in_scope, sensors, .. } = explanation;
+    let Explanation { profile, gateway, scope, when, in_scope, sensors, .. } = explanation;
     writeln!(out, "{profile} watches {scope} ({})", counted(*in_scope, "sensor"))?;
     writeln!(out, "  when {when}")?;
     if let Some(until) = &explanation.until {
@@ -36,7 +36,7 @@ fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
         let changes = gate.changes_at.map(|time| format!(" until {}", moment(time)));
         writeln!(out, "  {}: {}{}", gate.text, gate.holds, changes.unwrap_or_default())?;
         for sensor in &gate.sensors {
-            writeln!(out, "    {}", place(sensor))?;
+            writeln!(out, "    {}", place(gateway, sensor))?;
             comparisons(out, "      ", &sensor.comparisons)?;
         }
     }
@@ -44,7 +44,7 @@ fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
         writeln!(out, "  paused until {}", moment(end))?;
     }
     for sensor in sensors {
-        writeln!(out, "\n{}: {}", place(sensor), standing(sensor))?;
+        writeln!(out, "\n{}: {}", place(gateway, sensor), standing(sensor))?;
         comparisons(out, "  ", &sensor.comparisons)?;
         if !sensor.until.is_empty() {
             writeln!(out, "  to end, it also needs:")?;
@@ -57,7 +57,7 @@ fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
     explanation.notes.iter().try_for_each(|note| writeln!(out, "\nnote: {note}"))
 }
 
-fn place(explained: &SensorExplanation) -> String {
+fn place(here: &str, explained: &SensorExplanation) -> String {
     let sensor = &explained.sensor;
     let zone = sensor.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
     let health = match sensor.health {
@@ -66,7 +66,7 @@ fn place(explained: &SensorExplanation) -> String {
         Health::Silent => " (silent)",
         Health::Waiting => " (not heard yet)",
     };
-    format!("{}{zone}{health}", sensor.sensor)
+    format!("{}{zone}{health}", sensor_key(here, &sensor.gateway, &sensor.sensor))
 }
 
 fn standing(sensor: &SensorExplanation) -> String {

@@ -66,6 +66,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `desk` for a sensor of the gateway `here`, and `south/desk` for another's.
+pub fn sensor_key(here: &str, gateway: &str, sensor: &str) -> String {
+    if gateway == here { sensor.to_owned() } else { format!("{gateway}/{sensor}") }
+}
+
 /// `3m 20s ago` or `in 2h 5m`.
 pub fn relative(time: Timestamp) -> String {
     let ahead = time.duration_since(Timestamp::now());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::print::{Format, Out, or_dash, relative, table};
+use super::print::{Format, Out, or_dash, relative, sensor_key, table};
 use super::{ConfigFile, client};
 use crate::daemon::control::{Command, SensorList};
 use crate::event::Value;
@@ -23,7 +23,7 @@ enum Action {
     List,
     /// Retire a sensor that is gone for good
     Forget {
-        /// Its name, or GATEWAY/NAME for a linked gateway's
+        /// Its name, or GATEWAY/NAME for one of a gateway that is out of reach
         sensor: String,
     },
 }
@@ -42,17 +42,15 @@ fn values(values: &BTreeMap<String, Value>) -> String {
     values.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
 }
 
-fn describe(out: &mut Out, SensorList { sensors, unnamed }: &SensorList) -> io::Result<()> {
+fn describe(
+    out: &mut Out,
+    SensorList { gateway, sensors, unnamed }: &SensorList,
+) -> io::Result<()> {
     if sensors.is_empty() {
         writeln!(out, "No sensors yet.")?;
     }
-    let of_several = sensors.iter().any(|sensor| sensor.gateway != sensors[0].gateway);
     let rows = sensors.iter().map(|sensor| {
-        let name = if of_several {
-            format!("{}/{}", sensor.gateway, sensor.sensor)
-        } else {
-            sensor.sensor.to_string()
-        };
+        let name = sensor_key(gateway, &sensor.gateway, &sensor.sensor);
         let (health, heard) =
             (sensor.health.name().to_owned(), or_dash(sensor.heard.map(relative)));
         [name, or_dash(sensor.zone.as_ref()), health, heard, values(&sensor.values)]

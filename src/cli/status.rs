@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::print::{Format, Out, counted, or_dash, relative, table};
+use super::print::{Format, Out, counted, or_dash, relative, sensor_key, table};
 use super::{ConfigFile, client};
 use crate::daemon::Status;
 use crate::daemon::control::Command;
@@ -83,7 +83,7 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     let ailing = status.ailing.iter().take(ROWS).map(|sensor| {
         let heard = sensor.heard.map_or("never".to_owned(), relative);
         [
-            sensor.sensor.to_string(),
+            sensor_key(gateway, &sensor.gateway, &sensor.sensor),
             or_dash(sensor.zone.as_ref()),
             sensor.health.name().to_owned(),
             heard,
@@ -95,7 +95,12 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         let since =
             relative(raised.since) + if raised.acknowledged { ", acknowledged" } else { "" };
         let profile = format!("{}/{}", raised.occupant, raised.profile);
-        [profile, raised.sensor.to_string(), or_dash(raised.zone.as_ref()), since]
+        [
+            profile,
+            sensor_key(gateway, &raised.gateway, &raised.sensor),
+            or_dash(raised.zone.as_ref()),
+            since,
+        ]
     });
     section(out, ["RAISED", "SENSOR", "ZONE", "SINCE"], raised.collect(), counts.raised)
 }

@@ -61,6 +61,7 @@ pub struct Daemon {
     webhooks: webhooks::Hooks,
     home_assistant: Option<home_assistant::Mirror>,
     announced: status::Announced,
+    rivals: status::Rivals,
     reload: ReloadReport,
     started: Tick,
     next_chores: Tick,
@@ -158,6 +159,7 @@ impl Daemon {
             webhooks,
             home_assistant: home_assistant::Mirror::restored(&saved),
             announced: Default::default(),
+            rivals: Default::default(),
             reload: ReloadReport::default(),
             started: now.tick,
             next_chores: now.tick,
@@ -264,6 +266,7 @@ impl Daemon {
                 }
             }
             Input::Down => {
+                self.rivals = Default::default();
                 if let Some(links) = &mut self.links {
                     let why = "no connection to this gateway's broker";
                     links.disconnected(now, None, why, self.site.gateway_mut());

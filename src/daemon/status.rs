@@ -1,6 +1,6 @@
 //! How the gateway is doing: in full for `eaves status`, and in brief on its `status` topic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,12 +53,43 @@ struct Brief {
 #[derive(Default)]
 pub(super) struct Announced(Option<(Tick, Brief)>);
 
+/// Other gateways that are running under this one's prefix on its broker.
+#[derive(Default)]
+pub(super) struct Rivals(BTreeSet<Name>);
+
+impl Rivals {
+    const MAX: usize = 16;
+
+    /// Takes in a message on another gateway's `status` topic.
+    pub fn hear(&mut self, gateway: &str, payload: &[u8]) {
+        #[derive(Deserialize)]
+        struct Presence {
+            online: bool,
+        }
+        let Ok(gateway) = Name::new(gateway) else { return };
+        if !serde_json::from_slice(payload).is_ok_and(|it: Presence| it.online) {
+            self.0.remove(&gateway);
+        } else if self.0.len() < Rivals::MAX && self.0.insert(gateway.clone()) {
+            tracing::warn!("{}", Rivals::trouble(&gateway));
+        }
+    }
+
+    fn trouble(gateway: &Name) -> String {
+        format!(
+            "gateway {gateway} has the same prefix on this broker, so both take every reading and \
+             request; give each its own `prefix` under [mqtt], or if it is gone for good, clear its \
+             retained status"
+        )
+    }
+}
+
 impl Daemon {
     pub fn status(&self, now: Now) -> Status {
         let (gateway, mqtt, intake) =
             (self.site.gateway(), self.courier.report(), self.site.intake().report(now));
         let (webhooks, mut troubles) =
             (self.webhooks.reports(), troubles(&mqtt, &intake, &self.reload));
+        troubles.extend(self.rivals.0.iter().map(Rivals::trouble));
         troubles.extend(webhooks::troubles(&webhooks));
         troubles.extend(self.home_assistant.as_ref().and_then(|mirror| mirror.trouble()));
         let links: Vec<_> = self.links.iter().flat_map(|links| links.report(now)).collect();

@@ -34,11 +34,13 @@ impl Topics {
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
         let birth = config.home_assistant.iter().flat_map(birth_topics);
         let links = links::subscriptions(config);
+        let statuses = config.mqtt.endpoint.as_ref().map(|_| self.of("status", "+"));
         filters(&config.all_sources())
             .into_iter()
             .chain(requests)
             .chain(birth)
             .chain(links)
+            .chain(statuses)
             .collect()
     }
 }
@@ -65,6 +67,9 @@ impl Daemon {
         }
         let own = topic.strip_prefix(&self.topics.prefix).and_then(|rest| rest.split_once('/'));
         match own {
+            Some(("status", gateway)) if *topic != self.topics.status => {
+                self.rivals.hear(gateway, payload);
+            }
             Some((verb, _)) if OUTPUTS.contains(&verb) => (),
             Some((verb, subject)) if Request::VERBS.contains(&verb) => {
                 self.answer(now, verb, subject, message)

@@ -1,5 +1,5 @@
-//! This gateway's own latest reports, on disk. A reading that has been acknowledged must reach the
-//! other gateways even if this one stops before they have it.
+//! This gateway's own latest reports, and its routes, on disk. A reading that has been acknowledged
+//! must reach the other gateways even if this one stops before they have it.
 
 use std::collections::VecDeque;
 
@@ -7,15 +7,21 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
-use super::Federation;
 use super::link::{IN_FLIGHT, KEEP, MAX_BACKLOG_BYTES};
+use super::members::Origin;
 use super::message::{VERSION, encode};
 use super::report::{Packed, Report};
+use super::{Federation, GatewayId, MAX_GATEWAYS, Strategy};
+use crate::event::Name;
+use crate::gateway::Gateway;
 use crate::saved::{Changes, Saved, Shelf};
 use crate::time::{Now, Tick};
 
 /// Under a number in hexadecimal, which counts up.
 const SHELF: Shelf = "report";
+/// Under a gateway's name, the neighbour behind which it lies. What is wanted of it must be known on
+/// the way before it returns, as it then begins with the reports that it has kept.
+const ROUTES: Shelf = "route";
 
 /// The reports of one save.
 #[derive(Serialize, Deserialize)]
@@ -31,12 +37,19 @@ pub(super) struct Journal {
     /// A gateway that saves nothing keeps no journal.
     is_kept: bool,
     unsaved: Vec<Packed>,
+    routes: Changes,
     /// The number, the time and the size of each page on disk.
     pages: VecDeque<(u64, Tick, usize)>,
     bytes: usize,
 }
 
 impl Journal {
+    pub fn note_route(&mut self, gateway: &str, neighbour: &Name) {
+        if self.is_kept {
+            self.routes.put(ROUTES, gateway, neighbour);
+        }
+    }
+
     pub fn note(&mut self, report: &Packed) {
         self.unsaved.extend(self.is_kept.then(|| report.clone()));
     }
@@ -45,8 +58,20 @@ impl Journal {
 impl Federation {
     /// Takes up what an earlier run had sent last, and from here on keeps track of what to
     /// [save](Federation::save). It comes before any link is connected.
-    pub fn restore(&mut self, now: Now, saved: &Saved) {
+    pub fn restore(&mut self, now: Now, saved: &Saved, gateway: &mut Gateway) {
         self.journal.is_kept = true;
+        // Half, so that those which are gone for good can never shut new ones out.
+        for (name, neighbour) in saved.read::<Name>(ROUTES).take(MAX_GATEWAYS / 2) {
+            let route = self.link_ids().find(|link| self.links[link.0].neighbour == neighbour);
+            if route.is_some() {
+                let origin = Origin::new(name.into(), Strategy::Auto, 0);
+                let origin = Origin { route, is_reachable: false, ..origin };
+                self.origins.entry(GatewayId::of(name)).or_insert(origin);
+            } else {
+                self.journal.routes.delete(ROUTES, name);
+            }
+        }
+        gateway.retain_mirrors(now, |name| self.origins.contains_key(&GatewayId::of(name)));
         for (key, page) in saved.read::<Page>(SHELF) {
             let Ok(number) = u64::from_str_radix(key, 16) else { continue };
             self.journal.pages.push_back((number, page.time, page.reports.len()));
@@ -65,6 +90,7 @@ impl Federation {
     /// the frames queued by now should wait until that is stored: a reading that is not comes again.
     pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
         let journal = &mut self.journal;
+        changes.append(&mut journal.routes);
         if journal.unsaved.is_empty() {
             return false;
         }

@@ -1,6 +1,7 @@
 //! Which gateways lie behind which link, and what follows from that: loops, the strategy in force
 //! and the owners of attributes.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -38,13 +39,11 @@ impl Origin {
         Origin { name, route, is_reachable: true, strategy, run, passed, probe, sensors }
     }
 
-    /// Whether a report with `mark` comes after `last`. Runs have no order, but the present one is
-    /// after all others.
+    /// Whether a report with `mark` comes after `last`. Runs count up, and start anywhere on an
+    /// empty store, so they are ordered by how far back from the present one they lie.
     pub fn follows(&self, mark: Mark, last: Option<Mark>) -> bool {
-        last.is_none_or(|last| match last.run == mark.run {
-            true => mark.serial > last.serial,
-            false => mark.run == self.run,
-        })
+        let place = |mark: Mark| (Reverse(self.run.wrapping_sub(mark.run)), mark.serial);
+        last.is_none_or(|last| place(mark) > place(last))
     }
 
     pub fn member(&self) -> Member {
@@ -102,7 +101,10 @@ impl Federation {
             (origin.is_reachable, origin.strategy, origin.run) = (true, *strategy, mark.run);
             match origin.route.replace(link) {
                 Some(old) if old == link => (),
-                old => _ = rerouted.insert(id, old),
+                old => {
+                    rerouted.insert(id, old);
+                    self.journal.note_route(name, &self.links[link.0].neighbour);
+                }
             }
             // What a gateway did before it was first met is no news.
             if gateway.mark(name).is_none() {

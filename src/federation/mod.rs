@@ -40,7 +40,7 @@ pub use status::{LinkReport, LinkState, Memory};
 pub use want::{GatewayId, Place, Scope, Want};
 
 use crate::event::{Name, Schema};
-use crate::gateway::{Cause, Gateway};
+use crate::gateway::{Cause, Gateway, Mark};
 use crate::profile::Grant;
 use crate::time::{Now, Span, Tick};
 use channel::{Break, Sign};
@@ -140,7 +140,11 @@ impl Federation {
         let name = gateway.settings().id.clone();
         let id = GatewayId::of(&name);
         let seed = |name: &Name| xxh3_64_with_seed(name.as_bytes(), run ^ id.0) as u32;
-        let own = Origin::new(name.as_str().into(), settings.strategy, seed(&name));
+        // By a random step, as the last run may have been unable to store its own number.
+        let after = |last: Mark| last.run.wrapping_add(1 + seed(&name) % 4096);
+        let number = gateway.mark(&name).map_or(seed(&name), after);
+        gateway.set_mark(&name, Mark { run: number, serial: 0 });
+        let own = Origin::new(name.as_str().into(), settings.strategy, number);
         let links = neighbours.iter().map(|name| Link::new(name.clone(), seed(name), now.tick));
         gateway.share(settings.share.clone());
         let mut federation = Federation {

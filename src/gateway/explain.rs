@@ -8,13 +8,15 @@ use super::gate::Test;
 use super::profiles::Slot;
 use super::sensor::Sensor;
 use super::{Gateway, SensorId, SensorView};
-use crate::event::{AttrSet, printable};
+use crate::event::{AttrSet, Name, printable};
 use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
 use crate::time::Now;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
     pub profile: ProfileKey,
+    /// The profile's own.
+    pub gateway: Name,
     pub scope: String,
     pub when: String,
     pub until: Option<String>,
@@ -121,6 +123,7 @@ impl Gateway {
         }
         Some(Explanation {
             profile: profile.key.clone(),
+            gateway: self.settings.id.clone(),
             scope: profile.area.to_string(),
             when: profile.when.to_string(),
             until: profile.until.as_ref().map(|until| until.to_string()),

@@ -337,6 +337,19 @@ impl Gateway {
         self.forget_mirrors(now, mirrors, |sensor| !sensor.linkage.vouched);
     }
 
+    /// Drops the mirrors of the gateways that no link can lead to any more.
+    pub fn retain_mirrors(&mut self, now: Now, is_linked: impl Fn(&Name) -> bool) {
+        let all = self.sensors.iter().map(|(index, _)| SensorId::at(index)).collect();
+        self.forget_mirrors(now, all, |it| {
+            it.identity.gateway.as_ref().is_some_and(|at| !is_linked(at))
+        });
+    }
+
+    /// Whether this is another gateway's sensor, and that gateway is answering for it.
+    pub fn is_vouched_for(&self, key: &str) -> bool {
+        self.sensor_ids.get(key).is_some_and(|id| self.sensors[id.index()].linkage.vouched)
+    }
+
     /// Drops the mirrors in `area` that no profile watches any more.
     pub fn forget_unwatched(&mut self, now: Now, area: &Area) {
         let places = area.places().filter(|place| place.reach != Reach::Here);

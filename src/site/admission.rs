@@ -10,6 +10,8 @@ pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
 const MAX_WEIGHT: usize = 4096;
 /// The least `repeat` for each sensor in scope, so that reminders cannot crowd the outbox.
 const REPEAT_A_SENSOR: Span = Span(100);
+/// The least where other gateways' sensors are in scope, as their number is not known here.
+const REPEAT_ABROAD: Span = Span::minutes(1);
 
 pub(super) fn read(
     reader: &mut ProfileReader,
@@ -77,6 +79,9 @@ fn check_area(
 /// Only a request is held to this, so that new sensors never end a profile.
 pub(super) fn check_pace(profile: &Profile, gateway: &Gateway) -> Result<(), String> {
     let Some(repeat) = profile.repeat else { return Ok(()) };
+    if repeat < REPEAT_ABROAD && profile.area.reach() != [Reach::Here] {
+        return Err(format!("about other gateways, `repeat` is at least {REPEAT_ABROAD}"));
+    }
     let least = |sensors: usize| Span(REPEAT_A_SENSOR.0.saturating_mul(sensors as i64));
     let sensors = gateway.listings().map(|listing| listing.sensor);
     let sensors = sensors.filter(|it| profile.area.has_local(&it.name, it.zone.as_ref())).count();

@@ -179,6 +179,11 @@ impl<T: Sink> Site<T> {
         if self.intake.expected().any(|sensor| sensor.name.as_str() == key) {
             return Err(format!("the configuration names {key}; take it out there first"));
         }
+        if let Some((gateway, sensor)) = key.split_once('/')
+            && self.core.gateway.is_vouched_for(key)
+        {
+            return Err(format!("{gateway} still has {sensor}; forget it there"));
+        }
         if !self.retire(now, key) {
             return Err(format!("there is no sensor {key:?}; `eaves sensor list` shows them"));
         }

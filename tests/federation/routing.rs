@@ -260,3 +260,47 @@ fn what_was_raised_and_cleared_during_a_restart_is_told_though_it_needed_a_third
         assert_eq!(network.heard(), ["Raised 27", "Cleared 21"]);
     }
 }
+
+#[test]
+fn matches_wait_through_several_runs_of_their_gateway() {
+    for strategy in STRATEGIES {
+        let mut network = row(2, strategy);
+        network.put(1, "ada/log", &every("a", "temperature > 20"));
+        network.temperature(0, 21.0);
+        network.stop(1, true);
+        for degrees in [22.0, 23.0, 24.0] {
+            network.stop(0, true);
+            network.start(0);
+            network.temperature(0, degrees);
+        }
+        network.start(1);
+        assert_eq!(network.heard(), ["Match 21", "Match 22", "Match 23", "Match 24"], "{strategy}");
+        for gateway in [0, 1] {
+            network.stop(gateway, true);
+            network.start(gateway);
+            assert!(network.heard().is_empty());
+        }
+    }
+}
+
+#[test]
+fn matches_that_wait_at_a_far_gateway_are_still_wanted_after_the_nearer_ones_restart() {
+    for (strategy, restarted) in STRATEGIES.into_iter().flat_map(|s| [(s, &[2][..]), (s, &[1, 2])])
+    {
+        let mut network = row(3, strategy);
+        network.put(2, "ada/log", &every("a", "temperature > 20"));
+        network.temperature(0, 21.0);
+        network.cut(0, 1, true);
+        restarted.iter().for_each(|gateway| network.stop(*gateway, true));
+        restarted.iter().for_each(|gateway| network.start(*gateway));
+        network.temperature(0, 22.0);
+        network.wait(Span::minutes(15));
+        // The way home is slow, so nothing that it says now comes in time.
+        network.cut(1, 2, false);
+        network.heal(0, 1);
+        network.settle();
+        network.heal(1, 2);
+        network.wait(Span::minutes(2));
+        assert_eq!(network.heard(), ["Match 21", "Match 22"], "{strategy} {restarted:?}");
+    }
+}

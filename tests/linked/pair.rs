@@ -222,3 +222,38 @@ fn the_example_acl_lets_a_link_work_and_gives_it_nothing_else() {
     assert!(occupant.next_within(Duration::from_millis(100)).is_none());
     assert!(!(north.log() + &south.log()).contains("link format"));
 }
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn two_gateways_with_one_prefix_on_one_broker_say_so_while_both_run() {
+    let broker = Mosquitto::start();
+    let [north, mut south] =
+        ["north", "south"].map(|id| Gateway::start(&(identity(id, "auto") + &broker.mqtt_table())));
+    north.wait_for_log("gateway south has the same prefix");
+    south.wait_for_log("gateway north has the same prefix");
+    let complains =
+        || String::from_utf8(north.output(&["status"]).stdout).unwrap().contains("prefix");
+    assert!(complains());
+    south.kill();
+    wait_until("the trouble is over", || !complains());
+}
+
+#[test]
+fn a_neighbours_sensor_goes_by_its_gateway_and_is_retired_with_the_link() {
+    let (mut north, south, _) = start_pair("");
+    let ada = Client::persistent(north.port, "ada", &["eaves/notify/#"]);
+    rain(&south.client(&[]), 5);
+    let raised = ada.next_json();
+    for command in ["status", "explain ada/wet", "sensor list"] {
+        let shown = north.output(&Vec::from_iter(command.split(' '))).stdout;
+        assert!(String::from_utf8(shown).unwrap().contains("south/gauge"), "{command}");
+    }
+    let refusal = north.output(&["sensor", "forget", "south/gauge"]).stderr;
+    assert!(String::from_utf8(refusal).unwrap().contains("forget it there"));
+
+    north.stop();
+    north.configure(&format!("{WET}{}", identity("north", "auto")));
+    north.run();
+    let mut later = std::iter::repeat_with(|| ada.next_json());
+    assert_eq!(later.find(|told| told["id"] != raised["id"]).unwrap()["reason"], "removed");
+}

@@ -112,11 +112,15 @@ fn a_source_that_was_removed_is_withdrawn_from_the_session() {
     gateway.run();
     let client = mosquitto.client(NOTIFICATIONS);
     // The first round trip lets the broker finish with what the gateway asked as it connected.
-    for (topic, notifies) in [("eaves/in/a", true), ("old/b", false), ("eaves/in/c", true)] {
+    let received_after = |topic| {
         client.publish(topic, WARM);
-        notifies.then(|| client.next());
-    }
-    assert_eq!(delivery(&gateway)["received"], 2);
+        client.next();
+        delivery(&gateway)["received"].as_u64().unwrap()
+    };
+    received_after("eaves/in/a");
+    let before = received_after("eaves/in/b");
+    client.publish("old/c", WARM);
+    assert_eq!(received_after("eaves/in/d"), before + 1);
 }
 
 #[test]

@@ -167,6 +167,7 @@ fn a_removed_webhook_leaves_no_backlog_and_no_thread() {
     gateway.configure(&ada);
     gateway.run();
     assert_eq!(status(&gateway)["mqtt"]["lanes"], 1);
+    gateway.wait_for_log("bob has no webhook now; dropped 1");
     let has_thread = || threads(&gateway).iter().any(|name| name.trim() == "webhooks");
     assert!(has_thread());
     gateway.configure(&warm("ada"));

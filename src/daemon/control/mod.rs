@@ -66,6 +66,7 @@ pub struct ProfileView {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SensorList {
+    pub gateway: Name,
     pub sensors: Vec<SensorView>,
     pub unnamed: Vec<Heard>,
 }
@@ -235,6 +236,10 @@ impl Daemon {
         sensors.sort_by(|a, b| {
             (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
         });
-        SensorList { sensors, unnamed: self.site.intake().report(now).unnamed }
+        SensorList {
+            gateway: self.site.config().gateway.id.clone(),
+            sensors,
+            unnamed: self.site.intake().report(now).unnamed,
+        }
     }
 }

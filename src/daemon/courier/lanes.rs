@@ -120,20 +120,6 @@ impl Lanes {
         any
     }
 
-    pub fn discard_unread(&mut self, prefix: &str, batch: &mut Batch) -> u64 {
-        let mut dropped = 0;
-        let unread =
-            self.by_name.extract_if(.., |name, s| name.starts_with(prefix) && s.is_closed());
-        for (lane, shared) in unread {
-            let shared = shared.borrow();
-            if let Some(last) = shared.queue.after(0).last() {
-                batch.push(Operation::Retire { lane: &lane, through: last.number });
-                dropped += shared.queue.len() as u64;
-            }
-        }
-        dropped
-    }
-
     pub fn names(&self) -> impl Iterator<Item = Arc<str>> {
         self.by_name.keys().cloned()
     }

@@ -240,11 +240,6 @@ impl Courier {
         self.lanes.names().collect()
     }
 
-    /// Empties the lanes whose name begins with `prefix` and that no [`Lane`] reads any more.
-    pub fn discard_unread_lanes(&mut self, prefix: &str) {
-        self.report.dropped += self.lanes.discard_unread(prefix, self.scribe.batch());
-    }
-
     /// Ends a batch of input. If there are changes or messages, they are stored together; only
     /// then are the messages published and the input acknowledged.
     pub fn commit(&mut self) {

@@ -77,6 +77,7 @@ impl Links {
         gateway: &mut Gateway,
     ) -> std::io::Result<Option<Links>> {
         if config.links.is_empty() {
+            gateway.retain_mirrors(now, |_| false);
             return Ok(None);
         }
         let (own, mut ways, mut options) = (&config.gateway.id, Vec::new(), Vec::<Options>::new());
@@ -105,7 +106,7 @@ impl Links {
         let names: Vec<_> = config.links.iter().map(|link| link.gateway.clone()).collect();
         let settings = config.federation.clone();
         let mut federation = Federation::new(settings, &names, fastrand::u64(..), now, gateway);
-        federation.restore(now, saved);
+        federation.restore(now, saved, gateway);
         Ok(Some(Links { federation, ways, sessions, commit: 0, retry: None }))
     }
 

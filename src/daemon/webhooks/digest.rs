@@ -103,6 +103,7 @@ impl<'a> Digest<'a> {
     pub fn text(&self, now: Timestamp, timezone: &TimeZone) -> String {
         let (shown, rest) = self.subjects.split_at(self.subjects.len().min(MAX_LINES));
         let (mut text, today) = (String::new(), timezone.to_datetime(now).date());
+        let of_several = shown.iter().any(|it| it.latest.gateway != shown[0].latest.gateway);
         // Writing to a string cannot fail.
         for Subject { latest, count, .. } in shown {
             if self.count > 1 || now.as_second() - latest.time.as_second() > LATE_SECONDS {
@@ -110,9 +111,13 @@ impl<'a> Digest<'a> {
                 let format = if time.date() == today { "%H:%M" } else { "%-d %b %H:%M" };
                 _ = write!(text, "{} ", time.strftime(format));
             }
-            let words = match self.count == 1 || latest.message.contains(&*latest.sensor) {
-                true => latest.message.clone(),
-                false => format!("{}: {}", latest.sensor, latest.message).into(),
+            let Told { gateway, sensor, message, .. } = latest;
+            let words = if of_several && !message.contains(&**gateway) {
+                format!("{gateway}/{sensor}: {message}").into()
+            } else if self.count > 1 && !message.contains(&**sensor) {
+                format!("{sensor}: {message}").into()
+            } else {
+                message.clone()
             };
             push_line(&mut text, &words, MAX_TEXT_BYTES / shown.len());
             if *count > 1 {
@@ -159,8 +164,9 @@ mod tests {
 
     fn text(now: &str, told: &[[&str; 4]]) -> String {
         let json = |[kind, profile, sensor, message]: &[&str; 4]| {
+            let (gateway, sensor) = sensor.split_once('/').unwrap_or(("north", sensor));
             let told = serde_json::json!({"id": "a-1", "kind": kind, "time": NOON,
-                "profile": profile, "gateway": "north", "sensor": sensor, "message": message});
+                "profile": profile, "gateway": gateway, "sensor": sensor, "message": message});
             told.to_string()
         };
         let told: Vec<_> = told.iter().map(json).collect();
@@ -181,6 +187,13 @@ mod tests {
         let (up, down) = (["raised", "warm", "desk", "Hot."], ["cleared", "warm", "desk", "Fine."]);
         assert_eq!(text(NOON, &[up, down, up, down]), "13:00 desk: Fine. (the last of 4)");
         assert_eq!(text(NOON, &[down, up, down, up]), "13:00 desk: Hot. (the last of 4)");
+    }
+
+    #[test]
+    fn sensors_of_one_name_are_told_apart_by_their_gateways() {
+        let told =
+            [["raised", "air", "hall", "Stuffy."], ["raised", "air", "south/hall", "Stuffy."]];
+        assert_eq!(text(NOON, &told), "13:00 south/hall: Stuffy.\n13:00 north/hall: Stuffy.");
     }
 
     #[test]

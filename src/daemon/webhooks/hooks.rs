@@ -45,8 +45,11 @@ impl Hooks {
     pub fn configure(&mut self, config: &Config, courier: &mut Courier) {
         self.by_occupant.retain(|occupant, _| config.webhooks.contains_key(occupant));
         for name in courier.lane_names() {
-            if name.strip_prefix(LANES).is_some_and(|owner| !config.webhooks.contains_key(owner)) {
-                courier.lane(&name).retire(u64::MAX);
+            if let Some(owner) = name.strip_prefix(LANES)
+                && !config.webhooks.contains_key(owner)
+                && let count @ 1.. = courier.lane(&name).retire(u64::MAX)
+            {
+                tracing::warn!("{owner} has no webhook now; dropped {count} that waited for it");
             }
         }
         for (occupant, webhook) in &config.webhooks {
