@@ -316,7 +316,7 @@ fn the_doctor_leaves_the_readings_that_wait_for_a_stopped_gateway() {
 fn the_doctor_finds_a_links_missing_password() {
     let link = "[[link]]\ngateway = 'south'\nurl = 'mqtt://127.0.0.1:1'\nusername = 'north'\n";
     let pi = Pi::new("3", &format!("{link}password_file = 'absent'"));
-    pi.complains("link", &["problem", "absent"]);
+    pi.complains("link", &["problem", "no password"]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Day {
 
     fn restart(mut self, time: &str, keys: &str) -> Day {
         let mut changes = Changes::default();
-        self.site.save(Depth::Essential, &mut changes);
+        self.site.save(Depth::Exact, &mut changes);
         self.disk.apply(&changes);
         Day::on(self.disk, time, keys)
     }

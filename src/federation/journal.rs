@@ -11,17 +11,21 @@ use super::link::{IN_FLIGHT, KEEP, MAX_BACKLOG_BYTES};
 use super::members::Origin;
 use super::message::{VERSION, encode};
 use super::report::{Packed, Report};
-use super::{Federation, GatewayId, MAX_GATEWAYS, Strategy};
+use super::{Federation, GatewayId, MAX_GATEWAYS, MAX_LINKS, Strategy};
 use crate::event::Name;
 use crate::gateway::Gateway;
 use crate::saved::{Changes, Saved, Shelf};
-use crate::time::{Now, Tick};
+use crate::time::{Now, Span, Tick};
 
 /// Under a number in hexadecimal, which counts up.
 const SHELF: Shelf = "report";
 /// Under a gateway's name, the neighbour behind which it lies. What is wanted of it must be known on
 /// the way before it returns, as it then begins with the reports that it has kept.
 const ROUTES: Shelf = "route";
+const RIDE: Span = Span::minutes(1);
+
+/// The neighbours, and each report with a bit for each of them that wanted it.
+type Reports = (Vec<GatewayId>, Vec<(u64, Packed)>);
 
 /// The reports of one save.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +40,7 @@ struct Page {
 pub(super) struct Journal {
     /// A gateway that saves nothing keeps no journal.
     is_kept: bool,
-    unsaved: Vec<Packed>,
+    unsaved: Vec<(u64, Packed)>,
     routes: Changes,
     /// The number, the time and the size of each page on disk.
     pages: VecDeque<(u64, Tick, usize)>,
@@ -50,8 +54,8 @@ impl Journal {
         }
     }
 
-    pub fn note(&mut self, report: &Packed) {
-        self.unsaved.extend(self.is_kept.then(|| report.clone()));
+    pub fn note(&mut self, links: u64, report: &Packed) {
+        self.unsaved.extend(self.is_kept.then(|| (links, report.clone())));
     }
 }
 
@@ -78,9 +82,15 @@ impl Federation {
             self.journal.bytes += page.reports.len();
             let is_usable = page.version == VERSION && now.tick < page.time + KEEP;
             let bytes = BASE64.decode(page.reports).ok().filter(|_| is_usable).unwrap_or_default();
-            let reports: Vec<Packed> = postcard::from_bytes(&bytes).unwrap_or_default();
-            for report in reports.iter().filter(|report| Report::check(report).is_some()) {
-                self.links.iter_mut().for_each(|link| link.backlog.push(now.tick, report, false));
+            let (neighbours, mut reports): Reports =
+                postcard::from_bytes(&bytes).unwrap_or_default();
+            reports.retain(|(_, report)| Report::check(report).is_some());
+            for (bit, neighbour) in neighbours.into_iter().take(MAX_LINKS).enumerate() {
+                let link =
+                    self.links.iter_mut().find(|it| GatewayId::of(&it.neighbour) == neighbour);
+                let Some(link) = link else { continue };
+                let wanted = reports.iter().filter(|(links, _)| links >> bit & 1 == 1);
+                wanted.for_each(|(_, report)| link.backlog.push(now.tick, report, false));
             }
         }
         self.purge_backlogs();
@@ -91,25 +101,36 @@ impl Federation {
     pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
         let journal = &mut self.journal;
         changes.append(&mut journal.routes);
-        if journal.unsaved.is_empty() {
-            return false;
+        let has_reports = !journal.unsaved.is_empty();
+        if has_reports {
+            let neighbours = self.links.iter().map(|link| GatewayId::of(&link.neighbour)).collect();
+            let reports: Reports = (neighbours, std::mem::take(&mut journal.unsaved));
+            let reports = BASE64.encode(encode(&reports, Vec::new()));
+            let number = journal.pages.back().map_or(0, |page| page.0 + 1);
+            journal.pages.push_back((number, now.tick, reports.len()));
+            journal.bytes += reports.len();
+            let page = Page { time: now.tick, version: VERSION, reports };
+            changes.put(SHELF, &format!("{number:016x}"), &page);
         }
-        let reports = BASE64.encode(encode(&std::mem::take(&mut journal.unsaved), Vec::new()));
-        let number = journal.pages.back().map_or(0, |page| page.0 + 1);
-        journal.pages.push_back((number, now.tick, reports.len()));
-        journal.bytes += reports.len();
-        let page = Page { time: now.tick, version: VERSION, reports };
-        changes.put(SHELF, &format!("{number:016x}"), &page);
+        self.drop_old_pages(now.tick, changes);
+        has_reports
+    }
 
-        let is_calm =
-            self.links.iter().all(|link| link.is_ready && link.since + IN_FLIGHT < now.tick);
+    /// A report that has arrived must go: after a restart, a newer profile could take it for news.
+    fn drop_old_pages(&mut self, now: Tick, changes: &mut Changes) {
+        let journal = &mut self.journal;
+        let is_calm = self.links.iter().all(|link| link.is_ready && link.since + IN_FLIGHT < now);
         let age = if is_calm { IN_FLIGHT } else { KEEP };
-        while let Some((number, _, bytes)) = (journal.pages).pop_front_if(|(_, time, _)| {
-            *time + age < now.tick || journal.bytes > MAX_BACKLOG_BYTES
-        }) {
+        // It waits a while for a write to ride on.
+        if changes.is_empty() && journal.pages.front().is_none_or(|page| now <= page.1 + age + RIDE)
+        {
+            return;
+        }
+        while let Some((number, _, bytes)) = (journal.pages)
+            .pop_front_if(|(_, time, _)| *time + age < now || journal.bytes > MAX_BACKLOG_BYTES)
+        {
             journal.bytes -= bytes;
             changes.delete(SHELF, &format!("{number:016x}"));
         }
-        true
     }
 }

@@ -29,9 +29,10 @@ impl Federation {
     pub(super) fn publish(&mut self, now: Now, step: &SensorStep, gateway: &mut Gateway) {
         let Some((packed, passage, owed)) = self.record(step) else { return };
         self.links.iter_mut().for_each(|link| link.offered += cost(packed.len()));
-        if self.pass_on(now, None, &Message::Report(packed.clone()), &passage, owed) {
+        let links = self.pass_on(now, None, &Message::Report(packed.clone()), &passage, owed);
+        if links != 0 {
             gateway.pin(&step.sensor.name);
-            self.journal.note(&packed);
+            self.journal.note(links, &packed);
         }
     }
 
@@ -85,7 +86,7 @@ impl Federation {
         let earlier = known.and_then(|known| Report::unpack(&known.report));
         let passage = report.passage(id, earlier.as_ref().filter(|_| is_current));
         let owed = if is_current { self.remember(id, &report, packed, is_recap) } else { 0 };
-        let is_passed_on = self.pass_on(now, Some(link), message, &passage, owed);
+        let is_passed_on = self.pass_on(now, Some(link), message, &passage, owed) != 0;
 
         let is_watched = self.home.names_any(&passage.scopes);
         let link = &mut self.links[link.0];
@@ -160,7 +161,7 @@ impl Federation {
         0
     }
 
-    /// Tells whether any link wanted it.
+    /// Tells which links wanted it, a bit each.
     fn pass_on(
         &mut self,
         now: Now,
@@ -168,12 +169,12 @@ impl Federation {
         message: &Message,
         passage: &Passage,
         owed: u64,
-    ) -> bool {
+    ) -> u64 {
         let crossings = self.settings.economies.crossings;
         let is_news = matches!(message, Message::Report(_))
             || passage.is_remarkable
             || !passage.moves.is_empty();
-        let mut is_wanted = false;
+        let mut links = 0;
         for (index, link) in self.links.iter_mut().enumerate() {
             let wants = Some(LinkId(index)) != source
                 && (link.is_unknown
@@ -186,9 +187,9 @@ impl Federation {
             if wants && let Message::Report(packed) = message {
                 link.backlog.push(now.tick, packed, link.is_ready);
             }
-            is_wanted |= wants;
+            links |= u64::from(wants) << index;
         }
-        is_wanted
+        links
     }
 
     /// Sends again the reports after `marks`, which a link that has just opened may have missed.

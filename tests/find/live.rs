@@ -150,6 +150,13 @@ fn three_gateways_find_what_is_shared_and_say_who_gave_no_answer() {
         status == 1 && said.contains("no answer from south, as the link to it is down")
     });
     south.run();
+    report(
+        &brokers[2].client(&[]),
+        "eaves",
+        "gauge",
+        json!({"zone": "outdoor/roof", "rain_rate": 7}),
+    );
+    wait_until("south has the reading", || run(&south, "sensor list").1.contains("rain_rate=7"));
     wait_until("south is found again", || found(&west, "rain_rate") == gauges);
     south.output(&["sensor", "forget", "gauge"]);
     assert_eq!(found(&west, "rain_rate"), gauges[..1]);

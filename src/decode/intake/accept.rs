@@ -80,8 +80,9 @@ impl Intake {
 
         let format = source.format;
         if former_source != Some(input.source as u32) {
-            // One that speaks through two in turn must not cause a write each time.
-            self.touch(at, if former_source.is_none() { Depth::Essential } else { Depth::Exact });
+            // Only a limit of silence rests on it, and one that has two must not write each time.
+            let matters = former_source.is_none() && source.silence_limit().is_some();
+            self.touch(at, if matters { Depth::Essential } else { Depth::Exact });
         }
         let can_repeat = reading.stamp.is_some() || format == Format::Rtl433;
         if can_repeat && self.is_repeat(now, at, format, reading) {
