@@ -33,9 +33,9 @@ pub(super) struct Router {
 
 #[derive(Debug, Default)]
 struct Branch {
-    exactly: Vec<(ShortKey, Branch)>,
-    /// The place of each of those.
-    places: HashMap<ShortKey, usize>,
+    /// Most levels have so few names that hashing would take longer than trying each.
+    first_names: Vec<(ShortKey, Branch)>,
+    other_names: HashMap<ShortKey, Branch>,
     any: Option<Box<Branch>>,
     ending: Vec<Route>,
     /// Patterns whose filter has `#` here, the most precise first.
@@ -114,24 +114,29 @@ impl Router {
 }
 
 impl Branch {
+    const FEW: usize = 4;
+
     fn grow(&mut self, level: &[u8]) -> &mut Branch {
-        let at = *self.places.entry(level.into()).or_insert_with(|| {
-            self.exactly.push((level.into(), Branch::default()));
-            self.exactly.len() - 1
-        });
-        &mut self.exactly[at].1
+        let few = &mut self.first_names;
+        let at = few.iter().position(|(name, _)| **name == *level).unwrap_or(few.len());
+        if at == Branch::FEW {
+            return self.other_names.entry(level.into()).or_default();
+        }
+        if at == few.len() {
+            few.reserve_exact(1);
+            few.push((level.into(), Branch::default()));
+        }
+        &mut few[at].1
     }
 
     #[inline(always)]
     fn get(&self, level: &[u8]) -> Option<&Branch> {
-        // Most levels have so few names that hashing would take longer than trying each.
-        let is_level =
-            |(name, _): &&(ShortKey, _)| name.len() == level.len() && name.iter().eq(level);
-        let found = match self.exactly.len() {
-            ..=8 => self.exactly.iter().find(is_level),
-            _ => self.exactly.get(*self.places.get(level)?),
-        };
-        found.map(|(_, branch)| branch)
+        let is_level = |name: &ShortKey| name.len() == level.len() && name.iter().eq(level);
+        match self.first_names.iter().find(|(name, _)| is_level(name)) {
+            Some((_, branch)) => Some(branch),
+            None if self.other_names.is_empty() => None,
+            None => self.other_names.get(level),
+        }
     }
 
     /// `topic` is the levels that are left, if any.

@@ -157,8 +157,9 @@ impl Gauge {
     pub fn derive(&mut self, now: Tick, event: &mut Event) {
         let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
         if event.origin == Origin::Live && event.values.attrs().intersects(measures) {
-            self.show(now, event);
-        } else if event.unknown.contains(Attr::RAIN_TOTAL) {
+            return self.show(now, event);
+        }
+        if event.unknown.contains(Attr::RAIN_TOTAL) {
             // A broken counter must not leave its last figures standing for ever.
             event.unknown = event.unknown.union(DERIVED.without(self.own()));
         }
@@ -169,15 +170,14 @@ impl Gauge {
         AttrSet(self.own.0)
     }
 
-    fn sums(&self) -> impl Iterator<Item = (Attr, Span, i64)> + '_ {
-        SUMS.into_iter().filter(|sum| !self.own().contains(sum.0))
-    }
-
     /// Sets the sliding figures as they stand at `now`.
     pub fn show(&mut self, now: Tick, event: &mut Event) {
         self.shown = now;
-        for (attr, length, factor) in self.sums() {
-            set(event, attr, Value::Number(Milli(self.window.sum(now, length).0 * factor)));
+        let own = self.own();
+        for (attr, length, factor) in SUMS {
+            if !own.contains(attr) {
+                set(event, attr, Value::Number(Milli(self.window.sum(now, length).0 * factor)));
+            }
         }
         self.show_raining(event);
     }
@@ -193,8 +193,8 @@ impl Gauge {
 
     /// When a figure falls without a reading.
     pub fn due(&self) -> Option<Tick> {
-        let drops = self.sums().filter_map(|sum| self.window.next_drop(self.shown, sum.1));
-        self.drains.then(|| drops.min())?
+        let sums = self.drains.then_some(&SUMS)?.iter().filter(|sum| !self.own().contains(sum.0));
+        sums.filter_map(|sum| self.window.next_drop(self.shown, sum.1)).min()
     }
 }
 
