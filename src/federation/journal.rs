@@ -11,7 +11,7 @@ use super::link::{IN_FLIGHT, KEEP, MAX_BACKLOG_BYTES};
 use super::members::Origin;
 use super::message::{VERSION, encode};
 use super::report::{Packed, Report};
-use super::{Federation, GatewayId, MAX_GATEWAYS, MAX_LINKS, Strategy};
+use super::{Federation, GatewayId, MAX_GATEWAYS, MAX_LINKS, Strategy, Want};
 use crate::event::Name;
 use crate::gateway::Gateway;
 use crate::saved::{Changes, Saved, Shelf};
@@ -67,7 +67,9 @@ impl Federation {
         // Half, so that those which are gone for good can never shut new ones out.
         for (name, neighbour) in saved.read::<Name>(ROUTES).take(MAX_GATEWAYS / 2) {
             let route = self.link_ids().find(|link| self.links[link.0].neighbour == neighbour);
-            if route.is_some() {
+            if let Some(link) = route {
+                // What that side wanted is forgotten, so until it says, the others send everything.
+                self.links[link.0].former.insert(&Want::All);
                 let origin = Origin::new(name.into(), Strategy::Auto, 0);
                 let origin = Origin { route, is_reachable: false, ..origin };
                 self.origins.entry(GatewayId::of(name)).or_insert(origin);

@@ -118,9 +118,12 @@ impl Federation {
             return;
         }
         tracing::info!("the link to {} is up", link.neighbour);
-        (link.is_unknown, link.trouble, link.since) = (false, None, now.tick);
+        (link.trouble, link.since) = (None, now.tick);
         link.former_until = Some(now.tick + OVERLAP);
         link.refreshes.insert(Scope::EVERYTHING);
+        if std::mem::take(&mut link.is_unknown) {
+            self.withdraw_former(id);
+        }
         self.replay(now, id, &Map::from_iter(marks));
     }
 

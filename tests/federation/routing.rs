@@ -304,3 +304,23 @@ fn matches_that_wait_at_a_far_gateway_are_still_wanted_after_the_nearer_ones_res
         assert_eq!(network.heard(), ["Match 21", "Match 22"], "{strategy} {restarted:?}");
     }
 }
+
+#[test]
+fn a_restarted_gateway_keeps_everything_for_a_neighbour_that_has_yet_to_say_what_it_wants() {
+    for strategy in STRATEGIES {
+        let mut network = row(3, strategy);
+        network.put(2, "ada/log", &every("a", "temperature > 20"));
+        network.cut(1, 2, true);
+        [0, 1].into_iter().for_each(|gateway| network.stop(gateway, true));
+        [0, 1].into_iter().for_each(|gateway| network.start(gateway));
+        network.settle();
+        [21.0, 19.0, 22.0].into_iter().for_each(|degrees| network.temperature(0, degrees));
+        network.heal(1, 2);
+        assert_eq!(network.heard(), ["Match 21", "Match 22"], "{strategy}");
+        if strategy == Strategy::Profiles {
+            let sent = network.link(0, 1).sent.readings;
+            network.temperature(0, 18.0);
+            assert_eq!(network.link(0, 1).sent.readings, sent, "it filters again");
+        }
+    }
+}
