@@ -51,7 +51,7 @@ fn it_says_that_the_gateway_is_gone_and_goes_on_when_it_is_back() {
 }
 
 #[test]
-fn a_misspelt_name_is_refused_and_an_occupant_without_profiles_is_not() {
+fn a_misspelt_name_is_pointed_out_and_an_occupant_without_profiles_is_not() {
     let gateway = Gateway::start(PROFILES);
     for (typed, advice) in [
         ("adda", "did you mean ada?"),
@@ -60,11 +60,12 @@ fn a_misspelt_name_is_refused_and_an_occupant_without_profiles_is_not() {
         ("zed", "eaves profile list"),
         ("", "eaves profile list"),
     ] {
-        let output = gateway.output(&["watch", typed]);
-        let complaint = String::from_utf8(output.stderr).unwrap();
-        assert!(!output.status.success() && complaint.contains(advice), "{typed}: {complaint}");
+        let said = Watch::start(&gateway, "typo", &[typed]).wait_for("err", "Watching", 1);
+        assert!(said.contains(advice), "{typed}: {said}");
     }
-    Watch::start(&gateway, "cy", &["cy"]);
+    assert!(
+        !Watch::start(&gateway, "cy", &["cy"]).wait_for("err", "Watching", 1).contains("warning")
+    );
 }
 
 #[test]

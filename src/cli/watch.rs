@@ -50,11 +50,10 @@ impl fmt::Display for Line {
 pub fn run(file: &ConfigFile, Args { only, format }: Args) -> anyhow::Result<()> {
     let (state_dir, command) = (Config::state_dir_of(file.path()?)?, Command::Watch { only });
     let mut answers = Answers::to(&state_dir, &command)?;
-    // A name is refused only now. Later its profile may have been removed, and may come back.
-    answers.expect::<()>()?;
-    eprintln!("Watching for notifications; Ctrl-C stops.");
+    let mut greeting = "Watching for notifications; Ctrl-C stops.";
     loop {
-        show(&mut answers, format)?;
+        show(&mut answers, format, greeting)?;
+        greeting = "The gateway is back; what it sent as it started is not shown.";
         eprintln!("The gateway has stopped; waiting for it.");
         answers = loop {
             std::thread::sleep(REDIAL_EVERY);
@@ -66,13 +65,13 @@ pub fn run(file: &ConfigFile, Args { only, format }: Args) -> anyhow::Result<()>
 }
 
 /// Prints notifications until the gateway hangs up.
-fn show(answers: &mut Answers, format: Format) -> anyhow::Result<()> {
+fn show(answers: &mut Answers, format: Format, greeting: &str) -> anyhow::Result<()> {
     let mut out = stdout();
     while let Some(answer) = answers.read::<Option<&RawValue>>()? {
         match answer {
             Ok(Some(json)) if format.json => writeln!(out, "{json}")?,
             Ok(Some(json)) => writeln!(out, "{}", serde_json::from_str::<Line>(json.get())?)?,
-            Ok(None) => eprintln!("The gateway is back; what it sent as it started is not shown."),
+            Ok(None) => eprintln!("{greeting}"),
             Err(warning) => {
                 out.flush()?;
                 eprintln!("warning: {warning}");

@@ -63,7 +63,7 @@ impl Watcher {
     }
 }
 
-/// Sends an error if `only` names nothing, `null` once it is listening, then each notification.
+/// Sends a warning if `only` names nothing yet, `null` once it is listening, then each notification.
 pub(super) async fn serve(
     handle: &Handle,
     only: Option<String>,
