@@ -12,6 +12,7 @@
 //! to, and which is cancel-safe. Each message handed out must have had its whole effect by the
 //! next `commit`, because that is the moment at which the broker is allowed to forget it.
 
+mod flood;
 mod lanes;
 mod line;
 mod outbox;
@@ -22,11 +23,12 @@ mod traffic;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use flood::Flood;
 pub use lanes::Lane;
 use lanes::Lanes;
 use line::Line;
@@ -114,6 +116,7 @@ pub struct Courier {
     outbox: Outbox,
     lanes: Lanes,
     receipts: Receipts,
+    flood: Flood,
     changes: Changes,
     /// What has been sent since the last [`Courier::commit`], and on which lane.
     unsealed: Vec<(Option<Box<str>>, Entry)>,
@@ -161,6 +164,7 @@ impl Courier {
             ),
             lanes: Lanes::new(lanes, last_number),
             receipts: Receipts::new(records.get(SHELF, "receipts").unwrap_or_default()),
+            flood: Flood::new(),
             changes: Changes::default(),
             unsealed: Vec::new(),
             last_number,
@@ -178,6 +182,9 @@ impl Courier {
 
     /// Waits for input, and meanwhile commits, publishes, acknowledges and reconnects.
     pub async fn next(&mut self) -> Input {
+        let nap = self.flood.turn(Instant::now(), self.report.received);
+        // The whole thread, as the runtime would wake for each packet even with nobody waiting.
+        nap.filter(|_| !self.receipts.are_in_use()).into_iter().for_each(std::thread::sleep);
         // Input that never runs dry must still leave the other tasks their turn.
         tokio::task::coop::consume_budget().await;
         poll_fn(|cx| self.poll_next(cx)).await

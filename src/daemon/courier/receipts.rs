@@ -85,6 +85,11 @@ impl Receipts {
         }
     }
 
+    /// Whether some sender has lately wanted acknowledgements, and so would be slowed by a pause.
+    pub fn are_in_use(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     pub fn are_awaited(&self) -> bool {
         self.acknowledged < self.open.len()
     }

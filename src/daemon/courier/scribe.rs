@@ -17,11 +17,8 @@ use crate::saved::Changes;
 /// The size of a gathering batch past which input waits for the disk.
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
-/// In a flood, commits are at least this far apart. Back to back, they would take more CPU than
-/// the readings do.
+/// In a flood, commits are at least this far apart.
 const FLOOD_GAP: Duration = Duration::from_millis(50);
-/// Messages a millisecond that make a flood: five times what a building sends.
-const FLOOD_RATE: u128 = 5;
 
 /// How far the disk has come.
 #[derive(Clone, Copy, Default)]
@@ -43,8 +40,7 @@ pub(super) struct Scribe {
     writing: Option<Progress>,
     safe: Progress,
     due: bool,
-    /// When the last write began, and how many messages had been received by then.
-    last_write: (Instant, u64),
+    last_write: Instant,
     timer: Pin<Box<Sleep>>,
     timer_set: bool,
 }
@@ -76,7 +72,7 @@ impl Scribe {
             writing: None,
             safe: progress,
             due: false,
-            last_write: (Instant::now(), 0),
+            last_write: Instant::now(),
             timer: Box::pin(sleep(store::RETRY_AFTER)),
             timer_set: failing,
         })
@@ -135,21 +131,19 @@ impl Scribe {
         self.gathering.bytes() > MAX_BATCH_BYTES
     }
 
-    /// Puts the write that is due off for a moment if messages are pouring in, and says so.
-    pub fn puts_off(&mut self, received: u64) -> bool {
-        let (elapsed, count) = (self.last_write.0.elapsed(), received - self.last_write.1);
-        let flood = elapsed < FLOOD_GAP
-            && u128::from(count) > FLOOD_RATE * (elapsed.as_millis() + 2)
-            && self.gathering.bytes() < MAX_BATCH_BYTES / 32;
-        if flood {
+    /// Puts the write that is due off for a moment if the last was just now, and says so.
+    pub fn puts_off(&mut self) -> bool {
+        let elapsed = self.last_write.elapsed();
+        let is_early = elapsed < FLOOD_GAP && self.gathering.bytes() < MAX_BATCH_BYTES / 32;
+        if is_early {
             self.due = false;
             self.write_within(FLOOD_GAP - elapsed);
         }
-        flood
+        is_early
     }
 
-    pub fn write(&mut self, received: u64) {
-        self.last_write = (Instant::now(), received);
+    pub fn write(&mut self) {
+        self.last_write = Instant::now();
         self.put("clock", &self.clock.mark());
         let batch = std::mem::replace(&mut self.gathering, std::mem::take(&mut self.spare));
         self.batches.send(batch).ok();
@@ -178,7 +172,7 @@ impl Scribe {
 
     /// Writes what has gathered, and waits until the store has let go of its directory.
     pub async fn close(mut self) -> Health {
-        self.write(0);
+        self.write();
         let Scribe { batches, mut written, .. } = self;
         drop(batches);
         let mut last = Health::default();

@@ -70,12 +70,11 @@ impl Courier {
 
     /// Starts the write that is due, and lets out whatever the finished ones have made safe.
     pub(super) fn advance(&mut self) {
-        let received = self.report.received;
+        let is_flood = self.flood.is_on() && !self.receipts.are_awaited();
         // A sender that waits for acknowledgements would only be slowed down by a pause.
-        if self.scribe.is_due() && (self.receipts.are_awaited() || !self.scribe.puts_off(received))
-        {
+        if self.scribe.is_due() && !(is_flood && self.scribe.puts_off()) {
             self.wrap_up();
-            self.scribe.write(received);
+            self.scribe.write();
         }
         let safe = self.scribe.safe();
         self.receipts.acknowledge(safe.commit, |receipt| self.line.ack(receipt));
