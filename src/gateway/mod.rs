@@ -24,6 +24,7 @@ mod roster;
 mod scopes;
 mod sensor;
 mod strays;
+mod stream;
 mod timers;
 
 use std::collections::BTreeMap;
@@ -41,6 +42,7 @@ pub use remote::{Cause, Interest, MAX_LINKED_SENSORS, Mark, SensorStep};
 pub use report::{Counts, Health, ProfileState, RaisedView, SensorView};
 pub use sensor::Identity;
 pub use strays::MAX_SILENT_STRAYS;
+pub use stream::{Change, ChangeStream, Happening, Reading, SensorChange};
 
 use crate::engine::{Changes, Engine, Id, Point};
 use crate::event::{Name, Schema};
@@ -82,6 +84,8 @@ pub struct Gateway {
     /// Profiles whose raised sensors or pause have changed since that was last asked.
     restated: Set<ProfileKey>,
     notifications: Vec<Notification>,
+    stream: ChangeStream,
+    now: Now,
     next_id: NotificationId,
 }
 
@@ -100,14 +104,14 @@ struct Step {
 macro_rules! ids {
     ($($id:ident),+) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        struct $id(u32);
+        pub struct $id(u32);
 
         impl $id {
             fn at(index: usize) -> $id {
                 $id(index as u32)
             }
 
-            fn index(self) -> usize {
+            pub fn index(self) -> usize {
                 self.0 as usize
             }
         }
@@ -165,6 +169,8 @@ impl Gateway {
             remote: Default::default(),
             restated: Set::default(),
             notifications: Vec::new(),
+            stream: ChangeStream::default(),
+            now,
             next_id: NotificationId { run, serial: 1 },
         }
     }
@@ -175,16 +181,34 @@ impl Gateway {
 
     /// The notifications made since the last call, in order.
     pub fn notifications(&mut self) -> std::vec::Drain<'_, Notification> {
-        self.notifications.drain(..)
+        self.output().1
     }
 
     /// The same, with the settings that it takes to put them into words.
     pub fn output(&mut self) -> (&Settings, std::vec::Drain<'_, Notification>) {
+        self.stream.clear(|notification| self.notifications.push(notification));
         (&self.settings, self.notifications.drain(..))
     }
 
     pub fn waiting_notifications(&self) -> usize {
-        self.notifications.len()
+        self.stream.notification_count()
+    }
+
+    /// Replaces what `reader` holds by all that has changed since the last call.
+    pub fn take_changes(&mut self, reader: &mut ChangeStream) {
+        let restated = self.restated().map(Change::ProfileState);
+        restated.for_each(|change| self.stream.push(change));
+        _ = (self.take_steps(), self.take_interests());
+        self.stream.hand_over(reader);
+    }
+
+    pub(crate) fn report_ended(&mut self, profile: ProfileKey, why: String) {
+        self.stream.push(Change::ProfileEnded { profile, why });
+    }
+
+    fn report(&mut self, id: SensorId, what: Happening) {
+        let (at, sensor) = (self.now, self.sensors[id.index()].identity.clone());
+        self.stream.push(Change::Sensor(SensorChange { at, id, sensor, what }));
     }
 
     /// Ends a step.

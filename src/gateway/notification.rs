@@ -162,25 +162,23 @@ impl Gateway {
         };
         let identity = former.unwrap_or_else(|| sensor.identity.clone());
         let (key, template) = (profile.key.clone(), profile.message.clone());
-        self.push_notification(now, kind, key, identity).template = template;
-        if let Some(made) = self.notifications.last_mut() {
-            let values = self.sensors[sensor_id.index()].state.values(shown, &self.settings.schema);
-            values.for_each(|value| made.values.push(value));
-        }
+        let mut made = Notification { template, ..self.notification(now, kind, key, identity) };
+        let values = self.sensors[sensor_id.index()].state.values(shown, &self.settings.schema);
+        values.for_each(|value| made.values.push(value));
+        self.stream.push(super::Change::Notification(made));
     }
 
     #[inline]
-    pub(super) fn push_notification(
+    pub(super) fn notification(
         &mut self,
         now: Now,
         kind: Kind,
         profile: ProfileKey,
         sensor: Arc<Identity>,
-    ) -> &mut Notification {
-        let (id, time, last) = (self.next_id, now.wall, self.notifications.len());
+    ) -> Notification {
+        let (id, time) = (self.next_id, now.wall);
         self.next_id.serial += 1;
         let (values, template) = Default::default();
-        self.notifications.push(Notification { id, kind, time, profile, sensor, values, template });
-        &mut self.notifications[last]
+        Notification { id, kind, time, profile, sensor, values, template }
     }
 }

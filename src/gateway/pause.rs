@@ -143,8 +143,8 @@ impl Gateway {
             let slot = &mut self.profiles[id.index()];
             let paused = self.pauses.end_for(&slot.profile).is_some();
             if paused != slot.paused {
-                self.remote.note_profile(&slot.profile, paused, true);
-                self.remote.note_profile(&slot.profile, !paused, false);
+                self.remote.note_profile(&slot.profile, paused, true, &mut self.stream);
+                self.remote.note_profile(&slot.profile, !paused, false, &mut self.stream);
             }
             if std::mem::replace(&mut slot.paused, paused) || paused {
                 self.restated.insert(slot.profile.key.clone());

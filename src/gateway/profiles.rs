@@ -112,6 +112,7 @@ impl Gateway {
             inherited.into_iter().for_each(|alert| self.inherit(now, id, alert));
             self.settle(now);
         }
+        self.stream.push(super::Change::ProfilesEdited);
         for (key, alerts) in estate {
             alerts.iter().for_each(|alert| self.disinherit(now, &key, alert, Reason::Removed));
         }
@@ -139,7 +140,7 @@ impl Gateway {
         if paused {
             self.restated.insert(profile.key.clone());
         }
-        self.remote.note_profile(&profile, paused, true);
+        self.remote.note_profile(&profile, paused, true, &mut self.stream);
         self.profile_ids.insert(profile.key.clone(), id);
         let alerts = Alerts::default();
         self.profiles.insert(Slot {
@@ -174,7 +175,7 @@ impl Gateway {
         estate.insert(key.clone(), alerts);
 
         let slot = self.profiles.remove(id.index());
-        self.remote.note_profile(&slot.profile, slot.paused, false);
+        self.remote.note_profile(&slot.profile, slot.paused, false, &mut self.stream);
         if slot.paused {
             self.restated.insert(key.clone());
         }
@@ -258,7 +259,8 @@ impl Gateway {
         }
         if old.alert.raised_since().is_some() {
             self.restated.extend(self.unsaved.is_kept.then(|| key.clone()));
-            self.push_notification(now, Kind::Lapsed(reason), key.clone(), identity);
+            let ending = self.notification(now, Kind::Lapsed(reason), key.clone(), identity);
+            self.stream.push(super::Change::Notification(ending));
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sensor::{Identity, Loss, Sensor};
 use super::timers::Timer;
-use super::{Cause, Gateway, Kind, Reason, SensorId, Watcher};
+use super::{Cause, Change, Gateway, Happening, Kind, Reading, Reason, SensorId, Watcher};
 use crate::event::{Attr, AttrSet, Event, Name, Origin, Value, Zone};
 use crate::time::{Now, Span, Tick};
 
@@ -16,6 +16,11 @@ const UNPLUGGED_GRACE: Span = Span::minutes(1);
 impl Gateway {
     /// Takes in one event, as one step.
     pub fn apply(&mut self, now: Now, event: &Event) {
+        self.apply_with_sums(now, event, None);
+    }
+
+    /// The same for an event to which the sums of rain were added after it was `measured`.
+    pub fn apply_with_sums(&mut self, now: Now, event: &Event, measured: Option<&Event>) {
         // Rain that dries up by itself is a kind of silence, which comes before `for` and `repeat`.
         self.advance_sparing(now, (event.origin == Origin::Derived).then_some(now.tick));
         let id = match self.sensor_ids.get(event.sensor.as_str()) {
@@ -27,6 +32,7 @@ impl Gateway {
                 id
             }
         };
+        self.report_reading(id, event, measured);
         let live = event.origin == Origin::Live;
         if live && self.sensors[id.index()].is_heard_again(now.tick) {
             self.adopt(id);
@@ -66,6 +72,13 @@ impl Gateway {
         if live {
             self.match_every(now, id, event.values.attrs(), event.values.get(Attr::RAIN));
         }
+    }
+
+    pub(super) fn report_reading(&mut self, id: SensorId, event: &Event, measured: Option<&Event>) {
+        let (at, sensor) = (self.now, self.sensors[id.index()].identity.clone());
+        let before_rain_sums = measured.map(|measured| self.stream.copy_of(measured));
+        let event = self.stream.copy_of(event);
+        self.stream.push(Change::Reading(Reading { at, id, sensor, event, before_rain_sums }));
     }
 
     /// Whether merging this event would put a value on the other side of some bound.
@@ -150,6 +163,7 @@ impl Gateway {
     pub fn unplugged(&mut self, now: Now, name: &Name) {
         self.advance(now);
         let Some(&id) = self.sensor_ids.get(name.as_str()) else { return };
+        self.report(id, Happening::Unplugged);
         let sensor = &self.sensors[id.index()];
         let sooner = |at: Tick| at.min((at - sensor.stale_after + UNPLUGGED_GRACE).max(now.tick));
         let heard = sensor.heard.map(|heard| heard.max(self.unsaved.restored_at));
@@ -170,6 +184,7 @@ impl Gateway {
         self.settle(now);
         self.export(id, Cause::Gone, None);
         self.clear_doubts(id);
+        self.report(id, Happening::Retired);
         let sensor = self.sensors.remove(id.index());
         self.timers.reset(Timer::Silence(id), sensor.armed, None);
         self.unsaved.note_forgotten(id, key);
@@ -186,6 +201,7 @@ impl Gateway {
             SensorId::at(self.sensors.insert(Sensor::new(identity, self.settings.stale_after)));
         self.scopes.join(id, &mut self.sensors[id.index()]);
         self.sensor_ids.insert(&key, id);
+        self.report(id, Happening::Added);
         id
     }
 
@@ -196,6 +212,15 @@ impl Gateway {
         zone: Option<&Zone>,
         change: impl FnOnce(&mut Sensor),
     ) {
+        let before = self.sensors[id.index()].health();
+        self.shift_state(id, zone, change);
+        let sensor = &self.sensors[id.index()];
+        if sensor.health() != before || sensor.loss.is_some() {
+            self.report(id, Happening::Health(sensor.health()));
+        }
+    }
+
+    fn shift_state(&mut self, id: SensorId, zone: Option<&Zone>, change: impl FnOnce(&mut Sensor)) {
         let sensor = &mut self.sensors[id.index()];
         if zone.is_some() && zone != sensor.identity.zone.as_ref() {
             return self.relocate(id, zone, change);
@@ -229,6 +254,7 @@ impl Gateway {
     }
 
     fn relocate(&mut self, id: SensorId, zone: Option<&Zone>, change: impl FnOnce(&mut Sensor)) {
+        let from = self.sensors[id.index()].identity.clone();
         self.rehome(id, |gateway| {
             let sensor = &mut gateway.sensors[id.index()];
             gateway.scopes.leave(id, sensor);
@@ -238,6 +264,7 @@ impl Gateway {
             gateway.scopes.join(id, sensor);
             change(sensor);
         });
+        self.report(id, Happening::Moved { from });
     }
 
     /// Changes a sensor's scopes, which concerns all that was true of it and all that now is.

@@ -14,8 +14,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::gate::Test;
 use super::scopes::is_within;
 use super::sensor::{Identity, Loss, Sensor};
-use super::{Gateway, Kind, ProfileId, Reason, SensorId};
-use crate::event::{Attr, AttrSet, Name, Value};
+use super::{Change, ChangeStream, Gateway, Kind, ProfileId, Reason, SensorId};
+use crate::event::{Attr, AttrSet, Event, Name, Value};
 use crate::profile::{Area, Grant, Part, Place, Profile, Reach};
 use crate::saved::{Changes, Depth, Saved, Shelf};
 use crate::time::{Now, Span, Tick};
@@ -104,13 +104,21 @@ pub(super) struct Linkage {
 }
 
 impl Remote {
-    pub fn note_profile(&mut self, profile: &Arc<Profile>, paused: bool, in_force: bool) {
+    pub fn note_profile(
+        &mut self,
+        profile: &Arc<Profile>,
+        paused: bool,
+        in_force: bool,
+        stream: &mut ChangeStream,
+    ) {
         if let Some(digest) = digest(profile) {
             self.digest =
                 self.digest.wrapping_add(if in_force { digest } else { digest.wrapping_neg() });
             self.epoch += u64::from(in_force);
             if self.share.is_some() {
-                self.interests.push(Interest { profile: profile.clone(), paused, in_force });
+                let interest = Interest { profile: profile.clone(), paused, in_force };
+                self.interests.push(interest.clone());
+                stream.push(Change::Interest(interest));
             }
         }
     }
@@ -159,6 +167,8 @@ impl Gateway {
                 paused: slot.paused,
                 in_force: true,
             }));
+            let interests = self.remote.interests.iter().cloned();
+            interests.for_each(|interest| self.stream.push(Change::Interest(interest)));
         }
         let ids: Vec<_> = self.sensors.iter().map(|(index, _)| SensorId::at(index)).collect();
         ids.into_iter().for_each(|id| self.export(id, Cause::Other, None));
@@ -192,12 +202,14 @@ impl Gateway {
             values.extend(sensor.state.values(sensor.state.attrs(), &self.settings.schema));
             values.extend(rain.map(|rain| (Attr::RAIN, rain.clone())));
         }
-        self.remote.steps.push(SensorStep {
+        let step = SensorStep {
             sensor: sensor.identity.clone(),
             values,
             stale_after: sensor.stale_after,
             cause: if shared { cause } else { Cause::Gone },
-        });
+        };
+        self.remote.steps.push(step.clone());
+        self.stream.push(Change::Shared(Box::new(step)));
     }
 
     /// Puts a local sensor's values into the next save. What another gateway has been told must
@@ -230,6 +242,14 @@ impl Gateway {
             None if self.scopes.is_watched(&step.sensor) => self.add_sensor((*step.sensor).clone()),
             None => return,
         };
+        if let Cause::Reading(carried) = step.cause {
+            let mut event = Event::new(step.sensor.name.clone());
+            event.set_zone(zone);
+            for (attr, value) in step.values.iter().filter(|(attr, _)| carried.contains(*attr)) {
+                _ = event.values.set(*attr, value.clone());
+            }
+            self.report_reading(id, &event, None);
+        }
         let sensor = &mut self.sensors[id.index()];
         let lasting = || step.values.iter().filter(|(attr, _)| *attr != Attr::RAIN);
         let attrs: AttrSet = lasting().map(|(attr, _)| *attr).collect();

@@ -68,6 +68,7 @@ impl Gateway {
         }
         while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
             let then = now.at(due);
+            self.now = then;
             while let Some(timer) = self.timers.pop(due, |timer| !matches!(timer, Timer::Alert(..)))
             {
                 self.fire(then, timer);
@@ -82,6 +83,7 @@ impl Gateway {
                 self.fire(then, timer);
             }
         }
+        self.now = now;
     }
 
     fn fire(&mut self, now: Now, timer: Timer) {

@@ -19,8 +19,8 @@ pub use summary::{Episode, Episodes, Summary, Tally};
 
 use crate::config::Config;
 use crate::decode::{Arrival, Intake, Refusal, Sink};
-use crate::event::{Event, Name, Zone};
-use crate::gateway::{Gateway, Notification, Settings};
+use crate::event::{Attr, Event, Name, Zone};
+use crate::gateway::{ChangeStream, Gateway, Notification, Settings};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved};
 use crate::time::{Now, Span, Tick};
@@ -29,7 +29,7 @@ use own::OwnProfiles;
 use placing::Placed;
 
 /// `T` is shown everything that the decoders deliver, before the gateway is.
-pub struct Site<T> {
+pub struct Site<T = NoTap> {
     intake: Intake,
     bound: BoundNames,
     placed: Placed,
@@ -38,12 +38,20 @@ pub struct Site<T> {
     core: Core<T>,
 }
 
+pub struct NoTap;
+
+impl Sink for NoTap {
+    fn event(&mut self, _: Now, _: &Event) {}
+}
+
 /// What lies behind the decoders.
 struct Core<T> {
     config: Config,
     gateway: Gateway,
     own: OwnProfiles,
     tap: T,
+    measured: Box<Event>,
+    has_sums: bool,
 }
 
 impl<T: Sink> Site<T> {
@@ -87,7 +95,8 @@ impl<T: Sink> Site<T> {
         let (schema, timezone) = (settings.schema.clone(), settings.timezone.clone());
         let intake = Intake::new(schema, timezone, config.all_sources(), config.sensors.clone());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
-        let core = Core { config, gateway, own, tap };
+        let measured = Box::new(Event::new(config.gateway.id.clone()));
+        let core = Core { config, gateway, own, tap, measured, has_sums: false };
         Site {
             intake,
             bound: BoundNames::default(),
@@ -209,6 +218,14 @@ impl<T: Sink> Site<T> {
         self.core.gateway.save(depth, changes);
     }
 
+    /// Replaces what `reader` holds by all that has changed since the last call.
+    pub fn take_changes(&mut self, reader: &mut ChangeStream) {
+        for (profile, why) in self.core.own.withdrawn.drain(..) {
+            self.core.gateway.report_ended(profile, why);
+        }
+        self.core.gateway.take_changes(reader);
+    }
+
     /// Occupants' profiles put out of force since the last call, and why.
     pub fn withdrawn(&mut self) -> std::vec::Drain<'_, (ProfileKey, String)> {
         self.core.own.withdrawn.drain(..)
@@ -296,7 +313,8 @@ impl<T: Sink> Sink for Core<T> {
         if moves {
             self.hold_to_grants(now, sensor, zone);
         }
-        self.gateway.apply(now, event);
+        let measured = std::mem::take(&mut self.has_sums).then_some(&*self.measured);
+        self.gateway.apply_with_sums(now, event, measured);
         if moves {
             self.readmit(now, sensor);
         }
@@ -304,6 +322,12 @@ impl<T: Sink> Sink for Core<T> {
 
     fn reading(&mut self, now: Now, event: &Event) {
         self.tap.reading(now, event);
+        let rain = [Attr::RAIN, Attr::RAIN_TOTAL, Attr::RAIN_RATE];
+        self.has_sums =
+            event.values.attrs().union(event.unknown).intersects(rain.into_iter().collect());
+        if self.has_sums {
+            self.measured.copy_from(event);
+        }
     }
 
     fn unplugged(&mut self, now: Now, sensor: &Name) {
