@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 const COLOURS: [&str; 8] =
     ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#999999"];
 const HEIGHT: f64 = 300.0;
+// The margins around the plot, in pixels.
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 150.0;
 const TOP: f64 = 36.0;
@@ -53,12 +54,12 @@ pub struct Series {
 /// One picture of `charts`, `columns` to a row, each `width` pixels wide.
 pub fn document(charts: &[Chart], columns: usize, width: f64) -> impl fmt::Display {
     let columns = columns.max(1);
-    let (all_wide, all_high) =
+    let (total_width, total_height) =
         (width * columns as f64, HEIGHT * charts.len().div_ceil(columns) as f64);
     fmt::from_fn(move |f| {
         writeln!(
             f,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{all_wide}" height="{all_high}" font-family="sans-serif" font-size="12">"#
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{total_width}" height="{total_height}" font-family="sans-serif" font-size="12">"#
         )?;
         writeln!(f, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
         for (index, chart) in charts.iter().enumerate() {
@@ -80,36 +81,36 @@ fn label(f: &mut fmt::Formatter, (x, y): (f64, f64), style: &str, text: &str) ->
     writeln!(f, "</text>")
 }
 
-/// An axis laid over a stretch of pixels.
-struct Ruler<'a> {
+/// Maps an axis's values to a range of pixels.
+struct PixelAxis<'a> {
     scale: &'a Scale,
     low: f64,
     high: f64,
     pixels: (f64, f64),
 }
 
-impl<'a> Ruler<'a> {
+impl<'a> PixelAxis<'a> {
     fn new(
         scale: &'a Scale,
         values: impl Iterator<Item = f64>,
         margin: f64,
         pixels: (f64, f64),
     ) -> Self {
-        let mut ruler = Ruler { scale, low: 0.0, high: 1.0, pixels };
-        let warped = values.map(|value| ruler.warp(value)).filter(|value| value.is_finite());
-        let range = warped.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let mut axis = PixelAxis { scale, low: 0.0, high: 1.0, pixels };
+        let linear = values.map(|value| axis.to_linear(value)).filter(|value| value.is_finite());
+        let range = linear.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let (low, high) = range.unwrap_or((0.0, 1.0));
         let margin = if high > low { (high - low) * margin } else { 1.0 };
-        (ruler.low, ruler.high) = (low - margin, high + margin);
-        ruler
+        (axis.low, axis.high) = (low - margin, high + margin);
+        axis
     }
 
-    fn warp(&self, value: f64) -> f64 {
+    fn to_linear(&self, value: f64) -> f64 {
         if matches!(self.scale, Scale::Log) { value.log10() } else { value }
     }
 
     fn pixel(&self, value: f64) -> f64 {
-        let share = (self.warp(value) - self.low) / (self.high - self.low);
+        let share = (self.to_linear(value) - self.low) / (self.high - self.low);
         self.pixels.0 + share * (self.pixels.1 - self.pixels.0)
     }
 
@@ -151,7 +152,7 @@ impl<'a> Ruler<'a> {
                     Some(_) => "%b %-d %H:%M",
                     None => "%Y-%m-%d",
                 };
-                // Noon, so that a change of summer time leaves the date as it is.
+                // Daily ticks stand at noon, so that a change of the clocks cannot alter their dates.
                 let shift = f64::from(zone.to_offset(time(self.low)).seconds())
                     + step.map_or(43_200.0, |_| 0.0);
                 let ticks = every(step.unwrap_or((wanted / 86_400.0).ceil() * 86_400.0), shift);
@@ -168,14 +169,14 @@ impl Chart {
         let (right, bottom) = (width - RIGHT, HEIGHT - BOTTOM);
         let points = || self.series.iter().flat_map(|series| &series.points);
         let ends = self.spans.iter().flat_map(|span| [*span.start(), *span.end()]);
-        let x = Ruler::new(
+        let x = PixelAxis::new(
             &self.x.scale,
             points().map(|point| point.0).chain(ends),
             0.0,
             (LEFT, right),
         );
         let levels = points().map(|point| point.1).chain(self.thresholds.iter().map(|line| line.0));
-        let y = Ruler::new(&self.y.scale, levels, 0.05, (bottom, TOP));
+        let y = PixelAxis::new(&self.y.scale, levels, 0.05, (bottom, TOP));
 
         label(f, (LEFT, 22.0), r#"font-size="14" font-weight="bold""#, &self.title)?;
         label(f, ((LEFT + right) / 2.0, HEIGHT - 12.0), r#"text-anchor="middle""#, &self.x.label)?;
@@ -194,17 +195,17 @@ impl Chart {
             label(f, (LEFT - 6.0, y.pixel(value) + 4.0), r#"text-anchor="end""#, &text)?;
         }
         for span in &self.spans {
-            let (left, wide) =
+            let (left, span_width) =
                 (x.pixel(*span.start()), x.pixel(*span.end()) - x.pixel(*span.start()));
-            let (wide, high) = (wide.max(1.0), bottom - TOP);
+            let (span_width, span_height) = (span_width.max(1.0), bottom - TOP);
             writeln!(
                 f,
-                r##"<rect x="{left:.1}" y="{TOP}" width="{wide:.1}" height="{high}" fill="#e69f00" opacity="0.25"/>"##
+                r##"<rect x="{left:.1}" y="{TOP}" width="{span_width:.1}" height="{span_height}" fill="#e69f00" opacity="0.25"/>"##
             )?;
         }
         for (row, (series, colour)) in (0..).zip(self.series.iter().zip(COLOURS.iter().cycle())) {
             let pixels = series.points.iter().map(|point| (x.pixel(point.0), y.pixel(point.1)));
-            let pixels = thinned(
+            let pixels = extremes_by_column(
                 &pixels.filter(|(x, y)| x.is_finite() && y.is_finite()).collect::<Vec<_>>(),
             );
             write!(
@@ -242,7 +243,7 @@ impl Chart {
 
 /// Keeps the lowest and the highest point of each column of pixels, so that a year of readings
 /// makes a small file that still shows every peak.
-fn thinned(pixels: &[(f64, f64)]) -> Vec<(f64, f64)> {
+fn extremes_by_column(pixels: &[(f64, f64)]) -> Vec<(f64, f64)> {
     let mut kept = Vec::new();
     for column in pixels.chunk_by(|a, b| a.0.floor() == b.0.floor()) {
         let by_height = |a: &usize, b: &usize| column[*a].1.total_cmp(&column[*b].1);

@@ -1,4 +1,4 @@
-//! From what was found to what is wrong, and its fix.
+//! Turns a [`Survey`] of the machine into findings for `eaves doctor`, each with its fix.
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Access, Board, Header, PortState, SerialPort, Storage, Survey, is_thermometer};
 
-/// Less room than this cannot hold a full outbox of the usual size.
-const SCANT_MB: u64 = 100;
+/// With less free space than this, a full outbox of the default size would not fit.
+const MIN_FREE_MB: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,7 +45,7 @@ impl Finding {
 }
 
 impl Board {
-    /// Why `device` cannot have parity, and what to do, if it cannot.
+    /// If the serial `device` cannot use parity, the reason and the fix.
     pub fn refuses_parity(&self, device: &str) -> Option<String> {
         let header = self.header.as_ref().filter(|it| it.mini_uart.as_deref() == Some(device))?;
         Some(format!(
@@ -59,7 +59,7 @@ impl Board {
 }
 
 impl Survey {
-    /// The board, its power and its clock.
+    /// Checks the board, its power and its clock.
     pub fn machine(&self) -> Vec<Finding> {
         let (Board { title, architectures, .. }, built) = (self.board, self.architecture);
         let mut findings = vec![match &architectures[..] {
@@ -88,7 +88,7 @@ impl Survey {
         findings
     }
 
-    /// A configured port. `state` is none if there is no such file.
+    /// Checks a configured serial port. `state` is `None` if there is no such file.
     pub fn port(&self, path: &Path, state: Option<&PortState>) -> Vec<Finding> {
         let shown = path.display();
         let Some(PortState { device, access }) = state else {
@@ -100,12 +100,12 @@ impl Survey {
         };
         let is_console = self.consoles.contains(device);
         if is_console {
-            found(Finding::problem, "is also the kernel's console", self.freeing_console(device));
+            found(Finding::problem, "is also the kernel's console", self.how_to_free_console(device));
         } else if self.logins.contains(device) {
             let fix = format!("sudo systemctl disable --now serial-getty@{device}");
             found(Finding::problem, "also has a login prompt", fix);
         }
-        // A console belongs to root only for as long as it is one.
+        // A console belongs to root, and freeing it mends that too, so it gets no second finding.
         if let (Access::Denied(group), false) = (access, is_console) {
             let user = &self.user;
             let fix = match group {
@@ -118,20 +118,20 @@ impl Survey {
             found(Finding::problem, &format!("cannot be opened by the user {user}"), fix);
         }
         if let Some(header) = &self.board.header {
-            let to_full = format!("name /dev/{}; {}", header.uart, self.enabling_uart(header));
+            let use_full_uart = format!("name /dev/{}; {}", header.uart, self.how_to_enable_uart(header));
             if self.bluetooth.as_ref() == Some(device) {
-                found(Finding::problem, "is wired to Bluetooth", self.enabling_uart(header));
+                found(Finding::problem, "is wired to Bluetooth", self.how_to_enable_uart(header));
             } else if header.debug_uart.as_ref() == Some(device) {
-                found(Finding::warning, "is the debug connector, not the header", to_full);
+                found(Finding::warning, "is the debug connector, not the header", use_full_uart);
             } else if header.mini_uart.as_ref() == Some(device) {
-                found(Finding::warning, "is the mini UART, which overlooks damaged bytes", to_full);
+                found(Finding::warning, "is the mini UART, which overlooks damaged bytes", use_full_uart);
             }
         }
         let stable = self.ports.iter().find(|port| port.device == *device && port.path != path);
         let is_unstable = |stable: &&SerialPort| {
-            let has_twin = stable.path.starts_with("/dev/serial/by-path");
+            let id_is_shared = stable.path.starts_with("/dev/serial/by-path");
             path == Path::new("/dev").join(device)
-                || has_twin && path.starts_with("/dev/serial/by-id")
+                || id_is_shared && path.starts_with("/dev/serial/by-id")
         };
         if let Some(stable) = stable.filter(is_unstable) {
             let fix = format!("name {}", stable.path.display());
@@ -150,14 +150,14 @@ impl Survey {
         };
         let others: Vec<_> = self.ports.iter().map(|port| port.path.to_string_lossy()).collect();
         let fix = match self.board.header.as_ref().filter(is_on_header) {
-            Some(header) => self.enabling_uart(header),
+            Some(header) => self.how_to_enable_uart(header),
             None if others.is_empty() => "plug it in; this machine has no serial port".to_owned(),
             None => format!("plug it in, or name one of {}", others.join(", ")),
         };
         Finding::problem("serial", format!("{} does not exist", path.display())).fix(fix)
     }
 
-    /// What a device has instead of being free for a sensor.
+    /// What else uses a serial device, if it is not free for a sensor.
     pub fn other_use(&self, device: &str) -> Option<&'static str> {
         let is_in = |devices: &[String]| devices.iter().any(|it| it == device);
         let header = self.board.header.as_ref();
@@ -171,7 +171,7 @@ impl Survey {
         }
     }
 
-    /// What it takes to use the full UART on the header, if that is not ready.
+    /// The steps to make the full UART on the board's pin header usable, if any are left.
     pub fn header_advice(&self) -> Option<String> {
         let header = self.board.header.as_ref()?;
         let is_there = self.ports.iter().any(|port| port.device == header.uart);
@@ -179,13 +179,13 @@ impl Survey {
         let mut on_header = [&header.uart].into_iter().chain(&header.mini_uart);
         let console = on_header.find(|device| self.consoles.contains(device));
         let steps = [
-            console.map(|device| self.freeing_console(device)),
-            (!is_routed).then(|| self.enabling_uart(header)),
+            console.map(|device| self.how_to_free_console(device)),
+            (!is_routed).then(|| self.how_to_enable_uart(header)),
         ];
         steps.into_iter().flatten().reduce(|first, second| format!("{first}; also {second}"))
     }
 
-    fn freeing_console(&self, device: &str) -> String {
+    fn how_to_free_console(&self, device: &str) -> String {
         match self.board.header {
             Some(_) => format!(
                 "remove `console=serial0,…` or `console={device},…` from {}/cmdline.txt and reboot",
@@ -195,13 +195,13 @@ impl Survey {
         }
     }
 
-    fn enabling_uart(&self, header: &Header) -> String {
+    fn how_to_enable_uart(&self, header: &Header) -> String {
         let disable = header.disable_services.iter();
         let disable = disable.map(|service| format!(", run `sudo systemctl disable {service}`"));
-        self.booting_with(&header.boot, &disable.collect::<String>())
+        self.how_to_boot_with(&header.boot, &disable.collect::<String>())
     }
 
-    fn booting_with(&self, lines: &[String], then: &str) -> String {
+    fn how_to_boot_with(&self, lines: &[String], then: &str) -> String {
         let file = format!("{}/config.txt", self.boot_dir);
         let is_set =
             |line: &str| self.boot_lines.iter().any(|it| it.split(',').next() == Some(line));
@@ -214,15 +214,15 @@ impl Survey {
         }
     }
 
-    /// What it takes to have a 1-Wire bus.
+    /// The steps to enable the 1-Wire bus.
     pub fn enabling_one_wire(&self) -> String {
         match &self.board.header {
-            Some(header) => self.booting_with(std::slice::from_ref(&header.one_wire_boot), ""),
+            Some(header) => self.how_to_boot_with(std::slice::from_ref(&header.one_wire_boot), ""),
             None => "load the kernel's driver for the bus master, such as w1-gpio or ds2490".into(),
         }
     }
 
-    /// A 1-Wire bus with these probes, and the `device` of each sensor in the configuration.
+    /// Checks the `probes` on the 1-Wire bus against the `device` of each configured sensor.
     pub fn one_wire<'a>(
         &self,
         probes: Option<&[String]>,
@@ -245,6 +245,7 @@ impl Survey {
         findings
     }
 
+    /// Checks that the state directory is writable and survives a reboot.
     pub fn storage(&self, directory: &Path, storage: &Storage) -> Finding {
         let (shown, user) = (directory.display(), &self.user);
         let problem = |text: String| Finding::problem("state", text);
@@ -268,7 +269,7 @@ impl Survey {
             }
             (_, Some(file), _) => problem(format!("{user} cannot write {}", file.display()))
                 .fix(format!("sudo mkdir -p {shown} && sudo chown -R {user}: {shown}")),
-            (.., Some(free @ ..SCANT_MB)) => {
+            (.., Some(free @ ..MIN_FREE_MB)) => {
                 Finding::warning("state", format!("{shown} has only {free} MB free"))
                     .fix("make room; `sudo journalctl --vacuum-size=50M` often does")
             }

@@ -1,4 +1,4 @@
-//! Looking at the computer, through `/proc`, `/sys`, `/dev` and `/etc`.
+//! Inspects the computer through `/proc`, `/sys`, `/dev` and `/etc`.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -17,7 +17,8 @@ const ARCHITECTURE: &str = match () {
     () => std::env::consts::ARCH,
 };
 
-/// The files of a machine. Paths in and out are as the machine itself sees them.
+/// A machine's file system. Paths that go in and come out are absolute on that machine, whatever
+/// directory stands in for its `/`.
 pub struct Machine {
     root: PathBuf,
 }
@@ -47,7 +48,7 @@ impl Machine {
             self.text("/proc/cmdline").split_whitespace().map(str::to_owned).collect();
         let consoles =
             kernel_options.iter().filter_map(|it| it.strip_prefix("console=")?.split(',').next());
-        let prompts = self.names("/etc/systemd/system/getty.target.wants");
+        let prompts = self.list_directory("/etc/systemd/system/getty.target.wants");
         let logins = prompts
             .iter()
             .filter_map(|unit| unit.strip_prefix("serial-getty@")?.strip_suffix(".service"));
@@ -65,31 +66,31 @@ impl Machine {
             ports: self.serial_ports(),
             clock_is_synchronized: self.clock_is_synchronized(),
             is_short_of_power: self.is_short_of_power(),
-            has_mosquitto: (self.names("/etc/systemd/system/multi-user.target.wants"))
+            has_mosquitto: (self.list_directory("/etc/systemd/system/multi-user.target.wants"))
                 .contains(&"mosquitto.service".to_owned()),
             kernel_options,
         }
     }
 
     pub fn has(&self, path: impl AsRef<Path>) -> bool {
-        self.at(path).exists()
+        self.real_path(path).exists()
     }
 
     /// The kernel's name for the device that `path` leads to.
     pub fn device(&self, path: &Path) -> Option<String> {
-        Some(self.at(path).canonicalize().ok()?.file_name()?.to_string_lossy().into_owned())
+        Some(self.real_path(path).canonicalize().ok()?.file_name()?.to_string_lossy().into_owned())
     }
 
-    /// Why the port at `path` cannot have parity, if it cannot.
+    /// If the port at `path` cannot use parity, the reason and the fix.
     pub fn refuses_parity(&self, path: &Path) -> Option<String> {
         self.board().refuses_parity(&self.device(path)?)
     }
 
-    /// Judges a port without opening it, which would reset some devices.
+    /// Checks access to a port without opening it, which would reset some devices.
     pub fn port(&self, path: &Path) -> Option<PortState> {
-        let file = self.at(path).metadata().ok()?;
+        let file = self.real_path(path).metadata().ok()?;
         let is_for_group = file.mode() & 0o060 == 0o060 && file.gid() != 0;
-        let access = match access(self.at(path), Rights::READ_OK | Rights::WRITE_OK) {
+        let access = match access(self.real_path(path), Rights::READ_OK | Rights::WRITE_OK) {
             Ok(()) => Access::Granted,
             Err(_) => Access::Denied(is_for_group.then(|| self.name_of("/etc/group", file.gid()))),
         };
@@ -98,13 +99,13 @@ impl Machine {
 
     /// The ids of the 1-Wire thermometers in a directory; none if there is no bus.
     pub fn probes(&self, directory: &Path) -> Option<Vec<String>> {
-        let mut devices = Some(self.names(directory)).filter(|devices| !devices.is_empty())?;
+        let mut devices = Some(self.list_directory(directory)).filter(|devices| !devices.is_empty())?;
         devices.retain(|name| is_thermometer(name));
         Some(devices)
     }
 
     pub fn storage(&self, directory: &Path) -> Storage {
-        let directory = self.at(std::path::absolute(directory).unwrap_or_default());
+        let directory = self.real_path(std::path::absolute(directory).unwrap_or_default());
         // A directory that is still to be made depends on the nearest one above it.
         let Some(nearest) = directory.ancestors().find_map(|it| it.canonicalize().ok()) else {
             return Storage::default();
@@ -116,8 +117,8 @@ impl Machine {
             .find(|file| access(file, Rights::READ_OK | Rights::WRITE_OK).is_err());
         let space = rustix::fs::statvfs(&nearest).ok();
         Storage {
-            mount: self.mount_of(&self.as_seen(&nearest)),
-            unwritable: unwritable.map(|file| self.as_seen(&file)),
+            mount: self.mount_of(&self.machine_path(&nearest)),
+            unwritable: unwritable.map(|file| self.machine_path(&file)),
             free_mb: space.map(|space| space.f_bavail.saturating_mul(space.f_frsize) >> 20),
         }
     }
@@ -139,16 +140,16 @@ impl Machine {
         };
         let link = |directory: &str, device: &str| {
             let mut links =
-                self.names(directory).into_iter().map(|it| Path::new(directory).join(it));
+                self.list_directory(directory).into_iter().map(|it| Path::new(directory).join(it));
             links.find(|link| self.device(link).as_deref() == Some(device))
         };
-        let devices: Vec<_> = self.names("/sys/class/tty").into_iter().filter(is_real).collect();
+        let devices: Vec<_> = self.list_directory("/sys/class/tty").into_iter().filter(is_real).collect();
         // Adapters without a serial number share one name under by-id, which goes to any of them.
-        let has_twins = devices.iter().any(|device| {
+        let ids_are_shared = devices.iter().any(|device| {
             link("/dev/serial/by-id", device).is_none() && device.starts_with("ttyUSB")
         });
         let port = |device: String| {
-            let by_id = link("/dev/serial/by-id", &device).filter(|_| !has_twins);
+            let by_id = link("/dev/serial/by-id", &device).filter(|_| !ids_are_shared);
             let stable = by_id.or_else(|| link("/dev/serial/by-path", &device));
             SerialPort { path: stable.unwrap_or_else(|| Path::new("/dev").join(&device)), device }
         };
@@ -164,7 +165,7 @@ impl Machine {
 
     fn clock_is_synchronized(&self) -> Option<bool> {
         // This is the kernel's own flag, so it holds for chrony and ntpd too.
-        let asked = Command::new(self.at("/usr/bin/timedatectl"))
+        let asked = Command::new(self.real_path("/usr/bin/timedatectl"))
             .args(["show", "--property=NTPSynchronized", "--value"])
             .output();
         match asked.as_ref().map(|output| output.stdout.trim_ascii()) {
@@ -176,7 +177,7 @@ impl Machine {
     }
 
     fn is_short_of_power(&self) -> bool {
-        self.names("/sys/class/hwmon").iter().any(|monitor| {
+        self.list_directory("/sys/class/hwmon").iter().any(|monitor| {
             let value = |name| self.text(format!("/sys/class/hwmon/{monitor}/{name}"));
             value("name").trim() == "rpi_volt" && value("in0_lcrit_alarm").trim() == "1"
         })
@@ -211,9 +212,9 @@ impl Machine {
         self.text(file).lines().filter_map(record).collect()
     }
 
-    /// What is in a directory, in order; nothing if it cannot be read.
-    fn names(&self, directory: impl AsRef<Path>) -> Vec<String> {
-        let entries = fs::read_dir(self.at(directory)).into_iter().flatten().flatten();
+    /// The sorted names in a directory; empty if it cannot be read.
+    fn list_directory(&self, directory: impl AsRef<Path>) -> Vec<String> {
+        let entries = fs::read_dir(self.real_path(directory)).into_iter().flatten().flatten();
         let mut names: Vec<_> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
         names.sort();
         names
@@ -221,15 +222,15 @@ impl Machine {
 
     /// Empty if the file cannot be read.
     fn text(&self, file: impl AsRef<Path>) -> String {
-        String::from_utf8_lossy(&fs::read(self.at(file)).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.real_path(file)).unwrap_or_default()).into_owned()
     }
 
-    fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+    fn real_path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         path.strip_prefix("/").map_or_else(|_| path.to_owned(), |inside| self.root.join(inside))
     }
 
-    fn as_seen(&self, path: &Path) -> PathBuf {
+    fn machine_path(&self, path: &Path) -> PathBuf {
         Path::new("/").join(path.strip_prefix(&self.root).unwrap_or(path))
     }
 }

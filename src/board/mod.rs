@@ -36,6 +36,7 @@ pub struct Board {
     pub header: Option<Header>,
 }
 
+/// The serial ports and the 1-Wire bus on a board's pin header.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Header {
@@ -54,7 +55,7 @@ macro_rules! boards {
     };
 }
 
-/// The generic one is first.
+/// Generic Linux comes first, as [`Board::of_model`] falls back on it.
 static BOARDS: LazyLock<[Board; 5]> =
     LazyLock::new(|| boards!("linux", "pi-zero-2w", "pi3", "pi4", "pi5"));
 

@@ -9,7 +9,7 @@ pub struct Survey {
     pub board: &'static Board,
     /// Debian's name for the architecture that this program was built for.
     pub architecture: &'static str,
-    /// Whose rights each [`Access`] is about.
+    /// The user who runs this program, whose rights each [`Access`] describes.
     pub user: String,
     /// Where `config.txt` and `cmdline.txt` are.
     pub boot_dir: &'static str,
@@ -21,7 +21,7 @@ pub struct Survey {
     pub consoles: Vec<String>,
     /// The devices on which a login prompt has been enabled.
     pub logins: Vec<String>,
-    /// The device that Bluetooth has.
+    /// The serial device that is wired to Bluetooth.
     pub bluetooth: Option<String>,
     pub ports: Vec<SerialPort>,
     pub clock_is_synchronized: Option<bool>,
@@ -48,11 +48,11 @@ pub struct PortState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Access {
     Granted,
-    /// With the file's group, if being in it would be enough.
+    /// Holds the file's group, if joining that group would give access.
     Denied(Option<String>),
 }
 
-/// Where the state is kept.
+/// The file system under the state directory.
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     pub mount: Option<Mount>,

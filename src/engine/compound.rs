@@ -13,26 +13,27 @@ use super::list::List;
 use super::tree::Search;
 use super::{Changes, Condition, Id, Point, Scope};
 
-/// One scope's share of the compounds. Its ids are handles.
+/// The compound conditions of one scope. Each [`Id`] in it is a handle into [`Compounds`].
 #[derive(Debug, Default)]
-pub(super) struct Index {
+pub(super) struct CompoundIndex {
     pub forest: Forest,
     /// The conditions without tests: always and never.
     pub constants: SmallVec<[Id; 2]>,
 }
 
-impl Index {
+impl CompoundIndex {
     pub fn is_empty(&self) -> bool {
         self.forest.is_empty() && self.constants.is_empty()
     }
 }
 
+/// A compound condition and the profiles that have it.
 #[derive(Debug)]
 pub(super) struct Compound {
     pub condition: Condition,
-    /// Sorted.
+    /// SortKey.
     pub ids: SmallVec<[Id; 4]>,
-    /// The last round in which one of its terms was found.
+    /// The last search that found one of its terms, so that each search reports it only once.
     round: u64,
 }
 
@@ -51,7 +52,7 @@ impl Compounds {
         &self.by_handle[handle.0 as usize]
     }
 
-    pub fn insert(&mut self, index: &mut Index, scope: Scope, id: Id, condition: &Condition) {
+    pub fn insert(&mut self, index: &mut CompoundIndex, scope: Scope, id: Id, condition: &Condition) {
         let handle = *self.handles.entry((scope, condition.clone())).or_insert_with(|| {
             let compound =
                 Compound { condition: condition.clone(), ids: SmallVec::new(), round: 0 };
@@ -68,7 +69,7 @@ impl Compounds {
 
     pub fn remove(
         &mut self,
-        index: &mut Index,
+        index: &mut CompoundIndex,
         scope: Scope,
         id: Id,
         condition: &Condition,
@@ -94,7 +95,7 @@ impl Compounds {
     }
 
     #[inline(never)]
-    pub fn matches(&mut self, index: &mut Index, search: &mut Search, out: &mut Vec<Id>) {
+    pub fn matches(&mut self, index: &mut CompoundIndex, search: &mut Search, out: &mut Vec<Id>) {
         self.found.clear();
         index.forest.search(search, &mut self.found.entered);
         self.each_found(|compound| out.extend_from_slice(&compound.ids));
@@ -108,7 +109,7 @@ impl Compounds {
     #[inline(never)]
     pub fn changes(
         &mut self,
-        index: &mut Index,
+        index: &mut CompoundIndex,
         search: &mut Search,
         [old, new]: [&Point; 2],
         out: &mut Changes,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::intervals::{self, Span};
-use super::normalize::{Draft, MAX_REWORK, MAX_WORK, normalize};
+use super::normalize::{DraftTerm, MAX_REWORK, MAX_WORK, normalize};
 use super::{Attr, Expr, Intervals, Key, MAX_ATTRS, Point, TooComplex};
 
 /// A condition in normal form. Clones share their memory.
@@ -27,7 +27,7 @@ impl Condition {
         normalize(expr, MAX_WORK).map(|terms| Self::pack(&terms))
     }
 
-    fn pack(terms: &[Draft]) -> Self {
+    fn pack(terms: &[DraftTerm]) -> Self {
         let mut words = smallvec::SmallVec::<[Key; 32]>::new();
         for term in terms {
             let start = words.len();

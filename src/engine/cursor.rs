@@ -5,17 +5,17 @@ use smallvec::SmallVec;
 use super::intervals::Span;
 use super::{Attr, Key, MAX_ATTRS, Point, Scope};
 
-/// The box while it is being found: each scope narrows it.
+/// That box, for one point. It starts unbounded, and each scope that is searched narrows it.
 #[derive(Debug)]
-pub(super) struct Quiet {
+pub(super) struct QuietBox {
     /// The attributes that some condition tests.
     tested: u64,
     sides: [Span; MAX_ATTRS],
 }
 
-impl Quiet {
-    /// Starts again, from the box that holds everything with the attributes of `point`.
-    pub fn open(&mut self, point: &Point) {
+impl QuietBox {
+    /// Makes the box unbounded in each attribute of `point`.
+    pub fn reset(&mut self, point: &Point) {
         self.tested = 0;
         for attr in Attr::each(point.attrs()) {
             self.sides[attr.index()] = [Key::MIN, Key::MAX];
@@ -39,7 +39,7 @@ impl Quiet {
     }
 }
 
-impl Default for Quiet {
+impl Default for QuietBox {
     fn default() -> Self {
         Self { tested: 0, sides: [[0; 2]; MAX_ATTRS] }
     }
@@ -50,17 +50,19 @@ impl Default for Quiet {
 /// It notices new profiles and other scopes by itself, and never needs resetting. Use it with one engine only.
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
-    /// The number of inserts that the engine had seen. A removal only widens the true box.
+    /// How many inserts the engine had seen when the box was found. An insert may put a bound
+    /// inside the box; a removal cannot, so removals are not counted.
     inserts: u64,
     attrs: u64,
     scopes: SmallVec<[Scope; 6]>,
-    /// The places, among the keys of a point with `attrs`, of those that some condition tests.
+    /// A bit for each position in a point's keys whose attribute some condition tests.
     places: u64,
-    /// One for each of those.
+    /// The box's extent in each of those attributes.
     sides: SmallVec<[Span; 4]>,
 }
 
 impl Cursor {
+    /// Whether the remembered box is still valid and contains both points.
     #[inline]
     pub(super) fn holds(&self, inserts: u64, scopes: &[Scope], old: &Point, new: &Point) -> bool {
         let inside = |(&[low, high], Attr(place)): (&Span, Attr)| {
@@ -77,7 +79,7 @@ impl Cursor {
         inserts: u64,
         scopes: &[Scope],
         center: &Point,
-        quiet: &Quiet,
+        quiet: &QuietBox,
     ) {
         (self.inserts, self.attrs, self.places) = (inserts, center.attrs(), 0);
         self.scopes.clear();

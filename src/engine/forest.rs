@@ -4,46 +4,48 @@ use smallvec::SmallVec;
 
 use super::leaf::{Leaf, MAX_WEIGHT};
 use super::list::Piece;
-use super::rule::Rule;
+use super::split::SplitRule;
 use super::tree::{Search, Sketched, sweep};
 use super::{Changes, Id};
 
 /// A leaf lighter than this is dissolved into its neighbours.
 const MIN_WEIGHT: usize = MAX_WEIGHT / 16;
-/// Deeper forks go by id, which is balanced. Thresholds that arrive in order would otherwise make one long chain.
+/// Forks below this depth split by id, which is always balanced. Splitting by key would turn
+/// thresholds that arrive in ascending order into one long chain.
 const MAX_KEYED_DEPTH: usize = 32;
 
 /// The trees with sketches that a search has met, which it then sweeps together.
-type Waiting<'a> = SmallVec<[Sketched<'a>; 128]>;
+type TreesToSweep<'a> = SmallVec<[Sketched<'a>; 128]>;
 
-/// What a search finds: the ids that match, or the changes.
-pub(super) trait Answer {
-    /// Adds what `leaf` holds, but for a tree that it gives to be swept.
-    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>>;
+/// What a search collects: the ids that match a point, or the changes of a move.
+pub(super) trait SearchResult {
+    /// Searches `leaf`. A tree with sketches is returned instead, to be swept with the others.
+    fn search_leaf<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>>;
 
+    /// Searches the trees that `search_leaf` returned.
     fn sweep(&mut self, trees: &[Sketched<'_>], search: &mut Search);
 }
 
-impl Answer for Vec<Id> {
+impl SearchResult for Vec<Id> {
     #[inline(always)]
-    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
+    fn search_leaf<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
         leaf.matches(search, self)
     }
 
-    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, room, .. }: &mut Search) {
-        sweep(trees, (step.to(), None), room, self);
+    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, workspace, .. }: &mut Search) {
+        sweep(trees, (step.to(), None), workspace, self);
     }
 }
 
-impl Answer for Changes {
+impl SearchResult for Changes {
     #[inline(always)]
-    fn ask<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
+    fn search_leaf<'a>(&mut self, leaf: &'a mut Leaf, search: &mut Search) -> Option<Sketched<'a>> {
         leaf.changes(search, self)
     }
 
-    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, room, .. }: &mut Search) {
-        sweep(trees, (step.to(), Some(step.from())), room, &mut self.entered);
-        sweep(trees, (step.from(), Some(step.to())), room, &mut self.left);
+    fn sweep(&mut self, trees: &[Sketched<'_>], Search { step, workspace, .. }: &mut Search) {
+        sweep(trees, (step.to(), Some(step.from())), workspace, &mut self.entered);
+        sweep(trees, (step.from(), Some(step.to())), workspace, &mut self.left);
     }
 }
 
@@ -53,9 +55,10 @@ pub(super) enum Forest {
     Fork(Box<Fork>),
 }
 
+/// Two subtrees: `inner` has the entries that the rule takes, and a search can often skip it.
 #[derive(Debug)]
 pub(super) struct Fork {
-    rule: Rule,
+    rule: SplitRule,
     inner: Forest,
     outer: Forest,
 }
@@ -93,9 +96,9 @@ impl Forest {
                 let total = leaf.weight();
                 let list = std::mem::take(leaf).into_list();
                 let by_keys =
-                    if depth < MAX_KEYED_DEPTH { Rule::divide_by_keys(&list, total) } else { None };
+                    if depth < MAX_KEYED_DEPTH { SplitRule::divide_by_keys(&list, total) } else { None };
                 let (rule, inner, outer) =
-                    by_keys.unwrap_or_else(|| Rule::divide_by_ids(&list, total));
+                    by_keys.unwrap_or_else(|| SplitRule::divide_by_ids(&list, total));
                 *self = Self::Fork(Box::new(Fork {
                     rule,
                     inner: Self::Leaf(inner),
@@ -141,10 +144,10 @@ impl Forest {
 
     /// Adds the answer of every leaf to `out`.
     #[inline(always)]
-    pub fn search<A: Answer>(&mut self, search: &mut Search, out: &mut A) {
+    pub fn search<A: SearchResult>(&mut self, search: &mut Search, out: &mut A) {
         match self {
             Self::Leaf(leaf) => {
-                if let Some(tree) = out.ask(leaf, search) {
+                if let Some(tree) = out.search_leaf(leaf, search) {
                     out.sweep(&[tree], search);
                 }
             }
@@ -153,22 +156,22 @@ impl Forest {
     }
 
     #[inline(never)]
-    fn search_forks<A: Answer>(&mut self, search: &mut Search, out: &mut A) {
-        let mut waiting = Waiting::new();
+    fn search_forks<A: SearchResult>(&mut self, search: &mut Search, out: &mut A) {
+        let mut waiting = TreesToSweep::new();
         self.walk(search, &mut waiting, out);
         if !waiting.is_empty() {
             out.sweep(&waiting, search);
         }
     }
 
-    fn walk<'a, A: Answer>(
+    fn walk<'a, A: SearchResult>(
         &'a mut self,
         search: &mut Search,
-        waiting: &mut Waiting<'a>,
+        waiting: &mut TreesToSweep<'a>,
         out: &mut A,
     ) {
         match self {
-            Self::Leaf(leaf) => waiting.extend(out.ask(leaf, search)),
+            Self::Leaf(leaf) => waiting.extend(out.search_leaf(leaf, search)),
             Self::Fork(fork) => {
                 if fork.rule.admits(search.step.to()) || fork.rule.admits(search.step.from()) {
                     fork.inner.walk(search, waiting, out);

@@ -1,6 +1,6 @@
 //! A tree, and a list of what was added since it was built.
 
-use super::cursor::Quiet;
+use super::cursor::QuietBox;
 use super::list::{List, Piece};
 use super::probe::Probe;
 use super::tree::{FEW_TESTS, MAX_ENTRIES, Search, Sketched, Tree};
@@ -15,9 +15,11 @@ const SCANS_PER_BUILD: usize = 64;
 /// One call starts no further build once it has built this weight, which bounds its pause.
 const BUILD_PER_CALL: usize = MAX_WEIGHT / 8;
 
-/// An entry's share of a leaf: its pieces, but enough that one limit bounds both the slots and the work of a build.
+/// How much of a leaf an entry takes: its number of pieces, with a minimum, so that [`MAX_WEIGHT`]
+/// limits both the slots of a tree and the work of building it.
 pub(super) fn weight(entry: &[Piece]) -> usize {
-    // Small trees are quick to rebuild, but a search pays for each attribute in each tree.
+    // Short terms weigh more and so get smaller trees, which are quick to rebuild. Long terms get
+    // larger ones, because a search pays for each attribute in each tree.
     let has_many_tests = entry.last().is_some_and(|last| usize::from(last.tests) > FEW_TESTS);
     entry.len().max(if has_many_tests { 8 } else { 32 })
 }
@@ -54,22 +56,22 @@ impl Leaf {
             return false;
         }
         self.weight -= weight(entry) as u32;
-        if self.tree().is_some_and(Tree::is_worn) {
-            self.fell();
+        if self.tree().is_some_and(Tree::needs_rebuild) {
+            self.unpack_tree();
             self.settle();
         }
         true
     }
 
     pub fn into_list(mut self) -> List {
-        self.fell();
+        self.unpack_tree();
         self.list
     }
 
-    /// Takes the list into the tree, unless it is short.
+    /// Rebuilds the tree with the entries of the list, unless the list is short.
     pub fn settle(&mut self) {
         if self.list.pieces().len() > SHORT_LIST {
-            self.fell();
+            self.unpack_tree();
             self.tree = Some(Box::new(Tree::build(&std::mem::take(&mut self.list))));
             self.scanned = 0;
         }
@@ -78,7 +80,7 @@ impl Leaf {
     /// See [`Tree::matches`].
     #[inline(always)]
     pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) -> Option<Sketched<'_>> {
-        self.tend(search);
+        self.build_if_long(search);
         self.list.matches(search.step.to(), out);
         self.tree.as_mut()?.matches(search, out)
     }
@@ -86,12 +88,12 @@ impl Leaf {
     /// See [`Tree::changes`].
     #[inline(always)]
     pub fn changes(&mut self, search: &mut Search, out: &mut Changes) -> Option<Sketched<'_>> {
-        self.tend(search);
+        self.build_if_long(search);
         self.list.changes(&search.step, out);
         self.tree.as_mut()?.changes(search, out)
     }
 
-    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut QuietBox) {
         if let Some(tree) = &self.tree {
             tree.narrow(probe, quiet);
         }
@@ -103,14 +105,14 @@ impl Leaf {
     }
 
     /// Moves the tree's entries to the list.
-    fn fell(&mut self) {
+    fn unpack_tree(&mut self) {
         if let Some(tree) = self.tree.take() {
             tree.unpack(&mut self.list);
         }
     }
 
     #[inline]
-    fn tend(&mut self, search: &mut Search) {
+    fn build_if_long(&mut self, search: &mut Search) {
         if self.list.pieces().len() > SHORT_LIST {
             self.build_if_due(search);
         }

@@ -1,8 +1,8 @@
-//! Terms in a flat list. It holds a scope too small to be worth a tree, and what a tree has yet to take in.
+//! Terms in a flat list: those of a scope too small for a tree, or those added since a tree was built.
 
 use wide::u64x2;
 
-use super::cursor::Quiet;
+use super::cursor::QuietBox;
 use super::probe::{Move, Probe};
 use super::{Attr, Changes, Id, Key, Term};
 
@@ -13,15 +13,15 @@ pub(super) struct Piece {
     pub high: Key,
     pub id: Id,
     pub attr: Attr,
-    /// On an entry's last piece, the number of its tests; otherwise [`Piece::MORE`].
+    /// On an entry's last piece, the number of its tests; otherwise [`Piece::NOT_LAST`].
     pub tests: u8,
 }
 
 impl Piece {
-    const MORE: u8 = u8::MAX;
+    const NOT_LAST: u8 = u8::MAX;
 
     fn is_last(&self) -> bool {
-        self.tests != Self::MORE
+        self.tests != Self::NOT_LAST
     }
 
     /// Adds this piece's verdict to the `hits` of its entry, and tells whether that completes a match.
@@ -47,7 +47,7 @@ impl List {
         let mut attrs = 0;
         for (attr, low, high) in intervals {
             attrs |= attr.bit();
-            self.pieces.push(Piece { low, high, id, attr, tests: Piece::MORE });
+            self.pieces.push(Piece { low, high, id, attr, tests: Piece::NOT_LAST });
         }
         if let Some(last) = self.pieces.last_mut() {
             last.tests = attrs.count_ones() as u8;
@@ -102,20 +102,21 @@ impl List {
         }
     }
 
-    /// Adds to `out`, and sets `out.crossed` if it should.
+    /// Adds what the move changes to `out`, and sets `out.crossed` if it passes a bound.
     #[inline(always)]
     pub fn changes(&self, step: &Move, out: &mut Changes) {
-        // Subtracting a bound from the keys on either side of it gives unlike signs. An overflow can feign that, which
-        // `compare` finds out, but can hide it only in an abrupt move.
-        let unlike = |signs: u64x2, piece: &Piece| {
+        // A bound lies between the old key and the new if subtracting it from them gives different
+        // signs. An overflow can cause a false alarm, which `compare` rules out. It can hide a
+        // crossing only in a move that says so.
+        let sign_changes = |signs: u64x2, piece: &Piece| {
             let bounds = u64x2::from([piece.low as u64, piece.high as u64]) + u64x2::from([0, 1]);
             let keys = step.ordinals(piece.attr);
             let [from, to] = keys.to_array();
             signs | ((keys - bounds) ^ (u64x2::from([to, from]) - bounds))
         };
         if !self.pieces.is_empty() {
-            let [lows, highs] = self.pieces.iter().fold(u64x2::default(), unlike).to_array();
-            if ((lows | highs) as i64) < 0 || step.is_abrupt() {
+            let [lows, highs] = self.pieces.iter().fold(u64x2::default(), sign_changes).to_array();
+            if ((lows | highs) as i64) < 0 || step.may_hide_crossing() {
                 self.compare(step.from(), step.to(), out);
             }
         }
@@ -145,7 +146,7 @@ impl List {
     }
 
     /// Shrinks `quiet` until it holds none of these bounds.
-    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut QuietBox) {
         for piece in &self.pieces {
             let key = probe.key(piece.attr);
             let (low, high) = if key < piece.low {

@@ -1,7 +1,7 @@
 //! The engine itself: a forest for each scope.
 
-use super::compound::{Compounds, Index};
-use super::cursor::Quiet;
+use super::compound::{Compounds, CompoundIndex};
+use super::cursor::QuietBox;
 use super::forest::Forest;
 use super::list::List;
 use super::tree::Search;
@@ -16,7 +16,7 @@ use super::{Changes, Condition, Cursor, Id, Point, Scope, Term};
 /// they allocate only to grow their results, unless one scope has over a million long terms.
 #[derive(Debug, Default)]
 pub struct Engine {
-    groups: Vec<Group>,
+    scope_indexes: Vec<ScopeIndex>,
     compounds: Compounds,
     len: usize,
     inserts: u64,
@@ -25,22 +25,23 @@ pub struct Engine {
 
 /// The profiles of one scope.
 #[derive(Debug, Default)]
-struct Group {
-    /// Those of a single term, which is nearly all.
+struct ScopeIndex {
+    /// The conditions of a single term, which are nearly all of them.
     plain: Forest,
-    compound: Option<Box<Index>>,
+    compound: Option<Box<CompoundIndex>>,
 }
 
-impl Group {
+impl ScopeIndex {
     fn forests(&self) -> impl Iterator<Item = &Forest> {
         std::iter::once(&self.plain).chain(self.compound.as_ref().map(|index| &index.forest))
     }
 }
 
+/// Buffers that every call reuses, so that none allocates.
 #[derive(Debug, Default)]
 struct Scratch {
     search: Search,
-    quiet: Quiet,
+    quiet: QuietBox,
     entry: List,
 }
 
@@ -48,14 +49,14 @@ impl Engine {
     /// Adds a profile to a scope. One that is added twice is there twice.
     pub fn insert(&mut self, scope: Scope, id: Id, condition: &Condition) {
         let at = scope.0 as usize;
-        if at >= self.groups.len() {
-            self.groups.resize_with(at + 1, Group::default);
+        if at >= self.scope_indexes.len() {
+            self.scope_indexes.resize_with(at + 1, ScopeIndex::default);
         }
-        let group = &mut self.groups[at];
+        let scope_index = &mut self.scope_indexes[at];
         if load_plain(&mut self.scratch.entry, id, condition) {
-            group.plain.insert(self.scratch.entry.pieces());
+            scope_index.plain.insert(self.scratch.entry.pieces());
         } else {
-            self.compounds.insert(group.compound.get_or_insert_default(), scope, id, condition);
+            self.compounds.insert(scope_index.compound.get_or_insert_default(), scope, id, condition);
         }
         self.len += 1;
         self.inserts += 1;
@@ -63,25 +64,25 @@ impl Engine {
 
     /// Removes a profile from a scope, and tells whether it was there with that condition.
     pub fn remove(&mut self, scope: Scope, id: Id, condition: &Condition) -> bool {
-        let Some(group) = self.groups.get_mut(scope.0 as usize) else { return false };
+        let Some(scope_index) = self.scope_indexes.get_mut(scope.0 as usize) else { return false };
         let found = if load_plain(&mut self.scratch.entry, id, condition) {
-            group.plain.remove(self.scratch.entry.pieces())
+            scope_index.plain.remove(self.scratch.entry.pieces())
         } else {
-            group
+            scope_index
                 .compound
                 .as_mut()
                 .is_some_and(|index| self.compounds.remove(index, scope, id, condition))
         };
-        group.compound.take_if(|index| index.is_empty());
+        scope_index.compound.take_if(|index| index.is_empty());
         self.len -= usize::from(found);
         found
     }
 
     /// Indexes now all that searches would index bit by bit. Call it after loading many profiles.
     pub fn settle(&mut self) {
-        for group in &mut self.groups {
-            group.plain.settle();
-            if let Some(index) = &mut group.compound {
+        for scope_index in &mut self.scope_indexes {
+            scope_index.plain.settle();
+            if let Some(index) = &mut scope_index.compound {
                 index.forest.settle();
             }
         }
@@ -99,9 +100,9 @@ impl Engine {
         search.built = 0;
         search.step.load(point, point);
         for scope in scopes {
-            let Some(group) = self.groups.get_mut(scope.0 as usize) else { continue };
-            group.plain.search(search, out);
-            if let Some(index) = &mut group.compound {
+            let Some(scope_index) = self.scope_indexes.get_mut(scope.0 as usize) else { continue };
+            scope_index.plain.search(search, out);
+            if let Some(index) = &mut scope_index.compound {
                 self.compounds.matches(index, search, out);
             }
         }
@@ -122,20 +123,20 @@ impl Engine {
         (search.built, search.may_have_crossed) = (0, false);
         search.step.load(old, new);
         for scope in scopes {
-            let Some(group) = self.groups.get_mut(scope.0 as usize) else { continue };
-            group.plain.search(search, out);
-            if let Some(index) = &mut group.compound {
+            let Some(scope_index) = self.scope_indexes.get_mut(scope.0 as usize) else { continue };
+            scope_index.plain.search(search, out);
+            if let Some(index) = &mut scope_index.compound {
                 self.compounds.changes(index, search, [old, new], out);
             }
         }
         out.crossed |= !out.entered.is_empty() || !out.left.is_empty();
     }
 
-    /// The box around the point last searched for.
-    fn quiet_box(&mut self, scopes: &[Scope], point: &Point) -> &Quiet {
+    /// The box without bounds around `point`, which must be where the last search ended.
+    fn quiet_box(&mut self, scopes: &[Scope], point: &Point) -> &QuietBox {
         let Scratch { search, quiet, .. } = &mut *self.scratch;
-        quiet.open(point);
-        for forest in within(&self.groups, scopes).flat_map(Group::forests) {
+        quiet.reset(point);
+        for forest in within(&self.scope_indexes, scopes).flat_map(ScopeIndex::forests) {
             forest.each_leaf(&mut |leaf| leaf.narrow(search.step.to(), quiet));
         }
         quiet
@@ -176,13 +177,13 @@ impl Engine {
                 leaf.list().each(visit);
             });
         };
-        for group in within(&self.groups, scopes) {
-            search(&group.plain, &mut |outer, ids| {
+        for scope_index in within(&self.scope_indexes, scopes) {
+            search(&scope_index.plain, &mut |outer, ids| {
                 if inner.terms().all(|term| outer.covers(term)) {
                     out.extend_from_slice(ids);
                 }
             });
-            self.pick_compounds(group, search, |outer| outer.covers(inner), out);
+            self.pick_compounds(scope_index, search, |outer| outer.covers(inner), out);
         }
     }
 
@@ -207,9 +208,9 @@ impl Engine {
                 });
             });
         };
-        for group in within(&self.groups, scopes) {
-            search(&group.plain, &mut |_, ids| out.extend_from_slice(ids));
-            self.pick_compounds(group, search, |inner| outer.covers(inner), out);
+        for scope_index in within(&self.scope_indexes, scopes) {
+            search(&scope_index.plain, &mut |_, ids| out.extend_from_slice(ids));
+            self.pick_compounds(scope_index, search, |inner| outer.covers(inner), out);
         }
     }
 
@@ -227,11 +228,11 @@ impl Engine {
     pub fn memory_usage(&self) -> usize {
         let scratch = size_of::<Scratch>() + self.scratch.entry.memory_usage();
         let forests: usize =
-            self.groups.iter().flat_map(Group::forests).map(Forest::memory_usage).sum();
-        let indexes = self.groups.iter().filter(|group| group.compound.is_some()).count()
-            * size_of::<Index>();
+            self.scope_indexes.iter().flat_map(ScopeIndex::forests).map(Forest::memory_usage).sum();
+        let indexes = self.scope_indexes.iter().filter(|scope_index| scope_index.compound.is_some()).count()
+            * size_of::<CompoundIndex>();
         scratch
-            + self.groups.capacity() * size_of::<Group>()
+            + self.scope_indexes.capacity() * size_of::<ScopeIndex>()
             + forests
             + indexes
             + self.compounds.memory_usage()
@@ -240,12 +241,12 @@ impl Engine {
     /// Appends the ids of the compounds that pass `test`, among the constants and those of which `search` finds a term.
     fn pick_compounds(
         &self,
-        group: &Group,
+        scope_index: &ScopeIndex,
         search: impl Fn(&Forest, &mut dyn FnMut(Term<'_>, &[Id])),
         test: impl Fn(&Condition) -> bool,
         out: &mut Vec<Id>,
     ) {
-        let Some(index) = &group.compound else { return };
+        let Some(index) = &scope_index.compound else { return };
         let mut handles = index.constants.to_vec();
         search(&index.forest, &mut |_, found| handles.extend_from_slice(found));
         handles.sort_unstable();
@@ -259,11 +260,11 @@ impl Engine {
     }
 }
 
-fn within<'a>(groups: &'a [Group], scopes: &'a [Scope]) -> impl Iterator<Item = &'a Group> {
-    scopes.iter().filter_map(|scope| groups.get(scope.0 as usize))
+fn within<'a>(scope_indexes: &'a [ScopeIndex], scopes: &'a [Scope]) -> impl Iterator<Item = &'a ScopeIndex> {
+    scopes.iter().filter_map(|scope| scope_indexes.get(scope.0 as usize))
 }
 
-/// If `condition` is one term with tests, makes `entry` hold just that.
+/// Puts `condition` into `entry` and returns true, if it is a single term that has tests.
 fn load_plain(entry: &mut List, id: Id, condition: &Condition) -> bool {
     entry.clear();
     let mut terms = condition.terms();

@@ -50,8 +50,8 @@ mod matcher;
 mod normalize;
 mod point;
 mod probe;
-mod rule;
 mod scan;
+mod split;
 mod tree;
 
 pub use condition::{Condition, Term, Test};

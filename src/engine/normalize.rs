@@ -13,7 +13,8 @@ pub const MAX_INTERVALS: usize = 16_384;
 pub const MAX_DEPTH: usize = 256;
 /// Intervals copied or compared before giving up: many parts, each within the limits, must not add up to a stall.
 pub(super) const MAX_WORK: usize = 1_000_000;
-/// Enough to go over any normal form again, so that what one gateway accepted another does too.
+/// Enough to normalize any normal form again, so that a condition that one gateway accepted is
+/// never refused by another that receives it.
 pub(super) const MAX_REWORK: usize = 2 * MAX_TERMS * MAX_INTERVALS;
 
 /// A condition as it is written.
@@ -49,10 +50,10 @@ pub enum TooComplex {
 }
 
 /// A term in the making: sorted by attribute, with no attribute twice and no empty set.
-pub(super) type Draft = SmallVec<[(Attr, Intervals); 3]>;
+pub(super) type DraftTerm = SmallVec<[(Attr, Intervals); 3]>;
 
 /// The terms of `expr`, sorted, none covering another.
-pub(super) fn normalize(expr: &Expr, work: usize) -> Result<Vec<Draft>, TooComplex> {
+pub(super) fn normalize(expr: &Expr, work: usize) -> Result<Vec<DraftTerm>, TooComplex> {
     Normalizer { work_left: work }.terms(expr, 0)
 }
 
@@ -61,14 +62,14 @@ struct Normalizer {
 }
 
 impl Normalizer {
-    fn terms(&mut self, expr: &Expr, depth: usize) -> Result<Vec<Draft>, TooComplex> {
+    fn terms(&mut self, expr: &Expr, depth: usize) -> Result<Vec<DraftTerm>, TooComplex> {
         if depth > MAX_DEPTH {
             return Err(TooComplex::Depth);
         }
         match expr {
             Expr::Test(attr, keys) if keys.is_empty() || attr.bit() == 0 => Ok(Vec::new()),
             Expr::Test(attr, keys) => {
-                self.simplify(vec![Draft::from_iter([(*attr, keys.clone())])])
+                self.simplify(vec![DraftTerm::from_iter([(*attr, keys.clone())])])
             }
             Expr::Any(parts) => {
                 let mut terms = Vec::new();
@@ -85,18 +86,18 @@ impl Normalizer {
                 // Plain tests go first, since they can only strike terms out.
                 factors.sort_by_key(Vec::len);
                 let mut factors = factors.into_iter();
-                let first = factors.next().unwrap_or_else(|| vec![Draft::new()]);
+                let first = factors.next().unwrap_or_else(|| vec![DraftTerm::new()]);
                 factors.try_fold(first, |terms, factor| self.multiply(&terms, &factor))
             }
         }
     }
 
-    fn multiply(&mut self, left: &[Draft], right: &[Draft]) -> Result<Vec<Draft>, TooComplex> {
+    fn multiply(&mut self, left: &[DraftTerm], right: &[DraftTerm]) -> Result<Vec<DraftTerm>, TooComplex> {
         let mut product = Vec::new();
         for a in left {
             for b in right {
                 self.spend(size(a) + size(b) + 1)?;
-                product.extend(both(a, b));
+                product.extend(conjunction(a, b));
                 if product.len() > 4 * MAX_TERMS {
                     return Err(TooComplex::Terms);
                 }
@@ -105,10 +106,10 @@ impl Normalizer {
         self.simplify(product)
     }
 
-    fn simplify(&mut self, mut terms: Vec<Draft>) -> Result<Vec<Draft>, TooComplex> {
+    fn simplify(&mut self, mut terms: Vec<DraftTerm>) -> Result<Vec<DraftTerm>, TooComplex> {
         self.spend(terms.iter().map(size).sum())?;
         if terms.len() > 1 {
-            terms = self.drop_covered(join_lone_tests(terms))?;
+            terms = self.drop_covered(join_single_tests(terms))?;
         }
         if terms.len() > MAX_TERMS {
             return Err(TooComplex::Terms);
@@ -119,7 +120,7 @@ impl Normalizer {
         Ok(terms)
     }
 
-    fn drop_covered(&mut self, mut terms: Vec<Draft>) -> Result<Vec<Draft>, TooComplex> {
+    fn drop_covered(&mut self, mut terms: Vec<DraftTerm>) -> Result<Vec<DraftTerm>, TooComplex> {
         terms.sort_unstable();
         terms.dedup();
         if terms.len() > 4 * MAX_TERMS {
@@ -154,12 +155,12 @@ impl Normalizer {
     }
 }
 
-fn size(term: &Draft) -> usize {
+fn size(term: &DraftTerm) -> usize {
     term.iter().map(|(_, keys)| keys.spans().len()).sum()
 }
 
-/// The term that holds when `a` and `b` do, unless they contradict each other.
-fn both(a: &Draft, b: &Draft) -> Option<Draft> {
+/// The term that holds when both `a` and `b` do, unless they contradict each other.
+fn conjunction(a: &DraftTerm, b: &DraftTerm) -> Option<DraftTerm> {
     let mut term = a.clone();
     for (attr, keys) in b {
         match term.binary_search_by_key(attr, |test| test.0) {
@@ -172,7 +173,7 @@ fn both(a: &Draft, b: &Draft) -> Option<Draft> {
     Some(term)
 }
 
-fn covers(outer: &Draft, inner: &Draft) -> bool {
+fn covers(outer: &DraftTerm, inner: &DraftTerm) -> bool {
     let mut theirs = inner.iter();
     outer.iter().all(|(attr, keys)| {
         theirs
@@ -182,12 +183,12 @@ fn covers(outer: &Draft, inner: &Draft) -> bool {
 }
 
 /// Makes one test of alternatives on a single attribute, such as `t < 18 or t > 22`.
-fn join_lone_tests(terms: Vec<Draft>) -> Vec<Draft> {
-    let (mut lone, mut joined): (Vec<_>, Vec<_>) =
+fn join_single_tests(terms: Vec<DraftTerm>) -> Vec<DraftTerm> {
+    let (mut single, mut joined): (Vec<_>, Vec<_>) =
         terms.into_iter().partition(|term| term.len() == 1);
-    lone.sort_by_key(|term| term[0].0);
-    joined.extend(lone.chunk_by(|a, b| a[0].0 == b[0].0).map(|run| {
-        Draft::from_iter([(run[0][0].0, run.iter().flat_map(|term| term[0].1.iter()).collect())])
+    single.sort_by_key(|term| term[0].0);
+    joined.extend(single.chunk_by(|a, b| a[0].0 == b[0].0).map(|run| {
+        DraftTerm::from_iter([(run[0][0].0, run.iter().flat_map(|term| term[0].1.iter()).collect())])
     }));
     joined
 }

@@ -4,7 +4,8 @@ use wide::u64x2;
 
 use super::{Attr, Key, Point};
 
-/// A key, counted from [`Key::MIN`]. Counting unsigned comparisons takes half the instructions on x86-64.
+/// A key as an unsigned number in the same order. On x86-64, adding up the results of unsigned
+/// comparisons takes half the instructions that signed ones take.
 #[inline(always)]
 pub(super) fn ordinal(key: Key) -> u64 {
     (key ^ Key::MIN) as u64
@@ -16,20 +17,21 @@ pub(super) fn ordinal(key: Key) -> u64 {
 struct Values {
     /// Each key's [`ordinal`].
     exact: u64x2,
-    /// Each key, rounded.
-    rough: [f32; 2],
+    /// Each key, rounded to an `f32`.
+    rounded: [f32; 2],
 }
 
 impl Values {
-    const MISSING: Self = Self { exact: u64x2::ZERO, rough: [Key::MIN as f32; 2] };
+    const MISSING: Self = Self { exact: u64x2::ZERO, rounded: [Key::MIN as f32; 2] };
 }
 
 /// A move from one point to another, whose keys can be read without a branch. Missing ones are [`Key::MIN`].
 #[derive(Debug)]
 pub(super) struct Move {
+    /// The attributes of the old point and of the new one, as bit masks.
     present: [u64; 2],
-    is_abrupt: bool,
-    /// One for every `u8`, which saves a bounds check.
+    may_hide_crossing: bool,
+    /// Indexed by attribute. There is an element for every `u8`, which saves a bounds check.
     values: [Values; 256],
 }
 
@@ -42,30 +44,30 @@ impl Move {
         }
         self.present = [old.attrs(), rest];
         if old.attrs() != rest {
-            return self.load_unlike(old, new);
+            return self.load_differing_attrs(old, new);
         }
         for (&from, &to) in old.keys().iter().zip(new.keys()) {
             self.set(Attr(rest.trailing_zeros() as u8), from, to);
             rest &= rest.wrapping_sub(1);
             signs |= from ^ to;
         }
-        self.is_abrupt = signs < 0;
+        self.may_hide_crossing = signs < 0;
     }
 
     #[cold]
-    fn load_unlike(&mut self, old: &Point, new: &Point) {
+    fn load_differing_attrs(&mut self, old: &Point, new: &Point) {
         for attr in Attr::each(old.attrs() | new.attrs()) {
             self.set(attr, old.get(attr).unwrap_or(Key::MIN), new.get(attr).unwrap_or(Key::MIN));
         }
-        self.is_abrupt = true;
+        self.may_hide_crossing = true;
     }
 
     #[inline(always)]
     fn set(&mut self, attr: Attr, from: Key, to: Key) {
         let values = &mut self.values[usize::from(attr.0)];
         values.exact = u64x2::from([from as u64, to as u64]) ^ u64x2::splat(ordinal(0));
-        values.rough[0] = from as f32;
-        values.rough[1] = to as f32;
+        values.rounded[0] = from as f32;
+        values.rounded[1] = to as f32;
     }
 
     #[inline(always)]
@@ -89,16 +91,17 @@ impl Move {
         &self.values[usize::from(attr.0)]
     }
 
-    /// Whether an attribute appears or vanishes, or a key changes its sign.
+    /// Whether an attribute appears or vanishes, or a key changes its sign. The quick test in
+    /// `List::changes` can miss a crossed bound only in such a move.
     #[inline(always)]
-    pub fn is_abrupt(&self) -> bool {
-        self.is_abrupt
+    pub fn may_hide_crossing(&self) -> bool {
+        self.may_hide_crossing
     }
 }
 
 impl Default for Move {
     fn default() -> Self {
-        Self { present: [0; 2], is_abrupt: false, values: [Values::MISSING; _] }
+        Self { present: [0; 2], may_hide_crossing: false, values: [Values::MISSING; _] }
     }
 }
 
@@ -132,7 +135,7 @@ impl Probe<'_> {
 
     /// The key, rounded.
     #[inline(always)]
-    pub fn rough(self, attr: Attr) -> f32 {
-        self.of.values(attr).rough[usize::from(self.is_new)]
+    pub fn rounded(self, attr: Attr) -> f32 {
+        self.of.values(attr).rounded[usize::from(self.is_new)]
     }
 }

@@ -4,7 +4,7 @@ use wide::bytemuck::cast_slice_mut;
 
 use super::coarse::{Coarse, Flips};
 use super::node::Node;
-use super::ruler::{MAX_ROWS, Quad, Ruler};
+use super::locator::{MAX_ROWS, Quad, RowLocator};
 use super::sketch::Sketches;
 use super::{
     BLOCK_LANES, Block, Cells, FEW_TESTS, LANE_BITS, Lane, SHORT_COPY, Tree, cluster, count_slots,
@@ -18,9 +18,10 @@ const ROW_BYTES_PER_BOUND: usize = 8;
 /// Nodes that need more to give each cell a row share this many bytes for each entry.
 const SPARE_ROW_BYTES_PER_ENTRY: usize = 56;
 
-/// An entry, in the order of slots: terms of one shape together, and then by their bounds, so that matches form runs.
+/// Sorts entries into slots: terms of one shape together, and then by their bounds, so that the
+/// matches of a point form runs.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Sorted<'a> {
+struct SortKey<'a> {
     attrs: u64,
     has_lower_end: bool,
     has_upper_end: bool,
@@ -31,9 +32,9 @@ struct Sorted<'a> {
 impl Tree {
     /// `list` must have from 1 to [`MAX_ENTRIES`](super::MAX_ENTRIES) entries.
     pub fn build(list: &List) -> Self {
-        let (nodes, cells) = rank(list);
+        let (nodes, cells) = find_cells(list);
         let mut rest = cells.as_slice();
-        let mut entries: Vec<(Sorted<'_>, Id)> = Vec::new();
+        let mut entries: Vec<(SortKey<'_>, Id)> = Vec::new();
         for entry in list.entries() {
             let (cells, tail) = rest.split_at(entry.len());
             rest = tail;
@@ -41,18 +42,22 @@ impl Tree {
             let (has_lower_end, has_upper_end) =
                 (entry[0].low > Key::MIN, entry[0].high < Key::MAX);
             entries.push((
-                Sorted { attrs, has_lower_end, has_upper_end, first: cells[0], cells },
+                SortKey { attrs, has_lower_end, has_upper_end, first: cells[0], cells },
                 entry[0].id,
             ));
         }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+
+        // For each attribute, the index of its node, until `guess_order` sorts the nodes.
+        let mut positions = [0; MAX_ATTRS];
+        nodes.iter().enumerate().for_each(|(at, node)| positions[node.attr.index()] = at as u8);
 
         let mut slots: Vec<_> = entries.chunk_by(|a, b| a.0 == b.0).collect();
         let tests: u32 = slots.iter().map(|equal| equal[0].0.attrs.count_ones()).sum();
         let has_long_terms = tests as usize > FEW_TESTS * slots.len();
         if has_long_terms {
             let terms: Vec<_> = slots.iter().map(|equal| equal[0].0.cells).collect();
-            slots = cluster::order(&terms, &nodes).into_iter().map(|at| slots[at]).collect();
+            slots = cluster::order(&terms, &nodes, &positions).into_iter().map(|at| slots[at]).collect();
         }
 
         let (mut id_starts, mut cell_starts, mut kept) =
@@ -69,7 +74,7 @@ impl Tree {
         let mut tree = Self {
             uses: vec![0; nodes.iter().map(|node| node.bounds.len()).sum()].into(),
             nodes: nodes.into(),
-            ruler: Ruler::default(),
+            locator: RowLocator::default(),
             quad: None,
             rows: Box::default(),
             ids: ids.into(),
@@ -81,11 +86,6 @@ impl Tree {
             cells: kept.as_slice().into(),
             cell_starts: cell_starts.as_slice().into(),
         };
-        let mut positions = [0; MAX_ATTRS];
-        tree.nodes
-            .iter()
-            .enumerate()
-            .for_each(|(at, node)| positions[node.attr.index()] = at as u8);
         tree.count_uses(&positions);
         tree.choose_edges(if has_long_terms {
             ROW_BYTES_PER_BOUND / 2
@@ -93,12 +93,12 @@ impl Tree {
             ROW_BYTES_PER_BOUND
         });
         let coarse_nodes = tree.nodes.iter().filter(|node| node.shift > 0).count();
-        // Few slots survive long terms, so checking those beats correcting many rows.
+        // Few long terms pass every row, so checking the survivors costs less than correcting each row.
         let is_sketched = has_long_terms && coarse_nodes > FEW_TESTS;
         if is_sketched {
             tree.lanes = tree.lanes.next_multiple_of(BLOCK_LANES as u32);
         }
-        tree.ruler = Ruler::new(&mut tree.nodes, is_sketched);
+        tree.locator = RowLocator::new(&mut tree.nodes, is_sketched);
         tree.fill_rows(&positions, is_sketched);
         if is_sketched {
             tree.coarse = Some(Box::new(Coarse::Sketched(Sketches::new(&tree, &positions))));
@@ -162,7 +162,7 @@ impl Tree {
                 let at = |row: usize| (star + row) * lanes + lane;
                 let (first, last) = if is_sketched {
                     let (low, high) = node.span(*cells);
-                    (self.ruler.row_of(node, low) - star, self.ruler.row_of(node, high) - star)
+                    (self.locator.row_of(node, low) - star, self.locator.row_of(node, high) - star)
                 } else {
                     let first = cells.low().div_ceil(1 << node.shift);
                     (first as usize + 1, (cells.high() >> node.shift) as usize + 1)
@@ -212,7 +212,7 @@ impl Tree {
 }
 
 /// Finds each attribute's distinct bounds, and the cells of each piece among them.
-fn rank(list: &List) -> (Vec<Node>, Vec<Cells>) {
+fn find_cells(list: &List) -> (Vec<Node>, Vec<Cells>) {
     let pieces = list.pieces();
     let attrs = pieces.iter().fold(0, |mask, piece| mask | piece.attr.bit());
     // Each bound, with its place in `ends`, in a stretch of `bounds` for each attribute.
@@ -220,8 +220,8 @@ fn rank(list: &List) -> (Vec<Node>, Vec<Cells>) {
     pieces.iter().for_each(|piece| stretches[piece.attr.index()].end += 2);
     let mut total = 0;
     for attr in Attr::each(attrs) {
-        let room = std::mem::replace(&mut stretches[attr.index()], total..total).end;
-        total += room;
+        let length = std::mem::replace(&mut stretches[attr.index()], total..total).end;
+        total += length;
     }
     let mut bounds = vec![(0, 0u32); total];
     for (at, piece) in pieces.iter().enumerate() {

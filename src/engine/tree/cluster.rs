@@ -4,7 +4,7 @@ use super::node::Node;
 use super::{BLOCK_BITS, Cells};
 use crate::engine::MAX_ATTRS;
 
-/// How finely the strictness of an end is told apart.
+/// The strictness of a test's lower or upper end is rounded to this many levels.
 const LEVELS: usize = 64;
 
 /// The lower or the upper ends of all tests on one attribute.
@@ -16,7 +16,7 @@ struct Side {
 }
 
 impl Side {
-    /// The highest level that a blockful of terms reach.
+    /// The highest level that enough terms reach to fill a block.
     fn level_of_a_block(&self) -> usize {
         let mut total = 0;
         let fills = |&level: &usize| {
@@ -27,16 +27,14 @@ impl Side {
     }
 }
 
-/// The places in `terms`, in a new order. Each block gets the remaining terms that are strictest at one end of one
+/// The indices of `terms`, in a new order. Each block gets the remaining terms that are strictest at one end of one
 /// attribute, so that a point beyond that end matches none of them.
-pub(super) fn order(terms: &[&[Cells]], nodes: &[Node]) -> Vec<usize> {
-    let mut positions = [0; MAX_ATTRS];
-    nodes.iter().enumerate().for_each(|(at, node)| positions[node.attr.index()] = at);
+pub(super) fn order(terms: &[&[Cells]], nodes: &[Node], positions: &[u8; MAX_ATTRS]) -> Vec<usize> {
     let side = |_| Side { levels: vec![0; terms.len()], counts: [0; LEVELS] };
     let mut sides: Vec<Side> = (0..2 * nodes.len()).map(side).collect();
     for (term, cells) in terms.iter().enumerate() {
         for test in cells.split_inclusive(|cells| cells.more() == 0) {
-            let at = positions[test[0].attr().index()];
+            let at = usize::from(positions[test[0].attr().index()]);
             let bounds = nodes[at].bounds.len() as u32;
             let refused = [test[0].low(), bounds - test[test.len() - 1].high()];
             for (side, refused) in sides[2 * at..].iter_mut().zip(refused) {

@@ -57,25 +57,25 @@ impl Flips {
 
 /// The slots that accept a point's key or ignore the attribute; in a tree with sketches, perhaps some more.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Accepting<'a> {
+pub(super) struct AcceptingSlots<'a> {
     row: &'a [Lane],
     /// The slots for which `row` is wrong.
     flips: &'a [u16],
 }
 
-impl<'a> From<&'a [Lane]> for Accepting<'a> {
+impl<'a> From<&'a [Lane]> for AcceptingSlots<'a> {
     fn from(row: &'a [Lane]) -> Self {
         Self { row, flips: &[] }
     }
 }
 
-impl<'a> Accepting<'a> {
+impl<'a> AcceptingSlots<'a> {
     #[inline]
-    pub fn slots(self, room: &'a mut [Lane]) -> &'a [Lane] {
+    pub fn slots(self, buffer: &'a mut [Lane]) -> &'a [Lane] {
         if self.flips.is_empty() {
             return self.row;
         }
-        let row = &mut room[..self.row.len()];
+        let row = &mut buffer[..self.row.len()];
         row.copy_from_slice(self.row);
         let words: &mut [u64] = cast_slice_mut(row);
         self.flips.iter().for_each(|&slot| words[usize::from(slot / 64)] ^= 1 << (slot % 64));
@@ -84,12 +84,12 @@ impl<'a> Accepting<'a> {
 }
 
 impl Tree {
-    /// Finds the slots for `key`, and starts to fetch those that need correcting.
+    /// Finds the row nearest to `key` and the slots to flip in it, and prefetches both.
     #[inline]
-    pub(super) fn accepting(&self, node: &Node, key: Key) -> Accepting<'_> {
+    pub(super) fn accepting(&self, node: &Node, key: Key) -> AcceptingSlots<'_> {
         let (Some(Coarse::Flipped(flips)), shift @ 1..) = (self.coarse.as_deref(), node.shift)
         else {
-            return self.row(self.ruler.row_of(node, key)).into();
+            return self.row(self.locator.row_of(node, key)).into();
         };
         let cell = self.cell_of(node, key);
         let nearest = ((cell + (1 << shift) / 2) >> shift).min(node.row_count() - 2);
@@ -99,6 +99,6 @@ impl Tree {
             .map(|cell| flips.starts[node.first_bound as usize + cell] as usize);
         let flips = &flips.slots[from.min(to)..from.max(to)];
         flips.iter().step_by(size_of::<Block>() / size_of::<u16>()).for_each(|slot| prefetch(slot));
-        Accepting { row, flips }
+        AcceptingSlots { row, flips }
     }
 }

@@ -8,8 +8,8 @@ mod build;
 mod cluster;
 mod coarse;
 mod cover;
+mod locator;
 mod node;
-mod ruler;
 mod search;
 mod sketch;
 mod sweep;
@@ -18,14 +18,14 @@ use std::ops::Range;
 
 use coarse::Coarse;
 use node::Node;
-use ruler::{Quad, Ruler};
+use locator::{Quad, RowLocator};
 pub(super) use search::Search;
 use sketch::Sketches;
 pub(super) use sweep::{Sketched, sweep};
 use wide::bytemuck::cast_slice;
 use wide::{u64x2, u64x8};
 
-use super::cursor::Quiet;
+use super::cursor::QuietBox;
 use super::list::{self, List, Piece};
 use super::probe::Probe;
 use super::{Attr, Id, Key};
@@ -44,15 +44,16 @@ type Block = u64x8;
 const BLOCK_BITS: usize = 512;
 const BLOCK_LANES: usize = BLOCK_BITS / LANE_BITS;
 const MAX_LANES: usize = MAX_ENTRIES / LANE_BITS;
-/// Ids are copied this many at a time, so the list of them has as many to spare.
+/// A short run of ids is copied at this fixed length, so `Tree::ids` ends in this much padding.
 const SHORT_COPY: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Tree {
     /// In the order in which a search visits them.
     nodes: Box<[Node]>,
-    ruler: Ruler,
-    /// Its nodes again, if it is *plain*: one batch of rows gives the answer, as in most scopes of most buildings.
+    locator: RowLocator,
+    /// A copy of the nodes for the fast path, if there are at most four and each row is exact. That is
+    /// so in most scopes of most buildings.
     quad: Option<Quad>,
     rows: Box<[Block]>,
     /// The ids of all slots, slot by slot, so that a run of matching slots is one copy.
@@ -69,8 +70,9 @@ pub(super) struct Tree {
     removed: u16,
     /// The term of each slot, slot by slot.
     cells: Box<[Cells]>,
+    /// Where each slot's `cells` start, and where the last one's end.
     cell_starts: Box<[u32]>,
-    /// For each bound of each node, how many live slots have it.
+    /// For each bound of each node, how many live slots have that bound.
     uses: Box<[u16]>,
 }
 
@@ -112,13 +114,13 @@ impl Cells {
 const _: () = assert!(super::MAX_INTERVALS <= 1 << Cells::MORE_BITS);
 
 impl Tree {
-    /// How much a rebuild would take, in pieces.
+    /// The work that a rebuild would take, in pieces.
     pub fn size(&self) -> usize {
         self.cells.len().max(self.entries())
     }
 
     /// Whether enough has been removed that a rebuild pays.
-    pub fn is_worn(&self) -> bool {
+    pub fn needs_rebuild(&self) -> bool {
         usize::from(self.removed) * 4 > self.entries()
     }
 
@@ -135,7 +137,7 @@ impl Tree {
         self.id_starts[slot + 1..].iter_mut().for_each(|start| *start -= 1);
         self.removed += 1;
         if let Some(Coarse::Sketched(sketches)) = self.coarse.as_deref_mut() {
-            sketches.forget_id(slot);
+            sketches.invalidate_id(slot);
         }
         if self.ids_of(slot).is_empty() {
             for at in self.cell_range(slot) {
@@ -163,7 +165,7 @@ impl Tree {
     }
 
     /// Shrinks `quiet` until it holds no bound of a live slot.
-    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut Quiet) {
+    pub fn narrow(&self, probe: Probe<'_>, quiet: &mut QuietBox) {
         for node in self.nodes.iter().filter(|node| node.users > 0) {
             let bounds = &node.bounds;
             let cell = self.cell_of(node, probe.key(node.attr));
@@ -179,7 +181,7 @@ impl Tree {
         let coarse = self.coarse.as_deref().map_or(0, Coarse::memory_usage);
         size_of::<Self>()
             + coarse
-            + self.ruler.memory_usage()
+            + self.locator.memory_usage()
             + size_of_val(&*self.nodes)
             + self.nodes.iter().map(|node| size_of_val(&*node.bounds)).sum::<usize>()
             + size_of_val(&*self.rows)
@@ -207,7 +209,7 @@ impl Tree {
         self.cell_starts[slot] as usize..self.cell_starts[slot + 1] as usize
     }
 
-    /// The place in `nodes` of an attribute that some slot tests.
+    /// The index in `nodes` of an attribute that some slot tests.
     fn position(&self, attr: Attr) -> usize {
         self.nodes.iter().take_while(|node| node.attr != attr).count()
     }
@@ -218,7 +220,7 @@ impl Tree {
         let (first, last) = if self.sketches().is_some() {
             (0, node.bounds.len())
         } else {
-            let first = (self.ruler.row_of(node, key) - node.first_row as usize - 1) << node.shift;
+            let first = (self.locator.row_of(node, key) - node.first_row as usize - 1) << node.shift;
             (first, node.bounds.len().min(first + (1 << node.shift) - 1))
         };
         first + node.bounds[first..last].partition_point(|&bound| bound <= key)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Cells;
-use super::ruler::Scale;
+use super::locator::Scale;
 use crate::engine::{Attr, Key};
 
 #[derive(Debug, Default)]
@@ -16,13 +16,14 @@ pub(super) struct Node {
     pub passes: u16,
     /// How many live slots test the attribute.
     pub users: u16,
-    /// Distinct and sorted. Cell `n` holds the keys that `n` of them are at or below.
+    /// Distinct and sorted. A key is in cell `n` if exactly `n` bounds are at or below it.
     pub bounds: Box<[Key]>,
     /// The place of its first bound among those of all nodes.
     pub first_bound: u32,
-    /// Its rows, counted in rows: the `*` row, for a point without the attribute, then one for each edge.
+    /// The number of its `*` row, which serves a point without the attribute. A row for each edge
+    /// follows.
     pub first_row: u32,
-    /// From keys to its buckets in the tree's ruler.
+    /// Maps a key to one of this node's buckets in the tree's [`RowLocator`](super::RowLocator).
     pub scale: Scale,
 }
 

@@ -1,6 +1,6 @@
 //! Matching a point, or a move, in one tree.
 
-use super::coarse::Accepting;
+use super::coarse::AcceptingSlots;
 use super::node::Node;
 use super::{Lane, MAX_ENTRIES, MAX_LANES, SHORT_COPY, Sketched, Tree, count_slots, words};
 use crate::engine::probe::{Move, Probe};
@@ -14,28 +14,29 @@ const SAMPLE_EVERY: u32 = 64;
 /// What one call to the engine carries from tree to tree.
 #[derive(Debug, Default)]
 pub(in crate::engine) struct Search {
-    /// A search for matches stays on its point.
+    /// The move being searched. A search for matches is a move from a point to itself.
     pub step: Move,
-    pub room: Room,
-    /// The weight that this call has built.
+    pub workspace: Workspace,
+    /// The weight of the trees that this call has built, which limits its pause.
     pub built: usize,
     /// Whether a bound may have been passed that the search has not reported.
     pub may_have_crossed: bool,
+    /// Whether the order of nodes is fixed; see `Engine::set_adaptive`.
     pub keeps_order: bool,
 }
 
-/// What a search works in. Nothing in it outlasts the visit to a tree.
+/// A search's working memory. Nothing in it outlasts the visit to a tree.
 #[derive(Debug)]
-pub(in crate::engine) struct Room {
-    /// The slots still in the running, for each of two points.
+pub(in crate::engine) struct Workspace {
+    /// The slots that may still match, as bits, for each of two points.
     pub(super) alive: [[Lane; MAX_LANES]; 2],
-    /// The same as a list.
+    /// The slots that may still match, as a list of their numbers.
     pub(super) survivors: [u16; MAX_ENTRIES + 1],
     /// Corrected copies of coarse rows.
     corrected: [[Lane; MAX_LANES]; BATCH],
 }
 
-impl Default for Room {
+impl Default for Workspace {
     fn default() -> Self {
         Self {
             alive: [[Lane::default(); _]; _],
@@ -46,11 +47,12 @@ impl Default for Room {
 }
 
 impl Tree {
-    /// Adds the matches of the search's point to `out`, or gives itself to be [swept](super::sweep()).
+    /// Adds the matches of the search's point to `out`, or, if the tree has sketches, returns it
+    /// to be [swept](super::sweep()).
     #[inline(never)]
     pub fn matches(&mut self, search: &mut Search, out: &mut Vec<Id>) -> Option<Sketched<'_>> {
         let rows =
-            self.quad.as_ref().and_then(|quad| self.ruler.locate_four(quad, search.step.to()));
+            self.quad.as_ref().and_then(|quad| self.locator.locate_four(quad, search.step.to()));
         let Some(rows) = rows else { return self.matches_in_general(search, out) };
         let [a, b, c, d] = self.batch(rows);
         for at in 0..self.lanes as usize {
@@ -65,25 +67,26 @@ impl Tree {
         search: &mut Search,
         out: &mut Vec<Id>,
     ) -> Option<Sketched<'_>> {
-        self.observe(search);
-        let (probe, room) = (search.step.to(), &mut search.room);
+        self.sample_selectivity(search);
+        let (probe, workspace) = (search.step.to(), &mut search.workspace);
         if let Some(sketches) = self.sketches() {
             return Some(Sketched { tree: self, sketches });
         }
-        if self.select(probe, &mut room.alive[0], &mut room.corrected) {
-            for (at, lane) in room.alive[0][..self.lanes as usize].iter().enumerate() {
+        if self.select(probe, &mut workspace.alive[0], &mut workspace.corrected) {
+            for (at, lane) in workspace.alive[0][..self.lanes as usize].iter().enumerate() {
                 self.emit(at, *lane, out);
             }
         }
         None
     }
 
-    /// Adds what the search's move changes to `out`, or gives itself to be [swept](super::sweep()).
+    /// Adds what the search's move changes to `out`, or, if the tree has sketches, returns it
+    /// to be [swept](super::sweep()).
     #[inline(never)]
     pub fn changes(&mut self, search: &mut Search, out: &mut Changes) -> Option<Sketched<'_>> {
         if let Some(quad) = &self.quad
-            && let Some(from) = self.ruler.locate_four(quad, search.step.from())
-            && let Some(to) = self.ruler.locate_four(quad, search.step.to())
+            && let Some(from) = self.locator.locate_four(quad, search.step.from())
+            && let Some(to) = self.locator.locate_four(quad, search.step.to())
         {
             if (0..BATCH).fold(0, |moved, at| moved | (from[at] ^ to[at])) != 0 {
                 let ([a, b, c, d], [e, f, g, h]) = (self.batch(from), self.batch(to));
@@ -104,13 +107,13 @@ impl Tree {
         search: &mut Search,
         out: &mut Changes,
     ) -> Option<Sketched<'_>> {
-        self.observe(search);
-        let (old, new, room) = (search.step.from(), search.step.to(), &mut search.room);
+        self.sample_selectivity(search);
+        let (old, new, workspace) = (search.step.from(), search.step.to(), &mut search.workspace);
         let cell = |node: &Node, probe: Probe<'_>| {
             probe.has(node.attr).then(|| self.cell_of(node, probe.key(node.attr)))
         };
         let stays = |node: &Node| {
-            self.ruler.locate(node, old) == self.ruler.locate(node, new)
+            self.locator.locate(node, old) == self.locator.locate(node, new)
                 && (self.coarse.is_none() || cell(node, old) == cell(node, new))
         };
         if self.nodes.iter().all(stays) {
@@ -120,7 +123,7 @@ impl Tree {
             self.note_crossing(search, out);
             return Some(Sketched { tree: self, sketches });
         }
-        let Room { alive: [before, after], corrected, .. } = room;
+        let Workspace { alive: [before, after], corrected, .. } = workspace;
         if self.select(old, before, corrected) | self.select(new, after, corrected) {
             self.emit_changes(|at| (before[at], after[at]), out);
         }
@@ -128,7 +131,8 @@ impl Tree {
         None
     }
 
-    /// A bound that was passed counts, unless only dead slots have it.
+    /// Records that the move passed a bound. After a removal that bound may belong to dead slots
+    /// only, so the engine must check it against the live ones.
     #[inline]
     fn note_crossing(&self, search: &mut Search, out: &mut Changes) {
         out.crossed |= self.removed == 0;
@@ -137,10 +141,10 @@ impl Tree {
 
     /// Now and then, measures how many slots each node lets through, and puts the strictest first.
     #[inline]
-    fn observe(&mut self, search: &Search) {
+    fn sample_selectivity(&mut self, search: &Search) {
         if self.order_matters() && !search.keeps_order {
             self.visits = self.visits.wrapping_add(1);
-            // Scrambled, so that sensors that take turns are all sampled.
+            // The count is hashed: every 64th search could always be the same sensor of a round.
             if self.visits.wrapping_mul(0x9E37_79B9) < u32::MAX / SAMPLE_EVERY {
                 self.reorder(search.step.to());
             }
@@ -158,7 +162,7 @@ impl Tree {
             let node = &self.nodes[at];
             let passes = match self.sketches() {
                 Some(sketches) => sketches.summary(node, probe).passes.into(),
-                None => count_slots(self.row(self.ruler.locate(node, probe))),
+                None => count_slots(self.row(self.locator.locate(node, probe))),
             };
             self.nodes[at].passes = ((3 * u32::from(node.passes) + passes) / 4) as u16;
         }
@@ -182,7 +186,7 @@ impl Tree {
         alive.fill(!Lane::default());
         self.nodes.chunks(BATCH).all(|nodes| {
             // Finding all rows before reading any lets their cache misses overlap.
-            let mut found = [Accepting::default(); BATCH];
+            let mut found = [AcceptingSlots::default(); BATCH];
             for (node, found) in nodes.iter().zip(&mut found) {
                 *found = if probe.has(node.attr) {
                     self.accepting(node, probe.key(node.attr))
@@ -191,8 +195,8 @@ impl Tree {
                 };
             }
             let mut rows: [&[Lane]; BATCH] = [&[]; _];
-            for ((found, row), room) in found.into_iter().zip(&mut rows).zip(&mut *corrected) {
-                *row = found.slots(room);
+            for ((found, row), workspace) in found.into_iter().zip(&mut rows).zip(&mut *corrected) {
+                *row = found.slots(workspace);
             }
             let first = rows[0];
             rows[nodes.len()..].fill(first);

@@ -4,7 +4,7 @@ use wide::bytemuck::{cast, cast_slice};
 use wide::i16x8;
 
 use super::node::Node;
-use super::ruler::Scale;
+use super::locator::Scale;
 use super::sweep::Sketched;
 use super::{BLOCK_BITS, BLOCK_LANES, Block, Cells, MAX_ENTRIES, Tree, count_slots, prefetch};
 use crate::engine::probe::Probe;
@@ -12,34 +12,36 @@ use crate::engine::{Attr, Id, Key, MAX_ATTRS};
 
 /// How many tests fit in a cache line.
 const LINE_TESTS: usize = 12;
-/// Steps count from 1 up to below this. It, and 0, stand for an end that is open.
+/// Keys are rounded to steps from 1 to `OPEN - 1`. An unbounded upper end is `OPEN`, and an
+/// unbounded lower end is 0.
 const OPEN: i16 = i16::MAX;
 
 #[derive(Debug)]
 pub(super) struct Sketches {
-    /// `stride` for each slot.
-    lines: Box<[Line]>,
+    /// The sketches of all slots, each `stride` lines long.
+    lines: Box<[SketchLine]>,
     stride: usize,
     scales: Box<[(Attr, Scale)]>,
-    /// For each bucket of the ruler, that of its row.
-    summaries: Box<[Summary]>,
+    /// For each bucket of the locator, the summary of its row.
+    summaries: Box<[RowSummary]>,
 }
 
+/// What planning a search needs to know about a row, without reading the row.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Summary {
+pub(super) struct RowSummary {
     /// A bit for each block in which the row has a slot.
     pub blocks: u32,
-    /// How many slots it has.
+    /// How many slots the row has.
     pub passes: u16,
     pub row: u16,
 }
 
 const _: () = assert!(MAX_ENTRIES <= BLOCK_BITS * u32::BITS as usize);
 
-/// Some tests of a term. One that has too few repeats its last.
+/// Up to twelve tests of a term. A term with fewer repeats its last test.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
-struct Line {
+struct SketchLine {
     tests: [Rounded; LINE_TESTS],
     /// The attribute of each test. The first also holds the slot's flags.
     attrs: [u8; LINE_TESTS],
@@ -53,11 +55,11 @@ type Rounded = [i16; 2];
 /// A point in the steps of one tree's scales.
 pub(super) struct Steps([Rounded; MAX_ATTRS]);
 
-impl Line {
-    /// The sketch can only refuse: the term has a set test, or more tests than fit.
+impl SketchLine {
+    /// The sketch can rule a point out but not in: a test has several intervals, or not all tests fit.
     const PARTIAL: u8 = 1 << 6;
-    /// The slot has another number of ids than one.
-    const OTHER_IDS: u8 = 1 << 7;
+    /// The slot has several ids or none, so `id` is not to be used.
+    const NOT_ONE_ID: u8 = 1 << 7;
 
     /// The least margins, in steps, by which a point is within the ends of the tests.
     #[inline(always)]
@@ -93,7 +95,7 @@ impl Sketches {
             });
             let (first, mut test) = (lines.len(), Default::default());
             for _ in 0..stride {
-                let mut line = Line { tests: [[0; 2]; _], attrs: [0; _], id: ids[0] };
+                let mut line = SketchLine { tests: [[0; 2]; _], attrs: [0; _], id: ids[0] };
                 for at in 0..LINE_TESTS {
                     test = tests.next().unwrap_or(test);
                     (line.attrs[at], line.tests[at]) = test;
@@ -101,13 +103,13 @@ impl Sketches {
                 lines.push(line);
             }
             if tests.next().is_some() || cells.iter().any(|cells| cells.more() > 0) {
-                lines[first].attrs[0] |= Line::PARTIAL;
+                lines[first].attrs[0] |= SketchLine::PARTIAL;
             }
             if ids.len() != 1 {
-                lines[first].attrs[0] |= Line::OTHER_IDS;
+                lines[first].attrs[0] |= SketchLine::NOT_ONE_ID;
             }
         }
-        let summary = |(row, number): (&[Block], u16)| Summary {
+        let summary = |(row, number): (&[Block], u16)| RowSummary {
             row: number,
             blocks: row
                 .iter()
@@ -116,19 +118,19 @@ impl Sketches {
         };
         let rows = tree.rows.chunks(tree.lanes as usize / BLOCK_LANES);
         let by_row: Vec<_> = rows.zip(0..=u16::MAX).map(summary).collect();
-        let summaries = tree.ruler.buckets().iter().map(|&row| by_row[usize::from(row)]).collect();
+        let summaries = tree.locator.buckets().iter().map(|&row| by_row[usize::from(row)]).collect();
         Self { lines: lines.into(), stride, scales, summaries }
     }
 
-    /// That of the row that a point falls on.
+    /// The summary of the row that a point falls on.
     #[inline(always)]
-    pub fn summary(&self, node: &Node, probe: Probe<'_>) -> &Summary {
+    pub fn summary(&self, node: &Node, probe: Probe<'_>) -> &RowSummary {
         let (scale, attr) = (node.scale, node.attr);
-        &self.summaries[if probe.has(attr) { scale.step(probe.rough(attr)) } else { scale.below() }]
+        &self.summaries[if probe.has(attr) { scale.step(probe.rounded(attr)) } else { scale.below() }]
     }
 
-    pub fn forget_id(&mut self, slot: usize) {
-        self.lines[slot * self.stride].attrs[0] |= Line::OTHER_IDS;
+    pub fn invalidate_id(&mut self, slot: usize) {
+        self.lines[slot * self.stride].attrs[0] |= SketchLine::NOT_ONE_ID;
     }
 
     pub fn memory_usage(&self) -> usize {
@@ -144,14 +146,14 @@ impl Sketches {
         // A missing value is below every lower end, even an open one.
         let mut steps = Steps([[-1, 0]; MAX_ATTRS]);
         for &(attr, scale) in self.scales.iter().filter(|(attr, _)| probe.has(*attr)) {
-            let step = scale.step(probe.rough(attr)) as i16;
+            let step = scale.step(probe.rounded(attr)) as i16;
             steps.0[attr.index()] = [step, -step];
         }
         steps
     }
 
     #[inline]
-    fn of(&self, slot: u16) -> &[Line] {
+    fn of(&self, slot: u16) -> &[SketchLine] {
         &self.lines[usize::from(slot) * self.stride..][..self.stride]
     }
 }
@@ -172,7 +174,7 @@ impl Sketched<'_> {
         }
         for &mut slot in slots {
             match &self.sketches.of(slot)[0] {
-                line if line.attrs[0] & Line::OTHER_IDS == 0 => out.push(line.id),
+                line if line.attrs[0] & SketchLine::NOT_ONE_ID == 0 => out.push(line.id),
                 _ => out.extend_from_slice(self.tree.ids_of(slot.into())),
             }
         }
@@ -184,11 +186,11 @@ impl Sketched<'_> {
         let (steps, mut kept) = (self.sketches.steps(probe), 0);
         for at in 0..slots.len() {
             let (slot, lines) = (slots[at], self.sketches.of(slots[at]));
-            let least = |least: i16x8, line: &Line| least.min(line.margins(&steps));
+            let least = |least: i16x8, line: &SketchLine| least.min(line.margins(&steps));
             let margin = lines[1..].iter().fold(lines[0].margins(&steps), least).reduce_min();
-            // On the very step of an end, a key may be on either side of it.
-            let most_in_doubt = if lines[0].attrs[0] & Line::PARTIAL == 0 { 0 } else { OPEN };
-            let accepts = if margin as u16 <= most_in_doubt as u16 {
+            // A key that rounds to the same step as an end may be on either side of that end.
+            let uncertain_up_to = if lines[0].attrs[0] & SketchLine::PARTIAL == 0 { 0 } else { OPEN };
+            let accepts = if margin as u16 <= uncertain_up_to as u16 {
                 self.tree.accepts_exactly(slot.into(), lines, probe, &steps)
             } else {
                 margin > 0
@@ -206,7 +208,7 @@ impl Tree {
     fn accepts_exactly(
         &self,
         slot: usize,
-        lines: &[Line],
+        lines: &[SketchLine],
         probe: Probe<'_>,
         steps: &Steps,
     ) -> bool {

@@ -2,11 +2,11 @@
 //!
 //! A search reads only the blocks of slots that may match, and of those only the rows that strike out enough to pay.
 //! [`Sketches`] decide the rest. Four trees are under way at once, each a stage further than the next, so that
-//! whatever a stage reads was asked for in the stage before.
+//! whatever a stage reads was prefetched in the stage before.
 
 use wide::bytemuck::cast_slice_mut;
 
-use super::search::Room;
+use super::search::Workspace;
 use super::sketch::Sketches;
 use super::{BLOCK_LANES, Block, Tree, prefetch};
 use crate::engine::probe::Probe;
@@ -28,7 +28,7 @@ pub(in crate::engine) struct Sketched<'a> {
 pub(in crate::engine) fn sweep(
     trees: &[Sketched<'_>],
     (probe, unless): (Probe<'_>, Option<Probe<'_>>),
-    Room { alive: [alive, _], survivors, .. }: &mut Room,
+    Workspace { alive: [alive, _], survivors, .. }: &mut Workspace,
     out: &mut Vec<Id>,
 ) {
     let words: &mut [u64] = cast_slice_mut(alive);
@@ -37,22 +37,23 @@ pub(in crate::engine) fn sweep(
     for turn in 0..trees.len() + 2 {
         let planned = trees.get(turn).map(|&tree| Plan::new(tree, probe));
         if let (Some(plan), Some(Sketched { tree, sketches })) = (&planned, trees.get(turn + 1)) {
-            // Neighbours tend to need as many nodes.
+            // The next tree will probably need as many nodes as this one did.
             let nodes = tree.nodes.iter().take(plan.located);
             nodes.for_each(|node| prefetch(sketches.summary(node, probe)));
         }
-        // The processor fetches only so many lines at once, so asking for a row and reading a block take turns.
-        let mut asking = planned
+        // The processor fetches only so many cache lines at once, so prefetching a row of this tree
+        // alternates with reading a block of the tree before.
+        let mut prefetches = planned
             .iter()
             .flat_map(|plan| plan.rows[..plan.count].iter().map(|&row| plan.prefetch(row)));
         if let Some(plan) = &to_read {
             for block in plan.blocks() {
-                asking.next();
+                prefetches.next();
                 words[block * BLOCK_WORDS..][..BLOCK_WORDS]
                     .copy_from_slice(plan.read(block).as_array());
             }
         }
-        asking.for_each(drop);
+        prefetches.for_each(drop);
         if let Some((tree, count @ 1..)) = to_check {
             tree.check(&mut survivors[..count], probe, unless, out);
         }

@@ -10,15 +10,15 @@ const SAMPLE: usize = 256;
 
 /// Which entries are on the inner side of a fork.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Rule {
+pub(super) enum SplitRule {
     /// Those that accept the attribute only from `low` to `high`.
     Within { attr: Attr, low: Key, high: Key },
-    /// Those whose scrambled id is below this, for entries too alike to divide otherwise. Any that have this very
-    /// one may be on either side.
+    /// Those whose hashed id is below this number, for entries too alike to divide by key. Entries
+    /// whose hash equals it may be on either side.
     IdBelow(u32),
 }
 
-impl Rule {
+impl SplitRule {
     /// Divides `list`, of weight `total`, into the inner and the outer side, unless one would be under an eighth.
     pub fn divide_by_keys(list: &List, total: usize) -> Option<(Self, Leaf, Leaf)> {
         let rule = Self::choose(&list.entries().collect::<Vec<_>>())?;
@@ -33,11 +33,11 @@ impl Rule {
     pub fn divide_by_ids(list: &List, total: usize) -> (Self, Leaf, Leaf) {
         let mut entries: Vec<&[Piece]> = list.entries().collect();
         let (mut inner, mut outer) = (Leaf::default(), Leaf::default());
-        entries.sort_unstable_by_key(|entry| scramble(entry[0].id));
+        entries.sort_unstable_by_key(|entry| hash_id(entry[0].id));
         let mut pivot = 0;
         for entry in entries {
             if inner.weight() + weight(entry) / 2 < total / 2 && outer.weight() == 0 {
-                pivot = scramble(entry[0].id);
+                pivot = hash_id(entry[0].id);
                 inner.insert(entry);
             } else {
                 outer.insert(entry);
@@ -55,13 +55,13 @@ impl Rule {
                     low <= first.low && test.next_back().unwrap_or(first).high <= high
                 })
             }
-            Self::IdBelow(pivot) => scramble(entry[0].id) < pivot,
+            Self::IdBelow(pivot) => hash_id(entry[0].id) < pivot,
         }
     }
 
     /// Whether `entry` may be on the inner side although new ones like it go to the outer.
     pub fn is_tie(self, entry: &[Piece]) -> bool {
-        matches!(self, Self::IdBelow(pivot) if scramble(entry[0].id) == pivot)
+        matches!(self, Self::IdBelow(pivot) if hash_id(entry[0].id) == pivot)
     }
 
     /// Whether anything on the inner side can match.
@@ -113,7 +113,8 @@ impl Rule {
     }
 }
 
-/// Ids tend to arrive in order, which would make every fork lean the same way.
-fn scramble(id: Id) -> u32 {
+/// Ids tend to arrive in ascending order. Unhashed, each new one would go to the same side of
+/// every fork.
+fn hash_id(id: Id) -> u32 {
     id.0.wrapping_mul(0x9E37_79B9)
 }

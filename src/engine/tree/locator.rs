@@ -10,11 +10,11 @@ use crate::engine::probe::{Probe, ordinal};
 use crate::engine::{Attr, Key};
 
 /// The most rows that a tree may have.
-pub(super) const MAX_ROWS: usize = CROWDED as usize - 1;
-/// With this many, few buckets are crowded.
+pub(super) const MAX_ROWS: usize = TOO_MANY_ROWS as usize - 1;
+/// With this many, few buckets span more than three rows.
 const BUCKETS_PER_ROW: usize = 4;
-/// In place of a row, for a bucket that spans more than three. It is past the last row.
-const CROWDED: u16 = u16::MAX;
+/// Marks a bucket that spans more than three rows, where a binary search has to find the row.
+const TOO_MANY_ROWS: u16 = u16::MAX;
 
 /// Maps keys, in order, to the numbers from `first` to `last`, in steps of equal width.
 ///
@@ -28,7 +28,7 @@ pub(super) struct Scale<T = f32> {
 }
 
 impl Scale {
-    /// One that spreads the sorted `keys`, but for any that lie far out, over `steps` steps.
+    /// A scale that spreads the sorted `keys` over `steps` steps, ignoring outliers.
     pub fn fit(keys: &[Key], first: usize, steps: usize) -> Self {
         let at = |at: usize| keys.get(at).map_or(0.0, |&key| key as f32);
         let (end, eighth) = (keys.len().saturating_sub(1), keys.len() / 8);
@@ -74,17 +74,17 @@ impl Scale<f32x4> {
 
 /// The buckets and edges of all nodes of a tree.
 #[derive(Debug, Default)]
-pub(super) struct Ruler {
+pub(super) struct RowLocator {
     /// For each node its `*` row, and then for each step of its scale the row of the lowest key on it.
     buckets: Box<[u16]>,
     /// For each row, the [`ordinal`] of its highest key. `*` rows, and one more at the end, have the highest of all.
     tops: Box<[u64]>,
 }
 
-impl Ruler {
-    /// Numbers the rows of `nodes`, and gives them their scales. If it `is_rough`, each edge is stretched to the end
-    /// of its last bucket, so that a bucket has only one row.
-    pub fn new(nodes: &mut [Node], is_rough: bool) -> Self {
+impl RowLocator {
+    /// Numbers the rows of `nodes`, and gives them their scales. With `one_row_a_bucket`, each edge is
+    /// stretched to the end of its last bucket.
+    pub fn new(nodes: &mut [Node], one_row_a_bucket: bool) -> Self {
         let rows: usize = nodes.iter().map(Node::row_count).sum();
         let mut tops = Vec::with_capacity(rows + 1);
         let mut buckets = Vec::with_capacity(rows * BUCKETS_PER_ROW);
@@ -99,10 +99,10 @@ impl Ruler {
                 let step = scale.step(cut as f32);
                 sharing = if step < buckets.len() { sharing + 1 } else { 1 };
                 buckets.resize(step + 1, tops.len() as u16);
-                if sharing > 2 && !is_rough {
-                    buckets[step] = CROWDED;
+                if sharing > 2 && !one_row_a_bucket {
+                    buckets[step] = TOO_MANY_ROWS;
                 }
-                tops.push(if is_rough { u64::MAX } else { ordinal(cut - 1) });
+                tops.push(if one_row_a_bucket { u64::MAX } else { ordinal(cut - 1) });
             }
             buckets.resize(end, tops.len() as u16);
             tops.push(u64::MAX);
@@ -119,8 +119,8 @@ impl Ruler {
     /// The row of the edge that holds `key`.
     #[inline(always)]
     pub fn row_of(&self, node: &Node, key: Key) -> usize {
-        self.row_near(node.scale.step(key as f32), ordinal(key))
-            .unwrap_or_else(|| self.row_far(node, key))
+        self.row_in_bucket(node.scale.step(key as f32), ordinal(key))
+            .unwrap_or_else(|| self.row_by_binary_search(node, key))
     }
 
     /// The row that a point falls on.
@@ -133,18 +133,19 @@ impl Ruler {
         }
     }
 
-    /// The rows that a point falls on in the nodes of `quad`, unless that takes [`locate`](Self::locate).
+    /// The rows that a point falls on in the nodes of `quad`. `None` if a bucket spans too many
+    /// rows, and [`locate`](Self::locate) is needed.
     #[inline(always)]
     pub fn locate_four(&self, quad: &Quad, probe: Probe<'_>) -> Option<[u32; 4]> {
         let [a, b, c, d] = quad.attrs;
         let steps = quad
             .scales
-            .steps([probe.rough(a), probe.rough(b), probe.rough(c), probe.rough(d)].into());
+            .steps([probe.rounded(a), probe.rounded(b), probe.rounded(c), probe.rounded(d)].into());
         let mut rows = [
-            self.row_near(steps[0], probe.ordinal(a))? as u32,
-            self.row_near(steps[1], probe.ordinal(b))? as u32,
-            self.row_near(steps[2], probe.ordinal(c))? as u32,
-            self.row_near(steps[3], probe.ordinal(d))? as u32,
+            self.row_in_bucket(steps[0], probe.ordinal(a))? as u32,
+            self.row_in_bucket(steps[1], probe.ordinal(b))? as u32,
+            self.row_in_bucket(steps[2], probe.ordinal(c))? as u32,
+            self.row_in_bucket(steps[3], probe.ordinal(d))? as u32,
         ];
         if quad.mask & !probe.attrs() != 0 {
             // A missing key is the lowest, so its row follows the `*` row.
@@ -155,9 +156,9 @@ impl Ruler {
         Some(rows)
     }
 
-    /// Nothing if the bucket is crowded.
+    /// The row for a key in bucket `step`; `None` if that bucket spans too many rows.
     #[inline(always)]
-    fn row_near(&self, step: usize, ordinal: u64) -> Option<usize> {
+    fn row_in_bucket(&self, step: usize, ordinal: u64) -> Option<usize> {
         let (_, nexts) = self.tops.split_first()?;
         let row = usize::from(*self.buckets.get(step)?);
         let (next, this) = (*nexts.get(row)?, self.tops[..nexts.len()][row]);
@@ -165,7 +166,7 @@ impl Ruler {
     }
 
     #[cold]
-    fn row_far(&self, node: &Node, key: Key) -> usize {
+    fn row_by_binary_search(&self, node: &Node, key: Key) -> usize {
         let first = node.first_row as usize + 1;
         first
             + self.tops[first..][..node.row_count() - 1].partition_point(|&top| top < ordinal(key))
