@@ -100,7 +100,11 @@ impl Survey {
         };
         let is_console = self.consoles.contains(device);
         if is_console {
-            found(Finding::problem, "is also the kernel's console", self.how_to_free_console(device));
+            found(
+                Finding::problem,
+                "is also the kernel's console",
+                self.how_to_free_console(device),
+            );
         } else if self.logins.contains(device) {
             let fix = format!("sudo systemctl disable --now serial-getty@{device}");
             found(Finding::problem, "also has a login prompt", fix);
@@ -118,13 +122,18 @@ impl Survey {
             found(Finding::problem, &format!("cannot be opened by the user {user}"), fix);
         }
         if let Some(header) = &self.board.header {
-            let use_full_uart = format!("name /dev/{}; {}", header.uart, self.how_to_enable_uart(header));
+            let use_full_uart =
+                format!("name /dev/{}; {}", header.uart, self.how_to_enable_uart(header));
             if self.bluetooth.as_ref() == Some(device) {
                 found(Finding::problem, "is wired to Bluetooth", self.how_to_enable_uart(header));
             } else if header.debug_uart.as_ref() == Some(device) {
                 found(Finding::warning, "is the debug connector, not the header", use_full_uart);
             } else if header.mini_uart.as_ref() == Some(device) {
-                found(Finding::warning, "is the mini UART, which overlooks damaged bytes", use_full_uart);
+                found(
+                    Finding::warning,
+                    "is the mini UART, which overlooks damaged bytes",
+                    use_full_uart,
+                );
             }
         }
         let stable = self.ports.iter().find(|port| port.device == *device && port.path != path);

@@ -99,7 +99,8 @@ impl Machine {
 
     /// The ids of the 1-Wire thermometers in a directory; none if there is no bus.
     pub fn probes(&self, directory: &Path) -> Option<Vec<String>> {
-        let mut devices = Some(self.list_directory(directory)).filter(|devices| !devices.is_empty())?;
+        let mut devices =
+            Some(self.list_directory(directory)).filter(|devices| !devices.is_empty())?;
         devices.retain(|name| is_thermometer(name));
         Some(devices)
     }
@@ -143,7 +144,8 @@ impl Machine {
                 self.list_directory(directory).into_iter().map(|it| Path::new(directory).join(it));
             links.find(|link| self.device(link).as_deref() == Some(device))
         };
-        let devices: Vec<_> = self.list_directory("/sys/class/tty").into_iter().filter(is_real).collect();
+        let devices: Vec<_> =
+            self.list_directory("/sys/class/tty").into_iter().filter(is_real).collect();
         // Adapters without a serial number share one name under by-id, which goes to any of them.
         let ids_are_shared = devices.iter().any(|device| {
             link("/dev/serial/by-id", device).is_none() && device.starts_with("ttyUSB")

@@ -52,7 +52,13 @@ impl Compounds {
         &self.by_handle[handle.0 as usize]
     }
 
-    pub fn insert(&mut self, index: &mut CompoundIndex, scope: Scope, id: Id, condition: &Condition) {
+    pub fn insert(
+        &mut self,
+        index: &mut CompoundIndex,
+        scope: Scope,
+        id: Id,
+        condition: &Condition,
+    ) {
         let handle = *self.handles.entry((scope, condition.clone())).or_insert_with(|| {
             let compound =
                 Compound { condition: condition.clone(), ids: SmallVec::new(), round: 0 };

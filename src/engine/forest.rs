@@ -95,8 +95,11 @@ impl Forest {
             Self::Leaf(leaf) => {
                 let total = leaf.weight();
                 let list = std::mem::take(leaf).into_list();
-                let by_keys =
-                    if depth < MAX_KEYED_DEPTH { SplitRule::divide_by_keys(&list, total) } else { None };
+                let by_keys = if depth < MAX_KEYED_DEPTH {
+                    SplitRule::divide_by_keys(&list, total)
+                } else {
+                    None
+                };
                 let (rule, inner, outer) =
                     by_keys.unwrap_or_else(|| SplitRule::divide_by_ids(&list, total));
                 *self = Self::Fork(Box::new(Fork {

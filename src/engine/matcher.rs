@@ -1,6 +1,6 @@
 //! The engine itself: a forest for each scope.
 
-use super::compound::{Compounds, CompoundIndex};
+use super::compound::{CompoundIndex, Compounds};
 use super::cursor::QuietBox;
 use super::forest::Forest;
 use super::list::List;
@@ -56,7 +56,12 @@ impl Engine {
         if load_plain(&mut self.scratch.entry, id, condition) {
             scope_index.plain.insert(self.scratch.entry.pieces());
         } else {
-            self.compounds.insert(scope_index.compound.get_or_insert_default(), scope, id, condition);
+            self.compounds.insert(
+                scope_index.compound.get_or_insert_default(),
+                scope,
+                id,
+                condition,
+            );
         }
         self.len += 1;
         self.inserts += 1;
@@ -229,8 +234,9 @@ impl Engine {
         let scratch = size_of::<Scratch>() + self.scratch.entry.memory_usage();
         let forests: usize =
             self.scope_indexes.iter().flat_map(ScopeIndex::forests).map(Forest::memory_usage).sum();
-        let indexes = self.scope_indexes.iter().filter(|scope_index| scope_index.compound.is_some()).count()
-            * size_of::<CompoundIndex>();
+        let indexes =
+            self.scope_indexes.iter().filter(|scope_index| scope_index.compound.is_some()).count()
+                * size_of::<CompoundIndex>();
         scratch
             + self.scope_indexes.capacity() * size_of::<ScopeIndex>()
             + forests
@@ -260,7 +266,10 @@ impl Engine {
     }
 }
 
-fn within<'a>(scope_indexes: &'a [ScopeIndex], scopes: &'a [Scope]) -> impl Iterator<Item = &'a ScopeIndex> {
+fn within<'a>(
+    scope_indexes: &'a [ScopeIndex],
+    scopes: &'a [Scope],
+) -> impl Iterator<Item = &'a ScopeIndex> {
     scopes.iter().filter_map(|scope| scope_indexes.get(scope.0 as usize))
 }
 

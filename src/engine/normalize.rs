@@ -92,7 +92,11 @@ impl Normalizer {
         }
     }
 
-    fn multiply(&mut self, left: &[DraftTerm], right: &[DraftTerm]) -> Result<Vec<DraftTerm>, TooComplex> {
+    fn multiply(
+        &mut self,
+        left: &[DraftTerm],
+        right: &[DraftTerm],
+    ) -> Result<Vec<DraftTerm>, TooComplex> {
         let mut product = Vec::new();
         for a in left {
             for b in right {
@@ -188,7 +192,10 @@ fn join_single_tests(terms: Vec<DraftTerm>) -> Vec<DraftTerm> {
         terms.into_iter().partition(|term| term.len() == 1);
     single.sort_by_key(|term| term[0].0);
     joined.extend(single.chunk_by(|a, b| a[0].0 == b[0].0).map(|run| {
-        DraftTerm::from_iter([(run[0][0].0, run.iter().flat_map(|term| term[0].1.iter()).collect())])
+        DraftTerm::from_iter([(
+            run[0][0].0,
+            run.iter().flat_map(|term| term[0].1.iter()).collect(),
+        )])
     }));
     joined
 }

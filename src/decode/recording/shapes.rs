@@ -4,10 +4,10 @@
 //! only compared. A line with anything unusual in it is left to the `json` decoder, which also
 //! gives the refusals.
 
+use jiter::Jiter;
 use smallvec::SmallVec;
 
 use super::rows::Cell;
-use crate::decode::formats::cursor::{Cursor, Spare, plain_length};
 use crate::decode::keys::{Label, Rule, Rules};
 use crate::decode::{Field, number};
 use crate::event::{AttrSet, Kind, MAX_VALUES, Schema};
@@ -120,18 +120,13 @@ impl<'r> Shapes<'r> {
     fn learn(&mut self, after: usize, text: &str) -> Option<usize> {
         let index = u8::try_from(self.gaps.len()).ok()?;
         let line = &text[..=memchr::memchr(b'\n', text.as_bytes())?];
-        let (mut cursor, mut spare) = (Cursor::new(line), Spare::default());
-        let has_key = if after == 0 { cursor.open(b"{}") } else { cursor.more(b"{}") };
-        let then = match has_key.ok()? {
-            true => self.meaning(cursor.key(&mut spare).ok()?)?,
-            false => cursor.finish().ok().map(|()| Then::End)?,
+        let mut parser = Jiter::new(line.as_bytes());
+        let key = if after == 0 { parser.next_object() } else { parser.next_key() };
+        let (then, length) = match key.ok()? {
+            Some(key) => (self.meaning(key)?, parser.peek().map(|_| parser.current_index()).ok()?),
+            None => (Then::End, parser.finish().map(|()| line.len()).ok()?),
         };
-        cursor.peek();
-        let gap = Gap::new(&line.as_bytes()[..cursor.position()], then)?;
-        // Blank space up to the line's end is no place for a value.
-        if !matches!(then, Then::End) && cursor.position() == line.len() {
-            return None;
-        }
+        let gap = Gap::new(&line.as_bytes()[..length], then)?;
         let known = self.gaps.iter().position(|it| (it.text, it.length) == (gap.text, gap.length));
         if known.is_none() {
             self.gaps.push(gap);
@@ -163,12 +158,13 @@ impl<'r> Shapes<'r> {
 /// A string without escapes, or the digits of a number.
 #[inline(always)]
 fn string<'t>(rest: &mut &'t str) -> Option<&'t str> {
-    let (text, after) = match rest.strip_prefix('"') {
-        Some(inner) => {
-            let (text, after) = inner.split_at_checked(plain_length(inner.as_bytes()))?;
-            (text, after.strip_prefix('"')?)
-        }
-        None => rest.split_at_checked(number::plain(rest.as_bytes())?.1)?,
+    let (text, after) = if rest.starts_with('"') {
+        let mut parser = Jiter::new(rest.as_bytes());
+        let length = parser.next_bytes().ok()?.len();
+        let (quoted, after) = rest.split_at_checked(parser.current_index())?;
+        (quoted.get(1..=length).filter(|_| quoted.len() == length + 2)?, after)
+    } else {
+        rest.split_at_checked(number::plain(rest.as_bytes())?.1)?
     };
     *rest = after;
     Some(text)

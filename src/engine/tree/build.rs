@@ -3,8 +3,8 @@
 use wide::bytemuck::cast_slice_mut;
 
 use super::coarse::{Coarse, Flips};
-use super::node::Node;
 use super::locator::{MAX_ROWS, Quad, RowLocator};
+use super::node::Node;
 use super::sketch::Sketches;
 use super::{
     BLOCK_LANES, Block, Cells, FEW_TESTS, LANE_BITS, Lane, SHORT_COPY, Tree, cluster, count_slots,
@@ -57,7 +57,10 @@ impl Tree {
         let has_long_terms = tests as usize > FEW_TESTS * slots.len();
         if has_long_terms {
             let terms: Vec<_> = slots.iter().map(|equal| equal[0].0.cells).collect();
-            slots = cluster::order(&terms, &nodes, &positions).into_iter().map(|at| slots[at]).collect();
+            slots = cluster::order(&terms, &nodes, &positions)
+                .into_iter()
+                .map(|at| slots[at])
+                .collect();
         }
 
         let (mut id_starts, mut cell_starts, mut kept) =

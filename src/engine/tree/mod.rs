@@ -17,8 +17,8 @@ mod sweep;
 use std::ops::Range;
 
 use coarse::Coarse;
-use node::Node;
 use locator::{Quad, RowLocator};
+use node::Node;
 pub(super) use search::Search;
 use sketch::Sketches;
 pub(super) use sweep::{Sketched, sweep};
@@ -220,7 +220,8 @@ impl Tree {
         let (first, last) = if self.sketches().is_some() {
             (0, node.bounds.len())
         } else {
-            let first = (self.locator.row_of(node, key) - node.first_row as usize - 1) << node.shift;
+            let first =
+                (self.locator.row_of(node, key) - node.first_row as usize - 1) << node.shift;
             (first, node.bounds.len().min(first + (1 << node.shift) - 1))
         };
         first + node.bounds[first..last].partition_point(|&bound| bound <= key)

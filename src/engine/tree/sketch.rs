@@ -3,8 +3,8 @@
 use wide::bytemuck::{cast, cast_slice};
 use wide::i16x8;
 
-use super::node::Node;
 use super::locator::Scale;
+use super::node::Node;
 use super::sweep::Sketched;
 use super::{BLOCK_BITS, BLOCK_LANES, Block, Cells, MAX_ENTRIES, Tree, count_slots, prefetch};
 use crate::engine::probe::Probe;
@@ -118,7 +118,8 @@ impl Sketches {
         };
         let rows = tree.rows.chunks(tree.lanes as usize / BLOCK_LANES);
         let by_row: Vec<_> = rows.zip(0..=u16::MAX).map(summary).collect();
-        let summaries = tree.locator.buckets().iter().map(|&row| by_row[usize::from(row)]).collect();
+        let summaries =
+            tree.locator.buckets().iter().map(|&row| by_row[usize::from(row)]).collect();
         Self { lines: lines.into(), stride, scales, summaries }
     }
 
@@ -126,7 +127,8 @@ impl Sketches {
     #[inline(always)]
     pub fn summary(&self, node: &Node, probe: Probe<'_>) -> &RowSummary {
         let (scale, attr) = (node.scale, node.attr);
-        &self.summaries[if probe.has(attr) { scale.step(probe.rounded(attr)) } else { scale.below() }]
+        &self.summaries
+            [if probe.has(attr) { scale.step(probe.rounded(attr)) } else { scale.below() }]
     }
 
     pub fn invalidate_id(&mut self, slot: usize) {
@@ -189,7 +191,8 @@ impl Sketched<'_> {
             let least = |least: i16x8, line: &SketchLine| least.min(line.margins(&steps));
             let margin = lines[1..].iter().fold(lines[0].margins(&steps), least).reduce_min();
             // A key that rounds to the same step as an end may be on either side of that end.
-            let uncertain_up_to = if lines[0].attrs[0] & SketchLine::PARTIAL == 0 { 0 } else { OPEN };
+            let uncertain_up_to =
+                if lines[0].attrs[0] & SketchLine::PARTIAL == 0 { 0 } else { OPEN };
             let accepts = if margin as u16 <= uncertain_up_to as u16 {
                 self.tree.accepts_exactly(slot.into(), lines, probe, &steps)
             } else {
