@@ -5,6 +5,8 @@
 
 pub mod time;
 
+pub mod backoff;
+
 pub mod text;
 
 pub mod saved;

@@ -1,6 +1,5 @@
 //! The edge: ports, sockets, clocks and disks. Nothing here decides what a reading means.
 
-pub mod backoff;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;

@@ -11,9 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_modbus::prelude::{Client, Request as Question, Response, Slave, rtu};
 
-use super::backoff::Backoff;
 use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
+use crate::backoff::Backoff;
 use crate::decode::{Cause, Delivery, Function, Modbus, Request, requests};
 
 struct Device {

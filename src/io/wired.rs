@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::Sender;
 use tokio::task::JoinSet;
 
-use super::backoff::Backoff;
 use super::{modbus, onewire, serial};
+use crate::backoff::Backoff;
 use crate::decode::{Arrival, Delivery, Source, Transport};
 
 /// Starts a task for each port or bus. They end when the set or the receiver is dropped.

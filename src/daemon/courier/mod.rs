@@ -149,7 +149,7 @@ impl Courier {
         let (store, store::Contents { records, mut lanes, last_number }) =
             Store::open(&setup.state_dir)?;
         let clock = Clock::resume(records.get(SHELF, "clock"));
-        setup.subscriptions = topic::widest(setup.subscriptions);
+        setup.subscriptions = topic::reduce(setup.subscriptions);
         let subscribed: Vec<String> = records.get(SHELF, "subscriptions").unwrap_or_default();
         let line = Line::open(&setup, &subscribed, &records).await?;
         let (embedded, health) = (setup.mqtt.endpoint.is_none(), store.health().clone());
@@ -274,7 +274,7 @@ impl Courier {
 
     /// Replaces the subscriptions, as after a reload.
     pub fn resubscribe(&mut self, filters: Vec<String>) {
-        let filters = topic::widest(filters);
+        let filters = topic::reduce(filters);
         self.remember_subscriptions(&filters);
         self.report.refused_subscriptions.retain(|filter| filters.contains(filter));
         self.line.resubscribe(filters);

@@ -182,6 +182,7 @@ impl Courier {
             Event::Subscribed { refused } => return self.subscribed(refused),
             Event::Down(reason) => return self.down(reason),
             Event::Accepted(_) | Event::Confirmed(_) => {}
+            Event::GrantedQos0(_) | Event::BacklogTaken => {}
         }
         None
     }

@@ -4,13 +4,13 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use rumqttc::tokio_rustls::TlsConnector;
 use rumqttc::{Connect, LastWill, Login, QoS};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use super::Options;
 use crate::config::{ClientTls, Endpoint};
@@ -20,7 +20,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
 
-/// Reads the endpoint's password and certificates, so that a start fails on what no retry mends.
+/// Reads the endpoint's password and certificates, so that a mistake in them fails the start
+/// and is not retried for ever.
 pub fn verify(endpoint: &Endpoint) -> io::Result<()> {
     login(endpoint)?;
     endpoint.tls.as_ref().map(tls_config).transpose().map(drop)

@@ -1,4 +1,4 @@
-//! An MQTT 3.1.1 client that stays connected. This is the only module that names rumqttc.
+//! An MQTT 3.1.1 client that stays connected.
 //!
 //! A [`Session`] has no task of its own: it dials, reads, writes and pings while its owner awaits
 //! [`Session::next`], which is cancel-safe. [`Session::publish`] and [`Session::ack`] only fill a
@@ -20,6 +20,7 @@
 
 mod connection;
 pub(super) mod dial;
+mod protocol;
 mod session;
 pub mod topic;
 
@@ -64,6 +65,11 @@ pub enum Event {
     Connected { resumed: bool },
     /// The broker has answered for every subscription, and refused these.
     Subscribed { refused: Vec<String> },
+    /// The broker has granted only QoS 0 for this filter, so it keeps nothing during an outage.
+    GrantedQos0(String),
+    /// The broker has sent all that it queued while the client was away. Follows each connection's
+    /// first [`Event::Subscribed`].
+    BacklogTaken,
     /// With a receipt, the message is QoS 1 and must be acknowledged, in order.
     Message(Message, Option<Receipt>),
     /// A message past [`MAX_MESSAGE_BYTES`], of which only the topic was kept.

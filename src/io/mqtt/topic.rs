@@ -1,5 +1,7 @@
 //! Topics and the filters over them.
 
+use std::collections::BTreeSet;
+
 use crate::event::is_printable;
 
 /// Whether every topic that `inner` matches is one that `filter` matches. `inner` may be a topic.
@@ -18,13 +20,48 @@ pub fn covers(filter: &str, inner: &str) -> bool {
     }
 }
 
-/// The filters that no other one covers. A broker may deliver a message once for each that matches.
-pub fn widest(mut filters: Vec<String>) -> Vec<String> {
-    filters.sort_unstable();
-    filters.dedup();
-    let wild: Vec<_> = filters.iter().filter(|f| rumqttc::has_wildcards(f)).cloned().collect();
-    filters.retain(|filter| !wild.iter().any(|other| other != filter && covers(other, filter)));
-    filters
+/// The filters to subscribe to, in order, so as to hear all of `filters`. A broker may deliver a
+/// message once for each filter that it matches, so those that overlap become one that covers both.
+pub fn reduce(filters: impl IntoIterator<Item = String>) -> Vec<String> {
+    let filters: BTreeSet<_> = filters.into_iter().collect();
+    let (wild, mut exact): (Vec<_>, Vec<_>) =
+        filters.into_iter().partition(|filter| rumqttc::has_wildcards(filter));
+    let mut reduced = Vec::<String>::new();
+    for mut filter in wild {
+        while let Some((at, both)) =
+            reduced.iter().enumerate().find_map(|(at, other)| Some((at, merge(&filter, other)?)))
+        {
+            reduced.swap_remove(at);
+            filter = both;
+        }
+        reduced.push(filter);
+    }
+    exact.retain(|topic| !reduced.iter().any(|filter| covers(filter, topic)));
+    reduced.append(&mut exact);
+    reduced.sort_unstable();
+    reduced
+}
+
+/// The narrowest filter that covers two overlapping ones. There is none if it would have to be
+/// all wildcards, as for `zigbee2mqtt/#` and `+/status/+`: hearing the whole broker is worse than
+/// hearing twice a topic that neither kind of device uses.
+fn merge(a: &str, b: &str) -> Option<String> {
+    // No wildcard matches a first level such as `$SYS`.
+    if a.starts_with('$') != b.starts_with('$') {
+        return None;
+    }
+    let (mut a_levels, mut b_levels, mut levels) = (a.split('/'), b.split('/'), Vec::new());
+    while levels.last() != Some(&"#") {
+        levels.push(match (a_levels.next(), b_levels.next()) {
+            (None, None) => break,
+            (Some("#"), _) | (_, Some("#")) => "#",
+            (Some(x), Some(y)) if x == y => x,
+            (Some("+"), Some(_)) | (Some(_), Some("+")) => "+",
+            _ => return None,
+        });
+    }
+    let names_a_level = levels.iter().any(|level| !matches!(*level, "+" | "#"));
+    Some(levels.join("/")).filter(|both| names_a_level || both == a || both == b)
 }
 
 pub fn is_filter(text: &str) -> bool {
@@ -56,8 +93,11 @@ mod tests {
     }
 
     #[test]
-    fn a_covered_filter_is_not_subscribed_to() {
-        let filters = ["a/b", "a/+", "c", "a/+", "a/b/c"].map(String::from).to_vec();
-        assert_eq!(widest(filters), ["a/+", "a/b/c", "c"]);
+    fn overlapping_filters_become_one_unless_that_would_match_everything() {
+        let reduced = |filters: &[&str]| reduce(filters.iter().map(ToString::to_string));
+        assert_eq!(reduced(&["a/b", "a/+", "c", "a/+", "a/b/c"]), ["a/+", "a/b/c", "c"]);
+        assert_eq!(reduced(&["a/+/x", "a/b/+", "z/#", "z/+/y"]), ["a/+/+", "z/#"]);
+        assert_eq!(reduced(&["z/#", "+/status/+"]), ["+/status/+", "z/#"]);
+        assert_eq!(reduced(&["#", "a/+", "$SYS/+"]), ["#", "$SYS/+"]);
     }
 }

@@ -24,9 +24,15 @@ impl Backoff {
         if self.retried.is_some_and(|retried| now >= retried + Backoff::HEALTHY) {
             self.next = self.first;
         }
+        let delay = self.next_delay();
+        self.retried = Some(now + delay);
+        delay
+    }
+
+    /// How long to wait after a failure, for a caller that makes a new `Backoff` after a success.
+    pub fn next_delay(&mut self) -> Duration {
         let delay = self.next;
         self.next = self.longest.min(delay * 2);
-        self.retried = Some(now + delay);
         delay
     }
 }
