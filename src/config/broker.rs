@@ -19,7 +19,7 @@ pub struct BrokerSettings {
 pub struct ServerTls {
     pub listen: SocketAddr,
     pub identity: Identity,
-    /// With one, a client must also show a certificate that it signed.
+    /// If set, a client must also present a certificate signed by this authority.
     pub client_ca_file: Option<PathBuf>,
 }
 

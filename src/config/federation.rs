@@ -8,7 +8,7 @@ use crate::federation::{MAX_LINKS, Settings};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub gateway: Name,
-    /// The broker on which the two meet. With none, it is this gateway's own.
+    /// The broker through which the two gateways talk. Without one, it is this gateway's own.
     pub endpoint: Option<Endpoint>,
 }
 

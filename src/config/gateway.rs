@@ -68,7 +68,8 @@ pub(super) fn default_state_dir(config_dir: &Path) -> PathBuf {
     }
 }
 
-/// However they are spelt. That of a bare `eaves.toml` is the empty path.
+/// Whether two paths lead to one directory. The empty path, which is the parent of a bare
+/// `eaves.toml`, is the working directory.
 fn is_same_directory(a: &Path, b: &Path) -> bool {
     let real = |path: &Path| path.join(".").canonicalize().ok();
     a == b || real(a).is_some_and(|a| Some(a) == real(b))
@@ -88,7 +89,7 @@ impl Patterns {
             let plain = table.directory().join(&pattern);
             if !pattern.contains(['*', '?', '[']) && !plain.exists() {
                 table.error("profiles", format!("there is no file {}", plain.display()));
-            } else if let Some(meant) = plain.parent().and_then(directory_meant) {
+            } else if let Some(meant) = plain.parent().and_then(similar_directory) {
                 table.warn(
                     "profiles",
                     format!("there is no such directory; did you mean `{meant}`?"),
@@ -113,8 +114,9 @@ impl Patterns {
     }
 }
 
-/// For a directory that does not exist, which may be for later, one beside it of nearly its name.
-fn directory_meant(absent: &Path) -> Option<String> {
+/// For a directory that does not exist, a sibling with nearly the same name. Without such a sibling
+/// the directory is probably just not made yet, which deserves no warning.
+fn similar_directory(absent: &Path) -> Option<String> {
     let name = absent.file_name().filter(|_| !absent.exists())?.to_str()?;
     let beside = absent.parent()?.join(".").read_dir().ok()?.flatten();
     let beside = beside.filter(|entry| entry.path().is_dir());

@@ -9,7 +9,7 @@ use crate::profile::Grant;
 pub struct HomeAssistantSettings {
     /// Whole topic levels, as set in Home Assistant's MQTT integration.
     pub discovery_prefix: Zone,
-    /// Whose sensors are shown.
+    /// The zones whose sensors are announced to Home Assistant.
     pub zones: Grant,
     pub profiles: Vec<ProfilePattern>,
 }

@@ -1,10 +1,10 @@
 //! The configuration file as a whole.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
+use super::file::read_text;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
@@ -15,8 +15,6 @@ use super::{HomeAssistantSettings, Webhooks};
 use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::gateway::Settings;
 use crate::profile::Occupants;
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// All that the operator has set, apart from the profiles.
 #[derive(Clone, Debug)]
@@ -45,7 +43,8 @@ pub struct Loaded {
     pub config: Config,
     pub files: ProfileFiles,
     pub warnings: Problems,
-    /// Of the files, from before they were read, so that no edit goes unnoticed.
+    /// The files' stamp from just before they were read, so that an edit made meanwhile still
+    /// causes a reload.
     pub stamp: Stamp,
 }
 
@@ -78,8 +77,9 @@ impl Config {
                 }
                 Err(error) => root.error("gateway", error),
             }
-            let files = collector.found;
-            super::webhook::warn_of_strangers(root, &config, &files.profiles);
+            let files = collector.collected;
+            let Config { webhooks, occupants, .. } = &config;
+            super::webhook::warn_of_unknown_occupants(root, webhooks, occupants, &files.profiles);
             (config, files)
         });
         problems.0.append(&mut in_profiles.0);
@@ -114,8 +114,9 @@ impl Config {
         }
     }
 
-    /// Takes from `new` what can change while the gateway runs, and names what else differs. If
-    /// that is something which the new profiles were read against, it takes nothing.
+    /// Takes over the settings of `new` that can change while the gateway runs, and returns the
+    /// names of changed ones that need a restart. If a setting that profiles depend on has changed,
+    /// nothing is taken over, and the error names that setting.
     pub fn adopt(&mut self, new: Config) -> Result<Vec<&'static str>, &'static str> {
         let Config {
             file: _,
@@ -159,7 +160,7 @@ impl Config {
         Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())
     }
 
-    /// The configured sources, then the inbox that is always there.
+    /// The configured sources, followed by the built-in one on `PREFIX/in/SENSOR`.
     pub fn all_sources(&self) -> Vec<Source> {
         self.sources.iter().cloned().chain([Source::inbox(&self.mqtt.prefix)]).collect()
     }
@@ -168,8 +169,8 @@ impl Config {
         ProfileReader::new(&self.gateway.schema, &self.gateway.id, &self.occupants)
     }
 
-    /// Where the gateway of this file keeps its state. It is found even if the file has errors,
-    /// which is just when one wants to ask the running gateway what it made of them.
+    /// Where the gateway of this file keeps its state. This works even if the file has errors,
+    /// because `eaves status` must still reach the running gateway to show them.
     pub fn state_dir_of(file: &Path) -> Result<PathBuf, Problems> {
         let mut problems = Problems::default();
         let rest = split(&read_text(file, &mut problems).ok_or(problems)?).rest;
@@ -184,29 +185,4 @@ impl Config {
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
     a.file_name() == b.file_name() && a.canonicalize().ok() == b.canonicalize().ok()
-}
-
-/// The text of a file, or the reason why not among `problems`.
-pub(super) fn read_text(file: &Path, problems: &mut Problems) -> Option<String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|opened| {
-        crate::text::decoded(opened.take(MAX_FILE_BYTES + 1)).read_to_end(&mut bytes)
-    });
-    let message = match (read, String::from_utf8(bytes)) {
-        (Err(error), _) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            format!("cannot read it: {error}; see its group and mode, or try with sudo")
-        }
-        (Err(error), _) => format!("cannot read it: {error}"),
-        (Ok(length), _) if length as u64 > MAX_FILE_BYTES => {
-            format!("it is larger than {} MiB; split it into several files", MAX_FILE_BYTES >> 20)
-        }
-        (Ok(_), Ok(text)) => return Some(text),
-        (Ok(_), Err(error)) => {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-            format!("line {line} is not UTF-8; save the file with UTF-8 as its encoding")
-        }
-    };
-    problems.0.append(&mut Problems::of_file(file, message).0);
-    None
 }

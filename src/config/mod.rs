@@ -2,6 +2,7 @@
 
 mod broker;
 mod federation;
+mod file;
 mod gateway;
 mod home_assistant;
 mod load;
@@ -10,7 +11,6 @@ mod problem;
 mod profile;
 mod profile_files;
 mod sensor;
-mod slips;
 mod source;
 mod source_fields;
 mod source_modbus;
@@ -18,6 +18,7 @@ mod source_wired;
 mod split;
 mod stamp;
 mod table;
+mod typo_warnings;
 mod web;
 mod webhook;
 

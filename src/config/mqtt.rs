@@ -10,7 +10,7 @@ use crate::event::{Name, Zone};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MqttSettings {
-    /// With none, the embedded broker runs.
+    /// The external broker. Without one, the embedded broker runs.
     pub endpoint: Option<Endpoint>,
     /// Whole topic levels, with no wildcard and no `/` at either end.
     pub prefix: String,
@@ -20,7 +20,7 @@ pub struct MqttSettings {
     pub outbox_limit: usize,
 }
 
-/// Where a broker is and how to be let in. It holds no secret, and displays as its URL.
+/// Where a broker is and how to log in. It holds no secret, and displays as its URL.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub host: String,
@@ -39,7 +39,7 @@ pub enum Secret {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClientTls {
-    /// With none, the system's certificate authorities are trusted.
+    /// Without one, the system's certificate authorities are trusted.
     pub ca_file: Option<PathBuf>,
     pub identity: Option<Identity>,
 }
@@ -54,7 +54,7 @@ pub struct Identity {
 const MIB: usize = 1 << 20;
 
 impl MqttSettings {
-    /// What holds without an `[mqtt]` table.
+    /// The settings of a configuration without an `[mqtt]` table.
     pub fn new(gateway: &Name) -> MqttSettings {
         MqttSettings {
             endpoint: None,
@@ -95,7 +95,7 @@ pub fn mqtt(root: &mut Table, gateway: &Name) -> MqttSettings {
     settings
 }
 
-/// Reads `url`, and the keys for credentials and TLS beside it. There is none without a `url`.
+/// Reads `url`, and the keys for credentials and TLS beside it. `None` if there is no `url`.
 pub fn endpoint(table: &mut Table) -> Option<Endpoint> {
     let url = table.get::<String>("url");
     let username = table.get::<String>("username");
@@ -121,7 +121,8 @@ pub fn endpoint(table: &mut Table) -> Option<Endpoint> {
     Some(Endpoint { username, password, ..endpoint })
 }
 
-/// Reads a secret from the key for a file or the key for a variable, and refuses the plain key.
+/// Reads where a secret is kept, from a key such as `password_file` or `password_env`. The secret
+/// itself, as in `password`, is refused.
 pub fn secret(table: &mut Table, [plain, file, variable]: [&'static str; 3]) -> Option<Secret> {
     if table.has(plain) {
         table.get::<serde::de::IgnoredAny>(plain);
@@ -207,7 +208,7 @@ impl fmt::Display for Endpoint {
 
 impl Secret {
     /// The secret itself, without the line ending that an editor leaves after it. An error does
-    /// not repeat a name that names nothing, since that may be the secret, typed in its place.
+    /// not repeat the name of a missing file or variable: it may be the secret, typed there by mistake.
     pub fn read(&self) -> io::Result<String> {
         const UNSAID: &str = "the name is not shown, in case it is the secret itself";
         match self {

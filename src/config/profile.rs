@@ -35,7 +35,7 @@ struct AreaDraft {
     in_home: Vec<String>,
 }
 
-/// A profile that is not yet any one occupant's.
+/// A profile as its table states it, before `{home}` is filled in for each of its occupants.
 struct Draft {
     area: AreaDraft,
     whiles: Vec<(AreaDraft, Arc<Clause>)>,
@@ -49,7 +49,8 @@ struct Draft {
     pausable: bool,
 }
 
-fn shared<T: Eq + std::hash::Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Arc<T> {
+/// The copy of `value` in `pool`, which is added if there is none.
+fn interned<T: Eq + std::hash::Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Arc<T> {
     pool.get(&value).cloned().unwrap_or_else(|| {
         let value = Arc::new(value);
         pool.insert(value.clone());
@@ -119,9 +120,9 @@ impl<'a> ProfileReader<'a> {
                 owners.extend(table.check("occupant", Name::new(name)));
                 continue;
             }
-            let housed =
+            let with_home =
                 self.occupants.named.iter().filter(|(_, occupant)| occupant.home.is_some());
-            owners.extend(housed.map(|(name, _)| name.clone()));
+            owners.extend(with_home.map(|(name, _)| name.clone()));
             if owners.is_empty() {
                 table.warn(
                     "occupant",
@@ -148,7 +149,7 @@ impl<'a> ProfileReader<'a> {
         let windows: Vec<String> = table.nonempty_list("during");
         let during =
             (!windows.is_empty()).then(|| table.check("during", Schedule::parse(&windows)));
-        let during = during.flatten().map(|schedule| shared(&mut self.schedules, schedule));
+        let during = during.flatten().map(|schedule| interned(&mut self.schedules, schedule));
         let (hold, repeat) = (table.get("for").unwrap_or_default(), table.get("repeat"));
         if repeat.is_some_and(|repeat| repeat < MIN_REPEAT) {
             table.error("repeat", "`repeat` is at least a second; leave it out for no reminders");
@@ -176,10 +177,10 @@ impl<'a> ProfileReader<'a> {
     }
 
     fn finish(&mut self, draft: &Draft, key: ProfileKey) -> Result<Profile, String> {
-        let area = self.place(&draft.area, key.occupant())?;
+        let area = self.area_for(&draft.area, key.occupant())?;
         let entry = |(area, when): &(AreaDraft, Arc<Clause>)| {
-            let entry = While { area: self.place(area, key.occupant())?, when: when.clone() };
-            Ok(shared(&mut self.whiles, entry))
+            let entry = While { area: self.area_for(area, key.occupant())?, when: when.clone() };
+            Ok(interned(&mut self.whiles, entry))
         };
         let whiles = draft.whiles.iter().map(entry).collect::<Result<_, String>>()?;
         let Draft { hold, repeat, notify, pausable, .. } = *draft;
@@ -228,19 +229,19 @@ impl<'a> ProfileReader<'a> {
         draft
     }
 
-    fn place(&mut self, draft: &AreaDraft, occupant: &str) -> Result<Arc<Area>, String> {
+    fn area_for(&mut self, draft: &AreaDraft, occupant: &str) -> Result<Arc<Area>, String> {
         let mut parts = draft.parts.clone();
         for zone in &draft.in_home {
-            let homeless = || {
+            let no_home = || {
                 format!(
                     "{occupant} has no home to stand for {HOME}; set `home` under [occupant.{occupant}]"
                 )
             };
-            let home = self.occupants.home(occupant).ok_or_else(homeless)?;
+            let home = self.occupants.home(occupant).ok_or_else(no_home)?;
             let zone = Zone::new(&zone.replace(HOME, home)).map_err(|error| error.to_string())?;
             parts.push(Part::Zone(Box::new(zone)));
         }
-        Ok(shared(&mut self.areas, Area::new(draft.reach.clone(), parts)))
+        Ok(interned(&mut self.areas, Area::new(draft.reach.clone(), parts)))
     }
 
     fn when(&mut self, table: &mut Table, may_name_rain: bool) -> Option<Arc<Clause>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::load::read_text;
+use super::file::read_text;
 use super::profile::ProfileReader;
 use super::split::{Split, split};
 use super::{Document, Problem, Problems, Severity, Table};
@@ -18,15 +18,16 @@ const MAX_PROFILES: usize = 2_000_000;
 #[derive(Debug, Default)]
 pub struct ProfileFiles {
     pub profiles: Vec<Arc<Profile>>,
-    /// For each profile, its place in `files` and its line.
+    /// For each profile, the index of its file in `files`, and its line.
     origins: Vec<(usize, usize)>,
     files: Vec<PathBuf>,
 }
 
+/// Gathers the profiles of one file after another, and reports any that is defined twice.
 pub(super) struct Collector<'a> {
     reader: ProfileReader<'a>,
     positions: HashMap<ProfileKey, usize>,
-    pub found: ProfileFiles,
+    pub collected: ProfileFiles,
 }
 
 impl ProfileFiles {
@@ -56,7 +57,7 @@ impl ProfileFiles {
 
 impl<'a> Collector<'a> {
     pub fn new(reader: ProfileReader<'a>) -> Self {
-        Collector { reader, positions: HashMap::default(), found: ProfileFiles::default() }
+        Collector { reader, positions: HashMap::default(), collected: ProfileFiles::default() }
     }
 
     /// Reads a file that holds profiles and nothing else.
@@ -69,9 +70,9 @@ impl<'a> Collector<'a> {
 
     /// Begins a file by reading its `[[profile]]` tables.
     pub fn read_parts(&mut self, file: &Path, text: &str, parts: &Split, problems: &mut Problems) {
-        self.found.files.push(file.to_owned());
+        self.collected.files.push(file.to_owned());
         for (line, range) in &parts.profiles {
-            if problems.is_full() || self.found.profiles.len() > MAX_PROFILES {
+            if problems.is_full() || self.collected.profiles.len() > MAX_PROFILES {
                 break;
             }
             Document::part(file, &text[range.clone()], *line)
@@ -79,15 +80,15 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Reads the profiles in a part of the present file.
+    /// Reads the profiles under `root`, which is part of the file begun last.
     pub fn read_tables(&mut self, root: &mut Table) {
         root.tables("profile", |table| {
-            let origin = (self.found.files.len() - 1, table.line());
+            let origin = (self.collected.files.len() - 1, table.line());
             for profile in self.reader.read(table) {
-                let position = self.found.profiles.len();
+                let position = self.collected.profiles.len();
                 let first = *self.positions.entry(profile.key.clone()).or_insert(position);
                 if first != position {
-                    let first = self.found.origin(first);
+                    let first = self.collected.origin(first);
                     table.error(
                         "id",
                         format!(
@@ -97,10 +98,10 @@ impl<'a> Collector<'a> {
                     );
                     break;
                 }
-                self.found.profiles.push(Arc::new(profile));
-                self.found.origins.push(origin);
+                self.collected.profiles.push(Arc::new(profile));
+                self.collected.origins.push(origin);
             }
-            if self.found.profiles.len() > MAX_PROFILES {
+            if self.collected.profiles.len() > MAX_PROFILES {
                 table.error("id", format!("a gateway takes at most {MAX_PROFILES} profiles"));
             }
             None::<()>

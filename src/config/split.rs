@@ -9,9 +9,9 @@ use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
 pub(super) struct Split {
-    /// The text with only the line ends of the profiles left, so that lines keep their numbers.
+    /// The text with each profile replaced by empty lines, so that other lines keep their numbers.
     pub rest: String,
-    /// The first line and the bytes of each profile.
+    /// Each profile's first line number and its range in the text.
     pub profiles: Vec<(usize, Range<usize>)>,
 }
 

@@ -4,12 +4,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// A digest of some files' names and metadata, whatever their order.
+/// A hash of some files' names and metadata, in any order. It changes when one of them is edited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(u64);
 
 impl Stamp {
-    /// With these files, as they are now, added.
+    /// This stamp with the present state of `files` added to it.
     pub fn and(self, files: &[impl AsRef<Path>]) -> Stamp {
         let digests = files.iter().map(AsRef::as_ref).map(|file| {
             let facts = file.metadata().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));

@@ -12,7 +12,7 @@ pub struct WebSettings {
     /// Port 0 takes any free one.
     pub listen: SocketAddr,
     pub token: Option<Secret>,
-    /// Further names under which the page may be asked for.
+    /// Further host names that a request's `Host` header may have.
     pub hosts: Vec<url::Host>,
     pub history_bytes: usize,
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use url::{Host, Url};
 
-use super::{Config, Secret, Table, secret};
+use super::{Secret, Table, secret};
 use crate::event::Name;
-use crate::profile::{Grant, Profile};
+use crate::profile::{Grant, Occupants, Profile};
 use crate::time::Span;
 
 /// Each occupant's webhook.
@@ -19,7 +19,8 @@ pub struct Webhook {
     pub url: Hidden<Url>,
     pub preset: Preset,
     pub token: Option<Secret>,
-    /// For how long after a message its profile is held back. With none, nothing is summarized.
+    /// For this long after a message, further ones of the same profile are held back and then
+    /// summarized. Zero sends each at once.
     pub quiet: Span,
     pub timeout: Span,
 }
@@ -33,7 +34,7 @@ pub enum Preset {
     },
 }
 
-/// A value that does not print.
+/// A secret, which `Debug` does not print.
 #[derive(Clone, PartialEq)]
 pub struct Hidden<T>(pub T);
 
@@ -57,14 +58,19 @@ pub(super) fn webhooks(root: &mut Table) -> Webhooks {
 }
 
 /// A misspelt occupant would otherwise show only as a phone that never rings.
-pub(super) fn warn_of_strangers(root: &Table, config: &Config, profiles: &[Arc<Profile>]) {
-    let can_subscribe = |name: &&Name| config.occupants.grant(name) != Grant::default();
-    let mut strangers: BTreeSet<_> =
-        config.webhooks.keys().filter(|name| !can_subscribe(name)).map(Name::as_str).collect();
-    if !strangers.is_empty() {
-        profiles.iter().for_each(|profile| _ = strangers.remove(profile.key.occupant()));
+pub(super) fn warn_of_unknown_occupants(
+    root: &Table,
+    webhooks: &Webhooks,
+    occupants: &Occupants,
+    profiles: &[Arc<Profile>],
+) {
+    let can_subscribe = |name: &&Name| occupants.grant(name) != Grant::default();
+    let mut unknown: BTreeSet<_> =
+        webhooks.keys().filter(|name| !can_subscribe(name)).map(Name::as_str).collect();
+    if !unknown.is_empty() {
+        profiles.iter().for_each(|profile| _ = unknown.remove(profile.key.occupant()));
     }
-    for name in strangers {
+    for name in unknown {
         root.warn(
             "webhook",
             format!("{name} has a webhook, but no profile and no grant to make one"),
@@ -110,7 +116,7 @@ fn parse(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write the whole `url`, like \"https://ntfy.sh/a-topic-nobody-can-guess\"")
 }
 
-/// Takes the last part off the path.
+/// Splits an ntfy URL into the server's URL and the topic, which is the last part of its path.
 fn take_topic(url: &mut Url) -> Result<Hidden<String>, &'static str> {
     let path = url.path().trim_end_matches('/').to_owned();
     let (server, topic) = path.rsplit_once('/').unwrap_or_default();

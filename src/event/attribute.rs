@@ -2,7 +2,7 @@
 
 use super::{Milli, Unit, Value};
 
-/// An attribute's place in the [`Schema`].
+/// An attribute's index in the [`Schema`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Attr(pub u8);
 
@@ -72,7 +72,7 @@ macro_rules! built_in {
     };
 }
 
-// The ranges take in a boiler's flue and the world's weather records, and leave out the fault
+// The ranges include a boiler's flue and the world's weather records, and exclude the fault
 // codes of common sensors (-100, -127, 999, 3276).
 built_in! {
     0 TEMPERATURE "temperature" Number Some(Unit::Celsius), -90.0..=300.0;
@@ -201,7 +201,8 @@ impl Attribute {
     pub fn measure(&self, number: f64, unit: Option<Unit>) -> Result<Milli, Implausible> {
         let converted = self.in_own_unit(number, unit)?;
         let value = rounded(converted)?;
-        // Only at the very ends can rounding decide, and elsewhere nothing need wait for it.
+        // Rounding matters only within a thousandth of a limit. Testing the unrounded number first
+        // keeps the conversion back from `Milli` off the usual path.
         let possible = (self.min + 0.001..self.max - 0.001).contains(&converted)
             || (self.min..=self.max).contains(&value.to_f64());
         possible.then_some(value).ok_or(Implausible::OutOfRange)

@@ -23,21 +23,21 @@ pub const MAX_VALUES: usize = 32;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub sensor: Name,
-    /// Without one, the sensor stays where it was.
+    /// Without one, the sensor keeps the zone that it had.
     pub zone: Option<Zone>,
     pub values: Values,
     /// Attributes that were sent with an impossible or unknown value.
     pub unknown: AttrSet,
     pub origin: Origin,
     pub edition: Edition,
-    /// The sensor's or its source's own limit of silence.
+    /// How long the sensor may be silent, if it or its source sets that.
     pub stale_after: Option<Span>,
 }
 
 /// What an event says about its sensor being alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The sensor has just spoken.
+    /// The sensor has just sent it.
     Live,
     /// A retained or cached message of unknown age.
     LastKnown,
@@ -85,7 +85,8 @@ impl Event {
         }
     }
 
-    /// Becomes like `other`, at a cost that follows the values and not the room for them.
+    /// Copies `other`. Unlike `clone_from`, it copies only the values that are present, and not the
+    /// whole fixed-size array.
     #[inline]
     pub fn copy_from(&mut self, other: &Event) {
         let Event { sensor, zone, values, unknown, origin, edition, stale_after } = other;
@@ -93,7 +94,7 @@ impl Event {
         self.set_zone(zone.as_ref());
         self.values.clear();
         for (attr, value) in values.iter() {
-            // A number is a sixth of the size of a value.
+            // Matching numbers apart copies 8 bytes where cloning a `Value` would copy 48.
             _ = match value {
                 Value::Number(number) => self.values.set(attr, Value::Number(*number)),
                 other => self.values.set(attr, other.clone()),

@@ -1,6 +1,7 @@
 //! Names from outside, checked once so that they are safe in a topic, a path, a log or a terminal.
 //!
-//! Each reading copies two. An `ArrayString` is copied in a few moves, a `heapless` one by the byte.
+//! Each reading copies a name and a zone, so they are `ArrayString`s: those are copied in a few
+//! instructions, while a `heapless` string is copied byte by byte.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -50,7 +51,7 @@ pub fn printable(text: &str) -> impl fmt::Display + '_ {
     })
 }
 
-/// The known word that `typed` is probably a slip for.
+/// The known word that `typed` is probably a typo for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(64).flat_map(char::to_lowercase).collect();
     let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
@@ -84,7 +85,7 @@ impl Name {
         check_level(text).map(|()| Name(name))
     }
 
-    /// The name nearest to `text`, with a `-` for whatever a name cannot hold.
+    /// `text` made into a valid name: cut to length, with `-` for each character that is not allowed.
     pub fn lossy(text: &str) -> Name {
         let mut name = ArrayString::new();
         let safe = text.trim().chars().map(|c| if is_unsafe(c) { '-' } else { c });
@@ -128,7 +129,7 @@ impl Zone {
     }
 }
 
-macro_rules! reads_as_text {
+macro_rules! impl_text_traits {
     ($($type:ident),+) => {$(
         impl $type {
             pub fn as_str(&self) -> &str {
@@ -183,7 +184,7 @@ macro_rules! reads_as_text {
     )+};
 }
 
-reads_as_text!(Name, Zone);
+impl_text_traits!(Name, Zone);
 
 #[cfg(test)]
 mod tests {

@@ -17,16 +17,31 @@ pub enum Quantity {
     RainRate,
 }
 
+/// What is known about one unit.
+struct Definition {
+    unit: Unit,
+    quantity: Quantity,
+    /// The size of this unit in the quantity's base unit, which is the first one listed.
+    scale: f64,
+    /// The value in this unit of zero in the base unit.
+    zero: f64,
+    /// The first spelling is the one that is printed.
+    spellings: &'static [&'static str],
+}
+
 macro_rules! units {
     ($($unit:ident: $quantity:ident, $scale:expr, $zero:expr, [$($spelling:literal),+];)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
         #[serde(try_from = "String")]
         pub enum Unit { $($unit),+ }
 
-        /// Per unit: its quantity, its size in and its reading at zero of the quantity's first
-        /// unit, and its spellings with the printed one first.
-        const UNITS: &[(Unit, Quantity, f64, f64, &[&str])] =
-            &[$((Unit::$unit, Quantity::$quantity, $scale, $zero, &[$($spelling),+])),+];
+        const UNITS: &[Definition] = &[$(Definition {
+            unit: Unit::$unit,
+            quantity: Quantity::$quantity,
+            scale: $scale,
+            zero: $zero,
+            spellings: &[$($spelling),+],
+        }),+];
     };
 }
 
@@ -60,15 +75,15 @@ impl Unit {
     /// Reads any usual spelling, in any letter case.
     pub fn parse(text: &str) -> Option<Unit> {
         let spelt = |spellings: &[&str]| spellings.iter().any(|s| s.eq_ignore_ascii_case(text));
-        UNITS.iter().find(|row| spelt(row.4)).map(|row| row.0)
+        UNITS.iter().find(|row| spelt(row.spellings)).map(|row| row.unit)
     }
 
     pub fn symbol(self) -> &'static str {
-        UNITS[self as usize].4[0]
+        UNITS[self as usize].spellings[0]
     }
 
     pub fn quantity(self) -> Quantity {
-        UNITS[self as usize].1
+        UNITS[self as usize].quantity
     }
 
     /// `number` of this unit in `target`; `None` if they measure different things.
@@ -78,15 +93,16 @@ impl Unit {
             return Some(number);
         }
         let (from, to) = (&UNITS[self as usize], &UNITS[target as usize]);
-        let in_first = (from.1 == to.1).then_some((number - from.3) * from.2)?;
-        // Nearly always the target is the first unit, and a division is slow even by one.
-        Some(if (to.2, to.3) == (1.0, 0.0) { in_first } else { in_first / to.2 + to.3 })
+        let in_base =
+            (from.quantity == to.quantity).then_some((number - from.zero) * from.scale)?;
+        // Nearly always the target is the base unit, and even a division by one is slow.
+        Some(if (to.scale, to.zero) == (1.0, 0.0) { in_base } else { in_base / to.scale + to.zero })
     }
 
     /// The symbols of the units that convert into this one, for error messages.
     pub fn kindred(self) -> String {
-        let kindred = UNITS.iter().filter(|row| row.1 == self.quantity());
-        kindred.map(|row| row.4[0]).collect::<Vec<_>>().join(", ")
+        let kindred = UNITS.iter().filter(|row| row.quantity == self.quantity());
+        kindred.map(|row| row.spellings[0]).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -95,7 +111,7 @@ impl TryFrom<String> for Unit {
 
     fn try_from(text: String) -> Result<Unit, String> {
         Unit::parse(text.trim()).ok_or_else(|| {
-            let known: Vec<_> = UNITS.iter().map(|row| row.4[0]).collect();
+            let known: Vec<_> = UNITS.iter().map(|row| row.spellings[0]).collect();
             format!("unknown unit {text:?}; the units are {}", known.join(", "))
         })
     }

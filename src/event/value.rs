@@ -30,12 +30,12 @@ impl Milli {
         (number.abs() <= Milli::LIMIT).then_some(Milli(rounded))
     }
 
-    /// Writes it in ASCII, without zeros at the end of its fraction.
+    /// Writes the number into `buffer` as ASCII, without zeros at the end of its fraction.
     #[inline]
-    pub fn digits(self, room: &mut [u8; 24]) -> &[u8] {
+    pub fn digits(self, buffer: &mut [u8; 24]) -> &[u8] {
         let (mut whole, part) = (self.0.unsigned_abs() / 1000, self.0.unsigned_abs() % 1000);
         let digit = |number: u64| b'0' + (number % 10) as u8;
-        room[20..].copy_from_slice(&[b'.', digit(part / 100), digit(part / 10), digit(part)]);
+        buffer[20..].copy_from_slice(&[b'.', digit(part / 100), digit(part / 10), digit(part)]);
         let end = match part {
             0 => 20,
             _ => 24 - usize::from(part % 10 == 0) - usize::from(part % 100 == 0),
@@ -43,10 +43,10 @@ impl Milli {
         let mut start = 20;
         while start == 20 || whole > 0 {
             start -= 1;
-            (room[start], whole) = (digit(whole), whole / 10);
+            (buffer[start], whole) = (digit(whole), whole / 10);
         }
-        room[start - 1] = b'-';
-        &room[start - usize::from(self.0 < 0)..end]
+        buffer[start - 1] = b'-';
+        &buffer[start - usize::from(self.0 < 0)..end]
     }
 
     pub fn to_f64(self) -> f64 {

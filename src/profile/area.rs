@@ -13,8 +13,10 @@ pub struct Area {
     parts: Box<[Part]>,
 }
 
+/// Whose sensors a scope takes in: an entry of a profile's `gateway` key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reach {
+    /// This gateway.
     Here,
     /// One other gateway.
     Gateway(Box<Name>),
@@ -22,6 +24,7 @@ pub enum Reach {
     Elsewhere,
 }
 
+/// Which of a gateway's sensors a scope takes in: an entry of a profile's `zone` or `sensor` key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
     Everywhere,
@@ -29,7 +32,7 @@ pub enum Part {
     Sensor(Box<Name>),
 }
 
-/// The unit by which profiles are grouped for matching.
+/// One part on one gateway. Profiles are grouped by these for matching.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub reach: Reach,
@@ -37,15 +40,15 @@ pub struct Place {
 }
 
 impl Area {
-    /// With no `reach` it is on this gateway, and with no `parts` everywhere there.
+    /// An empty `reach` means this gateway, and empty `parts` mean all of its sensors.
     pub fn new(mut reach: Vec<Reach>, mut parts: Vec<Part>) -> Area {
-        fn tidy<T: Ord>(items: &mut Vec<T>, default: T) {
+        fn normalize<T: Ord>(items: &mut Vec<T>, default: T) {
             items.extend(items.is_empty().then_some(default));
             items.sort();
             items.dedup();
         }
-        tidy(&mut reach, Reach::Here);
-        tidy(&mut parts, Part::Everywhere);
+        normalize(&mut reach, Reach::Here);
+        normalize(&mut parts, Part::Everywhere);
         Area { reach: reach.into(), parts: parts.into() }
     }
 
@@ -57,7 +60,7 @@ impl Area {
         &self.parts
     }
 
-    /// Whether a sensor of this gateway is in it.
+    /// Whether the area contains this sensor of this gateway.
     pub fn has_local(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
         self.reach.contains(&Reach::Here)
             && self.parts.iter().any(|part| part.contains(sensor, zone))

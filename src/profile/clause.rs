@@ -13,7 +13,7 @@ pub struct Clause {
     text: Box<str>,
     condition: Condition,
     named: AttrSet,
-    /// The same however it is spaced, ordered or given in units.
+    /// A hash of the condition's meaning: spacing, the order of comparisons and units do not change it.
     pub(super) digest: u64,
 }
 
@@ -74,7 +74,7 @@ impl Clause {
         numbers.collect()
     }
 
-    /// Whether any state that a sensor can really be in makes it true.
+    /// Whether some state that a sensor can really be in makes the condition true.
     pub fn can_hold(&self, schema: &Schema) -> bool {
         let possible = |test: engine::Test| {
             let attribute = &schema[Attr(test.attr.0)];
@@ -83,7 +83,7 @@ impl Clause {
             attribute.kind != Kind::Number || !test.intervals().intersection(&range).is_empty()
         };
         let silent = |test: engine::Test| test.attr.0 == Attr::ONLINE.0 && !test.contains(1);
-        // A silent sensor has no other value.
+        // A sensor that is not online has no other value, so no further test can hold for it.
         self.condition.terms().any(|term| {
             term.tests().all(possible) && !(term.tests().any(silent) && term.tests().count() > 1)
         })

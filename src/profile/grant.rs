@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::event::{Name, Zone};
 
-/// Zones, each with all that lies inside it.
+/// The zones that someone may watch, each with all the zones inside it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     pub everywhere: bool,
@@ -26,7 +26,7 @@ pub struct Occupants {
 }
 
 impl Grant {
-    /// Whether it covers a sensor in `zone`. One without a zone is covered only by everywhere.
+    /// Whether it covers a sensor in `zone`. A sensor without a zone needs `everywhere`.
     pub fn covers(&self, zone: Option<&Zone>) -> bool {
         self.everywhere || zone.is_some_and(|zone| self.zones.iter().any(|own| own.covers(zone)))
     }

@@ -27,7 +27,7 @@ pub use template::{Field, Piece, Template};
 use crate::event::{AttrSet, Name};
 use crate::time::Span;
 
-/// A profile, ready for the gateway. Its parts are shared, as thousands of profiles have the same.
+/// A profile, ready for the gateway. Its parts are shared, since thousands of profiles have equal ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub key: ProfileKey,
@@ -36,7 +36,7 @@ pub struct Profile {
     pub until: Option<Arc<Clause>>,
     pub whiles: Box<[Arc<While>]>,
     pub during: Option<Arc<Schedule>>,
-    /// The key `for`.
+    /// How long `when` must hold before the alert is raised: the key `for`.
     pub hold: Span,
     pub repeat: Option<Span>,
     pub notify: Notify,
@@ -54,10 +54,10 @@ pub struct While {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Notify {
-    /// Raise when it starts to hold, and end when it stops.
+    /// An alert is raised when the profile starts to hold, and ends when it stops.
     #[default]
     Changes,
-    /// A match for every event after which it holds.
+    /// A `match` notification is sent for every event after which the profile holds.
     Every,
 }
 
@@ -83,8 +83,9 @@ impl Profile {
         std::iter::once(&*self.area).chain(self.whiles.iter().map(|entry| &*entry.area))
     }
 
-    /// Tells whether a stored alert was made under the same rules. It is part of the stored
-    /// format, so it is made from what they mean, and from nothing as it is laid out in memory.
+    /// A hash of the profile's rules, which tells whether a stored alert was raised under the same
+    /// ones. Stores hold it, so it must depend only on what the rules mean and never on their layout
+    /// in memory.
     pub fn fingerprint(&self) -> u32 {
         let entry =
             |entry: &While| digest(&entry.area.to_string(), [entry.when.digest.cast_signed()]);

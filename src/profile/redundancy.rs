@@ -31,10 +31,10 @@ pub fn redundant(profiles: &[Arc<Profile>]) -> Vec<(usize, usize)> {
         }
     }
 
-    let coverer = |(index, profile): (usize, &Arc<Profile>)| {
+    let covering_profile = |(index, profile): (usize, &Arc<Profile>)| {
         let condition = Some(profile.when.condition()).filter(|when| !when.is_never())?;
         let around =
-            |place| wider(place).filter_map(|wide| scopes.get(&(kinds[index], wide)).copied());
+            |place| enclosing(place).filter_map(|wide| scopes.get(&(kinds[index], wide)).copied());
         let mut candidates = Vec::new();
         engine.covering(
             &around(profile.area.places().next()?).collect::<Vec<_>>(),
@@ -48,7 +48,7 @@ pub fn redundant(profiles: &[Arc<Profile>]) -> Vec<(usize, usize)> {
         });
         Some((index, other?))
     };
-    profiles.iter().enumerate().filter_map(coverer).collect()
+    profiles.iter().enumerate().filter_map(covering_profile).collect()
 }
 
 fn covers(outer: &Profile, inner: &Profile) -> bool {
@@ -57,11 +57,11 @@ fn covers(outer: &Profile, inner: &Profile) -> bool {
             && outer.area.parts().binary_search(&place.part).is_ok()
     };
     outer.when.condition().covers(inner.when.condition())
-        && inner.area.places().all(|place| wider(place).any(in_outer))
+        && inner.area.places().all(|place| enclosing(place).any(in_outer))
 }
 
-/// The place and all that surely contain it.
-fn wider(Place { reach, part }: Place) -> impl Iterator<Item = Place> {
+/// The place itself, and every place that contains it wherever its sensors are.
+fn enclosing(Place { reach, part }: Place) -> impl Iterator<Item = Place> {
     let parts: Vec<Part> = match part {
         Part::Everywhere => vec![part],
         Part::Zone(zone) => Part::down_to(Some(&zone)).collect(),

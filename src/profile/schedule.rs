@@ -15,7 +15,7 @@ const DAY_NAMES: [&str; 7] =
 pub struct Schedule {
     text: String,
     windows: Box<[String]>,
-    /// The minutes since Monday 00:00 that are inside, as the first and last of each run.
+    /// The first and last minute of each stretch inside a window, counted from Monday 00:00.
     minutes: Vec<(i64, i64)>,
 }
 
@@ -73,9 +73,9 @@ impl Schedule {
         (longest < WEEK).then_some(Span::minutes(longest))
     }
 
-    /// Whether a window ends after `from`, and by `to`.
+    /// Whether a window ends later than `from` and no later than `to`.
     pub fn breaks_between(&self, from: Timestamp, to: Timestamp, timezone: &TimeZone) -> bool {
-        // Each week is like the last.
+        // The schedule repeats weekly, so the last eight days have every break there is.
         let from = to.checked_sub(SignedDuration::from_hours(8 * 24)).map_or(from, |t| t.max(from));
         let next = |time: &Timestamp| self.next_edge(*time, timezone);
         let mut edges = std::iter::successors(next(&from), next).take_while(|edge| *edge <= to);

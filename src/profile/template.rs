@@ -11,6 +11,7 @@ pub struct Template {
     pieces: Box<[Piece]>,
 }
 
+/// Literal text, or a placeholder to be filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
     Text(Box<str>),
@@ -18,6 +19,7 @@ pub enum Piece {
     Field(Field),
 }
 
+/// A placeholder that is not an attribute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     Sensor,
@@ -75,7 +77,7 @@ impl Template {
     }
 }
 
-/// The name in the braces with which `text` starts, and their length.
+/// If `text` starts with a placeholder, the name in it and its length with the braces.
 fn placeholder(text: &str) -> Option<(&str, usize)> {
     [("{{", "}}"), ("{", "}")].into_iter().find_map(|(open, close)| {
         let (inner, _) = text.strip_prefix(open)?.split_once(close)?;

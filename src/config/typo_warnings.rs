@@ -1,4 +1,5 @@
-//! Scopes that are valid and probably mistyped, so that their profiles would never be raised.
+//! Warnings about zones and sensors in profiles that are valid but probably mistyped. Such a
+//! profile would never be raised, and nobody would notice.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +9,14 @@ use super::{Config, Problem, ProfileFiles};
 use crate::event::Zone;
 use crate::profile::{Part, Reach};
 
-/// Past this many comparisons the search ends, so that its time does not grow with their square.
+/// The search gives up after this many comparisons, so that its time does not grow with the square
+/// of the number of names.
 const MAX_COMPARISONS: usize = 1_000_000;
 
 /// The zones or the sensors that the configuration names. Others may come from topics and
-/// payloads, so a name counts as a slip only if it is a near miss with the same digits.
+/// payloads, so a name counts as a typo only if it nearly equals a known one with the same digits.
 #[derive(Default)]
-struct Known {
+struct KnownNames {
     by_digits: HashMap<String, BTreeSet<String>>,
     comparisons: usize,
 }
@@ -23,11 +25,12 @@ fn digits(name: &str) -> String {
     name.chars().filter(char::is_ascii_digit).collect()
 }
 
-impl Known {
+impl KnownNames {
     fn insert(&mut self, name: &str) {
         self.by_digits.entry(digits(name)).or_default().insert(name.to_owned());
     }
 
+    /// The known name that `typed` is probably a typo for.
     fn meant(&mut self, typed: &str) -> Option<&str> {
         let names = self.by_digits.get(&digits(typed)).filter(|names| !names.contains(typed))?;
         self.comparisons += names.len();
@@ -42,7 +45,7 @@ impl Known {
 impl ProfileFiles {
     /// Warnings about scopes, each at the first profile that has it.
     pub fn slips(&self, config: &Config) -> Vec<Problem> {
-        let (mut zones, mut sensors) = (Known::default(), Known::default());
+        let (mut zones, mut sensors) = (KnownNames::default(), KnownNames::default());
         let of_tables = config.sensors.iter().map(|entry| (Some(&entry.name), &entry.zone));
         let of_sources = config.sources.iter().map(|source| (source.sensor.as_ref(), &source.zone));
         for (name, zone) in of_tables.chain(of_sources) {
@@ -53,7 +56,7 @@ impl ProfileFiles {
         for (position, profile) in self.profiles.iter().enumerate() {
             let areas = profile.whiles.iter().map(|entry| &entry.area).chain([&profile.area]);
             for place in areas.filter(|area| seen.insert(*area)).flat_map(|area| area.places()) {
-                let slip = |meant: &str| {
+                let typo = |meant: &str| {
                     let part = &place.part;
                     format!(
                         "{part}, which the configuration does not have; did you mean `{meant}`?"
@@ -63,8 +66,8 @@ impl ProfileFiles {
                     (Reach::Gateway(name), _) if config.links.is_empty() => {
                         Some(format!("gateway {name}, and there is no [[link]]"))
                     }
-                    (Reach::Here, Part::Zone(zone)) => zones.meant(zone).map(slip),
-                    (Reach::Here, Part::Sensor(name)) => sensors.meant(name).map(slip),
+                    (Reach::Here, Part::Zone(zone)) => zones.meant(zone).map(typo),
+                    (Reach::Here, Part::Sensor(name)) => sensors.meant(name).map(typo),
                     _ => None,
                 };
                 let warning =
