@@ -8,7 +8,8 @@ use anyhow::Context;
 
 use super::print::{self, Format, moment, table};
 use super::{ConfigFile, client};
-use crate::daemon::control::{Command, ProfileView};
+use crate::daemon::control::Command;
+use crate::daemon::service::ProfileView;
 use crate::decode::MAX_PAYLOAD_BYTES;
 use crate::event::Name;
 use crate::profile::ProfileKey;

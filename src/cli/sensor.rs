@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use super::print::{Format, Out, or_dash, relative, sensor_key, table};
 use super::{ConfigFile, client};
-use crate::daemon::control::{Command, SensorList};
+use crate::daemon::control::Command;
+use crate::daemon::service::SensorList;
 use crate::event::Value;
 use crate::site::Reply;
 

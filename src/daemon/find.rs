@@ -1,14 +1,14 @@
 //! Lookups for `eaves find` and the page, and what they show about a profile's scopes.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
+use tokio::sync::oneshot::error::RecvError;
 
-use super::{Daemon, Handle, Stopped};
+use super::links::Links;
 use crate::event::{AttrSet, Name};
 use crate::federation::find::{Findings, Gap, MAX_OPEN, QueryId, Question, Request};
-use crate::profile::{Area, Clause, Profile, ProfileKey, Reach};
+use crate::gateway::Gateway;
+use crate::profile::{Area, Clause, Profile, Reach};
 use crate::time::Now;
 
 /// In milliseconds, for lookups that someone did not ask for by name but still waits on.
@@ -29,8 +29,16 @@ pub struct Found {
     pub unknown: Option<String>,
 }
 
+/// Starts lookups. Each gives a future, which is awaited outside the loop.
+pub(super) struct Finder<'a> {
+    now: Now,
+    gateway: &'a Gateway,
+    links: Option<&'a mut Links>,
+    lookups: &'a mut Lookups,
+}
+
 /// A lookup that is under way.
-struct Pending(oneshot::Receiver<Findings>);
+type Pending = oneshot::Receiver<Findings>;
 
 /// The lookups that tell whether one scope of a profile has what the profile needs.
 struct ScopeCheck {
@@ -47,72 +55,65 @@ pub(super) fn brisk(question: Question, first: bool) -> Request {
     Request { first, patience: PATIENCE, ..Request::new(question) }
 }
 
-impl Pending {
-    async fn findings(self) -> Result<Findings, Stopped> {
-        self.0.await.map_err(|_| Stopped)
-    }
-}
-
-impl Handle {
-    pub async fn find(&self, request: Request) -> Result<Result<Found, String>, Stopped> {
-        if let Err(refusal) = request.check() {
-            return Ok(Err(refusal));
-        }
-        let start = move |daemon: &mut Daemon, now| {
-            let schema = &daemon.site.gateway().settings().schema;
-            let unknown = request.question.attribute.as_ref().and_then(|a| schema.require(a).err());
-            (daemon.look_up(now, request), daemon.links.is_some(), unknown)
-        };
-        let (pending, is_linked, unknown) = self.ask(start).await?;
-        Ok(Ok(Found { findings: pending.findings().await?, is_linked, unknown }))
-    }
-
-    /// The reasons why a profile may never hold that it takes other gateways to tell.
-    pub async fn scope_notes(&self, profile: Arc<Profile>) -> Result<Vec<String>, Stopped> {
-        let (checks, mut notes) =
-            self.ask(move |daemon, now| daemon.check_scopes(now, &profile)).await?;
-        for check in checks {
-            notes.extend(check.notes().await?);
-        }
-        Ok(notes)
-    }
-
-    /// The same for the profile that is in force under this key.
-    pub async fn scope_notes_of(&self, key: ProfileKey) -> Result<Vec<String>, Stopped> {
-        match self
-            .ask(move |daemon, _| daemon.site.gateway().profile(key.as_str()).cloned())
-            .await?
-        {
-            Some(profile) => self.scope_notes(profile).await,
-            None => Ok(Vec::new()),
-        }
-    }
-}
-
-impl Daemon {
-    fn look_up(&mut self, now: Now, request: Request) -> Pending {
-        let ((answer, answered), gateway) = (oneshot::channel(), self.site.gateway());
-        match &mut self.links {
-            Some(links) => {
-                self.lookups.0.push((links.federation_mut().find(now, request, gateway), answer));
-            }
-            None => _ = answer.send(request.answer_alone(gateway)),
-        }
-        Pending(answered)
-    }
-
+impl Lookups {
     /// Hands out the findings of the lookups that have ended.
-    pub(super) fn end_lookups(&mut self) {
-        let Some(links) = &mut self.links else { return };
+    pub fn hand_out_findings(&mut self, links: &mut Links) {
         for (id, findings) in links.federation_mut().take_findings() {
-            if let Some((_, answer)) = self.lookups.0.extract_if(.., |(of, _)| *of == id).next() {
+            if let Some((_, answer)) = self.0.extract_if(.., |(of, _)| *of == id).next() {
                 _ = answer.send(findings);
             }
         }
     }
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(
+        now: Now,
+        gateway: &'a Gateway,
+        links: Option<&'a mut Links>,
+        lookups: &'a mut Lookups,
+    ) -> Finder<'a> {
+        Finder { now, gateway, links, lookups }
+    }
+
+    pub fn find(
+        &mut self,
+        request: Request,
+    ) -> impl Future<Output = Result<Found, RecvError>> + use<> {
+        let schema = &self.gateway.settings().schema;
+        let unknown = request.question.attribute.as_ref().and_then(|a| schema.require(a).err());
+        let (pending, is_linked) = (self.look_up(request), self.links.is_some());
+        async move { Ok(Found { findings: pending.await?, is_linked, unknown }) }
+    }
+
+    /// The reasons why a profile may never hold that only other gateways can tell.
+    pub fn scope_notes(
+        &mut self,
+        profile: &Profile,
+    ) -> impl Future<Output = Result<Vec<String>, RecvError>> + use<> {
+        let (checks, mut notes) = self.check_scopes(profile);
+        async move {
+            for check in checks {
+                notes.extend(check.notes().await?);
+            }
+            Ok(notes)
+        }
+    }
+
+    fn look_up(&mut self, request: Request) -> Pending {
+        let (answer, answered) = oneshot::channel();
+        match &mut self.links {
+            Some(links) => {
+                let id = links.federation_mut().find(self.now, request, self.gateway);
+                self.lookups.0.push((id, answer));
+            }
+            None => _ = answer.send(request.answer_alone(self.gateway)),
+        }
+        answered
+    }
 
     /// Starts all lookups at once, and gives a note for each scope that is too much to check.
-    fn check_scopes(&mut self, now: Now, profile: &Profile) -> (Vec<ScopeCheck>, Vec<String>) {
+    fn check_scopes(&mut self, profile: &Profile) -> (Vec<ScopeCheck>, Vec<String>) {
         let until = profile.until.iter().map(|until| ("`until`".to_owned(), &**until));
         let own = [("`when`".to_owned(), &*profile.when)].into_iter().chain(until).collect();
         let whiles = profile.whiles.iter().map(|entry| {
@@ -120,7 +121,7 @@ impl Daemon {
         });
         let (mut checks, mut notes, mut room) = (Vec::new(), Vec::new(), MAX_CHECKS);
         for (area, clauses) in [(&profile.area, own)].into_iter().chain(whiles) {
-            match self.check_scope(now, area, &clauses, &mut room) {
+            match self.check_scope(area, &clauses, &mut room) {
                 Ok(check) => checks.extend(check),
                 Err(why) => notes.push(format!("{} was not looked up: {why}", clauses[0].0)),
             }
@@ -130,12 +131,11 @@ impl Daemon {
 
     fn check_scope(
         &mut self,
-        now: Now,
         area: &Area,
         clauses: &[(String, &Clause)],
         room: &mut usize,
     ) -> Result<Option<ScopeCheck>, String> {
-        let (gateway, is_local) = (self.site.gateway(), area.reach() == [Reach::Here]);
+        let (gateway, is_local) = (self.gateway, area.reach() == [Reach::Here]);
         let mut any = brisk(Question::about(None, area), true);
         if is_local {
             let is_empty = || any.answer_alone(gateway).hits.is_empty();
@@ -153,10 +153,10 @@ impl Daemon {
         }
         let crowded = || format!("one profile gets at most {MAX_CHECKS} lookups");
         *room = room.checked_sub(1 + named.len()).ok_or_else(crowded)?;
-        let any = self.look_up(now, any);
+        let any = self.look_up(any);
         let attributes = named.into_iter().map(|(subject, name)| {
             let request = brisk(Question::about(Some(name.clone()), area), true);
-            (subject, name, self.look_up(now, request))
+            (subject, name, self.look_up(request))
         });
         let subject = clauses[0].0.clone();
         Ok(Some(ScopeCheck { subject, is_local, any, attributes: attributes.collect() }))
@@ -164,8 +164,8 @@ impl Daemon {
 }
 
 impl ScopeCheck {
-    async fn notes(self) -> Result<Vec<String>, Stopped> {
-        let (subject, Findings { hits, gaps }) = (self.subject, self.any.findings().await?);
+    async fn notes(self) -> Result<Vec<String>, RecvError> {
+        let (subject, Findings { hits, gaps }) = (self.subject, self.any.await?);
         let note = match hits.first() {
             Some(hit) if self.is_local => Some(format!(
                 "{subject} looks only at this gateway, but {0} has a sensor in such a scope; \
@@ -188,7 +188,7 @@ impl ScopeCheck {
         }
         let mut notes = Vec::new();
         for (subject, name, pending) in self.attributes {
-            let Findings { hits, gaps } = pending.findings().await?;
+            let Findings { hits, gaps } = pending.await?;
             notes.extend(hits.is_empty().then(|| match gaps.is_empty() {
                 true => format!("{subject} names `{name}`, which no sensor in its scope reports"),
                 false => format!(

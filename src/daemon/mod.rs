@@ -1,7 +1,7 @@
 //! The running gateway: one loop that owns the [`Site`] and carries bytes to and from it.
 //!
-//! Each turn takes a batch of input, then hands all that followed from it to the [`Courier`] to be
-//! stored together and published. Other tasks reach the loop through a [`Handle`].
+//! Each turn of the loop takes a batch of input, lets the site act on it, and commits all that
+//! followed from it together. Other tasks reach the loop only through the [`service`].
 
 pub mod control;
 pub mod courier;
@@ -9,106 +9,68 @@ mod find;
 mod home_assistant;
 mod links;
 mod observers;
+mod publisher;
 mod recorder;
 mod reload;
+pub mod service;
 mod states;
 mod status;
 mod topics;
+mod watchers;
 #[cfg(feature = "web")]
 mod web;
 mod webhooks;
 
-use std::future::Future;
+use std::net::SocketAddr;
 use std::pin::pin;
 
 use sd_notify::NotifyState;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 pub use find::Found;
 pub use observers::Observers;
 pub use recorder::Recorder;
-pub use reload::ReloadReport;
+pub use reload::ReloadStatus;
 pub use status::Status;
 pub use webhooks::WebhookReport;
 
-use crate::config::Loaded;
+use crate::config::{Loaded, Problems};
 use crate::io::clock::Clock;
 use crate::io::wired;
 use crate::saved::Depth;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
-use courier::{Courier, Input, Setup};
+use courier::{Courier, Input, Message, Setup};
+use find::Lookups;
 use links::Links;
-use states::States;
-use topics::Topics;
+use publisher::Publisher;
+use service::{Asker, Calls, Parts};
+use status::Monitor;
+use topics::{Inbound, Topics};
 
 /// The most messages in one batch, so that a flood leaves other sources their turn. As many
-/// notifications end it too, so that the courier can hold input back while the broker catches up.
+/// notifications also end a batch, so that input can be held back while the broker catches up.
 const BATCH: usize = 256;
 const CHORES_EVERY: Span = Span::seconds(1);
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
 pub struct Daemon {
+    clock: Clock,
     site: Site<Observers>,
     courier: Courier,
-    clock: Clock,
-    topics: Topics,
-    states: States,
+    publisher: Publisher,
     links: Option<Links>,
-    lookups: find::Lookups,
-    webhooks: webhooks::Hooks,
-    home_assistant: Option<home_assistant::Mirror>,
-    announced: status::Announced,
-    rivals: status::Rivals,
-    reload: ReloadReport,
-    started: Tick,
+    lookups: Lookups,
+    monitor: Monitor,
+    calls: Calls,
+    /// Each new reading of the configuration's files.
+    reloads: mpsc::Receiver<Result<Loaded, Problems>>,
+    tasks: JoinSet<()>,
     next_chores: Tick,
     next_exact_save: Tick,
-    is_watched_by_systemd: bool,
-    watchers: control::Watchers,
-    handle: Handle,
-    jobs: mpsc::Receiver<Job>,
-    tasks: JoinSet<()>,
-    payload: Vec<u8>,
-    page_address: Option<std::net::SocketAddr>,
-}
-
-type Job = Box<dyn FnOnce(&mut Daemon, Now) + Send>;
-
-/// A way into the loop from another task or thread.
-#[derive(Clone)]
-pub struct Handle(mpsc::Sender<Job>);
-
-#[derive(Debug, thiserror::Error)]
-#[error("the gateway is stopping")]
-pub struct Stopped;
-
-impl Handle {
-    /// Runs `job` in the loop, between two batches of input.
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Daemon, Now) -> T + Send + 'static,
-    ) -> Result<T, Stopped> {
-        let (answer, answered) = oneshot::channel();
-        let job: Job = Box::new(|daemon, now| _ = answer.send(job(daemon, now)));
-        self.0.send(job).await.map_err(|_| Stopped)?;
-        answered.await.map_err(|_| Stopped)
-    }
-
-    /// Like [`Handle::ask`] for a job that changes something: it returns once that is stored.
-    pub async fn change<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Daemon, Now) -> T + Send + 'static,
-    ) -> Result<T, Stopped> {
-        let answer = self.ask(job).await?;
-        let commit = self.ask(|daemon, _| daemon.courier.latest_commit()).await?;
-        while !self.ask(move |daemon, _| daemon.courier.is_stored(commit)).await? {
-            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
-        }
-        Ok(answer)
-    }
+    page_address: Option<SocketAddr>,
 }
 
 impl Daemon {
@@ -126,147 +88,151 @@ impl Daemon {
         })
         .await?;
 
-        let (sender, jobs) = mpsc::channel(64);
-        let (handle, mut tasks, now) = (Handle(sender), JoinSet::new(), clock.now());
-        tasks.spawn(reload::follow(handle.clone(), &config, stamp)?);
-        match control::listen(&config.state_dir) {
-            Ok(listener) => _ = tasks.spawn(control::serve(listener, handle.clone())),
-            // On a full or read-only disk, notifying matters more.
-            Err(error) => tracing::error!("`eaves status` and the like will not work: {error}"),
-        }
-        let mut webhooks = webhooks::Hooks::default();
-        webhooks.configure(&config, &mut courier);
+        let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
+        let reloads = reload::watch_files(&config, stamp, &mut tasks)?;
+        control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
+        let publisher = Publisher::restore(topics, &config, &saved, &mut courier);
         let observers = Observers::new(&config, recorder);
         let mut site =
             Site::restore(config, files.profiles, observers, fastrand::u64(..), now, &saved);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
-        let mut states = States::restored(&saved);
-        states.note(site.gateway_mut(), courier.changes());
-        let counts = site.gateway().counts();
-        tracing::info!(
-            "gateway {} is running; profiles in force: {}",
-            site.config().gateway.id,
-            counts.profiles
-        );
-        let daemon = Daemon {
+        let (id, profiles) = (&site.config().gateway.id, site.gateway().counts().profiles);
+        tracing::info!("gateway {id} is running; profiles in force: {profiles}");
+        #[cfg(feature = "web")]
+        let page_address = web::start(now, &mut site, calls.handle(Asker::Operator))?;
+        #[cfg(not(feature = "web"))]
+        let page_address = None;
+        let mut daemon = Daemon {
+            clock,
             site,
             courier,
-            clock,
-            topics,
-            states,
+            publisher,
             links,
-            lookups: Default::default(),
-            webhooks,
-            home_assistant: home_assistant::Mirror::restored(&saved),
-            announced: Default::default(),
-            rivals: Default::default(),
-            reload: ReloadReport::default(),
-            started: now.tick,
+            lookups: Lookups::default(),
+            monitor: Monitor::new(now.tick),
+            calls,
+            reloads,
+            tasks,
             next_chores: now.tick,
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
-            is_watched_by_systemd: sd_notify::watchdog_enabled().is_some(),
-            watchers: Default::default(),
-            handle,
-            jobs,
-            tasks,
-            payload: Vec::new(),
-            page_address: None,
+            page_address,
         };
-        #[cfg(feature = "web")]
-        let daemon = web::start(daemon)?;
+        daemon.publisher.send_output(&mut daemon.site, &mut daemon.courier);
         Ok(daemon)
     }
 
-    pub fn handle(&self) -> Handle {
-        self.handle.clone()
-    }
-
     /// Where the page is served, if it is.
-    pub fn page_address(&self) -> Option<std::net::SocketAddr> {
+    pub fn page_address(&self) -> Option<SocketAddr> {
         self.page_address
     }
 
-    pub fn site(&self) -> &Site<Observers> {
-        &self.site
+    /// Where the embedded broker listens, if that is the one in use.
+    pub fn broker_address(&self) -> Option<SocketAddr> {
+        self.courier.broker_address()
     }
 
-    pub fn courier(&self) -> &Courier {
-        &self.courier
-    }
-
-    /// Runs until `stop`, then saves all and says goodbye to the broker.
+    /// Runs until `stop`, then saves everything and disconnects from the broker.
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
         let (sender, mut arrivals) = mpsc::channel(BATCH);
         let wired = wired::spawn(&self.site.config().sources, sender);
-        let (mut stop, mut alarm) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
-        let mut alarm_at = self.started;
-        tell_systemd(&[NotifyState::Ready]);
+        let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
+        let mut timer_due = self.next_chores;
+        tell_systemd(NotifyState::Ready);
         loop {
             let now = tokio::select! {
                 input = self.courier.next() => {
                     let now = self.clock.now();
-                    self.take(now, input);
-                    for _ in 1..BATCH {
-                        if self.site.gateway().waiting_notifications() > BATCH {
-                            break;
-                        }
-                        let Some(input) = self.courier.try_next() else { break };
-                        self.take(now, input);
-                    }
+                    self.take_batch(now, input);
                     now
                 }
                 Some(arrival) = arrivals.recv() => {
-                    let (now, more) = (self.clock.now(), std::iter::from_fn(|| arrivals.try_recv().ok()));
-                    std::iter::once(arrival).chain(more).for_each(|arrival| self.site.arrival(now, arrival));
+                    let now = self.clock.now();
+                    self.site.arrival(now, arrival);
+                    while let Ok(arrival) = arrivals.try_recv() {
+                        self.site.arrival(now, arrival);
+                    }
                     now
                 }
                 news = Links::next(&mut self.links) => {
-                    let now = self.clock.now();
-                    self.site.advance(now);
+                    let now = self.catch_up();
                     if let Some(links) = &mut self.links {
                         links.hear(now, news, self.site.gateway_mut());
                     }
                     now
                 }
-                Some(job) = self.jobs.recv() => {
-                    let now = self.clock.now();
-                    self.site.advance(now);
-                    job(&mut self, now);
+                Some(call) = self.calls.next() => {
+                    let now = self.catch_up();
+                    call(now, self.parts());
                     now
                 }
-                () = &mut alarm => {
-                    alarm_at = Tick(i64::MAX);
+                Some(loaded) = self.reloads.recv() => {
+                    let now = self.catch_up();
+                    self.reload(now, loaded);
+                    now
+                }
+                () = &mut timer => {
+                    timer_due = Tick(i64::MAX);
                     self.clock.now()
                 }
                 () = &mut stop => break,
             };
             self.end_batch(now);
-            // An alarm that has become too early is left to ring, which is cheaper than moving it.
-            let dues = [self.site.next_due(), self.links.as_ref().and_then(Links::next_due)];
-            let due = dues.into_iter().flatten().fold(self.next_chores, Tick::min);
-            if due < alarm_at {
-                alarm_at = due;
-                alarm.as_mut().reset(Instant::now() + (due - self.clock.tick()).to_std());
+            // The timer is only ever moved forward in time by firing: a spare turn of the loop
+            // costs less than resetting it after every batch.
+            let due = self.next_due();
+            if due < timer_due {
+                timer_due = due;
+                timer.as_mut().reset(Instant::now() + (due - self.clock.tick()).to_std());
             }
         }
         drop(wired);
         self.stop().await;
     }
 
+    /// Reads the clock, and lets the site do what has become due.
+    fn catch_up(&mut self) -> Now {
+        let now = self.clock.now();
+        self.site.advance(now);
+        now
+    }
+
+    fn next_due(&self) -> Tick {
+        let dues = [self.site.next_due(), self.links.as_ref().and_then(Links::next_due)];
+        dues.into_iter().flatten().fold(self.next_chores, Tick::min)
+    }
+
+    /// What the service works on.
+    fn parts(&mut self) -> Parts<'_> {
+        let Daemon { site, courier, publisher, links, lookups, monitor, .. } = self;
+        Parts { site, courier, publisher, links: links.as_mut(), lookups, monitor }
+    }
+
+    /// Takes `first` and whatever else has already come from the broker.
+    fn take_batch(&mut self, now: Now, first: Input) {
+        self.take(now, first);
+        for _ in 1..BATCH {
+            if self.site.gateway().waiting_notifications() > BATCH {
+                break;
+            }
+            let Some(input) = self.courier.try_next() else { break };
+            self.take(now, input);
+        }
+    }
+
     fn take(&mut self, now: Now, input: Input) {
         match input {
             Input::Message(message) => self.route(now, &message),
             Input::Ready => {
-                self.states.repeat_all();
-                self.home_assistant.iter_mut().for_each(|mirror| mirror.repeat_soon(now.tick));
-                self.announce(now, true);
+                self.publisher.connected(now);
+                self.monitor.connected();
+                self.announce(now);
                 if let Some(links) = &mut self.links {
                     let refused = self.courier.report().refused_subscriptions;
                     links.connected(now, None, &refused, self.site.gateway_mut());
                 }
             }
             Input::Down => {
-                self.rivals = Default::default();
+                self.monitor.disconnected();
                 if let Some(links) = &mut self.links {
                     let why = "no connection to this gateway's broker";
                     links.disconnected(now, None, why, self.site.gateway_mut());
@@ -275,12 +241,56 @@ impl Daemon {
         }
     }
 
+    /// Hands a message from the broker to the part that its topic is for.
+    fn route(&mut self, now: Now, message: &Message) {
+        if self.publisher.home_assistant().receive(now, self.site.config(), message) {
+            return;
+        }
+        let Message { topic, payload, retained } = message;
+        match self.publisher.topics().classify(topic) {
+            Inbound::Reading => self.site.message(now, topic, payload, *retained),
+            Inbound::Request { verb, subject } => {
+                if let Some(result) = service::answer(now, self.parts(), verb, subject, message) {
+                    // The notifications that a request causes are published before its reply.
+                    self.publisher.send_output(&mut self.site, &mut self.courier);
+                    self.publisher.reply(subject, result, &mut self.courier);
+                }
+            }
+            Inbound::Link => {
+                if let Some(links) = &mut self.links {
+                    links.receive(now, None, message, self.site.gateway_mut());
+                }
+            }
+            Inbound::StatusOf(gateway) => self.monitor.receive_status(gateway, payload),
+            Inbound::OwnOutput => (),
+        }
+    }
+
+    fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
+        let subscribed = self.publisher.topics().subscriptions(self.site.config());
+        let outcome = reload::apply(now, loaded, &mut self.site);
+        if outcome.is_ok() {
+            if let Some(links) = &mut self.links {
+                let share = self.site.config().federation.share.clone();
+                links.set_share(now, share, self.site.gateway_mut());
+            }
+            self.publisher.configure(self.site.config(), &mut self.courier);
+            let wanted = self.publisher.topics().subscriptions(self.site.config());
+            if wanted != subscribed {
+                self.courier.resubscribe(wanted);
+            }
+        }
+        self.monitor.reloaded(now, outcome);
+    }
+
+    /// Commits all that followed from a batch of input. Only then is any of it published.
     fn end_batch(&mut self, now: Now) {
         self.site.advance(now);
-        self.links.iter_mut().for_each(|links| links.advance(now, self.site.gateway_mut()));
-        self.end_lookups();
-        self.send_output();
-        self.states.note(self.site.gateway_mut(), self.courier.changes());
+        if let Some(links) = &mut self.links {
+            links.advance(now, self.site.gateway_mut());
+            self.lookups.hand_out_findings(links);
+        }
+        self.publisher.send_output(&mut self.site, &mut self.courier);
         if now.tick >= self.next_chores {
             self.do_chores(now);
         }
@@ -288,7 +298,9 @@ impl Daemon {
         let has_reports = self.links.as_mut().is_some_and(save);
         self.site.save(Depth::Essential, self.courier.changes());
         self.courier.commit();
-        self.links.iter_mut().for_each(|links| links.flush(now, has_reports, &mut self.courier));
+        if let Some(links) = &mut self.links {
+            links.flush(now, has_reports, &mut self.courier);
+        }
     }
 
     fn do_chores(&mut self, now: Now) {
@@ -296,19 +308,27 @@ impl Daemon {
         if now.tick >= self.next_exact_save {
             self.next_exact_save = now.tick + EXACT_SAVE_EVERY;
             self.site.save(Depth::Exact, self.courier.changes());
-            self.states.prune(self.site.gateway(), &mut self.courier);
+            self.publisher.prune(&self.site, &mut self.courier);
         }
-        self.states.publish(now, self.site.gateway(), &self.topics, &mut self.courier);
-        self.update_home_assistant(now);
-        self.announce(now, false);
+        self.publisher.publish_retained(now, &self.site, &mut self.courier);
+        self.announce(now);
         self.site.tap_mut().flush();
-        if self.is_watched_by_systemd {
-            tell_systemd(&[NotifyState::Watchdog]);
+        #[cfg(feature = "web")]
+        web::Memory::follow_sensors(now, &mut self.site);
+        if sd_notify::watchdog_enabled().is_some() {
+            tell_systemd(NotifyState::Watchdog);
+        }
+    }
+
+    /// Publishes the `status` topic, if that is due.
+    fn announce(&mut self, now: Now) {
+        if let Some(summary) = self.monitor.announcement(now, self.site.gateway(), &self.courier) {
+            self.publisher.announce(&summary, &mut self.courier);
         }
     }
 
     async fn stop(mut self) {
-        tell_systemd(&[NotifyState::Stopping]);
+        tell_systemd(NotifyState::Stopping);
         self.tasks.shutdown().await;
         let now = self.clock.now();
         (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
@@ -324,8 +344,8 @@ impl Daemon {
     }
 }
 
-fn tell_systemd(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
         tracing::debug!("cannot reach systemd: {error}");
     }
 }

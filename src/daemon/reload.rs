@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::sync::mpsc;
+use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
-use super::{Daemon, Handle};
+use super::observers::Observers;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
+use crate::site::Site;
 use crate::time::Now;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -22,11 +24,27 @@ const MAX_SHOWN: usize = 10;
 
 /// What came of the last reload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ReloadReport {
+pub struct ReloadStatus {
     pub time: Option<Timestamp>,
     /// Why the files are not in force.
     pub errors: Vec<String>,
     pub needs_restart: Vec<String>,
+}
+
+/// The settings that wait for a restart, or else the errors that kept the files out of force.
+pub(super) type Outcome = Result<Vec<&'static str>, Vec<String>>;
+
+impl ReloadStatus {
+    pub(super) fn record(&mut self, now: Now, outcome: Outcome) {
+        self.time = Some(now.wall);
+        match outcome {
+            Ok(postponed) => {
+                self.needs_restart = postponed.into_iter().map(str::to_owned).collect();
+                self.errors.clear();
+            }
+            Err(errors) => self.errors = errors,
+        }
+    }
 }
 
 /// The files to look at.
@@ -34,7 +52,8 @@ pub struct ReloadReport {
 struct Files {
     main: PathBuf,
     patterns: Patterns,
-    /// Those that the last reading found fault with, which its own new patterns may have named.
+    /// Files in which the last load found errors. `patterns` may lack them, because the patterns
+    /// of a configuration that failed to load are not known.
     faulty: Vec<PathBuf>,
 }
 
@@ -56,18 +75,21 @@ impl Files {
     }
 }
 
-/// The task that reloads. SIGHUP is caught from this call on.
-pub(super) fn follow(
-    handle: Handle,
+/// Adds a task to `tasks` that loads the files whenever they differ from `stamp`, and on SIGHUP,
+/// which is caught from this call on.
+pub(super) fn watch_files(
     config: &Config,
     stamp: Stamp,
-) -> std::io::Result<impl Future<Output = ()> + use<>> {
+    tasks: &mut JoinSet<()>,
+) -> std::io::Result<mpsc::Receiver<Result<Loaded, Problems>>> {
     let (files, hangups) = (Files::of(config), signal(SignalKind::hangup())?);
-    Ok(async move { _ = keep_reloading(&handle, files, stamp, hangups).await })
+    let (sender, loads) = mpsc::channel(1);
+    tasks.spawn(async move { _ = keep_loading(&sender, files, stamp, hangups).await });
+    Ok(loads)
 }
 
-async fn keep_reloading(
-    handle: &Handle,
+async fn keep_loading(
+    loads: &mpsc::Sender<Result<Loaded, Problems>>,
     mut files: Files,
     mut read: Stamp,
     mut hangups: Signal,
@@ -96,7 +118,7 @@ async fn keep_reloading(
                 files.faulty.extend(unseen);
             }
         }
-        handle.ask(|daemon, now| daemon.reload(now, loaded)).await?;
+        loads.reserve().await?.send(loaded);
     }
 }
 
@@ -104,44 +126,32 @@ pub(super) fn log_warnings(warnings: &Problems) {
     warnings.0.iter().take(MAX_SHOWN).for_each(|warning| tracing::warn!("{}", warning.brief()));
 }
 
-impl Daemon {
-    fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
-        let subscribed = self.topics.subscriptions(self.site.config());
-        let outcome = loaded
-            .map_err(|problems| problems.errors().take(MAX_SHOWN).map(Problem::brief).collect())
-            .and_then(|Loaded { config, files, warnings, .. }| {
-                log_warnings(&warnings);
-                let reloaded = self.site.reload(now, config, files.profiles);
-                reloaded.map_err(|setting| vec![format!("a change to {setting} needs a restart")])
-            });
-        self.reload.time = Some(now.wall);
-        match outcome {
-            Ok(postponed) => {
-                if let Some(links) = &mut self.links {
-                    let share = self.site.config().federation.share.clone();
-                    links.set_share(now, share, self.site.gateway_mut());
-                }
-                postponed
-                    .iter()
-                    .for_each(|setting| tracing::warn!("a change to {setting} needs a restart"));
-                tracing::info!(
-                    "reloaded; profiles in force: {}",
-                    self.site.gateway().counts().profiles
-                );
-                self.reload.needs_restart = postponed.into_iter().map(str::to_owned).collect();
-                self.reload.errors.clear();
-                self.webhooks.configure(self.site.config(), &mut self.courier);
-                let wanted = self.topics.subscriptions(self.site.config());
-                if wanted != subscribed {
-                    self.courier.resubscribe(wanted);
-                }
-            }
-            Err(errors) => {
-                errors.iter().for_each(|error| {
-                    tracing::error!("not reloaded, so all stays as it was: {error}")
-                });
-                self.reload.errors = errors;
+/// Puts newly loaded files in force, and logs what came of it.
+pub(super) fn apply(
+    now: Now,
+    loaded: Result<Loaded, Problems>,
+    site: &mut Site<Observers>,
+) -> Outcome {
+    let outcome = loaded
+        .map_err(|problems| problems.errors().take(MAX_SHOWN).map(Problem::brief).collect())
+        .and_then(|Loaded { config, files, warnings, .. }| {
+            log_warnings(&warnings);
+            site.reload(now, config, files.profiles).map_err(|setting| vec![needs_restart(setting)])
+        });
+    match &outcome {
+        Ok(postponed) => {
+            postponed.iter().for_each(|setting| tracing::warn!("{}", needs_restart(setting)));
+            tracing::info!("reloaded; profiles in force: {}", site.gateway().counts().profiles);
+        }
+        Err(errors) => {
+            for error in errors {
+                tracing::error!("not reloaded, so all stays as it was: {error}");
             }
         }
     }
+    outcome
+}
+
+pub(super) fn needs_restart(setting: &str) -> String {
+    format!("a change to {setting} needs a restart")
 }

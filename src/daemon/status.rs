@@ -5,18 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::topics::json;
-use super::{Daemon, ReloadReport, courier};
-use super::{WebhookReport, webhooks};
+use super::courier::{self, Courier};
+use super::observers::Observers;
+use super::publisher::Publisher;
+use super::reload::{self, ReloadStatus};
+use super::webhooks::{self, WebhookReport};
 use crate::decode::{self, SourceState};
 use crate::event::Name;
 use crate::federation::LinkReport;
-use crate::gateway::{Counts, RaisedView, SensorView};
+use crate::gateway::{Counts, Gateway, RaisedView, SensorView};
+use crate::site::Site;
 use crate::time::{Now, Span, Tick};
 
 /// The most sensors and alerts that a status lists; its counts are of all.
 const MAX_LISTED: usize = 1000;
-/// How often mere counts are worth publishing again.
+/// The least time between two publications of the `status` topic that differ only in counts.
 const COUNTS_EVERY: Span = Span::minutes(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub struct Status {
     pub mqtt: courier::Report,
     #[serde(flatten)]
     pub intake: decode::Report,
-    pub reload: ReloadReport,
+    pub reload: ReloadStatus,
     pub links: Vec<LinkReport>,
     /// By occupant.
     pub webhooks: BTreeMap<Name, WebhookReport>,
@@ -41,7 +44,7 @@ pub struct Status {
 
 /// The payload of the `status` topic, which every occupant may read: it names nothing.
 #[derive(Clone, PartialEq, Serialize)]
-struct Brief {
+pub(super) struct Summary {
     online: bool,
     version: &'static str,
     store: &'static str,
@@ -49,50 +52,68 @@ struct Brief {
     counts: Counts,
 }
 
-/// What was last published, and when.
-#[derive(Default)]
-pub(super) struct Announced(Option<(Tick, Brief)>);
+/// Keeps what a status needs and no other part knows.
+pub(super) struct Monitor {
+    started: Tick,
+    reload: ReloadStatus,
+    /// Other gateways that are running under this one's prefix on its broker.
+    prefix_conflicts: BTreeSet<Name>,
+    /// What was last published on the `status` topic, and when.
+    announced: Option<(Tick, Summary)>,
+}
 
-/// Other gateways that are running under this one's prefix on its broker.
-#[derive(Default)]
-pub(super) struct Rivals(BTreeSet<Name>);
+impl Monitor {
+    const MAX_PREFIX_CONFLICTS: usize = 16;
 
-impl Rivals {
-    const MAX: usize = 16;
+    pub fn new(started: Tick) -> Monitor {
+        let (reload, prefix_conflicts) = Default::default();
+        Monitor { started, reload, prefix_conflicts, announced: None }
+    }
+
+    pub fn reloaded(&mut self, now: Now, outcome: reload::Outcome) {
+        self.reload.record(now, outcome);
+    }
+
+    /// The broker may have lost the retained status, so the next announcement is due at once.
+    pub fn connected(&mut self) {
+        self.announced = None;
+    }
+
+    pub fn disconnected(&mut self) {
+        self.prefix_conflicts.clear();
+    }
 
     /// Takes in a message on another gateway's `status` topic.
-    pub fn hear(&mut self, gateway: &str, payload: &[u8]) {
+    pub fn receive_status(&mut self, gateway: &str, payload: &[u8]) {
         #[derive(Deserialize)]
         struct Presence {
             online: bool,
         }
-        let Ok(gateway) = Name::new(gateway) else { return };
+        let (Ok(gateway), conflicts) = (Name::new(gateway), &mut self.prefix_conflicts) else {
+            return;
+        };
         if !serde_json::from_slice(payload).is_ok_and(|it: Presence| it.online) {
-            self.0.remove(&gateway);
-        } else if self.0.len() < Rivals::MAX && self.0.insert(gateway.clone()) {
-            tracing::warn!("{}", Rivals::trouble(&gateway));
+            conflicts.remove(&gateway);
+        } else if conflicts.len() < Self::MAX_PREFIX_CONFLICTS && conflicts.insert(gateway.clone())
+        {
+            tracing::warn!("{}", prefix_conflict(&gateway));
         }
     }
 
-    fn trouble(gateway: &Name) -> String {
-        format!(
-            "gateway {gateway} has the same prefix on this broker, so both take every reading and \
-             request; give each its own `prefix` under [mqtt], or if it is gone for good, clear its \
-             retained status"
-        )
-    }
-}
-
-impl Daemon {
-    pub fn status(&self, now: Now) -> Status {
-        let (gateway, mqtt, intake) =
-            (self.site.gateway(), self.courier.report(), self.site.intake().report(now));
-        let (webhooks, mut troubles) =
-            (self.webhooks.reports(), troubles(&mqtt, &intake, &self.reload));
-        troubles.extend(self.rivals.0.iter().map(Rivals::trouble));
+    pub fn status(
+        &self,
+        now: Now,
+        site: &Site<Observers>,
+        courier: &Courier,
+        publisher: &Publisher,
+        links: Vec<LinkReport>,
+    ) -> Status {
+        let (gateway, mqtt, intake) = (site.gateway(), courier.report(), site.intake().report(now));
+        let webhooks = publisher.webhooks().reports();
+        let mut troubles = troubles(&mqtt, &intake, &self.reload);
+        troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
         troubles.extend(webhooks::troubles(&webhooks));
-        troubles.extend(self.home_assistant.as_ref().and_then(|mirror| mirror.trouble()));
-        let links: Vec<_> = self.links.iter().flat_map(|links| links.report(now)).collect();
+        troubles.extend(publisher.home_assistant_trouble());
         troubles.extend(links.iter().filter_map(LinkReport::trouble));
         Status {
             gateway: gateway.settings().id.clone(),
@@ -110,32 +131,42 @@ impl Daemon {
         }
     }
 
-    /// Publishes the status if it has changed enough, or to a broker that may not have it.
-    pub(super) fn announce(&mut self, now: Now, afresh: bool) {
-        let report = self.courier.report();
+    /// What to publish on the `status` topic, if it has changed enough since the last time.
+    pub fn announcement(
+        &mut self,
+        now: Now,
+        gateway: &Gateway,
+        courier: &Courier,
+    ) -> Option<Summary> {
+        let report = courier.report();
         let store = match (&report.store.failing, &report.store.damaged) {
             (Some(_), _) => "failing",
             (None, Some(_)) => "replaced",
             (None, None) => "ok",
         };
-        let last = self.announced.0.as_ref().filter(|_| !afresh);
-        let is_recent = |(at, last): &(Tick, Brief)| {
+        let is_recent = |(at, last): &(Tick, Summary)| {
             now.tick < *at + COUNTS_EVERY
                 && (last.store, last.dropped > 0) == (store, report.dropped > 0)
         };
-        if !report.connected || last.is_some_and(is_recent) {
-            return;
+        if !report.connected || self.announced.as_ref().is_some_and(is_recent) {
+            return None;
         }
-        let (version, counts) = (env!("CARGO_PKG_VERSION"), self.site.gateway().counts());
-        let brief = Brief { online: true, version, store, dropped: report.dropped, counts };
-        if last.is_none_or(|(_, last)| *last != brief) {
-            self.courier.send_volatile(&self.topics.status, json(&mut self.payload, &brief), true);
-        }
-        self.announced = Announced(Some((now.tick, brief)));
+        let (version, counts) = (env!("CARGO_PKG_VERSION"), gateway.counts());
+        let summary = Summary { online: true, version, store, dropped: report.dropped, counts };
+        let last = self.announced.replace((now.tick, summary.clone()));
+        last.is_none_or(|(_, last)| last != summary).then_some(summary)
     }
 }
 
-fn troubles(mqtt: &courier::Report, intake: &decode::Report, reload: &ReloadReport) -> Vec<String> {
+fn prefix_conflict(gateway: &Name) -> String {
+    format!(
+        "gateway {gateway} has the same prefix on this broker, so both take every reading and \
+         request; give each its own `prefix` under [mqtt], or if it is gone for good, clear its \
+         retained status"
+    )
+}
+
+fn troubles(mqtt: &courier::Report, intake: &decode::Report, reload: &ReloadStatus) -> Vec<String> {
     let mut troubles = Vec::new();
     if !mqtt.connected {
         let why = mqtt.error.as_deref().unwrap_or("still connecting");
@@ -162,8 +193,6 @@ fn troubles(mqtt: &courier::Report, intake: &decode::Report, reload: &ReloadRepo
     troubles.extend(
         reload.errors.iter().map(|error| format!("the last edit is not in force: {error}")),
     );
-    troubles.extend(
-        reload.needs_restart.iter().map(|setting| format!("a change to {setting} needs a restart")),
-    );
+    troubles.extend(reload.needs_restart.iter().map(|setting| reload::needs_restart(setting)));
     troubles
 }

@@ -44,11 +44,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         listeners.extend(cfg!(feature = "web").then(|| table("web", args.web_port)));
         std::fs::write(&file, building::configuration(&listeners, &gauge.path, &bus.path)?)?;
         std::fs::write(directory.path().join("profiles.toml"), include_str!("profiles.toml"))?;
-        let daemon = Daemon::start(Config::load(&file)?, None).await?;
-        let address =
-            daemon.courier().broker_address().context("the demo needs the embedded broker")?;
+        let loaded = Config::load(&file)?;
+        let profiles = loaded.files.profiles.len();
+        let daemon = Daemon::start(loaded, None).await?;
+        let address = daemon.broker_address().context("the demo needs the embedded broker")?;
 
-        let (profiles, file) = (daemon.site().gateway().counts().profiles, file.display());
+        let file = file.display();
         let page = daemon
             .page_address()
             .map(|page| format!("Open       http://{page}\n  "))

@@ -8,43 +8,57 @@ mod doubts;
 mod ledger;
 mod mirror;
 
-pub(super) use mirror::Mirror;
+use mirror::Mirror;
 
-use super::Daemon;
-use super::courier::Message;
-use crate::config::HomeAssistantSettings;
+use super::courier::{Courier, Message};
+use crate::config::{Config, HomeAssistantSettings};
+use crate::gateway::Gateway;
+use crate::saved::Saved;
 use crate::time::Now;
 
 /// A round waits while more than this of the room for retained messages is taken.
 const MAX_SHARE: f32 = 0.3;
 
-impl Daemon {
-    pub(super) fn update_home_assistant(&mut self, now: Now) {
-        let settings = self.site.config().home_assistant.as_ref();
-        if settings.is_some() && self.home_assistant.is_none() {
-            self.home_assistant = Some(Mirror::default());
+pub(super) struct HomeAssistant(Option<Mirror>);
+
+impl HomeAssistant {
+    pub fn restored(saved: &Saved) -> HomeAssistant {
+        HomeAssistant(Mirror::restored(saved))
+    }
+
+    pub fn repeat_soon(&mut self, now: Now) {
+        self.0.iter_mut().for_each(|mirror| mirror.repeat_soon(now.tick));
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.0.as_ref()?.trouble()
+    }
+
+    pub fn update(&mut self, now: Now, config: &Config, gateway: &Gateway, courier: &mut Courier) {
+        let settings = config.home_assistant.as_ref();
+        if settings.is_some() && self.0.is_none() {
+            self.0 = Some(Mirror::default());
         }
-        let Some(mirror) = &mut self.home_assistant else { return };
-        if !self.courier.report().connected || self.courier.retained_share() > MAX_SHARE {
+        let Some(mirror) = &mut self.0 else { return };
+        if !courier.report().connected || courier.retained_share() > MAX_SHARE {
             return;
         }
-        if self.courier.is_caught_up() {
-            mirror.ledger.prune(now.tick, self.courier.changes());
+        if courier.is_caught_up() {
+            mirror.ledger.prune(now.tick, courier.changes());
         }
-        let (config, gateway) = (self.site.config(), self.site.gateway());
-        for (topic, payload) in mirror.refresh(now, config, gateway, self.courier.changes()) {
-            self.courier.send_volatile(&topic, payload.as_bytes(), true);
+        for (topic, payload) in mirror.refresh(now, config, gateway, courier.changes()) {
+            courier.send_volatile(&topic, payload.as_bytes(), true);
         }
         if settings.is_none() && mirror.ledger.is_empty() {
-            self.home_assistant = None;
+            self.0 = None;
         }
     }
 
     /// Takes Home Assistant's birth message, and the gateway's own documents, which a source with
     /// a wide filter must not read back. Says whether it was one of them.
-    pub(super) fn hear_home_assistant(&mut self, now: Now, message: &Message) -> bool {
-        let Some(mirror) = &mut self.home_assistant else { return false };
-        let settings = self.site.config().home_assistant.iter();
+    pub fn receive(&mut self, now: Now, config: &Config, message: &Message) -> bool {
+        let Some(mirror) = &mut self.0 else { return false };
+        let settings = config.home_assistant.iter();
         if message.topic.ends_with(BIRTH)
             && settings.flat_map(birth_topics).any(|topic| topic == message.topic)
         {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use super::App;
-use crate::daemon::Stopped;
 use crate::daemon::find::brisk;
+use crate::daemon::service::Error;
 use crate::federation::find::{Hit, Question};
 use crate::profile::{Part, Reach};
 
@@ -18,7 +18,7 @@ const KEPT_FOR: Duration = Duration::from_secs(10);
 pub(super) type Recent = Arc<Mutex<Option<(Vec<Reach>, Arc<[Hit]>)>>>;
 
 /// The sensors that these gateways share.
-pub(super) async fn sensors(app: &App, reach: Vec<Reach>) -> Result<Arc<[Hit]>, Stopped> {
+pub(super) async fn sensors(app: &App, reach: Vec<Reach>) -> Result<Arc<[Hit]>, Error> {
     if reach.is_empty() {
         return Ok(Arc::default());
     }
@@ -28,7 +28,7 @@ pub(super) async fn sensors(app: &App, reach: Vec<Reach>) -> Result<Arc<[Hit]>, 
     }
     let question =
         Question { attribute: None, reach: reach.clone(), parts: vec![Part::Everywhere] };
-    let found = app.handle.find(brisk(question, false)).await?;
+    let found = app.handle.find(brisk(question, false)).await;
     let hits: Arc<[Hit]> = found.map(|found| found.findings.hits).unwrap_or_default().into();
     if recent.replace((reach, hits.clone())).is_none() {
         let recent = app.abroad.clone();

@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, App, toml_text};
-use crate::daemon::Daemon;
+use crate::daemon::service::{Error, View};
 use crate::event::Name;
 use crate::profile::{Notify, Profile, ProfileKey};
 use crate::site::{MAX_PROFILE_BYTES, Reply, Request, weight};
@@ -35,7 +35,7 @@ pub(super) struct Mistake {
 
 impl Draft {
     /// Reads it as one of the operator's, which no grant confines.
-    pub fn read(&self, daemon: &Daemon) -> Result<Arc<Profile>, Vec<Mistake>> {
+    pub fn read(&self, view: &View) -> Result<Arc<Profile>, Vec<Mistake>> {
         let unplaced = |message| vec![Mistake { line: 0, column: 0, message }];
         let name = |text: &str, what| match text.trim() {
             "" => Err(unplaced(format!("fill in the {what}"))),
@@ -45,7 +45,7 @@ impl Draft {
         if self.text.len() > MAX_PROFILE_BYTES {
             return Err(unplaced(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
         }
-        let read = daemon.site.config().profile_reader().read_text(&key, &self.text);
+        let read = view.config().profile_reader().read_text(&key, &self.text);
         let profile = read.map_err(|problems| {
             let errors = problems.errors().take(MAX_ERRORS).cloned();
             errors
@@ -96,14 +96,14 @@ fn words(profile: &Profile) -> String {
 }
 
 pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Verdict> {
-    let verdict = app.ask(move |daemon, _, _| match draft.read(daemon) {
+    let verdict = app.handle.view(move |view| match draft.read(view) {
         Err(errors) => Verdict { errors, ..Verdict::default() },
         Ok(profile) => Verdict {
             errors: Vec::new(),
             words: words(&profile),
-            refusal: daemon.site.vet(&profile.key, &draft.text).err(),
-            exists: daemon.site.gateway().profile(profile.key.as_str()).is_some(),
-            toml: toml_text::table(&profile, &daemon.site.config().gateway.id),
+            refusal: view.site().vet(&profile.key, &draft.text).err(),
+            exists: view.gateway().profile(profile.key.as_str()).is_some(),
+            toml: toml_text::table(&profile, &view.config().gateway.id),
         },
     });
     Ok(Json(verdict.await?))
@@ -111,6 +111,9 @@ pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> A
 
 /// Saves, removes, pauses or acknowledges, as the occupant could over MQTT.
 pub(super) async fn request(State(app): State<App>, Json(request): Json<Request>) -> Answer<Reply> {
-    let done = app.handle.change(move |daemon, now| daemon.site.request(now, &request));
-    Ok(Json(done.await?.into()))
+    match app.handle.change(move |service| service.request(&request)).await {
+        Ok(()) => Ok(Json(Ok(()).into())),
+        Err(Error::Refused(reason)) => Ok(Json(Err(reason).into())),
+        Err(error) => Err(error.into()),
+    }
 }

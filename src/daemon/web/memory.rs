@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::daemon::observers::Observers;
 use crate::gateway::{Gateway, Notification};
 use crate::history::History;
-use crate::time::Now;
+use crate::site::Site;
+use crate::time::{Now, Span, Tick};
 
 const RECENT: usize = 100;
+const FOLLOW_EVERY: Span = Span::seconds(10);
 
 pub(in crate::daemon) struct Memory {
     pub history: History,
@@ -14,6 +17,7 @@ pub(in crate::daemon) struct Memory {
     pub(super) recent: VecDeque<Notification>,
     /// How many notifications of each kind there have been.
     pub(super) kinds: BTreeMap<&'static str, u64>,
+    next_follow: Tick,
 }
 
 impl Memory {
@@ -21,7 +25,21 @@ impl Memory {
         let mut history = History::new(gateway.settings(), history_bytes, now);
         history.follow(now, gateway);
         let kinds = ["raised", "reminder", "cleared", "lapsed", "match"].map(|kind| (kind, 0));
-        Memory { history, recent: VecDeque::new(), kinds: kinds.into() }
+        Memory {
+            history,
+            recent: VecDeque::new(),
+            kinds: kinds.into(),
+            next_follow: now.tick + FOLLOW_EVERY,
+        }
+    }
+
+    /// Keeps the history's list of sensors in step with the gateway's.
+    pub fn follow_sensors(now: Now, site: &mut Site<Observers>) {
+        if let Some(mut memory) = site.tap_mut().page.take_if(|it| it.next_follow <= now.tick) {
+            memory.next_follow = now.tick + FOLLOW_EVERY;
+            memory.history.follow(now, site.gateway());
+            site.tap_mut().page = Some(memory);
+        }
     }
 
     pub fn notified(&mut self, notifications: &[Notification]) {

@@ -26,7 +26,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 /// 200 while notifications can be made, stored and sent.
 pub(super) async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    let asked = tokio::time::timeout(PATIENCE, app.ask(|daemon, _, _| daemon.courier.report()));
+    let asked = tokio::time::timeout(PATIENCE, app.handle.view(|view| view.delivery()));
     let trouble = match asked.await {
         Ok(Ok(report)) if !report.connected => "no connection to the broker\n",
         Ok(Ok(report)) if report.store.failing.is_some() => "nothing is being saved\n",
@@ -157,9 +157,7 @@ impl Scrape {
 
 pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
     let (status, kinds, history) = app
-        .ask(|daemon, memory, now| {
-            (daemon.status(now), memory.kinds.clone(), memory.history.size())
-        })
+        .recall(|view, memory| (view.status(), memory.kinds.clone(), memory.history.size()))
         .await?;
     let mut scrape = Scrape(Registry::with_prefix("eaves"));
     scrape.gateway(&status);

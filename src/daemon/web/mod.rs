@@ -29,8 +29,7 @@ use tokio::sync::Semaphore;
 pub(super) use memory::Memory;
 pub(super) use server::start;
 
-use super::{Daemon, Handle, Stopped};
-use crate::time::Now;
+use super::service::{Error, Handle, View};
 
 /// Room for the longest profile, however it is escaped.
 const MAX_BODY_BYTES: usize = 128 << 10;
@@ -55,22 +54,24 @@ impl IntoResponse for Failure {
     }
 }
 
-impl From<Stopped> for Failure {
-    fn from(stopped: Stopped) -> Failure {
-        Failure(StatusCode::SERVICE_UNAVAILABLE, stopped.to_string())
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        let status = match error {
+            Error::Refused(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Stopped => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Failure(status, error.to_string())
     }
 }
 
 impl App {
-    /// Runs `job` in the gateway's loop.
-    async fn ask<T: Send + 'static>(
+    /// Like [`Handle::view`], with what the loop remembers for the page.
+    async fn recall<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Daemon, &Memory, Now) -> T + Send + 'static,
-    ) -> Result<T, Stopped> {
-        let job = |daemon: &mut Daemon, now| {
-            daemon.site.tap().page.as_ref().map(|memory| job(daemon, memory, now))
-        };
-        self.handle.ask(job).await?.ok_or(Stopped)
+        job: impl FnOnce(&View, &Memory) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let job = |view: &View| view.site().tap().page.as_ref().map(|memory| job(view, memory));
+        self.handle.view(job).await?.ok_or(Error::Stopped)
     }
 }
 

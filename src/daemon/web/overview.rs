@@ -15,7 +15,7 @@ const LISTED: usize = 100;
 
 /// What stays the same while the gateway runs.
 pub(super) async fn site(State(app): State<App>) -> Answer<Value> {
-    let settings = app.ask(|daemon, _, _| daemon.site.gateway().settings().clone()).await?;
+    let settings = app.handle.view(|view| view.gateway().settings().clone()).await?;
     let attributes = settings.schema.iter().map(|(_, attribute)| {
         json!({ "name": attribute.name, "kind": attribute.kind, "unit": attribute.symbol })
     });
@@ -37,9 +37,9 @@ pub(super) struct Overview {
 
 pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
     let (mut status, recent, settings, now) = app
-        .ask(|daemon, memory, now| {
-            let settings = daemon.site.gateway().settings().clone();
-            (daemon.status(now), memory.recent.clone(), settings, now.wall)
+        .recall(|view, memory| {
+            let settings = view.gateway().settings().clone();
+            (view.status(), memory.recent.clone(), settings, view.now().wall)
         })
         .await?;
     status.raised.sort_by_key(|raised| Reverse(raised.since));

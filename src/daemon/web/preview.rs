@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::editor::Draft;
 use super::sensors::{CHART_COLUMNS, Series};
 use super::{Answer, App, Failure};
-use crate::daemon::Stopped;
+use crate::daemon::service::Error;
 use crate::event::{AttrSet, Milli, Name, Zone};
 use crate::gateway::{Explanation, Identity, Kind, Notification};
 use crate::history::{Preview, Rehearsal, Track};
@@ -213,9 +213,9 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
 }
 
 pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Outcome> {
-    let turn = app.previews.clone().acquire_owned().await.map_err(|_| Stopped)?;
-    let prepared = app.ask(move |daemon, memory, now| {
-        let (profile, gateway) = (draft.read(daemon)?, daemon.site.gateway());
+    let turn = app.previews.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
+    let prepared = app.recall(move |view, memory| {
+        let (profile, gateway, now) = (draft.read(view)?, view.gateway(), view.now());
         // Only the live gateway knows of pauses and acknowledgements.
         let in_force = gateway.profile(profile.key.as_str()).filter(|live| **live == profile);
         let live = in_force.and_then(|live| gateway.explain(now, live.key.as_str(), SENSORS_SHOWN));
@@ -234,7 +234,7 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
         drop(turn);
     });
     let notes = app.handle.scope_notes(profile).await?;
-    let mut outcome = finished.await.map_err(|_| Stopped)?;
+    let mut outcome = finished.await.map_err(|_| Error::Stopped)?;
     outcome.explanation = live.unwrap_or(outcome.explanation);
     outcome.explanation.notes.extend(notes);
     Ok(Json(outcome))

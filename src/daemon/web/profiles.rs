@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, App, Failure, PAGE, Search, page_start, toml_text};
-use crate::daemon::control::ProfileView;
+use crate::daemon::service::ProfileView;
 use crate::event::Name;
 use crate::profile::{Part, Profile, ProfileKey};
 
@@ -44,17 +44,18 @@ fn searched_texts(profile: &Profile) -> impl Iterator<Item = &str> {
 
 pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -> Answer<List> {
     let Filter { q, active, sensor, offset } = filter;
-    let watched = app.ask(|daemon, _, _| {
-        sensor.map(|sensor| (daemon.site.gateway().zone_of(&sensor).cloned(), sensor))
-    });
+    let watched = app
+        .handle
+        .view(|view| sensor.map(|sensor| (view.gateway().zone_of(&sensor).cloned(), sensor)));
     let (watched, search, mut buffer) = (watched.await?, Search::new(&q), String::new());
     let (mut found, mut last) = (Vec::<Arc<Profile>>::new(), None::<ProfileKey>);
     loop {
         let turn;
         (turn, last) = app
-            .ask(move |daemon, _, _| {
+            .handle
+            .view(move |view| {
                 let mut turn = Vec::new();
-                let next = daemon.site.gateway().profiles_after(last.as_ref()).take(PER_TURN);
+                let next = view.gateway().profiles_after(last.as_ref()).take(PER_TURN);
                 let next = next.inspect(|(profile, is_active)| {
                     turn.extend((*is_active || !active).then(|| Arc::clone(profile)));
                 });
@@ -72,10 +73,7 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     }
     let (total, offset) = (found.len(), page_start(offset, found.len()));
     let page: Vec<_> = found.into_iter().skip(offset).take(PAGE).collect();
-    let profiles = app.ask(move |daemon, _, now| {
-        page.iter().map(|profile| daemon.profile_view(now, profile)).collect()
-    });
-    Ok(Json(List { total, offset, profiles: profiles.await? }))
+    Ok(Json(List { total, offset, profiles: app.handle.describe(page).await? }))
 }
 
 #[derive(Deserialize)]
@@ -93,14 +91,12 @@ pub(super) struct Detail {
 }
 
 pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -> Answer<Detail> {
-    let detail = app.ask(move |daemon, _, now| {
-        let profile = daemon.site.gateway().profile(which.key.as_str())?;
-        let own = daemon.site.own_text(which.key.as_str());
-        let text = own.map_or_else(
-            || toml_text::keys(profile, &daemon.site.config().gateway.id),
-            str::to_owned,
-        );
-        Some(Detail { view: daemon.profile_view(now, profile), text, pausable: profile.pausable })
+    let detail = app.handle.view(move |view| {
+        let profile = view.gateway().profile(which.key.as_str())?;
+        let own = view.site().own_text(which.key.as_str());
+        let text =
+            own.map_or_else(|| toml_text::keys(profile, &view.config().gateway.id), str::to_owned);
+        Some(Detail { view: view.profile(profile), text, pausable: profile.pausable })
     });
     let missing = || Failure(StatusCode::NOT_FOUND, "there is no such profile".into());
     detail.await?.map(Json).ok_or_else(missing)

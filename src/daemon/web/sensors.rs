@@ -9,11 +9,10 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, App, Failure, Memory, PAGE, Search, page_start};
-use crate::daemon::{Daemon, Stopped};
+use crate::daemon::service::{Error, View};
 use crate::event::{Attr, AttrSet, Schema, Zone};
 use crate::gateway::{Health, Identity, SensorView};
 use crate::history::{Point, Track, Window};
-use crate::time::Now;
 
 const MAX_ZONES: usize = 300;
 const SPARKLINE_COLUMNS: u16 = 40;
@@ -75,8 +74,8 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn take(daemon: &Daemon, memory: &Memory, now: Now, keys: Vec<Box<str>>) -> Snapshot {
-        let gateway = daemon.site.gateway();
+    fn take(view: &View, memory: &Memory, keys: Vec<Box<str>>) -> Snapshot {
+        let (gateway, now) = (view.gateway(), view.now());
         let sensors = keys.into_iter().filter_map(|key| {
             let (view, track) = (gateway.sensor(now, &key)?, memory.history.track(&key).cloned());
             Some((key, view, track))
@@ -118,11 +117,12 @@ pub(super) fn natural_key(text: &str) -> Vec<u8> {
     key
 }
 
-pub(super) async fn roster(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Stopped> {
-    app.ask(|daemon, _, _| {
-        daemon.site.gateway().roster().map(|(sensor, health)| (sensor.clone(), health)).collect()
-    })
-    .await
+pub(super) async fn roster(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
+    app.handle
+        .view(|view| {
+            view.gateway().roster().map(|(sensor, health)| (sensor.clone(), health)).collect()
+        })
+        .await
 }
 
 fn zone_text(sensor: &Identity) -> &str {
@@ -162,7 +162,7 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     });
     let (total, offset) = (found.len(), page_start(filter.offset, found.len()));
     let keys = found.iter().skip(offset).take(PAGE).map(|(sensor, _)| sensor.key()).collect();
-    let snapshot = app.ask(|daemon, memory, now| Snapshot::take(daemon, memory, now, keys)).await?;
+    let snapshot = app.recall(|view, memory| Snapshot::take(view, memory, keys)).await?;
     let (zones, window) = (subzones(&found, filter.zone.as_ref()), snapshot.window.ends());
     let sensors = snapshot.chart(SPARKLINE_COLUMNS, foremost);
     Ok(Json(List { zones, total, offset, sensors, window }))
@@ -182,7 +182,7 @@ pub(super) struct Detail {
 
 pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -> Answer<Detail> {
     let keys = vec![which.key];
-    let snapshot = app.ask(|daemon, memory, now| Snapshot::take(daemon, memory, now, keys)).await?;
+    let snapshot = app.recall(|view, memory| Snapshot::take(view, memory, keys)).await?;
     let window = snapshot.window.ends();
     let lasting = |attrs: AttrSet| attrs.without(AttrSet::of(Attr::RAIN));
     let sensor = snapshot.chart(CHART_COLUMNS, lasting).pop();

@@ -1,5 +1,6 @@
 //! The listening socket and the server's thread.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,17 +15,23 @@ use tokio::sync::Semaphore;
 
 use super::guard::{Guard, Reached, admit};
 use super::{Memory, routes};
-use crate::daemon::{Daemon, Handle};
+use crate::daemon::observers::Observers;
+use crate::daemon::service::Handle;
+use crate::site::Site;
+use crate::time::Now;
 
 /// Further ones wait, so that the page cannot use up the gateway's file descriptors.
 const MAX_CONNECTIONS: usize = 128;
 /// How long a connection may be idle, or take over the head of a request.
 const IDLE: Duration = Duration::from_secs(10);
-const FOLLOW_EVERY: Duration = Duration::from_secs(10);
 
-/// With a `[web]` table, begins to keep history and to serve, until the daemon is gone.
-pub(in crate::daemon) fn start(mut daemon: Daemon) -> anyhow::Result<Daemon> {
-    let Some(settings) = daemon.site.config().web.clone() else { return Ok(daemon) };
+/// With a `[web]` table, begins to keep history and serves the page until the loop ends.
+pub(in crate::daemon) fn start(
+    now: Now,
+    site: &mut Site<Observers>,
+    handle: Handle,
+) -> anyhow::Result<Option<SocketAddr>> {
+    let Some(settings) = site.config().web.clone() else { return Ok(None) };
     let guard = Arc::new(Guard::new(&settings)?);
     let listener = std::net::TcpListener::bind(settings.listen).with_context(|| {
         format!("cannot serve the page on {}; change `listen` under [web]", settings.listen)
@@ -38,17 +45,14 @@ pub(in crate::daemon) fn start(mut daemon: Daemon) -> anyhow::Result<Daemon> {
         TcpListener::from_std(listener)?
     };
 
-    let memory = Memory::new(daemon.site.gateway(), settings.history_bytes, daemon.clock.now());
-    daemon.site.tap_mut().page = Some(memory);
-    let handle = daemon.handle();
+    site.tap_mut().page = Some(Memory::new(site.gateway(), settings.history_bytes, now));
     let router = routes(handle.clone()).layer(middleware::from_fn_with_state(guard, admit));
     std::thread::Builder::new().name("web".into()).spawn(move || {
         runtime.spawn(accept(listener, router));
-        runtime.block_on(follow_sensors(handle));
+        runtime.block_on(handle.stopped());
     })?;
     tracing::info!("the page is at http://{address}");
-    daemon.page_address = Some(address);
-    Ok(daemon)
+    Ok(Some(address))
 }
 
 async fn accept(listener: TcpListener, router: Router) {
@@ -75,18 +79,5 @@ async fn accept(listener: TcpListener, router: Router) {
             _ = connection.await;
             drop(place);
         });
-    }
-}
-
-/// Keeps the history's list of sensors in step with the gateway's, for as long as that runs.
-async fn follow_sensors(handle: Handle) {
-    while tokio::time::timeout(FOLLOW_EVERY, handle.0.closed()).await.is_err() {
-        let follow = |daemon: &mut Daemon, now| {
-            if let Some(mut memory) = daemon.site.tap_mut().page.take() {
-                memory.history.follow(now, daemon.site.gateway());
-                daemon.site.tap_mut().page = Some(memory);
-            }
-        };
-        _ = handle.ask(follow).await;
     }
 }

@@ -59,18 +59,17 @@ pub(super) async fn suggest(
 ) -> Answer<Vec<Suggestion>> {
     let search = Search::new(&typed.q);
     if typed.kind == Wanted::Occupant {
-        let named = app.ask(|daemon, _, _| {
-            let named = daemon.site.config().occupants.named.iter();
+        let named = app.handle.view(|view| {
+            let named = view.config().occupants.named.iter();
             named.map(|(name, occupant)| (name.clone(), occupant.home.clone())).collect::<Vec<_>>()
         });
         let named = named.await?;
         let homes = named.iter().map(|(name, home)| (&**name, home.as_deref().unwrap_or_default()));
         return Ok(Json(best(&search, homes)));
     }
-    let own = app.ask(|daemon, _, _| daemon.site.gateway().settings().id.clone()).await?;
+    let own = app.handle.view(|view| view.gateway().settings().id.clone()).await?;
     if typed.kind == Wanted::Gateway {
-        let links = app.ask(|daemon, _, now| daemon.links.as_ref().map(|links| links.report(now)));
-        let links = links.await?.unwrap_or_default();
+        let links = app.handle.view(|view| view.links()).await?;
         let others = links.iter().flat_map(|link| &link.reaches).map(|name| (&**name, ""));
         let fixed = [("*", "all gateways"), (&*own, "this gateway")];
         return Ok(Json(best(&search, others.chain(fixed))));

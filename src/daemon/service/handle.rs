@@ -1,0 +1,103 @@
+//! Calling the service from another task or thread.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Asker, Error, Parts, ProfileView, Service, View};
+use crate::daemon::find::Found;
+use crate::federation::find;
+use crate::profile::Profile;
+use crate::time::Now;
+
+/// Callers wait while this many calls are queued.
+const MAX_QUEUED: usize = 64;
+
+type Call = Box<dyn FnOnce(Now, Parts<'_>) + Send>;
+
+/// The loop's end of the queue of calls.
+pub(in crate::daemon) struct Calls {
+    sender: mpsc::Sender<Call>,
+    receiver: mpsc::Receiver<Call>,
+}
+
+/// One asker's way to the service.
+#[derive(Clone)]
+pub(in crate::daemon) struct Handle {
+    asker: Asker,
+    calls: mpsc::Sender<Call>,
+}
+
+impl Default for Calls {
+    fn default() -> Calls {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED);
+        Calls { sender, receiver }
+    }
+}
+
+impl Calls {
+    pub fn handle(&self, asker: Asker) -> Handle {
+        Handle { asker, calls: self.sender.clone() }
+    }
+
+    pub async fn next(&mut self) -> Option<Call> {
+        self.receiver.recv().await
+    }
+}
+
+impl Handle {
+    /// Runs `job` in the loop. Readings wait meanwhile, so it must be short.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Service) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let ((reply, replied), asker) = (oneshot::channel(), self.asker.clone());
+        let call: Call =
+            Box::new(|now, parts| _ = reply.send(job(&mut Service { asker, now, parts })));
+        self.calls.send(call).await.map_err(|_| Error::Stopped)?;
+        replied.await?
+    }
+
+    /// Like [`Handle::call`], for a job that only reads.
+    pub async fn view<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&View) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        self.call(|service| Ok(job(&service.view()?))).await
+    }
+
+    /// Like [`Handle::call`], but returns only once what the job changed is stored.
+    pub async fn change(
+        &self,
+        job: impl FnOnce(&mut Service) -> Result<(), Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        self.call(job).await?;
+        let commit = self.call(|service| Ok(service.parts.courier.latest_commit())).await?;
+        while !self.call(move |service| Ok(service.parts.courier.is_stored(commit))).await? {
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+        Ok(())
+    }
+
+    /// Each of these profiles, with what is raised and paused of it now.
+    pub async fn describe(&self, profiles: Vec<Arc<Profile>>) -> Result<Vec<ProfileView>, Error> {
+        self.view(move |view| profiles.iter().map(|profile| view.profile(profile)).collect()).await
+    }
+
+    /// Looks for sensors, here and on linked gateways.
+    pub async fn find(&self, request: find::Request) -> Result<Found, Error> {
+        request.check()?;
+        Ok(self.call(|service| Ok(service.finder()?.find(request))).await?.await?)
+    }
+
+    /// The reasons why a profile may never hold that only other gateways can tell.
+    pub async fn scope_notes(&self, profile: Arc<Profile>) -> Result<Vec<String>, Error> {
+        Ok(self.call(move |service| Ok(service.finder()?.scope_notes(&profile))).await?.await?)
+    }
+
+    /// Completes when the loop has ended.
+    #[cfg(feature = "web")]
+    pub async fn stopped(&self) {
+        self.calls.closed().await;
+    }
+}

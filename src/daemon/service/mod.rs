@@ -1,0 +1,85 @@
+//! The one way in for commands, the page and requests over MQTT.
+//!
+//! ```text
+//! control socket, page ─ Handle ─┐
+//!                                ├─→ Service (who asks, and may they?) ─→ the site
+//! a request over MQTT ─ answer ──┘
+//! ```
+//!
+//! A [`Service`] lives for one call, between two batches of input. Each of its methods first names
+//! what it concerns, and [`Asker::permit`] alone decides whether the asker may have that.
+
+mod access;
+mod error;
+mod handle;
+mod mqtt;
+mod view;
+
+use std::sync::Arc;
+
+pub use access::Asker;
+pub use error::Error;
+pub(super) use handle::{Calls, Handle};
+pub(super) use mqtt::answer;
+pub(super) use view::View;
+pub use view::{ProfileView, SensorList};
+
+use super::courier::Courier;
+use super::find::{Finder, Lookups};
+use super::links::Links;
+use super::observers::Observers;
+use super::publisher::Publisher;
+use super::status::Monitor;
+use super::watchers::Watcher;
+use crate::site::{Request, Site};
+use crate::time::Now;
+use access::Subject;
+
+/// The parts of the running gateway, which the loop lends for one call.
+pub(super) struct Parts<'a> {
+    pub site: &'a mut Site<Observers>,
+    pub courier: &'a Courier,
+    pub publisher: &'a mut Publisher,
+    pub links: Option<&'a mut Links>,
+    pub lookups: &'a mut Lookups,
+    pub monitor: &'a Monitor,
+}
+
+pub(super) struct Service<'a> {
+    asker: Asker,
+    now: Now,
+    parts: Parts<'a>,
+}
+
+impl Service<'_> {
+    /// The whole site, to read.
+    pub fn view(&self) -> Result<View<'_>, Error> {
+        self.asker.permit(Subject::Site)?;
+        Ok(View::new(self.now, &self.parts))
+    }
+
+    /// Saves, removes, pauses or acknowledges a profile.
+    pub fn request(&mut self, request: &Request) -> Result<(), Error> {
+        self.asker.permit(Subject::of(request))?;
+        Ok(self.parts.site.request(self.now, request)?)
+    }
+
+    pub fn forget_sensor(&mut self, key: &str) -> Result<(), Error> {
+        self.asker.permit(Subject::Site)?;
+        Ok(self.parts.site.forget_sensor(self.now, key)?)
+    }
+
+    /// For looking up sensors, here and on linked gateways.
+    pub fn finder(&mut self) -> Result<Finder<'_>, Error> {
+        self.asker.permit(Subject::Site)?;
+        let Parts { site, links, lookups, .. } = &mut self.parts;
+        Ok(Finder::new(self.now, site.gateway(), links.as_deref_mut(), lookups))
+    }
+
+    /// Passes notifications to the watcher that it returns, for as long as that is kept.
+    /// `only` is an occupant or a profile's key.
+    pub fn watch(&mut self, only: Option<String>) -> Result<Arc<Watcher>, Error> {
+        self.asker.permit(only.as_deref().map_or(Subject::Site, Subject::of_key))?;
+        Ok(self.parts.publisher.watchers().add(only))
+    }
+}

@@ -1,0 +1,139 @@
+//! Reading the running gateway, for commands and the page alike.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Parts;
+use super::access::occupant_in;
+use crate::config::Config;
+use crate::daemon::observers::Observers;
+use crate::daemon::status::Status;
+use crate::decode::Heard;
+use crate::event::{Name, nearest, printable};
+use crate::federation::LinkReport;
+use crate::gateway::{Explanation, Gateway, SensorView};
+use crate::profile::{Profile, ProfileKey};
+use crate::site::Site;
+use crate::time::Now;
+
+/// The gateway at one moment.
+pub(in crate::daemon) struct View<'a> {
+    now: Now,
+    parts: &'a Parts<'a>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProfileView {
+    pub occupant: String,
+    pub profile: String,
+    /// Whether the occupant made it, rather than the operator.
+    pub own: bool,
+    pub scope: String,
+    pub when: String,
+    /// For how many sensors it is raised.
+    pub raised: usize,
+    pub paused_until: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SensorList {
+    pub gateway: Name,
+    pub sensors: Vec<SensorView>,
+    pub unnamed: Vec<Heard>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(now: Now, parts: &'a Parts<'a>) -> View<'a> {
+        View { now, parts }
+    }
+
+    #[cfg(feature = "web")]
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    pub fn site(&self) -> &Site<Observers> {
+        self.parts.site
+    }
+
+    pub fn config(&self) -> &Config {
+        self.site().config()
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        self.site().gateway()
+    }
+
+    pub fn status(&self) -> Status {
+        let Parts { site, courier, publisher, monitor, .. } = self.parts;
+        monitor.status(self.now, site, courier, publisher, self.links())
+    }
+
+    #[cfg(feature = "web")]
+    pub fn delivery(&self) -> crate::daemon::courier::Report {
+        self.parts.courier.report()
+    }
+
+    pub fn links(&self) -> Vec<LinkReport> {
+        self.parts.links.as_ref().map(|links| links.report(self.now)).unwrap_or_default()
+    }
+
+    pub fn sensors(&self) -> SensorList {
+        let mut sensors: Vec<_> = self.gateway().sensors(self.now).collect();
+        sensors.sort_by(|a, b| {
+            (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
+        });
+        let unnamed = self.site().intake().report(self.now).unnamed;
+        SensorList { gateway: self.config().gateway.id.clone(), sensors, unnamed }
+    }
+
+    pub fn profile(&self, profile: &Profile) -> ProfileView {
+        let (raised, paused_until) = self.gateway().standing_of(self.now, profile.key.as_str());
+        ProfileView {
+            occupant: profile.key.occupant().to_owned(),
+            profile: profile.key.id().to_owned(),
+            own: self.site().own_text(profile.key.as_str()).is_some(),
+            scope: profile.area.to_string(),
+            when: profile.when.to_string(),
+            raised,
+            paused_until,
+        }
+    }
+
+    /// Explains a profile for at most `limit` of its sensors.
+    pub fn explain(&self, key: &ProfileKey, limit: usize) -> Result<Explanation, String> {
+        let explanation = self.gateway().explain(self.now, key.as_str(), limit);
+        explanation.ok_or_else(|| self.no_such_profile(key))
+    }
+
+    /// A warning if `occupant` or `occupant/profile` names nothing, with what may have been meant.
+    pub fn typo_warning(&self, key: &str) -> Option<String> {
+        let (gateway, named) = (self.gateway(), &self.config().occupants.named);
+        let occupant = occupant_in(key);
+        if named.contains_key(occupant) || gateway.profiles_of(occupant).next().is_some() {
+            let is_known = key == occupant || gateway.profile(key).is_some();
+            return (!is_known).then(|| match key.parse() {
+                Ok(key) => self.no_such_profile(&key),
+                Err(error) => error,
+            });
+        }
+        let mut known: Vec<_> = gateway.profiles().map(|profile| profile.key.occupant()).collect();
+        known.dedup();
+        known.extend(named.keys().map(|name| name.as_str()));
+        let advice = match nearest(occupant, known) {
+            Some(near) => format!("did you mean {near}?"),
+            None => "`eaves profile list` shows who has".to_owned(),
+        };
+        Some(format!("no occupant \"{}\" has a profile; {advice}", printable(occupant)))
+    }
+
+    fn no_such_profile(&self, key: &ProfileKey) -> String {
+        let siblings = self.gateway().profiles_of(key.occupant());
+        match nearest(key.id(), siblings.map(|profile| profile.key.id())) {
+            Some(near) => {
+                format!("there is no profile {key}; did you mean {}/{near}?", key.occupant())
+            }
+            None => format!("there is no profile {key}; `eaves profile list` shows them"),
+        }
+    }
+}
