@@ -9,7 +9,7 @@ use clap::Subcommand;
 use super::{ConfigFile, Usage};
 use crate::config::Config;
 use crate::event::Name;
-use crate::io::broker::accounts::{Account, Accounts, Hash};
+use crate::io::accounts::{Account, Accounts, PasswordHash, Permissions};
 use crate::io::mqtt::topic;
 
 #[derive(Subcommand)]
@@ -54,13 +54,13 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
     let path = config.broker.accounts_file(&config.state_dir);
     match action {
         Action::Add(new) => add(&config, &path, new),
-        Action::Remove { name } => match Accounts::edit(&path, |all| all.0.remove(&name))? {
+        Action::Remove { name } => match Accounts::edit(&path, |all| all.remove(&name))? {
             Some(_) => Ok(()),
             None => bail!("there is no account {name}; `eaves account list` shows them"),
         },
         Action::List => {
             let mut out = io::stdout().lock();
-            Accounts::load(&path)?.0.into_iter().try_for_each(|(name, account)| {
+            Accounts::load(&path)?.iter().try_for_each(|(name, account)| {
                 Ok(writeln!(out, "{name}{}", rights(account, &config.mqtt.prefix))?)
             })
         }
@@ -71,18 +71,18 @@ fn add(config: &Config, path: &Path, new: New) -> anyhow::Result<()> {
     let New { name, publish, subscribe, occupant, password_stdin, replace } = new;
     let occupant = occupant.or((publish.is_empty() && subscribe.is_empty()).then(|| name.clone()));
     let (made_up, password) = match password_stdin {
-        true => (None, Hash::of_chosen(&chosen_password()?)?),
-        false => Hash::generate().map(|(password, hash)| (Some(password), hash))?,
+        true => (None, PasswordHash::of_chosen(&chosen_password()?)?),
+        false => PasswordHash::generate().map(|(password, hash)| (Some(password), hash))?,
     };
     let account = Account { password, occupant, publish, subscribe };
     let first = !path.exists();
     let added = Accounts::edit(path, |all| {
-        (replace || !all.0.contains_key(&name)).then(|| all.0.insert(name.clone(), account.clone()))
+        (replace || all.get(&name).is_none()).then(|| all.insert(name.clone(), account.clone()))
     })?;
     if added.is_none() {
         bail!("there is an account {name} already; --replace gives it a new password and topics");
     }
-    eprintln!("Added {name} to {}{}", path.display(), rights(account, &config.mqtt.prefix));
+    eprintln!("Added {name} to {}{}", path.display(), rights(&account, &config.mqtt.prefix));
     if first {
         eprintln!("This is the first account: from now on every client must log in.");
     }
@@ -104,8 +104,8 @@ fn chosen_password() -> anyhow::Result<String> {
     }
 }
 
-fn rights(account: Account, prefix: &str) -> String {
-    let Account { publish, subscribe, .. } = account.expanded(prefix);
+fn rights(account: &Account, prefix: &str) -> String {
+    let Permissions { publish, subscribe } = account.permissions(prefix);
     let publish = publish.iter().map(|filter| format!("\n  publish    {filter}"));
     publish.chain(subscribe.iter().map(|filter| format!("\n  subscribe  {filter}"))).collect()
 }

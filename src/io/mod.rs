@@ -1,5 +1,6 @@
 //! The edge: ports, sockets, clocks and disks. Nothing here decides what a reading means.
 
+pub mod accounts;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;

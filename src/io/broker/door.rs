@@ -13,9 +13,9 @@ use mqtt5::packet::connect::ConnectPacket;
 use mqtt5::protocol::v5::reason_codes::ReasonCode;
 use tokio::sync::Semaphore;
 
-use super::accounts::{Account, Accounts, Version};
 use super::server::Core;
 use super::{Setup, StartError};
+use crate::io::accounts::{self, Account, Accounts, FileVersion, Permissions};
 use crate::io::mqtt::topic;
 
 /// The wait before a wrong password is answered.
@@ -46,7 +46,7 @@ pub(super) struct Door {
 struct State {
     /// With none, there has never been an accounts file, and the broker is on loopback only.
     accounts: Option<HashMap<String, Arc<Account>>>,
-    version: Option<Version>,
+    version: Option<FileVersion>,
     /// Accounts that were changed or removed while their clients may be connected.
     revoked: HashSet<Option<String>>,
     last_logged: Option<Instant>,
@@ -112,13 +112,16 @@ impl Door {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn refresh(&self) -> Result<(), super::accounts::Error> {
-        let (version, mut state) = (Version::of(&self.file)?, self.state());
+    fn refresh(&self) -> Result<(), accounts::Error> {
+        let (version, mut state) = (FileVersion::of(&self.file)?, self.state());
         if std::mem::replace(&mut state.version, version) == version {
             return Ok(());
         }
-        let accounts: HashMap<_, _> = (Accounts::load(&self.file)?.0.into_iter())
-            .map(|(name, account)| (name.to_string(), Arc::new(account.expanded(&self.prefix))))
+        let accounts: HashMap<_, _> = (Accounts::load(&self.file)?.iter())
+            .map(|(name, account)| {
+                let Permissions { publish, subscribe } = account.permissions(&self.prefix);
+                (name.to_string(), Arc::new(Account { publish, subscribe, ..account.clone() }))
+            })
             .collect();
         match state.accounts.take() {
             None => drop(state.revoked.insert(None)),

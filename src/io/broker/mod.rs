@@ -8,7 +8,6 @@
 //! - A publication is accepted only once each persistent session has acknowledged it or has a
 //!   copy among the records of a [`Notice::Save`].
 
-pub mod accounts;
 mod door;
 mod inlet;
 mod ledger;
@@ -27,6 +26,7 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::accounts;
 use super::mqtt::{Delivery, Event, Message, Notice, Receipt, topic};
 use crate::config::BrokerSettings;
 use crate::saved::Saved;
