@@ -10,6 +10,7 @@ mod coarse;
 mod cover;
 mod locator;
 mod node;
+mod scale;
 mod search;
 mod sketch;
 mod sweep;
@@ -20,8 +21,9 @@ use coarse::Coarse;
 use locator::{Quad, RowLocator};
 use node::Node;
 pub(super) use search::Search;
+pub(super) use sketch::Sketched;
 use sketch::Sketches;
-pub(super) use sweep::{Sketched, sweep};
+pub(super) use sweep::sweep;
 use wide::bytemuck::cast_slice;
 use wide::{u64x2, u64x8};
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Cells;
-use super::locator::Scale;
+use super::scale::Scale;
 use crate::engine::{Attr, Key};
 
 #[derive(Debug, Default)]

@@ -3,9 +3,8 @@
 use wide::bytemuck::{cast, cast_slice};
 use wide::i16x8;
 
-use super::locator::Scale;
 use super::node::Node;
-use super::sweep::Sketched;
+use super::scale::Scale;
 use super::{BLOCK_BITS, BLOCK_LANES, Block, Cells, MAX_ENTRIES, Tree, count_slots, prefetch};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, Key, MAX_ATTRS};
@@ -158,6 +157,13 @@ impl Sketches {
     fn of(&self, slot: u16) -> &[SketchLine] {
         &self.lines[usize::from(slot) * self.stride..][..self.stride]
     }
+}
+
+/// A tree that has sketches.
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct Sketched<'a> {
+    pub(super) tree: &'a Tree,
+    pub(super) sketches: &'a Sketches,
 }
 
 impl Sketched<'_> {

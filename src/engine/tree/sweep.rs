@@ -1,27 +1,20 @@
 //! Searching trees with many coarse nodes and many tests in a term, where the time goes into fetching memory.
 //!
 //! A search reads only the blocks of slots that may match, and of those only the rows that strike out enough to pay.
-//! [`Sketches`] decide the rest. Four trees are under way at once, each a stage further than the next, so that
+//! Their sketches decide the rest. Four trees are under way at once, each a stage further than the next, so that
 //! whatever a stage reads was prefetched in the stage before.
 
 use wide::bytemuck::cast_slice_mut;
 
 use super::search::Workspace;
-use super::sketch::Sketches;
-use super::{BLOCK_LANES, Block, Tree, prefetch};
+use super::sketch::Sketched;
+use super::{BLOCK_LANES, Block, prefetch};
 use crate::engine::probe::Probe;
 use crate::engine::{Attr, Id, MAX_ATTRS};
 
 /// Checking one sketch costs about as much as reading this many blocks.
 const BLOCKS_PER_CHECK: f32 = 1.5;
 const BLOCK_WORDS: usize = size_of::<Block>() / size_of::<u64>();
-
-/// A tree that has sketches.
-#[derive(Clone, Copy)]
-pub(in crate::engine) struct Sketched<'a> {
-    pub(super) tree: &'a Tree,
-    pub(super) sketches: &'a Sketches,
-}
 
 /// Appends the ids in `trees` that match `probe` and do not match `unless`.
 #[inline(never)]
