@@ -49,9 +49,11 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
         let mut deliver =
             |delivery| rig.intake.arrival(now, Arrival { source: 0, delivery }, &mut counter);
         match (format, messages[at]) {
-            (Format::Ds18b20, _) => {
-                deliver(Delivery::Probe { id: "28-0a".into(), file: lines[at].clone() })
-            }
+            (Format::Ds18b20, _) => deliver(Delivery::Probe {
+                id: "28-0a".into(),
+                file: lines[at].clone(),
+                is_only: false,
+            }),
             (_, ("", _)) => deliver(Delivery::Line(lines[at].clone())),
             (_, (topic, payload)) => rig.intake.message(now, topic, payload, false, &mut counter),
         }

@@ -7,7 +7,7 @@ use super::Table;
 use super::source_fields::{fields, sent_attribute, silence_limit, units};
 use super::source_modbus::{modbus, modbus_preset};
 use super::source_wired::{onewire, serial};
-use crate::decode::{Field, Format, Pattern, Port, Source, Transport};
+use crate::decode::{Field, Format, Naming, Pattern, Payload, Port, Source, Transport};
 use crate::event::Schema;
 
 /// The configured sources, without the inbox.
@@ -53,28 +53,31 @@ fn source(table: &mut Table, schema: &Schema) -> Option<Source> {
     }
     let format = format.unwrap_or(implied);
     let errors = table.error_count();
+    let mut address = None;
     let (transport, fields) = match format {
         Format::Modbus => {
             let (device, fields) = modbus(table, schema);
             (Transport::Modbus(device), fields)
         }
         Format::Ds18b20 => (Transport::OneWire(onewire(table)), fields(table, schema, |_, _| {})),
-        _ if table.has("serial") => {
-            (Transport::Serial(serial(table, format)), fields(table, schema, |_, _| {}))
-        }
+        _ if table.has("serial") => (
+            Transport::Serial(serial(table, format, &mut address)),
+            fields(table, schema, |_, _| {}),
+        ),
         _ => (Transport::Mqtt(topics(table, format)), fields(table, schema, |_, _| {})),
     };
     let mut source = Source {
         sensor: table.get("sensor"),
         zone: table.get("zone"),
         fields,
+        address,
         units: units(table),
         stale_after: silence_limit(table),
         ..Source::new(transport, format)
     };
-    match format {
-        Format::Csv => source.columns = table.list("columns"),
-        Format::Value | Format::Esphome => attribute(table, schema, &mut source.fields),
+    match format.payload {
+        Payload::Row => source.columns = table.list("columns"),
+        Payload::BareValue => attribute(table, schema, &mut source.fields),
         _ => {}
     }
     if table.error_count() == errors {
@@ -91,7 +94,7 @@ fn topics(table: &mut Table, format: Format) -> Vec<Pattern> {
         table.error("onewire", "1-Wire probes have the format `ds18b20`");
     }
     if !table.has("topic") {
-        topics.extend(format.usual_topics().iter().filter_map(|topic| topic.parse().ok()));
+        topics.extend(format.topics.iter().filter_map(|topic| topic.parse().ok()));
     }
     if topics.is_empty() && table.error_count() == errors {
         let fix = "`topic = \"sensors/{sensor}\"` or `serial = \"/dev/ttyUSB0\"`";
@@ -116,17 +119,17 @@ fn attribute(table: &mut Table, schema: &Schema, fields: &mut Vec<Field>) {
 
 fn verify(table: &Table, source: &Source) {
     let Source { format, sensor, .. } = source;
-    if sensor.is_none() && !source.captures_sensor() && !format.names_its_sensor() {
+    if sensor.is_none() && !source.captures_sensor() && format.naming == Naming::BySource {
         let or_topic = if source.is_wired() { "" } else { ", or put {sensor} in the topic" };
         let fix = format!("add a line like `sensor = \"roof\"`{or_topic}");
         table.error("sensor", format!("`{format}` does not say which sensor it is from; {fix}"));
     }
-    if format.is_radio() && (sensor.is_some() || source.captures_sensor()) {
+    if format.naming == Naming::Radio && (sensor.is_some() || source.captures_sensor()) {
         let fix = "name each device with `device` in a [sensor.NAME] table";
         let key = if sensor.is_some() { "sensor" } else { "topic" };
         table.error(key, format!("a radio receiver hears the neighbours too; {fix}"));
     }
-    if *format == Format::Value && source.is_wired() && source.fields.len() != 1 {
+    if format.payload == Payload::BareValue && source.is_wired() && source.fields.len() != 1 {
         table.error("attribute", "say what the values are, like `attribute = \"temperature\"`");
     }
     if source.stale_after.zip(source.poll()).is_some_and(|(limit, poll)| limit <= poll) {

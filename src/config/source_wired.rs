@@ -7,36 +7,34 @@ use crate::board::Machine;
 use crate::decode::{Format, OneWire, Parity, Port, Serial, Source};
 use crate::time::Span;
 
-pub(super) fn serial(table: &mut Table, format: Format) -> Serial {
-    let mut usual = Serial::usual(table.path("serial").unwrap_or_default(), format);
-    let port = port(table, usual.port);
-    if let Some(address) = (format == Format::Vaisala).then(|| address(table)).flatten() {
-        usual.request.iter_mut().for_each(|it| *it = format!("{address}{}", &it[1..]));
-    }
-    let line_end = match format {
-        Format::Rg15 | Format::Rg9 => "\n",
-        _ => "\r\n",
-    };
-    let line_end = table.get::<String>("line_end").unwrap_or(line_end.to_owned());
-    let mut commands = |key, usual| {
-        let listed = table.list::<String>(key).into_iter();
+pub(super) fn serial(table: &mut Table, format: Format, own: &mut Option<char>) -> Serial {
+    let usual = &format.serial;
+    let path = table.path("serial").unwrap_or_default();
+    let port = port(table, Port::new(path, usual.baud));
+    let address = usual.address.map(|usual| address(table).unwrap_or(usual));
+    let line_end = table.get::<String>("line_end");
+    let commands = |table: &mut Table, key, defaults: &[&str]| -> Vec<String> {
+        let line_end = line_end.as_deref().unwrap_or(usual.line_end);
         let ended =
-            |text: String| if text.ends_with(['\r', '\n']) { text } else { text + &line_end };
-        if table.has(key) { listed.map(ended).collect() } else { usual }
+            |text: String| if text.ends_with(['\r', '\n']) { text } else { text + line_end };
+        let listed = table.list::<String>(key).into_iter().map(ended);
+        let address = address.map(String::from).unwrap_or_default();
+        let defaults = defaults.iter().map(|text| format!("{address}{text}{}", usual.line_end));
+        if table.has(key) { listed.collect() } else { defaults.collect() }
     };
-    let (start, request): (Vec<_>, Vec<_>) =
-        (commands("start", usual.start), commands("request", usual.request));
+    let request = commands(table, "request", usual.request);
+    let start = if request.is_empty() { usual.start_unpolled } else { usual.start };
+    let start = commands(table, "start", start);
     let poll = poll(table);
     if request.is_empty() && poll.is_some() {
         table.error("poll", "`poll` needs a `request`: the command that asks for a reading");
     }
     let poll = (!request.is_empty()).then(|| poll.unwrap_or(Source::USUAL_POLL));
-    // Told to wait for requests that never come, a Hydreon would be silent for ever.
-    let is_usual_but_unpolled = poll.is_none() && !table.has("start");
-    let start = start
-        .into_iter()
-        .map(|it| if is_usual_but_unpolled && it == "P\n" { "C\n".into() } else { it });
-    Serial { port, start: start.collect(), request, poll }
+    // Requests that are written out say which address is meant, if they all go to one.
+    let asked = request.first().and_then(|first| first.chars().next());
+    let asked = asked.filter(|&asked| request.iter().all(|other| other.starts_with(asked)));
+    *own = address.map(|address| asked.unwrap_or(address));
+    Serial { port, start, request, poll }
 }
 
 /// The character that starts each command to a Vaisala transmitter.

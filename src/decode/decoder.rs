@@ -1,28 +1,45 @@
-//! One source's messages into readings.
+//! Turns one source's messages into readings.
 
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::formats::cursor::Spare;
-use super::formats::{self, Memory, Scan};
-use super::found::{Batch, Found};
+use super::formats::{Memory, Scan};
+use super::found::Found;
 use super::keys::Rules;
+use super::points::PointMap;
+use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
-use super::{Cause, Format, MAX_PAYLOAD_BYTES, Source};
-use crate::event::Schema;
+use super::{Cause, Field, Format, MAX_PAYLOAD_BYTES, Payload, Sample, Source};
+use crate::event::{Edition, Origin, Schema};
 
 #[derive(Debug)]
 pub(super) struct Decoder {
     format: Format,
     rules: Arc<Rules>,
+    points: PointMap,
     memory: Memory,
 }
 
+/// Something that a source has delivered.
+#[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
-    /// Empty on a wire.
+    /// The MQTT topic, or a probe's id. Empty for a line from a port.
     pub topic: &'a str,
-    pub captures: &'a Captures,
     pub payload: &'a [u8],
+    pub kind: MessageKind<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum MessageKind<'a> {
+    Live,
+    Retained,
+    /// The file of the only probe on its bus.
+    OnlyProbe,
+    /// Typed values in place of a payload.
+    Points(&'a [Sample]),
 }
 
 /// The buffers that all decoders share.
@@ -35,47 +52,83 @@ pub(super) struct Scratch {
 }
 
 impl Decoder {
-    /// A decoder for each source. Those that are alike share their rules, so that a thousand
-    /// sources cost little memory and stay in the cache.
+    /// A decoder for each source. Sources that are alike share their rules, so that a thousand of
+    /// them cost little memory and stay in the processor's cache.
     pub fn all(sources: &[Source], schema: &Schema) -> Vec<Decoder> {
         let mut distinct: Vec<(_, Arc<Rules>)> = Vec::new();
         let mut decoders = Vec::new();
         for source in sources {
-            let meaning = (source.format, formats::fields(source), &source.units);
-
+            let meaning = (source.format, complete_fields(source), &source.units);
             let rules = match distinct.iter().rev().take(64).find(|known| known.0 == meaning) {
                 Some((_, rules)) => rules.clone(),
                 None => {
-                    let keys = formats::keys(source.format, schema);
+                    let keys = (source.format.keys)(schema);
                     let rules = Arc::new(Rules::new(keys, &meaning.1, &source.units, schema));
                     distinct.push((meaning, rules.clone()));
                     rules
                 }
             };
-            decoders.push(Decoder { format: source.format, rules, memory: Memory::new(source) });
+            let points = PointMap::new(&source.points, &source.units, schema);
+            decoders.push(Decoder {
+                format: source.format,
+                rules,
+                points,
+                memory: Memory::new(source),
+            });
         }
         decoders
     }
 
     /// Leaves the message's readings and faults in the scratch's batch.
     #[inline(always)]
-    pub fn decode(&mut self, schema: &Schema, message: &Message, scratch: &mut Scratch) {
-        scratch.found.clear();
-        scratch.batch.clear();
-        if let Err(fault) = self.try_decode(schema, message, scratch) {
-            scratch.batch.clear();
-            scratch.batch.fault(fault);
-        }
-    }
-
-    fn try_decode(
+    pub fn decode(
         &mut self,
         schema: &Schema,
         message: &Message,
+        captures: &Captures,
+        scratch: &mut Scratch,
+    ) {
+        scratch.found.clear();
+        scratch.batch.clear();
+        let decoded = match message.kind {
+            MessageKind::Points(samples) => self.points.read(samples, schema, &mut scratch.batch),
+            _ => self.decode_payload(schema, message, captures, scratch),
+        };
+        if let Err(fault) = decoded {
+            scratch.batch.clear();
+            scratch.batch.fault(fault);
+        }
+        match message.kind {
+            MessageKind::Live | MessageKind::Points(_) => {}
+            MessageKind::Retained => self.mark_retained(message.payload, &mut scratch.batch),
+            MessageKind::OnlyProbe => {
+                scratch.batch.readings().iter_mut().for_each(|reading| reading.is_only_part = true);
+            }
+        }
+    }
+
+    fn mark_retained(&self, payload: &[u8], batch: &mut Batch) {
+        let hash = xxh3_64(payload) as u32;
+        for reading in batch.readings() {
+            reading.event.origin = Origin::LastKnown;
+            reading.event.edition = match reading.gathering {
+                _ if self.format.retains_everything => Edition::Latest,
+                Gathering::No => Edition::Of(hash),
+                // A gathered event has several payloads, which may come in any order.
+                _ => Edition::BARE,
+            };
+        }
+    }
+
+    fn decode_payload(
+        &mut self,
+        schema: &Schema,
+        &Message { topic, payload, .. }: &Message,
+        captures: &Captures,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
-        let Message { topic, captures, payload } = *message;
-        if formats::ignores(self.format, captures) {
+        let format = &*self.format;
+        if (format.ignores)(captures) {
             return Ok(());
         }
         if payload.len() > MAX_PAYLOAD_BYTES {
@@ -83,9 +136,11 @@ impl Decoder {
         }
         let Scratch { found, batch, spare, repaired } = scratch;
         let text = match std::str::from_utf8(trimmed(payload)) {
+            // An empty payload is how a retained message is deleted.
+            Ok("") if format.payload != Payload::File => return Ok(()),
             Ok(text) => text,
             // Sketches print their degree signs in whatever encoding their editor had.
-            Err(_) if matches!(self.format, Format::Text | Format::Csv) => {
+            Err(_) if matches!(format.payload, Payload::FreeText | Payload::Row) => {
                 repaired.clear();
                 for chunk in trimmed(payload).utf8_chunks() {
                     repaired.push_str(chunk.valid());
@@ -105,11 +160,29 @@ impl Decoder {
             topic,
             captures,
         };
-        formats::decode(self.format, &mut scan, text)
+        (format.decode)(&mut scan, text)
     }
 }
 
-/// Without a byte-order mark, white space, and the terminator that C firmware sends along.
+/// A source's fields, with what its format lets the configuration leave unsaid.
+fn complete_fields(source: &Source) -> Vec<Field> {
+    let (mut fields, values_path) = (source.fields.clone(), source.format.values_path);
+    let first_step = values_path.split_inclusive('.').next().unwrap_or_default();
+    for from in fields.iter_mut().filter_map(|field| field.from.as_mut()) {
+        if !from.starts_with(first_step) {
+            from.insert_str(0, values_path);
+        }
+    }
+    // Where a bare value can only be one attribute, the only field says which.
+    if let ([field], Payload::BareValue) = (&mut fields[..], source.format.payload)
+        && !source.has_attribute_in_topic()
+    {
+        field.from.get_or_insert(Field::ANY_KEY.to_owned());
+    }
+    fields
+}
+
+/// The payload without a byte-order mark, white space, and the terminator that C firmware sends along.
 fn trimmed(payload: &[u8]) -> &[u8] {
     let payload = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
     payload.strip_suffix(b"\0").unwrap_or(payload).trim_ascii()

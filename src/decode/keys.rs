@@ -164,6 +164,20 @@ impl Key {
     }
 }
 
+/// Whether an attribute's values can be given in this unit.
+pub(super) fn fits(schema: &Schema, attr: Attr, unit: Unit) -> bool {
+    schema[attr].unit.is_some_and(|own| own.quantity() == unit.quantity())
+}
+
+impl Mapping {
+    pub fn new(path: &str, field: Field) -> Mapping {
+        // Stores hold this hash, so its text must stay as it is.
+        let meaning = format!("{path} {} {}", field.scale, field.unit.map_or("", Unit::symbol));
+        let identity = xxhash_rust::xxh3::xxh3_64(meaning.as_bytes());
+        Mapping { unit_is_known: field.unit.is_some(), part: String::new(), identity, field }
+    }
+}
+
 impl Rules {
     /// A field with `from` replaces the format's keys for its attribute, and whatever else the
     /// format took that key for.
@@ -212,9 +226,7 @@ impl Rules {
     }
 
     fn map(&mut self, path: &str, field: Field, unit_is_known: bool, part: String) {
-        let meaning = format!("{path} {} {}", field.scale, field.unit.map_or("", Unit::symbol));
-        let identity = xxhash_rust::xxh3::xxh3_64(meaning.as_bytes());
-        self.add(path, Rule::Value(Mapping { field, unit_is_known, part, identity }));
+        self.add(path, Rule::Value(Mapping { unit_is_known, part, ..Mapping::new(path, field) }));
     }
 
     /// `a.b` is `b` within `a`, or a key with a dot in it; `a[0]` and `a.0` are an array's first.

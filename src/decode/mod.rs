@@ -16,9 +16,12 @@ mod intake;
 mod keys;
 mod lines;
 mod number;
+mod points;
 mod rain;
+mod reading;
 mod recording;
 mod refusal;
+mod repeats;
 mod report;
 mod router;
 mod source;
@@ -29,10 +32,11 @@ use bytes::Bytes;
 
 pub use field::{Counter, Field};
 pub use format::Format;
-pub use formats::hydreon::has_restarted;
 pub use formats::modbus::{Function, Register, RegisterType, Request, WordOrder, requests};
+pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Expected, Intake};
 pub use lines::Lines;
+pub use points::{Point, PointValue, Sample};
 pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
 pub use refusal::{Cause, Refusal};
 pub use report::{Heard, Refused, Report, SourceReport, SourceState};
@@ -97,7 +101,11 @@ pub enum Delivery {
     Probe {
         id: String,
         file: Bytes,
+        /// Whether the bus lists no other probe.
+        is_only: bool,
     },
+    /// Values from a bus, which were read together.
+    Points(Vec<Sample>),
     /// Input that the task could not use, or the reason why there is none.
     Failed(Cause, Bytes),
 }

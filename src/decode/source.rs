@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Counter, Field, Format, Pattern, Register};
-use crate::event::{Name, Unit, Zone};
+use super::{Counter, Field, Format, Pattern, Point, Register};
+use crate::event::{Attr, Name, Schema, Unit, Zone};
 use crate::time::Span;
 
 /// One `[[source]]` table.
@@ -21,6 +21,10 @@ pub struct Source {
     pub units: Vec<Unit>,
     /// The names of a `csv` source's columns, if it sends no header.
     pub columns: Vec<String>,
+    /// The address of its own device, in a format whose lines begin with one.
+    pub address: Option<char>,
+    /// What the values mean, if it delivers typed points and no bytes.
+    pub points: Vec<Point>,
     pub stale_after: Option<Span>,
 }
 
@@ -126,20 +130,11 @@ impl Port {
 impl Serial {
     /// A device as it comes from its maker.
     pub fn usual(path: impl Into<PathBuf>, format: Format) -> Serial {
-        let (baud, start, request): (_, &[&str], &[&str]) = match format {
-            // Polled, high resolution, metric.
-            Format::Rg15 => (9600, &["P\n", "H\n", "M\n"], &["R\n"]),
-            Format::Rg9 => (9600, &["P\n"], &["R\n"]),
-            Format::Vaisala => (19_200, &[], &["0R1\r\n", "0R2\r\n", "0R3\r\n"]),
-            Format::Nmea => (4800, &[], &[]),
-            _ => (9600, &[], &[]),
-        };
-        let owned = |commands: &[&str]| commands.iter().map(|&text| text.to_owned()).collect();
         Serial {
-            port: Port::new(path, baud),
-            start: owned(start),
-            request: owned(request),
-            poll: (!request.is_empty()).then_some(Source::USUAL_POLL),
+            port: Port::new(path, format.serial.baud),
+            start: Vec::new(),
+            request: Vec::new(),
+            poll: None,
         }
     }
 }
@@ -148,9 +143,18 @@ impl Source {
     pub const USUAL_POLL: Span = Span::seconds(10);
 
     pub fn new(transport: Transport, format: Format) -> Source {
-        let (fields, units, columns) = Default::default();
-        let (sensor, zone, stale_after) = (None, None, None);
-        Source { transport, format, sensor, zone, fields, units, columns, stale_after }
+        Source {
+            transport,
+            format,
+            sensor: None,
+            zone: None,
+            fields: Vec::new(),
+            units: Vec::new(),
+            columns: Vec::new(),
+            address: None,
+            points: Vec::new(),
+            stale_after: None,
+        }
     }
 
     /// The `json` source that is always there.
@@ -179,6 +183,17 @@ impl Source {
     /// Whether its topics differ in the level that would name an attribute.
     pub fn has_attribute_in_topic(&self) -> bool {
         matches!(&self.transport, Transport::Mqtt(topics) if topics.iter().any(Pattern::varies_attribute))
+    }
+
+    pub(super) fn has_one_topic(&self) -> bool {
+        matches!(&self.transport, Transport::Mqtt(topics) if matches!(&topics[..], [one] if one.is_exact()))
+    }
+
+    /// How its rain counter behaves, as far as the configuration says.
+    pub(super) fn rain_counter(&self, schema: &Schema) -> Counter {
+        let fields = self.fields.iter().chain(self.points.iter().map(|point| &point.field));
+        let totals = fields.filter(|field| field.attr == Attr::RAIN_TOTAL);
+        totals.fold(Counter::default(), |all, field| all.or(field.counter(schema)))
     }
 
     pub fn captures_sensor(&self) -> bool {

@@ -125,6 +125,11 @@ impl Pattern {
         self.has(Slot::Sensor)
     }
 
+    /// Whether it matches one topic and no other.
+    pub(super) fn is_exact(&self) -> bool {
+        self.levels.iter().all(|level| matches!(level, Level::Exactly(_)))
+    }
+
     pub(super) fn varies_attribute(&self) -> bool {
         let is_open = |level: &Level| matches!(level, Level::One(None) | Level::Rest);
         let tail = match &self.levels[..] {

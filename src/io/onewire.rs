@@ -36,10 +36,11 @@ async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Re
         if !std::mem::replace(&mut is_announced, true) {
             presence.connected().await?;
         }
+        let is_only = probes.len() == 1;
         for id in probes {
             let file = bus.directory.join(&id).join("w1_slave");
             let delivery = match spawn_blocking(move || read(&file)).await? {
-                Ok(file) => Delivery::Probe { id, file: file.into() },
+                Ok(file) => Delivery::Probe { id, file: file.into(), is_only },
                 Err(error) => Delivery::Failed(Cause::NoReply, format!("{id}: {error}").into()),
             };
             outlet.send(delivery).await?;

@@ -11,7 +11,7 @@ use tokio_serial::SerialPort;
 
 use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
-use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Serial, has_restarted};
+use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Payload, Serial};
 
 /// How long a device gets to answer one command before the next is sent.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -37,7 +37,7 @@ async fn converse(
     let mut stream = OpenPort::open(&device.port).await?;
     let mut lines = Lines::new(MAX_LINE_BYTES);
     // Without keys, the tail of a line that was under way would pass for a whole one.
-    if matches!(format, Format::Csv | Format::Value) && stream.bytes_to_read()? == 0 {
+    if matches!(format.payload, Payload::Row | Payload::BareValue) && stream.bytes_to_read()? == 0 {
         let under_way = timeout(Duration::from_millis(25), stream.read_buf(&mut lines.buffer));
         if under_way.await.is_ok() {
             lines.skip_line();
@@ -59,7 +59,9 @@ async fn converse(
                     return Err(gone());
                 }
                 for delivery in lines.by_ref() {
-                    if matches!(&delivery, Delivery::Line(line) if has_restarted(line)) {
+                    if let (Delivery::Line(line), Some(banner)) = (&delivery, format.serial.restart_banner)
+                        && line.starts_with(banner.as_bytes())
+                    {
                         commands = device.start.iter().collect();
                     }
                     next_command = Instant::now();

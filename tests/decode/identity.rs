@@ -86,16 +86,15 @@ fn a_sketch_that_prints_a_line_for_each_attribute_is_waited_for_only_once() {
 }
 
 #[test]
-fn a_sources_sensor_stands_for_a_probe_only_while_there_is_one() {
-    let mut rig = Rig::new("[[source]]\nonewire = 'w1'\nsensor = 'tank'");
-    rig.probe("28-a", "1000").probe("28-a", "2000").probe("28-b", "3000").probe("28-a", "4000");
-    let events = [
-        "tank temperature=1",
-        "tank temperature=2",
-        "tank-28-b temperature=3",
-        "tank-28-a temperature=4",
-    ];
-    assert_eq!(rig.events(), events);
+fn a_sources_sensor_stands_for_a_probe_only_if_the_bus_has_no_other() {
+    let rig = || Rig::new("[[source]]\nonewire = 'w1'\nsensor = 'tank'");
+    let alone = || Delivery::Probe { id: "28-a".into(), file: "1000".into(), is_only: true };
+    assert_eq!(rig().deliver(alone()).events(), ["tank temperature=1"]);
+    // The first of two is never `tank`, nor is it once the other has dropped out.
+    assert_eq!(
+        rig().probe("28-a", "2000").probe("28-b", "3000").deliver(alone()).events(),
+        ["tank-28-a temperature=2", "tank-28-b temperature=3", "tank-28-a temperature=1"]
+    );
 }
 
 #[test]

@@ -122,7 +122,11 @@ impl Rig {
     }
 
     pub fn probe(&mut self, id: &str, file: impl AsRef<[u8]>) -> &mut Rig {
-        self.deliver(Delivery::Probe { id: id.into(), file: file.as_ref().to_vec().into() })
+        self.deliver(Delivery::Probe {
+            id: id.into(),
+            file: file.as_ref().to_vec().into(),
+            is_only: false,
+        })
     }
 
     /// Sends a message of a sample.

@@ -5,7 +5,7 @@
 //! 19.6,47.3
 //! ```
 
-use super::{Scan, text};
+use super::{Naming, Payload, Scan, Spec, text};
 use crate::decode::field::Raw;
 use crate::decode::found::Piece;
 use crate::decode::keys::{Key, Label, Node, Rule, Rules, label};
@@ -13,7 +13,14 @@ use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::{Schema, Unit};
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+pub(in crate::decode) static CSV: Spec = Spec {
+    payload: Payload::Row,
+    naming: Naming::ByUser,
+    trial_topics: &[],
+    ..Spec::new("csv", keys, decode)
+};
+
+fn keys(schema: &Schema) -> Vec<Key> {
     [text::keys(schema), vec![label("time", Label::Time)]].concat()
 }
 
@@ -82,7 +89,10 @@ fn fills(line: &str, columns: usize) -> bool {
     count == columns || count == columns + 1 && cells(line).last() == Some("")
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+    if text.contains(|c: char| c.is_control() && !c.is_whitespace()) {
+        return Err(Cause::NotText.into());
+    }
     text.lines().filter(|line| !line.trim().is_empty()).try_for_each(|line| row(scan, line))
 }
 

@@ -5,19 +5,22 @@
 //! ad ff 4b 46 7f ff 03 10 90 t=-5187
 //! ```
 
-use super::Scan;
+use super::{Payload, Scan, Spec};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, key};
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, Unit};
 
-pub(super) fn keys() -> Vec<Key> {
+pub(in crate::decode) static DS18B20: Spec =
+    Spec { payload: Payload::File, trial_topics: &[], ..Spec::new("ds18b20", |_| keys(), decode) };
+
+fn keys() -> Vec<Key> {
     vec![key("t", "temperature")]
 }
 
 /// The probe's id stands in place of a topic.
-pub(super) fn decode(scan: &mut Scan, file: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, file: &str) -> Result<(), Fault> {
     let probe = Scan::mark(scan.topic, "");
     let thousandths = read(file, scan.memory.marks.contains(&probe));
     let raw = match thousandths {

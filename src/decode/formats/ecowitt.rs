@@ -6,7 +6,7 @@
 //!
 //! The gateway's keys end in their unit. ecowitt2mqtt strips that, and stays imperial by default.
 
-use super::{Scan, json};
+use super::{Naming, Scan, Spec, json};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, declared_names, key, label};
@@ -14,7 +14,13 @@ use crate::decode::refusal::Fault;
 use crate::event::Schema;
 use crate::event::Unit::{self, *};
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+pub(in crate::decode) static ECOWITT: Spec = Spec {
+    topics: &["ecowitt", "ecowitt/{sensor...}", "ecowitt2mqtt/{sensor...}"],
+    naming: Naming::Station,
+    ..Spec::new("ecowitt", keys, decode)
+};
+
+fn keys(schema: &Schema) -> Vec<Key> {
     let both = |name: &str, suffix: &str, attribute: &str, unit: Unit| {
         [key(format!("{name}{suffix}"), attribute).stated(unit), key(name, attribute).assumed(unit)]
     };
@@ -54,7 +60,7 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
     [keys, declared_names(schema, "")].concat()
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if text.starts_with('{') {
         json::read(scan, text)?;
     } else {

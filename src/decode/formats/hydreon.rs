@@ -9,12 +9,39 @@
 //!
 //! There is no checksum, so a line is taken only if every word of it is in place.
 
-use super::Scan;
+use super::{Naming, Scan, SerialDefaults, Spec};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, key};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::Unit;
+
+pub(in crate::decode) static RG15: Spec = Spec {
+    naming: Naming::BySource,
+    // A lost line loses its `Acc`, but nothing of `TotalAcc`.
+    prefers_rain_total: true,
+    // `H` is high resolution, and `M` metric.
+    serial: SerialDefaults { start: &["P", "H", "M"], start_unpolled: &["C", "H", "M"], ..SERIAL },
+    trial_topics: &[],
+    ..Spec::new("rg15", |_| gauge_keys(), gauge)
+};
+
+pub(in crate::decode) static RG9: Spec = Spec {
+    naming: Naming::BySource,
+    serial: SERIAL,
+    trial_topics: &[],
+    ..Spec::new("rg9", |_| detector_keys(), detector)
+};
+
+/// `P` sets a device to wait for `R`, and `C` to send each change unasked.
+const SERIAL: SerialDefaults = SerialDefaults {
+    line_end: "\n",
+    start: &["P"],
+    start_unpolled: &["C"],
+    request: &["R"],
+    restart_banner: Some("PwrDays"),
+    ..SerialDefaults::PLAIN
+};
 
 const GAUGE_WORDS: [&str; 9] = [
     "Acc",
@@ -28,7 +55,7 @@ const GAUGE_WORDS: [&str; 9] = [
     "XTBInt",
 ];
 
-pub(super) fn gauge_keys() -> Vec<Key> {
+fn gauge_keys() -> Vec<Key> {
     vec![
         key("Acc", "rain"),
         key("EventAcc", "rain_event"),
@@ -39,13 +66,8 @@ pub(super) fn gauge_keys() -> Vec<Key> {
     ]
 }
 
-pub(super) fn detector_keys() -> Vec<Key> {
+fn detector_keys() -> Vec<Key> {
     vec![key("wet", "raining"), key("R", "rain_level")]
-}
-
-/// Whether the line ends the banner of a device that has forgotten its settings.
-pub fn has_restarted(line: &[u8]) -> bool {
-    line.starts_with(b"PwrDays")
 }
 
 /// Banners and answers to commands are passed over, and complaints are faults.
@@ -62,7 +84,7 @@ fn is_chatter(line: &str) -> Result<bool, Fault> {
     }
 }
 
-pub(super) fn gauge(scan: &mut Scan, line: &str) -> Result<(), Fault> {
+fn gauge(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if is_chatter(line)? {
         return Ok(());
     }
@@ -86,7 +108,7 @@ pub(super) fn gauge(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     scan.fill()
 }
 
-pub(super) fn detector(scan: &mut Scan, line: &str) -> Result<(), Fault> {
+fn detector(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if is_chatter(line)? {
         return Ok(());
     }

@@ -4,14 +4,20 @@
 //! {"time":"2027-01-04T09:30:00Z","sensor":"desk-7","zone":"north/2/214","temperature":21.5}
 //! ```
 
-use super::Scan;
 use super::cursor::{Cursor, NotJson, Spare};
+use super::{Naming, Scan, Spec};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::found::{Found, Piece};
 use crate::decode::keys::{Key, Label, Node, Rules, label, own_names};
 use crate::decode::refusal::Fault;
 use crate::event::Schema;
+
+pub(in crate::decode) static JSON: Spec = Spec {
+    naming: Naming::ByUser,
+    trial_topics: &["{sensor}", "+/{sensor}", "+/+/{sensor}", "+/+/+/{sensor}", "#"],
+    ..Spec::new("json", keys, decode)
+};
 
 pub(in crate::decode) fn keys(schema: &Schema) -> Vec<Key> {
     let labels = [

@@ -7,16 +7,29 @@
 //!
 //! The keys of the values are chosen by the device's decoder on the server.
 
-use super::{Scan, json};
+use super::{Scan, Spec, json};
 use crate::decode::Cause;
 use crate::decode::keys::{Key, Label, key, label, own_names};
 use crate::decode::refusal::Fault;
+use crate::decode::repeats::Repeats;
 use crate::event::Schema;
+use crate::time::Span;
 
-pub(super) const TTN_VALUES: &str = "uplink_message.decoded_payload.";
-pub(super) const CHIRPSTACK_VALUES: &str = "object.";
+pub(in crate::decode) static TTN: Spec = Spec {
+    topics: &["v3/+/devices/{sensor}/up"],
+    values_path: "uplink_message.decoded_payload.",
+    repeats: Repeats::Within(Span::minutes(10)),
+    ..Spec::new("ttn", ttn_keys, decode)
+};
 
-pub(super) fn ttn_keys(schema: &Schema) -> Vec<Key> {
+pub(in crate::decode) static CHIRPSTACK: Spec = Spec {
+    topics: &["application/+/device/+/event/up"],
+    values_path: "object.",
+    repeats: Repeats::Within(Span::minutes(10)),
+    ..Spec::new("chirpstack", chirpstack_keys, decode)
+};
+
+fn ttn_keys(schema: &Schema) -> Vec<Key> {
     let labels = vec![
         label("end_device_ids.device_id", Label::Sensor),
         label("end_device_ids.dev_eui", Label::Id),
@@ -24,10 +37,10 @@ pub(super) fn ttn_keys(schema: &Schema) -> Vec<Key> {
         label("uplink_message.f_cnt", Label::Stamp),
         label("uplink_message.f_port", Label::Channel),
     ];
-    [labels, value_keys(schema, TTN_VALUES)].concat()
+    [labels, value_keys(schema, TTN.values_path)].concat()
 }
 
-pub(super) fn chirpstack_keys(schema: &Schema) -> Vec<Key> {
+fn chirpstack_keys(schema: &Schema) -> Vec<Key> {
     let labels = vec![
         label("deviceInfo.deviceName", Label::Sensor),
         label("deviceInfo.devEui", Label::Id),
@@ -35,7 +48,7 @@ pub(super) fn chirpstack_keys(schema: &Schema) -> Vec<Key> {
         label("fCnt", Label::Stamp),
         label("fPort", Label::Channel),
     ];
-    [labels, value_keys(schema, CHIRPSTACK_VALUES)].concat()
+    [labels, value_keys(schema, CHIRPSTACK.values_path)].concat()
 }
 
 fn value_keys(schema: &Schema, prefix: &str) -> Vec<Key> {
@@ -49,7 +62,7 @@ fn value_keys(schema: &Schema, prefix: &str) -> Vec<Key> {
     [own_names(schema, prefix), others.into()].concat()
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Port 0 carries only the network's own commands.
     if scan.found.hits.is_empty() && !matches!(scan.found.label(Label::Channel), "" | "0") {

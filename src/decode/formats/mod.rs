@@ -1,23 +1,25 @@
-//! One file for each wire format.
+//! One file for each format. To add one, write its [`Spec`] and list it here and in `format.rs`.
 
 pub(super) mod csv;
 pub(super) mod cursor;
-mod ds18b20;
-mod ecowitt;
+pub(super) mod ds18b20;
+pub(super) mod ecowitt;
+pub(super) mod esphome;
 pub(super) mod hydreon;
 pub(super) mod json;
-mod lorawan;
+pub(super) mod lorawan;
 pub(super) mod modbus;
-mod nmea;
-mod rtl_433;
-mod senml;
-mod shelly;
-mod tasmota;
-mod text;
-mod vaisala;
-mod value;
-mod weewx;
-mod zigbee2mqtt;
+pub(super) mod nmea;
+pub(super) mod rtl_433;
+pub(super) mod senml;
+pub(super) mod shelly;
+mod spec;
+pub(super) mod tasmota;
+pub(super) mod text;
+pub(super) mod vaisala;
+pub(super) mod value;
+pub(super) mod weewx;
+pub(super) mod zigbee2mqtt;
 
 use std::hash::BuildHasher;
 
@@ -25,13 +27,15 @@ use foldhash::fast::FixedState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::field::Raw;
-use super::found::{Batch, Found, Hit};
-use super::keys::{Key, Label, Mapping, Rule, Rules};
+use super::found::{Found, Hit};
+use super::keys::{Label, Mapping, Rule, Rules};
+use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
-use super::{Cause, Field, Format, MAX_SENSORS, Source, Transport, number};
+use super::{MAX_SENSORS, Source, Transport, number};
 use crate::event::{Attr, Schema, Unit};
 use cursor::Spare;
+pub use spec::{Naming, Payload, SerialDefaults, Spec};
 
 /// What a format has to work with for one message.
 pub(super) struct Scan<'a> {
@@ -54,6 +58,9 @@ pub(super) struct Memory {
     has_fixed_columns: bool,
     registers: Vec<(modbus::Register, usize)>,
     records: Vec<senml::Record>,
+    /// Whether the source hears one topic and no other.
+    has_one_topic: bool,
+    address: Option<char>,
 }
 
 impl Memory {
@@ -63,7 +70,15 @@ impl Memory {
             _ => Vec::new(),
         };
         let (columns, has_fixed_columns) = (source.columns.clone(), !source.columns.is_empty());
-        Memory { columns, has_fixed_columns, registers, ..Memory::default() }
+        let (has_one_topic, address) = (source.has_one_topic(), source.address);
+        Memory {
+            columns,
+            has_fixed_columns,
+            registers,
+            has_one_topic,
+            address,
+            ..Memory::default()
+        }
     }
 
     fn set_mark(&mut self, mark: u64, is_set: bool) {
@@ -121,8 +136,8 @@ impl Scan<'_> {
     }
 
     /// Marks the readings as one attribute of several that come a message each.
-    fn gather(&mut self) {
-        self.batch.readings().iter_mut().for_each(|reading| reading.gathers = true);
+    fn gather(&mut self, gathering: Gathering) {
+        self.batch.readings().iter_mut().for_each(|reading| reading.gathering = gathering);
     }
 
     /// Marks the readings with a label that changes with each new measurement.
@@ -140,89 +155,5 @@ impl Scan<'_> {
                 reading.event.values.remove(Attr::BATTERY);
             }
         }
-    }
-}
-
-pub(super) fn keys(format: Format, schema: &Schema) -> Vec<Key> {
-    match format {
-        Format::Json => json::keys(schema),
-        Format::Text => text::keys(schema),
-        Format::Csv => csv::keys(schema),
-        Format::Value => value::keys(schema),
-        Format::Nmea => nmea::keys(),
-        Format::Rg15 => hydreon::gauge_keys(),
-        Format::Rg9 => hydreon::detector_keys(),
-        Format::Vaisala => vaisala::keys(),
-        Format::Modbus => Vec::new(),
-        Format::Ds18b20 => ds18b20::keys(),
-        Format::Zigbee2Mqtt => zigbee2mqtt::keys(schema),
-        Format::Tasmota => tasmota::keys(schema),
-        Format::Shelly => shelly::keys(),
-        Format::Esphome => value::esphome_keys(schema),
-        Format::Rtl433 => rtl_433::keys(schema),
-        Format::Senml => senml::keys(schema),
-        Format::Weewx => weewx::keys(),
-        Format::Ecowitt => ecowitt::keys(schema),
-        Format::Ttn => lorawan::ttn_keys(schema),
-        Format::Chirpstack => lorawan::chirpstack_keys(schema),
-    }
-}
-
-/// A source's fields, with what its format lets the configuration leave unsaid.
-pub(super) fn fields(source: &Source) -> Vec<Field> {
-    let mut fields = source.fields.clone();
-    let values = match source.format {
-        Format::Ttn => lorawan::TTN_VALUES,
-        Format::Chirpstack => lorawan::CHIRPSTACK_VALUES,
-        _ => "",
-    };
-    let envelope = values.split_inclusive('.').next().unwrap_or_default();
-    for from in fields.iter_mut().filter_map(|field| field.from.as_mut()) {
-        if !from.starts_with(envelope) {
-            from.insert_str(0, values);
-        }
-    }
-    // Where a bare value can only be one attribute, the only field says which.
-    if let ([field], Format::Value | Format::Esphome) = (&mut fields[..], source.format)
-        && !source.has_attribute_in_topic()
-    {
-        field.from.get_or_insert(Field::ANY_KEY.to_owned());
-    }
-    fields
-}
-
-/// Whether the topic alone shows that a message is no reading, whatever its size.
-pub(super) fn ignores(format: Format, captures: &Captures) -> bool {
-    format == Format::Zigbee2Mqtt && zigbee2mqtt::is_no_device(&captures.sensor)
-}
-
-/// An error refuses the whole message.
-#[inline]
-pub(super) fn decode(format: Format, scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    match format {
-        Format::Ds18b20 => ds18b20::decode(scan, text),
-        // This is how a retained message is deleted.
-        _ if text.is_empty() => Ok(()),
-        Format::Json => json::decode(scan, text),
-        Format::Text => text::decode(scan, text),
-        Format::Csv if text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
-            Err(Cause::NotText.into())
-        }
-        Format::Csv => csv::decode(scan, text),
-        Format::Value => value::decode(scan, text),
-        Format::Nmea => nmea::decode(scan, text),
-        Format::Rg15 => hydreon::gauge(scan, text),
-        Format::Rg9 => hydreon::detector(scan, text),
-        Format::Vaisala => vaisala::decode(scan, text),
-        Format::Modbus => modbus::decode(scan, text),
-        Format::Zigbee2Mqtt => zigbee2mqtt::decode(scan, text),
-        Format::Tasmota => tasmota::decode(scan, text),
-        Format::Shelly => shelly::decode(scan, text),
-        Format::Esphome => value::esphome(scan, text),
-        Format::Rtl433 => rtl_433::decode(scan, text),
-        Format::Senml => senml::decode(scan, text),
-        Format::Weewx => weewx::decode(scan, text),
-        Format::Ecowitt => ecowitt::decode(scan, text),
-        Format::Ttn | Format::Chirpstack => lorawan::decode(scan, text),
     }
 }

@@ -5,9 +5,15 @@
 
 use serde::Deserialize;
 
-use super::Scan;
+use super::{Naming, Payload, Scan, Spec};
 use crate::decode::field::Raw;
 use crate::decode::refusal::Fault;
+
+pub(in crate::decode) static MODBUS: Spec = Spec {
+    naming: Naming::BySource,
+    payload: Payload::Points,
+    ..Spec::new("modbus", |_| Vec::new(), decode)
+};
 
 /// Where one field's number is. The field's `from` is this register's place in the device's list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,7 +114,7 @@ pub(in crate::decode) fn layout(registers: &[Register]) -> Vec<(Register, usize)
     registers.iter().map(|register| (register.clone(), place(register))).collect()
 }
 
-pub(super) fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     for (index, (register, place)) in scan.memory.registers.iter().enumerate() {
         let word = |at: usize| {
             let word =

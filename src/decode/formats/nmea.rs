@@ -10,14 +10,21 @@
 
 use smallvec::SmallVec;
 
-use super::Scan;
+use super::{Naming, Scan, SerialDefaults, Spec};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, key};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::Unit;
 
-pub(super) fn keys() -> Vec<Key> {
+pub(in crate::decode) static NMEA: Spec = Spec {
+    naming: Naming::BySource,
+    serial: SerialDefaults { baud: 4800, ..SerialDefaults::PLAIN },
+    trial_topics: &[],
+    ..Spec::new("nmea", |_| keys(), decode)
+};
+
+fn keys() -> Vec<Key> {
     let names: [(&str, &[&str]); 9] = [
         (
             "temperature",
@@ -37,7 +44,7 @@ pub(super) fn keys() -> Vec<Key> {
     main.chain(inside.map(|key| key.part("inside"))).collect()
 }
 
-pub(super) fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     let Some((_, sentence)) = line.rsplit_once('$') else {
         // AIS, and the comments of a log.
         let is_other = line.starts_with(['!', '#', '\\']);

@@ -7,11 +7,20 @@
 //! A device is `model/channel/id`, without the parts that it lacks. Keys that old versions sent
 //! without a unit are left alone.
 
-use super::{Scan, json};
+use super::{Naming, Scan, Spec, json};
 use crate::decode::keys::{Key, Label, declared_names, key, label};
 use crate::decode::refusal::Fault;
+use crate::decode::repeats::Repeats;
 use crate::event::Unit::*;
 use crate::event::{Attr, Milli, Schema};
+use crate::time::Span;
+
+pub(in crate::decode) static RTL_433: Spec = Spec {
+    topics: &["rtl_433/+/events"],
+    naming: Naming::Radio,
+    repeats: Repeats::Within(Span::seconds(3)),
+    ..Spec::new("rtl_433", keys, decode)
+};
 
 /// Where rain counters are back at zero, in thousandths of a millimetre.
 const WRAPS: [(&str, i64); 12] = [
@@ -29,7 +38,7 @@ const WRAPS: [(&str, i64); 12] = [
     ("EcoWitt-WH40", 6_553_600),
 ];
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+fn keys(schema: &Schema) -> Vec<Key> {
     let labels = vec![
         label("model", Label::Sensor),
         label("channel", Label::Channel),
@@ -68,7 +77,7 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
     [labels, stated.into(), declared_names(schema, "")].concat()
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Passing cars report the temperature of their tyres.
     if scan.found.label(Label::Kind) == "TPMS" {
@@ -84,6 +93,8 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
                 reading.device.push_str(piece);
             }
         }
+        // Copies differ in their time and signal strength, so only the values tell them apart.
+        reading.stamp = Some(0);
         reading.alias.push_str(model);
         reading.alias.push('/');
         reading.alias.push_str(id);

@@ -8,13 +8,16 @@
 //! known counts by its unit, as a sensor of its own: `water` in `Cel` is not the roof's air.
 
 use super::cursor::Cursor;
-use super::{Scan, text};
+use super::{Scan, Spec, text};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::found::{Hit, Piece};
 use crate::decode::keys::{Key, Label, Node, Rule, key};
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, Schema, Unit};
+
+pub(in crate::decode) static SENML: Spec =
+    Spec { topics: &["senml/#"], ..Spec::new("senml", keys, decode) };
 
 const SEPARATORS: [char; 2] = [':', '/'];
 
@@ -35,11 +38,11 @@ struct Base {
     value: f64,
 }
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+fn keys(schema: &Schema) -> Vec<Key> {
     [text::attribute_keys(schema), vec![key("air", "temperature"), key("wet", "raining")]].concat()
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let mut records = std::mem::take(&mut scan.memory.records);
     records.clear();
     let done = read(scan, text, &mut records).and_then(|()| group(scan, &mut records));

@@ -6,13 +6,26 @@
 //! hall/events/rpc                               {"src":"…","params":{"humidity:0":{"rh":48.5}}}
 //! ```
 
-use super::{Scan, json, value};
+use super::{Scan, Spec, json, value};
 use crate::decode::keys::{Key, Label, key, label};
+use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::last_levels;
 use crate::event::Unit;
 
-pub(super) fn keys() -> Vec<Key> {
+pub(in crate::decode) static SHELLY: Spec = Spec {
+    topics: &[
+        "shellies/{sensor}/sensor/+",
+        "shellies/{sensor}/ext_temperature/+",
+        "shellies/{sensor}/ext_humidity/+",
+        "{sensor}/status/+",
+        "{sensor}/events/rpc",
+    ],
+    trial_topics: &["{sensor...}/status/+", "{sensor...}/events/rpc", "#"],
+    ..Spec::new("shelly", |_| keys(), decode)
+};
+
+fn keys() -> Vec<Key> {
     let mut keys = vec![
         label("src", Label::Sensor),
         label("params.ts", Label::Time),
@@ -42,7 +55,7 @@ pub(super) fn keys() -> Vec<Key> {
     keys
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let mut levels = last_levels(scan.topic);
     let (last, before) = (levels.next().unwrap_or_default(), levels.next().unwrap_or_default());
     let root = &scan.rules.root;
@@ -51,7 +64,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         (_, "rpc" | "") => json::read(scan, text).and_then(|()| scan.fill()),
         ("status", _) => under("params").map_or(Ok(()), |component| {
             json::read_from(scan, component, text)?;
-            scan.fill().map(|()| scan.gather())
+            scan.fill().map(|()| scan.gather(Gathering::Timed))
         }),
         _ => under(before).map_or(Ok(()), |node| value::put(scan, node, "", text)),
     }

@@ -7,7 +7,7 @@
 //! Probes are renumbered when one drops out, so they go by their `Id`. The device's own time has
 //! no zone and starts in 1970, and is never used.
 
-use super::{Scan, json};
+use super::{Scan, Spec, json};
 use crate::decode::field::Raw;
 use crate::decode::found::{Hit, Piece};
 use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
@@ -15,7 +15,13 @@ use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::{Attr, AttrSet, Schema};
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+pub(in crate::decode) static TASMOTA: Spec = Spec {
+    topics: &["tele/{sensor}/SENSOR"],
+    trial_topics: &["+/{sensor}/+", "{sensor}/+", "#"],
+    ..Spec::new("tasmota", keys, decode)
+};
+
+fn keys(schema: &Schema) -> Vec<Key> {
     let mut keys = vec![label("*.Id", Label::Id)];
     let names = [
         ("Temperature", "temperature"),
@@ -42,7 +48,7 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
     keys
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if scan.topic.ends_with("/LWT") {
         return Ok(());
     }
@@ -65,7 +71,12 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         chip.iter_mut().for_each(|hit| hit.part = part);
     }
     scan.found.hits = hits;
-    scan.fill()
+    scan.fill()?;
+    // A message lists all of the device's own probes, but only one device behind a Zigbee bridge.
+    if let [reading] = scan.batch.readings() {
+        reading.is_only_part = !reading.is_elsewhere;
+    }
+    Ok(())
 }
 
 fn attr(scan: &Scan, hit: &Hit) -> Option<Attr> {

@@ -8,12 +8,20 @@
 //!
 //! A name counts only as a whole: `Heat index` and `Water temperature` are not `temperature`.
 
-use super::Scan;
+use super::{Naming, Payload, Scan, Spec};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Node, Rule, key, label, own_names};
+use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 use crate::event::{Kind, Schema, Unit};
+
+pub(in crate::decode) static TEXT: Spec = Spec {
+    payload: Payload::FreeText,
+    naming: Naming::ByUser,
+    trial_topics: &[],
+    ..Spec::new("text", keys, decode)
+};
 
 pub(super) fn keys(schema: &Schema) -> Vec<Key> {
     let labels = vec![label("sensor", Label::Sensor), label("zone", Label::Zone)];
@@ -41,7 +49,7 @@ pub(super) fn attribute_keys(schema: &Schema) -> Vec<Key> {
 
 const SEPARATORS: [char; 5] = [';', ',', '\t', '|', '&'];
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if is_garbled(text) {
         return Err(Cause::NotText.into());
     }
@@ -52,7 +60,7 @@ pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     scan.fill()?;
     // Many sketches print one attribute a line.
     if scan.found.hits.len() == 1 {
-        scan.gather();
+        scan.gather(Gathering::UntilComplete);
     }
     Ok(())
 }

@@ -8,13 +8,25 @@
 //! └─ address
 //! ```
 
-use super::{Scan, nmea};
+use super::{Naming, Scan, SerialDefaults, Spec, nmea};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, key};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 
-pub(super) fn keys() -> Vec<Key> {
+pub(in crate::decode) static VAISALA: Spec = Spec {
+    naming: Naming::BySource,
+    serial: SerialDefaults {
+        baud: 19_200,
+        request: &["R1", "R2", "R3"],
+        address: Some('0'),
+        ..SerialDefaults::PLAIN
+    },
+    trial_topics: &[],
+    ..Spec::new("vaisala", |_| keys(), decode)
+};
+
+fn keys() -> Vec<Key> {
     vec![
         key("Ta", "temperature"),
         key("Ua", "humidity"),
@@ -27,7 +39,7 @@ pub(super) fn keys() -> Vec<Key> {
     ]
 }
 
-pub(super) fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     let malformed = Fault::malformed("expected a line like `0R2,Ta=4.2C,Ua=83.0P`");
     let body = match line.as_bytes() {
         _ if !line.is_ascii() => return Err(malformed),
@@ -70,7 +82,8 @@ pub(super) fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
             (_, unit) => scan.put(name, Raw::Number(number, unit)),
         };
     }
-    if !line.starts_with('0') {
+    // Other transmitters on the same wire are sensors of their own.
+    if !line.starts_with(scan.memory.address.unwrap_or('0')) {
         let address = scan.found.keep(&line[..1]);
         scan.found.hits.iter_mut().for_each(|hit| hit.part = address);
     }

@@ -1,22 +1,28 @@
-//! `value` and `esphome`: a bare number or state, with the attribute in the topic.
+//! `value`: a bare number or state, with the attribute in the topic.
 //!
 //! ```text
-//! home/kitchen/temperature            21.5
-//! loft/sensor/attic_humidity/state    48
-//! loft/binary_sensor/window/state     ON
+//! home/kitchen/temperature   21.5
 //! ```
 
-use super::{Scan, text};
+use super::{Naming, Payload, Scan, Spec, text};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
-use crate::decode::keys::{Key, Node, key, own_names};
+use crate::decode::keys::Node;
+use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::last_levels;
-use crate::event::Schema;
 
-const UNMAPPED: &str = "the topic names no attribute; set `attribute`, or map it in `fields`";
+pub(in crate::decode) static VALUE: Spec = Spec {
+    payload: Payload::BareValue,
+    naming: Naming::BySource,
+    trial_topics: &["{sensor...}/{attribute}", "{attribute}"],
+    ..Spec::new("value", text::attribute_keys, decode)
+};
 
-pub(super) fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
+pub(super) const UNMAPPED: &str =
+    "the topic names no attribute; set `attribute`, or map it in `fields`";
+
+fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
     let name = match scan.captures.attribute.as_str() {
         "" => last_levels(scan.topic).next().unwrap_or_default(),
         captured => captured,
@@ -32,72 +38,8 @@ pub(super) fn put(scan: &mut Scan, node: &Node, part: &str, payload: &str) -> Re
     let part = scan.found.keep(part);
     scan.found.put_at(scan.rules, node, Raw::Text(unquoted.unwrap_or(payload)), "", part);
     scan.fill()?;
-    scan.gather();
-    Ok(())
-}
-
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
-    text::attribute_keys(schema)
-}
-
-/// A sensor called only `rain` may be a total, a rate or an increment, so it has to be mapped.
-pub(super) fn esphome_keys(schema: &Schema) -> Vec<Key> {
-    let mut keys: Vec<_> = own_names(schema, "").into_iter().filter(|it| !it.is("rain")).collect();
-    for (attribute, names) in [
-        ("temperature", &["temp"][..]),
-        ("battery", &["battery_level", "battery_percent"]),
-        ("illuminance", &["lux"]),
-        ("open", &["window", "door"]),
-        ("occupied", &["occupancy", "presence", "motion"]),
-        ("rain_total", &["total_rain", "total_rainfall", "total_acc"]),
-    ] {
-        keys.extend(names.iter().map(|name| key(*name, attribute)));
-    }
-    keys
-}
-
-/// The end of the object id names the attribute, and what stands before it one of the node's
-/// several sensors.
-pub(super) fn esphome(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
-    const ABOUT_THE_NODE: [&str; 16] = [
-        "wifi", "signal", "rssi", "uptime", "status", "version", "ip", "heap", "voltage",
-        "internal", "cpu", "chip", "esp32", "device", "target", "setpoint",
-    ];
-    let mut levels = last_levels(scan.topic);
-    let (last, id, kind) = (levels.next(), levels.next().unwrap_or_default(), levels.next());
-    let root = &scan.rules.root;
-    if let Some(node) = root.any.as_deref() {
-        return put(scan, node, "", payload);
-    }
-    if last != Some("state") || !matches!(kind, Some("sensor" | "binary_sensor")) {
-        return Ok(());
-    }
-    let find = |name| {
-        root.get(name)
-            .or(root.get("raining").filter(|_| (kind, name) == (Some("binary_sensor"), "rain")))
-    };
-    if let Some(node) = find(id) {
-        return put(scan, node, "", payload).map(|()| scan.leave_out_battery_volts());
-    }
-    let node_name = scan.captures.sensor.as_str();
-    let same =
-        |(a, b): (u8, u8)| a == b || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
-    let is_own = id.len() > node_name.len() && id.bytes().zip(node_name.bytes()).all(same);
-    let id = id
-        .get(node_name.len()..)
-        .and_then(|rest| rest.strip_prefix(['_', '-']))
-        .filter(|_| is_own)
-        .unwrap_or(id);
-    let splits = id.match_indices(['_', '-']).map(|(at, _)| (&id[..at], &id[at + 1..]));
-    let found =
-        [("", id)].into_iter().chain(splits).find_map(|(part, name)| Some((part, find(name)?)));
-    // An `internal_temperature` is the chip's, but an `internal_door` is a door.
-    let is_contact = found.is_some() && kind == Some("binary_sensor");
-    if !is_contact && id.split(['_', '-']).any(|word| ABOUT_THE_NODE.contains(&word)) {
-        return Ok(());
-    }
-    let (part, node) = found.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?;
-    put(scan, node, part, payload)?;
-    scan.leave_out_battery_volts();
+    scan.gather(Gathering::Timed);
+    let is_only_part = scan.memory.has_one_topic;
+    scan.batch.readings().iter_mut().for_each(|reading| reading.is_only_part = is_only_part);
     Ok(())
 }

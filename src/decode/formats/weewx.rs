@@ -4,14 +4,20 @@
 //! weather/loop {"dateTime":"1739256012.0","usUnits":"16.0","outTemp_C":"3.4","rain_cm":"0.02"}
 //! ```
 
-use super::{Scan, json};
+use super::{Naming, Scan, Spec, json};
 use crate::decode::keys::{Key, Label, key, label};
 use crate::decode::number;
 use crate::decode::refusal::Fault;
 use crate::event::Attr;
 use crate::event::Unit::{self, *};
 
-pub(super) fn keys() -> Vec<Key> {
+pub(in crate::decode) static WEEWX: Spec = Spec {
+    topics: &["weather/loop"],
+    naming: Naming::Station,
+    ..Spec::new("weewx", |_| keys(), decode)
+};
+
+fn keys() -> Vec<Key> {
     // WeeWX's default unit stands first.
     let temperature = &[("F", Fahrenheit), ("C", Celsius)][..];
     let pressure = &[("inHg", InchOfMercury), ("mbar", Hectopascal), ("hPa", Hectopascal)][..];
@@ -58,7 +64,7 @@ pub(super) fn keys() -> Vec<Key> {
     keys
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     // Each value is sent again on a topic of its own.
     if !text.starts_with('{') && !scan.topic.is_empty() && !scan.topic.ends_with("loop") {
         return Ok(());

@@ -4,13 +4,21 @@
 //! zigbee2mqtt/hall {"temperature":20.84,"contact":true,"battery":87,"last_seen":1798883000000}
 //! ```
 
-use super::{Scan, json};
+use super::{Scan, Spec, json};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
 use crate::decode::refusal::Fault;
+use crate::decode::repeats::Repeats;
 use crate::event::{Attr, Schema, Unit};
 
-pub(super) fn keys(schema: &Schema) -> Vec<Key> {
+pub(in crate::decode) static ZIGBEE2MQTT: Spec = Spec {
+    topics: &["zigbee2mqtt/{sensor...}"],
+    ignores: |captures| is_no_device(&captures.sensor),
+    repeats: Repeats::FromCache,
+    ..Spec::new("zigbee2mqtt", keys, decode)
+};
+
+fn keys(schema: &Schema) -> Vec<Key> {
     let keys = vec![
         label("last_seen", Label::Time),
         key("temperature", "temperature"),
@@ -35,13 +43,13 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
 }
 
 /// Whether what stands after the base topic is the bridge or a command, and no device.
-pub(super) fn is_no_device(name: &str) -> bool {
+fn is_no_device(name: &str) -> bool {
     let is_command = |level: &[u8]| matches!(level, b"set" | b"get" | b"availability" | b"action");
     let mut levels = name.as_bytes().split(|byte| *byte == b'/');
     levels.next() == Some(b"bridge") || levels.any(is_command)
 }
 
-pub(super) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
+fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Some models send kilopascals. No air pressure is a likely number in both units.
     for hit in &mut scan.found.hits {

@@ -1,20 +1,15 @@
 //! One reading's way from its decoder to the sink.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-
-use jiff::Timestamp;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
 use super::sensors::Claim;
 use super::{Input, Intake, Sink};
-use crate::decode::found::Reading;
 use crate::decode::rain::{self, Meter};
+use crate::decode::reading::{Gathering, Reading};
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
-use crate::decode::{Cause, Counter, Format, when};
-use crate::event::{Attr, AttrSet, Edition, Event, Origin, Zone};
+use crate::decode::{Cause, Counter, when};
+use crate::event::{Attr, AttrSet, Event, Zone};
 use crate::saved::Depth;
-use crate::time::{Now, Span};
+use crate::time::Now;
 
 impl Intake {
     /// Returns false for a radio's repeat, and for a device that is only listed.
@@ -24,22 +19,17 @@ impl Intake {
         now: Now,
         input: &Input,
         captures: &Captures,
-        (reading, is_alone): (&mut Reading, bool),
+        reading: &mut Reading,
         sink: &mut impl Sink,
     ) -> Result<bool, Fault> {
         let now = if self.is_reading_a_capture { self.capture_time(now, reading) } else { now };
         let source = &self.sources[input.source];
         let device = if captures.sensor.is_empty() { &reading.device } else { &captures.sensor };
         let (index, admits_all, time) = (input.source, self.is_reading_a_capture, now.wall);
-        let claim = Claim { index, source, device, reading, is_alone, admits_all, time };
+        let claim = Claim { index, source, device, reading, admits_all, time };
         let Some(at) = self.sensors.identify(&claim)? else { return Ok(false) };
 
-        let mut meter = Meter { prefers_total: source.format == Format::Rg15, ..Meter::default() };
-        if reading.event.values.attrs().contains(Attr::RAIN_TOTAL) {
-            let radio_id = if source.format.is_radio() { device.as_bytes() } else { b"" };
-            meter.identity = xxh3_64_with_seed(radio_id, reading.counter_key);
-            meter.counter = reading.counter;
-        }
+        let mut meter = reading.meter(&source.format);
         let parent = match reading.part.is_empty() || reading.is_elsewhere {
             true => None,
             false => self.sensors.parent(source.sensor.as_deref().unwrap_or(device)),
@@ -68,68 +58,26 @@ impl Intake {
         meter.counter = entry.map_or(Counter::default(), |entry| entry.counter).or(meter.counter);
         let sensor = &mut self.sensors.slab[at];
         let former_source = sensor.last_source.replace(input.source as u32);
-        if input.retained {
-            event.origin = Origin::LastKnown;
-            event.edition = match source.format {
-                Format::Esphome => Edition::Latest,
-                // Which message opens a gathered event is a matter of chance.
-                _ if reading.gathers => Edition::BARE,
-                _ => Edition::Of(xxh3_64(input.payload) as u32),
-            };
-        }
 
-        let format = source.format;
+        let repeats = source.format.repeats;
         if former_source != Some(input.source as u32) {
             // Only a limit of silence rests on it, and one that has two must not write each time.
             let matters = former_source.is_none() && source.silence_limit().is_some();
             self.touch(at, if matters { Depth::Essential } else { Depth::Exact });
         }
-        let can_repeat = reading.stamp.is_some() || format == Format::Rtl433;
-        if can_repeat && self.is_repeat(now, at, format, reading) {
+        if self.sensors.slab[at].last_measurement.is_repeat(repeats, now, reading, &self.zone) {
             self.tallies[input.source].repeats += 1;
             return Ok(false);
         }
         self.tallies[input.source].readings += 1;
-        if reading.gathers {
-            self.gather(now, at, (&reading.event, meter), format == Format::Text, sink);
+        if reading.gathering != Gathering::No {
+            let hurry = reading.gathering == Gathering::UntilComplete;
+            self.gather(now, at, (&reading.event, meter), hurry, sink);
         } else {
             self.end_gathering(now, at, sink);
             self.finish(now, at, &mut reading.event, meter, sink);
         }
         Ok(true)
-    }
-
-    /// Whether a radio has delivered this measurement before. A bridge's cached copy is no repeat,
-    /// but becomes a last known value.
-    fn is_repeat(&mut self, now: Now, at: usize, format: Format, reading: &mut Reading) -> bool {
-        let (stamp, remembered) = match (format, reading.stamp) {
-            (Format::Rtl433, _) => (fingerprint(&reading.event), Span::seconds(3)),
-            (Format::Ttn | Format::Chirpstack, Some(stamp)) => {
-                (stamp ^ fingerprint(&reading.event), Span::minutes(10))
-            }
-            (_, Some(stamp)) => (stamp, Span::ZERO),
-            (_, None) => return false,
-        };
-        let last = &mut self.sensors.slab[at].stamp;
-        let is_live = reading.event.origin == Origin::Live;
-        let is_same = last.is_some_and(|last| last.0 == stamp);
-        if is_same && last.is_some_and(|last| (now.tick - last.1).0.abs() < remembered.0) {
-            return true;
-        }
-        // A bridge's clock may be wrong, so it is asked only until the stamp can be seen to move.
-        let is_old = |time: Timestamp| now.tick - now.tick_of(time) > Span::minutes(10);
-        let time = || when::device_time(&reading.time, &self.zone);
-        if format == Format::Zigbee2Mqtt
-            && is_live
-            && (is_same || last.is_none() && time().is_some_and(is_old))
-        {
-            // The bridge changes such a state by itself, as when an occupancy times out.
-            (reading.event.origin, reading.event.edition) = (Origin::LastKnown, Edition::Latest);
-        }
-        if is_live || remembered == Span::ZERO {
-            *last = Some((stamp, now.tick));
-        }
-        false
     }
 
     /// In a capture, what a device says is the only time there is.
@@ -187,11 +135,4 @@ impl Intake {
             self.schedule(at);
         }
     }
-}
-
-fn fingerprint(event: &Event) -> u64 {
-    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    event.values.iter().for_each(|(attr, value)| (attr, value.key()).hash(&mut hasher));
-    event.unknown.hash(&mut hasher);
-    hasher.finish()
 }

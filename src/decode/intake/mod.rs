@@ -13,14 +13,14 @@ use jiff::tz::TimeZone;
 
 pub(super) use gather::merge;
 
-use super::decoder::{Decoder, Scratch};
+use super::decoder::{Decoder, Message, MessageKind, Scratch};
 use super::rain::Meter;
 use super::refusal::Fault;
 use super::report::Tally;
 use super::router::{Route, Router};
 use super::topic::Captures;
 use super::{Arrival, Cause, Delivery, Refusal, Report, SensorEntry, Sink, Source, SourceState};
-use crate::event::{Attr, Event, Name, Origin, Schema, Zone};
+use crate::event::{Event, Name, Origin, Schema, Zone};
 use crate::saved::Depth;
 use crate::time::{Now, Span, Tick};
 use gather::Partial;
@@ -66,14 +66,12 @@ pub struct Expected {
 
 struct Input<'a> {
     source: usize,
-    topic: &'a str,
-    payload: &'a [u8],
-    retained: bool,
+    message: Message<'a>,
 }
 
 impl<'a> Input<'a> {
     fn wired(source: usize, payload: &'a [u8]) -> Input<'a> {
-        Input { source, topic: "", payload, retained: false }
+        Input { source, message: Message { topic: "", payload, kind: MessageKind::Live } }
     }
 }
 
@@ -160,6 +158,7 @@ impl Intake {
     ) {
         let Some(mut work) = self.work.take() else { return };
         let Work { router, captures, scratch } = &mut *work;
+        let kind = if retained { MessageKind::Retained } else { MessageKind::Live };
         router.route(topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
             for Route { pattern, source } in routes {
@@ -174,7 +173,7 @@ impl Intake {
                     is_named |= sensor.is_none();
                     self.take(
                         now,
-                        &Input { source, topic, payload, retained },
+                        &Input { source, message: Message { topic, payload, kind } },
                         (captures, scratch),
                         sink,
                     );
@@ -199,8 +198,15 @@ impl Intake {
                 }
             }
             Delivery::Line(line) => self.take_wired(now, &Input::wired(source, &line), sink),
-            Delivery::Probe { id, file } => {
-                self.take_wired(now, &Input { topic: &id, ..Input::wired(source, &file) }, sink)
+            Delivery::Probe { id, file, is_only } => {
+                let kind = if is_only { MessageKind::OnlyProbe } else { MessageKind::Live };
+                let message = Message { topic: &id, payload: &file, kind };
+                self.take_wired(now, &Input { source, message }, sink)
+            }
+            Delivery::Points(samples) => {
+                let message =
+                    Message { topic: "", payload: b"", kind: MessageKind::Points(&samples) };
+                self.take_wired(now, &Input { source, message }, sink)
             }
             Delivery::Failed(cause, input) => {
                 self.refuse(now, &Input::wired(source, &input), cause.into(), sink);
@@ -236,14 +242,11 @@ impl Intake {
     ) {
         let tally = &mut self.tallies[input.source];
         (tally.received, tally.last_received) = (tally.received + 1, Some(now.wall));
-        let message =
-            super::decoder::Message { topic: input.topic, captures, payload: input.payload };
-        self.decoders[input.source].decode(&self.schema, &message, scratch);
+        self.decoders[input.source].decode(&self.schema, &input.message, captures, scratch);
 
-        let is_alone = scratch.batch.readings().len() == 1;
         let mut is_ours = scratch.batch.readings().is_empty();
         for reading in scratch.batch.readings() {
-            match self.accept(now, input, captures, (reading, is_alone), sink) {
+            match self.accept(now, input, captures, reading, sink) {
                 Ok(is_taken) => is_ours |= is_taken,
                 Err(fault) => self.refuse(now, input, fault, sink),
             }
@@ -257,9 +260,9 @@ impl Intake {
     #[cold]
     fn refuse(&mut self, now: Now, input: &Input, fault: Fault, sink: &mut impl Sink) {
         let tally = &mut self.tallies[input.source];
-        let logged = tally.refuse(now, fault, input.topic, input.payload);
-        let refusal = fault.refusal(&self.schema, &tally.label, input.payload);
-        let refusal = Refusal { topic: input.topic, ..refusal };
+        let logged = tally.refuse(now, fault, input.message.topic, input.message.payload);
+        let refusal = fault.refusal(&self.schema, &tally.label, input.message.payload);
+        let refusal = Refusal { topic: input.message.topic, ..refusal };
         match logged.filter(|_| !self.is_reading_a_capture) {
             Some(1) if fault.cause == Cause::CounterReset => tracing::info!("{refusal}"),
             Some(1) => tracing::warn!("refused: {refusal}"),
@@ -286,11 +289,9 @@ impl Intake {
         event.stale_after = self.silence_at(at);
         let mut meter = Meter::default();
         if has_rain {
-            let fields = self.bound_sources(at).flat_map(|source| &source.fields);
-            let counters = fields.filter(|field| field.attr == Attr::RAIN_TOTAL);
+            let counters = self.bound_sources(at).map(|source| source.rain_counter(&self.schema));
             let own = self.sensors.slab[at].entry.as_ref().map(|entry| entry.counter);
-            meter.counter = counters
-                .fold(own.unwrap_or_default(), |all, field| all.or(field.counter(&self.schema)));
+            meter.counter = counters.fold(own.unwrap_or_default(), super::Counter::or);
         }
         self.finish(now, at, event, meter, sink);
     }

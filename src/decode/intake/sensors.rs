@@ -8,11 +8,12 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::gather::Partial;
-use crate::decode::found::Reading;
 use crate::decode::rain::Gauge;
+use crate::decode::reading::Reading;
 use crate::decode::refusal::Fault;
+use crate::decode::repeats::LastMeasurement;
 use crate::decode::router::ShortKey;
-use crate::decode::{Cause, Format, Heard, MAX_SENSORS, RESERVED_SENSORS, SensorEntry, Source};
+use crate::decode::{Cause, Heard, MAX_SENSORS, Naming, RESERVED_SENSORS, SensorEntry, Source};
 use crate::event::{Attr, AttrSet, Name, Schema, Value, printable};
 use crate::time::Tick;
 
@@ -26,8 +27,7 @@ pub(super) struct Sensor {
     /// The source whose allowance it counts against.
     introduced_by: Option<u32>,
     pub last_source: Option<u32>,
-    /// The mark of its last measurement, and when that first came.
-    pub stamp: Option<(u64, Tick)>,
+    pub last_measurement: LastMeasurement,
     /// Every attribute that it has sent in a message of its own.
     pub gathered: AttrSet,
     pub partial: Option<Box<Partial>>,
@@ -49,8 +49,6 @@ pub(super) struct Sensors {
     introduced_in_all: usize,
     /// For each source, its `sensor`.
     source_sensors: Vec<Option<usize>>,
-    /// For each source, the only probe that it has shown; None once it has shown two.
-    sole_probe: Vec<Option<String>>,
     unnamed: HashMap<Box<str>, Unnamed>,
     /// Room for a device's full name, and for any other.
     device: String,
@@ -73,8 +71,6 @@ pub(super) struct Claim<'a> {
     /// What the topic, or else the payload, calls the device.
     pub device: &'a str,
     pub reading: &'a Reading,
-    /// Whether the message has no reading from another of the device's sensors.
-    pub is_alone: bool,
     /// Whether radio devices count without a `[sensor]`.
     pub admits_all: bool,
     pub time: Timestamp,
@@ -97,9 +93,9 @@ impl<'a> Claim<'a> {
     /// A station that has no name goes by its format's.
     #[inline]
     fn or_format<'s>(&self, name: &'s str) -> &'s str {
-        let format = self.source.format;
-        let is_nameless = || self.admits_all || matches!(format, Format::Weewx | Format::Ecowitt);
-        if name.is_empty() && is_nameless() { format.name() } else { name }
+        let format = &self.source.format;
+        let is_nameless = || self.admits_all || format.naming == Naming::Station;
+        if name.is_empty() && is_nameless() { format.name } else { name }
     }
 }
 
@@ -139,11 +135,7 @@ impl Sensors {
     const MAX_UNNAMED: usize = 500;
 
     pub fn new(sources: &[Source]) -> Sensors {
-        let mut sensors = Sensors {
-            introduced: vec![0; sources.len()],
-            sole_probe: vec![Some(String::new()); sources.len()],
-            ..Sensors::default()
-        };
+        let mut sensors = Sensors { introduced: vec![0; sources.len()], ..Sensors::default() };
         for (index, source) in sources.iter().enumerate() {
             let at = source.sensor.as_ref().map(|name| sensors.find_or_add(name));
             at.into_iter().for_each(|at| sensors.slab[at].bound.push(index as u32));
@@ -185,7 +177,7 @@ impl Sensors {
                 bound: SmallVec::new(),
                 introduced_by: None,
                 last_source: None,
-                stamp: None,
+                last_measurement: LastMeasurement::default(),
                 gathered: AttrSet::EMPTY,
                 partial: None,
                 gauge: None,
@@ -206,7 +198,8 @@ impl Sensors {
             self.introduced[source as usize] -= 1;
             self.introduced_in_all -= 1;
         }
-        (sensor.gauge, sensor.partial, sensor.stamp, sensor.last_source) = (None, None, None, None);
+        (sensor.gauge, sensor.partial, sensor.last_source) = (None, None, None);
+        sensor.last_measurement = LastMeasurement::default();
         if !sensor.is_configured() {
             self.by_name.remove(name.as_bytes());
             self.slab.remove(at);
@@ -230,7 +223,6 @@ impl Sensors {
         if let Some(&at) =
             self.source_sensors[claim.index].as_ref().filter(|_| reading.part.is_empty())
         {
-            self.sole_probe[claim.index] = None;
             return Ok(Some(at));
         }
         // In the inbox the topic has the sensor's own name, and anyone may publish there.
@@ -242,7 +234,7 @@ impl Sensors {
                 return self.check(at, claim.index, true).map(Some);
             }
         }
-        let is_usual = reading.part.is_empty() && !source.format.is_radio();
+        let is_usual = reading.part.is_empty() && source.format.naming != Naming::Radio;
         if is_usual && let Some(at) = self.find(claim.or_format(device)) {
             return self.check(at, claim.index, false).map(Some);
         }
@@ -253,19 +245,23 @@ impl Sensors {
     fn identify_by_default(&mut self, claim: &Claim) -> Result<Option<usize>, Fault> {
         let Claim { source, reading, .. } = *claim;
         let is_probe = !reading.part.is_empty();
-        if let Some(at) = self.source_sensors[claim.index].filter(|_| self.is_sole_probe(claim)) {
-            return Ok(Some(at));
-        }
         self.spell_default_name(claim);
         let known = self.find(&self.scratch);
+        // A device's only probe is the source's `sensor`. One that has had a name of its own keeps
+        // that, so that it does not take the place of another probe which has dropped out.
+        if let Some(at) = self.source_sensors[claim.index].filter(|_| reading.is_only_part)
+            && known.is_none()
+        {
+            return Ok(Some(at));
+        }
         let name = match (known, self.scratch.as_str()) {
             (Some(at), _) => self.slab[at].name.clone(),
             (None, "") => return Err(Cause::NoSensor.into()),
             (None, name) => Name::new(name).map_err(|_| Cause::BadName)?,
         };
         let is_named = known.is_some_and(|at| self.slab[at].entry.is_some());
-        let is_admitted = is_named || claim.admits_all || !source.format.is_radio();
-        if !is_named && (is_probe || source.format.is_radio()) {
+        let is_admitted = is_named || claim.admits_all || source.format.naming != Naming::Radio;
+        if !is_named && (is_probe || source.format.naming == Naming::Radio) {
             self.list_unnamed(claim, is_admitted.then_some(&name));
         }
         match known {
@@ -273,23 +269,6 @@ impl Sensors {
             Some(at) => self.check(at, claim.index, false).map(Some),
             None => self.introduce(&name, claim.index).map(Some),
         }
-    }
-
-    /// A source's `sensor` stands for a probe only while there is no doubt which one is meant.
-    fn is_sole_probe(&mut self, claim: &Claim) -> bool {
-        let sole = &mut self.sole_probe[claim.index];
-        let has_ids = matches!(
-            claim.source.format,
-            Format::Tasmota | Format::Ds18b20 | Format::Esphome | Format::Shelly | Format::Vaisala
-        );
-        match sole {
-            Some(probe) if has_ids && claim.is_alone && probe.is_empty() => {
-                probe.push_str(&claim.reading.part);
-            }
-            Some(probe) if claim.is_alone && *probe == claim.reading.part => {}
-            _ => *sole = None,
-        }
-        sole.is_some()
     }
 
     /// Leaves in `scratch` the device's name, and after it the probe's. Devices are named by their
@@ -301,8 +280,8 @@ impl Sensors {
         let base = claim.source.sensor.as_ref().or(parent).map_or(claim.device, Name::as_str);
         let name = &mut self.scratch;
         join(name, [claim.or_format(base), &claim.reading.part], '-');
-        let is_strict = matches!(claim.source.format, Format::Json | Format::Text | Format::Csv)
-            && !claim.source.captures_sensor();
+        let is_strict =
+            claim.source.format.naming == Naming::ByUser && !claim.source.captures_sensor();
         let mut from = 0;
         let is_odd = |byte| matches!(byte, b'/' | b'\\' | b'+' | b'#' | b'{' | b'}');
         while !is_strict && let Some(odd) = name[from..].bytes().position(is_odd) {

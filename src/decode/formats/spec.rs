@@ -1,0 +1,122 @@
+//! What a format states about itself. The rest of the gateway asks its [`Spec`], never its name.
+
+use super::Scan;
+use crate::decode::keys::Key;
+use crate::decode::refusal::Fault;
+use crate::decode::repeats::Repeats;
+use crate::decode::topic::Captures;
+use crate::event::Schema;
+
+/// A format's file has one of these, made with [`Spec::new`] and then whatever differs.
+#[derive(Debug)]
+pub struct Spec {
+    /// As `format =` has it.
+    pub name: &'static str,
+    /// Which key is which attribute, and in which unit.
+    pub(in crate::decode) keys: fn(&Schema) -> Vec<Key>,
+    /// Makes readings of a message that is not empty. An error refuses the whole message.
+    pub(in crate::decode) decode: Decode,
+    /// Where such devices publish unless they are told otherwise.
+    pub topics: &'static [&'static str],
+    /// Whether the topic alone shows that a message is no reading, however large it is.
+    pub(in crate::decode) ignores: fn(&Captures) -> bool,
+    pub payload: Payload,
+    /// The JSON path to the values, which `fields` may leave out.
+    pub(in crate::decode) values_path: &'static str,
+    pub naming: Naming,
+    pub(in crate::decode) repeats: Repeats,
+    /// Whether devices retain all that they send, so that a retained message is always the latest.
+    pub(in crate::decode) retains_everything: bool,
+    /// Whether rain is counted from the total, even where an increment comes with it.
+    pub(in crate::decode) prefers_rain_total: bool,
+    pub serial: SerialDefaults,
+    /// Further topic patterns that `eaves decode` tries, since it has no configuration to ask.
+    pub trial_topics: &'static [&'static str],
+}
+
+type Decode = fn(&mut Scan, &str) -> Result<(), Fault>;
+
+/// What a message consists of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    /// UTF-8 text with a syntax of its own.
+    Structured,
+    /// Names and values as a sketch prints them, with degree signs in any encoding.
+    FreeText,
+    /// Free text whose values are named by a header, or by the source's `columns`.
+    Row,
+    /// One value, whose attribute is named by the topic or by the source's `attribute`.
+    BareValue,
+    /// The lines of a file. An empty one is a failed read, not a deleted retained message.
+    File,
+    /// No bytes at all: the source's task delivers typed points.
+    Points,
+}
+
+/// How a message says which sensor it is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// It does not, so the source's `sensor` or its topic must.
+    BySource,
+    /// By a name that the user chose for this gateway. One that cannot be used is refused.
+    ByUser,
+    /// By a name that follows the maker's rules. What a sensor's name cannot hold becomes `-`.
+    ByMaker,
+    /// It is from the one station, which takes the format's name unless it is given another.
+    Station,
+    /// By a radio id. The neighbours are heard too, so a device counts once a `[sensor]` names it.
+    Radio,
+}
+
+/// How a device on a serial port is set up by its maker. Commands are given without their line end.
+#[derive(Debug)]
+pub struct SerialDefaults {
+    pub baud: u32,
+    pub line_end: &'static str,
+    /// Sent after opening the port, if the device is to be polled.
+    pub start: &'static [&'static str],
+    /// Sent after opening the port, if the gateway only listens.
+    pub start_unpolled: &'static [&'static str],
+    /// Sent at each poll.
+    pub request: &'static [&'static str],
+    /// The factory address, if each request and reply begins with one.
+    pub address: Option<char>,
+    /// How the line begins by which a device says that it has restarted and lost its settings.
+    pub restart_banner: Option<&'static str>,
+}
+
+impl Spec {
+    pub(super) const fn new(
+        name: &'static str,
+        keys: fn(&Schema) -> Vec<Key>,
+        decode: Decode,
+    ) -> Spec {
+        Spec {
+            name,
+            keys,
+            decode,
+            topics: &[],
+            ignores: |_| false,
+            payload: Payload::Structured,
+            values_path: "",
+            naming: Naming::ByMaker,
+            repeats: Repeats::Never,
+            retains_everything: false,
+            prefers_rain_total: false,
+            serial: SerialDefaults::PLAIN,
+            trial_topics: &["#"],
+        }
+    }
+}
+
+impl SerialDefaults {
+    pub(super) const PLAIN: SerialDefaults = SerialDefaults {
+        baud: 9600,
+        line_end: "\r\n",
+        start: &[],
+        start_unpolled: &[],
+        request: &[],
+        address: None,
+        restart_banner: None,
+    };
+}
