@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::extracted::Extracted;
 use super::formats::cursor::Spare;
 use super::formats::{Memory, Scan};
-use super::found::Found;
 use super::keys::Rules;
 use super::points::PointMap;
 use super::reading::{Batch, Gathering};
@@ -45,7 +45,7 @@ pub(super) enum MessageKind<'a> {
 /// The buffers that all decoders share.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
-    pub found: Found,
+    pub extracted: Extracted,
     pub batch: Batch,
     pub spare: Spare,
     repaired: String,
@@ -88,7 +88,7 @@ impl Decoder {
         captures: &Captures,
         scratch: &mut Scratch,
     ) {
-        scratch.found.clear();
+        scratch.extracted.clear();
         scratch.batch.clear();
         let decoded = match message.kind {
             MessageKind::Points(samples) => self.points.read(samples, schema, &mut scratch.batch),
@@ -134,7 +134,7 @@ impl Decoder {
         if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Fault::new(Cause::TooLong, "a payload is at most 256 KiB"));
         }
-        let Scratch { found, batch, spare, repaired } = scratch;
+        let Scratch { extracted, batch, spare, repaired } = scratch;
         let text = match std::str::from_utf8(trimmed(payload)) {
             // An empty payload is how a retained message is deleted.
             Ok("") if format.payload != Payload::File => return Ok(()),
@@ -154,7 +154,7 @@ impl Decoder {
             schema,
             rules: &self.rules,
             memory: &mut self.memory,
-            found,
+            extracted,
             batch,
             spare,
             topic,

@@ -8,10 +8,10 @@
 //! which attribute, in which unit, is data: the format's own `keys`, then the source's `fields`.
 
 mod decoder;
+mod extracted;
 mod field;
 mod format;
 mod formats;
-mod found;
 mod intake;
 mod keys;
 mod lines;
@@ -25,8 +25,8 @@ mod repeats;
 mod report;
 mod router;
 mod source;
+mod timestamp;
 mod topic;
-mod when;
 
 use bytes::Bytes;
 
@@ -41,8 +41,8 @@ pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading
 pub use refusal::{Cause, Refusal};
 pub use report::{Heard, Refused, Report, SourceReport, SourceState};
 pub use source::{Modbus, OneWire, Parity, Port, SensorEntry, Serial, Source, Transport};
+pub use timestamp::DateOrder;
 pub use topic::{BadPattern, Pattern};
-pub use when::DateOrder;
 
 use crate::event::{Event, Name};
 use crate::time::Now;

@@ -2,8 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::extracted::{Extracted, Item, nameless};
 use super::field::Raw;
-use super::found::{Found, Hit, nameless};
 use super::keys::{Label, Mapping, Rule, Rules};
 use super::rain::Meter;
 use super::refusal::Fault;
@@ -199,14 +199,14 @@ impl Batch {
 
     /// Opens a reading with what the message says about all of its readings.
     #[inline(always)]
-    pub fn open_labelled(&mut self, found: &Found) -> Result<&mut Reading, Fault> {
+    pub fn open_labelled(&mut self, extracted: &Extracted) -> Result<&mut Reading, Fault> {
         let reading = self.open()?;
-        append(&mut reading.device, found.label(Label::Sensor));
-        append(&mut reading.zone, found.label(Label::Zone));
-        append(&mut reading.time, found.label(Label::Time));
-        if found.label(Label::Retained) == "true" {
+        append(&mut reading.device, extracted.label(Label::Sensor));
+        append(&mut reading.zone, extracted.label(Label::Zone));
+        append(&mut reading.time, extracted.label(Label::Time));
+        if extracted.label(Label::Retained) == "true" {
             reading.event.origin = Origin::LastKnown;
-            reading.event.edition = match found.label(Label::Edition) {
+            reading.event.edition = match extracted.label(Label::Edition) {
                 "latest" => Edition::Latest,
                 hash => hash.parse().map_or(Edition::BARE, Edition::Of),
             };
@@ -214,23 +214,28 @@ impl Batch {
         Ok(reading)
     }
 
-    /// Makes a reading of each part's hits.
-    pub fn fill(&mut self, found: &Found, rules: &Rules, schema: &Schema) -> Result<(), Fault> {
+    /// Makes a reading of each part's items.
+    pub fn fill(
+        &mut self,
+        extracted: &Extracted,
+        rules: &Rules,
+        schema: &Schema,
+    ) -> Result<(), Fault> {
         let first = self.len;
-        let mut hits = found.hits.iter().filter_map(|hit| match &rules[hit.rule] {
-            Rule::Value(mapping) => Some((hit, mapping)),
+        let mut items = extracted.items.iter().filter_map(|item| match &rules[item.rule] {
+            Rule::Value(mapping) => Some((item, mapping)),
             Rule::Label(_) => None,
         });
-        let mut next = hits.next();
+        let mut next = items.next();
         while let Some((opener, mapping)) = next {
-            let own = found.text(opener.part);
+            let own = extracted.text(opener.part);
             let part = if own.is_empty() { &mapping.part } else { own };
             let is_part =
                 |other: &str| other.len() == part.len() && (part.is_empty() || other == part);
             let at = match self.readings[first..self.len].iter().rposition(|it| is_part(&it.part)) {
                 Some(at) => first + at,
                 None => {
-                    let reading = self.open_labelled(found)?;
+                    let reading = self.open_labelled(extracted)?;
                     append(&mut reading.part, part);
                     append(&mut reading.alias, own);
                     reading.is_elsewhere = !mapping.part.is_empty();
@@ -238,16 +243,16 @@ impl Batch {
                 }
             };
             let reading = &mut self.readings[at];
-            let is_same_part = |(hit, mapping): &(&Hit, &Mapping)| match hit.part.is_empty() {
+            let is_same_part = |(item, mapping): &(&Item, &Mapping)| match item.part.is_empty() {
                 true => is_part(&mapping.part),
-                false => hit.part == opener.part,
+                false => item.part == opener.part,
             };
-            while let Some((hit, mapping)) = next.filter(is_same_part) {
-                let raw = hit.raw.map_text(|text| found.text(text));
-                if let Err(fault) = reading.take(hit.rule, mapping, raw, schema) {
+            while let Some((item, mapping)) = next.filter(is_same_part) {
+                let raw = item.raw.map_text(|text| extracted.text(text));
+                if let Err(fault) = reading.take(item.rule, mapping, raw, schema) {
                     note(&mut self.faults, fault);
                 }
-                next = hits.next();
+                next = items.next();
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::reading::Reading;
-use super::when;
+use super::timestamp;
 use crate::event::{Edition, Event, Origin};
 use crate::time::{Now, Span, Tick};
 
@@ -61,7 +61,7 @@ impl LastMeasurement {
         let is_old = |time: Timestamp| now.tick - now.tick_of(time) > Span::minutes(10);
         let is_cached = match self.0.replace((stamp, now.tick)) {
             Some((last, _)) => last == stamp,
-            None => when::device_time(&reading.time, zone).is_some_and(is_old),
+            None => timestamp::device_time(&reading.time, zone).is_some_and(is_old),
         };
         if is_cached && reading.event.origin == Origin::Live {
             // The values may still be new: the bridge itself ends an occupancy after a timeout.

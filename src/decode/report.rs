@@ -78,7 +78,7 @@ impl std::fmt::Display for SourceState {
 
 /// One source's counts.
 #[derive(Debug)]
-pub(super) struct Tally {
+pub(super) struct SourceCounters {
     pub label: String,
     pub state: SourceState,
     pub error: Option<String>,
@@ -100,12 +100,12 @@ struct Count {
     quiet_for: Span,
 }
 
-impl Tally {
+impl SourceCounters {
     const FIRST_QUIET: Span = Span::minutes(1);
     const LONGEST_QUIET: Span = Span::hours(6);
 
-    pub fn new(source: &Source) -> Tally {
-        Tally {
+    pub fn new(source: &Source) -> SourceCounters {
+        SourceCounters {
             label: source.label(),
             state: if source.is_wired() { SourceState::Connecting } else { SourceState::Listening },
             error: None,
@@ -142,9 +142,10 @@ impl Tally {
         if now.tick < count.quiet_until {
             return None;
         }
-        count.quiet_for = match now.tick - count.quiet_until > Tally::LONGEST_QUIET {
-            true => Tally::FIRST_QUIET,
-            false => Span(count.quiet_for.0 * 4).clamp(Tally::FIRST_QUIET, Tally::LONGEST_QUIET),
+        count.quiet_for = match now.tick - count.quiet_until > SourceCounters::LONGEST_QUIET {
+            true => SourceCounters::FIRST_QUIET,
+            false => Span(count.quiet_for.0 * 4)
+                .clamp(SourceCounters::FIRST_QUIET, SourceCounters::LONGEST_QUIET),
         };
         count.quiet_until = now.tick + count.quiet_for;
         Some(count.count)

@@ -6,8 +6,8 @@
 //! ```
 
 use super::{Naming, Payload, Scan, Spec, text};
+use crate::decode::extracted::TextRange;
 use crate::decode::field::Raw;
-use crate::decode::found::Piece;
 use crate::decode::keys::{Key, Label, Node, Rule, Rules, label};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
@@ -132,14 +132,14 @@ fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if !fills(line, columns.len()) {
         return Err(Fault::malformed("the row does not have one value for each column"));
     }
-    scan.found.clear();
+    scan.extracted.clear();
     for (name, cell) in columns.iter().zip(cells(line)).filter(|(_, cell)| !cell.is_empty()) {
         let Some((node, unit)) = column(rules, schema, name)? else { continue };
         let raw = match number::leading_with_comma(cell) {
             Some((number, "")) if unit.is_some() => Raw::Number(number, unit),
             _ => Raw::Text(cell),
         };
-        scan.found.put_at(rules, node, raw, cell, Piece::default());
+        scan.extracted.put_at(rules, node, raw, cell, TextRange::default());
     }
     scan.fill()
 }

@@ -32,8 +32,8 @@ fn decode(scan: &mut Scan, file: &str) -> Result<(), Fault> {
         Err(fault) => Raw::Bad(fault.cause),
     };
     scan.put("t", raw);
-    let part = scan.found.keep(scan.topic);
-    scan.found.hits.iter_mut().for_each(|hit| hit.part = part);
+    let part = scan.extracted.keep(scan.topic);
+    scan.extracted.items.iter_mut().for_each(|item| item.part = part);
     scan.fill()?;
     if let Err(fault) = thousandths {
         scan.batch.faults.fill(fault.of(Attr::TEMPERATURE, None));

@@ -70,15 +70,15 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         }
     }
     // An empty value is a sensor that is not fitted.
-    scan.found.hits.retain(|hit| !matches!(hit.raw, Raw::Text(text) if text.is_empty()));
+    scan.extracted.items.retain(|item| !matches!(item.raw, Raw::Text(text) if text.is_empty()));
     scan.fill_in_order()?;
-    if scan.found.label(Label::Time).is_empty() {
+    if scan.extracted.label(Label::Time).is_empty() {
         return Ok(());
     }
     // The time is in UTC without saying so, and in a form its colons are `%3A`.
     let Some((main, others)) = scan.batch.readings().split_first_mut() else { return Ok(()) };
     main.time.clear();
-    let mut written = scan.found.label(Label::Time).chars();
+    let mut written = scan.extracted.label(Label::Time).chars();
     while let Some(c) = written.next() {
         main.time.push(match c {
             '+' => ' ',

@@ -7,8 +7,8 @@
 use super::cursor::{Cursor, NotJson, Spare};
 use super::{Naming, Scan, Spec};
 use crate::decode::Cause;
+use crate::decode::extracted::{Extracted, TextRange};
 use crate::decode::field::Raw;
-use crate::decode::found::{Found, Piece};
 use crate::decode::keys::{Key, Label, Node, Rules, label, own_names};
 use crate::decode::refusal::Fault;
 use crate::event::Schema;
@@ -36,11 +36,15 @@ pub(in crate::decode) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault
     if cursor.peek() != b'[' || scan.rules.root.get("0").is_some() {
         return read(scan, text).and_then(|()| reading(scan));
     }
-    let (mut more, whole) = (cursor.open(b"[]")?, scan.found.keep(text));
+    let (mut more, whole) = (cursor.open(b"[]")?, scan.extracted.keep(text));
     while more {
-        scan.found.start_over();
-        let Scan { rules, found, spare, .. } = scan;
-        Walk { whole, rules, found, spare }.object(&mut cursor, &rules.root, Piece::default())?;
+        scan.extracted.start_over();
+        let Scan { rules, extracted, spare, .. } = scan;
+        Walk { whole, rules, extracted, spare }.object(
+            &mut cursor,
+            &rules.root,
+            TextRange::default(),
+        )?;
         reading(scan)?;
         more = cursor.more(b"[]")?;
     }
@@ -49,11 +53,11 @@ pub(in crate::decode) fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault
 
 #[inline(always)]
 fn reading(scan: &mut Scan) -> Result<(), Fault> {
-    match (scan.found.hits.is_empty(), scan.found.strangers) {
+    match (scan.extracted.items.is_empty(), scan.extracted.has_unread_keys) {
         (false, _) => scan.fill(),
         (true, true) => Err(Cause::NoValues.into()),
         // Nothing but a name: a sign of life.
-        (true, false) => scan.batch.open_labelled(scan.found).map(drop),
+        (true, false) => scan.batch.open_labelled(scan.extracted).map(drop),
     }
 }
 
@@ -65,12 +69,12 @@ pub(in crate::decode) fn read(scan: &mut Scan, text: &str) -> Result<(), Fault> 
 /// Like [`read`], for a message that is only the value under `node`.
 #[inline(always)]
 pub(super) fn read_from(scan: &mut Scan, node: &Node, text: &str) -> Result<(), Fault> {
-    let Scan { rules, found, spare, .. } = scan;
+    let Scan { rules, extracted, spare, .. } = scan;
     let mut cursor = Cursor::new(text);
-    let mut walk = Walk { whole: found.keep(text), rules, found, spare };
+    let mut walk = Walk { whole: extracted.keep(text), rules, extracted, spare };
     match cursor.peek() {
-        b'[' => walk.array(&mut cursor, node, Piece::default())?,
-        _ => walk.object(&mut cursor, node, Piece::default())?,
+        b'[' => walk.array(&mut cursor, node, TextRange::default())?,
+        _ => walk.object(&mut cursor, node, TextRange::default())?,
     }
     Ok(cursor.finish()?)
 }
@@ -78,14 +82,14 @@ pub(super) fn read_from(scan: &mut Scan, node: &Node, text: &str) -> Result<(), 
 /// A descent along the paths that have rules, so no deeper than the longest of them.
 struct Walk<'w> {
     /// The whole message. One copy of that is cheaper than one of each string.
-    whole: Piece,
+    whole: TextRange,
     rules: &'w Rules,
-    found: &'w mut Found,
+    extracted: &'w mut Extracted,
     spare: &'w mut Spare,
 }
 
 impl Walk<'_> {
-    fn object(&mut self, outer: &mut Cursor, node: &Node, part: Piece) -> Result<(), NotJson> {
+    fn object(&mut self, outer: &mut Cursor, node: &Node, part: TextRange) -> Result<(), NotJson> {
         let mut cursor = *outer;
         let mut more = cursor.open(b"{}")?;
         while more {
@@ -93,7 +97,7 @@ impl Walk<'_> {
                 Some((range, key)) => (self.whole.within(range), node.get_bytes(key)),
                 None => {
                     let key = cursor.escaped_string(self.spare)?;
-                    (self.found.keep(key), node.get(key))
+                    (self.extracted.keep(key), node.get(key))
                 }
             };
             cursor.expect(b':')?;
@@ -105,7 +109,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn array(&mut self, cursor: &mut Cursor, node: &Node, part: Piece) -> Result<(), NotJson> {
+    fn array(&mut self, cursor: &mut Cursor, node: &Node, part: TextRange) -> Result<(), NotJson> {
         let (mut more, mut index) = (cursor.open(b"[]")?, 0_usize);
         while more {
             self.value(cursor, node.get(itoa::Buffer::new().format(index)), part)?;
@@ -120,13 +124,13 @@ impl Walk<'_> {
         &mut self,
         cursor: &mut Cursor,
         node: Option<&Node>,
-        part: Piece,
+        part: TextRange,
     ) -> Result<(), NotJson> {
         let (first, start) = (cursor.peek(), cursor.position());
         let raw = match (first, node) {
             (b'"', _) => Raw::Text(match cursor.plain_string() {
                 Some((range, _)) => self.whole.within(range),
-                None => self.found.keep(cursor.escaped_string(self.spare)?),
+                None => self.extracted.keep(cursor.escaped_string(self.spare)?),
             }),
             (b'{' | b'[', Some(node)) if node.has_children() => {
                 let mut inner = *cursor;
@@ -141,8 +145,8 @@ impl Walk<'_> {
         };
         let written = self.whole.within(start..cursor.position());
         match node {
-            Some(node) => self.found.put_kept(self.rules, node, raw, written, part),
-            None => self.found.strangers = true,
+            Some(node) => self.extracted.put_kept(self.rules, node, raw, written, part),
+            None => self.extracted.has_unread_keys = true,
         }
         Ok(())
     }

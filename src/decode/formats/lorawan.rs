@@ -65,16 +65,21 @@ fn value_keys(schema: &Schema, prefix: &str) -> Vec<Key> {
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Port 0 carries only the network's own commands.
-    if scan.found.hits.is_empty() && !matches!(scan.found.label(Label::Channel), "" | "0") {
+    if scan.extracted.items.is_empty() && !matches!(scan.extracted.label(Label::Channel), "" | "0")
+    {
         let detail = "the uplink has no known value; install the device's decoder, or set `fields`";
         return Err(Fault::new(Cause::NoValues, detail));
     }
     scan.fill()?;
     scan.leave_out_battery_volts();
     // The Things Stack leaves out a counter of 0.
-    scan.stamp(if scan.found.label(Label::Stamp).is_empty() { Label::Time } else { Label::Stamp });
+    scan.stamp(if scan.extracted.label(Label::Stamp).is_empty() {
+        Label::Time
+    } else {
+        Label::Stamp
+    });
     for reading in scan.batch.readings() {
-        reading.alias.push_str(scan.found.label(Label::Id));
+        reading.alias.push_str(scan.extracted.label(Label::Id));
         if reading.device.is_empty() {
             reading.device.push_str(&reading.alias);
         }

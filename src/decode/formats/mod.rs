@@ -26,8 +26,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::extracted::{Extracted, Item};
 use super::field::Raw;
-use super::found::{Found, Hit};
 use super::keys::{Label, Mapping, Rule, Rules};
 use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
@@ -44,7 +44,7 @@ pub(super) struct Scan<'a> {
     pub topic: &'a str,
     pub captures: &'a Captures,
     pub memory: &'a mut Memory,
-    pub found: &'a mut Found,
+    pub extracted: &'a mut Extracted,
     pub batch: &'a mut Batch,
     pub spare: &'a mut Spare,
 }
@@ -95,24 +95,24 @@ impl Scan<'_> {
     }
 
     fn put(&mut self, key: &str, raw: Raw<&str>) -> bool {
-        self.found.put(self.rules, key, raw)
+        self.extracted.put(self.rules, key, raw)
     }
 
     /// Gives units that the message states elsewhere to the values that they fit.
     fn state_units(&mut self, units: &[Unit], applies: impl Fn(&Mapping) -> bool) {
-        for at in 0..self.found.hits.len() {
-            let hit = &self.found.hits[at];
-            if let Rule::Value(mapping) = &self.rules[hit.rule]
+        for at in 0..self.extracted.items.len() {
+            let item = &self.extracted.items[at];
+            if let Rule::Value(mapping) = &self.rules[item.rule]
                 && applies(mapping)
                 && let Some(own) = self.schema[mapping.field.attr].unit
                 && let Some(unit) = units.iter().find(|unit| unit.quantity() == own.quantity())
-                && let Some(number) = match hit.raw {
+                && let Some(number) = match item.raw {
                     Raw::Number(number, None) => Some(number),
-                    Raw::Text(text) => number::whole(self.found.text(text)),
+                    Raw::Text(text) => number::whole(self.extracted.text(text)),
                     _ => None,
                 }
             {
-                self.found.hits[at].raw = Raw::Number(number, Some(*unit));
+                self.extracted.items[at].raw = Raw::Number(number, Some(*unit));
             }
         }
     }
@@ -120,17 +120,17 @@ impl Scan<'_> {
     /// Makes readings of what has been found.
     #[inline]
     fn fill(&mut self) -> Result<(), Fault> {
-        self.batch.fill(self.found, self.rules, self.schema)
+        self.batch.fill(self.extracted, self.rules, self.schema)
     }
 
     /// Like [`Scan::fill`], with the device's main sensor before its others.
     fn fill_in_order(&mut self) -> Result<(), Fault> {
         let is_part =
-            |hit: &Hit| matches!(&self.rules[hit.rule], Rule::Value(it) if !it.part.is_empty());
-        if let Some(main) = self.found.hits.iter().position(|hit| !is_part(hit))
+            |item: &Item| matches!(&self.rules[item.rule], Rule::Value(it) if !it.part.is_empty());
+        if let Some(main) = self.extracted.items.iter().position(|item| !is_part(item))
             && main > 0
         {
-            self.found.hits.swap(0, main);
+            self.extracted.items.swap(0, main);
         }
         self.fill()
     }
@@ -142,7 +142,7 @@ impl Scan<'_> {
 
     /// Marks the readings with a label that changes with each new measurement.
     fn stamp(&mut self, label: Label) {
-        let stamp = Some(self.found.label(label)).filter(|text| !text.is_empty());
+        let stamp = Some(self.extracted.label(label)).filter(|text| !text.is_empty());
         let stamp = stamp.map(|text| xxh3_64(text.as_bytes()));
         self.batch.readings().iter_mut().for_each(|reading| reading.stamp = stamp);
     }

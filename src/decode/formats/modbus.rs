@@ -137,7 +137,7 @@ fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
         };
         let negative = register.negative_from.map(f64::from).filter(|from| number >= *from);
         let raw = Raw::Number(negative.map_or(number, |from| from - number), None);
-        scan.found.put(scan.rules, itoa::Buffer::new().format(index), raw);
+        scan.extracted.put(scan.rules, itoa::Buffer::new().format(index), raw);
     }
     scan.fill()
 }

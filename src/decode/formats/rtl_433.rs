@@ -80,12 +80,12 @@ fn keys(schema: &Schema) -> Vec<Key> {
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Passing cars report the temperature of their tyres.
-    if scan.found.label(Label::Kind) == "TPMS" {
+    if scan.extracted.label(Label::Kind) == "TPMS" {
         return Ok(());
     }
     scan.fill()?;
     let [model, channel, id] =
-        [Label::Sensor, Label::Channel, Label::Id].map(|it| scan.found.label(it));
+        [Label::Sensor, Label::Channel, Label::Id].map(|it| scan.extracted.label(it));
     for reading in scan.batch.readings() {
         for piece in [channel, id] {
             if !piece.is_empty() {

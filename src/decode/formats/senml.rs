@@ -10,8 +10,8 @@
 use super::cursor::Cursor;
 use super::{Scan, Spec, text};
 use crate::decode::Cause;
+use crate::decode::extracted::{Item, TextRange};
 use crate::decode::field::Raw;
-use crate::decode::found::{Hit, Piece};
 use crate::decode::keys::{Key, Label, Node, Rule, key};
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, Schema, Unit};
@@ -25,15 +25,15 @@ const SEPARATORS: [char; 2] = [':', '/'];
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record {
     time: f64,
-    name: Piece,
-    unit: Piece,
-    raw: Raw<Piece>,
+    name: TextRange,
+    unit: TextRange,
+    raw: Raw<TextRange>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Base {
-    name: Piece,
-    unit: Piece,
+    name: TextRange,
+    unit: TextRange,
     time: f64,
     value: f64,
 }
@@ -68,7 +68,7 @@ fn read_record(
     cursor: &mut Cursor,
     base: &mut Base,
 ) -> Result<Option<Record>, Fault> {
-    let (mut name, mut unit, mut time, mut value) = (Piece::default(), None, 0.0, None);
+    let (mut name, mut unit, mut time, mut value) = (TextRange::default(), None, 0.0, None);
     let mut more = cursor.open(b"{}")?;
     while more {
         let key = cursor.key(scan.spare)?;
@@ -80,8 +80,8 @@ fn read_record(
         let known = ["bn", "bu", "bt", "bv", "bver", "n", "u", "t", "v", "vb", "vs"];
         let key = known.into_iter().find(|known| *known == key).unwrap_or_default();
         let raw = cursor.value(scan.spare)?;
-        match (key, raw.map_text(|text| scan.found.keep(text))) {
-            ("bn" | "n", Raw::Text(text)) if scan.found.text(text).len() > 255 => {
+        match (key, raw.map_text(|text| scan.extracted.keep(text))) {
+            ("bn" | "n", Raw::Text(text)) if scan.extracted.text(text).len() > 255 => {
                 return Err(Cause::BadName.into());
             }
             ("bn", Raw::Text(text)) => base.name = text,
@@ -101,7 +101,7 @@ fn read_record(
     }
     Ok(value.map(|raw| Record {
         time: base.time + time,
-        name: scan.found.join(base.name, name),
+        name: scan.extracted.join(base.name, name),
         unit: unit.unwrap_or(base.unit),
         raw: match raw {
             Raw::Number(number, _) => Raw::Number(base.value + number, None),
@@ -115,13 +115,14 @@ fn group(scan: &mut Scan, records: &mut [Record]) -> Result<(), Fault> {
     if !records.is_sorted_by(|a, b| a.time <= b.time) {
         records.sort_by(|a, b| a.time.total_cmp(&b.time));
     }
-    let mut current = (0.0, Piece::default());
+    let mut current = (0.0, TextRange::default());
     for record in &*records {
         let Some((device, part, node)) = place(scan, record) else { continue };
-        let is_same =
-            record.time == current.0 && scan.found.text(device) == scan.found.text(current.1);
-        let is_again = scan.found.hits.iter().any(|hit| {
-            node.rules.contains(&hit.rule) && scan.found.text(hit.part) == scan.found.text(part)
+        let is_same = record.time == current.0
+            && scan.extracted.text(device) == scan.extracted.text(current.1);
+        let is_again = scan.extracted.items.iter().any(|item| {
+            node.rules.contains(&item.rule)
+                && scan.extracted.text(item.part) == scan.extracted.text(part)
         });
         if !is_same || is_again {
             fill(scan, current)?;
@@ -130,7 +131,7 @@ fn group(scan: &mut Scan, records: &mut [Record]) -> Result<(), Fault> {
         for &rule in &node.rules {
             let Rule::Value(mapping) = &scan.rules[rule] else { continue };
             let raw = in_unit(scan, mapping.field.attr, record);
-            scan.found.hits.push(Hit { rule, raw, part });
+            scan.extracted.items.push(Item { rule, raw, part });
         }
     }
     fill(scan, current)?;
@@ -140,12 +141,12 @@ fn group(scan: &mut Scan, records: &mut [Record]) -> Result<(), Fault> {
     }
 }
 
-fn fill(scan: &mut Scan, (time, device): (f64, Piece)) -> Result<(), Fault> {
+fn fill(scan: &mut Scan, (time, device): (f64, TextRange)) -> Result<(), Fault> {
     const FIRST_ABSOLUTE_TIME: f64 = (1 << 28) as f64;
     let first = scan.batch.readings().len();
-    scan.found.set_label(Label::Sensor, device);
+    scan.extracted.set_label(Label::Sensor, device);
     scan.fill()?;
-    scan.found.hits.clear();
+    scan.extracted.items.clear();
     for reading in scan.batch.readings()[first..].iter_mut().filter(|_| time >= FIRST_ABSOLUTE_TIME)
     {
         let mut milliseconds = itoa::Buffer::new();
@@ -155,14 +156,14 @@ fn fill(scan: &mut Scan, (time, device): (f64, Piece)) -> Result<(), Fault> {
 }
 
 /// A record's device, its part, and its rules.
-fn place<'r>(scan: &Scan<'r>, record: &Record) -> Option<(Piece, Piece, &'r Node)> {
-    let (name, root) = (scan.found.text(record.name), &scan.rules.root);
+fn place<'r>(scan: &Scan<'r>, record: &Record) -> Option<(TextRange, TextRange, &'r Node)> {
+    let (name, root) = (scan.extracted.text(record.name), &scan.rules.root);
     let cut = name.rfind(SEPARATORS).map_or(0, |at| at + 1);
     let device = record.name.within(0..name[..cut].trim_end_matches(SEPARATORS).len());
     if let Some(node) = root.get(&name[cut..]).or(root.get(name)) {
-        return Some((device, Piece::default(), node));
+        return Some((device, TextRange::default(), node));
     }
-    let node = root.get(match scan.found.text(record.unit) {
+    let node = root.get(match scan.extracted.text(record.unit) {
         "Cel" | "K" => "temperature",
         "%RH" => "humidity",
         "%EL" => "battery",
@@ -174,13 +175,13 @@ fn place<'r>(scan: &Scan<'r>, record: &Record) -> Option<(Piece, Piece, &'r Node
     let is_word = name[cut..].bytes().all(|byte| !byte.is_ascii_digit());
     Some(match is_word && cut > 0 {
         true => (device, record.name.within(cut..name.len()), node),
-        false => (record.name, Piece::default(), node),
+        false => (record.name, TextRange::default(), node),
     })
 }
 
-fn in_unit(scan: &Scan, attr: Attr, record: &Record) -> Raw<Piece> {
+fn in_unit(scan: &Scan, attr: Attr, record: &Record) -> Raw<TextRange> {
     let Raw::Number(number, _) = record.raw else { return record.raw };
-    match scan.found.text(record.unit) {
+    match scan.extracted.text(record.unit) {
         unit if unit.is_empty() || scan.schema[attr].unit.is_none() => Raw::Number(number, None),
         "%" | "/" => Raw::Number(number, Some(Unit::Ratio)),
         "%EL" => Raw::Number(number, Some(Unit::Percent)),

@@ -8,8 +8,8 @@
 //! no zone and starts in 1970, and is never used.
 
 use super::{Scan, Spec, json};
+use crate::decode::extracted::{Item, TextRange};
 use crate::decode::field::Raw;
-use crate::decode::found::{Hit, Piece};
 use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
@@ -54,23 +54,23 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     }
     json::read(scan, text)?;
     for label in [Label::TemperatureUnit, Label::PressureUnit] {
-        if !scan.found.label(label).is_empty() {
-            let unit = number::unit(scan.found.label(label)).ok_or(Cause::WrongUnit)?;
+        if !scan.extracted.label(label).is_empty() {
+            let unit = number::unit(scan.extracted.label(label)).ok_or(Cause::WrongUnit)?;
             scan.state_units(&[unit], |mapping| mapping.part.is_empty());
         }
     }
-    let mut hits = std::mem::take(&mut scan.found.hits);
+    let mut items = std::mem::take(&mut scan.extracted.items);
     // The heat of the processor, and of a CO2 sensor's lamp.
-    hits.retain(|hit| {
-        let is_temperature = attr(scan, hit) == Some(Attr::TEMPERATURE);
-        !(is_temperature && matches!(scan.found.text(hit.part), "ESP32" | "MHZ19B"))
+    items.retain(|item| {
+        let is_temperature = attr(scan, item) == Some(Attr::TEMPERATURE);
+        !(is_temperature && matches!(scan.extracted.text(item.part), "ESP32" | "MHZ19B"))
     });
     let mut taken = AttrSet::EMPTY;
-    for chip in hits.chunk_by_mut(|a, b| a.part == b.part) {
+    for chip in items.chunk_by_mut(|a, b| a.part == b.part) {
         let part = part(scan, chip, &mut taken);
-        chip.iter_mut().for_each(|hit| hit.part = part);
+        chip.iter_mut().for_each(|item| item.part = part);
     }
-    scan.found.hits = hits;
+    scan.extracted.items = items;
     scan.fill()?;
     // A message lists all of the device's own probes, but only one device behind a Zigbee bridge.
     if let [reading] = scan.batch.readings() {
@@ -79,8 +79,8 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-fn attr(scan: &Scan, hit: &Hit) -> Option<Attr> {
-    match &scan.rules[hit.rule] {
+fn attr(scan: &Scan, item: &Item) -> Option<Attr> {
+    match &scan.rules[item.rule] {
         Rule::Value(mapping) => Some(mapping.field.attr),
         Rule::Label(_) => None,
     }
@@ -88,23 +88,23 @@ fn attr(scan: &Scan, hit: &Hit) -> Option<Attr> {
 
 /// Chips that measure different things make up the device's own sensor. One that repeats an
 /// attribute is a sensor by itself, and stays so when the other one fails.
-fn part(scan: &mut Scan, chip: &[Hit], taken: &mut AttrSet) -> Piece {
+fn part(scan: &mut Scan, chip: &[Item], taken: &mut AttrSet) -> TextRange {
     let name = chip[0].part;
-    for hit in chip {
-        match (&scan.rules[hit.rule], hit.raw) {
+    for item in chip {
+        match (&scan.rules[item.rule], item.raw) {
             (Rule::Label(Label::Id), Raw::Text(id)) => return id,
             (Rule::Value(mapping), _) if !mapping.part.is_empty() => return name,
             _ => {}
         }
     }
-    let attrs: AttrSet = chip.iter().filter_map(|hit| attr(scan, hit)).collect();
-    let mark = || Scan::mark(scan.topic, scan.found.text(name));
-    let is_numbered = scan.found.text(name).bytes().any(|byte| matches!(byte, b'-' | b'_'));
+    let attrs: AttrSet = chip.iter().filter_map(|item| attr(scan, item)).collect();
+    let mark = || Scan::mark(scan.topic, scan.extracted.text(name));
+    let is_numbered = scan.extracted.text(name).bytes().any(|byte| matches!(byte, b'-' | b'_'));
     let marks = &scan.memory.marks;
     if is_numbered || taken.intersects(attrs) || !marks.is_empty() && marks.contains(&mark()) {
         scan.memory.set_mark(mark(), !is_numbered);
         return name;
     }
     *taken = taken.union(attrs);
-    Piece::default()
+    TextRange::default()
 }

@@ -54,12 +54,12 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         return Err(Cause::NotText.into());
     }
     text.lines().for_each(|line| read_line(scan, line));
-    if scan.found.hits.is_empty() {
+    if scan.extracted.items.is_empty() {
         return Err(Cause::NoValues.into());
     }
     scan.fill()?;
     // Many sketches print one attribute a line.
-    if scan.found.hits.len() == 1 {
+    if scan.extracted.items.len() == 1 {
         scan.gather(Gathering::UntilComplete);
     }
     Ok(())
@@ -152,8 +152,8 @@ fn read_value<'t>(scan: &mut Scan, name: &str, text: &'t str) -> &'t str {
         }
     };
     if let Some(node) = node {
-        let part = scan.found.keep(part);
-        scan.found.put_at(scan.rules, node, raw, "", part);
+        let part = scan.extracted.keep(part);
+        scan.extracted.put_at(scan.rules, node, raw, "", part);
     }
     rest
 }

@@ -84,8 +84,8 @@ fn decode(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     }
     // Other transmitters on the same wire are sensors of their own.
     if !line.starts_with(scan.memory.address.unwrap_or('0')) {
-        let address = scan.found.keep(&line[..1]);
-        scan.found.hits.iter_mut().for_each(|hit| hit.part = address);
+        let address = scan.extracted.keep(&line[..1]);
+        scan.extracted.items.iter_mut().for_each(|item| item.part = address);
     }
     scan.fill()
 }

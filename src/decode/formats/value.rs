@@ -35,8 +35,8 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
 /// Makes a reading of a bare payload, which may be quoted as a JSON string.
 pub(super) fn put(scan: &mut Scan, node: &Node, part: &str, payload: &str) -> Result<(), Fault> {
     let unquoted = payload.strip_prefix('"').and_then(|inner| inner.strip_suffix('"'));
-    let part = scan.found.keep(part);
-    scan.found.put_at(scan.rules, node, Raw::Text(unquoted.unwrap_or(payload)), "", part);
+    let part = scan.extracted.keep(part);
+    scan.extracted.put_at(scan.rules, node, Raw::Text(unquoted.unwrap_or(payload)), "", part);
     scan.fill()?;
     scan.gather(Gathering::Timed);
     let is_only_part = scan.memory.has_one_topic;

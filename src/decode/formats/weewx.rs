@@ -70,7 +70,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         return Ok(());
     }
     json::read(scan, text)?;
-    let units: &[Unit] = match number::whole(scan.found.label(Label::UnitSystem)) {
+    let units: &[Unit] = match number::whole(scan.extracted.label(Label::UnitSystem)) {
         Some(1.0) => &[Fahrenheit, InchOfMercury, MilesPerHour, Inches, InchesPerHour],
         Some(16.0) => &[Celsius, Hectopascal, KilometresPerHour, Centimetres, CentimetresPerHour],
         Some(17.0) => &[Celsius, Hectopascal, MetresPerSecond, Millimetres, MillimetresPerHour],
@@ -80,7 +80,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     scan.fill_in_order()?;
     // An archive record sums up the loop packets, whose rain has been counted.
     let (station, is_archive) =
-        (Scan::mark(scan.topic, ""), !scan.found.label(Label::Kind).is_empty());
+        (Scan::mark(scan.topic, ""), !scan.extracted.label(Label::Kind).is_empty());
     if !is_archive {
         scan.memory.set_mark(station, true);
     } else if scan.memory.marks.contains(&station) {

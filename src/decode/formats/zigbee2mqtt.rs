@@ -52,9 +52,9 @@ fn is_no_device(name: &str) -> bool {
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json::read(scan, text)?;
     // Some models send kilopascals. No air pressure is a likely number in both units.
-    for hit in &mut scan.found.hits {
+    for item in &mut scan.extracted.items {
         if let (Rule::Value(mapping), Raw::Number(50.0..120.0, unit)) =
-            (&scan.rules[hit.rule], &mut hit.raw)
+            (&scan.rules[item.rule], &mut item.raw)
             && mapping.field.attr == Attr::PRESSURE
             && !mapping.unit_is_known
         {

@@ -6,7 +6,7 @@ use crate::decode::rain::{self, Meter};
 use crate::decode::reading::{Gathering, Reading};
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
-use crate::decode::{Cause, Counter, when};
+use crate::decode::{Cause, Counter, timestamp};
 use crate::event::{Attr, AttrSet, Event, Zone};
 use crate::saved::Depth;
 use crate::time::Now;
@@ -84,7 +84,7 @@ impl Intake {
     #[cold]
     fn capture_time(&self, now: Now, reading: &Reading) -> Now {
         const YEAR_2000: i64 = 946_684_800;
-        let time = when::device_time(&reading.time, &self.zone);
+        let time = timestamp::device_time(&reading.time, &self.zone);
         time.filter(|time| time.as_second() >= YEAR_2000).map_or(now, Now::recorded)
     }
 

@@ -16,7 +16,7 @@ pub(super) use gather::merge;
 use super::decoder::{Decoder, Message, MessageKind, Scratch};
 use super::rain::Meter;
 use super::refusal::Fault;
-use super::report::Tally;
+use super::report::SourceCounters;
 use super::router::{Route, Router};
 use super::topic::Captures;
 use super::{Arrival, Cause, Delivery, Refusal, Report, SensorEntry, Sink, Source, SourceState};
@@ -33,7 +33,7 @@ pub struct Intake {
     zone: TimeZone,
     sources: Vec<Source>,
     decoders: Vec<Decoder>,
-    tallies: Vec<Tally>,
+    tallies: Vec<SourceCounters>,
     /// The indices of the wired sources, which is how an [`Arrival`] counts them.
     wired: Vec<usize>,
     sensors: Sensors,
@@ -87,7 +87,7 @@ impl Intake {
         sensors.configure(entries);
         Intake {
             decoders: Decoder::all(&sources, &schema),
-            tallies: sources.iter().map(Tally::new).collect(),
+            tallies: sources.iter().map(SourceCounters::new).collect(),
             wired: (0..sources.len()).filter(|&at| sources[at].is_wired()).collect(),
             work: Some(Box::new(Work { router: Router::new(&sources), ..Work::default() })),
             schema,

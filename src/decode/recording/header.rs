@@ -7,7 +7,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::{BadRecording, Reader};
 use crate::decode::formats::csv::column;
 use crate::decode::keys::{Label, Rule, Rules};
-use crate::decode::{DateOrder, Field, when};
+use crate::decode::{DateOrder, Field, timestamp};
 use crate::event::{Unit, printable};
 
 /// How many rows of titles and notes may stand above the header.
@@ -125,9 +125,9 @@ impl Reader<'_> {
                         header.date.or(header.time).and_then(|at| Row::new(&record).cell(at));
                     let orders = [DateOrder::Dmy, DateOrder::Mdy];
                     record.len() >= header.names.len()
-                        && orders
-                            .iter()
-                            .any(|order| when::parse(time.unwrap_or_default(), *order).is_some())
+                        && orders.iter().any(|order| {
+                            timestamp::parse(time.unwrap_or_default(), *order).is_some()
+                        })
                 };
                 let rank = |it: &Header| (it.known(), it.names.len());
                 let is_better = header.known() > 0 && rank(&header) > rank(&best);

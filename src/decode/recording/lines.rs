@@ -124,13 +124,14 @@ impl Reader<'_> {
         if text.is_empty() || text.starts_with('#') || text.starts_with("//") {
             return Ok(());
         }
-        let Progress { rules, scratch: Scratch { found, batch, spare, .. }, cells, line, .. } =
-            progress;
-        found.clear();
+        let Progress {
+            rules, scratch: Scratch { extracted, batch, spare, .. }, cells, line, ..
+        } = progress;
+        extracted.clear();
         batch.clear();
         let (schema, captures, memory) =
             (self.schema, &Captures::default(), &mut Memory::default());
-        let mut scan = Scan { schema, rules, topic: "", captures, memory, found, batch, spare };
+        let mut scan = Scan { schema, rules, topic: "", captures, memory, extracted, batch, spare };
         json::decode(&mut scan, text)?;
         batch.faults.iter().for_each(|fault| self.refuse(*line, *fault, text.as_bytes()));
         for reading in batch.readings() {

@@ -17,7 +17,7 @@ pub use rows::Recording;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::when::{self, DateOrder, FileOrder, LocalReader, Pace, UtcReader, When};
+use super::timestamp::{self, DateOrder, FileOrder, LocalReader, Pace, UtcReader, When};
 use super::{Cause, Field, Refusal};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -177,7 +177,7 @@ impl Reader<'_> {
         }
         match self.local.read(text, order, &self.zone) {
             Some(time) => Ok(self.choose(place, time, time)),
-            None => self.resolve(when::parse(text, order), place),
+            None => self.resolve(timestamp::parse(text, order), place),
         }
     }
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::decode::Cause;
-use crate::decode::found::nameless;
+use crate::decode::extracted::nameless;
 use crate::decode::intake::merge;
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, AttrSet, Edition, Event, Milli, Name, Origin, Text, Value, Zone};

@@ -12,7 +12,7 @@ use super::{BadRecording, Decimal, Reader};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Label, label, own_names};
 use crate::decode::refusal::Fault;
-use crate::decode::{Cause, DateOrder, number, when};
+use crate::decode::{Cause, DateOrder, number, timestamp};
 use crate::event::{Kind, MAX_VALUES, Schema, printable};
 
 struct Sheet<'s> {
@@ -126,7 +126,7 @@ impl Reader<'_> {
         let place = self.place(text(header.sensor)?, zone.unwrap_or_default())?;
         let time = sheet.time(row).ok_or(not_text)?;
         let time = match sheet.spreadsheet_days(&time) {
-            Some(days) => self.resolve(when::spreadsheet_days(days), place)?,
+            Some(days) => self.resolve(timestamp::spreadsheet_days(days), place)?,
             None => self.time(&time, sheet.date_order(&time)?, place)?,
         };
         cells.clear();
@@ -303,7 +303,7 @@ impl Sheet<'_> {
     fn date_order(&mut self, time: &str) -> Result<DateOrder, Stop> {
         match self.date_order {
             Some(order) => Ok(order),
-            None if when::starts_with_year(time) => Ok(DateOrder::Ymd),
+            None if timestamp::starts_with_year(time) => Ok(DateOrder::Ymd),
             None => self.find_date_order(time),
         }
     }
@@ -321,12 +321,12 @@ impl Sheet<'_> {
                 break;
             }
             let Some(time) = self.time(Row::new(&row)) else { continue };
-            let day = when::split_clock(&time).0;
+            let day = timestamp::split_clock(&time).0;
             if day == last_day {
                 continue;
             }
             day.clone_into(&mut last_day);
-            let read = ORDERS.map(|order| when::parse(&time, order));
+            let read = ORDERS.map(|order| timestamp::parse(&time, order));
             let is_telling = read.iter().flatten().count() == 1;
             sole_reader = read.iter().position(Option::is_some).filter(|_| is_telling);
             for at in 0..3 {

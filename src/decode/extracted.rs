@@ -5,31 +5,31 @@ use super::field::Raw;
 use super::keys::{Label, Node, Rule, Rules};
 use crate::event::Name;
 
-/// A piece of [`Found`]'s text.
+/// A piece of [`Extracted`]'s text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Piece(u32, u32);
+pub(super) struct TextRange(u32, u32);
 
 /// A value under a key that has a rule.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Hit {
+pub(super) struct Item {
     pub rule: u16,
-    pub raw: Raw<Piece>,
+    pub raw: Raw<TextRange>,
     /// Which of the device's sensors it is from; at first, the key that `*` stood for.
-    pub part: Piece,
+    pub part: TextRange,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Found {
-    pub hits: Vec<Hit>,
-    labels: [Piece; Label::COUNT],
+pub(super) struct Extracted {
+    pub items: Vec<Item>,
+    labels: [TextRange; Label::COUNT],
     text: String,
     /// Whether there were keys without a rule.
-    pub strangers: bool,
+    pub has_unread_keys: bool,
 }
 
-impl Piece {
-    pub fn within(self, range: std::ops::Range<usize>) -> Piece {
-        Piece(self.0 + range.start as u32, self.0 + range.end as u32)
+impl TextRange {
+    pub fn within(self, range: std::ops::Range<usize>) -> TextRange {
+        TextRange(self.0 + range.start as u32, self.0 + range.end as u32)
     }
 
     pub fn is_empty(self) -> bool {
@@ -37,7 +37,7 @@ impl Piece {
     }
 }
 
-impl Found {
+impl Extracted {
     #[inline]
     pub fn clear(&mut self) {
         self.text.clear();
@@ -47,22 +47,22 @@ impl Found {
     /// Makes way for the next reading in the same text.
     #[inline]
     pub fn start_over(&mut self) {
-        self.hits.clear();
+        self.items.clear();
         self.labels = Default::default();
-        self.strangers = false;
+        self.has_unread_keys = false;
     }
 
     #[inline]
-    pub fn keep(&mut self, text: &str) -> Piece {
+    pub fn keep(&mut self, text: &str) -> TextRange {
         let start = self.text.len() as u32;
         if !text.is_empty() {
             self.text.push_str(text);
         }
-        Piece(start, self.text.len() as u32)
+        TextRange(start, self.text.len() as u32)
     }
 
     #[inline(always)]
-    pub fn text(&self, piece: Piece) -> &str {
+    pub fn text(&self, piece: TextRange) -> &str {
         // Not `""`: on its dangling pointer, the C library's `memcmp` can take 100 ns.
         if piece.is_empty() {
             &self.text[..0]
@@ -77,24 +77,24 @@ impl Found {
         self.text(self.labels[label as usize])
     }
 
-    pub fn set_label(&mut self, label: Label, text: Piece) {
+    pub fn set_label(&mut self, label: Label, text: TextRange) {
         self.labels[label as usize] = text;
     }
 
-    pub fn join(&mut self, first: Piece, second: Piece) -> Piece {
+    pub fn join(&mut self, first: TextRange, second: TextRange) -> TextRange {
         let start = self.text.len() as u32;
         for piece in [first, second] {
             self.text.extend_from_within(piece.0 as usize..piece.1 as usize);
         }
-        Piece(start, self.text.len() as u32)
+        TextRange(start, self.text.len() as u32)
     }
 
     /// Notes a value under a key at the top of the message, and returns whether it has a rule.
     pub fn put(&mut self, rules: &Rules, key: &str, raw: Raw<&str>) -> bool {
         let node = rules.root.get(key).filter(|node| !node.rules.is_empty());
         match node {
-            Some(node) => self.put_at(rules, node, raw, "", Piece::default()),
-            None => self.strangers = true,
+            Some(node) => self.put_at(rules, node, raw, "", TextRange::default()),
+            None => self.has_unread_keys = true,
         }
         node.is_some()
     }
@@ -107,25 +107,25 @@ impl Found {
         node: &Node,
         raw: Raw<&str>,
         written: &str,
-        part: Piece,
+        part: TextRange,
     ) {
         let (raw, written) = (raw.map_text(|text| self.keep(text)), self.keep(written));
         self.put_kept(rules, node, raw, written, part);
     }
 
-    /// Like [`Found::put_at`], for text that is here already.
+    /// Like [`Extracted::put_at`], for text that is here already.
     #[inline(always)]
     pub fn put_kept(
         &mut self,
         rules: &Rules,
         node: &Node,
-        raw: Raw<Piece>,
-        written: Piece,
-        part: Piece,
+        raw: Raw<TextRange>,
+        written: TextRange,
+        part: TextRange,
     ) {
         for &rule in &node.rules {
             let Rule::Label(label) = rules[rule] else {
-                self.hits.push(Hit { rule, raw, part });
+                self.items.push(Item { rule, raw, part });
                 continue;
             };
             let text = match raw {
@@ -135,7 +135,7 @@ impl Found {
             };
             match part.is_empty() {
                 true => self.labels[label as usize] = text,
-                false => self.hits.push(Hit { rule, raw: Raw::Text(text), part }),
+                false => self.items.push(Item { rule, raw: Raw::Text(text), part }),
             }
         }
     }
