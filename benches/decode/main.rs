@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eaves::decode::{Arrival, Delivery, Format, ReadOptions, Recording, Sink};
+use eaves::decode::{Arrival, Format, ReadOptions, Received, Recording, Sink};
 use eaves::event::{Event, Schema};
 use eaves::time::{Now, Span};
 use jiff::tz::TimeZone;
@@ -47,14 +47,14 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
         let at = step % messages.len();
         let now = Now { tick: rig.now.tick + Span::minutes(15 * step as i64), ..rig.now };
         let mut deliver =
-            |delivery| rig.intake.arrival(now, Arrival { source: 0, delivery }, &mut counter);
+            |received| rig.intake.arrival(now, Arrival { source: 0, received }, &mut counter);
         match (format, messages[at]) {
-            (Format::Ds18b20, _) => deliver(Delivery::Probe {
+            (Format::Ds18b20, _) => deliver(Received::Probe {
                 id: "28-0a".into(),
                 file: lines[at].clone(),
                 is_only: false,
             }),
-            (_, ("", _)) => deliver(Delivery::Line(lines[at].clone())),
+            (_, ("", _)) => deliver(Received::Line(lines[at].clone())),
             (_, (topic, payload)) => rig.intake.message(now, topic, payload, false, &mut counter),
         }
         rig.intake.advance(now, &mut counter);

@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use super::Usage;
 use super::recording::Mapping;
 use crate::decode::{
-    Arrival, Delivery, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Refusal, Serial, Sink,
+    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Received, Refusal, Serial, Sink,
     Source, Transport,
 };
 use crate::event::{Attribute, Event, Kind, Origin, Schema};
@@ -144,8 +144,8 @@ impl Decoding<'_> {
                     chunk.is_empty()
                 }
             };
-            while let Some(delivery) = lines.next() {
-                self.line(now, lines.number(), delivery);
+            while let Some(received) = lines.next() {
+                self.line(now, lines.number(), received);
             }
             if is_end {
                 let rest = std::mem::take(&mut self.unfinished);
@@ -160,10 +160,10 @@ impl Decoding<'_> {
     }
 
     /// Joins indented JSON, and the two lines of a 1-Wire probe.
-    fn line(&mut self, now: Now, number: u64, delivery: Delivery) {
-        let Delivery::Line(line) = delivery else {
+    fn line(&mut self, now: Now, number: u64, received: Received) {
+        let Received::Line(line) = received else {
             self.printer.line = number;
-            return self.intake.arrival(now, Arrival { source: 0, delivery }, &mut self.printer);
+            return self.intake.arrival(now, Arrival { source: 0, received }, &mut self.printer);
         };
         let is_open = !self.unfinished.is_empty();
         let (opens, belongs, closes) = match self.format {
@@ -203,7 +203,7 @@ impl Decoding<'_> {
                 self.intake.message(now, topic, payload, false, &mut self.printer);
             }
             None => {
-                let arrival = Arrival { source: 0, delivery: Delivery::Line(line) };
+                let arrival = Arrival { source: 0, received: Received::Line(line) };
                 self.intake.arrival(now, arrival, &mut self.printer);
             }
         }

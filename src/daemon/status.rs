@@ -32,7 +32,7 @@ pub struct Status {
     pub troubles: Vec<String>,
     pub mqtt: courier::Report,
     #[serde(flatten)]
-    pub intake: decode::Report,
+    pub intake: decode::IntakeStatus,
     pub reload: ReloadStatus,
     pub links: Vec<LinkReport>,
     /// By occupant.
@@ -166,7 +166,11 @@ fn prefix_conflict(gateway: &Name) -> String {
     )
 }
 
-fn troubles(mqtt: &courier::Report, intake: &decode::Report, reload: &ReloadStatus) -> Vec<String> {
+fn troubles(
+    mqtt: &courier::Report,
+    intake: &decode::IntakeStatus,
+    reload: &ReloadStatus,
+) -> Vec<String> {
     let mut troubles = Vec::new();
     if !mqtt.connected {
         let why = mqtt.error.as_deref().unwrap_or("still connecting");

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BytesMut};
 
-use super::{Cause, Delivery};
+use super::{Cause, Received};
 
 /// Yields the lines in `buffer` that are complete and not empty. They may end in CR, LF or both.
 #[derive(Debug)]
@@ -41,9 +41,9 @@ impl Lines {
 }
 
 impl Iterator for Lines {
-    type Item = Delivery;
+    type Item = Received;
 
-    fn next(&mut self) -> Option<Delivery> {
+    fn next(&mut self) -> Option<Received> {
         loop {
             let end = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]);
             let length = end.map_or(self.buffer.len(), |end| self.searched + end);
@@ -59,8 +59,8 @@ impl Iterator for Lines {
             let is_skipped = std::mem::replace(&mut self.is_skipping, end.is_none());
             match length {
                 _ if is_skipped || length == 0 => {}
-                _ if length <= self.limit => return Some(Delivery::Line(line)),
-                _ => return Some(Delivery::Failed(Cause::TooLong, line)),
+                _ if length <= self.limit => return Some(Received::Line(line)),
+                _ => return Some(Received::Failed(Cause::TooLong, line)),
             }
         }
     }
@@ -70,7 +70,7 @@ impl Iterator for Lines {
 mod tests {
     use super::*;
 
-    fn cut(chunks: &[&str]) -> Vec<Delivery> {
+    fn cut(chunks: &[&str]) -> Vec<Received> {
         let mut lines = Lines::new(8);
         let each = |chunk: &&str| {
             lines.buffer.extend_from_slice(chunk.as_bytes());
@@ -81,14 +81,14 @@ mod tests {
 
     #[test]
     fn lines_end_in_any_way_and_may_arrive_in_pieces() {
-        let line = |text: &'static str| Delivery::Line(text.into());
+        let line = |text: &'static str| Received::Line(text.into());
         assert_eq!(cut(&["a\r", "\nb", "c\rd\n\ne"]), [line("a"), line("bc"), line("d")]);
     }
 
     #[test]
     fn an_endless_line_is_refused_once_and_its_tail_is_no_line() {
         let deliveries = cut(&["123456789", "123456789", "T=1\nT=2\n"]);
-        assert!(matches!(deliveries[0], Delivery::Failed(Cause::TooLong, _)));
-        assert_eq!(deliveries[1..], [Delivery::Line("T=2".into())]);
+        assert!(matches!(deliveries[0], Received::Failed(Cause::TooLong, _)));
+        assert_eq!(deliveries[1..], [Received::Line("T=2".into())]);
     }
 }

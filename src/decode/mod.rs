@@ -22,9 +22,9 @@ mod reading;
 mod recording;
 mod refusal;
 mod repeats;
-mod report;
 mod router;
 mod source;
+mod status;
 mod timestamp;
 mod topic;
 
@@ -39,8 +39,8 @@ pub use lines::Lines;
 pub use points::{Point, PointValue, Sample};
 pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
 pub use refusal::{Cause, Refusal};
-pub use report::{Heard, Refused, Report, SourceReport, SourceState};
 pub use source::{Modbus, OneWire, Parity, Port, SensorEntry, Serial, Source, Transport};
+pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};
 pub use timestamp::DateOrder;
 pub use topic::{BadPattern, Pattern};
 
@@ -56,9 +56,13 @@ pub const MAX_SENSORS: usize = 100_000;
 /// How many sensors each source may introduce even then, so that none can lock out the others.
 pub const RESERVED_SENSORS: usize = 1_000;
 
-/// The MQTT filters that these sources need.
+/// The MQTT filters that these sources need. They may overlap.
 pub fn filters(sources: &[Source]) -> Vec<String> {
-    router::Router::new(sources).filters()
+    sources
+        .iter()
+        .flat_map(Source::patterns)
+        .map(|pattern| pattern.filter().collect::<Vec<_>>().join("/"))
+        .collect()
 }
 
 /// Where an [`Intake`] delivers.
@@ -87,11 +91,11 @@ pub trait Sink {
 pub struct Arrival {
     /// The source's place among the wired ones, in the order of the configuration.
     pub source: usize,
-    pub delivery: Delivery,
+    pub received: Received,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Delivery {
+pub enum Received {
     Connected,
     /// The port is gone or cannot be opened, and why.
     Disconnected(String),

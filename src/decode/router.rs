@@ -1,7 +1,6 @@
 //! Which sources a topic belongs to, in time that does not depend on how many there are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -28,7 +27,6 @@ pub(super) struct Route {
 #[derive(Debug, Default)]
 pub(super) struct Router {
     root: Branch,
-    filters: BTreeSet<Vec<String>>,
 }
 
 #[derive(Debug, Default)]
@@ -78,9 +76,6 @@ impl Router {
         } else {
             branch.ending.push(Route { pattern, source });
         }
-        if source.is_some() {
-            self.filters.insert(filter);
-        }
     }
 
     /// Offers the routes whose filters fit, the most specific first and equal ones together, until
@@ -88,28 +83,6 @@ impl Router {
     #[inline]
     pub fn route(&self, topic: &str, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
         self.root.route(Some(topic.as_bytes()), take)
-    }
-
-    /// Filters to subscribe to. A broker may send a message once for each filter that it matches,
-    /// so filters that overlap are replaced by one that covers both.
-    pub fn filters(&self) -> Vec<String> {
-        let is_wild = |filter: &&Vec<String>| filter.iter().any(|level| is_wildcard(level));
-        let mut wild: Vec<Vec<String>> = Vec::new();
-        for filter in self.filters.iter().filter(is_wild) {
-            let mut filter = filter.clone();
-            while let Some((at, both)) =
-                wild.iter().enumerate().find_map(|(at, other)| Some((at, merge(&filter, other)?)))
-            {
-                wild.swap_remove(at);
-                filter = both;
-            }
-            wild.push(filter);
-        }
-        let exact = self.filters.iter().filter(|filter| !is_wild(filter));
-        let uncovered = exact.filter(|topic| !wild.iter().any(|filter| overlap(topic, filter)));
-        let mut filters: Vec<_> = wild.iter().chain(uncovered).map(|it| it.join("/")).collect();
-        filters.sort();
-        filters
     }
 }
 
@@ -160,45 +133,6 @@ impl Branch {
         let alike = |a: &Route, b: &Route| a.pattern.precision() == b.pattern.precision();
         deeper || branch.spanning.chunk_by(alike).any(take)
     }
-}
-
-fn is_wildcard(level: &str) -> bool {
-    level == "+" || level == "#"
-}
-
-/// Whether some topic matches both filters.
-fn overlap(a: &[String], b: &[String]) -> bool {
-    for at in 0.. {
-        match (a.get(at).map(String::as_str), b.get(at).map(String::as_str)) {
-            // No wildcard matches a first level such as `$SYS`.
-            (Some(x), Some(y)) if at == 0 && x.starts_with('$') != y.starts_with('$') => break,
-            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
-            (Some(x), Some(y)) if x == y || x == "+" || y == "+" => {}
-            _ => break,
-        }
-    }
-    false
-}
-
-/// The narrowest filter that covers two overlapping ones. There is none if it would have to be
-/// all wildcards, as for `zigbee2mqtt/#` and `+/status/+`: hearing the whole broker is worse than
-/// hearing twice a topic that neither kind of device uses.
-fn merge(a: &[String], b: &[String]) -> Option<Vec<String>> {
-    if !overlap(a, b) {
-        return None;
-    }
-    let mut both = Vec::new();
-    for at in 0..a.len().max(b.len()) {
-        match (a.get(at), b.get(at)) {
-            (Some(x), Some(y)) if x == y => both.push(x.clone()),
-            (Some(x), Some(y)) if x != "#" && y != "#" => both.push("+".to_owned()),
-            _ => {
-                both.push("#".to_owned());
-                break;
-            }
-        }
-    }
-    (both == a || both == b || !both.iter().all(|level| is_wildcard(level))).then_some(both)
 }
 
 #[cfg(test)]

@@ -176,6 +176,15 @@ impl Source {
         }
     }
 
+    /// The topics that it listens to.
+    pub(super) fn patterns(&self) -> Vec<Pattern> {
+        match &self.transport {
+            Transport::Inbox { .. } => self.label().parse().into_iter().collect(),
+            Transport::Mqtt(patterns) => patterns.clone(),
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn is_inbox(&self) -> bool {
         matches!(self.transport, Transport::Inbox { .. })
     }

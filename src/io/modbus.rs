@@ -14,7 +14,7 @@ use tokio_modbus::prelude::{Client, Request as Question, Response, Slave, rtu};
 use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
 use crate::backoff::Backoff;
-use crate::decode::{Cause, Delivery, Function, Modbus, Request, requests};
+use crate::decode::{Cause, Function, Modbus, Received, Request, requests};
 
 struct Device {
     settings: Modbus,
@@ -90,17 +90,17 @@ impl Bus {
             } else {
                 device.backoff = None;
             }
-            let delivery = match reply {
-                Ok(words) => Delivery::Line(words.into()),
-                Err(Failure::Silence) => Delivery::Failed(Cause::NoReply, "".into()),
+            let received = match reply {
+                Ok(words) => Received::Line(words.into()),
+                Err(Failure::Silence) => Received::Failed(Cause::NoReply, "".into()),
                 Err(Failure::Mismatch) => {
-                    Delivery::Failed(Cause::Malformed, "a reply that fits no request".into())
+                    Received::Failed(Cause::Malformed, "a reply that fits no request".into())
                 }
                 Err(Failure::Exception(code)) => {
-                    Delivery::Failed(Cause::DeviceFault, code.to_string().into())
+                    Received::Failed(Cause::DeviceFault, code.to_string().into())
                 }
             };
-            device.outlet.send(delivery).await?;
+            device.outlet.send(received).await?;
         }
     }
 

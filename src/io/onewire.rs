@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::wired::{Outlet, Presence};
 use crate::board::is_thermometer;
-use crate::decode::{Cause, Delivery, OneWire};
+use crate::decode::{Cause, OneWire, Received};
 
 pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
     let mut presence = Presence::new(&bus.directory, vec![outlet.clone()]);
@@ -39,11 +39,11 @@ async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Re
         let is_only = probes.len() == 1;
         for id in probes {
             let file = bus.directory.join(&id).join("w1_slave");
-            let delivery = match spawn_blocking(move || read(&file)).await? {
-                Ok(file) => Delivery::Probe { id, file: file.into(), is_only },
-                Err(error) => Delivery::Failed(Cause::NoReply, format!("{id}: {error}").into()),
+            let received = match spawn_blocking(move || read(&file)).await? {
+                Ok(file) => Received::Probe { id, file: file.into(), is_only },
+                Err(error) => Received::Failed(Cause::NoReply, format!("{id}: {error}").into()),
             };
-            outlet.send(delivery).await?;
+            outlet.send(received).await?;
         }
         sleep_until(started + bus.poll.to_std()).await;
     }

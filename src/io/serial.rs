@@ -11,7 +11,7 @@ use tokio_serial::SerialPort;
 
 use super::port::{OpenPort, gone};
 use super::wired::{Outlet, Presence};
-use crate::decode::{Delivery, Format, Lines, MAX_LINE_BYTES, Payload, Serial};
+use crate::decode::{Format, Lines, MAX_LINE_BYTES, Payload, Received, Serial};
 
 /// How long a device gets to answer one command before the next is sent.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -58,14 +58,14 @@ async fn converse(
                 if read? == 0 {
                     return Err(gone());
                 }
-                for delivery in lines.by_ref() {
-                    if let (Delivery::Line(line), Some(banner)) = (&delivery, format.serial.restart_banner)
+                for received in lines.by_ref() {
+                    if let (Received::Line(line), Some(banner)) = (&received, format.serial.restart_banner)
                         && line.starts_with(banner.as_bytes())
                     {
                         commands = device.start.iter().collect();
                     }
                     next_command = Instant::now();
-                    outlet.send(delivery).await?;
+                    outlet.send(received).await?;
                 }
             }
             () = sleep_until(due.unwrap_or(next_poll)), if due.is_some() => {

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::{modbus, onewire, serial};
 use crate::backoff::Backoff;
-use crate::decode::{Arrival, Delivery, Source, Transport};
+use crate::decode::{Arrival, Received, Source, Transport};
 
 /// Starts a task for each port or bus. They end when the set or the receiver is dropped.
 pub fn spawn(sources: &[Source], arrivals: Sender<Arrival>) -> JoinSet<()> {
@@ -45,8 +45,8 @@ pub(super) struct Outlet {
 
 impl Outlet {
     /// Waits for room; fails only when the gateway has stopped.
-    pub async fn send(&self, delivery: Delivery) -> io::Result<()> {
-        let sent = self.arrivals.send(Arrival { source: self.source, delivery }).await;
+    pub async fn send(&self, received: Received) -> io::Result<()> {
+        let sent = self.arrivals.send(Arrival { source: self.source, received }).await;
         sent.map_err(|_| io::Error::other("the gateway has stopped"))
     }
 }
@@ -69,7 +69,7 @@ impl Presence {
     pub async fn connected(&mut self) -> io::Result<()> {
         tracing::info!("reading {}", self.name);
         self.error = None;
-        self.tell(Delivery::Connected).await
+        self.tell(Received::Connected).await
     }
 
     /// Reports the failure unless it is the same as before, and waits until the next attempt.
@@ -81,7 +81,7 @@ impl Presence {
             _ => error.to_string(),
         };
         if self.error.as_ref() != Some(&error) {
-            self.tell(Delivery::Disconnected(error.clone())).await?;
+            self.tell(Received::Disconnected(error.clone())).await?;
             tracing::warn!("{} is disconnected, and will be retried: {error}", self.name);
             self.error = Some(error);
         }
@@ -89,9 +89,9 @@ impl Presence {
         Ok(())
     }
 
-    async fn tell(&self, delivery: Delivery) -> io::Result<()> {
+    async fn tell(&self, received: Received) -> io::Result<()> {
         for outlet in &self.outlets {
-            outlet.send(delivery.clone()).await?;
+            outlet.send(received.clone()).await?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Once its buffers have grown, no format touches the heap for a reading.
 
 use bytes::Bytes;
-use eaves::decode::{Arrival, Delivery, Format, Sink};
+use eaves::decode::{Arrival, Format, Received, Sink};
 use eaves::event::Event;
 use eaves::time::{Now, Span};
 
@@ -26,7 +26,7 @@ fn no_format_allocates_for_a_reading() {
         let line = Bytes::copy_from_slice(payload);
         let counts = [0, 1, 2, 3, 4, 5].map(|step| {
             let now = now.at(now.tick + Span::hours(step));
-            let arrival = Arrival { source: 0, delivery: Delivery::Line(line.clone()) };
+            let arrival = Arrival { source: 0, received: Received::Line(line.clone()) };
             let before = heap::allocations();
             match topic {
                 "" => intake.arrival(now, arrival, &mut counter),

@@ -1,6 +1,6 @@
 //! Which source a message is for, which sensor it is from, and when its event is whole.
 
-use eaves::decode::{Delivery, Format, MAX_SENSORS};
+use eaves::decode::{Format, MAX_SENSORS, Received};
 use eaves::event::Name;
 use eaves::time::Span;
 
@@ -48,7 +48,8 @@ fn a_message_counts_once_however_the_topics_overlap() {
         { topic = 'z/#' }, { topic = 'z/{sensor}' }, { topic = 'eaves/in/{sensor}', zone = 'z' },
     ]";
     let sources = crate::rig::config(config).all_sources();
-    assert_eq!(eaves::decode::filters(&sources), ["a/+/+", "eaves/in/+", "z/#"]);
+    let filters = eaves::io::mqtt::topic::reduce(eaves::decode::filters(&sources));
+    assert_eq!(filters, ["a/+/+", "eaves/in/+", "z/#"]);
     check_with(
         || Rig::new(config),
         &[
@@ -88,7 +89,7 @@ fn a_sketch_that_prints_a_line_for_each_attribute_is_waited_for_only_once() {
 #[test]
 fn a_sources_sensor_stands_for_a_probe_only_if_the_bus_has_no_other() {
     let rig = || Rig::new("[[source]]\nonewire = 'w1'\nsensor = 'tank'");
-    let alone = || Delivery::Probe { id: "28-a".into(), file: "1000".into(), is_only: true };
+    let alone = || Received::Probe { id: "28-a".into(), file: "1000".into(), is_only: true };
     assert_eq!(rig().deliver(alone()).events(), ["tank temperature=1"]);
     // The first of two is never `tank`, nor is it once the other has dropped out.
     assert_eq!(
@@ -114,8 +115,8 @@ fn silence_is_limited_by_the_sensor_then_the_source_then_the_polls() {
         rig.intake.expected().map(|it| it.stale_after.map(|it| it.0 / 1000)).collect();
     assert_eq!(limits, [Some(60), Some(180), Some(300), Some(30), None]);
     for source in [0, 0, 2, 3] {
-        let delivery = Delivery::Disconnected("gone".into());
-        rig.intake.arrival(rig.now, eaves::decode::Arrival { source, delivery }, &mut rig.seen);
+        let received = Received::Disconnected("gone".into());
+        rig.intake.arrival(rig.now, eaves::decode::Arrival { source, received }, &mut rig.seen);
     }
     assert_eq!(rig.seen.unplugged, ["quick"]);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use eaves::config::Config;
-use eaves::decode::{Arrival, Delivery, Format, Intake, Refusal, Sink, Source};
+use eaves::decode::{Arrival, Format, Intake, Received, Refusal, Sink, Source};
 use eaves::event::{Attr, AttrSet, Event, Schema, Value};
 use eaves::time::{Now, Span};
 
@@ -110,7 +110,7 @@ impl Rig {
     /// Without a topic, the message comes from the first wired source.
     pub fn send(&mut self, topic: &str, payload: impl AsRef<[u8]>) -> &mut Rig {
         match topic {
-            "" => return self.deliver(Delivery::Line(payload.as_ref().to_vec().into())),
+            "" => return self.deliver(Received::Line(payload.as_ref().to_vec().into())),
             _ => self.intake.message(self.now, topic, payload.as_ref(), false, &mut self.seen),
         }
         self
@@ -122,7 +122,7 @@ impl Rig {
     }
 
     pub fn probe(&mut self, id: &str, file: impl AsRef<[u8]>) -> &mut Rig {
-        self.deliver(Delivery::Probe {
+        self.deliver(Received::Probe {
             id: id.into(),
             file: file.as_ref().to_vec().into(),
             is_only: false,
@@ -138,8 +138,8 @@ impl Rig {
         }
     }
 
-    pub fn deliver(&mut self, delivery: Delivery) -> &mut Rig {
-        self.intake.arrival(self.now, Arrival { source: 0, delivery }, &mut self.seen);
+    pub fn deliver(&mut self, received: Received) -> &mut Rig {
+        self.intake.arrival(self.now, Arrival { source: 0, received }, &mut self.seen);
         self
     }
 

@@ -8,7 +8,7 @@ use super::access::occupant_in;
 use crate::config::Config;
 use crate::daemon::observers::Observers;
 use crate::daemon::status::Status;
-use crate::decode::Heard;
+use crate::decode::UnnamedDevice;
 use crate::event::{Name, nearest, printable};
 use crate::federation::LinkReport;
 use crate::gateway::{Explanation, Gateway, SensorView};
@@ -39,7 +39,7 @@ pub struct ProfileView {
 pub struct SensorList {
     pub gateway: Name,
     pub sensors: Vec<SensorView>,
-    pub unnamed: Vec<Heard>,
+    pub unnamed: Vec<UnnamedDevice>,
 }
 
 impl<'a> View<'a> {

@@ -16,10 +16,12 @@ pub(super) use gather::merge;
 use super::decoder::{Decoder, Message, MessageKind, Scratch};
 use super::rain::Meter;
 use super::refusal::Fault;
-use super::report::SourceCounters;
 use super::router::{Route, Router};
+use super::status::SourceCounters;
 use super::topic::Captures;
-use super::{Arrival, Cause, Delivery, Refusal, Report, SensorEntry, Sink, Source, SourceState};
+use super::{
+    Arrival, Cause, IntakeStatus, Received, Refusal, SensorEntry, Sink, Source, SourceState,
+};
 use crate::event::{Event, Name, Origin, Schema, Zone};
 use crate::saved::Depth;
 use crate::time::{Now, Span, Tick};
@@ -188,27 +190,27 @@ impl Intake {
     pub fn arrival(&mut self, now: Now, arrival: Arrival, sink: &mut impl Sink) {
         let Some(&source) = self.wired.get(arrival.source) else { return };
         let tally = &mut self.tallies[source];
-        match arrival.delivery {
-            Delivery::Connected => (tally.state, tally.error) = (SourceState::Connected, None),
-            Delivery::Disconnected(error) => {
+        match arrival.received {
+            Received::Connected => (tally.state, tally.error) = (SourceState::Connected, None),
+            Received::Disconnected(error) => {
                 tally.error = Some(error);
                 let was = std::mem::replace(&mut tally.state, SourceState::Disconnected);
                 if was != SourceState::Disconnected {
                     self.unplug(now, source, sink);
                 }
             }
-            Delivery::Line(line) => self.take_wired(now, &Input::wired(source, &line), sink),
-            Delivery::Probe { id, file, is_only } => {
+            Received::Line(line) => self.take_wired(now, &Input::wired(source, &line), sink),
+            Received::Probe { id, file, is_only } => {
                 let kind = if is_only { MessageKind::OnlyProbe } else { MessageKind::Live };
                 let message = Message { topic: &id, payload: &file, kind };
                 self.take_wired(now, &Input { source, message }, sink)
             }
-            Delivery::Points(samples) => {
+            Received::Points(samples) => {
                 let message =
                     Message { topic: "", payload: b"", kind: MessageKind::Points(&samples) };
                 self.take_wired(now, &Input { source, message }, sink)
             }
-            Delivery::Failed(cause, input) => {
+            Received::Failed(cause, input) => {
                 self.refuse(now, &Input::wired(source, &input), cause.into(), sink);
             }
         }
@@ -353,9 +355,9 @@ impl Intake {
         self.forgotten.push(name.clone());
     }
 
-    pub fn report(&self, _now: Now) -> Report {
+    pub fn report(&self, _now: Now) -> IntakeStatus {
         let sources = self.tallies.iter().zip(&self.sources);
-        Report {
+        IntakeStatus {
             sources: sources.map(|(tally, source)| tally.report(source, &self.schema)).collect(),
             unnamed: self.sensors.unnamed(&self.sources, &self.schema),
         }

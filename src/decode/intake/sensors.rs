@@ -13,7 +13,9 @@ use crate::decode::reading::Reading;
 use crate::decode::refusal::Fault;
 use crate::decode::repeats::LastMeasurement;
 use crate::decode::router::ShortKey;
-use crate::decode::{Cause, Heard, MAX_SENSORS, Naming, RESERVED_SENSORS, SensorEntry, Source};
+use crate::decode::{
+    Cause, MAX_SENSORS, Naming, RESERVED_SENSORS, SensorEntry, Source, UnnamedDevice,
+};
 use crate::event::{Attr, AttrSet, Name, Schema, Value, printable};
 use crate::time::Tick;
 
@@ -343,9 +345,9 @@ impl Sensors {
         self.unnamed.entry(device.into()).or_insert(unnamed).hear(claim);
     }
 
-    pub fn unnamed(&self, sources: &[Source], schema: &Schema) -> Vec<Heard> {
+    pub fn unnamed(&self, sources: &[Source], schema: &Schema) -> Vec<UnnamedDevice> {
         let named = |(attr, value): &(Attr, Value)| (schema.name(*attr).to_owned(), value.clone());
-        let heard = self.unnamed.iter().map(|(device, it)| Heard {
+        let heard = self.unnamed.iter().map(|(device, it)| UnnamedDevice {
             device: printable(device).to_string(),
             source: sources[it.source].label(),
             sensor: it.sensor.clone(),

@@ -11,10 +11,10 @@ use crate::event::{Name, Schema, Value};
 use crate::time::{Now, Span, Tick};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct IntakeStatus {
     pub sources: Vec<SourceReport>,
     /// Radio devices and probes that no `[sensor]` names, the most recently heard first.
-    pub unnamed: Vec<Heard>,
+    pub unnamed: Vec<UnnamedDevice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct SourceReport {
     /// Copies of a radio reading that were dropped.
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
-    pub refused: Vec<Refused>,
+    pub refused: Vec<RefusalSummary>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub enum SourceState {
 
 /// The refusals of one cause, and the last of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Refused {
+pub struct RefusalSummary {
     pub cause: Cause,
     pub count: u64,
     pub time: Timestamp,
@@ -54,7 +54,7 @@ pub struct Refused {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heard {
+pub struct UnnamedDevice {
     /// What to write after `device =`.
     pub device: String,
     pub source: String,
@@ -156,7 +156,13 @@ impl SourceCounters {
             let last = count.last.refusal(schema, &self.label, &count.input);
             let last = Refusal { topic: &count.topic, ..last };
             let (reason, input) = (last.reason(), last.excerpt());
-            Refused { cause: last.cause, count: count.count, time: count.time, reason, input }
+            RefusalSummary {
+                cause: last.cause,
+                count: count.count,
+                time: count.time,
+                reason,
+                input,
+            }
         });
         SourceReport {
             source: self.label.clone(),
