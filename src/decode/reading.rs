@@ -187,10 +187,9 @@ impl Batch {
         if let Some(at) = self.readings().iter().rposition(|reading| reading.device == device) {
             return Ok(&mut self.readings[at]);
         }
-        self.open().map(|reading| {
-            reading.device.push_str(device);
-            reading
-        })
+        let reading = self.open()?;
+        reading.device.push_str(device);
+        Ok(reading)
     }
 
     pub fn fault(&mut self, fault: Fault) {
