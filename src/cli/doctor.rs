@@ -19,12 +19,12 @@ use crate::event::printable;
 use crate::io::mqtt::{self, Event, Options, Session};
 
 /// How long the gateway and the broker each get to answer.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// The most errors or warnings of the configuration that are repeated here.
 const MAX_SHOWN: usize = 5;
 
 #[derive(Serialize)]
-struct Report {
+struct Diagnosis {
     board: &'static str,
     findings: Vec<Finding>,
 }
@@ -48,7 +48,7 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
                     findings.extend(sources(&machine, &survey, &loaded.config));
                     let state_dir = &loaded.config.state_dir;
                     findings.push(survey.storage(state_dir, &machine.storage(state_dir)));
-                    // A stuck gateway holds its own broker's port.
+                    // A stuck gateway still holds its broker's port, which is no second problem.
                     if !status.as_ref().is_err_and(|error| error.is::<Stuck>()) {
                         findings.push(broker(&loaded.config, status.as_ref().ok())?);
                     }
@@ -61,13 +61,13 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
         }
     }
     let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
-    format.print(&Report { board: survey.board.name, findings }, describe)?;
+    format.print(&Diagnosis { board: survey.board.name, findings }, describe)?;
     ensure!(problems == 0, "found {}", counted(problems, "problem"));
     Ok(())
 }
 
-fn describe(out: &mut Out, report: &Report) -> io::Result<()> {
-    for Finding { level, subject, text, fix } in &report.findings {
+fn describe(out: &mut Out, diagnosis: &Diagnosis) -> io::Result<()> {
+    for Finding { level, subject, text, fix } in &diagnosis.findings {
         let level = match level {
             Level::Ok => "ok",
             Level::Warning => "warning",
@@ -174,7 +174,7 @@ async fn log_in(endpoint: &Endpoint, gateways_id: &str) -> Result<(), String> {
     // name for the id gives us its session all the same, which a clean start would wipe.
     let options = Options::new(endpoint.clone(), &format!("{gateways_id}-doctor"));
     let mut session = Session::new(Options { persistent: true, ..options });
-    match tokio::time::timeout(PATIENCE, session.next()).await {
+    match tokio::time::timeout(TIMEOUT, session.next()).await {
         Ok(Event::Down(why)) => return Err(why),
         Ok(_) => session.close().await,
         Err(_) => return Err("it does not answer".to_owned()),
@@ -189,7 +189,7 @@ struct Stuck;
 fn ask_status(file: &ConfigFile) -> anyhow::Result<Status> {
     let ((answer, answered), file) = (std::sync::mpsc::channel(), file.clone());
     std::thread::spawn(move || answer.send(client::ask(&file, &Command::Status)).ok());
-    answered.recv_timeout(PATIENCE).map_err(|_| anyhow!(Stuck))?
+    answered.recv_timeout(TIMEOUT).map_err(|_| anyhow!(Stuck))?
 }
 
 fn gateway(status: anyhow::Result<Status>, is_service: bool) -> Vec<Finding> {

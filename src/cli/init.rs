@@ -37,7 +37,7 @@ pub struct Args {
     print: bool,
 }
 
-/// What is on a port, as the key and the value that a `[[source]]` says it with.
+/// The device on a port, as a key and value of its `[[source]]`, such as `format = "rg15"`.
 #[derive(Clone)]
 struct Device {
     key: &'static str,
@@ -86,7 +86,7 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
 
     let text = configuration(&args, &survey, probes.as_deref().unwrap_or_default())?;
     if let Err(problems) = Config::parse(path, &text) {
-        // The others are in profile files that lay there already.
+        // Errors in profile files that were already there are not the fault of these options.
         if let Some(Problem { message, .. }) = problems.errors().find(|error| error.file == path) {
             bail!(Usage(message.clone()));
         }
@@ -134,8 +134,9 @@ fn create(path: &Path, text: &str, group: Option<u32>) -> std::io::Result<()> {
 fn inventory(args: &Args, survey: &Survey, probes: Option<&[String]>) -> anyhow::Result<String> {
     let mut lines = vec![("Board", survey.board.title.clone())];
     for port in &survey.ports {
-        let told = args.serial.iter().find(|(path, _)| *path == port.path);
-        let usage = told.map(|(_, device)| device.name.as_str()).or(survey.other_use(&port.device));
+        let given = args.serial.iter().find(|(path, _)| *path == port.path);
+        let usage =
+            given.map(|(_, device)| device.name.as_str()).or(survey.other_use(&port.device));
         let usage = usage.unwrap_or("free; its [[source]] waits for a format");
         lines.push(("Serial", format!("{} ({usage})", port.path.display())));
     }
@@ -171,12 +172,12 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
         survey.board.title,
         quoted(args.id.clone().unwrap_or_else(crate::config::host_name)),
     );
-    // The usual limits suit a gigabyte.
-    let scant = survey.board.memory_mb.filter(|megabytes| *megabytes < 1024);
+    // The default limits suit a board with a gigabyte of memory, so smaller boards get lower ones.
+    let small_memory = survey.board.memory_mb.filter(|megabytes| *megabytes < 1024);
     let limit = |key: &str, per_gigabyte: usize| {
         let scaled =
             |mb| format!("{key} = {}  # for {mb} MB of memory\n", per_gigabyte * mb / 1024);
-        scant.map(scaled).unwrap_or_default()
+        small_memory.map(scaled).unwrap_or_default()
     };
     writeln!(text, "{}\n[mqtt]", limit("max_occupant_profiles", 50_000))?;
     let outbox = limit("outbox_megabytes", 64);
@@ -215,9 +216,9 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
     for (number, (path, device)) in (1..).zip(&args.serial) {
         writeln!(text, "{}\n", source(path, device, &format!("{}-{number}", device.name)))?;
     }
-    let is_told = |path: &Path| args.serial.iter().any(|(told, _)| told == path);
+    let is_given = |path: &Path| args.serial.iter().any(|(given, _)| given == path);
     // Nothing is sent to a port whose device is unknown: it may be a radio stick or a modem.
-    for port in survey.ports.iter().filter(|port| !is_told(&port.path)) {
+    for port in survey.ports.iter().filter(|port| !is_given(&port.path)) {
         if survey.other_use(&port.device).is_none() {
             let table =
                 source(&port.path, &Format::Rg15.into(), &port.device).replace('\n', "\n# ");

@@ -142,7 +142,7 @@ pub fn main() -> ExitCode {
         Command::Check => check::run(&config),
         Command::Decode(args) => decode::run(*args),
     };
-    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+    result.map_or_else(|error| print_error(&error), |()| ExitCode::SUCCESS)
 }
 
 fn start_logging(level: LevelFilter) {
@@ -150,16 +150,16 @@ fn start_logging(level: LevelFilter) {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false);
-    // Libraries log what peers send them, at any rate and unescaped, so they speak only when asked.
+    // Libraries log what peers send them, at any rate and unescaped, so only `trace` shows them.
     let libraries = if level == LevelFilter::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
     let filter = Targets::new().with_default(libraries).with_target("eaves", level);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
-fn report(error: &anyhow::Error) -> ExitCode {
+fn print_error(error: &anyhow::Error) -> ExitCode {
     let io_kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
     let json_kind = error.downcast_ref::<serde_json::Error>().and_then(|json| json.io_error_kind());
-    // Whoever reads our output has had enough, as `head` does.
+    // A reader that closes the pipe early, as `head` does, is no failure.
     if io_kind.or(json_kind) == Some(std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

@@ -22,7 +22,7 @@ use crate::time::Now;
 /// After this many refusals, the rest are only counted.
 const MAX_REFUSALS_SHOWN: usize = 100;
 /// Rows between two updates of the progress bar.
-const STRIDE: u64 = 4096;
+const ROWS_PER_UPDATE: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -199,14 +199,14 @@ fn play(
                     lines.push(b'\n');
                 }
             }
-            // So much goes past the writer's own buffer, and is not copied again.
+            // A write of this size bypasses the writer's own buffer, which saves a copy.
             if lines.len() >= results.out.capacity() {
                 results.out.write_all(&lines)?;
                 lines.clear();
             }
         }
         (rows, end) = (rows + 1, Some(now.wall));
-        if rows % STRIDE == 0 {
+        if rows % ROWS_PER_UPDATE == 0 {
             bar.set_position(rows);
         }
         std::mem::replace(&mut results.failure, Ok(()))
@@ -221,7 +221,7 @@ fn print_summary(
     as_json: bool,
 ) -> io::Result<()> {
     #[derive(serde::Serialize)]
-    struct Line<'a> {
+    struct SummaryRow<'a> {
         occupant: &'a str,
         profile: &'a str,
         #[serde(flatten)]
@@ -229,7 +229,7 @@ fn print_summary(
     }
     if as_json {
         return tallies.try_for_each(|(key, tally)| {
-            json_line(out, &Line { occupant: key.occupant(), profile: key.id(), tally })
+            json_line(out, &SummaryRow { occupant: key.occupant(), profile: key.id(), tally })
         });
     }
     let rows = tallies.map(|(key, tally)| {

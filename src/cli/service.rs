@@ -1,4 +1,4 @@
-//! Standing in for the service.
+//! Running a command as the systemd service's user.
 
 use std::os::unix::fs::MetadataExt;
 

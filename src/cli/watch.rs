@@ -28,7 +28,7 @@ pub struct Args {
 
 /// The part of a notification that people read; it displays as one line.
 #[derive(Deserialize)]
-pub struct Line {
+pub struct NotificationText {
     time: Timestamp,
     pub kind: String,
     occupant: String,
@@ -36,9 +36,9 @@ pub struct Line {
     message: String,
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for NotificationText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Line { time, kind, occupant, profile, message } = self;
+        let NotificationText { time, kind, occupant, profile, message } = self;
         let (time, key) = (
             TimeZone::system().to_datetime(*time).strftime("%H:%M:%S"),
             format!("{occupant}/{profile}"),
@@ -70,7 +70,9 @@ fn show(answers: &mut Answers, format: Format, greeting: &str) -> anyhow::Result
     while let Some(answer) = answers.read::<Option<&RawValue>>()? {
         match answer {
             Ok(Some(json)) if format.json => writeln!(out, "{json}")?,
-            Ok(Some(json)) => writeln!(out, "{}", serde_json::from_str::<Line>(json.get())?)?,
+            Ok(Some(json)) => {
+                writeln!(out, "{}", serde_json::from_str::<NotificationText>(json.get())?)?
+            }
             Ok(None) => eprintln!("{greeting}"),
             Err(warning) => {
                 out.flush()?;

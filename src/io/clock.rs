@@ -1,7 +1,7 @@
 //! The gateway's clock: [`Clock::now`] gives both times, and the value can be copied freely.
 //!
 //! The tick is the kernel's boot clock plus an offset, so no step of the wall clock moves it. The
-//! store keeps a [`Mark`] with every commit, from which the next run finds its own offset.
+//! store keeps a [`Checkpoint`] with every commit, from which the next run works out its offset.
 
 use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
@@ -16,9 +16,9 @@ pub struct Clock {
     boot: u64,
 }
 
-/// One moment on every clock that can tell a later run how much time has passed.
+/// One moment, read on each clock from which a later run can tell how much time has passed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Checkpoint {
     tick: Tick,
     wall: i64,
     uptime: i64,
@@ -30,12 +30,12 @@ pub struct Mark {
 const LONGEST_OUTAGE: Span = Span::hours(24 * 366);
 
 impl Clock {
-    /// Carries on from the mark of an earlier run; with none, the tick starts at the wall clock.
-    pub fn resume(earlier: Option<Mark>) -> Clock {
+    /// Carries on from the checkpoint of an earlier run; with none, the tick starts at the wall clock.
+    pub fn resume(earlier: Option<Checkpoint>) -> Clock {
         let boot = std::fs::read("/proc/sys/kernel/random/boot_id")
             .map_or(0, |id| xxhash_rust::xxh3::xxh3_64(&id));
         let present = Clock { booted: Tick(0), boot }.mark();
-        let tick = earlier.map_or(Tick(present.wall), |mark| mark.tick + mark.until(&present));
+        let tick = earlier.map_or(Tick(present.wall), |last| last.tick + last.until(&present));
         Clock { booted: tick - Span(present.uptime), boot }
     }
 
@@ -50,19 +50,24 @@ impl Clock {
         self.booted + uptime()
     }
 
-    pub fn mark(&self) -> Mark {
+    pub fn mark(&self) -> Checkpoint {
         let Now { tick, wall } = self.now();
-        Mark { tick, wall: wall.as_millisecond(), uptime: (tick - self.booted).0, boot: self.boot }
+        Checkpoint {
+            tick,
+            wall: wall.as_millisecond(),
+            uptime: (tick - self.booted).0,
+            boot: self.boot,
+        }
     }
 }
 
-impl Mark {
-    fn until(&self, later: &Mark) -> Span {
+impl Checkpoint {
+    fn until(&self, later: &Checkpoint) -> Span {
         let same_boot = self.boot == later.boot && later.uptime >= self.uptime;
         let by_wall = Span(later.wall.saturating_sub(self.wall));
         match same_boot {
             true => Span(later.uptime - self.uptime),
-            // A board without a clock chip wakes up in the past; it has been up this long at least.
+            // A board without a clock chip boots with a wrong date, but at least its uptime has passed.
             false if by_wall > LONGEST_OUTAGE => Span(later.uptime),
             false => by_wall.max(Span(later.uptime)),
         }
@@ -84,9 +89,11 @@ mod tests {
     #[test]
     fn the_time_between_two_runs_comes_from_the_clock_that_can_be_trusted() {
         const HOUR: i64 = 3_600_000;
-        let earlier = Mark { tick: Tick(7), wall: 500_000 * HOUR, uptime: 9000, boot: 1 };
+        let earlier = Checkpoint { tick: Tick(7), wall: 500_000 * HOUR, uptime: 9000, boot: 1 };
         let gap = |boot, uptime, wall_moved| {
-            earlier.until(&Mark { wall: earlier.wall + wall_moved, uptime, boot, ..earlier }).0
+            earlier
+                .until(&Checkpoint { wall: earlier.wall + wall_moved, uptime, boot, ..earlier })
+                .0
         };
         assert_eq!(gap(1, 9500, HOUR), 500, "a step forward within one boot");
         assert_eq!(gap(1, 9500, -HOUR), 500, "a step back within one boot");
@@ -96,8 +103,8 @@ mod tests {
     }
 
     #[test]
-    fn a_resumed_clock_carries_on_from_its_mark() {
-        let mark = Mark { tick: Tick(42), ..Clock::resume(None).mark() };
-        assert!((Tick(42)..Tick(60_000)).contains(&Clock::resume(Some(mark)).tick()));
+    fn a_resumed_clock_carries_on_from_its_checkpoint() {
+        let checkpoint = Checkpoint { tick: Tick(42), ..Clock::resume(None).mark() };
+        assert!((Tick(42)..Tick(60_000)).contains(&Clock::resume(Some(checkpoint)).tick()));
     }
 }

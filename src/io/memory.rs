@@ -9,7 +9,8 @@
 pub async fn keep_trimmed() {
     use std::time::Duration;
 
-    // Fixed, since glibc otherwise raises this after a large block, and then hoards twice as much.
+    // Blocks over this size go straight back to the system. Unless the size is set, glibc raises it
+    // whenever such a block is freed, and then keeps twice as much.
     // SAFETY: it takes no pointer, and locks the allocator itself.
     unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10) };
     for seconds in [1].into_iter().chain(std::iter::repeat(5)) {

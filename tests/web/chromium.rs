@@ -63,5 +63,5 @@ fn the_editor_completes_and_checks_a_scope_on_another_gateway() {
     let client = south.client(&[]);
     client.publish("eaves/in/gauge", r#"{"zone":"outdoor/roof","rain_rate":0}"#);
     wait_until("the gauge is found", || !north.output(&["find", "rain_rate"]).stdout.is_empty());
-    run_script("abroad.js", page);
+    run_script("remote.js", page);
 }

@@ -47,9 +47,9 @@ fn errors_come_with_their_place_and_a_fix() {
 fn only_what_the_occupant_could_save_is_saved_and_it_outlives_a_kill() {
     let (mut gateway, page) = start(HOUSE);
     let put = |key, text| json!({"put": {"profile": key, "text": text}});
-    let (home, abroad) = ("zone = 'north/214'\nwhen = 'open'", "zone = 'south'\nwhen = 'open'");
+    let (home, elsewhere) = ("zone = 'north/214'\nwhen = 'open'", "zone = 'south'\nwhen = 'open'");
     for (id, key, text, why) in
-        [("too-warm", "ada/too-warm", home, "operator's"), ("x", "ada/x", abroad, "not granted")]
+        [("too-warm", "ada/too-warm", home, "operator's"), ("x", "ada/x", elsewhere, "not granted")]
     {
         let verdict = page.post("/api/check", &draft(id, text)).json();
         assert!(verdict["refusal"].as_str().unwrap().contains(why));

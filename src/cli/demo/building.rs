@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
-/// With the rain gauge on the roof, a thousand sensors.
+/// With the rain gauge on the roof, that makes a thousand sensors.
 pub const ROOMS: usize = 999;
 /// The first rooms share a serial line; the rest are on MQTT.
 pub const WIRED_ROOMS: usize = 9;
@@ -21,8 +21,9 @@ const FIRST_NAMES: [&str; 20] = [
 pub struct Room {
     index: usize,
     rng: Rng,
-    /// Temperature, humidity and CO2: what each wanders around, and where it is.
+    /// The means around which temperature, humidity and CO2 wander.
     levels: [f64; 3],
+    /// Their present values.
     values: [f64; 3],
     open: bool,
     occupied: bool,
@@ -39,7 +40,7 @@ fn zone(room: usize) -> String {
 }
 
 /// Roughly normal, with a deviation of one.
-fn bell(rng: &mut Rng) -> f64 {
+fn noise(rng: &mut Rng) -> f64 {
     (rng.f64() + rng.f64() + rng.f64() - 1.5) * 2.0
 }
 
@@ -78,7 +79,7 @@ impl Room {
     pub fn new(index: usize) -> Room {
         let mut rng = Rng::with_seed(index as u64);
         let levels = [(22.0, 1.5), (48.0, 7.5), (750.0, 170.0)]
-            .map(|(mean, spread)| mean + spread * bell(&mut rng));
+            .map(|(mean, spread)| mean + spread * noise(&mut rng));
         let (open, occupied, battery) = (rng.u8(..100) == 0, rng.bool(), rng.u8(11..=100));
         Room { index, rng, levels, values: levels, open, occupied, battery, readings: 0 }
     }
@@ -92,7 +93,7 @@ impl Room {
         self.readings += 1;
         for ((value, level), step) in self.values.iter_mut().zip(self.levels).zip([0.25, 1.0, 40.0])
         {
-            *value += (level - *value) * 0.05 + step * bell(&mut self.rng);
+            *value += (level - *value) * 0.05 + step * noise(&mut self.rng);
         }
         self.open ^= self.rng.u16(..if self.open { 10 } else { 1000 }) == 0;
         self.occupied ^= self.rng.u8(..30) == 0;

@@ -11,31 +11,32 @@ use super::building::{self, ROOMS, Room, WIRED_ROOMS};
 use crate::config::Endpoint;
 use crate::io::mqtt::{Delivery, Options, Session};
 
-/// Each room reports once in this many beats of a tenth of a second.
-const BEATS: usize = 50;
+/// Each room reports once in this many ticks of a tenth of a second.
+const TICKS_PER_ROUND: usize = 50;
 
-/// A pseudo-terminal: the gateway opens `path`, and the device has the other end.
-pub struct Cable {
+/// Stands in for a serial port: the gateway opens `path`, and the device has the other end.
+pub struct PseudoTerminal {
     pub path: String,
     device: SerialStream,
-    /// With nobody holding this end, the other could not be read or written.
-    _held: SerialStream,
+    /// Kept open, because the device's end cannot be read or written while this one is closed.
+    _gateway_end: SerialStream,
 }
 
-impl Cable {
-    pub fn new() -> anyhow::Result<Cable> {
-        let (device, held) = SerialStream::pair().context("cannot make a pseudo-terminal")?;
-        Ok(Cable {
-            path: held.name().context("the pseudo-terminal has no name")?,
+impl PseudoTerminal {
+    pub fn new() -> anyhow::Result<PseudoTerminal> {
+        let (device, gateway_end) =
+            SerialStream::pair().context("cannot make a pseudo-terminal")?;
+        Ok(PseudoTerminal {
+            path: gateway_end.name().context("the pseudo-terminal has no name")?,
             device,
-            _held: held,
+            _gateway_end: gateway_end,
         })
     }
 }
 
 /// A Hydreon RG-15, which answers each poll.
-pub async fn rain_gauge(mut cable: Cable) -> anyhow::Result<()> {
-    let (began, mut port) = (Instant::now(), BufReader::new(&mut cable.device));
+pub async fn rain_gauge(mut terminal: PseudoTerminal) -> anyhow::Result<()> {
+    let (began, mut port) = (Instant::now(), BufReader::new(&mut terminal.device));
     let (mut total, mut asked, mut command) = (0.0, began, String::new());
     while port.read_line(&mut command).await? > 0 {
         let mut reply = command.trim().to_lowercase();
@@ -56,17 +57,17 @@ pub async fn rain_gauge(mut cable: Cable) -> anyhow::Result<()> {
 }
 
 /// The room sensors, taking turns.
-pub async fn rooms(mut cable: Cable, broker: Endpoint) -> anyhow::Result<()> {
+pub async fn rooms(mut terminal: PseudoTerminal, broker: Endpoint) -> anyhow::Result<()> {
     let mut rooms: Vec<_> = (0..ROOMS).map(Room::new).collect();
     let mut session = Session::new(Options::new(broker, "demo-sensors"));
     session.ready().await;
-    let mut beat = interval(Duration::from_millis(100));
-    for turn in (0..BEATS).cycle() {
-        beat.tick().await;
-        for (index, room) in rooms.iter_mut().enumerate().skip(turn).step_by(BEATS) {
+    let mut timer = interval(Duration::from_millis(100));
+    for turn in (0..TICKS_PER_ROUND).cycle() {
+        timer.tick().await;
+        for (index, room) in rooms.iter_mut().enumerate().skip(turn).step_by(TICKS_PER_ROUND) {
             match room.measure() {
                 Some(line) if index < WIRED_ROOMS => {
-                    cable.device.write_all(line.as_bytes()).await?
+                    terminal.device.write_all(line.as_bytes()).await?
                 }
                 Some(line) => {
                     _ = session.publish(

@@ -11,14 +11,14 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::run::{serve, stop_signal};
-use super::watch::Line;
+use super::watch::NotificationText;
 use crate::config::{Config, Endpoint, WebSettings};
 use crate::daemon::Daemon;
 use crate::io::mqtt::{Event, Options, Session};
-use devices::Cable;
+use devices::PseudoTerminal;
 
 /// The time between two lines.
-const PACE: Duration = Duration::from_millis(900);
+const PRINT_EVERY: Duration = Duration::from_millis(900);
 /// How many notifications of one profile wait to be shown; older ones are only counted.
 const BACKLOG: usize = 2;
 
@@ -37,7 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let file = directory.path().join("eaves.toml");
     serve(async {
         let stop = stop_signal()?;
-        let (gauge, bus) = (Cable::new()?, Cable::new()?);
+        let (gauge, bus) = (PseudoTerminal::new()?, PseudoTerminal::new()?);
         let table =
             |name, port| format!("[{name}]\nlisten = \"127.0.0.1:{}\"\n", port_or_any(port));
         let mut listeners = table("broker", args.port);
@@ -94,18 +94,18 @@ async fn show(broker: Endpoint) -> anyhow::Result<()> {
     let subscriptions = vec!["eaves/notify/#".to_owned()];
     let mut session =
         Session::new(Options { subscriptions, ..Options::new(broker, "demo-screen") });
-    let mut waiting = BTreeMap::<String, (VecDeque<Line>, usize)>::new();
-    let (mut pace, mut last) = (tokio::time::interval(PACE), String::new());
+    let mut waiting = BTreeMap::<String, (VecDeque<NotificationText>, usize)>::new();
+    let (mut timer, mut last) = (tokio::time::interval(PRINT_EVERY), String::new());
     loop {
         tokio::select! {
             event = session.next() => if let Event::Message(message, receipt) = event {
                 receipt.into_iter().for_each(|receipt| session.ack(receipt));
-                let Ok(line) = serde_json::from_slice::<Line>(&message.payload) else { continue };
+                let Ok(line) = serde_json::from_slice::<NotificationText>(&message.payload) else { continue };
                 let (lines, skipped) = waiting.entry(line.profile.clone()).or_default();
                 lines.push_back(line);
                 *skipped += lines.drain(..lines.len().saturating_sub(BACKLOG)).count();
             },
-            _ = pace.tick() => {
+            _ = timer.tick() => {
                 waiting.retain(|_, (lines, _)| !lines.is_empty());
                 let next = waiting.keys().find(|profile| **profile > last).or(waiting.keys().next());
                 last = next.cloned().unwrap_or_default();

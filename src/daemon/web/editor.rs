@@ -14,10 +14,11 @@ use crate::site::{MAX_PROFILE_BYTES, Reply, Request, weight};
 use crate::time::Span;
 
 const MAX_ERRORS: usize = 10;
-/// A few long lists multiply to more than a small board has memory for.
+/// The most thresholds in a draft. Lists of zones and conditions multiply, so a short text could
+/// otherwise take more memory than a small board has.
 const MAX_WEIGHT: usize = 65_536;
 
-/// What stands in the editor.
+/// The profile that is being edited.
 #[derive(Deserialize)]
 pub(super) struct Draft {
     occupant: String,
@@ -26,17 +27,17 @@ pub(super) struct Draft {
 }
 
 #[derive(Serialize)]
-pub(super) struct Mistake {
-    /// From 1; 0 where it is not at one place in the text.
+pub(super) struct DraftError {
+    /// Counted from 1. It is 0 for an error that has no one place in the text.
     line: usize,
     column: usize,
     pub message: String,
 }
 
 impl Draft {
-    /// Reads it as one of the operator's, which no grant confines.
-    pub fn read(&self, view: &View) -> Result<Arc<Profile>, Vec<Mistake>> {
-        let unplaced = |message| vec![Mistake { line: 0, column: 0, message }];
+    /// Parses it as if it were in the operator's files, where no grant limits a profile.
+    pub fn read(&self, view: &View) -> Result<Arc<Profile>, Vec<DraftError>> {
+        let unplaced = |message| vec![DraftError { line: 0, column: 0, message }];
         let name = |text: &str, what| match text.trim() {
             "" => Err(unplaced(format!("fill in the {what}"))),
             text => Name::new(text).map_err(|error| unplaced(format!("the {what}: {error}"))),
@@ -49,7 +50,7 @@ impl Draft {
         let profile = read.map_err(|problems| {
             let errors = problems.errors().take(MAX_ERRORS).cloned();
             errors
-                .map(|e| Mistake { line: e.line, column: e.column, message: e.message })
+                .map(|e| DraftError { line: e.line, column: e.column, message: e.message })
                 .collect::<Vec<_>>()
         })?;
         if weight(&profile) > MAX_WEIGHT {
@@ -62,14 +63,15 @@ impl Draft {
 
 #[derive(Default, Serialize)]
 pub(super) struct Verdict {
-    /// With any, there is nothing else.
-    errors: Vec<Mistake>,
+    /// If there are any, the other fields are empty.
+    errors: Vec<DraftError>,
+    /// The profile in plain sentences.
     words: String,
     /// Why it cannot be saved as the occupant's own.
     refusal: Option<String>,
     /// Whether saving it would replace one of that name.
     exists: bool,
-    /// For the operator's files.
+    /// The profile as a table for the operator's files.
     toml: String,
 }
 

@@ -1,4 +1,5 @@
-//! Who is answered. The page is the operator's, and the operator's browser also visits other sites.
+//! Lets only the operator's own requests through. The operator's browser also visits other sites,
+//! so a request must have our host name and origin as well as the token.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -40,7 +41,7 @@ pub(super) struct Guard {
 
 /// The address of this machine to which a connection was made.
 #[derive(Clone, Copy)]
-pub(super) struct Reached(pub IpAddr);
+pub(super) struct LocalAddress(pub IpAddr);
 
 impl Guard {
     pub fn new(settings: &WebSettings) -> anyhow::Result<Guard> {
@@ -63,9 +64,9 @@ impl Guard {
         Ok(Guard { token, hosts })
     }
 
-    /// A name that is not ours may be another site's, pointed here to get round the browser's rules.
-    /// The port may be any, as it is behind a tunnel.
-    fn is_ours(&self, authority: &str, reached: Option<&Reached>) -> bool {
+    /// Guards against DNS rebinding, where another site's name is pointed at this machine. Any port
+    /// is accepted, because a tunnel may change it.
+    fn is_ours(&self, authority: &str, reached: Option<&LocalAddress>) -> bool {
         let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains('@'));
         let host = parsed.and_then(|parsed| Host::parse(parsed.host().trim_end_matches('.')).ok());
         let is_here = |address: IpAddr| {
@@ -96,10 +97,10 @@ impl Guard {
         if !text(headers, "origin").is_none_or(is_own_origin) || is_from_elsewhere && !is_link {
             return refuse("requests from other sites are refused");
         }
-        let is_shown = |token: &String| {
-            shown_token(headers).is_some_and(|shown| shown.ct_eq(token.as_bytes()).into())
+        let is_presented = |token: &String| {
+            presented_token(headers).is_some_and(|given| given.ct_eq(token.as_bytes()).into())
         };
-        if !self.token.as_ref().is_none_or(is_shown) {
+        if !self.token.as_ref().is_none_or(is_presented) {
             let how = "give the token as the password, with any user name, or as a bearer token\n";
             return Err(Failure(StatusCode::UNAUTHORIZED, how.into()));
         }
@@ -112,7 +113,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
+fn presented_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, credentials) = text(headers, "authorization")?.split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(credentials.trim().into()),
@@ -124,7 +125,7 @@ fn shown_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     }
 }
 
-/// Stands before every route, and before the answer to an unknown one.
+/// The middleware in front of every route, and of the answer to an unknown path.
 pub(super) async fn admit(
     State(guard): State<Arc<Guard>>,
     request: Request,

@@ -13,7 +13,7 @@ const FOLLOW_EVERY: Span = Span::seconds(10);
 
 pub(in crate::daemon) struct Memory {
     pub history: History,
-    /// The oldest first.
+    /// The latest notifications, oldest first.
     pub(super) recent: VecDeque<Notification>,
     /// How many notifications of each kind there have been.
     pub(super) kinds: BTreeMap<&'static str, u64>,

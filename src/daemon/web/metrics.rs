@@ -21,12 +21,12 @@ use crate::decode::{SourceReport, SourceState};
 use crate::federation::{LinkReport, LinkState, Traffic};
 
 /// A loop that takes longer than this to answer is stuck.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// 200 while notifications can be made, stored and sent.
 pub(super) async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    let asked = tokio::time::timeout(PATIENCE, app.handle.view(|view| view.delivery()));
+    let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.delivery()));
     let trouble = match asked.await {
         Ok(Ok(report)) if !report.connected => "no connection to the broker\n",
         Ok(Ok(report)) if report.store.failing.is_some() => "nothing is being saved\n",
@@ -157,7 +157,7 @@ impl Scrape {
 
 pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
     let (status, kinds, history) = app
-        .recall(|view, memory| (view.status(), memory.kinds.clone(), memory.history.size()))
+        .view_memory(|view, memory| (view.status(), memory.kinds.clone(), memory.history.size()))
         .await?;
     let mut scrape = Scrape(Registry::with_prefix("eaves"));
     scrape.gateway(&status);

@@ -3,7 +3,6 @@
 //! The server has a thread of its own. It asks the gateway's loop only for shared pointers and
 //! short lists; sorting, searching, previews and JSON all happen outside the loop.
 
-mod abroad;
 mod assets;
 mod editor;
 mod guard;
@@ -12,6 +11,7 @@ mod metrics;
 mod overview;
 mod preview;
 mod profiles;
+mod remote_suggestions;
 mod sensors;
 mod server;
 mod suggest;
@@ -40,7 +40,7 @@ struct App {
     handle: Handle,
     /// One preview runs at a time, which leaves a small board its other cores.
     previews: Arc<Semaphore>,
-    abroad: abroad::Recent,
+    remote_sensors: remote_suggestions::Cache,
 }
 
 /// A refusal, as plain text.
@@ -66,7 +66,7 @@ impl From<Error> for Failure {
 
 impl App {
     /// Like [`Handle::view`], with what the loop remembers for the page.
-    async fn recall<T: Send + 'static>(
+    async fn view_memory<T: Send + 'static>(
         &self,
         job: impl FnOnce(&View, &Memory) -> T + Send + 'static,
     ) -> Result<T, Error> {
@@ -90,7 +90,11 @@ fn routes(handle: Handle) -> Router {
         .route("/api/preview", post(preview::preview))
         .route("/api/request", post(editor::request))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(App { handle, previews: Arc::new(Semaphore::new(1)), abroad: Arc::default() })
+        .with_state(App {
+            handle,
+            previews: Arc::new(Semaphore::new(1)),
+            remote_sensors: Arc::default(),
+        })
 }
 
 /// What was typed into a search box: words that must each occur somewhere, in any letter case.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Answer, App};
 use crate::daemon::Status;
 
-/// The most of what is raised, and of ailing sensors, that the overview lists.
+/// The most raised alerts, and the most silent or faulty sensors, that the overview lists.
 const LISTED: usize = 100;
 
 /// What stays the same while the gateway runs.
@@ -30,14 +30,14 @@ pub(super) async fn site(State(app): State<App>) -> Answer<Value> {
 pub(super) struct Overview {
     #[serde(flatten)]
     status: Status,
-    /// The newest first.
+    /// The latest notifications, newest first.
     recent: Vec<Value>,
     now: jiff::Timestamp,
 }
 
 pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
     let (mut status, recent, settings, now) = app
-        .recall(|view, memory| {
+        .view_memory(|view, memory| {
             let settings = view.gateway().settings().clone();
             (view.status(), memory.recent.clone(), settings, view.now().wall)
         })
@@ -45,9 +45,8 @@ pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
     status.raised.sort_by_key(|raised| Reverse(raised.since));
     status.raised.truncate(LISTED);
     status.ailing.truncate(LISTED);
-    let recent = recent
-        .iter()
-        .rev()
-        .flat_map(|told| serde_json::from_slice::<serde_json::Value>(&told.json(&settings)));
+    let recent = recent.iter().rev().flat_map(|notification| {
+        serde_json::from_slice::<serde_json::Value>(&notification.json(&settings))
+    });
     Ok(Json(Overview { status, recent: recent.collect(), now }))
 }

@@ -34,10 +34,10 @@ pub(super) struct Outcome {
     counts: BTreeMap<&'static str, u64>,
     /// For how many sensors it fired.
     fired: usize,
-    /// Those for which it fired most.
-    sensors: Vec<Lane>,
+    /// The sensors for which it fired most.
+    sensors: Vec<SensorCharts>,
     /// For each `while` entry, one of its sensors.
-    whiles: Vec<Lane>,
+    whiles: Vec<SensorCharts>,
     /// The newest first.
     latest: Vec<Value>,
     /// Where the preview falls short of what the gateway would have done.
@@ -46,11 +46,11 @@ pub(super) struct Outcome {
     is_partial: bool,
     explanation: Explanation,
     /// Whether its scope takes in other gateways, whose sensors only a saved profile sees.
-    is_abroad: bool,
+    is_remote: bool,
 }
 
 #[derive(Serialize)]
-struct Lane {
+struct SensorCharts {
     sensor: Name,
     zone: Option<Zone>,
     #[serde(flatten)]
@@ -72,9 +72,10 @@ struct Chart {
     thresholds: Vec<(&'static str, Milli)>,
 }
 
-/// Takes in a preview's notifications.
+/// Sums up a preview's notifications.
 #[derive(Default)]
 struct Tally {
+    /// Spans that are at most this many milliseconds apart are joined.
     resolution: i64,
     counts: BTreeMap<&'static str, u64>,
     episodes: Episodes,
@@ -108,12 +109,12 @@ impl Tally {
 
 type Sensor = (Arc<Identity>, Arc<Track>);
 
-fn lane(
+fn sensor_charts(
     rehearsal: &Rehearsal,
     (sensor, track): &Sensor,
     clauses: &[(&'static str, &Clause)],
     firings: Firings,
-) -> Lane {
+) -> SensorCharts {
     let schema = &rehearsal.settings.schema;
     let named = clauses.iter().fold(AttrSet::EMPTY, |all, (_, clause)| all.union(clause.named()));
     let chart = |attr| {
@@ -125,7 +126,7 @@ fn lane(
     };
     let attrs = named.iter().filter(|attr| track.attrs().contains(*attr));
     let charts = attrs.take(CHARTS_PER_SENSOR).map(chart).collect();
-    Lane { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts }
+    SensorCharts { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts }
 }
 
 fn looks_elsewhere(profile: &Profile) -> bool {
@@ -180,14 +181,14 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
     let clauses: Vec<_> = [("when", &*profile.when)].into_iter().chain(until).collect();
     let shown = watched.into_iter().take(SENSORS_SHOWN).map(|sensor| {
         let firings = tally.firings.get(&sensor.0.name).cloned().unwrap_or_default();
-        lane(rehearsal, sensor, &clauses, firings)
+        sensor_charts(rehearsal, sensor, &clauses, firings)
     });
-    let witness = |entry: &Arc<While>| {
+    let example_sensor = |entry: &Arc<While>| {
         let sensor = sensors.iter().find(|(sensor, track)| {
             entry.area.has_local(&sensor.name, sensor.zone.as_ref())
                 && track.attrs().intersects(entry.when.named())
         })?;
-        Some(lane(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
+        Some(sensor_charts(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
     };
     let is_partial = looks_elsewhere(profile) || rehearsal.untracked > 0;
     let mut explanation =
@@ -199,7 +200,7 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
         window,
         fired: tally.firings.len(),
         sensors: shown.collect(),
-        whiles: profile.whiles.iter().filter_map(witness).take(CHARTS_PER_SENSOR).collect(),
+        whiles: profile.whiles.iter().filter_map(example_sensor).take(CHARTS_PER_SENSOR).collect(),
         latest: tally
             .latest
             .iter()
@@ -207,21 +208,21 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
             .collect(),
         caveats: caveats(rehearsal, &preview),
         explanation,
-        is_abroad: profile.area.reach() != [Reach::Here],
+        is_remote: profile.area.reach() != [Reach::Here],
         counts: tally.counts,
     })
 }
 
 pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Outcome> {
-    let turn = app.previews.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
-    let prepared = app.recall(move |view, memory| {
+    let permit = app.previews.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
+    let prepared = app.view_memory(move |view, memory| {
         let (profile, gateway, now) = (draft.read(view)?, view.gateway(), view.now());
         // Only the live gateway knows of pauses and acknowledgements.
         let in_force = gateway.profile(profile.key.as_str()).filter(|live| **live == profile);
         let live = in_force.and_then(|live| gateway.explain(now, live.key.as_str(), SENSORS_SHOWN));
         Ok((memory.history.rehearsal(now, gateway, profile), live))
     });
-    let (rehearsal, live) = prepared.await?.map_err(|errors: Vec<super::editor::Mistake>| {
+    let (rehearsal, live) = prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {
         let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
         Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
     })?;
@@ -231,7 +232,7 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
         if let Some(outcome) = rehearse(&rehearsal, || !finish.is_closed()) {
             _ = finish.send(outcome);
         }
-        drop(turn);
+        drop(permit);
     });
     let notes = app.handle.scope_notes(profile).await?;
     let mut outcome = finished.await.map_err(|_| Error::Stopped)?;

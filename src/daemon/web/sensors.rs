@@ -98,14 +98,14 @@ impl Snapshot {
 }
 
 /// The attribute that says most about a sensor.
-fn foremost(attrs: AttrSet) -> AttrSet {
-    let telling = [Attr::TEMPERATURE, Attr::RAIN_RATE, Attr::OPEN, Attr::OCCUPIED];
+fn main_attribute(attrs: AttrSet) -> AttrSet {
+    let preferred = [Attr::TEMPERATURE, Attr::RAIN_RATE, Attr::OPEN, Attr::OCCUPIED];
     let others = attrs.without(AttrSet::of(Attr::BATTERY)).iter();
-    let candidates = telling.into_iter().chain(others).chain([Attr::BATTERY]);
+    let candidates = preferred.into_iter().chain(others).chain([Attr::BATTERY]);
     candidates.filter(|attr| attrs.contains(*attr)).take(1).collect()
 }
 
-/// Sorts as people count: `floor-2` before `floor-10`. Each run of digits follows its length.
+/// Sorts as people count: `floor-2` before `floor-10`. Each run of digits is prefixed with its length.
 pub(super) fn natural_key(text: &str) -> Vec<u8> {
     let mut key = Vec::with_capacity(text.len() + 8);
     for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
@@ -117,7 +117,7 @@ pub(super) fn natural_key(text: &str) -> Vec<u8> {
     key
 }
 
-pub(super) async fn roster(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
+pub(super) async fn all_sensors(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
     app.handle
         .view(|view| {
             view.gateway().roster().map(|(sensor, health)| (sensor.clone(), health)).collect()
@@ -149,7 +149,7 @@ fn subzones(sensors: &[(Arc<Identity>, Health)], outer: Option<&Zone>) -> Vec<Su
 
 pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -> Answer<List> {
     let (mut found, search, mut buffer) =
-        (roster(&app).await?, Search::new(&filter.q), String::new());
+        (all_sensors(&app).await?, Search::new(&filter.q), String::new());
     found.retain(|(sensor, health)| {
         let gateway = sensor.gateway.as_deref().map_or("", |gateway| gateway);
         let covers = |outer: &Zone| sensor.zone.as_ref().is_some_and(|zone| outer.covers(zone));
@@ -162,9 +162,9 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     });
     let (total, offset) = (found.len(), page_start(filter.offset, found.len()));
     let keys = found.iter().skip(offset).take(PAGE).map(|(sensor, _)| sensor.key()).collect();
-    let snapshot = app.recall(|view, memory| Snapshot::take(view, memory, keys)).await?;
+    let snapshot = app.view_memory(|view, memory| Snapshot::take(view, memory, keys)).await?;
     let (zones, window) = (subzones(&found, filter.zone.as_ref()), snapshot.window.ends());
-    let sensors = snapshot.chart(SPARKLINE_COLUMNS, foremost);
+    let sensors = snapshot.chart(SPARKLINE_COLUMNS, main_attribute);
     Ok(Json(List { zones, total, offset, sensors, window }))
 }
 
@@ -182,10 +182,10 @@ pub(super) struct Detail {
 
 pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -> Answer<Detail> {
     let keys = vec![which.key];
-    let snapshot = app.recall(|view, memory| Snapshot::take(view, memory, keys)).await?;
+    let snapshot = app.view_memory(|view, memory| Snapshot::take(view, memory, keys)).await?;
     let window = snapshot.window.ends();
-    let lasting = |attrs: AttrSet| attrs.without(AttrSet::of(Attr::RAIN));
-    let sensor = snapshot.chart(CHART_COLUMNS, lasting).pop();
+    let without_rain = |attrs: AttrSet| attrs.without(AttrSet::of(Attr::RAIN));
+    let sensor = snapshot.chart(CHART_COLUMNS, without_rain).pop();
     let missing = || Failure(StatusCode::NOT_FOUND, "there is no such sensor".into());
     Ok(Json(Detail { sensor: sensor.ok_or_else(missing)?, window }))
 }

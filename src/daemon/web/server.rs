@@ -13,16 +13,16 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use super::guard::{Guard, Reached, admit};
+use super::guard::{Guard, LocalAddress, admit};
 use super::{Memory, routes};
 use crate::daemon::observers::Observers;
 use crate::daemon::service::Handle;
 use crate::site::Site;
 use crate::time::Now;
 
-/// Further ones wait, so that the page cannot use up the gateway's file descriptors.
+/// Further connections wait, so that the page cannot use up the gateway's file descriptors.
 const MAX_CONNECTIONS: usize = 128;
-/// How long a connection may be idle, or take over the head of a request.
+/// How long a connection may be idle, or take to send a request's headers.
 const IDLE: Duration = Duration::from_secs(10);
 
 /// With a `[web]` table, begins to keep history and serves the page until the loop ends.
@@ -56,10 +56,10 @@ pub(in crate::daemon) fn start(
 }
 
 async fn accept(listener: TcpListener, router: Router) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
+            // The process is most likely out of file descriptors, so trying at once would spin.
             tokio::time::sleep(Duration::from_secs(1)).await;
             continue;
         };
@@ -67,7 +67,7 @@ async fn accept(listener: TcpListener, router: Router) {
         _ = stream.set_nodelay(true);
         let router = TowerToHyperService::new(router.clone());
         let service = service_fn(move |mut request| {
-            request.extensions_mut().insert(Reached(reached.ip()));
+            request.extensions_mut().insert(LocalAddress(reached.ip()));
             router.call(request)
         });
         let connection = http1::Builder::new()
@@ -77,7 +77,7 @@ async fn accept(listener: TcpListener, router: Router) {
             .serve_connection(TokioIo::new(stream), service);
         tokio::spawn(async move {
             _ = connection.await;
-            drop(place);
+            drop(permit);
         });
     }
 }

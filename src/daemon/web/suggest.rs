@@ -1,11 +1,11 @@
-//! The names that the editor offers: all of its zones, sensors, gateways and occupants.
+//! The names that the editor suggests: zones, sensors, gateways and occupants.
 
 use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 
-use super::sensors::{natural_key, roster};
-use super::{Answer, App, Search, abroad};
+use super::sensors::{all_sensors, natural_key};
+use super::{Answer, App, Search, remote_suggestions};
 use crate::profile::Reach;
 
 const OFFERED: usize = 8;
@@ -20,7 +20,7 @@ enum Wanted {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Typed {
+pub(super) struct Prefix {
     kind: Wanted,
     #[serde(default)]
     q: String,
@@ -55,7 +55,7 @@ fn best<'a>(
 
 pub(super) async fn suggest(
     State(app): State<App>,
-    Query(typed): Query<Typed>,
+    Query(typed): Query<Prefix>,
 ) -> Answer<Vec<Suggestion>> {
     let search = Search::new(&typed.q);
     if typed.kind == Wanted::Occupant {
@@ -79,10 +79,11 @@ pub(super) async fn suggest(
         "*" => Some(Reach::Elsewhere),
         _ => Some(Reach::Gateway(Box::new(name.parse().ok()?))),
     });
-    let (abroad, roster) = (abroad::sensors(&app, reach.collect()).await?, roster(&app).await?);
-    let local = roster.iter().map(|(sensor, _)| sensor);
+    let (remote, known) =
+        (remote_suggestions::sensors(&app, reach.collect()).await?, all_sensors(&app).await?);
+    let local = known.iter().map(|(sensor, _)| sensor);
     let local = local.filter(|sensor| is_here && sensor.gateway.is_none());
-    let sensors = abroad.iter().map(|hit| (&*hit.sensor, hit.zone.as_deref(), &*hit.gateway));
+    let sensors = remote.iter().map(|hit| (&*hit.sensor, hit.zone.as_deref(), &*hit.gateway));
     let sensors = sensors.chain(local.map(|sensor| (&*sensor.name, sensor.zone.as_deref(), "")));
     if typed.kind == Wanted::Sensor {
         let places = sensors.map(|(name, zone, gateway)| (name, zone.unwrap_or(gateway)));

@@ -33,7 +33,7 @@
  *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview
  */
 
-/** An answer of the gateway's that says no, as against no answer. */
+/** The gateway answered with an error, as opposed to not answering. */
 export class Refusal extends Error {}
 
 /** How far the gateway's clock is ahead of this browser's. */
@@ -47,13 +47,13 @@ export const now = () => Date.now() + skew;
  * @param {RequestInit} options
  */
 async function call(path, options) {
-  // A base with a password in it cannot be fetched from, and the origin has none.
+  // The page's own URL may hold a password, which `fetch` refuses; its origin never does.
   const response = await fetch(
     new URL(`api/${path}`, location.origin + location.pathname),
     options,
   );
   const ahead = Date.parse(response.headers.get("date") ?? "") - Date.now();
-  // The header has whole seconds only.
+  // The Date header has whole seconds only, so a smaller difference means nothing.
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (response.ok) return response.json();
   throw new (response.status < 500 ? Refusal : Error)(await response.text());
@@ -91,7 +91,7 @@ export function reportOutage(error) {
 }
 
 /**
- * Runs `work` at once and then every so often, while the page is in sight and until `ended`.
+ * Runs `work` at once and then every so often, while the page is visible and until `ended`.
  * Returns a function that starts it over, giving up the run that is under way.
  * @param {AbortSignal} ended
  * @param {(signal: AbortSignal) => Promise<void>} work

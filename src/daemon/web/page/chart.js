@@ -1,4 +1,4 @@
-// Charts as SVG. Places are percentages, so that they fit any width without being drawn again.
+// Charts as SVG. Positions are percentages, so a chart fits any width without being redrawn.
 
 import { h, svg } from "./dom.js";
 import { clock, shown, unitOf } from "./format.js";
@@ -18,7 +18,7 @@ const percent = (share) => `${(share * 100).toFixed(2)}%`;
 const along = (time, [from, to]) => (time - from) / Math.max(to - from, 1);
 
 /**
- * From values to their distance from the top, between 0 and 1.
+ * The scale that maps a value to its distance from the top, between 0 and 1.
  * @param {Series} series
  * @returns {Scale}
  */
@@ -52,7 +52,7 @@ function scaleOf({ attribute, points, thresholds = [] }) {
 }
 
 /**
- * A value holds until the next, for the gateway as on the chart.
+ * The line is drawn in steps, because for the gateway a value holds until the next one.
  * @param {Point[]} points
  * @param {Span} window
  * @param {Scale} scale
@@ -92,7 +92,7 @@ const shading = (spans, window) =>
 function timeAxis(window) {
   const step =
     1000 * (TIME_STEPS.find((seconds) => window[1] - window[0] <= seconds * 5000) ?? 21600);
-  // Round hours are those of the gateway's zone.
+  // Ticks fall on round hours of the gateway's time zone.
   const [hours = 0, minutes = 0] = clock(window[0]).split(":").map(Number);
   const midnight = Math.floor(window[0] / 60000) * 60000 - (hours * 60 + minutes) * 60000;
   const labels = [];

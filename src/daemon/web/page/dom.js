@@ -4,7 +4,7 @@
 /** @typedef {Leaf | Leaf[] | (Leaf | Leaf[])[]} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: never) => unknown)>} Props */
 
-/** The handlers that an update carries over to the element that stays. */
+/** The event handlers that an update copies onto an existing element. */
 const HANDLERS = ["onclick", "onpointermove", "onpointerleave"];
 
 /**

@@ -287,7 +287,7 @@ class Editor {
       await navigator.clipboard.writeText(this.toml.value);
       this.outcome.textContent = "Copied.";
     } catch {
-      // Browsers keep the clipboard from a page that came over plain HTTP.
+      // Browsers deny the clipboard to a page that came over plain HTTP.
       this.outcome.textContent = "It is selected; copy it with your keyboard or menu.";
     }
   }

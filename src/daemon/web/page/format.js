@@ -24,7 +24,7 @@ export function setSite(described) {
   try {
     formats = formatsFor(site.timezone ?? undefined);
   } catch {
-    // The browser does not know the zone, so its own stays.
+    // The browser does not know this time zone, so times are shown in its own.
   }
 }
 

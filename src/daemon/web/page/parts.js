@@ -84,7 +84,7 @@ export function table(columns, rows) {
 }
 
 /**
- * Two lines, the second of less weight.
+ * Two lines of text, the second in a fainter style.
  * @param {Child} first
  * @param {Child} second
  */
@@ -123,7 +123,7 @@ export function readings(values) {
 }
 
 /**
- * Keeps a unit on the line of its number.
+ * Prevents a line break between a number and its unit.
  * @param {string} text
  */
 const unbroken = (text) => text.replace(/(\d) (?=[°%])/g, "$1\u00a0");

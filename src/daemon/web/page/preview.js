@@ -14,7 +14,7 @@ import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
  * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
  * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
  * @typedef {{window: Span, counts: Record<string, number>, fired: number, sensors: Lane[], whiles: Lane[],
- *   latest: Notice[], caveats: string[], explanation: Explanation, is_abroad: boolean,
+ *   latest: Notice[], caveats: string[], explanation: Explanation, is_remote: boolean,
  *   is_partial: boolean}} Outcome
  */
 
@@ -123,8 +123,8 @@ function standing({ standing, since, due, blocking }) {
 }
 
 /** @param {Outcome} outcome */
-export function explanationCard({ explanation: { gates, sensors, in_scope }, is_abroad }) {
-  const none = is_abroad
+export function explanationCard({ explanation: { gates, sensors, in_scope }, is_remote }) {
+  const none = is_remote
     ? "Other gateways’ sensors are shown here while the profile is in force."
     : "No sensor is in its scope.";
   const gate = (/** @type {Gate} */ { text, holds, sensors: witnesses, changes_at }) => {

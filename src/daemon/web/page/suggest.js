@@ -1,4 +1,4 @@
-// All of the editor's suggestions: zones, sensors, gateways and attributes at the caret, and occupants.
+// The editor's suggestions: zones, sensors, gateways and attributes at the caret, and occupants.
 
 import { get } from "./api.js";
 import { h, update } from "./dom.js";
