@@ -140,7 +140,7 @@ fn is_local(url: &Url) -> bool {
 mod tests {
     use std::path::Path;
 
-    use super::super::{Document, Problems};
+    use super::super::{Config, Document, Problems};
     use super::*;
 
     fn read(keys: &str) -> (Webhooks, String) {
