@@ -160,7 +160,7 @@ impl<'r> Shapes<'r> {
 fn string<'t>(rest: &mut &'t str) -> Option<&'t str> {
     let (text, after) = if rest.starts_with('"') {
         let mut parser = Jiter::new(rest.as_bytes());
-        let length = parser.next_bytes().ok()?.len();
+        let length = parser.next_str().ok()?.len();
         let (quoted, after) = rest.split_at_checked(parser.current_index())?;
         (quoted.get(1..=length).filter(|_| quoted.len() == length + 2)?, after)
     } else {
