@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use eaves::event::{Name, Schema};
+use eaves::federation::wire::{Header, Lookup, Message};
 use eaves::federation::{Federation, LinkId, Settings};
 use eaves::gateway::{self, Gateway, Notification};
 use eaves::profile::Profile;
@@ -63,6 +64,30 @@ pub struct Tally {
     pub bytes: u64,
 }
 
+/// The messages of lookups on all links together, each counted as a frame of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LookupTally {
+    /// With their answers.
+    pub queries: Tally,
+    pub advertisements: Tally,
+}
+
+impl LookupTally {
+    fn count(&mut self, frame: &[u8]) {
+        let after_version = frame.get(1..).unwrap_or_default();
+        let Ok((_, messages)) = postcard::take_from_bytes::<Header>(after_version) else { return };
+        for message in Message::decode_all(messages).flatten() {
+            let tally = match message {
+                Message::Lookup(Lookup::Advertise(_)) => &mut self.advertisements,
+                Message::Lookup(_) => &mut self.queries,
+                _ => continue,
+            };
+            tally.frames += 1;
+            tally.bytes += message.encoded_len() as u64 + MQTT_OVERHEAD;
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Cut {
     /// Both sides are told at once, as when a broker closes.
@@ -78,6 +103,8 @@ pub struct Network {
     pub nodes: Vec<Node>,
     pub now: Now,
     pub tally: Tally,
+    /// Counting these means decoding every frame, so it is off until this is set.
+    pub lookups: Option<LookupTally>,
     /// What each gateway has published, for the caller to drain.
     pub notifications: Vec<(usize, Notification)>,
     pub tamper: Option<Tamper>,
@@ -164,6 +191,7 @@ impl Network {
             nodes: neighbours.into_iter().enumerate().map(start).collect(),
             now,
             tally: Tally::default(),
+            lookups: None,
             notifications: Vec::new(),
             tamper: None,
             inboxes: vec![Vec::new(); gateways],
@@ -190,6 +218,7 @@ impl Network {
     }
 
     fn carry(&mut self, from: usize, to: usize, mut frame: Vec<u8>) {
+        self.lookups.iter_mut().for_each(|lookups| lookups.count(&frame));
         self.tally.frames += 1;
         self.tally.bytes += frame.len() as u64 + MQTT_OVERHEAD;
         if self.cuts.contains_key(&(from.min(to), from.max(to))) || !self.nodes[to].is_running {

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use eaves::event::{Attr, Event, Milli, Value};
-use eaves::federation::{Economies, Settings, Strategy};
+use eaves::federation::Settings;
 use eaves::profile::Profile;
 use eaves::time::Span;
 use fastrand::Rng;
 
 use crate::common::building::{self, Place, ROOMS, Reading};
 use crate::network::{Network, Plan, random_tree};
-use crate::{Cost, compile, measure, sharing_all};
+use crate::{Cost, STRATEGIES, compile, measure, sharing_all};
 
 const GATEWAYS: usize = 20;
 const PROFILES: usize = 10_000;
@@ -19,7 +19,15 @@ const PROFILES: usize = 10_000;
 const SETTLING_MINUTES: usize = 1;
 const MEASURED_MINUTES: usize = 6;
 
-fn profile_texts(home: usize) -> impl Iterator<Item = (usize, String)> {
+/// What the profiles about other gateways ask.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mix {
+    Thresholds,
+    /// A third of them also have a `for`, and a `while` on that gateway's rain gauge.
+    ThirdTimed,
+}
+
+fn profile_texts(home: usize, mix: Mix) -> impl Iterator<Item = (usize, String)> {
     let mut rng = Rng::with_seed(home as u64);
     building::profiles(100 + home as u64).take(PROFILES).enumerate().map(
         move |(number, profile)| {
@@ -32,7 +40,14 @@ fn profile_texts(home: usize) -> impl Iterator<Item = (usize, String)> {
                 (_, zone) => format!("{}\nwhen = '{}'", zone.unwrap_or_default(), profile.when()),
             };
             let other = if number % 10 == 0 { rng.usize(1..GATEWAYS) } else { 0 };
-            (number, format!("gateway = 'g{}'\n{keys}", (home + other) % GATEWAYS))
+            let gateway = format!("gateway = 'g{}'", (home + other) % GATEWAYS);
+            let mut text = format!("{gateway}\n{keys}");
+            if mix == Mix::ThirdTimed && number % 30 == 0 {
+                text += &format!(
+                    "\nfor = '2m'\n[[while]]\n{gateway}\nsensor = 'gauge'\nwhen = 'rain_rate > 0.5'"
+                );
+            }
+            (number, text)
         },
     )
 }
@@ -52,12 +67,12 @@ fn events(reading: Reading) -> impl Iterator<Item = Event> {
 }
 
 /// Also gives the bytes of the start: all profiles, and every sensor's first reading.
-fn cost(settings: Settings, profiles: &mut Vec<Vec<Arc<Profile>>>) -> (Cost, u64) {
+fn cost(settings: Settings, mix: Mix, profiles: &mut Vec<Vec<Arc<Profile>>>) -> (Cost, u64) {
     let links = random_tree(GATEWAYS, &mut Rng::with_seed(1));
     let mut network = Network::new(GATEWAYS, &links, |_| Plan::new(settings.clone()));
     for home in 0..GATEWAYS {
         if profiles.len() == home {
-            profiles.push(compile(&network.nodes[home].gateway, profile_texts(home)));
+            profiles.push(compile(&network.nodes[home].gateway, profile_texts(home, mix)));
         }
         network.act(home, |node, now| node.gateway.edit_profiles(now, &[], profiles[home].clone()));
         network.settle();
@@ -84,46 +99,22 @@ fn cost(settings: Settings, profiles: &mut Vec<Vec<Arc<Profile>>>) -> (Cost, u64
 }
 
 pub fn run() {
-    let partly = |covering, crossings, directed| Settings {
-        economies: Economies { covering, crossings, directed },
-        ..sharing_all(Strategy::Profiles)
-    };
-    let variants = [
-        ("events", sharing_all(Strategy::Events)),
-        ("every profile, everywhere", partly(false, false, false)),
-        ("  with covering", partly(true, false, false)),
-        ("  with crossings", partly(false, true, false)),
-        ("  with direction", partly(false, false, true)),
-        ("  with direction and covering", partly(true, false, true)),
-        ("profiles (all three)", sharing_all(Strategy::Profiles)),
-        ("rendezvous", sharing_all(Strategy::Rendezvous)),
-        ("auto", sharing_all(Strategy::Auto)),
-    ];
-    println!("\ncampus; time, messages and bytes are for each event");
-    let headings = [
-        "µs",
-        "messages",
-        "bytes",
-        "of events",
-        "tables KiB",
-        "of every",
-        "states KiB",
-        "start KiB",
-    ];
-    println!("{:30}{}", "", headings.map(|heading| format!("{heading:>12}")).concat());
-    let (mut profiles, mut costs) = (Vec::new(), Vec::new());
-    for (name, settings) in variants {
-        let (cost, start) = cost(settings, &mut profiles);
-        costs.push(cost);
-        assert_eq!(cost.notifications, costs[0].notifications, "{name}");
-        let traffic = 100.0 * cost.bytes / costs[0].bytes;
-        let memory = costs.get(1).map_or(0.0, |every| 100.0 * cost.table_bytes / every.table_bytes);
-        let [tables, states, start] =
-            [cost.table_bytes, cost.state_bytes, start as f64].map(|it| it / 1024.0);
-        println!(
-            "{name:30}{:12.1}{:12.3}{:12.1}{traffic:10.1} %{tables:12.0}{memory:10.1} %{states:12.0}{start:12.0}",
-            cost.micros, cost.messages, cost.bytes
-        );
+    for mix in [Mix::Thresholds, Mix::ThirdTimed] {
+        println!("\ncampus, {mix:?}; time, messages and bytes are for each event");
+        let headings = ["µs", "messages", "bytes", "of events", "tables KiB", "start KiB"];
+        println!("{:12}{}", "", headings.map(|heading| format!("{heading:>12}")).concat());
+        let (mut profiles, mut costs) = (Vec::new(), Vec::new());
+        for strategy in STRATEGIES {
+            let (cost, start) = cost(sharing_all(strategy), mix, &mut profiles);
+            costs.push(cost);
+            assert_eq!(cost.notifications, costs[0].notifications, "{strategy}");
+            let traffic = 100.0 * cost.bytes / costs[0].bytes;
+            let [tables, start] = [cost.table_bytes, start as f64].map(|it| it / 1024.0);
+            println!(
+                "{strategy:12}{:12.1}{:12.3}{:12.1}{traffic:10.1} %{tables:12.0}{start:12.0}",
+                cost.micros, cost.messages, cost.bytes
+            );
+        }
+        println!("{} notifications in each", costs[0].notifications);
     }
-    println!("{} notifications in each", costs[0].notifications);
 }

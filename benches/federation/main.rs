@@ -1,6 +1,6 @@
 //! The strategies against each other, on a simulated network of real gateway cores.
 //!
-//! `cargo bench --bench federation` runs the study and the campus, and draws the plots in `docs/`.
+//! `cargo bench --bench federation` runs the study and the campus, and draws the plots beside this file.
 //! Words after `--` pick `study`, `campus`, or one sweep of the study, which draws nothing.
 
 #![allow(clippy::unwrap_used)]
@@ -31,7 +31,6 @@ struct Cost {
     messages: f64,
     bytes: f64,
     table_bytes: f64,
-    state_bytes: f64,
     /// In all, which must be the same for every strategy.
     notifications: usize,
 }
@@ -40,20 +39,19 @@ struct Cost {
 fn measure(network: &mut Network, play: impl FnOnce(&mut Network) -> (usize, usize)) -> Cost {
     let before = network.tally;
     let ((events, notifications), time) = timed(|| play(network));
-    let memories = || network.nodes.iter().map(|node| node.federation.memory());
+    let links = network.nodes.iter().flat_map(|node| node.federation.report(network.now));
     Cost {
         micros: time.as_secs_f64() * 1e6 / events as f64,
         messages: (network.tally.frames - before.frames) as f64 / events as f64,
         bytes: (network.tally.bytes - before.bytes) as f64 / events as f64,
-        table_bytes: memories().map(|memory| memory.tables as f64).sum(),
-        state_bytes: memories().map(|memory| memory.states as f64).sum(),
+        table_bytes: links.map(|link| link.table_bytes as f64).sum(),
         notifications,
     }
 }
 
 fn sharing_all(strategy: Strategy) -> Settings {
     let share = Grant { everywhere: true, zones: Vec::new() };
-    Settings { strategy, share, ..Settings::default() }
+    Settings { strategy, share }
 }
 
 /// Reads profiles, each a number and its keys, as `gateway` would.

@@ -281,6 +281,6 @@ fn draw(outcomes: &[Outcome], name: &str, label: &str, figure: fn(&Cost) -> f64)
         }
     };
     let charts: Vec<_> = outcomes.iter().map(chart).collect();
-    let path = format!("{}/docs/federation-{name}.svg", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/benches/federation/{name}.svg", env!("CARGO_MANIFEST_DIR"));
     std::fs::write(path, document(&charts, 2, 480.0).to_string()).unwrap();
 }

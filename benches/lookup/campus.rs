@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use eaves::event::{Name, Zone};
-use eaves::federation::Message;
-use eaves::federation::find::{Findings, Hit, Lookup, QueryId, Question, Request};
+use eaves::federation::find::{Findings, Hit, QueryId, Question, Request};
+use eaves::federation::wire::{Lookup, Message};
 use eaves::gateway::Health;
 use eaves::profile::Part;
 use fastrand::Rng;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use eaves::federation::find::{Hit, SUMMARY_BYTES};
+use eaves::federation::find::{ADVERTISEMENT_BYTES, Hit};
 
 use crate::campus::{Campus, KINDS, Outcome, Scheme, Sensor, Wish, answer_bytes, key};
 use crate::network::Tally;
@@ -56,7 +56,7 @@ impl Filters {
 }
 
 impl Digest for Filters {
-    const WORDS: usize = SUMMARY_BYTES / 8;
+    const WORDS: usize = ADVERTISEMENT_BYTES / 8;
     const WORD_BYTES: usize = 8;
 
     fn of(sensors: &[Sensor]) -> Vec<u64> {

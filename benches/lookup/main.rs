@@ -1,7 +1,7 @@
 //! Ways to find sensors across gateways, compared by what they send and keep.
 //!
-//! `cargo bench --profile dev --bench lookup [-- SIZE...]` prints the table of docs/find.md, and
-//! with no sizes given also draws docs/find.svg. It counts and does not time, so any profile will do.
+//! `cargo bench --profile dev --bench lookup [-- SIZE...]` prints the table of README.md, and
+//! with no sizes given also draws schemes.svg. It counts and does not time, so any profile will do.
 
 #![allow(clippy::unwrap_used)]
 
@@ -142,7 +142,10 @@ fn main() {
         }
     }
     if chosen.is_empty() {
-        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/find.svg"), plot(&table))
-            .unwrap();
+        std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/benches/lookup/schemes.svg"),
+            plot(&table),
+        )
+        .unwrap();
     }
 }

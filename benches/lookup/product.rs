@@ -9,14 +9,12 @@ use eaves::profile::Grant;
 use eaves::time::Span;
 
 use crate::campus::{Campus, KINDS, Outcome, RARE, Scheme, Sensor, Wish};
-use crate::network::{MQTT_OVERHEAD, Network, Node, Plan, Tally};
+use crate::network::{LookupTally, Network, Plan, Tally};
 
 pub struct Product {
     pub network: Network,
     /// Whether it asks for the nearest sensor only.
     pub first: bool,
-    /// What gateways sent before their latest start.
-    retired: Tally,
 }
 
 impl Network {
@@ -33,11 +31,15 @@ impl Network {
         }
     }
 
-    /// Lets summaries come to rest.
+    /// The memory that one gateway's advertisements take.
+    pub fn advertisement_bytes(&self, index: usize) -> usize {
+        let links = self.nodes[index].federation.report(self.now);
+        links.iter().map(|link| link.advertisement_bytes).sum()
+    }
+
+    /// Lets advertisements come to rest.
     pub fn calm(&mut self) {
-        let sent = |network: &Network| -> u64 {
-            network.nodes.iter().map(|node| node.federation.lookup_cost().summaries.frames).sum()
-        };
+        let sent = |network: &Network| network.lookups.unwrap().advertisements.frames;
         let mut before = None;
         while before.replace(sent(self)) != Some(sent(self)) {
             self.wait(Span(1200));
@@ -66,9 +68,10 @@ impl Product {
             schema.declare(Attribute::new(KINDS[kind], Kind::Number, "")).unwrap();
         }
         let share = Grant { everywhere: true, zones: Vec::new() };
-        let settings = Settings { strategy: Strategy::Profiles, share, ..Settings::default() };
+        let settings = Settings { strategy: Strategy::Profiles, share };
         let plan = Plan { schema: Arc::new(schema), ..Plan::new(settings) };
         let mut network = Network::apart(campus.size(), &campus.links, |_| plan.clone());
+        network.lookups = Some(LookupTally::default());
         campus.sensors.iter().enumerate().for_each(|(at, sensors)| network.install(at, sensors));
         // From the leaves inward, a thousand gateways get to know each other in few messages.
         for &(parent, child) in campus.links.iter().rev() {
@@ -76,7 +79,7 @@ impl Product {
             network.settle();
         }
         network.calm();
-        Product { network, first: false, retired: Tally::default() }
+        Product { network, first: false }
     }
 }
 
@@ -100,7 +103,6 @@ impl Scheme for Product {
     }
 
     fn restart(&mut self, campus: &Campus, gateway: usize) {
-        add_cost(&mut self.retired, &self.network.nodes[gateway]);
         self.network.stop(gateway, false);
         self.network.calm();
         self.network.start(gateway);
@@ -109,20 +111,12 @@ impl Scheme for Product {
     }
 
     fn state(&self, _: &Campus) -> Vec<usize> {
-        self.network.nodes.iter().map(|node| node.federation.lookup_cost().state_bytes).collect()
+        (0..self.network.nodes.len()).map(|index| self.network.advertisement_bytes(index)).collect()
     }
 
     fn sent(&self) -> Tally {
-        let mut sent = self.retired;
-        self.network.nodes.iter().for_each(|node| add_cost(&mut sent, node));
-        sent
-    }
-}
-
-fn add_cost(tally: &mut Tally, node: &Node) {
-    let cost = node.federation.lookup_cost();
-    for traffic in [cost.queries, cost.summaries] {
-        tally.frames += traffic.frames;
-        tally.bytes += traffic.bytes + traffic.frames * MQTT_OVERHEAD;
+        let LookupTally { queries, advertisements } = self.network.lookups.unwrap();
+        let frames = queries.frames + advertisements.frames;
+        Tally { frames, bytes: queries.bytes + advertisements.bytes }
     }
 }

@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = Request::HOPS)]
     hops: u8,
     /// How long to wait for other gateways
-    #[arg(long, value_name = "DURATION", default_value_t = Request::PATIENCE)]
+    #[arg(long, value_name = "DURATION", default_value_t = Request::TIMEOUT)]
     timeout: Span,
     #[command(flatten)]
     format: Format,
@@ -38,7 +38,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let within = zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
     let part = zone.map_or(Part::Everywhere, |zone| Part::Zone(Box::new(zone)));
     let question = Question::anywhere(Some(attribute.clone()), part);
-    let request = Request { question, first, hops, patience: timeout.0.try_into().unwrap_or(!0) };
+    let request = Request { question, first, hops, timeout: timeout.0.try_into().unwrap_or(!0) };
     request.check().map_err(Usage)?;
     let Found { findings, is_linked, unknown } = client::ask(file, &Command::Find(request))?;
 

@@ -19,7 +19,7 @@ pub(super) fn federation(root: &mut Table) -> Settings {
             table.warn("share", "nothing is shared until a [[link]] names another gateway");
         }
         let strategy = table.get("strategy").unwrap_or_default();
-        Settings { strategy, share: grant(table, "share"), ..Settings::default() }
+        Settings { strategy, share: grant(table, "share") }
     })
 }
 

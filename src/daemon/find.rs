@@ -6,17 +6,17 @@ use tokio::sync::oneshot::error::RecvError;
 
 use super::links::Links;
 use crate::event::{AttrSet, Name};
-use crate::federation::find::{Findings, Gap, MAX_OPEN, QueryId, Question, Request};
+use crate::federation::find::{Findings, Gap, MAX_OPEN, QueryId, Question, Request, answer_alone};
 use crate::gateway::Gateway;
 use crate::profile::{Area, Clause, Profile, Reach};
 use crate::time::Now;
 
-/// In milliseconds, for lookups that someone did not ask for by name but still waits on.
-const PATIENCE: u32 = 2000;
+/// The timeout, in milliseconds, of the lookups that `explain` and the editor make by themselves.
+const SHORT_TIMEOUT: u32 = 2000;
 /// The most lookups for one profile.
 const MAX_CHECKS: usize = MAX_OPEN / 2;
 
-/// Who waits for which of the lookups that are under way.
+/// The lookups that are under way, each with the channel for its findings.
 #[derive(Default)]
 pub(super) struct Lookups(Vec<(QueryId, oneshot::Sender<Findings>)>);
 
@@ -42,17 +42,26 @@ type Pending = oneshot::Receiver<Findings>;
 
 /// The lookups that tell whether one scope of a profile has what the profile needs.
 struct ScopeCheck {
+    /// The part of the profile that has the scope, such as "`when`".
     subject: String,
-    /// It is on this gateway and known to be empty, so the lookup is only for where else it is.
+    /// The scope is on this gateway and empty, so the lookup only asks which other gateway has it.
     is_local: bool,
+    /// Looks for any sensor in the scope.
     any: Pending,
-    /// Each attribute, with the clause that names it.
-    attributes: Vec<(String, Name, Pending)>,
+    attributes: Vec<AttributeCheck>,
+}
+
+/// Looks for a sensor in the scope that reports one attribute.
+struct AttributeCheck {
+    /// The clause that names the attribute.
+    subject: String,
+    name: Name,
+    pending: Pending,
 }
 
 /// A request that gives up soon.
 pub(super) fn brisk(question: Question, first: bool) -> Request {
-    Request { first, patience: PATIENCE, ..Request::new(question) }
+    Request { first, timeout: SHORT_TIMEOUT, ..Request::new(question) }
 }
 
 impl Lookups {
@@ -86,7 +95,7 @@ impl<'a> Finder<'a> {
         async move { Ok(Found { findings: pending.await?, is_linked, unknown }) }
     }
 
-    /// The reasons why a profile may never hold that only other gateways can tell.
+    /// Asks other gateways about a profile's scopes, and words each reason why it may never hold.
     pub fn scope_notes(
         &mut self,
         profile: &Profile,
@@ -107,7 +116,7 @@ impl<'a> Finder<'a> {
                 let id = links.federation_mut().find(self.now, request, self.gateway);
                 self.lookups.0.push((id, answer));
             }
-            None => _ = answer.send(request.answer_alone(self.gateway)),
+            None => _ = answer.send(answer_alone(&request, self.gateway)),
         }
         answered
     }
@@ -138,7 +147,7 @@ impl<'a> Finder<'a> {
         let (gateway, is_local) = (self.gateway, area.reach() == [Reach::Here]);
         let mut any = brisk(Question::about(None, area), true);
         if is_local {
-            let is_empty = || any.answer_alone(gateway).hits.is_empty();
+            let is_empty = || answer_alone(&any, gateway).hits.is_empty();
             if self.links.is_none() || any.check().is_err() || !is_empty() {
                 return Ok(None);
             }
@@ -156,7 +165,7 @@ impl<'a> Finder<'a> {
         let any = self.look_up(any);
         let attributes = named.into_iter().map(|(subject, name)| {
             let request = brisk(Question::about(Some(name.clone()), area), true);
-            (subject, name, self.look_up(request))
+            AttributeCheck { subject, name, pending: self.look_up(request) }
         });
         let subject = clauses[0].0.clone();
         Ok(Some(ScopeCheck { subject, is_local, any, attributes: attributes.collect() }))
@@ -187,7 +196,7 @@ impl ScopeCheck {
             return Ok(vec![note]);
         }
         let mut notes = Vec::new();
-        for (subject, name, pending) in self.attributes {
+        for AttributeCheck { subject, name, pending } in self.attributes {
             let Findings { hits, gaps } = pending.await?;
             notes.extend(hits.is_empty().then(|| match gaps.is_empty() {
                 true => format!("{subject} names `{name}`, which no sensor in its scope reports"),

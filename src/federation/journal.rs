@@ -1,5 +1,7 @@
-//! This gateway's own latest reports, and its routes, on disk. A reading that has been acknowledged
-//! must reach the other gateways even if this one stops before they have it.
+//! This gateway's routes and its own latest reports, in the store.
+//!
+//! A reading that has been acknowledged must reach the other gateways even if this one stops before
+//! they have it. After a start, the journal refills the links' backlogs.
 
 use std::collections::VecDeque;
 
@@ -7,132 +9,148 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
-use super::link::{IN_FLIGHT, KEEP, MAX_BACKLOG_BYTES};
-use super::members::Origin;
-use super::message::{VERSION, encode};
-use super::report::{Packed, Report};
-use super::{Federation, GatewayId, MAX_GATEWAYS, MAX_LINKS, Strategy, Want};
+use super::backlog::{IN_FLIGHT, MAX_BACKLOG_BYTES};
+use super::collections::{LinkId, LinkSet};
+use super::links::Links;
+use super::settings::{MAX_GATEWAYS, MAX_LINKS};
+use super::subscriptions::KEEP_WHILE_AWAY;
+use super::wire::{EncodedReport, GatewayId, Report, VERSION, encode};
 use crate::event::Name;
-use crate::gateway::Gateway;
 use crate::saved::{Changes, Saved, Shelf};
-use crate::time::{Now, Span, Tick};
+use crate::time::{Span, Tick};
 
-/// Under a number in hexadecimal, which counts up.
-const SHELF: Shelf = "report";
-/// Under a gateway's name, the neighbour behind which it lies. What is wanted of it must be known on
-/// the way before it returns, as it then begins with the reports that it has kept.
+/// Pages of reports, each under its number in hexadecimal.
+const REPORTS: Shelf = "report";
+/// Under a gateway's name, the neighbour behind which it lies. A gateway that returns begins with
+/// its backlog, so the subscriptions about it must be in place along the route before it does.
 const ROUTES: Shelf = "route";
-const RIDE: Span = Span::minutes(1);
+/// For how long deleting an old page waits for a commit that is made anyway.
+const DELETION_DELAY: Span = Span::minutes(1);
 
-/// The neighbours, and each report with a bit for each of them that wanted it.
-type Reports = (Vec<GatewayId>, Vec<(u64, Packed)>);
-
-/// The reports of one save.
+/// The reports of one commit.
 #[derive(Serialize, Deserialize)]
 struct Page {
     time: Tick,
-    /// The link format that they are in. A page in another is dropped.
+    /// The link format that the reports are in. A page in another format is dropped.
     version: u8,
+    /// The [`Contents`], in postcard's encoding and then in base64.
     reports: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Contents {
+    /// The neighbour on each link, as the links may have changed by the next start.
+    neighbours: Vec<GatewayId>,
+    /// Each report, with the links that it was for.
+    reports: Vec<(LinkSet, EncodedReport)>,
+}
+
+struct StoredPage {
+    number: u64,
+    time: Tick,
+    bytes: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Journal {
-    /// A gateway that saves nothing keeps no journal.
-    is_kept: bool,
-    unsaved: Vec<(u64, Packed)>,
-    routes: Changes,
-    /// The number, the time and the size of each page on disk.
-    pages: VecDeque<(u64, Tick, usize)>,
+    /// False until [`Journal::restore_routes`]. A simulated gateway may have no store.
+    is_enabled: bool,
+    unsaved_reports: Vec<(LinkSet, EncodedReport)>,
+    unsaved_routes: Changes,
+    pages: VecDeque<StoredPage>,
     bytes: usize,
 }
 
 impl Journal {
-    pub fn note_route(&mut self, gateway: &str, neighbour: &Name) {
-        if self.is_kept {
-            self.routes.put(ROUTES, gateway, neighbour);
+    pub fn add_route(&mut self, gateway: &Name, neighbour: &Name) {
+        if self.is_enabled {
+            self.unsaved_routes.put(ROUTES, gateway, neighbour);
         }
     }
 
-    pub fn note(&mut self, links: u64, report: &Packed) {
-        self.unsaved.extend(self.is_kept.then(|| (links, report.clone())));
+    pub fn add_report(&mut self, links: LinkSet, report: &EncodedReport) {
+        self.unsaved_reports.extend(self.is_enabled.then(|| (links, report.clone())));
     }
-}
 
-impl Federation {
-    /// Takes up what an earlier run had sent last, and from here on keeps track of what to
-    /// [save](Federation::save). It comes before any link is connected.
-    pub fn restore(&mut self, now: Now, saved: &Saved, gateway: &mut Gateway) {
-        self.journal.is_kept = true;
-        // Half, so that those which are gone for good can never shut new ones out.
+    /// Returns the stored routes whose link still exists.
+    pub fn restore_routes(&mut self, saved: &Saved, links: &Links) -> Vec<(Name, LinkId)> {
+        self.is_enabled = true;
+        let mut routes = Vec::new();
+        // Only half the limit, so that gateways which are gone for good cannot shut new ones out.
         for (name, neighbour) in saved.read::<Name>(ROUTES).take(MAX_GATEWAYS / 2) {
-            let route = self.link_ids().find(|link| self.links[link.0].neighbour == neighbour);
-            if let Some(link) = route {
-                // What that side wanted is forgotten, so until it says, the others send everything.
-                self.links[link.0].former.insert(&Want::All);
-                let origin = Origin::new(name.into(), Strategy::Auto, 0);
-                let origin = Origin { route, is_reachable: false, ..origin };
-                self.origins.entry(GatewayId::of(name)).or_insert(origin);
-            } else {
-                self.journal.routes.delete(ROUTES, name);
+            match links.ids().find(|link| *links[*link].neighbour() == neighbour) {
+                Some(link) => routes.push((Name::lossy(name), link)),
+                None => self.unsaved_routes.delete(ROUTES, name),
             }
         }
-        gateway.retain_mirrors(now, |name| self.origins.contains_key(&GatewayId::of(name)));
-        for (key, page) in saved.read::<Page>(SHELF) {
-            let Ok(number) = u64::from_str_radix(key, 16) else { continue };
-            self.journal.pages.push_back((number, page.time, page.reports.len()));
-            self.journal.bytes += page.reports.len();
-            let is_usable = page.version == VERSION && now.tick < page.time + KEEP;
-            let bytes = BASE64.decode(page.reports).ok().filter(|_| is_usable).unwrap_or_default();
-            let (neighbours, mut reports): Reports =
-                postcard::from_bytes(&bytes).unwrap_or_default();
-            reports.retain(|(_, report)| Report::check(report).is_some());
-            for (bit, neighbour) in neighbours.into_iter().take(MAX_LINKS).enumerate() {
-                let link =
-                    self.links.iter_mut().find(|it| GatewayId::of(&it.neighbour) == neighbour);
-                let Some(link) = link else { continue };
-                let wanted = reports.iter().filter(|(links, _)| links >> bit & 1 == 1);
-                wanted.for_each(|(_, report)| link.backlog.push(now.tick, report, false));
-            }
-        }
-        self.purge_backlogs();
+        routes
     }
 
-    /// Adds the reports since the last save to `changes`, and tells whether there were any. If so,
-    /// the frames queued by now should wait until that is stored: a reading that is not comes again.
-    pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
-        let journal = &mut self.journal;
-        changes.append(&mut journal.routes);
-        let has_reports = !journal.unsaved.is_empty();
-        if has_reports {
-            let neighbours = self.links.iter().map(|link| GatewayId::of(&link.neighbour)).collect();
-            let reports: Reports = (neighbours, std::mem::take(&mut journal.unsaved));
-            let reports = BASE64.encode(encode(&reports, Vec::new()));
-            let number = journal.pages.back().map_or(0, |page| page.0 + 1);
-            journal.pages.push_back((number, now.tick, reports.len()));
-            journal.bytes += reports.len();
-            let page = Page { time: now.tick, version: VERSION, reports };
-            changes.put(SHELF, &format!("{number:016x}"), &page);
+    /// Hands each stored report to `refill`, once for each link that it was for.
+    pub fn restore_reports(
+        &mut self,
+        now: Tick,
+        saved: &Saved,
+        links: &Links,
+        mut refill: impl FnMut(LinkId, &EncodedReport),
+    ) {
+        for (key, page) in saved.read::<Page>(REPORTS) {
+            let Ok(number) = u64::from_str_radix(key, 16) else { continue };
+            self.pages.push_back(StoredPage { number, time: page.time, bytes: page.reports.len() });
+            self.bytes += page.reports.len();
+            let is_usable = page.version == VERSION && now < page.time + KEEP_WHILE_AWAY;
+            let bytes = BASE64.decode(page.reports).ok().filter(|_| is_usable).unwrap_or_default();
+            let Contents { neighbours, mut reports } =
+                postcard::from_bytes(&bytes).unwrap_or_default();
+            reports.retain(|(_, report)| Report::decode_checked(report).is_some());
+            for (then, neighbour) in neighbours.into_iter().take(MAX_LINKS).enumerate() {
+                let is_its = |link: &LinkId| GatewayId::of(links[*link].neighbour()) == neighbour;
+                let Some(link) = links.ids().find(is_its) else { continue };
+                let its = reports.iter().filter(|(links, _)| links.contains(LinkId(then)));
+                its.for_each(|(_, report)| refill(link, report));
+            }
         }
-        self.drop_old_pages(now.tick, changes);
+    }
+
+    /// Adds what is new to `changes`, and returns whether that includes reports.
+    pub fn save(&mut self, now: Tick, links: &Links, changes: &mut Changes) -> bool {
+        changes.append(&mut self.unsaved_routes);
+        let has_reports = !self.unsaved_reports.is_empty();
+        if has_reports {
+            let contents = Contents {
+                neighbours: links.values().map(|link| GatewayId::of(link.neighbour())).collect(),
+                reports: std::mem::take(&mut self.unsaved_reports),
+            };
+            let reports = BASE64.encode(encode(&contents, Vec::new()));
+            let number = self.pages.back().map_or(0, |page| page.number + 1);
+            self.pages.push_back(StoredPage { number, time: now, bytes: reports.len() });
+            self.bytes += reports.len();
+            changes.put(REPORTS, &key(number), &Page { time: now, version: VERSION, reports });
+        }
+        self.delete_old_pages(now, links, changes);
         has_reports
     }
 
-    /// A report that has arrived must go: after a restart, a newer profile could take it for news.
-    fn drop_old_pages(&mut self, now: Tick, changes: &mut Changes) {
-        let journal = &mut self.journal;
-        let is_calm = self.links.iter().all(|link| link.is_ready && link.since + IN_FLIGHT < now);
-        let age = if is_calm { IN_FLIGHT } else { KEEP };
-        // It waits a while for a write to ride on.
-        if changes.is_empty() && journal.pages.front().is_none_or(|page| now <= page.1 + age + RIDE)
-        {
+    /// Reports that have arrived are deleted. Resent after a restart, they would look like news to
+    /// a profile that was added since.
+    fn delete_old_pages(&mut self, now: Tick, links: &Links, changes: &mut Changes) {
+        let all_delivered =
+            links.values().all(|link| link.is_up() && link.since() + IN_FLIGHT < now);
+        let keep = if all_delivered { IN_FLIGHT } else { KEEP_WHILE_AWAY };
+        let can_wait =
+            self.pages.front().is_none_or(|page| now <= page.time + keep + DELETION_DELAY);
+        if changes.is_empty() && can_wait {
             return;
         }
-        while let Some((number, _, bytes)) = (journal.pages)
-            .pop_front_if(|(_, time, _)| *time + age < now || journal.bytes > MAX_BACKLOG_BYTES)
+        while let Some(page) =
+            self.pages.pop_front_if(|page| page.time + keep < now || self.bytes > MAX_BACKLOG_BYTES)
         {
-            journal.bytes -= bytes;
-            changes.delete(SHELF, &format!("{number:016x}"));
+            self.bytes -= page.bytes;
+            changes.delete(REPORTS, &key(page.number));
         }
     }
+}
+
+fn key(page_number: u64) -> String {
+    format!("{page_number:016x}")
 }

@@ -1,68 +1,82 @@
-//! `auto`: what each way of asking would cost on one link, and when to change.
+//! The `auto` strategy on one link: what flooding and filtering would each cost, and when to switch.
 
 use crate::time::{Span, Tick};
 
-pub const WINDOW: Span = Span::minutes(1);
-/// What MQTT and the frame add to a message, about.
+const WINDOW: Span = Span::minutes(1);
+/// About how many bytes MQTT and the frame add to a message.
 const OVERHEAD: usize = 36;
 /// The other way must be this much cheaper, in percent, to count.
 const MARGIN: u64 = 3;
-/// It must be so for this many windows in a row. Each change doubles that, up to the limit, and
-/// each long calm halves it.
+/// It must be cheaper for this many windows in a row. Each switch doubles the number, up to the
+/// limit, and a long time without a switch halves it.
 const STREAK: u32 = 3;
 const MAX_STREAK: u32 = 96;
-/// What it takes to state one want, about.
-const WANT_BYTES: u64 = 30;
+/// About how many bytes it takes to send one subscription.
+const SUBSCRIPTION_BYTES: u64 = 30;
 
 /// Weighs the traffic that comes in over one link.
-pub(super) struct Meter {
-    pub prefers_events: bool,
-    /// The share of bytes offered that was wanted, in the last window that had any.
-    pub share: Option<f64>,
-    pub due: Tick,
-    /// In this window: all events behind the link, those that were wanted, and the wants and
-    /// recaps that filtering takes. Each counts whether or not it really travelled.
+pub(super) struct CostMeter {
+    prefers_events: bool,
+    /// The share of the offered bytes that matched, in the last window that had any.
+    matching_share: Option<f64>,
+    window_ends: Tick,
+    /// Bytes in this window: all events behind the link, those that matched, and the subscriptions
+    /// and snapshots that filtering takes. Each counts whether or not it really travelled.
     offered: u64,
-    wanted: u64,
+    matched: u64,
     upkeep: u64,
+    /// Whether more upkeep would share a frame with the last.
     is_in_batch: bool,
     /// What the other way would have saved lately.
     saving: u64,
     streak: u32,
     streak_needed: u32,
-    calm: u32,
+    windows_since_switch: u32,
 }
 
+/// The bytes that a message of this size takes in a frame of its own.
 pub(super) fn cost(bytes: usize) -> u64 {
     (bytes + OVERHEAD) as u64
 }
 
-impl Meter {
-    pub fn new(now: Tick) -> Meter {
-        Meter {
+impl CostMeter {
+    pub fn new(now: Tick) -> CostMeter {
+        CostMeter {
             prefers_events: false,
-            share: None,
-            due: now + WINDOW,
+            matching_share: None,
+            window_ends: now + WINDOW,
             offered: 0,
-            wanted: 0,
+            matched: 0,
             upkeep: 0,
             is_in_batch: false,
             saving: 0,
             streak: 0,
             streak_needed: STREAK,
-            calm: 0,
+            windows_since_switch: 0,
         }
     }
 
-    pub fn offer(&mut self, cost: u64) {
+    pub fn prefers_events(&self) -> bool {
+        self.prefers_events
+    }
+
+    pub fn matching_share(&self) -> Option<f64> {
+        self.matching_share
+    }
+
+    pub fn window_ends(&self) -> Tick {
+        self.window_ends
+    }
+
+    pub fn add_offered(&mut self, cost: u64) {
         self.offered = self.offered.saturating_add(cost);
     }
 
-    pub fn want(&mut self, bytes: usize) {
-        self.wanted += cost(bytes);
+    pub fn add_matched(&mut self, bytes: usize) {
+        self.matched += cost(bytes);
     }
 
-    pub fn keep_up(&mut self, bytes: usize) {
+    pub fn add_upkeep(&mut self, bytes: usize) {
         let shares_frame = std::mem::replace(&mut self.is_in_batch, true);
         self.upkeep += if shares_frame { bytes as u64 } else { cost(bytes) };
     }
@@ -72,31 +86,35 @@ impl Meter {
         self.is_in_batch = false;
     }
 
-    /// Closes a window. It only counts if the link was `free` to choose. Going back to profiles
-    /// means stating all `wants` again, so a change must have earned that, or a part of it.
-    pub fn weigh(&mut self, now: Tick, free: bool, wants: usize) {
-        let [offered, wanted, upkeep] =
-            [&mut self.offered, &mut self.wanted, &mut self.upkeep].map(std::mem::take);
-        self.due = now + WINDOW;
+    /// Ends a window, which counts only if the link was `free` to choose. Going back to filtering
+    /// means sending all `subscriptions` again, so a switch must first have saved that much, or an
+    /// eighth of it to go over to flooding.
+    pub fn end_window(&mut self, now: Tick, free: bool, subscriptions: usize) {
+        let [offered, matched, upkeep] =
+            [&mut self.offered, &mut self.matched, &mut self.upkeep].map(std::mem::take);
+        self.window_ends = now + WINDOW;
         if offered > 0 {
-            self.share = Some((wanted as f64 / offered as f64).min(1.0));
+            self.matching_share = Some((matched as f64 / offered as f64).min(1.0));
         }
-        // Beats bring word of what was offered a little late.
-        let (events, profiles) = (offered.max(wanted), wanted + upkeep);
+        // Heartbeats report the offered bytes a little late, so those may seem fewer.
+        let (events, profiles) = (offered.max(matched), matched + upkeep);
         let (present, other) =
             if self.prefers_events { (events, profiles) } else { (profiles, events) };
         let is_cheaper = other < present - present / 100 * MARGIN;
         self.streak = if free && is_cheaper && offered > 0 { self.streak + 1 } else { 0 };
-        self.calm += 1;
-        let price = (wants as u64 * WANT_BYTES / if self.prefers_events { 1 } else { 8 }).max(600);
+        self.windows_since_switch += 1;
+        let price = (subscriptions as u64 * SUBSCRIPTION_BYTES
+            / if self.prefers_events { 1 } else { 8 })
+        .max(600);
         let saving = self.saving.saturating_add(present).saturating_sub(other);
         self.saving = saving.min(self.saving + price / 3 + 1).min(price);
         if self.streak >= self.streak_needed && self.saving == price {
             self.prefers_events = !self.prefers_events;
-            (self.streak, self.calm, self.saving) = (0, 0, 0);
+            (self.streak, self.windows_since_switch, self.saving) = (0, 0, 0);
             self.streak_needed = (self.streak_needed * 2).min(MAX_STREAK);
-        } else if self.calm >= 4 * MAX_STREAK {
-            (self.streak_needed, self.calm) = ((self.streak_needed / 2).max(STREAK), 0);
+        } else if self.windows_since_switch >= 4 * MAX_STREAK {
+            (self.streak_needed, self.windows_since_switch) =
+                ((self.streak_needed / 2).max(STREAK), 0);
         }
     }
 }
@@ -107,12 +125,12 @@ mod tests {
 
     /// Plays windows in which profiles cost so many percent of events, and counts the changes.
     fn changes(percents: impl Iterator<Item = usize>) -> usize {
-        let mut meter = Meter::new(Tick(0));
+        let mut meter = CostMeter::new(Tick(0));
         let changed = |percent: &usize| {
             let before = meter.prefers_events;
-            meter.offer(100_000);
-            meter.keep_up(percent * 1000);
-            meter.weigh(Tick(0), true, 100);
+            meter.add_offered(100_000);
+            meter.add_upkeep(percent * 1000);
+            meter.end_window(Tick(0), true, 100);
             meter.prefers_events != before
         };
         percents.filter(changed).count()
@@ -127,11 +145,11 @@ mod tests {
 
     #[test]
     fn a_saving_too_small_to_pay_for_the_way_back_is_not_taken() {
-        let mut meter = Meter::new(Tick(0));
+        let mut meter = CostMeter::new(Tick(0));
         for _ in 0..30 {
-            meter.offer(300);
-            meter.keep_up(400);
-            meter.weigh(Tick(0), true, 2000);
+            meter.add_offered(300);
+            meter.add_upkeep(400);
+            meter.end_window(Tick(0), true, 2000);
         }
         assert!(!meter.prefers_events);
     }

@@ -1,340 +1,496 @@
-//! Many gateways as one: which wants and reports go over which link.
+//! Many gateways as one: content-based publish and subscribe over a tree of links.
 //!
-//! Like the gateway's core this reads no clock or socket. Frames and the time go in, and frames
-//! come out. The links form a tree. Wants flow toward the sensors and reports flow back, and the
-//! three strategies are only three ways of asking:
+//! Like the gateway's core, this reads no clock or socket. Frames and the time go in, and frames
+//! come out. *Subscriptions* flow toward the sensors, and the *reports* that match them flow back.
+//! A new subscriber gets a *snapshot* of each sensor. The strategies differ only in what a gateway
+//! subscribes to:
 //!
-//! | Strategy | A gateway asks its neighbours for |
+//! | Strategy | A gateway subscribes to |
 //! |---|---|
-//! | events | [`Want::All`] |
+//! | events | everything |
 //! | profiles | the bounds and conditions of its profiles, and of the gateways behind it |
-//! | rendezvous | those too, and [`Want::Kind`] for each attribute that it owns |
+//! | rendezvous | those too, and each attribute whose rendezvous node it is |
 //!
-//! A want that a wider one covers is not passed on. That is why, with owners, conditions travel
-//! only toward them, and why strategies can mix and change without a report being missed.
+//! A subscription that a wider one covers is not passed on. That is why conditions travel only as
+//! far as a rendezvous node, and why strategies can mix and change without a report being missed.
+//!
+//! [`Federation`] hands each message to the part whose job it is:
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `links`, `connection` | Opening and closing each link; frames and heartbeats |
+//! | `routes` | Which gateway is behind which link |
+//! | `subscriptions` | Who subscribes to what; flooding or filtering |
+//! | `forwarder` | Reports and snapshots, with their `cache` and each link's `backlog` |
+//! | `journal` | What must outlast a restart |
+//! | [`find`] | Lookups for sensors |
 
-mod channel;
-mod demand;
+mod backlog;
+mod cache;
+mod collections;
+mod connection;
 pub mod find;
+mod forwarder;
 mod journal;
-mod link;
-mod members;
-mod message;
+mod links;
 mod meter;
-mod relay;
-mod report;
+mod needs;
+mod routes;
+mod settings;
 mod status;
+mod subscriptions;
 mod table;
-mod want;
+mod topology;
+pub mod wire;
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub use channel::Traffic;
-pub use message::{Errand, Member, Message, VERSION};
-pub use status::{LinkReport, LinkState, Memory};
-pub use want::{GatewayId, Place, Scope, Want};
+pub use collections::LinkId;
+pub use connection::Traffic;
+pub use settings::{MAX_LINKS, Settings, Strategy};
+pub use status::{LinkReport, LinkState};
 
-use crate::event::{Name, Schema};
+use crate::event::Name;
 use crate::gateway::{Cause, Gateway, Mark};
-use crate::profile::Grant;
+use crate::profile::{Grant, Notify, Profile};
+use crate::saved::{Changes, Saved};
 use crate::time::{Now, Span, Tick};
-use channel::{Break, Sign};
-use link::Link;
-use members::Origin;
-use table::Table;
-
-pub const MAX_LINKS: usize = 64;
-/// The most gateways that one meets in a run.
-pub const MAX_GATEWAYS: usize = 4096;
-/// A link that asks for more states than this at once gets all that it wants.
-const MAX_REFRESHES: usize = 10_000;
-
-// A fixed hasher makes a simulation repeatable.
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
-
-/// The order of the variants is part of the link format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Strategy {
-    /// Events or profiles, whichever is cheaper on each link.
-    #[default]
-    Auto,
-    Events,
-    Profiles,
-    Rendezvous,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings {
-    pub strategy: Strategy,
-    /// The zones that other gateways may see.
-    pub share: Grant,
-    pub economies: Economies,
-}
-
-/// The savings of profile forwarding. They are turned off, on all gateways alike, only to measure
-/// what each is worth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Economies {
-    /// A condition that another covers is not passed on.
-    pub covering: bool,
-    /// Raising and ending ask for bounds, not for every reading that matches.
-    pub crossings: bool,
-    /// A want about one gateway goes only toward it.
-    pub directed: bool,
-}
-
-/// A link's place in the list of neighbours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId(pub usize);
+use collections::{Map, Side};
+use connection::{CloseReason, Event};
+use find::{Finder, Findings, QueryId, Request};
+use forwarder::{Context, Forwarder};
+use journal::Journal;
+use links::Link;
+use needs::subscriptions_for;
+use routes::Routes;
+use subscriptions::Subscriptions;
+use topology::Topology;
+use wire::{GatewayId, Member, Message, Ping, Scope};
 
 pub struct Federation {
-    id: GatewayId,
-    schema: Arc<Schema>,
-    settings: Settings,
-    /// The strategy in force, which for `auto` may be that of the others.
-    strategy: Strategy,
-    links: Vec<Link>,
-    origins: Map<GatewayId, Origin>,
-    /// How many sensors the origins have in all.
-    known: usize,
-    /// What this gateway's own profiles want, and the scopes whose present state they need.
-    home: Table,
-    refreshes: BTreeSet<Scope>,
-    probes: u32,
-    probes_due: Vec<Errand>,
-    /// How often to show a sign of life, so that a cut is noticed before any sensor would be stale.
-    pace: Span,
-    journal: journal::Journal,
-    /// The attributes that have been found to differ between gateways.
-    misfits: BTreeSet<String>,
-    finder: find::Finder,
-}
-
-impl Default for Economies {
-    fn default() -> Economies {
-        Economies { covering: true, crossings: true, directed: true }
-    }
-}
-
-impl fmt::Display for Strategy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["auto", "events", "profiles", "rendezvous"][*self as usize])
-    }
+    share: Grant,
+    net: Topology,
+    subscriptions: Subscriptions,
+    forwarder: Forwarder,
+    journal: Journal,
+    finder: Finder,
+    /// Pings to gateways that have just joined. They are sent behind the requests for snapshots.
+    unsent_pings: Vec<Ping>,
 }
 
 impl Federation {
-    /// Links a gateway to up to [`MAX_LINKS`] neighbours. No earlier run may have had this `run`.
+    /// Links a gateway to up to [`MAX_LINKS`] neighbours. `seed` must differ from start to start.
     pub fn new(
         settings: Settings,
         neighbours: &[Name],
-        run: u64,
+        seed: u64,
         now: Now,
         gateway: &mut Gateway,
     ) -> Federation {
         let name = gateway.settings().id.clone();
-        let id = GatewayId::of(&name);
-        let seed = |name: &Name| xxh3_64_with_seed(name.as_bytes(), run ^ id.0) as u32;
-        // By a random step, as the last run may have been unable to store its own number.
-        let after = |last: Mark| last.run.wrapping_add(1 + seed(&name) % 4096);
-        let number = gateway.mark(&name).map_or(seed(&name), after);
-        gateway.set_mark(&name, Mark { run: number, serial: 0 });
-        let own = Origin::new(name.as_str().into(), settings.strategy, number);
-        let links = neighbours.iter().map(|name| Link::new(name.clone(), seed(name), now.tick));
+        let seed = seed ^ GatewayId::of(&name).0;
+        let seed_for = |name: &Name| xxh3_64_with_seed(name.as_bytes(), seed) as u32;
+        // The run number grows by a random step, as the last run may have failed to store its own.
+        let after = |last: Mark| last.run.wrapping_add(1 + seed_for(&name) % 4096);
+        let run = gateway.mark(&name).map_or(seed_for(&name), after);
+        gateway.set_mark(&name, Mark { run, serial: 0 });
         gateway.share(settings.share.clone());
-        let mut federation = Federation {
-            id,
-            schema: gateway.settings().schema.clone(),
-            strategy: settings.strategy,
-            settings,
-            links: links.take(MAX_LINKS).collect(),
-            origins: Map::from_iter([(id, own)]),
-            known: 0,
-            home: Table::default(),
-            refreshes: BTreeSet::new(),
-            probes: 0,
-            probes_due: Vec::new(),
-            pace: channel::BEAT,
-            journal: Default::default(),
-            misfits: BTreeSet::new(),
-            finder: find::Finder::new(neighbours.len(), seed(&name), now.tick),
+
+        let link = |name: &Name| Link::new(name.clone(), seed_for(name), now.tick);
+        let mut net = Topology {
+            links: neighbours.iter().take(MAX_LINKS).map(link).collect(),
+            routes: Routes::new(name.clone(), settings.strategy, run),
         };
-        federation.agree();
-        // The sensors as they stand are no news, and go out when they are asked for.
+        let mut subscriptions = Subscriptions::new(&net, settings.strategy, now.tick);
+        subscriptions.update_strategy(&mut net);
+        let mut forwarder = Forwarder::new(&net);
         for step in gateway.take_steps() {
-            federation.record(&step);
+            forwarder.cache_local(&mut net, &step, &gateway.settings().schema);
         }
+        let mut federation = Federation {
+            share: settings.share,
+            finder: Finder::new(&net, seed_for(&name), now.tick),
+            net,
+            subscriptions,
+            forwarder,
+            journal: Journal::default(),
+            unsent_pings: Vec::new(),
+        };
         federation.advance(now, gateway);
         federation
     }
 
+    /// Takes up the routes and backlogs of the last run, and from here on keeps track of what to
+    /// [save](Federation::save). Call it before any link is connected.
+    pub fn restore(&mut self, now: Now, saved: &Saved, gateway: &mut Gateway) {
+        for (name, link) in self.journal.restore_routes(saved, &self.net.links) {
+            self.subscriptions.assume_all(link);
+            self.net.routes.restore(name, link);
+        }
+        gateway.retain_mirrors(now, |name| self.net.routes.side_of(GatewayId::of(name)).is_some());
+        self.journal.restore_reports(now.tick, saved, &self.net.links, |link, report| {
+            self.forwarder.backlog_mut(link).push_unsent(now.tick, report);
+        });
+        self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
+    }
+
+    /// Adds the reports since the last save to `changes`, and returns whether there were any. If
+    /// so, the frames queued by now should wait for that commit: a reading that is not stored is
+    /// delivered again after a crash, and would then be reported twice.
+    pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
+        self.journal.save(now.tick, &self.net.links, changes)
+    }
+
     pub fn link_ids(&self) -> impl Iterator<Item = LinkId> + use<> {
-        (0..self.links.len()).map(LinkId)
+        self.net.links.ids()
     }
 
     /// Changes the zones that others may see. Sensors that are now outside them are taken back.
     pub fn set_share(&mut self, now: Now, share: Grant, gateway: &mut Gateway) {
-        if share != self.settings.share {
-            self.settings.share = share.clone();
+        if share != self.share {
+            self.share = share.clone();
             gateway.share(share);
             self.advance(now, gateway);
-            self.purge_backlogs();
+            self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
         }
     }
 
     /// The link's broker now carries frames both ways.
     pub fn connected(&mut self, now: Now, link: LinkId) {
-        if self.links[link.0].channel.is_offline() {
-            self.links[link.0].channel.call(now.tick);
+        let connection = self.net.links[link].connection_mut();
+        if connection.is_offline() {
+            connection.start(now.tick);
         }
     }
 
     pub fn disconnected(&mut self, now: Now, link: LinkId, why: String, gateway: &mut Gateway) {
-        self.close(now, link, Break::Broker(why), gateway);
+        self.close(now, link, CloseReason::Broker(why), gateway);
     }
 
-    /// Takes in a frame, which may be anything. [`Federation::advance`] must follow.
+    /// Takes in a frame, which may hold any bytes. [`Federation::advance`] must follow.
     pub fn receive(&mut self, now: Now, link: LinkId, frame: &[u8], gateway: &mut Gateway) {
-        self.take_from(now, gateway);
-        let channel = &mut self.links[link.0].channel;
-        channel.received.count(frame);
-        let mut sign = channel.receive(now.tick, frame);
-        if let Sign::Broken(Break::Restarted) = sign {
-            self.close(now, link, Break::Restarted, gateway);
-            sign = self.links[link.0].channel.receive(now.tick, frame);
+        self.follow_core(now, gateway);
+        let connection = self.net.links[link].connection_mut();
+        connection.count_frame(frame);
+        let mut event = connection.receive(now.tick, frame);
+        if let Event::Broken(CloseReason::Restarted) = event {
+            // The hello that ends the old connection also begins the new one.
+            self.close(now, link, CloseReason::Restarted, gateway);
+            event = self.net.links[link].connection_mut().receive(now.tick, frame);
         }
-        self.heed(now, link, sign, gateway);
+        self.handle_event(now, link, event, gateway);
     }
 
     /// Sends on what the gateway has done since the last call, and does what is due. Call it after
     /// each batch of input, before the gateway is saved.
     pub fn advance(&mut self, now: Now, gateway: &mut Gateway) {
-        self.take_from(now, gateway);
-        for id in self.link_ids() {
-            let sign = self.links[id.0].channel.advance(now.tick, self.pace);
-            self.heed(now, id, sign, gateway);
-            if self.links[id.0].former_until.is_some_and(|until| until <= now.tick) {
-                self.expire_former(id);
+        self.follow_core(now, gateway);
+        for link in self.link_ids() {
+            let interval = self.forwarder.heartbeat_interval();
+            let event = self.net.links[link].connection_mut().advance(now.tick, interval);
+            self.handle_event(now, link, event, gateway);
+            if self.subscriptions.neighbour(link).has_expired(now.tick) {
+                if !self.net.links[link].is_up() {
+                    self.forwarder.backlog_mut(link).drop_all();
+                }
+                self.subscriptions.expire_previous(&mut self.net, link);
             }
-            if self.links[id.0].meter.due <= now.tick {
-                let is_free = self.links[id.0].is_ready && !self.must_flood(id);
-                let wants = self.demand_on(id);
-                self.links[id.0].meter.weigh(now.tick, is_free, wants);
-                self.reconsider_flooding();
-            }
+            self.subscriptions.review_cost(&mut self.net, link, now.tick);
         }
-        self.serve_refreshes(now, gateway);
-        for errand in std::mem::take(&mut self.probes_due) {
-            self.run_errand(now, errand, false, gateway);
+        self.serve_snapshots(now, gateway);
+        for ping in std::mem::take(&mut self.unsent_pings) {
+            self.route_ping(ping);
         }
-        self.links.iter_mut().for_each(|link| link.meter.end_batch());
-        // A sensor may have gone silent while a mirror was brought up to date.
-        self.take_from(now, gateway);
-        self.advance_lookups(now.tick, gateway);
+        self.link_ids().for_each(|link| self.subscriptions.meter_mut(link).end_batch());
+        // Applying a snapshot lets the core's timers run, so a local sensor may have gone silent.
+        self.follow_core(now, gateway);
+        self.finder.advance(now.tick, &mut self.net, gateway);
     }
 
     /// When [`Federation::advance`] next has something to do.
     pub fn next_due(&self) -> Option<Tick> {
-        let dues = |link: &Link| [link.channel.next_due(), link.former_until, Some(link.meter.due)];
-        self.links.iter().flat_map(dues).chain([self.finder.next_due()]).flatten().min()
+        let connections = self.net.links.values().map(|link| link.connection().next_due());
+        connections.chain([self.subscriptions.next_due(), self.finder.next_due()]).flatten().min()
     }
 
     /// The next payload to publish on a link.
     pub fn next_frame(&mut self, link: LinkId) -> Option<Vec<u8>> {
-        self.links[link.0].channel.next_frame()
+        self.net.links[link].connection_mut().next_frame()
     }
 
-    /// Queues a message, unless the link is closed.
-    fn send(&mut self, link: LinkId, message: &Message) {
-        self.links[link.0].channel.send(message);
+    /// Starts a lookup. Its result comes from [`Federation::take_findings`], by its timeout.
+    pub fn find(&mut self, now: Now, request: Request, gateway: &Gateway) -> QueryId {
+        self.finder.find(now.tick, &mut self.net, request, gateway)
     }
 
-    fn take_from(&mut self, now: Now, gateway: &mut Gateway) {
-        self.take_interests(now, gateway);
-        for step in gateway.take_steps() {
-            if step.cause == Cause::Gone || self.settings.share.covers(step.sensor.zone.as_ref()) {
-                self.publish(now, &step, gateway);
-            }
+    /// This gateway's lookups that have ended since the last call.
+    pub fn take_findings(&mut self) -> Vec<(QueryId, Findings)> {
+        self.finder.take_findings()
+    }
+
+    /// The state of each link, in the order of the configuration.
+    pub fn report(&self, now: Now) -> Vec<LinkReport> {
+        self.link_ids().map(|link| self.link_status(now, link)).collect()
+    }
+
+    fn link_status(&self, now: Now, id: LinkId) -> LinkReport {
+        let (link, routes) = (&self.net.links[id], &self.net.routes);
+        let (subscribed, backlog) = (self.subscriptions.neighbour(id), self.forwarder.backlog(id));
+        let mut reaches: Vec<_> =
+            routes.reachable_behind(id).map(|(_, it)| it.to_string()).collect();
+        reaches.sort_unstable();
+        LinkReport {
+            gateway: link.neighbour().clone(),
+            state: link.state(),
+            since: now.at(link.since()).wall,
+            problem: match link.is_up() {
+                true => routes.strategy_conflict(),
+                false => link.problem(routes.own_name()),
+            },
+            strategy: self.subscriptions.strategy_on(id),
+            reaches,
+            sent: link.connection().sent(),
+            received: link.connection().received(),
+            matching_share: self.subscriptions.meter(id).matching_share(),
+            conditions: subscribed.count(),
+            table_bytes: subscribed.memory_usage(),
+            advertisement_bytes: self.finder.memory_usage(id),
+            waiting: if link.is_up() { 0 } else { backlog.len() },
+            dropped: backlog.dropped(),
         }
     }
 
-    fn heed(&mut self, now: Now, link: LinkId, sign: Sign, gateway: &mut Gateway) {
-        match sign {
-            Sign::Nothing => (),
-            Sign::Opened => {
-                let members = self.reachable().map(Origin::member).collect();
-                self.links[link.0].offered = 0;
-                self.send(link, &Message::Joined(members));
-            }
-            Sign::BeatDue => {
-                let offered = std::mem::take(&mut self.links[link.0].offered);
-                self.send(link, &Message::Beat { offered, pace: self.pace.0 as u16 });
-            }
-            Sign::Messages(mut rest) => {
-                while !rest.is_empty() {
-                    let outcome = match postcard::take_from_bytes(std::mem::take(&mut rest)) {
-                        Ok((message, after)) => {
-                            rest = after;
-                            self.handle(now, link, message, gateway)
-                        }
-                        Err(_) => Err(Break::Malformed("a message that cannot be read")),
-                    };
-                    if let Err(cause) = outcome {
-                        return self.close(now, link, cause, gateway);
-                    }
+    fn forwarding<'a>(
+        &'a mut self,
+        now: Now,
+        gateway: &'a mut Gateway,
+    ) -> (&'a mut Forwarder, Context<'a>) {
+        let Federation { forwarder, net, subscriptions, .. } = self;
+        (forwarder, Context { now, net, subscriptions, gateway })
+    }
+
+    fn serve_snapshots(&mut self, now: Now, gateway: &mut Gateway) {
+        let (forwarder, mut cx) = self.forwarding(now, gateway);
+        forwarder.serve_snapshots(&mut cx);
+    }
+
+    /// Subscribes for the core's new profiles, and publishes the changes of its shared sensors.
+    fn follow_core(&mut self, now: Now, gateway: &mut Gateway) {
+        self.follow_profiles(now, gateway);
+        for step in gateway.take_steps() {
+            if step.cause == Cause::Gone || self.share.covers(step.sensor.zone.as_ref()) {
+                let (forwarder, mut cx) = self.forwarding(now, gateway);
+                if let Some((links, report)) = forwarder.publish(&mut cx, &step) {
+                    gateway.pin(&step.sensor.name);
+                    self.journal.add_report(links, &report);
                 }
             }
-            Sign::Broken(cause) => self.close(now, link, cause, gateway),
         }
     }
 
-    fn handle(
+    /// New profiles come first, so that what an edited profile still needs is never withdrawn.
+    fn follow_profiles(&mut self, now: Now, gateway: &mut Gateway) {
+        let interests = gateway.take_interests();
+        for interest in interests.iter().filter(|interest| interest.in_force) {
+            // `notify = "every"` needs no state. It asks once, to learn which sensors there are.
+            let Profile { area, notify, whiles, .. } = &*interest.profile;
+            let is_needed = |scope: &Scope| {
+                *notify == Notify::Changes || !self.subscriptions.is_watched_locally(&[*scope])
+            };
+            let whiles = whiles.iter().flat_map(|entry| Scope::remote_parts_of(&entry.area));
+            for scope in Scope::remote_parts_of(area).filter(is_needed).chain(whiles) {
+                self.forwarder.request_snapshots(Side::Local, scope);
+            }
+            for subscription in subscriptions_for(interest, &gateway.settings().schema) {
+                self.subscriptions.add(&mut self.net, Side::Local, &subscription);
+            }
+        }
+        let mut pruned = foldhash::HashSet::default();
+        for interest in interests.iter().filter(|interest| !interest.in_force) {
+            for subscription in subscriptions_for(interest, &gateway.settings().schema) {
+                self.subscriptions.remove(&mut self.net, Side::Local, &subscription);
+            }
+            for area in interest.profile.areas().filter(|area| pruned.insert(*area)) {
+                gateway.forget_unwatched(now, area);
+            }
+        }
+    }
+
+    fn handle_event(&mut self, now: Now, link: LinkId, event: Event, gateway: &mut Gateway) {
+        let outcome = match event {
+            Event::Nothing => return,
+            Event::Opened => {
+                self.forwarder.take_offered(link);
+                return self.net.links[link].send(&Message::Joined(self.net.routes.members()));
+            }
+            Event::HeartbeatDue => {
+                let offered = self.forwarder.take_offered(link);
+                let interval = self.forwarder.heartbeat_interval().0 as u16;
+                return self.net.links[link].send(&Message::Heartbeat { offered, interval });
+            }
+            Event::Messages(bytes) => Message::decode_all(bytes).try_for_each(|message| {
+                let message =
+                    message.ok_or(CloseReason::Malformed("a message that cannot be read"));
+                self.handle_message(now, link, message?, gateway)
+            }),
+            Event::Broken(reason) => Err(reason),
+        };
+        if let Err(reason) = outcome {
+            self.close(now, link, reason, gateway);
+        }
+    }
+
+    fn handle_message(
         &mut self,
         now: Now,
         link: LinkId,
         message: Message,
         gateway: &mut Gateway,
-    ) -> Result<(), Break> {
+    ) -> Result<(), CloseReason> {
+        let (net, from) = (&mut self.net, Side::Link(link));
         match message {
             Message::Joined(members) => self.join(link, members, gateway)?,
-            _ if !self.links[link.0].is_asked => {
-                return Err(Break::Malformed("a message before naming itself"));
+            _ if !net.links[link].is_introduced() => {
+                return Err(CloseReason::Malformed("a message before naming itself"));
             }
-            Message::Left(ids) => self.leave(now, link, ids, now.tick, gateway),
-            Message::Want(want) | Message::Withdraw(want) if !want.is_well_formed() => {
-                return Err(Break::Malformed("an impossible condition"));
+            Message::Left(gateways) => self.leave(now, link, gateways, now.tick, gateway),
+            Message::Subscribe(it) | Message::Unsubscribe(it) if !it.is_well_formed() => {
+                return Err(CloseReason::Malformed("an impossible condition"));
             }
-            Message::Want(want) => self.accept_want(link, &want),
-            Message::Withdraw(want) => self.remove_want(Some(link), &want),
-            Message::Ready(marks) => self.make_ready(now, link, marks),
-            Message::Refresh(scope) => {
-                let refreshes = &mut self.links[link.0].refreshes;
-                refreshes.insert(if refreshes.len() < MAX_REFRESHES {
-                    scope
-                } else {
-                    Scope::EVERYTHING
-                });
+            Message::Subscribe(subscription) => self.subscriptions.add(net, from, &subscription),
+            Message::Unsubscribe(subscription) => {
+                self.subscriptions.remove(net, from, &subscription)
             }
-            Message::Report(_) | Message::Recap(_) => self.relay(now, link, &message, gateway)?,
-            Message::Probe(errand) => self.run_errand(now, errand, false, gateway),
-            Message::Echo(errand) => self.run_errand(now, errand, true, gateway),
-            Message::Lookup(lookup) => self.hear_lookup(now.tick, link, lookup, gateway)?,
-            Message::Beat { offered, pace } => {
-                self.links[link.0].channel.expect_pace(Span(pace.into()));
-                let offered = offered.min(u32::MAX.into());
-                for (index, other) in self.links.iter_mut().enumerate() {
-                    match index == link.0 {
-                        true => other.meter.offer(offered),
-                        false => other.offered = other.offered.saturating_add(offered),
-                    }
+            Message::Ready(_) if net.links[link].is_up() => (),
+            Message::Ready(seen) => {
+                net.links[link].set_up(now.tick);
+                self.subscriptions.link_up(net, link, now.tick);
+                let (forwarder, mut cx) = self.forwarding(now, gateway);
+                forwarder.link_up(&mut cx, link, &Map::from_iter(seen));
+            }
+            Message::RequestSnapshots(scope) => self.forwarder.request_snapshots(from, scope),
+            Message::Report(ref report) | Message::Snapshot(ref report) => {
+                let (forwarder, mut cx) = self.forwarding(now, gateway);
+                forwarder.receive(
+                    &mut cx,
+                    link,
+                    report,
+                    matches!(message, Message::Snapshot(_)),
+                )?;
+            }
+            // A ping and its pong must stay behind the snapshots that were requested before them.
+            Message::Ping(ping) => {
+                self.serve_snapshots(now, gateway);
+                self.route_ping(ping);
+            }
+            Message::Pong(pong) => {
+                self.serve_snapshots(now, gateway);
+                self.route_pong(pong);
+                // All its snapshots have come, so a sensor that had none no longer exists.
+                if let Some(name) = self.net.routes.end_ping(pong) {
+                    gateway.forget_unvouched(now, name);
                 }
             }
+            Message::Heartbeat { offered, interval } => {
+                net.links[link].connection_mut().set_peer_interval(Span(interval.into()));
+                let offered = offered.min(u32::MAX.into());
+                self.subscriptions.meter_mut(link).add_offered(offered);
+                self.forwarder.add_offered(from, offered);
+            }
+            Message::Lookup(lookup) => self.finder.receive(now.tick, net, link, lookup, gateway)?,
         }
         Ok(())
+    }
+
+    fn route_ping(&mut self, ping: Ping) {
+        if ping.to == self.net.routes.own_id() {
+            self.route_pong(ping);
+        } else if let Some(link) = self.net.routes.link_to(ping.to) {
+            self.net.links[link].send(&Message::Ping(ping));
+        }
+    }
+
+    fn route_pong(&mut self, pong: Ping) {
+        if let Some(link) = self.net.routes.link_to(pong.from) {
+            self.net.links[link].send(&Message::Pong(pong));
+        }
+    }
+
+    /// These gateways have become reachable over `link`.
+    fn join(
+        &mut self,
+        link: LinkId,
+        members: Vec<Member>,
+        gateway: &mut Gateway,
+    ) -> Result<(), CloseReason> {
+        let Topology { links, routes } = &mut self.net;
+        let names: Result<Vec<_>, _> =
+            members.iter().map(|member| Name::new(&member.name)).collect();
+        let names =
+            names.map_err(|_| CloseReason::Malformed("a gateway with an impossible name"))?;
+        if !links[link].is_introduced() && !names.contains(links[link].neighbour()) {
+            return Err(CloseReason::Malformed("another gateway's name as its own"));
+        }
+        routes.check_joining(&names)?;
+        let mut moved = Map::default();
+        for (name, member) in names.iter().zip(&members) {
+            let (id, before) = (GatewayId::of(name), routes.join(link, name, member));
+            if before != Some(Side::Link(link)) {
+                moved.insert(id, before);
+                self.journal.add_route(name, links[link].neighbour());
+            }
+            // What a gateway reported before it was first met is no news.
+            if gateway.mark(name).is_none() {
+                gateway.set_mark(name, member.sequence);
+                routes.behind_mut(link, id).map(|route| route.see(member.sequence));
+            }
+            if gateway.has_mirrors_of(name) {
+                self.unsent_pings.extend(routes.start_ping(id));
+            }
+        }
+        links.broadcast(link, &Message::Joined(members));
+        let net = &mut self.net;
+        self.subscriptions.reroute(net, link, &moved);
+        self.subscriptions.update_strategy(net);
+        if !net.links[link].is_introduced() {
+            net.links[link].set_introduced();
+            self.subscriptions.link_introduced(net, link);
+            net.links[link].send(&Message::Ready(net.routes.last_seen_behind(link)));
+        }
+        Ok(())
+    }
+
+    /// These gateways have been unreachable over `link` `since` then.
+    fn leave(
+        &mut self,
+        now: Now,
+        link: LinkId,
+        mut gateways: Vec<GatewayId>,
+        since: Tick,
+        gateway: &mut Gateway,
+    ) {
+        gateways.retain(|id| {
+            let Some(name) = self.net.routes.leave(link, *id) else { return false };
+            self.forwarder.gateway_left(*id);
+            gateway.cut_off(now, name, since);
+            true
+        });
+        if !gateways.is_empty() {
+            self.net.links.broadcast(link, &Message::Left(gateways));
+            self.subscriptions.update_strategy(&mut self.net);
+        }
+    }
+
+    fn close(&mut self, now: Now, link: LinkId, reason: CloseReason, gateway: &mut Gateway) {
+        let since = match reason {
+            CloseReason::Silent => self.net.links[link].connection().last_heard(),
+            _ => now.tick,
+        };
+        self.subscriptions.link_closing(&self.net, link, now.tick);
+        self.net.links[link].close(now.tick, reason);
+        self.forwarder.link_closed(link);
+        self.finder.link_closed(&self.net, link);
+        let behind = self.net.routes.reachable_behind(link).map(|(id, _)| id).collect();
+        self.leave(now, link, behind, since, gateway);
     }
 }

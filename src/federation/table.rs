@@ -1,29 +1,29 @@
-//! A set of wants: those of this gateway's profiles, or those that came over one link.
+//! A set of subscriptions, indexed for matching reports and for covering: one subscription covers
+//! another if it matches every report that the other does.
 
 use std::collections::BTreeMap;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::Map;
-use super::report::Passage;
-use super::want::{GatewayId, Scope, Slot, Want};
+use super::collections::Map;
+use super::wire::{GatewayId, Scope, Slot, Subscription, Transition};
 use crate::engine::{self, Condition, Engine, Id, Key};
 
-/// The most wants that one link may leave here, and the most bounds in one scope.
-pub const MAX_WANTS: usize = 100_000;
+/// The most subscriptions that one link may leave here, and the most bounds in one scope.
+pub const MAX_SUBSCRIPTIONS: usize = 100_000;
 const MAX_BOUNDS: usize = 8192;
 
-/// A want that is inserted twice is there until it has been removed twice.
+/// A subscription that is inserted twice is there until it has been removed twice.
 #[derive(Default)]
 pub(super) struct Table {
-    pub all: bool,
-    /// A mask of slots.
-    pub kinds: u64,
+    all: bool,
+    /// The slots of [`Subscription::Attribute`], as a mask.
+    attributes: u64,
     /// Each list is sorted.
     bounds: Map<Scope, SmallVec<[Bound; 1]>>,
     bound_count: usize,
-    /// Few links have any, and an engine is not small.
+    /// Boxed, because few links have any and an empty engine is large.
     matches: Option<Box<Matches>>,
 }
 
@@ -37,14 +37,20 @@ struct Bound {
 #[derive(Default)]
 struct Matches {
     engine: Engine,
-    entries: Slab<(Scope, Condition, u32)>,
+    entries: Slab<Entry>,
     ids: Map<(Scope, Condition), u32>,
     /// Each scope's number in the engine.
     scopes: BTreeMap<Scope, usize>,
     /// How many entries each such number has.
     sizes: Slab<u32>,
-    /// Entries since the engine last indexed all. Covering scans those one by one.
+    /// How many entries the engine has not indexed yet. A test for covering scans them one by one.
     unindexed: usize,
+}
+
+struct Entry {
+    scope: Scope,
+    condition: Condition,
+    count: u32,
 }
 
 fn search(bounds: &[Bound], slot: Slot, key: Key) -> Result<usize, usize> {
@@ -52,33 +58,43 @@ fn search(bounds: &[Bound], slot: Slot, key: Key) -> Result<usize, usize> {
 }
 
 impl Table {
+    pub fn has_all(&self) -> bool {
+        self.all
+    }
+
+    /// The slots of [`Subscription::Attribute`], as a mask.
+    pub fn attributes(&self) -> u64 {
+        self.attributes
+    }
+
     pub fn len(&self) -> usize {
         let matches = self.matches.as_ref().map_or(0, |matches| matches.entries.len());
-        usize::from(self.all) + self.kinds.count_ones() as usize + self.bound_count + matches
+        usize::from(self.all) + self.attributes.count_ones() as usize + self.bound_count + matches
     }
 
-    pub fn has_room_for(&self, want: &Want) -> bool {
+    pub fn has_room_for(&self, subscription: &Subscription) -> bool {
         let crowded = |scope| self.bounds.get(scope).is_some_and(|list| list.len() >= MAX_BOUNDS);
-        self.len() < MAX_WANTS && !matches!(want, Want::Bound { scope, .. } if crowded(scope))
+        self.len() < MAX_SUBSCRIPTIONS
+            && !matches!(subscription, Subscription::Bound { scope, .. } if crowded(scope))
     }
 
-    pub fn contains(&self, want: &Want) -> bool {
-        match want {
-            Want::All => self.all,
-            Want::Kind(slot) => self.kinds & slot.bit() != 0,
-            Want::Bound { scope, slot, key } => {
+    pub fn contains(&self, subscription: &Subscription) -> bool {
+        match subscription {
+            Subscription::All => self.all,
+            Subscription::Attribute(slot) => self.attributes & slot.bit() != 0,
+            Subscription::Bound { scope, slot, key } => {
                 self.bounds.get(scope).is_some_and(|list| search(list, *slot, *key).is_ok())
             }
-            Want::Match { scope, condition } => (self.matches.as_ref())
+            Subscription::Match { scope, condition } => (self.matches.as_ref())
                 .is_some_and(|matches| matches.ids.contains_key(&(*scope, condition.clone()))),
         }
     }
 
-    pub fn insert(&mut self, want: &Want) {
-        match *want {
-            Want::All => self.all = true,
-            Want::Kind(slot) => self.kinds |= slot.bit(),
-            Want::Bound { scope, slot, key } => {
+    pub fn insert(&mut self, subscription: &Subscription) {
+        match *subscription {
+            Subscription::All => self.all = true,
+            Subscription::Attribute(slot) => self.attributes |= slot.bit(),
+            Subscription::Bound { scope, slot, key } => {
                 let list = self.bounds.entry(scope).or_default();
                 match search(list, slot, key) {
                     Ok(at) => list[at].count += 1,
@@ -88,19 +104,19 @@ impl Table {
                     }
                 }
             }
-            Want::Match { scope, ref condition } => {
+            Subscription::Match { scope, ref condition } => {
                 self.matches.get_or_insert_default().insert(scope, condition);
             }
         }
     }
 
-    /// Tells whether that was the last of it.
-    pub fn remove(&mut self, want: &Want) -> bool {
+    /// Returns whether the subscription is now gone.
+    pub fn remove(&mut self, subscription: &Subscription) -> bool {
         let before = self.len();
-        match *want {
-            Want::All => self.all = false,
-            Want::Kind(slot) => self.kinds &= !slot.bit(),
-            Want::Bound { scope, slot, key } => {
+        match *subscription {
+            Subscription::All => self.all = false,
+            Subscription::Attribute(slot) => self.attributes &= !slot.bit(),
+            Subscription::Bound { scope, slot, key } => {
                 let Some(list) = self.bounds.get_mut(&scope) else { return false };
                 let Ok(at) = search(list, slot, key) else { return false };
                 list[at].count -= 1;
@@ -112,7 +128,7 @@ impl Table {
                     self.bounds.remove(&scope);
                 }
             }
-            Want::Match { scope, ref condition } => {
+            Subscription::Match { scope, ref condition } => {
                 self.matches.iter_mut().for_each(|matches| matches.remove(scope, condition));
                 self.matches.take_if(|matches| matches.entries.is_empty());
             }
@@ -120,48 +136,52 @@ impl Table {
         self.len() < before
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Want> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = Subscription> + '_ {
         let bounds = self.bounds.iter().flat_map(|(&scope, list)| {
-            list.iter().map(move |&Bound { slot, key, .. }| Want::Bound { scope, slot, key })
+            list.iter().map(move |&Bound { slot, key, .. }| Subscription::Bound {
+                scope,
+                slot,
+                key,
+            })
         });
-        let matches = self
-            .matches
-            .iter()
-            .flat_map(|matches| matches.entries.iter().map(|(id, _)| matches.want(Id(id as u32))));
-        let wide = self.all.then_some(Want::All).into_iter();
-        wide.chain(Slot::each(self.kinds).map(Want::Kind)).chain(bounds).chain(matches)
+        let matches = self.matches.iter().flat_map(|matches| {
+            matches.entries.iter().map(|(id, _)| matches.subscription(Id(id as u32)))
+        });
+        let wide = self.all.then_some(Subscription::All).into_iter();
+        wide.chain(Slot::each(self.attributes).map(Subscription::Attribute))
+            .chain(bounds)
+            .chain(matches)
     }
 
-    /// Whether a different want here asks for all that `want` does. [`Want::All`] is left out of
-    /// this, and without `conditions` so is the covering of one condition by another.
-    pub fn covers(&self, want: &Want, conditions: bool) -> bool {
-        match (want, &self.matches) {
-            (Want::All | Want::Kind(_), _) => false,
-            _ if self.kinds & want.needs() != 0 => true,
-            (Want::Match { scope, condition }, Some(matches)) if conditions => {
+    /// Whether a different subscription here covers this one. [`Subscription::All`] does not count.
+    pub fn covers(&self, subscription: &Subscription) -> bool {
+        match (subscription, &self.matches) {
+            (Subscription::All | Subscription::Attribute(_), _) => false,
+            _ if self.attributes & subscription.required_slots() != 0 => true,
+            (Subscription::Match { scope, condition }, Some(matches)) => {
                 let mut found = Vec::new();
                 matches.engine.covering(&matches.numbers(scope.around()), condition, &mut found);
-                found.into_iter().any(|id| matches.want(id) != *want)
+                found.into_iter().any(|id| matches.subscription(id) != *subscription)
             }
             _ => false,
         }
     }
 
-    /// The other wants here that `want` covers.
-    pub fn covered_by(&self, want: &Want, conditions: bool) -> Vec<Want> {
-        let mut covered: Vec<_> = match (want, &self.matches) {
-            (Want::All, _) => self.iter().collect(),
-            (Want::Kind(slot), _) => {
-                self.iter().filter(|inner| inner.needs() & slot.bit() != 0).collect()
+    /// The other subscriptions here that this one covers.
+    pub fn covered_by(&self, subscription: &Subscription) -> Vec<Subscription> {
+        let mut covered: Vec<_> = match (subscription, &self.matches) {
+            (Subscription::All, _) => self.iter().collect(),
+            (Subscription::Attribute(slot), _) => {
+                self.iter().filter(|inner| inner.required_slots() & slot.bit() != 0).collect()
             }
-            (Want::Match { scope, condition }, Some(matches)) if conditions => {
+            (Subscription::Match { scope, condition }, Some(matches)) => {
                 let mut found = Vec::new();
                 matches.engine.covered_by(&matches.numbers_within(*scope), condition, &mut found);
-                found.into_iter().map(|id| matches.want(id)).collect()
+                found.into_iter().map(|id| matches.subscription(id)).collect()
             }
             _ => Vec::new(),
         };
-        covered.retain(|inner| inner != want);
+        covered.retain(|inner| inner != subscription);
         covered
     }
 
@@ -171,39 +191,35 @@ impl Table {
         scopes.iter().any(|scope| self.bounds.contains_key(scope) || has_match(scope))
     }
 
-    /// Whether it could want any step of a sensor in these scopes.
+    /// Whether it could match any report of a sensor in these scopes.
     pub fn watches(&self, scopes: &[Scope]) -> bool {
-        self.all || self.kinds != 0 || self.names_any(scopes)
+        self.all || self.attributes != 0 || self.names_any(scopes)
     }
 
-    /// Whether it wants this step. Without `crossings`, a condition also wants the step that
-    /// leaves it.
-    pub fn wants(&mut self, passage: &Passage, crossings: bool) -> bool {
-        if passage.is_remarkable {
-            return self.watches(&passage.scopes);
+    pub fn matches(&mut self, transition: &Transition) -> bool {
+        if transition.is_structural {
+            return self.watches(&transition.scopes);
         }
-        if self.all || self.kinds & passage.after.attrs() != 0 {
+        if self.all || self.attributes & transition.after.attrs() != 0 {
             return true;
         }
         let is_crossed = |list: &SmallVec<[Bound; 1]>| {
-            passage.moves.iter().any(|&(slot, low, high)| {
+            transition.moves.iter().any(|moved| {
+                let (slot, low, high) = (moved.slot, moved.low, moved.high);
                 let above = list.partition_point(|bound| (bound.slot, bound.key) <= (slot, low));
                 list.get(above).is_some_and(|bound| bound.slot == slot && bound.key <= high)
             })
         };
-        if passage.scopes.iter().filter_map(|scope| self.bounds.get(scope)).any(is_crossed) {
+        if transition.scopes.iter().filter_map(|scope| self.bounds.get(scope)).any(is_crossed) {
             return true;
         }
         let Some(matches) = &mut self.matches else { return false };
-        let (scopes, mut found) = (matches.numbers(passage.scopes.iter().copied()), Vec::new());
-        matches.engine.matches(&scopes, &passage.after, &mut found);
-        if !crossings {
-            matches.engine.matches(&scopes, &passage.before(), &mut found);
-        }
-        !found.is_empty() || passage.shares_a_slot && !scopes.is_empty()
+        let (scopes, mut found) = (matches.numbers(transition.scopes.iter().copied()), Vec::new());
+        matches.engine.matches(&scopes, &transition.after, &mut found);
+        !found.is_empty() || transition.shares_a_slot && !scopes.is_empty()
     }
 
-    /// The bytes that it holds on the heap, near enough.
+    /// The bytes that it holds on the heap, approximately.
     pub fn memory_usage(&self) -> usize {
         fn map_bytes<K, V>(map: &Map<K, V>) -> usize {
             map.capacity() * 8 / 7 * (size_of::<(K, V)>() + 1)
@@ -212,9 +228,10 @@ impl Table {
         let lists: usize = spilled.map(|list| list.capacity() * size_of::<Bound>()).sum();
         let matches = self.matches.as_ref().map_or(0, |matches| {
             let Matches { engine, entries, ids, scopes, sizes, .. } = &**matches;
-            let conditions: usize = entries.iter().map(|(_, entry)| entry.1.memory_usage()).sum();
+            let conditions: usize =
+                entries.iter().map(|(_, entry)| entry.condition.memory_usage()).sum();
             engine.memory_usage()
-                + entries.capacity() * size_of::<(Scope, Condition, u32)>()
+                + entries.capacity() * size_of::<Entry>()
                 + conditions
                 + map_bytes(ids)
                 + scopes.len() * size_of::<(Scope, usize)>() * 3 / 2
@@ -227,7 +244,8 @@ impl Table {
 impl Matches {
     fn insert(&mut self, scope: Scope, condition: &Condition) {
         let id = *self.ids.entry((scope, condition.clone())).or_insert_with(|| {
-            let id = self.entries.insert((scope, condition.clone(), 0)) as u32;
+            let id =
+                self.entries.insert(Entry { scope, condition: condition.clone(), count: 0 }) as u32;
             let number = *self.scopes.entry(scope).or_insert_with(|| self.sizes.insert(0));
             self.sizes[number] += 1;
             self.engine.insert(engine::Scope(number as u32), Id(id), condition);
@@ -238,7 +256,7 @@ impl Matches {
             }
             id
         });
-        self.entries[id as usize].2 += 1;
+        self.entries[id as usize].count += 1;
     }
 
     fn remove(&mut self, scope: Scope, condition: &Condition) {
@@ -246,8 +264,8 @@ impl Matches {
         let (Some(&id), Some(&number)) = (self.ids.get(&key), self.scopes.get(&scope)) else {
             return;
         };
-        self.entries[id as usize].2 -= 1;
-        if self.entries[id as usize].2 > 0 {
+        self.entries[id as usize].count -= 1;
+        if self.entries[id as usize].count > 0 {
             return;
         }
         self.ids.remove(&key);
@@ -260,9 +278,9 @@ impl Matches {
         }
     }
 
-    fn want(&self, Id(id): Id) -> Want {
-        let (scope, condition, _) = &self.entries[id as usize];
-        Want::Match { scope: *scope, condition: condition.clone() }
+    fn subscription(&self, Id(id): Id) -> Subscription {
+        let Entry { scope, condition, .. } = &self.entries[id as usize];
+        Subscription::Match { scope: *scope, condition: condition.clone() }
     }
 
     fn numbers(&self, scopes: impl Iterator<Item = Scope>) -> SmallVec<[engine::Scope; 12]> {

@@ -1,6 +1,7 @@
 //! How links open, refuse, and stand up to what they are sent.
 
-use eaves::federation::{LinkId, LinkState, Strategy, VERSION};
+use eaves::federation::wire::VERSION;
+use eaves::federation::{LinkId, LinkState, Strategy};
 use eaves::time::Span;
 use fastrand::Rng;
 

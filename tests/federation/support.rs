@@ -18,7 +18,7 @@ pub fn grant(zone: &str) -> Grant {
 }
 
 pub fn settings(strategy: Strategy, share: &str) -> Settings {
-    Settings { strategy, share: grant(share), ..Settings::default() }
+    Settings { strategy, share: grant(share) }
 }
 
 pub fn compile(gateway: &Gateway, key: &ProfileKey, text: &str) -> Arc<Profile> {

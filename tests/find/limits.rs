@@ -1,7 +1,7 @@
 //! Lookups at their limits, and on links that garble them.
 
 use eaves::federation::find::{
-    MAX_HITS, MAX_OPEN, MAX_PLACES, MAX_QUERY_RATE, Request, SUMMARY_BYTES, Silence,
+    ADVERTISEMENT_BYTES, GapCause, MAX_HITS, MAX_OPEN, MAX_PLACES, MAX_QUERY_RATE, Request,
 };
 use eaves::profile::Part;
 use eaves::time::Span;
@@ -18,12 +18,11 @@ fn an_answer_that_is_too_long_is_cut_and_says_so_while_ones_own_are_all_listed()
     network.install(1, &sensors.collect::<Vec<_>>());
     network.calm();
     let (abroad, at_home) = (network.find(0, rain()), network.find(1, rain()));
-    assert_eq!((abroad.hits.len(), abroad.gaps[0].cause), (many - 1, Silence::TooMany));
+    assert_eq!((abroad.hits.len(), abroad.gaps[0].cause), (many - 1, GapCause::TooMany));
     assert_eq!((at_home.hits.len(), at_home.gaps.len()), (many, 0));
-    let (asker, holder) = (&network.nodes[0].federation, &network.nodes[1].federation);
-    assert_eq!(asker.lookup_cost().state_bytes, 2 * SUMMARY_BYTES);
-    assert!(asker.lookup_cost().state_bytes <= 16 << 10);
-    assert!(holder.lookup_cost().summaries.bytes <= 16 << 10);
+    assert_eq!(network.advertisement_bytes(0), 2 * ADVERTISEMENT_BYTES);
+    assert!(network.advertisement_bytes(0) <= 16 << 10);
+    assert!(network.lookups.unwrap().advertisements.bytes <= 16 << 10);
 }
 
 #[test]
@@ -34,7 +33,7 @@ fn too_many_lookups_at_once_are_refused_at_once() {
         network.act(0, |node, now| node.federation.find(now, rain(), &node.gateway));
     }
     assert_eq!(brief(network.find(0, rain())), "g0 Busy");
-    network.wait(Request::PATIENCE);
+    network.wait(Request::TIMEOUT);
     assert_eq!(network.nodes[0].federation.take_findings().len(), MAX_OPEN);
 }
 
@@ -54,7 +53,7 @@ fn a_request_past_the_limits_names_them() {
     let mut wide = rain();
     wide.question.parts = vec![Part::Everywhere; MAX_PLACES + 1];
     assert!(wide.check().unwrap_err().contains("at most 64 zones"));
-    assert!(Request { patience: 60_001, ..rain() }.check().unwrap_err().contains("at most 1m"));
+    assert!(Request { timeout: 60_001, ..rain() }.check().unwrap_err().contains("at most 1m"));
 }
 
 #[test]
@@ -73,7 +72,7 @@ fn garbled_summaries_queries_and_answers_cause_no_panic_and_every_lookup_ends() 
             network.install(3, &[sensor("rover", &format!("outdoor/{turn}"), 0)]);
             let start = network.now.tick;
             network.find(0, Request { first: turn % 2 == 0, ..rain() });
-            assert!(network.now.tick - start <= Request::PATIENCE);
+            assert!(network.now.tick - start <= Request::TIMEOUT);
             network.wait(Span::seconds(7));
         }
         network.tamper = None;

@@ -8,7 +8,7 @@ use eaves::time::Span;
 use fastrand::Rng;
 
 use crate::campus::{Campus, RAIN, RARE, Scheme, Sensor, TEMPERATURE, Wish};
-use crate::network::{Network, Plan, name};
+use crate::network::{LookupTally, Network, Plan, name};
 use crate::product::Product;
 use crate::trial::{Quest, ask, move_sensors, restart_gateways};
 
@@ -26,6 +26,7 @@ pub fn linked(links: &[(usize, usize)], rainy: &[usize]) -> Network {
     let settings = Settings { share: sharing("outdoor"), ..Settings::default() };
     let mut network =
         Network::new(size, links, |_| Plan { durable: true, ..Plan::new(settings.clone()) });
+    network.lookups = Some(LookupTally::default());
     rainy.iter().for_each(|at| network.install(*at, &[sensor("gauge", "outdoor/roof", RAIN)]));
     network.calm();
     network
@@ -48,8 +49,8 @@ pub fn brief(Findings { hits, gaps }: Findings) -> String {
 
 /// The messages of queries, and those of summaries.
 pub fn sent(network: &Network) -> (u64, u64) {
-    let costs = network.nodes.iter().map(|node| node.federation.lookup_cost());
-    costs.fold((0, 0), |sum, cost| (sum.0 + cost.queries.frames, sum.1 + cost.summaries.frames))
+    let LookupTally { queries, advertisements } = network.lookups.unwrap();
+    (queries.frames, advertisements.frames)
 }
 
 fn with_cost(network: &mut Network, asker: usize, request: Request) -> (String, u64) {
@@ -193,7 +194,7 @@ fn a_link_that_has_no_summary_yet_is_followed() {
     network.settle();
     let federation = &network.nodes[0].federation;
     assert_eq!(federation.report(network.now)[0].state, LinkState::Up);
-    assert_eq!(federation.lookup_cost().state_bytes, 0);
+    assert_eq!(network.advertisement_bytes(0), 0);
     assert_eq!(brief(network.find(0, rain())), "g2/gauge");
 }
 
@@ -221,7 +222,7 @@ fn a_silent_gateway_is_named_by_the_deadline_and_hides_no_other() {
     for first in [false, true] {
         let start = network.now.tick;
         assert_eq!(brief(network.find(0, Request { first, ..rain() })), "g4/gauge, g2 Deadline");
-        assert!(network.now.tick - start <= Request::PATIENCE);
+        assert!(network.now.tick - start <= Request::TIMEOUT);
     }
 }
 

@@ -1,21 +1,47 @@
-//! What a lookup asks and what it finds.
+//! What a lookup for sensors asks, and what it finds.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BATCH, MAX_HITS, MAX_PATIENCE, MAX_PLACES};
 use crate::event::{Name, Zone};
-use crate::gateway::{Gateway, Health, Listing};
+use crate::gateway::Health;
 use crate::profile::{Area, Part, Reach};
 use crate::time::Span;
+
+/// The most zones and sensors that a question names, and the most gateways.
+pub const MAX_PLACES: usize = 64;
+pub const MAX_TIMEOUT: Span = Span::minutes(1);
+/// The most hits in one message, and the most gaps in one answer.
+pub const MAX_ANSWER_ITEMS: usize = 128;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Lookup {
+    /// The words of the sender's advertisement that have changed. All are zero when a link opens.
+    Advertise(Vec<Word>),
+    /// The request's hops and timeout are what is left of them on arrival.
+    Query(QueryId, Request),
+    /// A query gets answers until one is the last. Their hops count from the sender.
+    Answer { id: QueryId, findings: Findings, is_last: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueryId(#[serde(with = "postcard::fixint::le")] pub u64);
+
+/// A word of an advertisement, with its index through all the layers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Word {
+    pub index: u16,
+    #[serde(with = "postcard::fixint::le")]
+    pub bits: u64,
+}
 
 /// The sensors in any of `parts`, on the gateways of `reach`, that report an attribute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     /// By name, as each gateway numbers declared attributes its own way. With none, any will do.
     pub attribute: Option<Name>,
-    /// As the asker sees it.
+    /// The gateways to ask. `Here` is the gateway at which the lookup began.
     pub reach: Vec<Reach>,
     pub parts: Vec<Part>,
 }
@@ -27,8 +53,8 @@ pub struct Request {
     pub first: bool,
     /// How many links it may cross.
     pub hops: u8,
-    /// In milliseconds, as gateways share no clock.
-    pub patience: u32,
+    /// In milliseconds. It is no deadline, as gateways share no clock.
+    pub timeout: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,15 +71,14 @@ pub struct Hit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     pub gateway: Name,
-    pub cause: Silence,
+    pub cause: GapCause,
     /// What was missed is at least this many links away.
     pub hops: u8,
 }
 
-/// The order of the variants is part of the link format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Silence {
+pub enum GapCause {
     LinkDown,
     /// The question names it, and no link leads to it.
     Unreached,
@@ -81,89 +106,52 @@ impl Question {
     }
 
     /// The other gateways that it asks by name.
-    pub(super) fn named(&self) -> impl Iterator<Item = &Name> {
+    pub fn named(&self) -> impl Iterator<Item = &Name> {
         self.reach.iter().filter_map(|reach| match reach {
             Reach::Gateway(name) => Some(&**name),
             _ => None,
         })
     }
 
-    pub(super) fn asks_all(&self) -> bool {
+    pub fn asks_all(&self) -> bool {
         self.reach.contains(&Reach::Elsewhere)
     }
 
-    pub(super) fn covers(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
+    pub fn covers(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
         self.parts.iter().any(|part| part.contains(sensor, zone))
     }
 }
 
 impl Request {
     pub const HOPS: u8 = 64;
-    pub const PATIENCE: Span = Span::seconds(5);
+    pub const TIMEOUT: Span = Span::seconds(5);
 
     pub fn new(question: Question) -> Request {
-        let patience = Request::PATIENCE.0 as u32;
-        Request { question, first: false, hops: Request::HOPS, patience }
+        let timeout = Request::TIMEOUT.0 as u32;
+        Request { question, first: false, hops: Request::HOPS, timeout }
     }
 
     pub fn check(&self) -> Result<(), String> {
         if self.question.parts.len().max(self.question.reach.len()) > MAX_PLACES {
             Err(format!("a lookup takes at most {MAX_PLACES} zones and sensors, or gateways"))
-        } else if Span(self.patience.into()) > MAX_PATIENCE {
-            Err(format!("a lookup waits for at most {MAX_PATIENCE}"))
+        } else if Span(self.timeout.into()) > MAX_TIMEOUT {
+            Err(format!("a lookup waits for at most {MAX_TIMEOUT}"))
         } else {
             Ok(())
         }
     }
-
-    /// The whole answer of a gateway that has no links.
-    pub fn answer_alone(&self, gateway: &Gateway) -> Findings {
-        let mut findings = Findings { hits: self.hits_at(gateway, true), gaps: Vec::new() };
-        self.question.named().for_each(|name| findings.note(name, Silence::Unreached, 1));
-        findings.tidy(self.first);
-        findings
-    }
-
-    /// A gateway's own part of the answer. Only the asker sees what is not shared.
-    pub(super) fn hits_at(&self, gateway: &Gateway, is_asker: bool) -> Vec<Hit> {
-        let (question, settings) = (&self.question, gateway.settings());
-        let is_asked = question.named().any(|name| *name == settings.id)
-            || question.reach.contains(if is_asker { &Reach::Here } else { &Reach::Elsewhere });
-        let attr = question.attribute.as_ref().map(|name| settings.schema.find(name));
-        if !is_asked || attr == Some(None) {
-            return Vec::new();
-        }
-        let matching = gateway.listings().filter(|listing| {
-            (is_asker || listing.is_shared)
-                && attr.flatten().is_none_or(|attr| listing.reports.contains(attr))
-                && question.covers(&listing.sensor.name, listing.sensor.zone.as_ref())
-        });
-        let hit = |Listing { sensor, health, .. }: Listing| Hit {
-            gateway: settings.id.clone(),
-            sensor: sensor.name.clone(),
-            zone: sensor.zone.clone(),
-            health,
-            hops: 0,
-        };
-        if self.first {
-            let best = matching.min_by_key(|one| (one.health != Health::Online, &one.sensor.name));
-            return best.map(hit).into_iter().collect();
-        }
-        // One past the limit shows that there are too many.
-        matching.take(if is_asker { usize::MAX } else { MAX_HITS as usize + 1 }).map(hit).collect()
-    }
 }
 
 impl Findings {
-    pub(super) fn note(&mut self, gateway: &Name, cause: Silence, hops: u8) {
+    pub fn add_gap(&mut self, gateway: &Name, cause: GapCause, hops: u8) {
         let is_known = |gap: &Gap| gap.gateway == *gateway && gap.cause == cause;
-        if self.gaps.len() < BATCH && !self.gaps.iter().any(is_known) {
+        if self.gaps.len() < MAX_ANSWER_ITEMS && !self.gaps.iter().any(is_known) {
             self.gaps.push(Gap { gateway: gateway.clone(), cause, hops });
         }
     }
 
-    /// Puts the nearest first. For `first`, only a gap that is nearer than the hit matters.
-    pub(super) fn tidy(&mut self, first: bool) {
+    /// Puts the nearest first. If only the `first` is wanted, gaps beyond it are dropped.
+    pub fn sort(&mut self, first: bool) {
         self.hits.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
         self.gaps.sort_by(|a, b| (a.hops, &a.gateway).cmp(&(b.hops, &b.gateway)));
         if let Some(nearest) = self.hits.first().filter(|_| first) {
@@ -182,12 +170,12 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let gateway = &self.gateway;
         match self.cause {
-            Silence::LinkDown => write!(f, "no answer from {gateway}, as the link to it is down"),
-            Silence::Unreached => write!(f, "no answer from {gateway}, as no link reaches it"),
-            Silence::Deadline => write!(f, "no answer from {gateway} in time"),
-            Silence::OutOfHops => write!(f, "ran out of hops at or behind {gateway}"),
-            Silence::Busy => write!(f, "no answer from {gateway}, which has too many lookups"),
-            Silence::TooMany => write!(f, "too many sensors to list at or behind {gateway}"),
+            GapCause::LinkDown => write!(f, "no answer from {gateway}, as the link to it is down"),
+            GapCause::Unreached => write!(f, "no answer from {gateway}, as no link reaches it"),
+            GapCause::Deadline => write!(f, "no answer from {gateway} in time"),
+            GapCause::OutOfHops => write!(f, "ran out of hops at or behind {gateway}"),
+            GapCause::Busy => write!(f, "no answer from {gateway}, which has too many lookups"),
+            GapCause::TooMany => write!(f, "too many sensors to list at or behind {gateway}"),
         }
     }
 }

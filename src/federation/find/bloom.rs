@@ -1,37 +1,36 @@
-//! What lies behind a link, in a fixed size: an attenuated Bloom filter with rough counts.
+//! An advertisement tells which sensors lie behind a link, in a fixed size. It is an attenuated
+//! Bloom filter with rough counts.
 //!
 //! ```text
-//! summary = the neighbour | 2 links away | 3 links away | all that is farther     four layers
-//! layer   = counts:8 | blind:1 | attributes:15 | 1st level:40 | 2nd level:64 | rest:128   words
+//! four layers:     the neighbour | 2 links away | 3 links away | all that is farther
+//! words of each:   counts:8 | unknown:1 | attributes:15 | 1st level:40 | 2nd level:64 | rest:128
 //! ```
 //!
-//! The last layer has no horizon, so a summary never denies what is there. Each level of zone has
-//! a filter of its own, so that a campus's many rooms cannot drown its few buildings, and a zone is
-//! looked for at all its levels. A key's bits lie in one word, which is also the unit of change.
+//! The last layer holds all that is far off, so an advertisement never denies a sensor that exists.
+//! Each level of zone has a filter of its own, so that a campus's many rooms cannot crowd out its
+//! few buildings. A key's bits lie in one word, and only the words that change are sent.
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::question::Question;
 use crate::event::{AttrSet, Schema, Zone};
-use crate::federation::Map;
-use crate::federation::want::BUILT_IN;
+use crate::federation::collections::Map;
+use crate::federation::wire::{BUILT_IN, Question, Word};
 use crate::gateway::Listing;
 use crate::profile::Part;
 
 pub(super) const LAYERS: usize = 4;
 const WORDS: usize = 256;
-pub const SUMMARY_BYTES: usize = LAYERS * WORDS * 8;
+pub const ADVERTISEMENT_BYTES: usize = LAYERS * WORDS * 8;
 
 /// A byte for each attribute: how many sensors have it, rounded down to a power of two so that
 /// most changes stop after a link or two.
 const COUNTS: Range<usize> = 0..8;
 /// The byte that counts all sensors.
 const ALL: usize = COUNTS.end * 8 - 1;
-/// Not zero if a gateway at this distance has given no summary.
-pub(super) const BLIND: usize = 8;
+/// Not zero if a gateway at this distance has sent no advertisement.
+pub(super) const UNKNOWN: usize = 8;
 /// By the depth of a place. The last has deeper zones and sensors' names, without attributes.
 const FILTERS: [Range<usize>; 4] = [9..24, 24..64, 64..128, 128..WORDS];
 const FINEST: usize = FILTERS.len() - 1;
@@ -40,17 +39,9 @@ const FINEST: usize = FILTERS.len() - 1;
 pub(super) struct Layer(pub [u64; WORDS]);
 
 #[derive(Default)]
-pub(super) struct Summary(pub Box<[Layer; LAYERS]>);
+pub(super) struct Advertisement(pub Box<[Layer; LAYERS]>);
 
-/// A word of a summary, counted through its layers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Word {
-    pub index: u16,
-    #[serde(with = "postcard::fixint::le")]
-    pub bits: u64,
-}
-
-/// A set of places within a layer.
+/// A set of columns. A column is the position of a word within each layer.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Columns([u64; WORDS / 64]);
 
@@ -61,16 +52,16 @@ struct Key {
 }
 
 /// A question as the keys that a layer must have to hold an answer.
-pub(super) struct Probe {
-    /// All the keys of one of these.
+pub(super) struct Pattern {
+    /// For each part of the question, the keys that a layer must all have.
     parts: Vec<Vec<Key>>,
     counter: usize,
 }
 
-/// How promising a link is. The better is the lesser.
+/// How promising a link is for a question. The best link has the least rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Promise {
-    /// It is followed only because a summary is missing.
+pub(super) struct Rank {
+    /// It is followed only because an advertisement is missing.
     is_guess: bool,
     /// No answer behind it is fewer links away.
     pub distance: u8,
@@ -86,7 +77,7 @@ impl Key {
         Key { column, bits: bit(0) | bit(6) | bit(12) }
     }
 
-    /// No attribute is called so.
+    /// The key of a sensor's name. No attribute is called `/`, so it clashes with none.
     fn of_sensor(name: &str) -> Key {
         Key::new(FINEST, "/", name)
     }
@@ -104,8 +95,8 @@ fn levels(zone: Option<&Zone>) -> impl Iterator<Item = (usize, &str)> {
 fn counter(attribute: &str, schema: &Schema) -> usize {
     let built_in = usize::from(BUILT_IN);
     let index = schema.find(attribute).map(|attr| usize::from(attr.0));
-    let drawn = || built_in + (xxh3_64(attribute.as_bytes()) >> 32) as usize % (ALL - built_in);
-    index.filter(|index| *index < built_in).unwrap_or_else(drawn)
+    let hashed = || built_in + (xxh3_64(attribute.as_bytes()) >> 32) as usize % (ALL - built_in);
+    index.filter(|index| *index < built_in).unwrap_or_else(hashed)
 }
 
 /// Joins the words that several sources have in one column.
@@ -158,14 +149,14 @@ impl Layer {
         self.0[key.column] |= key.bits;
     }
 
-    fn may_answer(&self, probe: &Probe) -> bool {
+    fn may_answer(&self, pattern: &Pattern) -> bool {
         let has = |key: &Key| self.0[key.column] & key.bits == key.bits;
-        probe.parts.iter().any(|keys| keys.iter().all(has))
+        pattern.parts.iter().any(|keys| keys.iter().all(has))
     }
 }
 
-impl Probe {
-    pub fn new(question: &Question, schema: &Schema) -> Probe {
+impl Pattern {
+    pub fn new(question: &Question, schema: &Schema) -> Pattern {
         // Every sensor has `online` and `faulty`.
         let is_health = |name: &str| schema.find(name).is_some_and(|a| AttrSet::HEALTH.contains(a));
         let attribute = question.attribute.as_ref().map(|name| name.to_ascii_lowercase());
@@ -181,27 +172,27 @@ impl Probe {
             Part::Zone(zone) => keys(Some(&**zone)).collect(),
             Part::Sensor(name) => keys(None).chain([Key::of_sensor(name)]).collect(),
         });
-        Probe { parts: parts.collect(), counter: attribute.map_or(ALL, |a| counter(a, schema)) }
+        Pattern { parts: parts.collect(), counter: attribute.map_or(ALL, |a| counter(a, schema)) }
     }
 
-    /// `None` if nothing behind the link can answer. One without a summary is always followed.
-    pub fn weigh(&self, summary: Option<&Summary>) -> Option<Promise> {
-        let promise = |is_guess, layer: usize, count| Promise {
+    /// `None` if nothing behind the link can answer. One that is unknown is always followed.
+    pub fn rank(&self, advertisement: Option<&Advertisement>) -> Option<Rank> {
+        let rank = |is_guess, layer: usize, count| Rank {
             is_guess,
             distance: layer as u8 + 1,
             count: std::cmp::Reverse(count),
         };
-        let Some(Summary(layers)) = summary else { return Some(promise(true, 0, 0)) };
+        let Some(Advertisement(layers)) = advertisement else { return Some(rank(true, 0, 0)) };
         let hit = layers.iter().position(|layer| layer.may_answer(self));
-        let blind = layers.iter().position(|layer| layer.0[BLIND] != 0);
+        let unknown = layers.iter().position(|layer| layer.0[UNKNOWN] != 0);
         let count =
             |layer: usize| layers[layer].0[self.counter / 8].to_le_bytes()[self.counter % 8];
-        Some(promise(hit.is_none(), hit.into_iter().chain(blind).min()?, hit.map_or(0, count)))
+        Some(rank(hit.is_none(), hit.into_iter().chain(unknown).min()?, hit.map_or(0, count)))
     }
 }
 
-impl Summary {
-    /// Tells the word's column, or `None` if there is no such word.
+impl Advertisement {
+    /// Returns the word's column, or `None` if there is no such word.
     pub fn set(&mut self, Word { index, bits }: Word) -> Option<usize> {
         let (layer, column) = (usize::from(index) / WORDS, usize::from(index) % WORDS);
         self.0.get_mut(layer)?.0[column] = bits;

@@ -1,12 +1,12 @@
-//! A sensor's step as it travels. A report stands alone, so it is passed on, kept and sent again
-//! as the bytes in which it came.
+//! A sensor's whole state after one change. A report needs no earlier one to be understood, so it
+//! is forwarded, cached and resent as the bytes in which it came.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::want::{BUILT_IN, GatewayId, Place, Scope, Slot, declared_slot};
+use super::scope::{BUILT_IN, GatewayId, Place, Scope, Slot, declared_slot};
 use crate::engine::{self, Key, Point};
 use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
 use crate::gateway::{Cause, Identity, Mark, SensorStep};
@@ -14,16 +14,15 @@ use crate::time::Span;
 
 const MAX_BYTES: usize = 16 << 10;
 
-/// The bytes of a report.
-pub type Packed = Arc<[u8]>;
+pub type EncodedReport = Arc<[u8]>;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Report<'a> {
+pub struct Report<'a> {
     pub gateway: &'a str,
-    pub mark: Mark,
+    pub sequence: Mark,
     pub sensor: &'a str,
     pub zone: Option<&'a str>,
-    /// The zone that it has left by this step.
+    /// The zone that the sensor left in this change.
     moved_from: Option<Place>,
     /// In milliseconds.
     stale_after: u64,
@@ -42,6 +41,7 @@ enum Change<'a> {
     Gone,
 }
 
+/// An attribute. Gateways number their declared attributes differently, so those go by name.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Label<'a> {
     BuiltIn(u8),
@@ -57,17 +57,24 @@ enum Datum<'a> {
     Text(&'a str),
 }
 
-/// A report held against the one before it: all that the filters ask about.
-pub(super) struct Passage {
+/// How a report differs from the one before it. Subscriptions are matched against this.
+pub struct Transition {
     /// The scopes that the sensor is in or has just left.
     pub scopes: SmallVec<[Scope; 12]>,
-    /// It is the first known, or more than values changed: all who watch the place want it.
-    pub is_remarkable: bool,
-    /// The lower and the higher key of each value that changed.
-    pub moves: SmallVec<[(Slot, Key, Key); 6]>,
+    /// It is the first report, or more than values changed. Every subscription in its scopes
+    /// then matches.
+    pub is_structural: bool,
+    pub moves: SmallVec<[Move; 6]>,
     pub after: Point,
     /// Two of its attributes have one slot, so `after` lacks one.
     pub shares_a_slot: bool,
+}
+
+/// A value went from one of these keys to the other.
+pub struct Move {
+    pub slot: Slot,
+    pub low: Key,
+    pub high: Key,
 }
 
 impl<'a> Label<'a> {
@@ -115,11 +122,12 @@ impl Datum<'_> {
 }
 
 impl<'a> Report<'a> {
-    /// The report of a local sensor's step. `earlier` is its last, which tells where it was.
+    /// The report of a local sensor's change. `earlier` is its last report, for the zone it was in.
     pub fn of(
         step: &'a SensorStep,
         earlier: Option<&Report<'a>>,
-        (gateway, mark): (&'a str, Mark),
+        gateway: &'a str,
+        sequence: Mark,
         schema: &'a Schema,
     ) -> Report<'a> {
         let datum = |value: &'a Value| match value {
@@ -147,7 +155,7 @@ impl<'a> Report<'a> {
         let values = step.values.iter();
         Report {
             gateway,
-            mark,
+            sequence,
             sensor: &step.sensor.name,
             zone,
             moved_from: former.filter(|former| *former != zone).map(Place::of_zone),
@@ -157,26 +165,26 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub fn pack(&self) -> Packed {
-        super::message::encode(self, Vec::with_capacity(128)).into()
+    pub fn encode(&self) -> EncodedReport {
+        super::encode(self, Vec::with_capacity(128)).into()
     }
 
-    /// Reads bytes that were [checked](Report::check) before.
-    pub fn unpack(bytes: &'a [u8]) -> Option<Report<'a>> {
+    /// Reads bytes that were [checked](Report::decode_checked) before.
+    pub fn decode(bytes: &'a [u8]) -> Option<Report<'a>> {
         postcard::from_bytes(bytes).ok()
     }
 
     /// Reads bytes from outside.
-    pub fn check(bytes: &'a [u8]) -> Option<Report<'a>> {
-        let report = Report::unpack(bytes.get(..MAX_BYTES).map_or(bytes, |_| &[]))?;
+    pub fn decode_checked(bytes: &'a [u8]) -> Option<Report<'a>> {
+        let report = Report::decode(bytes.get(..MAX_BYTES).map_or(bytes, |_| &[]))?;
         let lost = if let Change::Fault(lost) = &report.change { &lost[..] } else { &[] };
-        let is_sound = Name::new(report.sensor).is_ok()
+        let is_valid = Name::new(report.sensor).is_ok()
             && report.zone.is_none_or(|zone| Zone::new(zone).is_ok())
             && (1..1 << 48).contains(&report.stale_after)
             && report.values.len().max(lost.len()) <= Schema::MAX
             && report.values.iter().all(|(_, datum)| datum.value().is_some())
             && report.values.iter().map(|(label, _)| label).chain(lost).all(|l| l.is_well_formed());
-        is_sound.then_some(report)
+        is_valid.then_some(report)
     }
 
     pub fn stale_after(&self) -> Span {
@@ -202,20 +210,21 @@ impl<'a> Report<'a> {
             .collect()
     }
 
+    /// All values but `rain`, which belongs to one event and is no state.
     fn lasting(&self) -> impl Iterator<Item = &(Label<'a>, Datum<'a>)> + Clone {
         self.values.iter().filter(|(label, _)| *label != Label::BuiltIn(Attr::RAIN.0))
     }
 
-    pub fn passage(&self, gateway: GatewayId, earlier: Option<&Report>) -> Passage {
+    pub fn transition(&self, gateway: GatewayId, earlier: Option<&Report>) -> Transition {
         let is_alike = |earlier: &&Report| {
             (earlier.zone, earlier.stale_after) == (self.zone, self.stale_after)
                 && matches!(self.change, Change::Reading(_) | Change::Other)
                 && earlier.lasting().map(|value| value.0).eq(self.lasting().map(|value| value.0))
         };
         let earlier = earlier.filter(is_alike);
-        let mut passage = Passage {
+        let mut transition = Transition {
             scopes: self.scopes(gateway),
-            is_remarkable: earlier.is_none(),
+            is_structural: earlier.is_none(),
             moves: SmallVec::new(),
             after: Point::default(),
             shares_a_slot: false,
@@ -224,26 +233,20 @@ impl<'a> Report<'a> {
         {
             if new != old {
                 let (slot, old, new) = (label.slot(), old.key(), new.key());
-                passage.moves.push((slot, old.min(new), old.max(new)));
-                passage.is_remarkable |= AttrSet::HEALTH.contains(Attr(slot.0));
+                transition.moves.push(Move { slot, low: old.min(new), high: old.max(new) });
+                transition.is_structural |= AttrSet::HEALTH.contains(Attr(slot.0));
             }
         }
         for (label, datum) in &self.values {
-            passage.shares_a_slot |= passage.after.get(label.slot()).is_some();
-            passage.after.set(label.slot(), datum.key());
+            transition.shares_a_slot |= transition.after.get(label.slot()).is_some();
+            transition.after.set(label.slot(), datum.key());
         }
-        passage
+        transition
     }
 
-    /// The step for a mirror, in this gateway's attributes. A `recap` only restates the sensor.
-    /// A value is left out if its attribute is unknown here, or means something else: `misfit`
-    /// is told the name of the latter.
-    pub fn step(
-        &self,
-        recap: bool,
-        schema: &Schema,
-        mut misfit: impl FnMut(&str),
-    ) -> Option<SensorStep> {
+    /// The change in this gateway's attributes. A value is left out if its attribute is unknown
+    /// here, or has another type or unit. `mismatch` is given the name of the latter.
+    pub fn step(&self, schema: &Schema, mut mismatch: impl FnMut(&str)) -> Option<SensorStep> {
         let (mut values, mut carried) = (SmallVec::new(), AttrSet::EMPTY);
         for (index, (label, datum)) in self.values.iter().enumerate() {
             let Some((attr, value)) = label.attr(schema).zip(datum.value()) else { continue };
@@ -256,7 +259,7 @@ impl<'a> Report<'a> {
             if !is_same_kind
                 || matches!(label, Label::Declared { unit, .. } if *unit != known.symbol)
             {
-                misfit(&known.name);
+                mismatch(&known.name);
                 continue;
             }
             if matches!(value, Value::Number(n) if !(known.min..=known.max).contains(&n.to_f64())) {
@@ -269,7 +272,6 @@ impl<'a> Report<'a> {
         }
         let cause = match &self.change {
             Change::Gone => Cause::Gone,
-            _ if recap => Cause::Other,
             Change::Reading(_) => Cause::Reading(carried),
             Change::Fault(lost) => {
                 Cause::Fault(lost.iter().filter_map(|l| l.attr(schema)).collect())
@@ -283,15 +285,5 @@ impl<'a> Report<'a> {
         };
         let stale_after = self.stale_after();
         Some(SensorStep { sensor: Arc::new(identity), values, stale_after, cause })
-    }
-}
-
-impl Passage {
-    pub fn before(&self) -> Point {
-        let mut point = self.after.clone();
-        for &(slot, low, high) in &self.moves {
-            point.set(slot, if self.after.get(slot) == Some(low) { high } else { low });
-        }
-        point
     }
 }

@@ -1,0 +1,54 @@
+//! What one gateway asks of the others. A subscription holds nothing of a profile but conditions.
+
+use serde::{Deserialize, Serialize};
+
+use super::scope::{GatewayId, Scope, Slot};
+use crate::engine::{Condition, Key, Term, Test};
+
+/// The most intervals in one test of a condition.
+pub const MAX_INTERVALS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Subscription {
+    /// Every report of every shared sensor: event forwarding.
+    All,
+    /// Every report of a sensor that has this attribute. The attribute's rendezvous node asks this.
+    Attribute(Slot),
+    /// The reports in which a value passes between `key - 1` and `key`.
+    Bound { scope: Scope, slot: Slot, key: Key },
+    /// The reports after which a condition of one term is true.
+    Match { scope: Scope, condition: Condition },
+}
+
+impl Subscription {
+    /// The gateway that it is about, which may be any.
+    pub fn gateway(&self) -> GatewayId {
+        match self {
+            Self::All | Self::Attribute(_) => GatewayId::ANY,
+            Self::Bound { scope, .. } | Self::Match { scope, .. } => scope.gateway,
+        }
+    }
+
+    /// The slots that a report must have to match it, as a mask.
+    pub fn required_slots(&self) -> u64 {
+        match self {
+            Self::All => 0,
+            Self::Attribute(slot) | Self::Bound { slot, .. } => slot.bit(),
+            Self::Match { condition, .. } => condition.attrs(),
+        }
+    }
+
+    /// Whether it is within the limits of the format.
+    pub fn is_well_formed(&self) -> bool {
+        match self {
+            Self::All => true,
+            Self::Attribute(slot) | Self::Bound { slot, .. } => slot.bit() != 0,
+            Self::Match { condition, .. } => {
+                let is_small = |test: Test| test.ranges().len() <= MAX_INTERVALS;
+                condition.terms().count() == 1
+                    && condition.attrs() != 0
+                    && condition.terms().flat_map(Term::tests).all(is_small)
+            }
+        }
+    }
+}
