@@ -19,9 +19,11 @@ pub enum DateOrder {
     Ymd,
 }
 
+/// A time as it was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum When {
+pub(super) enum WrittenTime {
     Exact(Timestamp),
+    /// Without an offset, so that it takes a time zone to make it a moment.
     Local(DateTime),
 }
 
@@ -86,8 +88,8 @@ impl LocalReader {
 }
 
 #[cold]
-fn steady_midnight(when: Option<When>, zone: &TimeZone) -> Option<i64> {
-    let When::Local(time) = when? else { return None };
+fn steady_midnight(when: Option<WrittenTime>, zone: &TimeZone) -> Option<i64> {
+    let WrittenTime::Local(time) = when? else { return None };
     let exact = |time| zone.to_ambiguous_timestamp(time).unambiguous().ok();
     let (first, last) = (exact(time.start_of_day())?, exact(time.end_of_day())?);
     let is_steady = zone.following(first).next().is_none_or(|change| change.timestamp() > last);
@@ -129,91 +131,40 @@ impl UtcReader {
     }
 }
 
-/// How one sensor's local times have moved, which tells the two rounds apart in the hour that the
-/// clocks repeat.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Pace {
-    last: Option<i64>,
-    step: i64,
-    has_ties: bool,
-}
-
-impl Pace {
-    /// All in microseconds. Outside that hour, `first` and `second` are the same.
-    #[inline]
-    pub fn choose(&mut self, first: i64, second: i64) -> i64 {
-        const HOUR: i64 = 3_600_000_000;
-        let last = self.last.replace(first);
-        let Some(last) = last else { return first };
-        // Hourly rows repeat a time without ever stepping back.
-        let skips_ties = !self.has_ties && self.step.abs() == HOUR;
-        let is_second = match self.step.is_negative() {
-            true => second < last || second == last && !skips_ties,
-            false => last <= second && (first < last || first == last && skips_ties),
-        };
-        let time = if is_second { second } else { first };
-        match time == last {
-            true => self.has_ties = true,
-            false => self.step = time - last,
-        }
-        *self.last.insert(time)
-    }
-}
-
-/// Whether a file's rows go by time across its sensors, which settles that hour for one that seldom
-/// reports.
-#[derive(Debug, Default)]
-pub(super) struct FileOrder {
-    latest: Option<i64>,
-    is_broken: bool,
-}
-
-impl FileOrder {
-    /// In microseconds. Sensors' clocks differ by a little.
-    const SLACK: i64 = 120_000_000;
-
-    #[inline]
-    pub fn has_passed(&self, time: i64) -> bool {
-        !self.is_broken && Some(time + Self::SLACK) < self.latest
-    }
-
-    #[inline]
-    pub fn note(&mut self, time: i64) {
-        self.is_broken |= self.has_passed(time);
-        self.latest = self.latest.max(Some(time));
-    }
-}
-
-/// A time in a message. Devices write the year first, or count from 1970.
+/// Reads the time in a device's message. Devices write the year first, or a Unix time.
 pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     match parse(text, DateOrder::Ymd)? {
-        When::Exact(time) => Some(time),
-        When::Local(time) => zone.to_timestamp(time).ok(),
+        WrittenTime::Exact(time) => Some(time),
+        WrittenTime::Local(time) => zone.to_timestamp(time).ok(),
     }
 }
 
-/// `order` counts only where the text leaves it open.
-pub(super) fn parse(text: &str, order: DateOrder) -> Option<When> {
+/// Reads a time in any usual notation. `order` is used only for a date that could be read in
+/// several ways.
+pub(super) fn parse(text: &str, order: DateOrder) -> Option<WrittenTime> {
     let text = text.trim();
     if let Some(number) = number::whole(text) {
-        return compact(text).or_else(|| since_1970(number).map(When::Exact));
+        return compact(text).or_else(|| from_unix_count(number).map(WrittenTime::Exact));
     }
-    let standard = || text.parse().map(When::Exact).or_else(|_| text.parse().map(When::Local)).ok();
-    starts_with_year(text).then(standard).flatten().or_else(|| spelt_out(text, order))
+    let standard = || {
+        text.parse().map(WrittenTime::Exact).or_else(|_| text.parse().map(WrittenTime::Local)).ok()
+    };
+    starts_with_year(text).then(standard).flatten().or_else(|| parse_free_form(text, order))
 }
 
 pub(super) fn starts_with_year(text: &str) -> bool {
     text.as_bytes().first_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit))
 }
 
-/// `20240131` and `20240131093000`, which as counts from 1970 would be in 1970 and 2611.
-fn compact(text: &str) -> Option<When> {
+/// Reads `20240131` and `20240131093000`. As Unix times they would be in 1970 and 2611, so nobody
+/// means that.
+fn compact(text: &str) -> Option<WrittenTime> {
     let format = match text.len() {
         8 => {
             return Date::strptime("%Y%m%d", text)
                 .ok()
                 .filter(|it| it.year() > 1970)
-                .map(|it| When::Local(it.into()));
+                .map(|it| WrittenTime::Local(it.into()));
         }
         12 => "%Y%m%d%H%M",
         14 => "%Y%m%d%H%M%S",
@@ -222,33 +173,37 @@ fn compact(text: &str) -> Option<When> {
     DateTime::strptime(format, text)
         .ok()
         .filter(|it| (1971..2100).contains(&it.year()))
-        .map(When::Local)
+        .map(WrittenTime::Local)
 }
 
-/// Seconds, or the smaller unit that puts the time before the year 5000.
-pub(super) fn since_1970(count: f64) -> Option<Timestamp> {
+/// A Unix time, in the first of seconds, milliseconds, microseconds and nanoseconds that puts it
+/// before the year 5000.
+pub(super) fn from_unix_count(count: f64) -> Option<Timestamp> {
     let per_second = [1.0, 1e3, 1e6, 1e9].into_iter().find(|unit| count.abs() < 1e11 * unit)?;
     Timestamp::from_microsecond((count / per_second * 1e6).round() as i64).ok()
 }
 
 /// A spreadsheet's count of days, as it shows when the cell has lost its format.
-pub(super) fn spreadsheet_days(days: f64) -> Option<When> {
+pub(super) fn spreadsheet_days(days: f64) -> Option<WrittenTime> {
     let elapsed = SignedDuration::from_secs((days * 86_400.0).round() as i64);
-    jiff::civil::datetime(1899, 12, 30, 0, 0, 0, 0).checked_add(elapsed).ok().map(When::Local)
+    jiff::civil::datetime(1899, 12, 30, 0, 0, 0, 0)
+        .checked_add(elapsed)
+        .ok()
+        .map(WrittenTime::Local)
 }
 
-/// The day, and the time of day from its first digit on.
+/// Splits a time into its date and its time of day.
 pub(super) fn split_clock(text: &str) -> (&str, &str) {
     let before_colon = text.bytes().position(|byte| byte == b':').map(|colon| &text[..colon]);
     let day = before_colon.map_or(text, |it| it.trim_end_matches(|c: char| c.is_ascii_digit()));
     text.split_at(day.len())
 }
 
-fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
+fn parse_free_form(text: &str, order: DateOrder) -> Option<WrittenTime> {
     let (date, clock) = split_clock(text);
     let date = self::date(date.trim_end_matches('T'), order)?;
     if clock.is_empty() {
-        return Some(When::Local(date.into()));
+        return Some(WrittenTime::Local(date.into()));
     }
     let end = clock.find(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.' | ','));
     let (clock, rest) = clock.split_at(end.unwrap_or(clock.len()));
@@ -260,7 +215,7 @@ fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
         time => (date, time.parse().ok()?),
     };
     if rest.is_empty() {
-        return Some(When::Local(date.to_datetime(time)));
+        return Some(WrittenTime::Local(date.to_datetime(time)));
     }
     let rest = rest.to_ascii_lowercase().replace(['.', ' ', '\u{202f}', '\u{a0}'], "");
     let (hour, rest) = match rest.split_at_checked(2) {
@@ -270,9 +225,9 @@ fn spelt_out(text: &str, order: DateOrder) -> Option<When> {
     };
     let local = date.to_datetime(time.with().hour(hour).build().ok()?);
     match rest.trim_start_matches("utc").trim_start_matches("gmt") {
-        "" if rest.is_empty() => Some(When::Local(local)),
-        "" | "z" => Offset::UTC.to_timestamp(local).ok().map(When::Exact),
-        offset => format!("{local}{offset}").parse().ok().map(When::Exact),
+        "" if rest.is_empty() => Some(WrittenTime::Local(local)),
+        "" | "z" => Offset::UTC.to_timestamp(local).ok().map(WrittenTime::Exact),
+        offset => format!("{local}{offset}").parse().ok().map(WrittenTime::Exact),
     }
 }
 

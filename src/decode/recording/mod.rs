@@ -1,10 +1,11 @@
 //! Recorded readings: JSON lines, and CSV as spreadsheets save it.
 
-mod digits;
+mod formatted_number;
 mod header;
-mod lines;
-mod rows;
-mod shapes;
+mod json_lines;
+mod layouts;
+mod packed;
+mod repeated_hour;
 mod sheet;
 
 use std::io::{self, Read, Write};
@@ -13,11 +14,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-pub use rows::Recording;
+use packed::PlaceId;
+pub use packed::Recording;
+use repeated_hour::RepeatedHour;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::timestamp::{self, DateOrder, FileOrder, LocalReader, Pace, UtcReader, When};
+use super::timestamp::{self, DateOrder, LocalReader, UtcReader, WrittenTime};
 use super::{Cause, Field, Refusal};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -66,16 +69,14 @@ pub enum BadRecording {
 struct Reader<'a> {
     name: &'a str,
     schema: &'a Schema,
-    /// That of times without an offset.
+    /// The time zone of times that have no offset.
     zone: TimeZone,
     options: &'a ReadOptions,
     recording: &'a mut Recording,
     on_refusal: &'a mut dyn FnMut(&Refusal),
     /// The first row that was refused whole.
     first_refusal: Option<String>,
-    /// By place.
-    paces: Vec<Pace>,
-    order: FileOrder,
+    repeated_hour: RepeatedHour,
     local: LocalReader,
     utc: UtcReader,
 }
@@ -101,8 +102,7 @@ impl Recording {
             recording: self,
             on_refusal: &mut on_refusal,
             first_refusal: None,
-            paces: Vec::new(),
-            order: FileOrder::default(),
+            repeated_hour: RepeatedHour::default(),
             local: LocalReader::default(),
             utc: UtcReader::default(),
         };
@@ -133,7 +133,7 @@ impl Reader<'_> {
                 return Ok(());
             }
         }
-        // The first line may be the tail of one, or a comment.
+        // Several lines are looked at, as the first may have been cut off by log rotation.
         let lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
         let mut lines = lines.filter(|line| !line.is_empty() && line[0] != b'#').take(5).peekable();
         if lines.peek().is_none()
@@ -164,33 +164,21 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn place(&mut self, sensor: &str, zone: &str) -> Result<u32, Fault> {
+    fn place(&mut self, sensor: &str, zone: &str) -> Result<PlaceId, Fault> {
         let sensor = self.options.sensor.as_deref().unwrap_or(sensor);
         self.recording.place(sensor, self.options.zone.as_deref().unwrap_or(zone))
     }
 
-    /// In microseconds since 1970.
+    /// Reads a row's time, as microseconds since 1970.
     #[inline]
-    fn time(&mut self, text: &str, order: DateOrder, place: u32) -> Result<i64, Fault> {
+    fn time(&mut self, text: &str, order: DateOrder, place: PlaceId) -> Result<i64, Fault> {
         if let Some(time) = self.utc.read(text) {
             return Ok(time);
         }
         match self.local.read(text, order, &self.zone) {
-            Some(time) => Ok(self.choose(place, time, time)),
+            Some(time) => Ok(self.repeated_hour.choose(place, time, time)),
             None => self.resolve(timestamp::parse(text, order), place),
         }
-    }
-
-    /// One of the two moments that a local time can be, which differ only when the clocks go back.
-    #[inline]
-    fn choose(&mut self, place: u32, first: i64, second: i64) -> i64 {
-        if self.paces.len() <= place as usize {
-            self.paces.resize(place as usize + 1, Pace::default());
-        }
-        let first = if self.order.has_passed(first) { second } else { first };
-        let time = self.paces[place as usize].choose(first, second);
-        self.order.note(time);
-        time
     }
 
     #[cold]
@@ -202,14 +190,14 @@ impl Reader<'_> {
         (self.on_refusal)(&refusal);
     }
 
-    fn resolve(&mut self, when: Option<When>, place: u32) -> Result<i64, Fault> {
+    fn resolve(&mut self, when: Option<WrittenTime>, place: PlaceId) -> Result<i64, Fault> {
         Ok(match when.ok_or(Cause::BadTime)? {
-            When::Exact(time) => time.as_microsecond(),
-            When::Local(local) => {
+            WrittenTime::Exact(time) => time.as_microsecond(),
+            WrittenTime::Local(local) => {
                 let candidates = self.zone.to_ambiguous_timestamp(local);
                 let first = candidates.compatible().map_err(|_| Cause::BadTime)?;
                 let second = candidates.later().map_err(|_| Cause::BadTime)?;
-                self.choose(place, first.as_microsecond(), second.as_microsecond())
+                self.repeated_hour.choose(place, first.as_microsecond(), second.as_microsecond())
             }
         })
     }
@@ -223,7 +211,7 @@ pub fn write_reading(
     schema: &Schema,
 ) -> io::Result<()> {
     #[derive(serde::Serialize)]
-    struct Line<'a, E> {
+    struct RecordedEvent<'a, E> {
         #[serde(flatten)]
         event: E,
         #[serde(flatten)]
@@ -239,7 +227,8 @@ pub fn write_reading(
         Edition::Of(hash) => hash.to_string(),
         Edition::Latest => "latest".to_owned(),
     });
-    let line = Line { event: event.json(time, schema), unknown, retained, retained_edition };
+    let line =
+        RecordedEvent { event: event.json(time, schema), unknown, retained, retained_edition };
     serde_json::to_writer(&mut *out, &line)?;
     out.write_all(b"\n")
 }

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 
 use csv::ByteRecord;
 
-use super::digits::{self, Digits};
+use super::formatted_number::{self, FormattedNumber};
 use super::header::{Column, Header, Row, records};
-use super::rows::Cell;
+use super::packed::PackedValue;
 use super::{BadRecording, Decimal, Reader};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Label, label, own_names};
@@ -112,7 +112,7 @@ impl Reader<'_> {
         sheet: &mut Sheet,
         row: Row,
         (line, written): (u64, &[u8]),
-        cells: &mut Vec<Cell>,
+        cells: &mut Vec<PackedValue>,
     ) -> Result<(), Stop> {
         let not_text =
             Fault::new(Cause::NotText, "the row is not UTF-8; save the file as CSV UTF-8");
@@ -134,7 +134,7 @@ impl Reader<'_> {
             let Column { at, field, unit } = sheet.header.values[index];
             let usual = row.record.get(at).and_then(|cell| sheet.plain_number(cell));
             if let Some(number) = usual.and_then(|it| field.number(self.schema, it, unit).ok()) {
-                cells.push(Cell::number(field.attr, number));
+                cells.push(PackedValue::number(field.attr, number));
                 continue;
             }
             let lossy = || String::from_utf8_lossy(row.record.get(at).unwrap_or_default());
@@ -155,10 +155,10 @@ impl Reader<'_> {
                 _ => Raw::Text(&*text),
             };
             cells.push(match field.value(self.schema, raw) {
-                Ok(value) => self.recording.cell(field.attr, &value),
+                Ok(value) => self.recording.pack(field.attr, &value),
                 Err(fault) => {
                     self.refuse(line, fault, written);
-                    Cell::unknown(field.attr)
+                    PackedValue::unknown(field.attr)
                 }
             });
         }
@@ -178,10 +178,10 @@ impl Reader<'_> {
         if let Some(whole @ (_, "")) = number::leading_with_comma(text).filter(|_| is_plain) {
             return Ok(Some(whole));
         }
-        let Some((digits, rest)) = digits::read(text) else { return Ok(None) };
+        let Some((digits, rest)) = formatted_number::read(text) else { return Ok(None) };
         let (point, comma) = match digits {
-            Digits::Certain(number, _) => return Ok(Some((number, rest))),
-            Digits::Either { point, comma } => (point, comma),
+            FormattedNumber::Certain(number, _) => return Ok(Some((number, rest))),
+            FormattedNumber::Either { point, comma } => (point, comma),
         };
         let Column { field, unit, .. } = sheet.header.values[index];
         let is_possible =
@@ -374,8 +374,8 @@ impl Sheet<'_> {
                     break;
                 }
                 for column in &self.header.values {
-                    if let Some((Digits::Certain(_, mark), _)) =
-                        Row::new(&row).cell(column.at).and_then(digits::read)
+                    if let Some((FormattedNumber::Certain(_, mark), _)) =
+                        Row::new(&row).cell(column.at).and_then(formatted_number::read)
                     {
                         points += usize::from(mark == Some(Decimal::Point));
                         commas += usize::from(mark == Some(Decimal::Comma));

@@ -3,15 +3,15 @@
 use super::Decimal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Digits {
-    /// With the decimal mark that it shows the sheet to have.
+pub(super) enum FormattedNumber {
+    /// The number, and the decimal mark if the way it is written proves one.
     Certain(f64, Option<Decimal>),
     /// `1,013` or `1.013`, if the decimal mark is a point and if it is a comma.
     Either { point: f64, comma: f64 },
 }
 
 /// The number that a cell starts with, and what follows it.
-pub(super) fn read(cell: &str) -> Option<(Digits, &str)> {
+pub(super) fn read(cell: &str) -> Option<(FormattedNumber, &str)> {
     const SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
     let cell = cell.trim_start_matches('\'');
     let bracketed = || cell.strip_prefix('(')?.strip_suffix(')');
@@ -38,11 +38,11 @@ pub(super) fn read(cell: &str) -> Option<(Digits, &str)> {
         value(whole, fraction)
     };
     let digits = match (with_mark('.'), with_mark(',')) {
-        (Some(point), Some(comma)) if point == comma => Digits::Certain(point, None),
-        (Some(point), Some(comma)) if power == 0 => Digits::Either { point, comma },
-        (Some(_), Some(comma)) if written.contains(',') => Digits::Certain(comma, None),
-        (Some(point), _) => Digits::Certain(point, Some(Decimal::Point)),
-        (None, comma) => Digits::Certain(comma?, Some(Decimal::Comma)),
+        (Some(point), Some(comma)) if point == comma => FormattedNumber::Certain(point, None),
+        (Some(point), Some(comma)) if power == 0 => FormattedNumber::Either { point, comma },
+        (Some(_), Some(comma)) if written.contains(',') => FormattedNumber::Certain(comma, None),
+        (Some(point), _) => FormattedNumber::Certain(point, Some(Decimal::Point)),
+        (None, comma) => FormattedNumber::Certain(comma?, Some(Decimal::Comma)),
     };
     Some((digits, rest.trim_start()))
 }

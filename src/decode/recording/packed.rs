@@ -14,11 +14,13 @@ use crate::time::Now;
 #[derive(Debug, Default)]
 pub struct Recording {
     rows: Vec<Row>,
-    cells: Vec<Cell>,
+    values: Vec<PackedValue>,
     places: Vec<Place>,
-    /// Each sensor's number, and the place in which it was last seen.
-    sensors: HashMap<Box<str>, u32>,
-    moves: HashMap<(u32, Option<Zone>), u32>,
+    /// For each sensor's name as it is written, the place of its last row.
+    last_places: HashMap<Box<str>, PlaceId>,
+    /// The place of each sensor, given by its first place, in each zone that it has been in.
+    place_ids: HashMap<(PlaceId, Option<Zone>), PlaceId>,
+    /// Each distinct text value. A packed value holds its index.
     texts: Vec<Text>,
     text_numbers: HashMap<Text, u32>,
 }
@@ -26,53 +28,64 @@ pub struct Recording {
 #[derive(Clone, Copy, Debug)]
 struct Row {
     microsecond: i64,
-    place: u32,
-    first_cell: u32,
+    place: PlaceId,
+    first_value: u32,
 }
 
-/// A sensor in a zone.
+/// The index of a [`Place`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PlaceId(u32);
+
+impl PlaceId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A sensor in a zone. Rows refer to one of these, so that each name is checked and stored once.
 #[derive(Debug)]
 struct Place {
-    /// The sensor's first place, which stands for it.
-    sensor: u32,
+    /// The sensor's first place, which identifies the sensor across its moves.
+    sensor: PlaceId,
     name: Name,
     zone: Option<Zone>,
 }
 
-/// From the lowest bit: whether it is its row's last, 3 of kind, 6 of attribute, 54 of value.
+/// One value of a row. From the lowest bit up it has 1 bit that marks the row's last value, 3 bits
+/// of kind, 6 of attribute and 54 of value.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cell(i64);
+pub(super) struct PackedValue(i64);
 
-impl Cell {
+impl PackedValue {
     const NUMBER: i64 = 0;
     const BOOL: i64 = 1;
     const TEXT: i64 = 2;
     const UNKNOWN: i64 = 3;
     const RETAINED: i64 = 4;
-    const NOTHING: Cell = Cell::new(5, Attr(0), 0);
+    const NOTHING: PackedValue = PackedValue::new(5, Attr(0), 0);
 
-    const fn new(kind: i64, attr: Attr, value: i64) -> Cell {
-        Cell(value << 10 | (attr.0 as i64) << 4 | kind << 1)
+    const fn new(kind: i64, attr: Attr, value: i64) -> PackedValue {
+        PackedValue(value << 10 | (attr.0 as i64) << 4 | kind << 1)
     }
 
-    pub fn number(attr: Attr, number: Milli) -> Cell {
-        Cell::new(Cell::NUMBER, attr, number.0)
+    pub fn number(attr: Attr, number: Milli) -> PackedValue {
+        PackedValue::new(PackedValue::NUMBER, attr, number.0)
     }
 
-    pub fn flag(attr: Attr, flag: bool) -> Cell {
-        Cell::new(Cell::BOOL, attr, flag.into())
+    pub fn flag(attr: Attr, flag: bool) -> PackedValue {
+        PackedValue::new(PackedValue::BOOL, attr, flag.into())
     }
 
-    pub fn retained(edition: Edition) -> Cell {
+    pub fn retained(edition: Edition) -> PackedValue {
         let hash = match edition {
             Edition::Of(hash) => hash.into(),
             Edition::Latest => -1,
         };
-        Cell::new(Cell::RETAINED, Attr(0), hash)
+        PackedValue::new(PackedValue::RETAINED, Attr(0), hash)
     }
 
-    pub fn unknown(attr: Attr) -> Cell {
-        Cell::new(Cell::UNKNOWN, attr, 0)
+    pub fn unknown(attr: Attr) -> PackedValue {
+        PackedValue::new(PackedValue::UNKNOWN, attr, 0)
     }
 }
 
@@ -86,11 +99,11 @@ impl Recording {
         self.rows.is_empty()
     }
 
-    /// The number for a sensor in a zone. An empty zone is none.
+    /// The id of a sensor in a zone. An empty zone is none.
     #[inline]
-    pub(super) fn place(&mut self, sensor: &str, zone: &str) -> Result<u32, Fault> {
-        let last = self.sensors.get(sensor).copied();
-        let is_there = |&at: &u32| match &self.places[at as usize].zone {
+    pub(super) fn place(&mut self, sensor: &str, zone: &str) -> Result<PlaceId, Fault> {
+        let last = self.last_places.get(sensor).copied();
+        let is_there = |at: &PlaceId| match &self.places[at.index()].zone {
             Some(known) => known.as_str() == zone,
             None => zone.is_empty(),
         };
@@ -98,36 +111,41 @@ impl Recording {
     }
 
     #[cold]
-    fn new_place(&mut self, last: Option<u32>, sensor: &str, zone: &str) -> Result<u32, Fault> {
+    fn new_place(
+        &mut self,
+        last: Option<PlaceId>,
+        sensor: &str,
+        zone: &str,
+    ) -> Result<PlaceId, Fault> {
         if sensor.is_empty() {
             return Err(Fault::new(Cause::NoSensor, "the row names no sensor; see --sensor"));
         }
         let name = Name::new(sensor).map_err(|_| Cause::BadName)?;
         let zone =
             (!zone.is_empty()).then(|| Zone::new(zone)).transpose().map_err(|_| Cause::BadName)?;
-        let next = self.places.len() as u32;
-        let first = last.map_or(next, |at| self.places[at as usize].sensor);
-        let at = *self.moves.entry((first, zone.clone())).or_insert(next);
+        let next = PlaceId(self.places.len() as u32);
+        let first = last.map_or(next, |at| self.places[at.index()].sensor);
+        let at = *self.place_ids.entry((first, zone.clone())).or_insert(next);
         if at == next {
             self.places.push(Place { sensor: first, name, zone });
         }
-        match self.sensors.get_mut(sensor) {
+        match self.last_places.get_mut(sensor) {
             Some(last) => *last = at,
-            None => drop(self.sensors.insert(sensor.into(), at)),
+            None => drop(self.last_places.insert(sensor.into(), at)),
         }
         Ok(at)
     }
 
-    pub(super) fn cell(&mut self, attr: Attr, value: &Value) -> Cell {
+    pub(super) fn pack(&mut self, attr: Attr, value: &Value) -> PackedValue {
         match value {
-            Value::Number(number) => Cell::number(attr, *number),
-            Value::Bool(flag) => Cell::flag(attr, *flag),
+            Value::Number(number) => PackedValue::number(attr, *number),
+            Value::Bool(flag) => PackedValue::flag(attr, *flag),
             Value::Text(text) => {
                 let number = *self.text_numbers.entry(text.clone()).or_insert_with(|| {
                     self.texts.push(text.clone());
                     self.texts.len() as u32 - 1
                 });
-                Cell::new(Cell::TEXT, attr, number.into())
+                PackedValue::new(PackedValue::TEXT, attr, number.into())
             }
         }
     }
@@ -136,15 +154,15 @@ impl Recording {
     pub(super) fn push(
         &mut self,
         microsecond: i64,
-        place: u32,
-        cells: &[Cell],
+        place: PlaceId,
+        values: &[PackedValue],
     ) -> Result<(), Fault> {
         let full = |_| Fault::new(Cause::TooLong, "a replay holds at most 4 billion values");
-        let first_cell = u32::try_from(self.cells.len()).map_err(full)?;
-        let (last, others) = cells.split_last().unwrap_or((&Cell::NOTHING, &[]));
-        others.iter().for_each(|cell| self.cells.push(*cell));
-        self.cells.push(Cell(last.0 | 1));
-        self.rows.push(Row { microsecond, place, first_cell });
+        let first_value = u32::try_from(self.values.len()).map_err(full)?;
+        let (last, others) = values.split_last().unwrap_or((&PackedValue::NOTHING, &[]));
+        others.iter().for_each(|value| self.values.push(*value));
+        self.values.push(PackedValue(last.0 | 1));
+        self.rows.push(Row { microsecond, place, first_value });
         Ok(())
     }
 
@@ -171,7 +189,8 @@ impl Recording {
         const NONE: u32 = u32::MAX;
         self.rows.sort_by_key(|row| row.microsecond);
         let (mut event, mut other) = (Event::new(nameless()), Event::new(nameless()));
-        // Within one time: each sensor's row seen last, and each row's next of the same sensor.
+        // Among rows of equal time, `next` links each row to the following one of the same sensor.
+        // `latest` is the head of each sensor's list while those links are made.
         let (mut latest, mut next) = (vec![NONE; self.places.len()], Vec::new());
         let mut is_merged = Vec::new();
         for rows in self.rows.chunk_by(|a, b| a.microsecond == b.microsecond) {
@@ -182,7 +201,7 @@ impl Recording {
                 each(now, &mut event)?;
                 continue;
             }
-            let sensor = |row: &Row| self.places[row.place as usize].sensor as usize;
+            let sensor = |row: &Row| self.places[row.place.index()].sensor.index();
             next.resize(rows.len(), NONE);
             for (at, row) in rows.iter().enumerate().rev() {
                 next[at] = std::mem::replace(&mut latest[sensor(row)], at as u32);
@@ -211,22 +230,22 @@ impl Recording {
 
     #[inline]
     fn unpack(&self, row: &Row, event: &mut Event) {
-        let place = &self.places[row.place as usize];
+        let place = &self.places[row.place.index()];
         event.sensor.clone_from(&place.name);
         event.set_zone(place.zone.as_ref());
         event.values.clear();
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
         event.edition = Edition::BARE;
-        for &Cell(bits) in &self.cells[row.first_cell as usize..] {
+        for &PackedValue(bits) in &self.values[row.first_value as usize..] {
             let (attr, value) = (Attr((bits >> 4 & 63) as u8), bits >> 10);
             match bits >> 1 & 7 {
-                Cell::NUMBER => _ = event.values.set(attr, Value::Number(Milli(value))),
-                Cell::BOOL => _ = event.values.set(attr, Value::Bool(value != 0)),
-                Cell::TEXT => {
+                PackedValue::NUMBER => _ = event.values.set(attr, Value::Number(Milli(value))),
+                PackedValue::BOOL => _ = event.values.set(attr, Value::Bool(value != 0)),
+                PackedValue::TEXT => {
                     _ = event.values.set(attr, Value::Text(self.texts[value as usize].clone()))
                 }
-                Cell::UNKNOWN => event.unknown.insert(attr),
-                Cell::RETAINED => {
+                PackedValue::UNKNOWN => event.unknown.insert(attr),
+                PackedValue::RETAINED => {
                     event.origin = Origin::LastKnown;
                     event.edition = value.try_into().map_or(Edition::Latest, Edition::Of);
                 }

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use serde_json::value::RawValue;
 
 use super::Reader;
-use super::rows::Cell;
-use super::shapes::Shapes;
+use super::layouts::Layouts;
+use super::packed::PackedValue;
 use crate::decode::decoder::Scratch;
 use crate::decode::formats::{Memory, Scan, json};
 use crate::decode::keys::Rules;
@@ -17,18 +17,19 @@ use crate::event::{Origin, Schema};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
-struct Progress<'r> {
+/// What is kept from one line to the next.
+struct LineReader<'r> {
     rules: &'r Rules,
-    shapes: Shapes<'r>,
+    layouts: Layouts<'r>,
     scratch: Scratch,
-    cells: Vec<Cell>,
+    values: Vec<PackedValue>,
     line: u64,
 }
 
-impl<'r> Progress<'r> {
-    fn new(rules: &'r Rules, schema: &'r Schema) -> Progress<'r> {
-        let (shapes, scratch) = (Shapes::new(rules, schema), Scratch::default());
-        Progress { rules, shapes, scratch, cells: Vec::new(), line: 0 }
+impl<'r> LineReader<'r> {
+    fn new(rules: &'r Rules, schema: &'r Schema) -> LineReader<'r> {
+        let (layouts, scratch) = (Layouts::new(rules, schema), Scratch::default());
+        LineReader { rules, layouts, scratch, values: Vec::new(), line: 0 }
     }
 }
 
@@ -36,21 +37,22 @@ impl Reader<'_> {
     /// Reads a file that is one JSON array, of which `items` are slices.
     pub(super) fn read_array(&mut self, file: &[u8], items: Vec<&RawValue>) {
         let rules = &self.rules(json::keys(self.schema));
-        let (mut progress, mut counted) =
-            (Progress { line: 1, ..Progress::new(rules, self.schema) }, 0);
+        let (mut lines, mut counted) =
+            (LineReader { line: 1, ..LineReader::new(rules, self.schema) }, 0);
         for item in items.iter().map(|item| item.get().as_bytes()) {
             let start = item.as_ptr().addr() - file.as_ptr().addr();
-            progress.line += memchr::memchr_iter(b'\n', &file[counted..start]).count() as u64;
+            lines.line += memchr::memchr_iter(b'\n', &file[counted..start]).count() as u64;
             counted = start;
-            if let Err(fault) = self.read_unusual(item, &mut progress) {
-                self.refuse(progress.line, fault, item);
+            if let Err(fault) = self.read_with_decoder(item, &mut lines) {
+                self.refuse(lines.line, fault, item);
             }
         }
     }
 
+    /// Reads a chunk at a time. A line that is too long is refused, and skipped up to its end.
     pub(super) fn read_lines(&mut self, mut text: impl Read) -> io::Result<()> {
         let rules = &self.rules(json::keys(self.schema));
-        let mut progress = Progress::new(rules, self.schema);
+        let mut lines = LineReader::new(rules, self.schema);
         let mut buffer = vec![0; MAX_PAYLOAD_BYTES + CHUNK_BYTES + 1];
         let (mut held, mut is_skipping) = (0, false);
         loop {
@@ -68,12 +70,12 @@ impl Reader<'_> {
             let end = memchr::memrchr(b'\n', &buffer[fresh.clone()]).map(|at| fresh.start + at + 1);
             is_skipping &= end.is_none();
             let end = end.unwrap_or(start);
-            self.read_chunk(&buffer[start..end], &mut progress);
+            self.read_chunk(&buffer[start..end], &mut lines);
             buffer.copy_within(end..fresh.end, 0);
             held = fresh.end - end;
             if held > MAX_PAYLOAD_BYTES {
-                progress.line += 1;
-                self.refuse(progress.line, Cause::TooLong.into(), &buffer[..held]);
+                lines.line += 1;
+                self.refuse(lines.line, Cause::TooLong.into(), &buffer[..held]);
                 (held, is_skipping) = (0, true);
             }
             if length == 0 {
@@ -82,39 +84,45 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads whole lines.
-    fn read_chunk(&mut self, chunk: &[u8], progress: &mut Progress) {
+    /// Reads a chunk of whole lines.
+    fn read_chunk(&mut self, chunk: &[u8], lines: &mut LineReader) {
         let text = std::str::from_utf8(chunk).unwrap_or_default();
         let mut at = 0;
         while at < chunk.len() {
-            progress.line += 1;
-            let usual =
-                text.get(at..).and_then(|rest| progress.shapes.read(rest, &mut progress.cells));
-            let (length, read) = match usual {
+            lines.line += 1;
+            let known = text.get(at..).and_then(|rest| lines.layouts.read(rest, &mut lines.values));
+            let (length, read) = match known {
                 Some(line) => {
-                    (line.length, self.add(line.time, line.sensor, line.zone, &progress.cells))
+                    (line.length, self.add(line.time, line.sensor, line.zone, &lines.values))
                 }
                 None => {
                     let length =
                         memchr::memchr(b'\n', &chunk[at..]).map_or(chunk.len() - at, |end| end + 1);
-                    (length, self.read_unusual(&chunk[at..at + length], progress))
+                    (length, self.read_with_decoder(&chunk[at..at + length], lines))
                 }
             };
             if let Err(fault) = read {
-                self.refuse(progress.line, fault, chunk[at..at + length].trim_ascii());
+                self.refuse(lines.line, fault, chunk[at..at + length].trim_ascii());
             }
             at += length;
         }
     }
 
     #[inline]
-    fn add(&mut self, time: &str, sensor: &str, zone: &str, cells: &[Cell]) -> Result<(), Fault> {
+    fn add(
+        &mut self,
+        time: &str,
+        sensor: &str,
+        zone: &str,
+        values: &[PackedValue],
+    ) -> Result<(), Fault> {
         let place = self.place(sensor, zone)?;
         let time = self.time(time, self.options.date_order.unwrap_or(DateOrder::Ymd), place)?;
-        self.recording.push(time, place, cells)
+        self.recording.push(time, place, values)
     }
 
-    fn read_unusual(&mut self, bytes: &[u8], progress: &mut Progress) -> Result<(), Fault> {
+    /// Reads a line that has no known layout, or something wrong in it.
+    fn read_with_decoder(&mut self, bytes: &[u8], lines: &mut LineReader) -> Result<(), Fault> {
         if bytes.len() > MAX_PAYLOAD_BYTES {
             return Err(Cause::TooLong.into());
         }
@@ -124,9 +132,13 @@ impl Reader<'_> {
         if text.is_empty() || text.starts_with('#') || text.starts_with("//") {
             return Ok(());
         }
-        let Progress {
-            rules, scratch: Scratch { extracted, batch, spare, .. }, cells, line, ..
-        } = progress;
+        let LineReader {
+            rules,
+            scratch: Scratch { extracted, batch, spare, .. },
+            values,
+            line,
+            ..
+        } = lines;
         extracted.clear();
         batch.clear();
         let (schema, captures, memory) =
@@ -136,12 +148,14 @@ impl Reader<'_> {
         batch.faults.iter().for_each(|fault| self.refuse(*line, *fault, text.as_bytes()));
         for reading in batch.readings() {
             let event = &reading.event;
-            cells.clear();
-            cells.extend(event.values.iter().map(|(attr, value)| self.recording.cell(attr, value)));
-            cells.extend(event.unknown.iter().map(Cell::unknown));
-            cells
-                .extend((event.origin == Origin::LastKnown).then(|| Cell::retained(event.edition)));
-            self.add(&reading.time, &reading.device, &reading.zone, cells)?;
+            values.clear();
+            values
+                .extend(event.values.iter().map(|(attr, value)| self.recording.pack(attr, value)));
+            values.extend(event.unknown.iter().map(PackedValue::unknown));
+            values.extend(
+                (event.origin == Origin::LastKnown).then(|| PackedValue::retained(event.edition)),
+            );
+            self.add(&reading.time, &reading.device, &reading.zone, values)?;
         }
         Ok(())
     }
