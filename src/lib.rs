@@ -1,7 +1,7 @@
 //! A building-automation sensor gateway.
 //!
-//! Each module imports only from those declared above it. Everything down to `config` is
-//! synchronous and is handed the time; `io` and below touch the world.
+//! Each module imports only from those declared above it. Logic is synchronous and is handed
+//! the time. Only the tasks in `sources`, and `io` and the modules below it, touch the world.
 
 pub mod time;
 
@@ -26,6 +26,10 @@ pub mod gateway;
 pub mod board;
 
 pub mod federation;
+
+pub mod table;
+
+pub mod sources;
 
 pub mod config;
 

@@ -42,6 +42,7 @@ fn main() {
 /// Nanoseconds for a message. They are a quarter of an hour apart, so that none is a repeat.
 fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f64 {
     let lines: Vec<_> = messages.iter().map(|message| Bytes::copy_from_slice(message.1)).collect();
+    let wired: Vec<_> = messages.iter().map(|message| rig.wired(message.1)).collect();
     let (mut counter, mut sent) = (Counter(0), 0);
     let nanos = nanos_per_step(ROUND, |step| {
         let at = step % messages.len();
@@ -54,7 +55,7 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
                 file: lines[at].clone(),
                 is_only: false,
             }),
-            (_, ("", _)) => deliver(Received::Line(lines[at].clone())),
+            (_, ("", _)) => deliver(wired[at].clone()),
             (_, (topic, payload)) => rig.intake.message(now, topic, payload, false, &mut counter),
         }
         rig.intake.advance(now, &mut counter);

@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use super::Usage;
 use super::recording::Mapping;
 use crate::decode::{
-    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Received, Refusal, Serial, Sink,
+    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Received, Refusal, Payload, Sink,
     Source, Transport,
 };
 use crate::event::{Attribute, Event, Kind, Origin, Schema};
@@ -41,7 +41,7 @@ const EXTRAS: [(&str, &str); 3] =
     [("water_temperature", "°C"), ("rain_event", "mm"), ("rain_level", "")];
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    if args.format == Format::Modbus {
+    if args.format.payload == Payload::Points {
         let fix = "configure the device, then see `eaves watch` and `eaves status`";
         return Err(
             Usage(format!("a Modbus reply means nothing without its request; {fix}")).into()
@@ -78,14 +78,7 @@ fn sources(args: &Args, schema: &Schema) -> anyhow::Result<Vec<Source>> {
     let Mapping { unit, columns, sensor, zone, .. } = &args.mapping;
     let mut topics = args.topic.clone();
     if topics.is_empty() {
-        let others: &[_] = match args.format {
-            Format::Value => &["{sensor...}/{attribute}", "{attribute}"],
-            Format::Json => &["{sensor}", "+/{sensor}", "+/+/{sensor}", "+/+/+/{sensor}", "#"],
-            Format::Shelly => &["{sensor...}/status/+", "{sensor...}/events/rpc", "#"],
-            Format::Tasmota => &["+/{sensor}/+", "{sensor}/+", "#"],
-            _ => &["#"],
-        };
-        let all = args.format.usual_topics().iter().chain(others);
+let all = args.format.topics.iter().chain(args.format.trial_topics);
         topics = all.map(|topic| topic.parse()).collect::<Result<_, _>>()?;
     }
     let wired = Source {
@@ -94,7 +87,7 @@ fn sources(args: &Args, schema: &Schema) -> anyhow::Result<Vec<Source>> {
         fields: args.mapping.fields(schema)?,
         units: unit.clone(),
         columns: columns.clone(),
-        ..Source::new(Transport::Serial(Serial::usual("input", args.format)), args.format)
+        ..Source::new(Transport::Wired { label: "input".to_owned(), poll: None }, args.format)
     };
     Ok(vec![Source { transport: Transport::Mqtt(topics), ..wired.clone() }, wired])
 }
@@ -166,8 +159,8 @@ impl Decoding<'_> {
             return self.intake.arrival(now, Arrival { source: 0, received }, &mut self.printer);
         };
         let is_open = !self.unfinished.is_empty();
-        let (opens, belongs, closes) = match self.format {
-            Format::Ds18b20 => {
+        let (opens, belongs, closes) = match self.format.payload {
+            Payload::File => {
                 let is_first = memchr::memmem::find(&line, b"crc=").is_some();
                 (is_first, !is_first, !is_first)
             }
@@ -210,18 +203,18 @@ impl Decoding<'_> {
     }
 }
 
-/// A topic may have spaces in it, so it ends where JSON begins, or else before the last word.
+/// Splits a line as `mosquitto_sub -v` prints it. A topic may have spaces in it, so it ends where
+/// JSON begins. Other payloads are one word, except that a bare value may have a unit after it.
 fn split_topic(format: Format, line: &[u8]) -> Option<(&str, &[u8])> {
-    let has_topics = !format.usual_topics().is_empty() || format == Format::Value;
     let line = line.trim_ascii();
-    if matches!(line.first(), Some(b'{' | b'[')) || !(has_topics || format == Format::Json) {
+    if matches!(line.first(), Some(b'{' | b'[')) || format.trial_topics.is_empty() {
         return None;
     }
     let json = line.windows(2).position(|pair| matches!(pair, b" {" | b" ["));
     let is_space = |byte: &u8| *byte == b' ';
-    let word = match format {
-        Format::Json => None,
-        Format::Value | Format::Ecowitt | Format::Esphome => line.iter().position(is_space),
+    let word = match format.payload {
+        Payload::BareValue | Payload::Form => line.iter().position(is_space),
+        _ if format.topics.is_empty() => None,
         _ => line.iter().rposition(is_space),
     };
     let at = json.or(word)?;

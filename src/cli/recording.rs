@@ -1,7 +1,7 @@
 //! The options with which a command reads files that are not in the gateway's own shape.
 
 use super::Usage;
-use crate::config::{fitting_unit, sent_attribute};
+use crate::sources::{fitting_unit, sent_attribute};
 use crate::decode::{DateOrder, Decimal, Field, ReadOptions};
 use crate::event::{Name, Schema, Unit, Zone};
 

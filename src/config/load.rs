@@ -15,6 +15,7 @@ use super::{HomeAssistantSettings, Webhooks};
 use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::gateway::Settings;
 use crate::profile::Occupants;
+use crate::sources::{self, Device, Sources};
 
 /// All that the operator has set, apart from the profiles.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct Config {
     pub broker: BrokerSettings,
     pub web: Option<WebSettings>,
     pub sources: Vec<Source>,
+    /// The device of each wired source, in the same order.
+    pub devices: Vec<Device>,
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
     pub webhooks: Webhooks,
@@ -94,6 +97,7 @@ impl Config {
 
     fn read(file: &Path, root: &mut Table) -> Config {
         let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root);
+let Sources { sources, devices } = sources::sources(root, &settings.schema);
         Config {
             file: file.to_owned(),
             state_dir,
@@ -103,9 +107,10 @@ impl Config {
             mqtt: super::mqtt(root, &settings.id),
             broker: super::broker(root),
             web: super::web(root),
-            sources: super::sources(root, &settings.schema),
+            sources,
+devices,
             sensors: super::sensors(root),
-            recording: super::recording(root, &settings.schema),
+            recording: sources::recording(root, &settings.schema),
             webhooks: super::webhook::webhooks(root),
             home_assistant: super::home_assistant::home_assistant(root),
             federation: super::federation::federation(root),
@@ -129,6 +134,7 @@ impl Config {
             broker,
             web,
             sources,
+devices,
             sensors,
             recording,
             webhooks,
@@ -153,7 +159,7 @@ impl Config {
             (mqtt != self.mqtt, "[mqtt]"),
             (broker != self.broker, "[broker]"),
             (web != self.web, "[web]"),
-            (sources != self.sources, "[[source]]"),
+            (sources != self.sources || devices != self.devices, "[[source]]"),
             (federation.strategy != self.federation.strategy, "`strategy` under [federation]"),
             (links != self.links, "[[link]]"),
         ];

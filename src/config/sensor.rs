@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Table;
-use super::source_fields::{Resets, silence_limit};
+use crate::sources::{Resets, silence_limit};
 use crate::decode::{Counter, SensorEntry};
 use crate::event::{Milli, Name};
 

@@ -38,7 +38,7 @@ pub use webhooks::WebhookReport;
 
 use crate::config::{Loaded, Problems};
 use crate::io::clock::Clock;
-use crate::io::wired;
+use crate::sources::Tasks;
 use crate::saved::Depth;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
@@ -133,8 +133,7 @@ impl Daemon {
 
     /// Runs until `stop`, then saves everything and disconnects from the broker.
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
-        let (sender, mut arrivals) = mpsc::channel(BATCH);
-        let wired = wired::spawn(&self.site.config().sources, sender);
+        let mut wired = Tasks::start(&self.site.config().devices);
         let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
         let mut timer_due = self.next_chores;
         tell_systemd(NotifyState::Ready);
@@ -145,10 +144,10 @@ impl Daemon {
                     self.take_batch(now, input);
                     now
                 }
-                Some(arrival) = arrivals.recv() => {
+                arrival = wired.next() => {
                     let now = self.clock.now();
                     self.site.arrival(now, arrival);
-                    while let Ok(arrival) = arrivals.try_recv() {
+                    while let Some(arrival) = wired.try_next() {
                         self.site.arrival(now, arrival);
                     }
                     now

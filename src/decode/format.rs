@@ -82,13 +82,3 @@ impl fmt::Display for Format {
         f.pad(self.name)
     }
 }
-
-impl Format {
-    pub fn name(self) -> &'static str {
-        self.deref().name
-    }
-
-    pub fn usual_topics(self) -> &'static [&'static str] {
-        self.topics
-    }
-}

@@ -32,14 +32,13 @@ use bytes::Bytes;
 
 pub use field::{Counter, Field};
 pub use format::Format;
-pub use formats::modbus::{Function, Register, RegisterType, Request, WordOrder, requests};
 pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Expected, Intake};
 pub use lines::Lines;
 pub use points::{Point, PointValue, Sample};
 pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
 pub use refusal::{Cause, Refusal};
-pub use source::{Modbus, OneWire, Parity, Port, SensorEntry, Serial, Source, Transport};
+pub use source::{SensorEntry, Source, Transport};
 pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};
 pub use timestamp::DateOrder;
 pub use topic::{BadPattern, Pattern};

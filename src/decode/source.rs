@@ -1,10 +1,6 @@
 //! What the configuration says about sources and sensors.
 
-use std::path::PathBuf;
-
-use serde::Deserialize;
-
-use super::{Counter, Field, Format, Pattern, Point, Register};
+use super::{Counter, Field, Format, Pattern, Point};
 use crate::event::{Attr, Name, Schema, Unit, Zone};
 use crate::time::Span;
 
@@ -35,62 +31,12 @@ pub enum Transport {
         prefix: String,
     },
     Mqtt(Vec<Pattern>),
-    Serial(Serial),
-    Modbus(Modbus),
-    OneWire(OneWire),
-}
-
-/// A serial port and its settings.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Port {
-    pub path: PathBuf,
-    pub baud: u32,
-    pub data_bits: u8,
-    pub parity: Parity,
-    pub stop_bits: u8,
-    pub hardware_flow_control: bool,
-    /// The level to set DTR to. Left alone, it rises on opening, which resets many Arduinos.
-    pub dtr: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Parity {
-    #[default]
-    #[serde(alias = "None", alias = "N", alias = "n")]
-    None,
-    #[serde(alias = "Even", alias = "E", alias = "e")]
-    Even,
-    #[serde(alias = "Odd", alias = "O", alias = "o")]
-    Odd,
-}
-
-/// A device that sends lines of text. Commands include their line ends.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Serial {
-    pub port: Port,
-    /// Sent after opening the port, and again when the device says that it has restarted.
-    pub start: Vec<String>,
-    /// Sent every `poll`.
-    pub request: Vec<String>,
-    pub poll: Option<Span>,
-}
-
-/// One device on a Modbus RTU bus. Sources with the same port share the bus.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Modbus {
-    pub port: Port,
-    pub address: u8,
-    pub poll: Span,
-    pub timeout: Span,
-    pub registers: Vec<Register>,
-}
-
-/// The temperature probes that Linux lists in a directory.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OneWire {
-    pub directory: PathBuf,
-    pub poll: Span,
+    /// A port or a bus, which a task of its own serves.
+    Wired {
+/// What status and logs call it.
+label: String,
+/// How often the task asks for a reading.
+poll: Option<Span> },
 }
 
 /// One `[sensor.NAME]` table.
@@ -112,36 +58,7 @@ impl SensorEntry {
     }
 }
 
-impl Port {
-    /// Eight data bits, no parity, one stop bit.
-    pub fn new(path: impl Into<PathBuf>, baud: u32) -> Port {
-        Port {
-            path: path.into(),
-            baud,
-            data_bits: 8,
-            parity: Parity::None,
-            stop_bits: 1,
-            hardware_flow_control: false,
-            dtr: None,
-        }
-    }
-}
-
-impl Serial {
-    /// A device as it comes from its maker.
-    pub fn usual(path: impl Into<PathBuf>, format: Format) -> Serial {
-        Serial {
-            port: Port::new(path, format.serial.baud),
-            start: Vec::new(),
-            request: Vec::new(),
-            poll: None,
-        }
-    }
-}
-
 impl Source {
-    pub const USUAL_POLL: Span = Span::seconds(10);
-
     pub fn new(transport: Transport, format: Format) -> Source {
         Source {
             transport,
@@ -170,9 +87,7 @@ impl Source {
                 [pattern] => pattern.to_string(),
                 _ => format!("{} topics", self.format),
             },
-            Transport::Serial(serial) => serial.port.path.display().to_string(),
-            Transport::Modbus(it) => format!("{} address {}", it.port.path.display(), it.address),
-            Transport::OneWire(bus) => bus.directory.display().to_string(),
+Transport::Wired { label, .. } => label.clone(),
         }
     }
 
@@ -210,16 +125,14 @@ impl Source {
     }
 
     pub fn is_wired(&self) -> bool {
-        !matches!(self.transport, Transport::Inbox { .. } | Transport::Mqtt(_))
+        matches!(self.transport, Transport::Wired { .. })
     }
 
     /// How often the gateway asks it for a reading.
     pub fn poll(&self) -> Option<Span> {
         match &self.transport {
             Transport::Inbox { .. } | Transport::Mqtt(_) => None,
-            Transport::Serial(serial) => serial.poll,
-            Transport::Modbus(device) => Some(device.poll),
-            Transport::OneWire(bus) => Some(bus.poll),
+Transport::Wired { poll, .. } => *poll,
         }
     }
 

@@ -1,7 +1,6 @@
 //! Once its buffers have grown, no format touches the heap for a reading.
 
-use bytes::Bytes;
-use eaves::decode::{Arrival, Format, Received, Sink};
+use eaves::decode::{Arrival, Format, Sink};
 use eaves::event::Event;
 use eaves::time::{Now, Span};
 
@@ -22,11 +21,12 @@ fn no_format_allocates_for_a_reading() {
     for &format in Format::ALL.iter().filter(|format| **format != Format::Ds18b20) {
         let file = rig::sample_file(format);
         let (topic, payload) = *rig::sample(&file).unwrap().1.last().unwrap();
-        let (Rig { mut intake, now, .. }, mut counter) = (Rig::of(format), Counter(0));
-        let line = Bytes::copy_from_slice(payload);
+let rig = Rig::of(format);
+let line = rig.wired(payload);
+let (Rig { mut intake, now, .. }, mut counter) = (rig, Counter(0));
         let counts = [0, 1, 2, 3, 4, 5].map(|step| {
             let now = now.at(now.tick + Span::hours(step));
-            let arrival = Arrival { source: 0, received: Received::Line(line.clone()) };
+            let arrival = Arrival { source: 0, received: line.clone() };
             let before = heap::allocations();
             match topic {
                 "" => intake.arrival(now, arrival, &mut counter),

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use eaves::config::Config;
 use eaves::decode::{Arrival, Format, Intake, Received, Refusal, Sink, Source};
 use eaves::event::{Attr, AttrSet, Event, Schema, Value};
+use eaves::sources::Device;
+use eaves::sources::modbus::{Register, requests};
 use eaves::time::{Now, Span};
 
 pub const START: &str = "2027-01-04T09:30:00Z";
@@ -17,6 +19,8 @@ pub struct Rig {
     pub schema: Arc<Schema>,
     pub now: Now,
     pub seen: Seen,
+    /// The registers of the first wired source, if that is a Modbus device.
+    registers: Option<Vec<Register>>,
 }
 
 #[derive(Default)]
@@ -80,11 +84,15 @@ pub fn sample(file: &[u8]) -> Option<(Format, Vec<Message<'_>>)> {
 
 impl Rig {
     pub fn new(toml: &str) -> Rig {
-        let Config { gateway, mut sources, sensors, .. } = config(toml);
+        let Config { gateway, mut sources, devices, sensors, .. } = config(toml);
+let registers = match devices.into_iter().next() {
+Some(Device::Modbus(device)) => Some(device.registers),
+_ => None,
+};
         sources.push(Source::inbox("eaves"));
         let intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources, sensors);
         let now = Now::recorded(START.parse().unwrap());
-        Rig { intake, schema: gateway.schema, now, seen: Seen::default() }
+        Rig { intake, schema: gateway.schema, now, seen: Seen::default(), registers }
     }
 
     /// One source with as little configuration as its format allows.
@@ -110,10 +118,24 @@ impl Rig {
     /// Without a topic, the message comes from the first wired source.
     pub fn send(&mut self, topic: &str, payload: impl AsRef<[u8]>) -> &mut Rig {
         match topic {
-            "" => return self.deliver(Received::Line(payload.as_ref().to_vec().into())),
+            "" => return self.deliver(self.wired(payload.as_ref())),
             _ => self.intake.message(self.now, topic, payload.as_ref(), false, &mut self.seen),
         }
         self
+    }
+
+    /// What the task of the first wired source delivers for a line. For a Modbus device, the line
+    /// is the words of all its replies in hexadecimal.
+    pub fn wired(&self, line: &[u8]) -> Received {
+        let Some(registers) = &self.registers else { return Received::Line(line.to_vec().into()) };
+        let line = String::from_utf8_lossy(line);
+        let mut words = line.split(' ').map_while(|hex| u16::from_str_radix(hex, 16).ok());
+        let mut samples = Vec::new();
+        for request in requests(registers) {
+            let reply: Vec<_> = words.by_ref().take(request.count.into()).collect();
+            samples.extend(request.samples(registers, &reply));
+        }
+        Received::Points(samples)
     }
 
     pub fn retained(&mut self, topic: &str, payload: &str) -> &mut Rig {

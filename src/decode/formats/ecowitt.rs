@@ -6,7 +6,7 @@
 //!
 //! The gateway's keys end in their unit. ecowitt2mqtt strips that, and stays imperial by default.
 
-use super::{Naming, Scan, Spec, json};
+use super::{Naming, Payload, Scan, Spec, json};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, declared_names, key, label};
@@ -16,6 +16,7 @@ use crate::event::Unit::{self, *};
 
 pub(in crate::decode) static ECOWITT: Spec = Spec {
     topics: &["ecowitt", "ecowitt/{sensor...}", "ecowitt2mqtt/{sensor...}"],
+    payload: Payload::Form,
     naming: Naming::Station,
     ..Spec::new("ecowitt", keys, decode)
 };

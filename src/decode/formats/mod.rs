@@ -32,7 +32,7 @@ use super::keys::{Label, Mapping, Rule, Rules};
 use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
-use super::{MAX_SENSORS, Source, Transport, number};
+use super::{MAX_SENSORS, Source, number};
 use crate::event::{Attr, Schema, Unit};
 use cursor::Spare;
 pub use spec::{Naming, Payload, SerialDefaults, Spec};
@@ -56,7 +56,6 @@ pub(super) struct Memory {
     marks: foldhash::HashSet<u64>,
     columns: Vec<String>,
     has_fixed_columns: bool,
-    registers: Vec<(modbus::Register, usize)>,
     records: Vec<senml::Record>,
     /// Whether the source hears one topic and no other.
     has_one_topic: bool,
@@ -65,16 +64,12 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn new(source: &Source) -> Memory {
-        let registers = match &source.transport {
-            Transport::Modbus(device) => modbus::layout(&device.registers),
-            _ => Vec::new(),
-        };
         let (columns, has_fixed_columns) = (source.columns.clone(), !source.columns.is_empty());
         let (has_one_topic, address) = (source.has_one_topic(), source.address);
         Memory {
             columns,
             has_fixed_columns,
-            registers,
+            
             has_one_topic,
             address,
             ..Memory::default()

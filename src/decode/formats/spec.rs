@@ -31,6 +31,7 @@ pub struct Spec {
     pub(in crate::decode) prefers_rain_total: bool,
     pub serial: SerialDefaults,
     /// Further topic patterns that `eaves decode` tries, since it has no configuration to ask.
+    /// With none, it takes no line to begin with a topic.
     pub trial_topics: &'static [&'static str],
 }
 
@@ -41,6 +42,8 @@ type Decode = fn(&mut Scan, &str) -> Result<(), Fault>;
 pub enum Payload {
     /// UTF-8 text with a syntax of its own.
     Structured,
+    /// The fields of an HTTP form, or JSON made of them.
+    Form,
     /// Names and values as a sketch prints them, with degree signs in any encoding.
     FreeText,
     /// Free text whose values are named by a header, or by the source's `columns`.

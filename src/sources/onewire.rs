@@ -3,14 +3,31 @@
 
 use std::convert::Infallible;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
-use super::wired::{Outlet, Presence};
+use super::fields;
+use super::outlet::{Outlet, Presence};
 use crate::board::is_thermometer;
-use crate::decode::{Cause, OneWire, Received};
+use crate::decode::{Cause, Received, Source, Transport};
+use crate::table::Table;
+use crate::time::Span;
+
+/// The temperature probes that Linux lists in a directory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OneWire {
+    pub directory: PathBuf,
+    poll: Span,
+}
+
+pub(super) fn read(table: &mut Table, source: &mut Source) -> OneWire {
+    let directory = table.path("onewire").unwrap_or("/sys/bus/w1/devices".into());
+    let poll = fields::poll(table).unwrap_or(Span::seconds(30));
+    source.transport = Transport::Wired { label: directory.display().to_string(), poll: Some(poll) };
+    OneWire { directory, poll }
+}
 
 pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
     let mut presence = Presence::new(&bus.directory, vec![outlet.clone()]);
@@ -39,7 +56,7 @@ async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Re
         let is_only = probes.len() == 1;
         for id in probes {
             let file = bus.directory.join(&id).join("w1_slave");
-            let received = match spawn_blocking(move || read(&file)).await? {
+            let received = match spawn_blocking(move || read_probe(&file)).await? {
                 Ok(file) => Received::Probe { id, file: file.into(), is_only },
                 Err(error) => Received::Failed(Cause::NoReply, format!("{id}: {error}").into()),
             };
@@ -58,7 +75,7 @@ fn probes(directory: &Path) -> io::Result<Vec<String>> {
     Ok(ids)
 }
 
-fn read(file: &Path) -> io::Result<Vec<u8>> {
+fn read_probe(file: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(256);
     std::fs::File::open(file)?.take(256).read_to_end(&mut bytes)?;
     Ok(bytes)

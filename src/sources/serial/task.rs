@@ -1,4 +1,4 @@
-//! Devices on a serial port: cutting their lines, and sending them their commands.
+//! The task that reads a serial device's lines and sends it its commands.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -9,19 +9,20 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_serial::SerialPort;
 
-use super::port::{OpenPort, gone};
-use super::wired::{Outlet, Presence};
-use crate::decode::{Format, Lines, MAX_LINE_BYTES, Payload, Received, Serial};
+use super::settings::Serial;
+use crate::sources::port::{OpenPort, gone};
+use crate::sources::outlet::{Outlet, Presence};
+use crate::decode::{Lines, MAX_LINE_BYTES, Payload, Received};
 
 /// How long a device gets to answer one command before the next is sent.
-const PATIENCE: Duration = Duration::from_millis(200);
+const ANSWER_TIME: Duration = Duration::from_millis(200);
 const STALLED: &str = "it takes no commands; check `flow_control` and the CTS wire";
 
-pub(super) async fn serve(device: Serial, format: Format, outlet: Outlet) {
+pub(in crate::sources) async fn serve(device: Serial, outlet: Outlet) {
     let mut presence = Presence::new(&device.port.path, vec![outlet.clone()]);
     loop {
         // The port is closed before the wait, so that a replugged device gets its old name back.
-        let Err(error) = converse(&device, format, &outlet, &mut presence).await;
+        let Err(error) = converse(&device, &outlet, &mut presence).await;
         if presence.failed(&error).await.is_err() {
             return;
         }
@@ -30,14 +31,14 @@ pub(super) async fn serve(device: Serial, format: Format, outlet: Outlet) {
 
 async fn converse(
     device: &Serial,
-    format: Format,
     outlet: &Outlet,
     presence: &mut Presence,
 ) -> io::Result<Infallible> {
     let mut stream = OpenPort::open(&device.port).await?;
     let mut lines = Lines::new(MAX_LINE_BYTES);
-    // Without keys, the tail of a line that was under way would pass for a whole one.
-    if matches!(format.payload, Payload::Row | Payload::BareValue) && stream.bytes_to_read()? == 0 {
+    // A line may be under way as the port opens. Where values have no names, its tail would be
+    // mistaken for a whole line.
+    if matches!(device.format.payload, Payload::Row | Payload::BareValue) && stream.bytes_to_read()? == 0 {
         let under_way = timeout(Duration::from_millis(25), stream.read_buf(&mut lines.buffer));
         if under_way.await.is_ok() {
             lines.skip_line();
@@ -59,7 +60,7 @@ async fn converse(
                     return Err(gone());
                 }
                 for received in lines.by_ref() {
-                    if let (Received::Line(line), Some(banner)) = (&received, format.serial.restart_banner)
+                    if let (Received::Line(line), Some(banner)) = (&received, device.format.serial.restart_banner)
                         && line.starts_with(banner.as_bytes())
                     {
                         commands = device.start.iter().collect();
@@ -76,7 +77,7 @@ async fn converse(
                 if let Some(command) = commands.pop_front() {
                     let written = timeout(Duration::from_secs(10), stream.write_all(command.as_bytes()));
                     written.await.map_err(|_| io::Error::other(STALLED))??;
-                    next_command = Instant::now() + PATIENCE;
+                    next_command = Instant::now() + ANSWER_TIME;
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! Reading TOML a key at a time, so that one pass finds every error and knows where each stands.
 
+mod problem;
+
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::ops::Range;
@@ -10,8 +12,8 @@ use smallvec::SmallVec;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::problem::{Problem, Problems, Severity};
 use crate::event::nearest;
+pub use problem::{Problem, Problems, Severity};
 
 /// The parser limits brackets and dotted keys each on their own, which together still nest deep
 /// enough for cloning or dropping a value to overflow the stack.

@@ -3,42 +3,43 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::Table;
-use super::source_fields::{fields, sent_attribute, silence_limit, units};
-use super::source_modbus::{modbus, modbus_preset};
-use super::source_wired::{onewire, serial};
-use crate::decode::{Field, Format, Naming, Pattern, Payload, Port, Source, Transport};
+use super::device::Device;
+use super::fields::{fields, sent_attribute, silence_limit, units};
+use super::modbus::{Register, preset_name};
+use super::port::Port;
+use crate::decode::{Field, Format, Naming, Pattern, Payload, Source, Transport};
 use crate::event::Schema;
+use crate::table::Table;
 
 /// The configured sources, without the inbox.
-pub fn sources(root: &mut Table, schema: &Schema) -> Vec<Source> {
-    let (mut ports, mut registers) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
-    root.tables("source", |table| {
-        let source = source(table, schema)?;
-        if let Some(problem) = port_problem(&source, &mut ports) {
-            table.error("serial", problem);
-        }
-        if let Transport::Modbus(device) = &source.transport {
-            let read = registers.entry((device.port.path.clone(), device.address)).or_default();
-            if device.registers.iter().any(|register| read.contains(register)) {
-                let fix = "each device on a bus needs its own `address`";
-                table.warn("address", format!("another source reads the same registers; {fix}"));
-            }
-            read.extend(device.registers.iter().cloned());
-        }
-        Some(source)
-    })
+pub struct Sources {
+    pub sources: Vec<Source>,
+    /// The device of each wired source, in the same order.
+    pub devices: Vec<Device>,
 }
 
-fn source(table: &mut Table, schema: &Schema) -> Option<Source> {
-    let implied = match (table.has("onewire"), table.has("preset")) {
-        (true, _) => Format::Ds18b20,
-        (_, true) => Format::Modbus,
-        _ => Format::Json,
-    };
+/// What the earlier tables have put on a serial port.
+struct PortInUse {
+    port: Port,
+    /// The registers that are read at each Modbus address. None if the port is no bus.
+    registers: Option<HashMap<u8, Vec<Register>>>,
+}
+
+pub fn sources(root: &mut Table, schema: &Schema) -> Sources {
+    let (mut ports, mut devices) = (HashMap::new(), Vec::new());
+    let sources = root.tables("source", |table| {
+        let (source, device) = source(table, schema)?;
+        device.iter().for_each(|device| verify_port(table, device, &mut ports));
+        devices.extend(device);
+        Some(source)
+    });
+    Sources { sources, devices }
+}
+
+fn source(table: &mut Table, schema: &Schema) -> Option<(Source, Option<Device>)> {
     let format = table.get::<String>("format").and_then(|name| {
         let misplaced = |_| format!("this is a Modbus device; write `preset = {name:?}` instead");
-        let problem = |unknown| modbus_preset(&name).map_or(unknown, misplaced);
+        let problem = |unknown| preset_name(&name).map_or(unknown, misplaced);
         table.check("format", name.parse::<Format>().map_err(problem))
     });
     let ways = ["serial", "topic", "onewire"].into_iter().filter(|key| table.has(key));
@@ -46,35 +47,27 @@ fn source(table: &mut Table, schema: &Schema) -> Option<Source> {
     if let [first, second, ..] = ways[..] {
         table.error(second, format!("a source has either `{first}` or `{second}`; make two of it"));
     }
-    // Which keys there are depends on both, so any complaint about them would mislead.
+    // The other keys depend on the format and the transport, so complaints about them would mislead.
     if ways.len() > 1 || table.has("format") && format.is_none() {
         drop(table.keys());
         return None;
     }
-    let format = format.unwrap_or(implied);
+    let format = format.unwrap_or(Device::implied_format(table));
     let errors = table.error_count();
-    let mut address = None;
-    let (transport, fields) = match format {
-        Format::Modbus => {
-            let (device, fields) = modbus(table, schema);
-            (Transport::Modbus(device), fields)
-        }
-        Format::Ds18b20 => (Transport::OneWire(onewire(table)), fields(table, schema, |_, _| {})),
-        _ if table.has("serial") => (
-            Transport::Serial(serial(table, format, &mut address)),
-            fields(table, schema, |_, _| {}),
-        ),
-        _ => (Transport::Mqtt(topics(table, format)), fields(table, schema, |_, _| {})),
-    };
     let mut source = Source {
         sensor: table.get("sensor"),
         zone: table.get("zone"),
-        fields,
-        address,
         units: units(table),
         stale_after: silence_limit(table),
-        ..Source::new(transport, format)
+        ..Source::new(Transport::Mqtt(Vec::new()), format)
     };
+    let device = Device::read(table, schema, &mut source);
+    if device.is_none() {
+        source.transport = Transport::Mqtt(topics(table, format));
+    }
+    if format.payload != Payload::Points {
+        source.fields = fields(table, schema, |_, _| {});
+    }
     match format.payload {
         Payload::Row => source.columns = table.list("columns"),
         Payload::BareValue => attribute(table, schema, &mut source.fields),
@@ -83,13 +76,13 @@ fn source(table: &mut Table, schema: &Schema) -> Option<Source> {
     if table.error_count() == errors {
         verify(table, &source);
     }
-    Some(source)
+    Some((source, device))
 }
 
 fn topics(table: &mut Table, format: Format) -> Vec<Pattern> {
     let errors = table.error_count();
     let mut topics: Vec<Pattern> = table.list("topic");
-    // Asked for, so that a slip in either gets its suggestion.
+    // Both keys are asked for, so that a misspelling of either gets its suggestion.
     if table.path("serial").or(table.path("onewire")).is_some() {
         table.error("onewire", "1-Wire probes have the format `ds18b20`");
     }
@@ -138,18 +131,26 @@ fn verify(table: &Table, source: &Source) {
 }
 
 /// A port opens once, so only the devices of a Modbus bus can share one.
-fn port_problem(
-    source: &Source,
-    ports: &mut HashMap<PathBuf, (Port, bool)>,
-) -> Option<&'static str> {
-    let (port, is_bus) = match &source.transport {
-        Transport::Serial(serial) => (&serial.port, false),
-        Transport::Modbus(device) => (&device.port, true),
-        _ => return None,
-    };
-    match ports.insert(port.path.clone(), (port.clone(), is_bus))? {
-        (other, true) if is_bus && other == *port => None,
-        (_, true) if is_bus => Some("the devices on one bus need the same port settings"),
-        _ => Some("another source has this port; only Modbus devices can share one"),
+fn verify_port(table: &Table, device: &Device, ports: &mut HashMap<PathBuf, PortInUse>) {
+    let Some(port) = device.port() else { return };
+    let is_first = !ports.contains_key(&port.path);
+    let used = ports.entry(port.path.clone()).or_insert_with(|| PortInUse {
+        port: port.clone(),
+        registers: matches!(device, Device::Modbus(_)).then(HashMap::new),
+    });
+    match (device, &mut used.registers) {
+        (Device::Modbus(device), Some(registers)) => {
+            if used.port != *port {
+                table.error("serial", "the devices on one bus need the same port settings");
+            }
+            let read = registers.entry(device.address).or_default();
+            if device.registers.iter().any(|register| read.contains(register)) {
+                let fix = "each device on a bus needs its own `address`";
+                table.warn("address", format!("another source reads the same registers; {fix}"));
+            }
+            read.extend(device.registers.iter().cloned());
+        }
+        _ if is_first => {}
+        _ => table.error("serial", "another source has this port; only Modbus devices can share one"),
     }
 }

@@ -1,15 +1,17 @@
-//! `fields` and `unit`, as sources and `[recording]` share them.
+//! The keys that several kinds of source share, and that `[recording]` shares with them.
+
+use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use super::Table;
 use crate::decode::{Field, ReadOptions};
 use crate::event::{Attr, AttrSet, Kind, Schema, Unit};
+use crate::table::Table;
 use crate::time::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Resets {
+pub(crate) enum Resets {
     Daily,
     Never,
 }
@@ -31,12 +33,34 @@ pub fn recording(root: &mut Table, schema: &Schema) -> ReadOptions {
     root.table("recording", read).unwrap_or_default()
 }
 
-pub(super) fn silence_limit(table: &mut Table) -> Option<Span> {
+pub(crate) fn silence_limit(table: &mut Table) -> Option<Span> {
     let limit = table.get("stale_after");
     if limit == Some(Span::ZERO) {
         table.error("stale_after", "`stale_after` must be longer than no time at all");
     }
     limit
+}
+
+/// How often a device is asked for a reading, unless `poll` says otherwise.
+pub(super) const USUAL_POLL: Span = Span::seconds(10);
+
+pub(super) fn poll(table: &mut Table) -> Option<Span> {
+    let poll = table.get("poll");
+    if poll.is_some_and(|poll| poll < Span(10)) {
+        table.error("poll", "`poll` is at least \"10ms\"");
+    }
+    poll
+}
+
+/// A whole number within `range`.
+pub(super) fn within(
+    table: &mut Table,
+    key: &'static str,
+    range: RangeInclusive<i64>,
+) -> Option<i64> {
+    let number = table.get::<i64>(key)?;
+    let wrong = || format!("`{key}` is a number from {} to {}", range.start(), range.end());
+    table.check(key, range.contains(&number).then_some(number).ok_or_else(wrong))
 }
 
 pub(super) fn units(table: &mut Table) -> Vec<Unit> {

@@ -41,13 +41,13 @@ pub struct Problem {
 pub struct Problems(pub Vec<Problem>);
 
 impl Problem {
-    pub(super) fn of_file(severity: Severity, file: &Path, message: String) -> Problem {
+    pub(crate) fn of_file(severity: Severity, file: &Path, message: String) -> Problem {
         let (excerpt, marked) = Default::default();
         Problem { severity, file: file.to_owned(), line: 0, column: 0, message, excerpt, marked }
     }
 
     /// Points the problem at `span` of `text`, which starts on line `first_line` of the file.
-    pub(super) fn locate(mut self, text: &str, first_line: usize, span: Range<usize>) -> Problem {
+    pub(crate) fn locate(mut self, text: &str, first_line: usize, span: Range<usize>) -> Problem {
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let line = text[line_start..].lines().next().unwrap_or_default();
@@ -62,12 +62,12 @@ impl Problem {
         self
     }
 
-    pub(super) fn at_line(self, line: usize) -> Problem {
+    pub(crate) fn at_line(self, line: usize) -> Problem {
         Problem { line, column: 1, ..self }
     }
 
     /// For text that was converted before it was read, where a place in it would mislead.
-    pub(super) fn unlocate(&mut self) {
+    pub(crate) fn unlocate(&mut self) {
         *self = Problem::of_file(self.severity, &self.file, std::mem::take(&mut self.message));
     }
 
@@ -111,11 +111,11 @@ impl Problems {
     /// Past this many errors a file is plainly not what was meant, and reading stops.
     const MAX_ERRORS: usize = 1000;
 
-    pub(super) fn of_file(file: &Path, message: String) -> Problems {
+    pub(crate) fn of_file(file: &Path, message: String) -> Problems {
         Problems(vec![Problem::of_file(Severity::Error, file, message)])
     }
 
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         let latest = self.0.iter().rev().take(Problems::MAX_ERRORS);
         self.0.len() >= Problems::MAX_ERRORS
             && latest.into_iter().all(|problem| problem.severity == Severity::Error)

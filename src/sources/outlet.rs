@@ -1,52 +1,32 @@
-//! The tasks that serve wired sources.
+//! How the task of a wired source hands things to the gateway.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::Sender;
-use tokio::task::JoinSet;
 
-use super::{modbus, onewire, serial};
 use crate::backoff::Backoff;
-use crate::decode::{Arrival, Received, Source, Transport};
+use crate::decode::Received;
 
-/// Starts a task for each port or bus. They end when the set or the receiver is dropped.
-pub fn spawn(sources: &[Source], arrivals: Sender<Arrival>) -> JoinSet<()> {
-    let mut tasks = JoinSet::new();
-    let mut buses = BTreeMap::<_, Vec<_>>::new();
-    for (index, source) in sources.iter().filter(|source| source.is_wired()).enumerate() {
-        let outlet = Outlet { source: index, arrivals: arrivals.clone() };
-        match source.transport.clone() {
-            Transport::Serial(device) => {
-                tasks.spawn(serial::serve(device, source.format, outlet));
-            }
-            Transport::OneWire(bus) => {
-                tasks.spawn(onewire::serve(bus, outlet));
-            }
-            Transport::Modbus(device) => {
-                buses.entry(device.port.path.clone()).or_default().push((device, outlet))
-            }
-            Transport::Inbox { .. } | Transport::Mqtt(_) => {}
-        }
-    }
-    for devices in buses.into_values() {
-        tasks.spawn(modbus::serve(devices));
-    }
-    tasks
-}
+/// Stands for one running device, and is never used again after it has been stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct OutletId(pub u64);
 
-/// One source's way to the gateway.
+/// One source's channel to the gateway.
 #[derive(Clone)]
 pub(super) struct Outlet {
-    source: usize,
-    arrivals: Sender<Arrival>,
+    id: OutletId,
+    sender: Sender<(OutletId, Received)>,
 }
 
 impl Outlet {
-    /// Waits for room; fails only when the gateway has stopped.
+    pub fn new(id: OutletId, sender: Sender<(OutletId, Received)>) -> Outlet {
+        Outlet { id, sender }
+    }
+
+    /// Waits for room in the channel. It fails only when the gateway has stopped.
     pub async fn send(&self, received: Received) -> io::Result<()> {
-        let sent = self.arrivals.send(Arrival { source: self.source, received }).await;
+        let sent = self.sender.send((self.id, received)).await;
         sent.map_err(|_| io::Error::other("the gateway has stopped"))
     }
 }

@@ -2,12 +2,24 @@
 
 use serde::Deserialize;
 
-use super::Table;
-use super::source_fields::fields;
-use super::source_wired::{poll, port, within};
-use crate::decode::{Field, Function, Modbus, Port, Register, RegisterType, Source, WordOrder};
+use super::registers::{Function, Register, RegisterType, WordOrder};
+use crate::decode::{Field, Point, Source, Transport};
 use crate::event::{Attr, Schema};
+use crate::sources::fields::{USUAL_POLL, fields, poll, within};
+use crate::sources::port::Port;
+use crate::table::Table;
 use crate::time::Span;
+
+/// One device on a Modbus RTU bus. Sources with the same port share the bus.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Modbus {
+    pub port: Port,
+    pub address: u8,
+    pub(super) poll: Span,
+    pub(super) timeout: Span,
+    /// Where each of the source's points is, in the same order.
+    pub registers: Vec<Register>,
+}
 
 #[derive(Clone, Copy, Deserialize)]
 enum Preset {
@@ -36,8 +48,7 @@ impl Preset {
 
     fn fields(self) -> Vec<(Field, Register)> {
         let input = |attr, address, kind, order, scale| {
-            let function = Function::InputRegisters;
-            let register = Register { function, address, kind, order, negative_from: None };
+let register = Register::new(Function::InputRegisters, address, kind, order);
             (Field { scale, ..Field::new(attr) }, register)
         };
         match self {
@@ -53,16 +64,15 @@ impl Preset {
 }
 
 /// The preset of this name, as the configuration writes it.
-pub fn modbus_preset(name: &str) -> Option<String> {
+pub fn preset_name(name: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
     Preset::deserialize(toml::Value::from(name.as_str())).is_ok().then_some(name)
 }
 
-pub(super) fn modbus(table: &mut Table, schema: &Schema) -> (Modbus, Vec<Field>) {
+pub(in crate::sources) fn read(table: &mut Table, schema: &Schema, source: &mut Source) -> Modbus {
     if !table.has("serial") {
         table.error("serial", "a Modbus device needs its port, like `serial = \"/dev/ttyUSB0\"`");
     }
-    let path = table.path("serial").unwrap_or_default();
     let preset: Option<Preset> = table.get("preset");
     let mut all = preset.map(Preset::fields).unwrap_or_default();
     let listed = fields(table, schema, |table, field| {
@@ -84,19 +94,17 @@ pub(super) fn modbus(table: &mut Table, schema: &Schema) -> (Modbus, Vec<Field>)
     if !(Span(10)..=Span::minutes(1)).contains(&timeout) {
         table.error("timeout", "`timeout` is between \"10ms\" and \"1m\"");
     }
-    let keyed = |(at, (field, register)): (usize, (Field, Register))| {
-        (Field { from: Some(at.to_string()), ..field }, register)
-    };
-    let (fields, registers) = all.into_iter().enumerate().map(keyed).unzip();
+    let (fields, registers): (Vec<_>, _) = all.into_iter().unzip();
     let address = within(table, "address", 1..=255).map(|address| address as u8);
-    let device = Modbus {
-        port: port(table, Port::new(path, 9600)),
-        address: address.unwrap_or(preset.map_or(1, Preset::address)),
-        poll: poll(table).unwrap_or(Source::USUAL_POLL),
-        timeout,
-        registers,
-    };
-    (device, fields)
+    let address = address.unwrap_or(preset.map_or(1, Preset::address));
+    let (port, poll) = (Port::read(table, 9600), poll(table).unwrap_or(USUAL_POLL));
+    let label = format!("{} address {address}", port.path.display());
+    source.transport = Transport::Wired { label, poll: Some(poll) };
+    if let Some(sensor) = &source.sensor {
+        let point = |field| Point { sensor: sensor.clone(), field };
+        source.points = fields.into_iter().map(point).collect();
+    }
+    Modbus { port, address, poll, timeout, registers }
 }
 
 fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Register {
@@ -105,9 +113,7 @@ fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Re
     }
     // Read as unsigned, a frost would be 6,553 °C.
     let kind = if field.attr == Attr::TEMPERATURE { RegisterType::I16 } else { RegisterType::U16 };
-    let (function, order) = (Function::HoldingRegisters, WordOrder::Abcd);
-    let usual =
-        usual.unwrap_or(Register { function, address: 0, kind, order, negative_from: None });
+let usual = usual.unwrap_or(Register::new(Function::HoldingRegisters, 0, kind, WordOrder::Abcd));
     let function =
         table.get("function").and_then(|name| table.check("function", function_of(name)));
     let kind = table.get("type").unwrap_or(usual.kind);
@@ -118,18 +124,10 @@ fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Re
         kind,
         order: table.get("order").unwrap_or(usual.order),
         negative_from: table.get("negative_from"),
+faults: std::mem::take(&mut field.faults),
     };
-    let range = 65_536_f64.powi(kind.words().into());
-    match kind {
-        // Manuals give a fault's bits, such as 0x8000, as often as its signed value.
-        RegisterType::I16 | RegisterType::I32 => {
-            field.faults.iter_mut().filter(|it| **it >= range / 2.0).for_each(|it| *it -= range);
-        }
-        RegisterType::U16 | RegisterType::U32 if field.attr == Attr::RAIN_TOTAL => {
-            field.wrap.get_or_insert(range);
-        }
-        RegisterType::F32 => field.faults.iter_mut().for_each(|it| *it = f64::from(*it as f32)),
-        RegisterType::U16 | RegisterType::U32 => {}
+    if field.attr == Attr::RAIN_TOTAL && matches!(kind, RegisterType::U16 | RegisterType::U32) {
+        field.wrap.get_or_insert(65_536_f64.powi(kind.words().into()));
     }
     register
 }

@@ -1,4 +1,4 @@
-//! An open serial port that cannot hold up the gateway's thread.
+//! A serial port: its settings, and opening it so that it cannot hold up the gateway's thread.
 //!
 //! `O_NONBLOCK` covers only reading and writing. Linux lets `close` wait half a minute for output
 //! that flow control holds back, and an `open` of the same port waits behind that. So both happen
@@ -6,10 +6,64 @@
 
 use std::io;
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 
+use serde::Deserialize;
 use tokio_serial::{ClearBuffer, DataBits, FlowControl, SerialPort, SerialStream, StopBits};
 
-use crate::decode::{Parity, Port};
+use super::fields::within;
+use crate::board::Machine;
+use crate::table::Table;
+
+/// A serial port and its settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub path: PathBuf,
+    pub(super) baud: u32,
+    data_bits: u8,
+    parity: Parity,
+    stop_bits: u8,
+    hardware_flow_control: bool,
+    /// The level to set DTR to. Left alone, it rises on opening, which resets many Arduinos.
+    dtr: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Parity {
+    #[default]
+    #[serde(alias = "None", alias = "N", alias = "n")]
+    None,
+    #[serde(alias = "Even", alias = "E", alias = "e")]
+    Even,
+    #[serde(alias = "Odd", alias = "O", alias = "o")]
+    Odd,
+}
+
+impl Port {
+    /// Reads `serial` and the keys that go with it. The default is eight data bits, no parity and
+    /// one stop bit.
+    pub(super) fn read(table: &mut Table, usual_baud: u32) -> Port {
+        let path = table.path("serial").unwrap_or_default();
+        let flow_control = table.get::<String>("flow_control");
+        if flow_control.as_deref().is_some_and(|it| it != "none" && it != "hardware") {
+            table.error("flow_control", "`flow_control` is \"none\" or \"hardware\"");
+        }
+        let parity = table.get("parity").unwrap_or_default();
+        if parity != Parity::None && let Some(refusal) = Machine::this().refuses_parity(&path) {
+            table.error("parity", refusal);
+        }
+        Port {
+            baud: within(table, "baud", 50..=4_000_000).map_or(usual_baud, |it| it as u32),
+            data_bits: within(table, "data_bits", 5..=8).map_or(8, |it| it as u8),
+            stop_bits: within(table, "stop_bits", 1..=2).map_or(1, |it| it as u8),
+            parity,
+            hardware_flow_control: flow_control.as_deref() == Some("hardware"),
+            dtr: table.get("dtr"),
+            path,
+        }
+    }
+}
 
 /// Holds its stream until it is dropped.
 pub(super) struct OpenPort(Option<SerialStream>);
@@ -46,8 +100,8 @@ impl Drop for OpenPort {
     fn drop(&mut self) {
         let Some(mut stream) = self.0.take() else { return };
         let close = move || {
-            // Ports are also closed at a stop, which should not take half a minute either. What
-            // an adapter holds cannot be discarded, only let go.
+            // Unsent output would also delay the gateway's exit. The driver's can be discarded, but
+            // an adapter's own buffer empties only once flow control is off.
             if stream.bytes_to_write().is_ok_and(|unsent| unsent > 0) {
                 stream.clear(ClearBuffer::Output).ok();
             }
