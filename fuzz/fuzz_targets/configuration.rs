@@ -3,16 +3,17 @@
 
 use std::path::Path;
 
-use eaves::config::{Document, Problems, recording, sensors, sources};
+use eaves::config::{Document, Problems, sensors};
 use eaves::decode::{Intake, filters};
 use eaves::event::Schema;
+use eaves::sources::{recording, sources};
 use jiff::tz::TimeZone;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (schema, mut problems) = (Schema::default(), Problems::default());
     let tables = Document::new(Path::new("eaves.toml"), text).read(&mut problems, |root| {
         recording(root, &schema);
-        (sources(root, &schema), sensors(root))
+        (sources(root, &schema).sources, sensors(root))
     });
     problems.to_string();
     if let Some((sources, sensors)) = tables.filter(|_| !problems.has_errors()) {

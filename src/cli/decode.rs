@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use super::Usage;
 use super::recording::Mapping;
 use crate::decode::{
-    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Received, Refusal, Payload, Sink,
+    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Payload, Received, Refusal, Sink,
     Source, Transport,
 };
 use crate::event::{Attribute, Event, Kind, Origin, Schema};
@@ -78,7 +78,7 @@ fn sources(args: &Args, schema: &Schema) -> anyhow::Result<Vec<Source>> {
     let Mapping { unit, columns, sensor, zone, .. } = &args.mapping;
     let mut topics = args.topic.clone();
     if topics.is_empty() {
-let all = args.format.topics.iter().chain(args.format.trial_topics);
+        let all = args.format.topics.iter().chain(args.format.trial_topics);
         topics = all.map(|topic| topic.parse()).collect::<Result<_, _>>()?;
     }
     let wired = Source {

@@ -14,9 +14,9 @@ use crate::board::{Machine, Survey};
 use crate::config::{Config, Endpoint, Loaded, Problem, Secret};
 use crate::daemon::Status;
 use crate::daemon::control::Command;
-use crate::decode::Transport;
 use crate::event::printable;
 use crate::io::mqtt::{self, Event, Options, Session};
+use crate::sources::Device;
 
 /// How long the gateway and the broker each get to answer.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -91,16 +91,12 @@ fn configuration(Loaded { config, files, warnings, .. }: &Loaded) -> Vec<Finding
 
 fn sources(machine: &Machine, survey: &Survey, config: &Config) -> Vec<Finding> {
     let (mut ports, mut findings) = (Vec::new(), Vec::new());
-    for source in &config.sources {
-        match &source.transport {
-            Transport::Serial(serial) => ports.push(&serial.port.path),
-            Transport::Modbus(device) => ports.push(&device.port.path),
-            Transport::OneWire(bus) => {
-                let devices = config.sensors.iter().filter_map(|sensor| sensor.device.as_deref());
-                let probes = machine.probes(&bus.directory);
-                findings.extend(survey.one_wire(probes.as_deref(), devices));
-            }
-            Transport::Inbox { .. } | Transport::Mqtt(_) => {}
+    for device in &config.devices {
+        ports.extend(device.port().map(|port| &port.path));
+        if let Device::OneWire(bus) = device {
+            let named = config.sensors.iter().filter_map(|sensor| sensor.device.as_deref());
+            let probes = machine.probes(&bus.directory);
+            findings.extend(survey.one_wire(probes.as_deref(), named));
         }
     }
     ports.sort();

@@ -11,9 +11,10 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{ConfigFile, Usage};
 use crate::board::{Board, Machine, ONE_WIRE_DEVICES, SERVICE_USER, Survey};
-use crate::config::{Config, Problem, modbus_preset};
-use crate::decode::Format;
+use crate::config::{Config, Problem};
+use crate::decode::{Format, Payload};
 use crate::event::{Name, printable};
+use crate::sources::modbus::preset_name;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +47,7 @@ struct Device {
 
 impl From<Format> for Device {
     fn from(format: Format) -> Device {
-        Device { key: "format", name: format.name().to_owned() }
+        Device { key: "format", name: format.name.to_owned() }
     }
 }
 
@@ -57,9 +58,9 @@ fn board_parser() -> impl TypedValueParser<Value = &'static Board> {
 
 fn device(text: &str) -> Result<(PathBuf, Device), String> {
     let (port, name) = text.rsplit_once('=').ok_or("write it like /dev/ttyUSB0=rg15")?;
-    let device = match modbus_preset(name) {
+    let device = match preset_name(name) {
         Some(name) => Device { key: "preset", name },
-        None if name.parse::<Format>() == Ok(Format::Modbus) => {
+        None if name.parse::<Format>().is_ok_and(|it| it.payload == Payload::Points) => {
             let other = "the registers of any other go into the file afterwards";
             return Err(format!("name the Modbus device, as in {port}=xy-md02; {other}"));
         }

@@ -1,9 +1,9 @@
 //! The options with which a command reads files that are not in the gateway's own shape.
 
 use super::Usage;
-use crate::sources::{fitting_unit, sent_attribute};
 use crate::decode::{DateOrder, Decimal, Field, ReadOptions};
 use crate::event::{Name, Schema, Unit, Zone};
+use crate::sources::{fitting_unit, sent_attribute};
 
 /// The options that `decode` has too.
 #[derive(Debug, Default, clap::Args)]

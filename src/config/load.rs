@@ -97,7 +97,7 @@ impl Config {
 
     fn read(file: &Path, root: &mut Table) -> Config {
         let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root);
-let Sources { sources, devices } = sources::sources(root, &settings.schema);
+        let Sources { sources, devices } = sources::sources(root, &settings.schema);
         Config {
             file: file.to_owned(),
             state_dir,
@@ -108,7 +108,7 @@ let Sources { sources, devices } = sources::sources(root, &settings.schema);
             broker: super::broker(root),
             web: super::web(root),
             sources,
-devices,
+            devices,
             sensors: super::sensors(root),
             recording: sources::recording(root, &settings.schema),
             webhooks: super::webhook::webhooks(root),
@@ -134,7 +134,7 @@ devices,
             broker,
             web,
             sources,
-devices,
+            devices,
             sensors,
             recording,
             webhooks,

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::Table;
-use crate::sources::{Resets, silence_limit};
 use crate::decode::{Counter, SensorEntry};
 use crate::event::{Milli, Name};
+use crate::sources::{Resets, silence_limit};
 
 pub fn sensors(root: &mut Table) -> Vec<SensorEntry> {
     let mut owners = HashMap::new();

@@ -38,9 +38,9 @@ pub use webhooks::WebhookReport;
 
 use crate::config::{Loaded, Problems};
 use crate::io::clock::Clock;
-use crate::sources::Tasks;
 use crate::saved::Depth;
 use crate::site::Site;
+use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
 use courier::{Courier, Input, Message, Setup};
 use find::Lookups;

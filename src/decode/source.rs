@@ -33,10 +33,11 @@ pub enum Transport {
     Mqtt(Vec<Pattern>),
     /// A port or a bus, which a task of its own serves.
     Wired {
-/// What status and logs call it.
-label: String,
-/// How often the task asks for a reading.
-poll: Option<Span> },
+        /// What status and logs call it.
+        label: String,
+        /// How often the task asks for a reading.
+        poll: Option<Span>,
+    },
 }
 
 /// One `[sensor.NAME]` table.
@@ -87,7 +88,7 @@ impl Source {
                 [pattern] => pattern.to_string(),
                 _ => format!("{} topics", self.format),
             },
-Transport::Wired { label, .. } => label.clone(),
+            Transport::Wired { label, .. } => label.clone(),
         }
     }
 
@@ -132,7 +133,7 @@ Transport::Wired { label, .. } => label.clone(),
     pub fn poll(&self) -> Option<Span> {
         match &self.transport {
             Transport::Inbox { .. } | Transport::Mqtt(_) => None,
-Transport::Wired { poll, .. } => *poll,
+            Transport::Wired { poll, .. } => *poll,
         }
     }
 

@@ -51,7 +51,9 @@ impl Device {
     }
 
     /// The task for one device, or for the Modbus devices that share a port.
-    pub(super) fn serve(devices: Vec<(Device, Outlet)>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    pub(super) fn serve(
+        devices: Vec<(Device, Outlet)>,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         let mut bus = Vec::new();
         for (device, outlet) in devices {
             match device {

@@ -25,7 +25,8 @@ pub struct OneWire {
 pub(super) fn read(table: &mut Table, source: &mut Source) -> OneWire {
     let directory = table.path("onewire").unwrap_or("/sys/bus/w1/devices".into());
     let poll = fields::poll(table).unwrap_or(Span::seconds(30));
-    source.transport = Transport::Wired { label: directory.display().to_string(), poll: Some(poll) };
+    source.transport =
+        Transport::Wired { label: directory.display().to_string(), poll: Some(poll) };
     OneWire { directory, poll }
 }
 

@@ -50,7 +50,9 @@ impl Port {
             table.error("flow_control", "`flow_control` is \"none\" or \"hardware\"");
         }
         let parity = table.get("parity").unwrap_or_default();
-        if parity != Parity::None && let Some(refusal) = Machine::this().refuses_parity(&path) {
+        if parity != Parity::None
+            && let Some(refusal) = Machine::this().refuses_parity(&path)
+        {
             table.error("parity", refusal);
         }
         Port {

@@ -151,6 +151,8 @@ fn verify_port(table: &Table, device: &Device, ports: &mut HashMap<PathBuf, Port
             read.extend(device.registers.iter().cloned());
         }
         _ if is_first => {}
-        _ => table.error("serial", "another source has this port; only Modbus devices can share one"),
+        _ => {
+            table.error("serial", "another source has this port; only Modbus devices can share one")
+        }
     }
 }

@@ -21,9 +21,9 @@ fn no_format_allocates_for_a_reading() {
     for &format in Format::ALL.iter().filter(|format| **format != Format::Ds18b20) {
         let file = rig::sample_file(format);
         let (topic, payload) = *rig::sample(&file).unwrap().1.last().unwrap();
-let rig = Rig::of(format);
-let line = rig.wired(payload);
-let (Rig { mut intake, now, .. }, mut counter) = (rig, Counter(0));
+        let rig = Rig::of(format);
+        let line = rig.wired(payload);
+        let (Rig { mut intake, now, .. }, mut counter) = (rig, Counter(0));
         let counts = [0, 1, 2, 3, 4, 5].map(|step| {
             let now = now.at(now.tick + Span::hours(step));
             let arrival = Arrival { source: 0, received: line.clone() };

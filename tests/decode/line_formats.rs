@@ -211,6 +211,14 @@ fn a_register_is_read_by_its_type_order_scale_and_fault_value() {
         &[("", "2747", "dev temperature=-5.5")],
     );
     check_with(
+        || {
+            registers(
+                "temperature = { register = 0, scale = 0.1, negative_from = 32768, fault = 0xFFFF }",
+            )
+        },
+        &[("", "8037", "dev temperature=-5.5"), ("", "FFFF", "dev temperature=?; !device_fault")],
+    );
+    check_with(
         || registers("temperature = { register = 0, scale = 0.001, fault = 0x8000 }"),
         &[("", "8000", "dev temperature=?; !device_fault")],
     );

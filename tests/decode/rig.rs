@@ -85,10 +85,10 @@ pub fn sample(file: &[u8]) -> Option<(Format, Vec<Message<'_>>)> {
 impl Rig {
     pub fn new(toml: &str) -> Rig {
         let Config { gateway, mut sources, devices, sensors, .. } = config(toml);
-let registers = match devices.into_iter().next() {
-Some(Device::Modbus(device)) => Some(device.registers),
-_ => None,
-};
+        let registers = match devices.into_iter().next() {
+            Some(Device::Modbus(device)) => Some(device.registers),
+            _ => None,
+        };
         sources.push(Source::inbox("eaves"));
         let intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources, sensors);
         let now = Now::recorded(START.parse().unwrap());

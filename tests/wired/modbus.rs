@@ -79,6 +79,26 @@ fn a_late_reply_never_answers_the_next_request() {
 }
 
 #[test]
+fn an_adapter_that_echoes_the_request_is_read() {
+    let (gateway, _line) = bus(&thermometer(1), |_, _| {
+        [frame(1, &[4, 0, 1, 0, 2]), frame(1, &[4, 4, 0xff, 0xeb, 0x01, 0x89])].concat()
+    });
+    assert_eq!(values(&gateway, "s1", "temperature", 2)[..2], [-2.1, -2.1]);
+}
+
+#[test]
+fn a_register_that_the_device_lacks_does_not_cost_its_neighbour() {
+    let config = "[[source]]\nserial = 'bus'\nformat = 'modbus'\nsensor = 's'\npoll = '20ms'
+        fields = { temperature = { register = 1 }, humidity = { register = 2 } }";
+    let (gateway, _line) = bus(config, |_, register| match register {
+        1 => frame(1, &[0x83, 2]),
+        _ => frame(1, &[3, 2, 0, 70]),
+    });
+    assert_eq!(values(&gateway, "s", "humidity", 2)[..2], [70.0, 70.0]);
+    gateway.wait_for_log("register 1: Illegal data address");
+}
+
+#[test]
 #[ignore = "needs socat and Debian's python3-pymodbus"]
 fn devices_served_by_pymodbus_are_read() {
     let more = "[[source]]\nserial = 'bus'\npreset = 'sen0575'\nsensor = 'gauge'

@@ -66,14 +66,7 @@ impl Memory {
     pub fn new(source: &Source) -> Memory {
         let (columns, has_fixed_columns) = (source.columns.clone(), !source.columns.is_empty());
         let (has_one_topic, address) = (source.has_one_topic(), source.address);
-        Memory {
-            columns,
-            has_fixed_columns,
-            
-            has_one_topic,
-            address,
-            ..Memory::default()
-        }
+        Memory { columns, has_fixed_columns, has_one_topic, address, ..Memory::default() }
     }
 
     fn set_mark(&mut self, mark: u64, is_set: bool) {

@@ -72,7 +72,12 @@ impl RegisterType {
 }
 
 impl Register {
-    pub(super) fn new(function: Function, address: u16, kind: RegisterType, order: WordOrder) -> Register {
+    pub(super) fn new(
+        function: Function,
+        address: u16,
+        kind: RegisterType,
+        order: WordOrder,
+    ) -> Register {
         Register { function, address, kind, order, negative_from: None, faults: Vec::new() }
     }
 
@@ -89,12 +94,15 @@ impl Register {
             (&[low, high], WordOrder::Cdab | WordOrder::Dcba) => word(high) << 16 | word(low),
             _ => words.iter().fold(0, |bits, &next| bits << 16 | word(next)),
         };
-        let (unsigned, typed) = (f64::from(bits), match self.kind {
-            RegisterType::U16 | RegisterType::U32 => f64::from(bits),
-            RegisterType::I16 => f64::from((bits as u16).cast_signed()),
-            RegisterType::I32 => f64::from(bits.cast_signed()),
-            RegisterType::F32 => f64::from(f32::from_bits(bits)),
-        });
+        let (unsigned, typed) = (
+            f64::from(bits),
+            match self.kind {
+                RegisterType::U16 | RegisterType::U32 => f64::from(bits),
+                RegisterType::I16 => f64::from((bits as u16).cast_signed()),
+                RegisterType::I32 => f64::from(bits.cast_signed()),
+                RegisterType::F32 => f64::from(f32::from_bits(bits)),
+            },
+        );
         let is_float = self.kind == RegisterType::F32;
         let number = match self.negative_from.map(f64::from) {
             Some(from) if !is_float && unsigned >= from => from - unsigned,
@@ -130,7 +138,8 @@ impl Request {
 pub fn requests(registers: &[Register]) -> Vec<Request> {
     // A reply holds at most 125 registers.
     const LAST_OFFSET: u16 = 119;
-    let mut requests: Vec<_> = registers.iter().enumerate().map(|(at, it)| it.request(at)).collect();
+    let mut requests: Vec<_> =
+        registers.iter().enumerate().map(|(at, it)| it.request(at)).collect();
     requests.sort();
     requests.dedup_by(|next, run| {
         let offset = next.start.wrapping_sub(run.start);

@@ -132,7 +132,9 @@ impl Bus {
         while let Some(request) = requests.get(at) {
             match self.exchange(settings, request).await? {
                 Err(failure) => return Ok(Err(failure)),
-                Ok(Ok(words)) => answers.samples.extend(request.samples(&settings.registers, &words)),
+                Ok(Ok(words)) => {
+                    answers.samples.extend(request.samples(&settings.registers, &words))
+                }
                 // The device may lack only one register of the run, so each is asked for alone.
                 Ok(Err(ExceptionCode::IllegalDataAddress | ExceptionCode::IllegalDataValue))
                     if request.points.len() > 1 =>
@@ -171,11 +173,7 @@ impl Bus {
         }
     }
 
-    async fn ask(
-        &mut self,
-        address: u8,
-        request: &Request,
-    ) -> io::Result<Reply> {
+    async fn ask(&mut self, address: u8, request: &Request) -> io::Result<Reply> {
         // A fresh client for each request keeps no bytes from the one before, and leaves us the port.
         let (near, far) = tokio::io::duplex(512);
         let mut client = rtu::attach_slave(near, Slave(address));

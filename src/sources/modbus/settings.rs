@@ -48,7 +48,7 @@ impl Preset {
 
     fn fields(self) -> Vec<(Field, Register)> {
         let input = |attr, address, kind, order, scale| {
-let register = Register::new(Function::InputRegisters, address, kind, order);
+            let register = Register::new(Function::InputRegisters, address, kind, order);
             (Field { scale, ..Field::new(attr) }, register)
         };
         match self {
@@ -113,7 +113,8 @@ fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Re
     }
     // Read as unsigned, a frost would be 6,553 °C.
     let kind = if field.attr == Attr::TEMPERATURE { RegisterType::I16 } else { RegisterType::U16 };
-let usual = usual.unwrap_or(Register::new(Function::HoldingRegisters, 0, kind, WordOrder::Abcd));
+    let usual =
+        usual.unwrap_or(Register::new(Function::HoldingRegisters, 0, kind, WordOrder::Abcd));
     let function =
         table.get("function").and_then(|name| table.check("function", function_of(name)));
     let kind = table.get("type").unwrap_or(usual.kind);
@@ -124,7 +125,7 @@ let usual = usual.unwrap_or(Register::new(Function::HoldingRegisters, 0, kind, W
         kind,
         order: table.get("order").unwrap_or(usual.order),
         negative_from: table.get("negative_from"),
-faults: std::mem::take(&mut field.faults),
+        faults: std::mem::take(&mut field.faults),
     };
     if field.attr == Attr::RAIN_TOTAL && matches!(kind, RegisterType::U16 | RegisterType::U32) {
         field.wrap.get_or_insert(65_536_f64.powi(kind.words().into()));

@@ -19,9 +19,9 @@ pub struct Serial {
 }
 
 pub(in crate::sources) fn read(table: &mut Table, source: &mut Source) -> Serial {
-let format = source.format;
+    let format = source.format;
     let usual = &format.serial;
-let port = Port::read(table, usual.baud);
+    let port = Port::read(table, usual.baud);
     let address = usual.address.map(|usual| address(table).unwrap_or(usual));
     let line_end = table.get::<String>("line_end");
     let commands = |table: &mut Table, key, defaults: &[&str]| -> Vec<String> {
@@ -45,7 +45,7 @@ let port = Port::read(table, usual.baud);
     let asked = request.first().and_then(|first| first.chars().next());
     let asked = asked.filter(|&asked| request.iter().all(|other| other.starts_with(asked)));
     source.address = address.map(|address| asked.unwrap_or(address));
-source.transport = Transport::Wired { label: port.path.display().to_string(), poll };
+    source.transport = Transport::Wired { label: port.path.display().to_string(), poll };
     Serial { port, format, start, request, poll }
 }
 
@@ -56,4 +56,3 @@ fn address(table: &mut Table) -> Option<char> {
     let address = text.parse().ok().filter(char::is_ascii_alphanumeric);
     table.check("address", address.ok_or("`address` is one digit or letter"))
 }
-

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_serial::SerialPort;
 
 use super::settings::Serial;
-use crate::sources::port::{OpenPort, gone};
-use crate::sources::outlet::{Outlet, Presence};
 use crate::decode::{Lines, MAX_LINE_BYTES, Payload, Received};
+use crate::sources::outlet::{Outlet, Presence};
+use crate::sources::port::{OpenPort, gone};
 
 /// How long a device gets to answer one command before the next is sent.
 const ANSWER_TIME: Duration = Duration::from_millis(200);
@@ -38,7 +38,9 @@ async fn converse(
     let mut lines = Lines::new(MAX_LINE_BYTES);
     // A line may be under way as the port opens. Where values have no names, its tail would be
     // mistaken for a whole line.
-    if matches!(device.format.payload, Payload::Row | Payload::BareValue) && stream.bytes_to_read()? == 0 {
+    if matches!(device.format.payload, Payload::Row | Payload::BareValue)
+        && stream.bytes_to_read()? == 0
+    {
         let under_way = timeout(Duration::from_millis(25), stream.read_buf(&mut lines.buffer));
         if under_way.await.is_ok() {
             lines.skip_line();
