@@ -6,7 +6,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::ConfigFile;
-use crate::daemon::{Daemon, Recorder};
+use crate::daemon::{Daemon, Recorder, wait_for_whole_files};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +21,7 @@ pub struct Args {
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     super::service::assume_user(file)?;
+    wait_for_whole_files(file.path()?);
     serve(async {
         let stop = stop_signal()?;
         let loaded = file.load()?;

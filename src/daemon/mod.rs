@@ -32,7 +32,7 @@ use tokio::time::Instant;
 pub use find::Found;
 pub use observers::Observers;
 pub use recorder::Recorder;
-pub use reload::ReloadStatus;
+pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;
 pub use webhooks::WebhookReport;
 

@@ -2,7 +2,9 @@
 //!
 //! Changes are found by looking at the files' metadata. Unlike a watch on their directories, that
 //! follows wildcards, symbolic links and directories that do not exist yet, and it tells when a
-//! file has stopped changing: half of a file could end profiles that the whole still has.
+//! file has stopped changing.
+
+mod line_counts;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -13,13 +15,17 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
+pub use line_counts::wait_for_whole_files;
+
 use super::observers::Observers;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
 use crate::site::Site;
 use crate::time::Now;
+use line_counts::LineCounts;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// The most problems of one reading that are logged and kept.
+const WAITING: &str = "waiting a few seconds, in case it is still being saved";
+/// The most problems of one load that are logged and kept.
 const MAX_SHOWN: usize = 10;
 
 /// What came of the last reload.
@@ -82,43 +88,95 @@ pub(super) fn watch_files(
     stamp: Stamp,
     tasks: &mut JoinSet<()>,
 ) -> std::io::Result<mpsc::Receiver<Result<Loaded, Problems>>> {
-    let (files, hangups) = (Files::of(config), signal(SignalKind::hangup())?);
     let (sender, loads) = mpsc::channel(1);
-    tasks.spawn(async move { _ = keep_loading(&sender, files, stamp, hangups).await });
+    let watcher = FileWatcher {
+        files: Files::of(config),
+        loaded: stamp,
+        in_force: LineCounts::of(config),
+        state_dir: config.state_dir.clone(),
+        held: None,
+    };
+    watcher.in_force.record(&config.state_dir);
+    let hangups = signal(SignalKind::hangup())?;
+    tasks.spawn(async move { _ = watcher.run(hangups, sender).await });
     Ok(loads)
 }
 
-async fn keep_loading(
-    loads: &mpsc::Sender<Result<Loaded, Problems>>,
-    mut files: Files,
-    mut read: Stamp,
-    mut hangups: Signal,
-) -> anyhow::Result<()> {
-    let (mut seen, mut pause) = (read, LOOK_EVERY);
-    loop {
-        let asked = tokio::time::timeout(pause, hangups.recv()).await.is_ok();
-        let (began, stamp) = (Instant::now(), files.stamp().await?);
-        // With thousands of files, looking still takes only a small share of the time.
-        pause = (began.elapsed() * 50).clamp(LOOK_EVERY, LOOK_EVERY * 10);
-        let is_settled = std::mem::replace(&mut seen, stamp) == stamp;
-        if !asked && (stamp == read || !is_settled) {
-            continue;
-        }
-        let main = files.main.clone();
-        let loaded = spawn_blocking(move || Config::load(&main)).await?;
-        if files.stamp().await? != stamp {
-            continue;
-        }
-        match &loaded {
-            Ok(loaded) => (files, read) = (Files::of(&loaded.config), loaded.stamp),
-            Err(problems) => {
-                let faulty = problems.errors().take(MAX_SHOWN).map(|error| error.file.clone());
-                let unseen: Vec<_> = faulty.filter(|file| !files.faulty.contains(file)).collect();
-                read = stamp.and(&unseen);
-                files.faulty.extend(unseen);
+struct FileWatcher {
+    files: Files,
+    /// The files' stamp at the last load.
+    loaded: Stamp,
+    in_force: LineCounts,
+    state_dir: PathBuf,
+    held: Option<Held>,
+}
+
+/// A valid load that is not yet in force. It is dropped if the files change again before `due`.
+struct Held {
+    due: Instant,
+    loaded: Loaded,
+    counts: LineCounts,
+}
+
+impl FileWatcher {
+    async fn run(
+        mut self,
+        mut hangups: Signal,
+        loads: mpsc::Sender<Result<Loaded, Problems>>,
+    ) -> anyhow::Result<()> {
+        let (mut seen, mut pause) = (self.loaded, LOOK_EVERY);
+        loop {
+            let is_asked = tokio::time::timeout(pause, hangups.recv()).await.is_ok();
+            let (began, stamp) = (Instant::now(), self.files.stamp().await?);
+            // With thousands of files, looking still takes only a small share of the time.
+            pause = (began.elapsed() * 50).clamp(LOOK_EVERY, LOOK_EVERY * 10);
+            let is_settled = std::mem::replace(&mut seen, stamp) == stamp;
+            let has_changed = stamp != self.loaded;
+            if has_changed {
+                self.held = None;
+            }
+            if (is_asked || has_changed && is_settled)
+                && let Some(problems) = self.load(stamp, is_asked).await?
+            {
+                loads.reserve().await?.send(Err(problems));
+            }
+            if let Some(Held { loaded, counts, .. }) =
+                self.held.take_if(|held| held.due <= Instant::now())
+            {
+                let state_dir = self.state_dir.clone();
+                self.in_force = counts.clone();
+                spawn_blocking(move || counts.record(&state_dir)).await?;
+                loads.reserve().await?.send(Ok(loaded));
             }
         }
-        loads.reserve().await?.send(loaded);
+    }
+
+    /// Loads the files into `held`, unless they change meanwhile, or else returns their errors.
+    async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Problems>, JoinError> {
+        let main = self.files.main.clone();
+        let load = move || Config::load(&main).map(|it| (LineCounts::of(&it.config), it));
+        let result = spawn_blocking(load).await?;
+        if self.files.stamp().await? != stamp {
+            return Ok(None);
+        }
+        match result {
+            Ok((counts, loaded)) => {
+                (self.files, self.loaded) = (Files::of(&loaded.config), loaded.stamp);
+                // SIGHUP says that the files are whole.
+                let loss = self.in_force.loss(&counts).filter(|_| !is_asked);
+                loss.inspect(|_| tracing::info!("a file has lost lines; {WAITING}"));
+                let due = Instant::now() + loss.map(|loss| loss.wait()).unwrap_or_default();
+                self.held = Some(Held { due, loaded, counts });
+                Ok(None)
+            }
+            Err(problems) => {
+                let faulty = problems.errors().take(MAX_SHOWN).map(|error| error.file.clone());
+                let new: Vec<_> = faulty.filter(|file| !self.files.faulty.contains(file)).collect();
+                self.loaded = stamp.and(&new);
+                self.files.faulty.extend(new);
+                Ok(Some(problems))
+            }
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 #![cfg(feature = "broker")]
 #![allow(clippy::unwrap_used)]
 
+mod slips;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::fs::File;
