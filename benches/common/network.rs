@@ -11,7 +11,7 @@ use std::sync::Arc;
 use eaves::event::{Name, Schema};
 use eaves::federation::wire::{Header, Lookup, Message};
 use eaves::federation::{Federation, LinkId, Settings};
-use eaves::gateway::{self, Gateway, Notification};
+use eaves::gateway::{self, ChangeStream, Gateway, Notification};
 use eaves::profile::Profile;
 use eaves::saved::{Changes, Depth, Saved};
 use eaves::time::{Now, Span, Tick};
@@ -55,6 +55,7 @@ pub struct Node {
     pub neighbours: Vec<usize>,
     pub is_running: bool,
     disk: Saved,
+    changes: ChangeStream,
 }
 
 /// What has been sent on all links together, with [`MQTT_OVERHEAD`].
@@ -139,7 +140,20 @@ impl Node {
         if plan.durable {
             federation.restore(now, &disk, &mut gateway);
         }
-        Node { gateway, federation, plan, neighbours, is_running: true, disk }
+        let changes = ChangeStream::default();
+        Node { gateway, federation, plan, neighbours, is_running: true, disk, changes }
+    }
+
+    /// Shows the federation all that the core has changed, and passes on the notifications.
+    fn follow(&mut self, now: Now, mut notify: impl FnMut(&Notification)) {
+        loop {
+            self.gateway.take_changes(&mut self.changes);
+            if self.changes.is_empty() {
+                return;
+            }
+            self.federation.follow(now, &self.changes, &mut self.gateway);
+            self.changes.notifications().for_each(&mut notify);
+        }
     }
 
     fn save(&mut self, now: Now, depth: Depth) {
@@ -147,7 +161,6 @@ impl Node {
             let mut changes = Changes::default();
             self.federation.save(now, &mut changes);
             self.gateway.save(depth, &mut changes);
-            self.gateway.restated().for_each(drop);
             self.disk.apply(&changes);
         }
     }
@@ -204,11 +217,14 @@ impl Network {
     /// Does something at one gateway, and queues the frames that follow.
     pub fn act<T>(&mut self, index: usize, act: impl FnOnce(&mut Node, Now) -> T) -> T {
         let (node, now) = (&mut self.nodes[index], self.now);
+        let mut notify = |made: &Notification| self.notifications.push((index, made.clone()));
+        node.follow(now, &mut notify);
         let result = act(node, now);
         node.gateway.advance(now);
+        node.follow(now, &mut notify);
         node.federation.advance(now, &mut node.gateway);
+        node.follow(now, &mut notify);
         node.save(now, Depth::Essential);
-        self.notifications.extend(node.gateway.notifications().map(|made| (index, made)));
         for link in node.federation.link_ids() {
             while let Some(frame) = self.nodes[index].federation.next_frame(link) {
                 self.carry(index, self.nodes[index].neighbours[link.0], frame);

@@ -3,7 +3,7 @@
 use super::Table;
 use super::gateway::grant;
 use crate::event::{Name, Zone};
-use crate::profile::Grant;
+use crate::profile::{Grant, ProfileKey};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HomeAssistantSettings {
@@ -19,6 +19,24 @@ pub struct HomeAssistantSettings {
 pub struct ProfilePattern {
     pub occupant: Option<Name>,
     pub id: Option<Name>,
+}
+
+impl HomeAssistantSettings {
+    /// Where Home Assistant may say that it has started. Its default topic does not follow the
+    /// discovery prefix, though whoever changes one often changes the other.
+    pub fn birth_topics(&self) -> Vec<String> {
+        let prefixes = ["homeassistant", &self.discovery_prefix];
+        let mut topics = prefixes.map(|prefix| format!("{prefix}/status")).to_vec();
+        topics.dedup();
+        topics
+    }
+}
+
+impl ProfilePattern {
+    pub fn matches(&self, key: &ProfileKey) -> bool {
+        let fits = |part: &Option<Name>, text| part.as_ref().is_none_or(|it| it.as_str() == text);
+        fits(&self.occupant, key.occupant()) && fits(&self.id, key.id())
+    }
 }
 
 /// Reads `[home_assistant]` out of the top table. Without it there is no discovery.

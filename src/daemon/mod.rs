@@ -8,7 +8,6 @@ pub mod courier;
 mod find;
 mod home_assistant;
 mod links;
-mod observers;
 mod publisher;
 mod recorder;
 mod reload;
@@ -30,21 +29,21 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 pub use find::Found;
-pub use observers::Observers;
 pub use recorder::Recorder;
 pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;
 pub use webhooks::WebhookReport;
 
 use crate::config::{Loaded, Problems};
+use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
 use crate::saved::Depth;
-use crate::site::Site;
+use crate::site::{NoTap, Site};
 use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
 use courier::{Courier, Input, Message, Setup};
 use find::Lookups;
-use links::Links;
+use links::{Links, Via};
 use publisher::Publisher;
 use service::{Asker, Calls, Parts};
 use status::Monitor;
@@ -58,10 +57,17 @@ const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
 pub struct Daemon {
     clock: Clock,
-    site: Site<Observers>,
+    site: Site,
+    /// The site's latest changes, which [`Daemon::show_changes`] shows to each follower.
+    changes: ChangeStream,
+    /// How many notifications the followers have been shown in this batch.
+    batch_notifications: usize,
     courier: Courier,
     publisher: Publisher,
     links: Option<Links>,
+    recorder: Option<Recorder>,
+    #[cfg(feature = "web")]
+    page: Option<web::Memory>,
     lookups: Lookups,
     monitor: Monitor,
     calls: Calls,
@@ -92,19 +98,23 @@ impl Daemon {
         let reloads = reload::watch_files(&config, stamp, &mut tasks)?;
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
         let publisher = Publisher::restore(topics, &config, &saved, &mut courier);
-        let observers = Observers::new(&config, recorder);
-        let mut site =
-            Site::restore(config, files.profiles, observers, fastrand::u64(..), now, &saved);
+        let mut site = Site::restore(config, files.profiles, NoTap, fastrand::u64(..), now, &saved);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
         #[cfg(feature = "web")]
-        let page_address = web::start(now, &mut site, calls.handle(Asker::Operator))?;
+        let page_address = web::start(site.config(), calls.handle(Asker::Operator))?;
         #[cfg(not(feature = "web"))]
         let page_address = None;
         let mut daemon = Daemon {
             clock,
+            #[cfg(feature = "web")]
+            page: (site.config().web.as_ref())
+                .map(|web| web::Memory::new(site.gateway().settings(), web.history_bytes, now)),
             site,
+            changes: ChangeStream::default(),
+            batch_notifications: 0,
+            recorder,
             courier,
             publisher,
             links,
@@ -117,7 +127,7 @@ impl Daemon {
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
             page_address,
         };
-        daemon.publisher.send_output(&mut daemon.site, &mut daemon.courier);
+        daemon.show_changes(now);
         Ok(daemon)
     }
 
@@ -152,10 +162,11 @@ impl Daemon {
                     }
                     now
                 }
-                news = Links::next(&mut self.links) => {
+                event = Links::next(&mut self.links) => {
                     let now = self.catch_up();
+                    self.show_changes(now);
                     if let Some(links) = &mut self.links {
-                        links.hear(now, news, self.site.gateway_mut());
+                        links.take_batch(now, event, self.site.gateway_mut());
                     }
                     now
                 }
@@ -203,14 +214,23 @@ impl Daemon {
     /// What the service works on.
     fn parts(&mut self) -> Parts<'_> {
         let Daemon { site, courier, publisher, links, lookups, monitor, .. } = self;
-        Parts { site, courier, publisher, links: links.as_mut(), lookups, monitor }
+        Parts {
+            site,
+            courier,
+            publisher,
+            links: links.as_mut(),
+            lookups,
+            monitor,
+            #[cfg(feature = "web")]
+            page: self.page.as_ref(),
+        }
     }
 
     /// Takes `first` and whatever else has already come from the broker.
     fn take_batch(&mut self, now: Now, first: Input) {
         self.take(now, first);
         for _ in 1..BATCH {
-            if self.site.gateway().waiting_notifications() > BATCH {
+            if self.batch_notifications + self.site.gateway().waiting_notifications() > BATCH {
                 break;
             }
             let Some(input) = self.courier.try_next() else { break };
@@ -227,14 +247,14 @@ impl Daemon {
                 self.announce(now);
                 if let Some(links) = &mut self.links {
                     let refused = self.courier.report().refused_subscriptions;
-                    links.connected(now, None, &refused, self.site.gateway_mut());
+                    links.connected(now, Via::OwnBroker, &refused, self.site.gateway_mut());
                 }
             }
             Input::Down => {
                 self.monitor.disconnected();
                 if let Some(links) = &mut self.links {
                     let why = "no connection to this gateway's broker";
-                    links.disconnected(now, None, why, self.site.gateway_mut());
+                    links.disconnected(now, Via::OwnBroker, why, self.site.gateway_mut());
                 }
             }
         }
@@ -242,7 +262,7 @@ impl Daemon {
 
     /// Hands a message from the broker to the part that its topic is for.
     fn route(&mut self, now: Now, message: &Message) {
-        if self.publisher.home_assistant().receive(now, self.site.config(), message) {
+        if self.publisher.home_assistant().receive(now, message) {
             return;
         }
         let Message { topic, payload, retained } = message;
@@ -251,13 +271,14 @@ impl Daemon {
             Inbound::Request { verb, subject } => {
                 if let Some(result) = service::answer(now, self.parts(), verb, subject, message) {
                     // The notifications that a request causes are published before its reply.
-                    self.publisher.send_output(&mut self.site, &mut self.courier);
+                    self.show_changes(now);
                     self.publisher.reply(subject, result, &mut self.courier);
                 }
             }
             Inbound::Link => {
+                self.show_changes(now);
                 if let Some(links) = &mut self.links {
-                    links.receive(now, None, message, self.site.gateway_mut());
+                    links.receive(now, Via::OwnBroker, message, self.site.gateway_mut());
                 }
             }
             Inbound::StatusOf(gateway) => self.monitor.receive_status(gateway, payload),
@@ -271,7 +292,7 @@ impl Daemon {
         if outcome.is_ok() {
             if let Some(links) = &mut self.links {
                 let share = self.site.config().federation.share.clone();
-                links.set_share(now, share, self.site.gateway_mut());
+                links.federation_mut().set_share(share, self.site.gateway_mut());
             }
             self.publisher.configure(self.site.config(), &mut self.courier);
             let wanted = self.publisher.topics().subscriptions(self.site.config());
@@ -282,14 +303,39 @@ impl Daemon {
         self.monitor.reloaded(now, outcome);
     }
 
+    /// Shows all that has changed in the site to each follower. The links may change it again.
+    fn show_changes(&mut self, now: Now) {
+        loop {
+            self.site.take_changes(&mut self.changes);
+            if self.changes.is_empty() {
+                return;
+            }
+            self.batch_notifications += self.changes.notification_count();
+            let gateway = self.site.gateway();
+            self.publisher.follow(&self.changes, gateway, &mut self.courier);
+            if let Some(recorder) = &mut self.recorder {
+                recorder.follow(&self.changes, &gateway.settings().schema);
+            }
+            #[cfg(feature = "web")]
+            if let Some(page) = &mut self.page {
+                page.follow(now, &self.changes, gateway);
+            }
+            if let Some(links) = &mut self.links {
+                links.federation_mut().follow(now, &self.changes, self.site.gateway_mut());
+            }
+        }
+    }
+
     /// Commits all that followed from a batch of input. Only then is any of it published.
     fn end_batch(&mut self, now: Now) {
         self.site.advance(now);
+        self.show_changes(now);
         if let Some(links) = &mut self.links {
             links.advance(now, self.site.gateway_mut());
             self.lookups.hand_out_findings(links);
+            self.show_changes(now);
         }
-        self.publisher.send_output(&mut self.site, &mut self.courier);
+        self.batch_notifications = 0;
         if now.tick >= self.next_chores {
             self.do_chores(now);
         }
@@ -311,9 +357,7 @@ impl Daemon {
         }
         self.publisher.publish_retained(now, &self.site, &mut self.courier);
         self.announce(now);
-        self.site.tap_mut().flush();
-        #[cfg(feature = "web")]
-        web::Memory::follow_sensors(now, &mut self.site);
+        self.recorder.iter_mut().for_each(Recorder::flush);
         if sd_notify::watchdog_enabled().is_some() {
             tell_systemd(NotifyState::Watchdog);
         }

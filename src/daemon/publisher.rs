@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use super::courier::Courier;
 use super::home_assistant::HomeAssistant;
-use super::observers::Observers;
 use super::states::States;
 use super::topics::{Topics, json};
 use super::watchers::Watchers;
 use super::webhooks::Hooks;
 use crate::config::Config;
 use crate::event::printable;
+use crate::gateway::{Change, ChangeStream, Gateway};
 use crate::io::mqtt::topic::is_publishable;
 use crate::saved::Saved;
 use crate::site::{Reply, Site};
@@ -22,6 +22,7 @@ pub(super) struct Publisher {
     webhooks: Hooks,
     watchers: Watchers,
     home_assistant: HomeAssistant,
+    publishes_events: bool,
     /// The buffer into which each payload is written.
     payload: Vec<u8>,
 }
@@ -39,6 +40,7 @@ impl Publisher {
             webhooks: Hooks::default(),
             watchers: Watchers::default(),
             home_assistant: HomeAssistant::restored(saved),
+            publishes_events: config.mqtt.publish_events,
             payload: Vec::new(),
         };
         publisher.configure(config, courier);
@@ -47,6 +49,7 @@ impl Publisher {
 
     pub fn configure(&mut self, config: &Config, courier: &mut Courier) {
         self.webhooks.configure(config, courier);
+        self.home_assistant.configure(config);
     }
 
     pub fn topics(&self) -> &Topics {
@@ -75,29 +78,42 @@ impl Publisher {
         self.home_assistant.repeat_soon(now);
     }
 
-    /// Queues all that the site has put out since the last call.
-    pub fn send_output(&mut self, site: &mut Site<Observers>, courier: &mut Courier) {
-        let (settings, notifications, _observers) = site.output();
-        #[cfg(feature = "web")]
-        if let Some(page) = &mut _observers.page {
-            page.notified(notifications.as_slice());
+    /// Queues what is to be published of the core's changes.
+    pub fn follow(&mut self, changes: &ChangeStream, gateway: &Gateway, courier: &mut Courier) {
+        let settings = gateway.settings();
+        for change in changes.iter() {
+            match change {
+                Change::Notification(notification) => {
+                    self.payload.clear();
+                    notification.write_json(settings, &mut self.payload);
+                    let (topic, payload) = (
+                        self.topics.of("notify", notification.profile.as_str()),
+                        self.payload.as_slice(),
+                    );
+                    courier.send(&topic, payload, false);
+                    self.webhooks.send(notification, payload, courier);
+                    self.watchers.send(&notification.profile, payload);
+                }
+                Change::ProfileEnded { profile, why } => {
+                    tracing::info!("profile {profile} has ended: {}", printable(why));
+                    self.reply(
+                        profile.as_str(),
+                        Err(format!("the profile has ended: {why}")),
+                        courier,
+                    );
+                }
+                Change::ProfileState(profile) => self.states.note(profile, courier.changes()),
+                Change::Reading(reading)
+                    if self.publishes_events && reading.sensor.gateway.is_none() =>
+                {
+                    let event = reading.event.json(reading.at.wall, &settings.schema);
+                    let topic = self.topics.of("events", &reading.sensor.name);
+                    courier.send_volatile(&topic, json(&mut self.payload, &event), false);
+                }
+                _ => (),
+            }
         }
-        for notification in notifications {
-            self.payload.clear();
-            notification.write_json(settings, &mut self.payload);
-            let payload = self.payload.as_slice();
-            courier.send(&self.topics.of("notify", notification.profile.as_str()), payload, false);
-            self.webhooks.send(&notification, payload, courier);
-            self.watchers.send(&notification.profile, payload);
-        }
-        for (key, why) in site.withdrawn() {
-            tracing::info!("profile {key} has ended: {}", printable(&why));
-            self.reply(key.as_str(), Err(format!("the profile has ended: {why}")), courier);
-        }
-        for (sensor, payload) in site.tap_mut().events.drain(..) {
-            courier.send_volatile(&self.topics.of("events", &sensor), &payload, false);
-        }
-        self.states.note(site.gateway_mut(), courier.changes());
+        self.home_assistant.follow(changes, gateway, courier.changes());
     }
 
     /// Answers on `replies/SUBJECT`, or on the occupant's own topic if the subject fits no topic.
@@ -117,13 +133,13 @@ impl Publisher {
     }
 
     /// Brings the `state` topics and Home Assistant's up to date.
-    pub fn publish_retained(&mut self, now: Now, site: &Site<Observers>, courier: &mut Courier) {
+    pub fn publish_retained(&mut self, now: Now, site: &Site, courier: &mut Courier) {
         self.states.publish(now, site.gateway(), &self.topics, courier);
-        self.home_assistant.update(now, site.config(), site.gateway(), courier);
+        self.home_assistant.publish(now, site.config(), site.gateway(), &self.topics, courier);
     }
 
     /// Stops keeping track of the `state` topics that are now empty.
-    pub fn prune(&mut self, site: &Site<Observers>, courier: &mut Courier) {
+    pub fn prune(&mut self, site: &Site, courier: &mut Courier) {
         self.states.prune(site.gateway(), courier);
     }
 }

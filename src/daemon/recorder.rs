@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::decode::write_reading;
 use crate::event::{Event, Schema};
+use crate::gateway::{Change, ChangeStream};
 
 const CHUNK_BYTES: usize = 32 * 1024;
 /// How far a slow card may fall behind before readings are left out of the recording.
@@ -53,7 +54,18 @@ impl Recorder {
         })
     }
 
-    pub(super) fn add(&mut self, time: Timestamp, event: &Event, schema: &Schema) {
+    /// Records what this gateway's own devices measured.
+    pub(super) fn follow(&mut self, changes: &ChangeStream, schema: &Schema) {
+        for change in changes.iter() {
+            if let Change::Reading(reading) = change
+                && let Some(event) = reading.measured().filter(|_| reading.sensor.gateway.is_none())
+            {
+                self.add(reading.at.wall, event, schema);
+            }
+        }
+    }
+
+    fn add(&mut self, time: Timestamp, event: &Event, schema: &Schema) {
         // Writing to memory cannot fail.
         let _ = write_reading(&mut self.chunk, time, event, schema);
         if self.chunk.len() >= CHUNK_BYTES {

@@ -30,13 +30,12 @@ impl States {
         States { listed, outdated: HashSet::default() }
     }
 
-    pub fn note(&mut self, gateway: &mut Gateway, changes: &mut Changes) {
-        for key in gateway.restated() {
-            if self.listed.insert(key.clone()) {
-                changes.put(SHELF, key.as_str(), &());
-            }
-            self.outdated.insert(key);
+    /// Marks a profile's topic as outdated.
+    pub fn note(&mut self, key: &ProfileKey, changes: &mut Changes) {
+        if self.listed.insert(key.clone()) {
+            changes.put(SHELF, key.as_str(), &());
         }
+        self.outdated.insert(key.clone());
     }
 
     /// For a broker that may have lost them.

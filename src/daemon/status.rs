@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::courier::{self, Courier};
-use super::observers::Observers;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
 use super::webhooks::{self, WebhookReport};
@@ -103,7 +102,7 @@ impl Monitor {
     pub fn status(
         &self,
         now: Now,
-        site: &Site<Observers>,
+        site: &Site,
         courier: &Courier,
         publisher: &Publisher,
         links: Vec<LinkReport>,

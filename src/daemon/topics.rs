@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::home_assistant::birth_topics;
 use super::links;
 use crate::config::Config;
 use crate::decode::filters;
@@ -59,7 +58,7 @@ impl Topics {
 
     pub fn subscriptions(&self, config: &Config) -> Vec<String> {
         let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
-        let birth = config.home_assistant.iter().flat_map(birth_topics);
+        let birth = config.home_assistant.iter().flat_map(|settings| settings.birth_topics());
         let links = links::subscriptions(config);
         let statuses = config.mqtt.endpoint.as_ref().map(|_| self.of("status", "+"));
         filters(&config.all_sources())

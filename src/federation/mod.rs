@@ -51,7 +51,7 @@ pub use settings::{MAX_LINKS, Settings, Strategy};
 pub use status::{LinkReport, LinkState};
 
 use crate::event::Name;
-use crate::gateway::{Cause, Gateway, Mark};
+use crate::gateway::{Cause, Change, ChangeStream, Gateway, Mark, SensorStep};
 use crate::profile::{Grant, Notify, Profile};
 use crate::saved::{Changes, Saved};
 use crate::time::{Now, Span, Tick};
@@ -76,10 +76,13 @@ pub struct Federation {
     finder: Finder,
     /// Pings to gateways that have just joined. They are sent behind the requests for snapshots.
     unsent_pings: Vec<Ping>,
+    /// The first changes that it follows only tell how the sensors stand, which is no news.
+    is_starting: bool,
 }
 
 impl Federation {
     /// Links a gateway to up to [`MAX_LINKS`] neighbours. `seed` must differ from start to start.
+    /// The gateway's changes must be [followed](Federation::follow) before it takes any input.
     pub fn new(
         settings: Settings,
         neighbours: &[Name],
@@ -103,21 +106,16 @@ impl Federation {
         };
         let mut subscriptions = Subscriptions::new(&net, settings.strategy, now.tick);
         subscriptions.update_strategy(&mut net);
-        let mut forwarder = Forwarder::new(&net);
-        for step in gateway.take_steps() {
-            forwarder.cache_local(&mut net, &step, &gateway.settings().schema);
-        }
-        let mut federation = Federation {
+        Federation {
             share: settings.share,
             finder: Finder::new(&net, seed_for(&name), now.tick),
+            forwarder: Forwarder::new(&net),
             net,
             subscriptions,
-            forwarder,
             journal: Journal::default(),
             unsent_pings: Vec::new(),
-        };
-        federation.advance(now, gateway);
-        federation
+            is_starting: true,
+        }
     }
 
     /// Takes up the routes and backlogs of the last run, and from here on keeps track of what to
@@ -146,11 +144,10 @@ impl Federation {
     }
 
     /// Changes the zones that others may see. Sensors that are now outside them are taken back.
-    pub fn set_share(&mut self, now: Now, share: Grant, gateway: &mut Gateway) {
+    pub fn set_share(&mut self, share: Grant, gateway: &mut Gateway) {
         if share != self.share {
             self.share = share.clone();
             gateway.share(share);
-            self.advance(now, gateway);
             self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
         }
     }
@@ -167,9 +164,30 @@ impl Federation {
         self.close(now, link, CloseReason::Broker(why), gateway);
     }
 
-    /// Takes in a frame, which may hold any bytes. [`Federation::advance`] must follow.
+    /// Subscribes for the core's new profiles, and publishes the changes of its shared sensors.
+    /// This and most other calls may change the core again, and those changes must be followed too.
+    pub fn follow(&mut self, now: Now, changes: &ChangeStream, gateway: &mut Gateway) {
+        self.follow_profiles(now, changes, gateway);
+        let mut has_withdrawn = false;
+        for change in changes.iter() {
+            let Change::Shared(step) = change else { continue };
+            let is_gone = step.cause == Cause::Gone;
+            if self.is_starting {
+                self.forwarder.cache_local(&mut self.net, step, &gateway.settings().schema);
+            } else if is_gone || self.share.covers(step.sensor.zone.as_ref()) {
+                self.publish(now, step, gateway);
+                has_withdrawn |= is_gone;
+            }
+        }
+        self.is_starting = false;
+        if has_withdrawn {
+            self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
+        }
+    }
+
+    /// Takes in a frame, which may hold any bytes. The core's changes up to now must have been
+    /// followed, and [`Federation::advance`] must come after the batch.
     pub fn receive(&mut self, now: Now, link: LinkId, frame: &[u8], gateway: &mut Gateway) {
-        self.follow_core(now, gateway);
         let connection = self.net.links[link].connection_mut();
         connection.count_frame(frame);
         let mut event = connection.receive(now.tick, frame);
@@ -181,10 +199,9 @@ impl Federation {
         self.handle_event(now, link, event, gateway);
     }
 
-    /// Sends on what the gateway has done since the last call, and does what is due. Call it after
-    /// each batch of input, before the gateway is saved.
+    /// Answers requests for snapshots and does what is due. Call it after each batch of input, when
+    /// the core's changes have been followed.
     pub fn advance(&mut self, now: Now, gateway: &mut Gateway) {
-        self.follow_core(now, gateway);
         for link in self.link_ids() {
             let interval = self.forwarder.heartbeat_interval();
             let event = self.net.links[link].connection_mut().advance(now.tick, interval);
@@ -202,8 +219,6 @@ impl Federation {
             self.route_ping(ping);
         }
         self.link_ids().for_each(|link| self.subscriptions.meter_mut(link).end_batch());
-        // Applying a snapshot lets the core's timers run, so a local sensor may have gone silent.
-        self.follow_core(now, gateway);
         self.finder.advance(now.tick, &mut self.net, gateway);
     }
 
@@ -274,24 +289,21 @@ impl Federation {
         forwarder.serve_snapshots(&mut cx);
     }
 
-    /// Subscribes for the core's new profiles, and publishes the changes of its shared sensors.
-    fn follow_core(&mut self, now: Now, gateway: &mut Gateway) {
-        self.follow_profiles(now, gateway);
-        for step in gateway.take_steps() {
-            if step.cause == Cause::Gone || self.share.covers(step.sensor.zone.as_ref()) {
-                let (forwarder, mut cx) = self.forwarding(now, gateway);
-                if let Some((links, report)) = forwarder.publish(&mut cx, &step) {
-                    gateway.pin(&step.sensor.name);
-                    self.journal.add_report(links, &report);
-                }
-            }
+    fn publish(&mut self, now: Now, step: &SensorStep, gateway: &mut Gateway) {
+        let (forwarder, mut cx) = self.forwarding(now, gateway);
+        if let Some((links, report)) = forwarder.publish(&mut cx, step) {
+            gateway.pin(&step.sensor.name);
+            self.journal.add_report(links, &report);
         }
     }
 
     /// New profiles come first, so that what an edited profile still needs is never withdrawn.
-    fn follow_profiles(&mut self, now: Now, gateway: &mut Gateway) {
-        let interests = gateway.take_interests();
-        for interest in interests.iter().filter(|interest| interest.in_force) {
+    fn follow_profiles(&mut self, now: Now, changes: &ChangeStream, gateway: &mut Gateway) {
+        let interests = changes.iter().filter_map(|change| match change {
+            Change::Interest(interest) => Some(interest),
+            _ => None,
+        });
+        for interest in interests.clone().filter(|interest| interest.in_force) {
             // `notify = "every"` needs no state. It asks once, to learn which sensors there are.
             let Profile { area, notify, whiles, .. } = &*interest.profile;
             let is_needed = |scope: &Scope| {
@@ -306,7 +318,7 @@ impl Federation {
             }
         }
         let mut pruned = foldhash::HashSet::default();
-        for interest in interests.iter().filter(|interest| !interest.in_force) {
+        for interest in interests.filter(|interest| !interest.in_force) {
             for subscription in subscriptions_for(interest, &gateway.settings().schema) {
                 self.subscriptions.remove(&mut self.net, Side::Local, &subscription);
             }

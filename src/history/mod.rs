@@ -1,8 +1,8 @@
 //! The last day of each sensor's events, in bounded memory, for charts and previews.
 //!
-//! Each sensor has an equal share of the memory. Within it every event is kept exactly; past it,
-//! [`thin`] says which stay. Tracks are shared and copied on writing, so another thread can read
-//! them for as long as it likes without holding up the gateway.
+//! Each sensor has an equal share of the memory. Its *track* keeps every event while that fits,
+//! and is then [`thin`]ned. Tracks are copied on writing, so another thread can read them for as
+//! long as it likes without holding up the gateway.
 
 mod preview;
 mod row;
@@ -19,14 +19,15 @@ pub use series::{Point, Window};
 pub use track::Track;
 
 use crate::event::{Event, Name, Schema};
-use crate::gateway::{Gateway, Settings};
+use crate::gateway::{Change, ChangeStream, Gateway, Happening, Settings};
+use crate::profile::Profile;
 use crate::time::{Now, Span, Tick};
 use row::{Cause, Row};
 
 const WINDOW: Span = Span::hours(24);
-/// With less than this each, further sensors get no history.
+/// The fewest bytes for one sensor. Sensors that would bring the shares below it get no history.
 const MIN_SHARE: usize = 1 << 10;
-/// This bounds the time that thinning one track takes.
+/// The most bytes for one sensor, which bounds the time that thinning its track takes.
 const MAX_SHARE: usize = 128 << 10;
 
 pub struct History {
@@ -36,6 +37,7 @@ pub struct History {
     tracks: foldhash::HashMap<Box<str>, Arc<Track>>,
     limit: usize,
     size: usize,
+    /// Buffers that are kept, so that adding an event allocates nothing.
     row: Row,
     scratch: Vec<u8>,
 }
@@ -67,21 +69,54 @@ impl History {
         self.push_row(&event.sensor);
     }
 
-    pub fn unplugged(&mut self, now: Now, sensor: &Name) {
+    fn unplugged(&mut self, now: Now, sensor: &Name) {
         self.row = Row { at: now.tick, cause: Cause::Unplugged, ..Row::default() };
         self.push_row(sensor);
     }
 
-    /// Drops the sensors that the gateway has forgotten, and begins a track for those that it knows
-    /// from the store or the configuration alone.
-    pub fn follow(&mut self, now: Now, gateway: &Gateway) {
-        let forgotten = self.tracks.extract_if(|sensor, _| !gateway.has_sensor(sensor));
-        self.size -= forgotten.map(|(_, track)| track.size()).sum::<usize>();
-        for (sensor, _) in gateway.roster().filter(|(sensor, _)| sensor.gateway.is_none()) {
-            if self.has_room() && !self.tracks.contains_key(sensor.name.as_str()) {
-                gateway.recap(now, &sensor.name).inspect(|event| self.add(now, event));
+    /// Records the events of this gateway's own sensors, and forgets the sensors that it retires.
+    pub fn follow(&mut self, now: Now, changes: &ChangeStream, gateway: &Gateway) {
+        let mut added = Vec::new();
+        for change in changes.iter() {
+            match change {
+                Change::Reading(reading) if reading.sensor.gateway.is_none() => {
+                    self.add(reading.at, &reading.event);
+                }
+                Change::Sensor(change) if change.sensor.gateway.is_none() => match change.what {
+                    Happening::Added => added.push(&change.sensor.name),
+                    Happening::Unplugged => self.unplugged(change.at, &change.sensor.name),
+                    Happening::Retired => self.remove(&change.sensor.name),
+                    _ => (),
+                },
+                _ => (),
             }
         }
+        added.into_iter().for_each(|sensor| self.begin_track(now, gateway, sensor));
+    }
+
+    /// A sensor from the store or the configuration has sent no event, so its track begins with the
+    /// state that the gateway has for it.
+    fn begin_track(&mut self, now: Now, gateway: &Gateway, sensor: &Name) {
+        if self.has_room() && !self.tracks.contains_key(sensor.as_str()) {
+            gateway.recap(now, sensor).inspect(|event| self.add(now, event));
+        }
+    }
+
+    fn remove(&mut self, sensor: &str) {
+        self.size -= self.tracks.remove(sensor).map_or(0, |track| track.size());
+    }
+
+    /// Detaches all that a preview of `profile` needs.
+    pub fn rehearsal(&self, now: Now, gateway: &Gateway, profile: Arc<Profile>) -> Rehearsal {
+        let (mut sensors, mut untracked) = (Vec::new(), 0);
+        for sensor in gateway.sensors_in(profile.areas()) {
+            match self.track(&sensor.name).filter(|_| sensor.gateway.is_none()) {
+                Some(track) => sensors.push((sensor.clone(), track.clone())),
+                None => untracked += 1,
+            }
+        }
+        let (settings, window) = (gateway.settings().clone(), self.window(now));
+        Rehearsal { settings, profile, window, sensors, untracked }
     }
 
     fn has_room(&self) -> bool {
@@ -101,7 +136,7 @@ impl History {
             track.push(&self.row, &mut self.scratch);
             track.fit(now, share, &self.schema);
         });
-        // New sensors have made the shares smaller, also of those that have not spoken since.
+        // Each new sensor makes the shares smaller, so other tracks may now be over theirs.
         while self.size > self.limit
             && let Some(track) = self.tracks.values_mut().find(|track| track.size() > share)
         {

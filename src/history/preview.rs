@@ -5,8 +5,10 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
+use super::WINDOW;
 use super::row::{Cause, Row};
-use super::{History, Track, WINDOW, Window};
+use super::series::Window;
+use super::track::Track;
 use crate::event::{AttrSet, Event};
 use crate::gateway::{Gateway, Identity, Notification, Settings};
 use crate::profile::Profile;
@@ -14,8 +16,8 @@ use crate::time::{Now, Span, Tick};
 
 /// `repeat = "1s"` on a whole building would otherwise keep a preview busy for minutes.
 const MAX_NOTIFICATIONS: u64 = 1_000_000;
-/// How many rows pass between two looks at whether the result is still wanted.
-const ROWS_PER_LOOK: u32 = 4096;
+/// How many rows are replayed between two checks of whether the result is still wanted.
+const ROWS_PER_CHECK: u32 = 4096;
 
 /// All that a preview needs, detached from the running gateway.
 pub struct Rehearsal {
@@ -39,22 +41,8 @@ pub struct Preview {
     pub shortened: usize,
 }
 
-impl History {
-    pub fn rehearsal(&self, now: Now, gateway: &Gateway, profile: Arc<Profile>) -> Rehearsal {
-        let (mut sensors, mut untracked) = (Vec::new(), 0);
-        for sensor in gateway.sensors_in(profile.areas()) {
-            match self.track(&sensor.name).filter(|_| sensor.gateway.is_none()) {
-                Some(track) => sensors.push((sensor.clone(), track.clone())),
-                None => untracked += 1,
-            }
-        }
-        let (settings, window) = (gateway.settings().clone(), self.window(now));
-        Rehearsal { settings, profile, window, sensors, untracked }
-    }
-}
-
 /// The gateway of a preview, and where its notifications go.
-struct Stage<'a, F> {
+struct Replay<'a, F> {
     gateway: Gateway,
     rehearsal: &'a Rehearsal,
     is_in_force: bool,
@@ -63,9 +51,9 @@ struct Stage<'a, F> {
     notify: F,
 }
 
-impl<F: FnMut(Notification)> Stage<'_, F> {
-    /// Lets time pass a timer at a time, so that notifications cannot pile up. False once there
-    /// have been too many.
+impl<F: FnMut(Notification)> Replay<'_, F> {
+    /// Lets time pass a timer at a time, so that notifications cannot pile up. Returns false once
+    /// there have been too many.
     fn wait_until(&mut self, until: Tick) -> bool {
         let Rehearsal { window: Window { from, now }, profile, .. } = self.rehearsal;
         if !self.is_in_force && until > *from {
@@ -96,8 +84,8 @@ impl<F: FnMut(Notification)> Stage<'_, F> {
         let Some(origin) = row.cause.origin() else {
             return self.gateway.unplugged(now, &event.sensor);
         };
-        let is_bridged = row.bridged && row.cause == Cause::Live;
-        event.stale_after = Some(if is_bridged { WINDOW } else { row.stale_after });
+        let is_before_omission = row.is_before_omission && row.cause == Cause::Live;
+        event.stale_after = Some(if is_before_omission { WINDOW } else { row.stale_after });
         (event.origin, event.unknown) = (origin, row.unknown);
         event.values.clear();
         for (attr, value) in &row.values {
@@ -112,7 +100,7 @@ impl Rehearsal {
     fn wanted(&self) -> AttrSet {
         let named = self.profile.whiles.iter().map(|entry| entry.when.named());
         let named = named.fold(self.profile.shown_attrs(), AttrSet::union);
-        // Whether a sensor is faulty rests on all of its values.
+        // Whether a sensor is faulty depends on all of its values.
         if named.intersects(AttrSet::HEALTH) { AttrSet(u64::MAX) } else { named }
     }
 
@@ -124,49 +112,50 @@ impl Rehearsal {
         is_wanted: impl Fn() -> bool,
     ) -> Option<Preview> {
         let (Window { from, now }, wanted) = (self.window, self.wanted());
-        // Each is a reader, the sensor's name, and its zone until its first reading has told that.
-        let mut cast = Vec::with_capacity(self.sensors.len());
+        // For each sensor: its rows, its name, and its zone until its first reading has carried that.
+        let mut readers = Vec::with_capacity(self.sensors.len());
         let mut queue = BinaryHeap::new();
         for (sensor, track) in &self.sensors {
             let mut reader = track.reader(&self.settings.schema, wanted);
-            queue.extend(reader.advance().map(|row| Reverse((row.at, cast.len()))));
-            cast.push((reader, &sensor.name, sensor.zone.as_ref()));
+            queue.extend(reader.advance().map(|row| Reverse((row.at, readers.len()))));
+            readers.push((reader, &sensor.name, sensor.zone.as_ref()));
         }
         let reached = queue.peek().map_or(from, |Reverse((first, _))| from.min(*first));
         let gateway = Gateway::new(self.settings.clone(), 0, now.at(reached));
-        let mut stage =
-            Stage { gateway, rehearsal: self, is_in_force: false, reached, notified: 0, notify };
+        let mut replay =
+            Replay { gateway, rehearsal: self, is_in_force: false, reached, notified: 0, notify };
 
         let (mut coarsest, mut rows) = (Span::ZERO, 0);
         let mut event = Event::new(self.settings.id.clone());
         while let Some(mut next) = queue.peek_mut() {
             let Reverse((at, index)) = *next;
             rows += 1;
-            if rows % ROWS_PER_LOOK == 0 && !is_wanted() {
+            if rows % ROWS_PER_CHECK == 0 && !is_wanted() {
                 return None;
             }
-            if !stage.wait_until(at) {
+            if !replay.wait_until(at) {
                 break;
             }
-            let (reader, name, zone) = &mut cast[index];
+            let (reader, name, zone) = &mut readers[index];
             event.sensor.clone_from(name);
             event.zone = zone.take_if(|_| reader.row.cause == Cause::Live).or(*zone).cloned();
-            stage.play(&reader.row, &mut event);
-            let is_bridged = reader.row.bridged;
+            replay.play(&reader.row, &mut event);
+            let is_before_omission = reader.row.is_before_omission;
             match reader.advance() {
                 Some(row) => {
-                    coarsest = coarsest.max(if is_bridged { row.at - at } else { Span::ZERO });
+                    coarsest =
+                        coarsest.max(if is_before_omission { row.at - at } else { Span::ZERO });
                     *next = Reverse((row.at, index));
                 }
                 None => _ = PeekMut::pop(next),
             }
         }
-        if !stage.is_in_force {
-            stage.put_in_force(now.at(from), &self.profile);
+        if !replay.is_in_force {
+            replay.put_in_force(now.at(from), &self.profile);
         }
-        stage.wait_until(now.tick);
+        replay.wait_until(now.tick);
         let shortened = self.sensors.iter().filter(|(_, track)| track.cut_at() > Some(from));
-        let (end, shortened) = (now.at(stage.reached), shortened.count());
-        Some(Preview { gateway: stage.gateway, end, coarsest, shortened })
+        let (end, shortened) = (now.at(replay.reached), shortened.count());
+        Some(Preview { gateway: replay.gateway, end, coarsest, shortened })
     }
 }

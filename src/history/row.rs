@@ -14,7 +14,7 @@ pub(super) struct Row {
     pub at: Tick,
     pub cause: Cause,
     /// The readings that followed were left out, so the time to the next row is no silence.
-    pub bridged: bool,
+    pub is_before_omission: bool,
     pub stale_after: Span,
     pub unknown: AttrSet,
     /// In order of attribute.
@@ -31,7 +31,7 @@ pub(super) enum Cause {
 }
 
 const CAUSES: [Cause; 4] = [Cause::Live, Cause::LastKnown, Cause::Derived, Cause::Unplugged];
-const BRIDGED: u8 = 1 << 2;
+const BEFORE_OMISSION: u8 = 1 << 2;
 const NEW_ATTRS: u8 = 1 << 3;
 const HAS_UNKNOWN: u8 = 1 << 4;
 const NEW_STALE_AFTER: u8 = 1 << 5;
@@ -116,7 +116,7 @@ impl Baseline {
             (NEW_STALE_AFTER, row.stale_after != self.stale_after, row.stale_after.0 as u64),
         ];
         let present = optional.iter().filter(|field| field.1);
-        let flags = row.cause as u8 | if row.bridged { BRIDGED } else { 0 };
+        let flags = row.cause as u8 | if row.is_before_omission { BEFORE_OMISSION } else { 0 };
         out.push(present.clone().fold(flags, |flags, field| flags | field.0));
         put(out, (row.at - self.at).0.cast_unsigned());
         present.for_each(|field| put(out, field.2));
@@ -183,7 +183,8 @@ impl<'a> Reader<'a> {
     /// Moves on to the next row, which also stays in `row`.
     pub fn advance(&mut self) -> Option<&Row> {
         let flags = *self.bytes.split_off_first()?;
-        (self.row.cause, self.row.bridged) = (CAUSES[usize::from(flags & 3)], flags & BRIDGED != 0);
+        (self.row.cause, self.row.is_before_omission) =
+            (CAUSES[usize::from(flags & 3)], flags & BEFORE_OMISSION != 0);
         self.row.at = self.row.at + Span(self.number()?.cast_signed());
         if flags & NEW_ATTRS != 0 {
             let attrs = AttrSet(self.number()?);
@@ -218,21 +219,21 @@ impl<'a> Reader<'a> {
 
 /// Follows a sensor's rows to tell where it fell silent.
 #[derive(Default)]
-pub(super) struct Vigil {
+pub(super) struct SilenceTracker {
     silent_at: Option<Tick>,
 }
 
-impl Vigil {
-    /// When it fell silent, if that was by `at` and has not been told yet.
+impl SilenceTracker {
+    /// When it fell silent, if that was by `at` and has not been returned yet.
     pub fn silence_by(&mut self, at: Tick) -> Option<Tick> {
         self.silent_at.take_if(|silent_at| *silent_at <= at)
     }
 
-    /// Takes in the next row, and tells of a silence before it.
+    /// Takes in the next row, and returns when a silence before it began.
     pub fn pass(&mut self, row: &Row) -> Option<Tick> {
         let silence = self.silence_by(row.at);
         self.silent_at = match row.cause {
-            Cause::Live if row.bridged => None,
+            Cause::Live if row.is_before_omission => None,
             Cause::Live => Some(row.at + row.stale_after),
             Cause::LastKnown => self.silent_at.or(Some(row.at + row.stale_after)),
             Cause::Derived => self.silent_at,

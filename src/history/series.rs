@@ -1,7 +1,7 @@
 //! A track as points for a chart.
 
-use super::Track;
-use super::row::Vigil;
+use super::row::SilenceTracker;
+use super::track::Track;
 use crate::event::{Attr, AttrSet, Schema, Value};
 use crate::time::{Now, Tick};
 
@@ -67,16 +67,17 @@ impl Track {
         let width = (window.now.tick - window.from).0 / i64::from(columns.max(1)) + 1;
         let (samples, points) = Default::default();
         let mut chart = Columns { window, width, end: window.from, samples, points };
-        let (mut reader, mut vigil) = (self.reader(schema, AttrSet::of(attr)), Vigil::default());
+        let (mut reader, mut silences) =
+            (self.reader(schema, AttrSet::of(attr)), SilenceTracker::default());
         while let Some(row) = reader.advance() {
-            if let Some(silence) = vigil.pass(row) {
+            if let Some(silence) = silences.pass(row) {
                 chart.add(silence, None);
             }
             if !row.values.is_empty() || row.unknown.contains(attr) {
                 chart.add(row.at, row.values.first().map(|(_, value)| value.clone()));
             }
         }
-        if let Some(silence) = vigil.silence_by(window.now.tick) {
+        if let Some(silence) = silences.silence_by(window.now.tick) {
             chart.add(silence, None);
         }
         chart.flush();

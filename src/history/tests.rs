@@ -198,13 +198,15 @@ fn sensors_known_before_it_began_have_a_history_until_they_are_forgotten() {
     rig.gateway.apply(rig.now, &event("a", [degrees(300)]));
     rig.wait(Span::minutes(5));
     rig.history = History::new(rig.gateway.settings(), 1 << 20, rig.now);
-    rig.history.follow(rig.now, &rig.gateway);
+    rig.history.begin_track(rig.now, &rig.gateway, &"a".parse().unwrap());
     rig.wait(Span::hours(1));
     let (previewed, live) = (rig.preview().0, told(rig.gateway.notifications()));
     assert_eq!(kinds(&previewed), [Kind::Raised, Kind::Lapsed(Reason::Stale)]);
     assert_eq!(previewed[1], live[1]);
     rig.gateway.forget(rig.now, "a");
-    rig.history.follow(rig.now, &rig.gateway);
+    let mut changes = crate::gateway::ChangeStream::default();
+    rig.gateway.take_changes(&mut changes);
+    rig.history.follow(rig.now, &changes, &rig.gateway);
     assert_eq!(rig.history.size(), 0);
 }
 

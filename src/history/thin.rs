@@ -1,9 +1,9 @@
-//! Leaving rows out so that what a profile could notice stays.
+//! Thinning a track: leaving rows out, while keeping those that a profile could notice.
 //!
 //! A row that goes hands its values to the next that stays. Each row left is therefore a state
 //! that the sensor really had at that time, never a mean or a mixture.
 
-use super::row::{Cause, Row, Vigil};
+use super::row::{Cause, Row, SilenceTracker};
 use crate::event::{Attr, AttrSet, Schema, Value};
 use crate::time::{Span, Tick};
 
@@ -28,9 +28,9 @@ pub(super) fn expire(rows: &mut Vec<Row>, cutoff: Tick) {
 
 /// Folds the rows before this one into it.
 pub(super) fn fold(rows: &mut Vec<Row>, last: usize) {
-    let mut vigil = Vigil::default();
+    let mut silences = SilenceTracker::default();
     for index in 0..rows.len().min(last + 1) {
-        let is_after_silence = vigil.pass(&rows[index]).is_some();
+        let is_after_silence = silences.pass(&rows[index]).is_some();
         if let [.., earlier, row] = &mut rows[..=index]
             && !is_after_silence
         {
@@ -42,21 +42,21 @@ pub(super) fn fold(rows: &mut Vec<Row>, last: usize) {
 
 /// The rows that always stay: each change of a contact or a mode, and both sides of a silence and
 /// of the start and end of a fault.
-fn landmarks(rows: &[Row]) -> Vec<bool> {
+fn essential_rows(rows: &[Row]) -> Vec<bool> {
     let mut kept = vec![false; rows.len()];
-    let (mut vigil, mut doubted) = (Vigil::default(), AttrSet::EMPTY);
+    let (mut silences, mut invalid) = (SilenceTracker::default(), AttrSet::EMPTY);
     let mut states = [None; Schema::MAX];
     for (index, row) in rows.iter().enumerate() {
-        let now_doubted = doubted.union(row.unknown).without(row.attrs());
+        let now_invalid = invalid.union(row.unknown).without(row.attrs());
         let previous = index.saturating_sub(1);
-        let is_after_silence = vigil.pass(row).is_some();
+        let is_after_silence = silences.pass(row).is_some();
         if is_after_silence {
             states.fill(None);
         }
-        if is_after_silence || now_doubted != doubted || row.cause != rows[previous].cause {
+        if is_after_silence || now_invalid != invalid || row.cause != rows[previous].cause {
             kept[previous..=index].fill(true);
         }
-        doubted = now_doubted;
+        invalid = now_invalid;
         for (attr, value) in row.values.iter().filter(|(_, v)| !matches!(v, Value::Number(_))) {
             kept[index] |= states[usize::from(attr.0)].replace(value.key()) != Some(value.key());
         }
@@ -65,12 +65,14 @@ fn landmarks(rows: &[Row]) -> Vec<bool> {
     kept
 }
 
-/// Keeps the landmarks and, of each stretch of `grain`, the last row and those with the lowest and
+/// Keeps the essential rows and, of each `resolution` of time, the last row and those with the lowest and
 /// the highest of each number.
-pub(super) fn thin(mut rows: Vec<Row>, grain: Span) -> Vec<Row> {
-    let mut kept = landmarks(&rows);
+pub(super) fn thin(mut rows: Vec<Row>, resolution: Span) -> Vec<Row> {
+    let mut kept = essential_rows(&rows);
     let (mut start, mut extremes) = (0, [[(0, 0); 2]; Schema::MAX]);
-    for stretch in rows.chunk_by(|a, b| a.at.0.div_euclid(grain.0) == b.at.0.div_euclid(grain.0)) {
+    for stretch in
+        rows.chunk_by(|a, b| a.at.0.div_euclid(resolution.0) == b.at.0.div_euclid(resolution.0))
+    {
         let mut seen = AttrSet::EMPTY;
         for (index, row) in (start..).zip(stretch) {
             for (attr, value) in &row.values {
@@ -80,7 +82,7 @@ pub(super) fn thin(mut rows: Vec<Row>, grain: Span) -> Vec<Row> {
                     (*low, *high) = ((number.0, index), (number.0, index));
                     seen.insert(*attr);
                 }
-                // Of equals the last, which for a steady value is a row that stays anyway.
+                // Of equal values the last is taken. For a steady value that row stays anyway.
                 *low = if number.0 <= low.0 { (number.0, index) } else { *low };
                 *high = if number.0 >= high.0 { (number.0, index) } else { *high };
             }
@@ -92,7 +94,7 @@ pub(super) fn thin(mut rows: Vec<Row>, grain: Span) -> Vec<Row> {
     }
     for index in (0..rows.len()).filter(|index| !kept[*index]) {
         if let Some([before, row, next]) = rows.get_mut(index - 1..index + 2) {
-            before.bridged = true;
+            before.is_before_omission = true;
             absorb(next, row);
         }
     }

@@ -5,10 +5,10 @@ use super::{WINDOW, thin};
 use crate::event::{AttrSet, Name, Schema};
 use crate::time::{Span, Tick};
 
-/// How long rows may outstay the window, so that they are not rewritten for each that expires.
+/// How long rows may stay past the window, so that a track is not rewritten for each that expires.
 const EXPIRE_EVERY: Span = Span::hours(3);
 /// About an hour. Rather than thin further, a track begins later.
-const MAX_GRAIN: Span = Span(1 << 22);
+const MAX_RESOLUTION: Span = Span(1 << 22);
 
 #[derive(Clone, Debug, Default)]
 pub struct Track {
@@ -16,8 +16,9 @@ pub struct Track {
     baseline: Baseline,
     /// Every attribute in it.
     attrs: AttrSet,
-    /// That of the last thinning: a power of two, so that a coarser one's stretches hold its own.
-    grain: Span,
+    /// The resolution of the last thinning. It is a power of two, so that the intervals of a coarser
+    /// thinning each hold whole intervals of this one.
+    resolution: Span,
     expires: Tick,
     /// Up to when rows have been given up for room.
     cut_at: Option<Tick>,
@@ -67,17 +68,17 @@ impl Track {
         let mut rows: Vec<_> = std::iter::from_fn(|| reader.advance().cloned()).collect();
         thin::expire(&mut rows, now - WINDOW);
         self.rewrite(&rows);
-        // Each rewriting must leave room for many more rows, or it would cost every reading dearly.
+        // Each rewriting must leave room for many more rows, or every reading would cause one.
         if self.size() <= share / 8 * 7 {
             return;
         }
         let spacing = rows.first().map_or(0, |first| (now - first.at).0) / rows.len().max(1) as i64;
         let finest = spacing.cast_unsigned().next_power_of_two().cast_signed();
-        let mut grain = Span(finest.max(self.grain.0 / 2));
+        let mut resolution = Span(finest.max(self.resolution.0 / 2));
         while self.size() > share / 4 * 3 && !rows.is_empty() {
-            if grain <= MAX_GRAIN {
-                rows = thin::thin(rows, grain);
-                (self.grain, grain) = (grain, Span(grain.0 * 2));
+            if resolution <= MAX_RESOLUTION {
+                rows = thin::thin(rows, resolution);
+                (self.resolution, resolution) = (resolution, Span(resolution.0 * 2));
             } else {
                 match rows.len() {
                     1 => rows.clear(),

@@ -99,7 +99,7 @@ fn what_is_no_longer_shared_is_taken_back_even_from_a_queue() {
         network.temperature(0, 27.0);
         network.cut(0, 1, true);
         network.read(0, "a/2/lamp", "temperature", 30.0);
-        network.act(0, |node, now| node.federation.set_share(now, grant("a/3"), &mut node.gateway));
+        network.act(0, |node, _| node.federation.set_share(grant("a/3"), &mut node.gateway));
         let overheard = eavesdrop(&mut network);
         network.heal(0, 1);
         assert_eq!(network.heard(), ["Raised 27", "Lapsed(Removed)"]);

@@ -1,13 +1,14 @@
 //! Discovery documents and state payloads.
 //!
-//! Home Assistant evaluates templates, so none holds a name from outside: only an attribute's,
-//! which is lower-case ASCII. The ids are how it knows an entity's history, and must not change.
+//! Home Assistant evaluates templates, so no template holds a name from outside but an attribute's,
+//! which is lower-case ASCII. It keeps an entity's history under its id, so ids must not change.
 
 use std::fmt::{self, Write};
 
 use serde_json::{Map, Value as Json, json};
 
 use crate::config::{Config, HomeAssistantSettings};
+use crate::daemon::topics::Topics;
 use crate::event::{Attr, Attribute, Kind, Quantity, Value, Zone};
 use crate::gateway::{Health, ProfileState, SensorView};
 use crate::profile::ProfileKey;
@@ -21,6 +22,7 @@ pub type Retained = (String, String);
 pub struct Documents<'a> {
     pub config: &'a Config,
     pub settings: &'a HomeAssistantSettings,
+    pub topics: &'a Topics,
 }
 
 /// A name in the characters that an id may have. Other bytes become `_` and two hex digits, so no
@@ -89,7 +91,7 @@ impl Documents<'_> {
         let ((name, class), state) =
             (describe(attr, attribute), self.state_topic("sensor", sensor));
         let mut availability = vec![self.gateway_is_up()];
-        // That a sensor is silent is the one thing which is known while it is.
+        // The connectivity of a silent sensor stays available, so that it shows as off.
         if attr != Attr::ONLINE {
             availability.push(json!({"topic": state, "value_template": SENSOR_IS_UP}));
         }
@@ -171,7 +173,7 @@ impl Documents<'_> {
     }
 
     fn status_topic(&self) -> String {
-        crate::daemon::topics::Topics::new(self.config).status
+        self.topics.status.clone()
     }
 
     fn gateway_is_up(&self) -> Json {
@@ -197,10 +199,11 @@ pub fn sensor_state(sensor: &SensorView) -> String {
     json!({"health": sensor.health, "readings": readings}).to_string()
 }
 
-/// A profile that is paused or `is_blind` is unknown, not off: nothing shows that all is well.
-pub fn profile_state(state: Option<&ProfileState>, is_blind: bool) -> String {
+/// A profile that is paused or `has_failed_sensor` is unknown and not off, as nothing shows that
+/// all is well.
+pub fn profile_state(state: Option<&ProfileState>, has_failed_sensor: bool) -> String {
     let (count, paused_until) = state.map_or((0, None), |state| (state.count, state.paused_until));
-    let is_known = count > 0 || (paused_until.is_none() && !is_blind);
+    let is_known = count > 0 || (paused_until.is_none() && !has_failed_sensor);
     let raised = state.iter().flat_map(|state| &state.raised);
     let mut sensors: Vec<_> = raised.map(|raised| &raised.sensor).collect();
     sensors.sort_unstable();

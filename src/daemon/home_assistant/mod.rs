@@ -1,83 +1,144 @@
 //! Home Assistant's MQTT discovery, for this gateway's sensors and for chosen profiles.
 //!
-//! Once a second the [`Mirror`] compares the gateway with what it has published, so readings pay
-//! nothing on their way through. While it is switched off and has left nothing behind, there is none.
+//! The stream of changes marks sensors and profiles as outdated. Once a second, a round publishes
+//! the documents and states of those, so a busy sensor costs one message a second at most.
 
 mod documents;
-mod doubts;
-mod ledger;
-mod mirror;
-
-use mirror::Mirror;
+mod entities;
+mod published;
+mod unknown;
 
 use super::courier::{Courier, Message};
+use super::topics::Topics;
 use crate::config::{Config, HomeAssistantSettings};
-use crate::gateway::Gateway;
-use crate::saved::Saved;
-use crate::time::Now;
+use crate::gateway::{ChangeStream, Gateway};
+use crate::saved::{Changes, Saved};
+use crate::time::{Now, Span, Tick};
+use documents::{Documents, Retained};
+use entities::{Entities, MAX_SHOWN, Round};
+use published::PublishedTopics;
+use unknown::UnknownProfiles;
 
-/// A round waits while more than this of the room for retained messages is taken.
+/// A round waits while more than this share of the room for retained messages is taken.
 const MAX_SHARE: f32 = 0.3;
+/// How often birth messages can have everything sent again.
+const REPEAT_AT_MOST_EVERY: Span = Span::seconds(10);
 
-pub(super) struct HomeAssistant(Option<Mirror>);
+pub(super) struct HomeAssistant {
+    /// `None` while discovery is switched off.
+    settings: Option<HomeAssistantSettings>,
+    entities: Entities,
+    published: PublishedTopics,
+    unknown: UnknownProfiles,
+    repeat_at: Option<Tick>,
+    repeated_at: Option<Tick>,
+}
 
 impl HomeAssistant {
     pub fn restored(saved: &Saved) -> HomeAssistant {
-        HomeAssistant(Mirror::restored(saved))
+        HomeAssistant {
+            settings: None,
+            entities: Entities::default(),
+            published: PublishedTopics::restored(saved),
+            unknown: UnknownProfiles::restored(saved),
+            repeat_at: None,
+            repeated_at: None,
+        }
     }
 
+    pub fn configure(&mut self, config: &Config) {
+        if self.settings != config.home_assistant {
+            (self.settings, self.entities) = (config.home_assistant.clone(), Entities::default());
+        }
+    }
+
+    /// Has everything sent again, for a broker or a Home Assistant that may have lost it.
     pub fn repeat_soon(&mut self, now: Now) {
-        self.0.iter_mut().for_each(|mirror| mirror.repeat_soon(now.tick));
+        let earliest = self.repeated_at.map_or(now.tick, |at| at + REPEAT_AT_MOST_EVERY);
+        self.repeat_at = Some(earliest.max(now.tick));
     }
 
     pub fn trouble(&self) -> Option<String> {
-        self.0.as_ref()?.trouble()
+        let left_out = self.entities.left_out();
+        (left_out > 0).then(|| {
+            format!(
+                "Home Assistant is shown {MAX_SHOWN} sensors and as many profiles at most, which \
+                 leaves out {left_out}; narrow `zones` or `profiles` under [home_assistant]"
+            )
+        })
     }
 
-    pub fn update(&mut self, now: Now, config: &Config, gateway: &Gateway, courier: &mut Courier) {
-        let settings = config.home_assistant.as_ref();
-        if settings.is_some() && self.0.is_none() {
-            self.0 = Some(Mirror::default());
+    pub fn follow(&mut self, stream: &ChangeStream, gateway: &Gateway, changes: &mut Changes) {
+        if let Some(settings) = &self.settings {
+            self.entities.follow(stream);
+            self.unknown.follow(stream, &settings.profiles, gateway, changes);
         }
-        let Some(mirror) = &mut self.0 else { return };
-        if !courier.report().connected || courier.retained_share() > MAX_SHARE {
+    }
+
+    /// Runs a round, if the broker has room for it.
+    pub fn publish(
+        &mut self,
+        now: Now,
+        config: &Config,
+        gateway: &Gateway,
+        topics: &Topics,
+        courier: &mut Courier,
+    ) {
+        let is_off = self.settings.is_none() && self.published.is_empty();
+        if is_off || !courier.report().connected || courier.retained_share() > MAX_SHARE {
             return;
         }
         if courier.is_caught_up() {
-            mirror.ledger.prune(now.tick, courier.changes());
+            self.published.prune(now.tick, courier.changes());
         }
-        for (topic, payload) in mirror.refresh(now, config, gateway, courier.changes()) {
+        for (topic, payload) in self.round(now, config, gateway, topics, courier.changes()) {
             courier.send_volatile(&topic, payload.as_bytes(), true);
         }
-        if settings.is_none() && mirror.ledger.is_empty() {
-            self.0 = None;
+    }
+
+    /// Returns all that is to be retained now. An empty payload removes.
+    fn round(
+        &mut self,
+        now: Now,
+        config: &Config,
+        gateway: &Gateway,
+        topics: &Topics,
+        changes: &mut Changes,
+    ) -> Vec<Retained> {
+        if self.repeat_at.take_if(|at| *at <= now.tick).is_some() {
+            self.repeated_at = Some(now.tick);
+            self.entities.repeat();
+            self.published.repeat_removals(now.tick);
         }
+        let mut messages = Vec::new();
+        if let Some(settings) = &self.settings {
+            for key in self.unknown.review(now, gateway, changes) {
+                self.entities.profile_changed(&key);
+            }
+            let mut round =
+                Round::new(Documents { config, settings, topics }, &mut self.published, changes);
+            self.entities.publish(now, gateway, &mut self.unknown, &mut round);
+            messages = round.into_messages();
+        } else {
+            self.published.keep_only(now.tick, &Default::default());
+            self.unknown.retain(|_| false, changes);
+        }
+        messages.extend(self.published.removals(now.tick).map(|topic| (topic, String::new())));
+        messages
     }
 
     /// Takes Home Assistant's birth message, and the gateway's own documents, which a source with
-    /// a wide filter must not read back. Says whether it was one of them.
-    pub fn receive(&mut self, now: Now, config: &Config, message: &Message) -> bool {
-        let Some(mirror) = &mut self.0 else { return false };
-        let settings = config.home_assistant.iter();
-        if message.topic.ends_with(BIRTH)
-            && settings.flat_map(birth_topics).any(|topic| topic == message.topic)
-        {
+    /// a wide filter must not read back. Returns whether the message was one of them.
+    pub fn receive(&mut self, now: Now, message: &Message) -> bool {
+        let is_birth_topic = |settings: &HomeAssistantSettings| {
+            message.topic.ends_with("/status") && settings.birth_topics().contains(&message.topic)
+        };
+        if self.settings.as_ref().is_some_and(is_birth_topic) {
             if message.payload == "online" && !message.retained {
-                mirror.repeat_soon(now.tick);
+                self.repeat_soon(now);
             }
             return true;
         }
-        message.topic.ends_with("/config") && mirror.ledger.lists(&message.topic)
+        message.topic.ends_with("/config") && self.published.contains(&message.topic)
     }
-}
-
-const BIRTH: &str = "/status";
-
-/// Where Home Assistant may say that it has started. Its default does not follow the discovery
-/// prefix, though whoever changes one often changes the other.
-pub(super) fn birth_topics(settings: &HomeAssistantSettings) -> Vec<String> {
-    let prefixes = ["homeassistant", &settings.discovery_prefix];
-    let mut topics = prefixes.map(|prefix| format!("{prefix}{BIRTH}")).to_vec();
-    topics.dedup();
-    topics
 }

@@ -17,7 +17,6 @@ use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
 pub use line_counts::wait_for_whole_files;
 
-use super::observers::Observers;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
 use crate::site::Site;
 use crate::time::Now;
@@ -185,11 +184,7 @@ pub(super) fn log_warnings(warnings: &Problems) {
 }
 
 /// Puts newly loaded files in force, and logs what came of it.
-pub(super) fn apply(
-    now: Now,
-    loaded: Result<Loaded, Problems>,
-    site: &mut Site<Observers>,
-) -> Outcome {
+pub(super) fn apply(now: Now, loaded: Result<Loaded, Problems>, site: &mut Site) -> Outcome {
     let outcome = loaded
         .map_err(|problems| problems.errors().take(MAX_SHOWN).map(Problem::brief).collect())
         .and_then(|Loaded { config, files, warnings, .. }| {

@@ -27,7 +27,6 @@ pub use view::{ProfileView, SensorList};
 use super::courier::Courier;
 use super::find::{Finder, Lookups};
 use super::links::Links;
-use super::observers::Observers;
 use super::publisher::Publisher;
 use super::status::Monitor;
 use super::watchers::Watcher;
@@ -37,12 +36,14 @@ use access::Subject;
 
 /// The parts of the running gateway, which the loop lends for one call.
 pub(super) struct Parts<'a> {
-    pub site: &'a mut Site<Observers>,
+    pub site: &'a mut Site,
     pub courier: &'a Courier,
     pub publisher: &'a mut Publisher,
     pub links: Option<&'a mut Links>,
     pub lookups: &'a mut Lookups,
     pub monitor: &'a Monitor,
+    #[cfg(feature = "web")]
+    pub page: Option<&'a super::web::Memory>,
 }
 
 pub(super) struct Service<'a> {

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::Parts;
 use super::access::occupant_in;
 use crate::config::Config;
-use crate::daemon::observers::Observers;
 use crate::daemon::status::Status;
 use crate::decode::UnnamedDevice;
 use crate::event::{Name, nearest, printable};
@@ -52,7 +51,13 @@ impl<'a> View<'a> {
         self.now
     }
 
-    pub fn site(&self) -> &Site<Observers> {
+    /// What the loop remembers for the page, if there is one.
+    #[cfg(feature = "web")]
+    pub fn page(&self) -> Option<&crate::daemon::web::Memory> {
+        self.parts.page
+    }
+
+    pub fn site(&self) -> &Site {
         self.parts.site
     }
 

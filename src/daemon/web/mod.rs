@@ -70,7 +70,7 @@ impl App {
         &self,
         job: impl FnOnce(&View, &Memory) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let job = |view: &View| view.site().tap().page.as_ref().map(|memory| job(view, memory));
+        let job = |view: &View| view.page().map(|memory| job(view, memory));
         self.handle.view(job).await?.ok_or(Error::Stopped)
     }
 }

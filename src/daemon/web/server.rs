@@ -14,25 +14,22 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::guard::{Guard, LocalAddress, admit};
-use super::{Memory, routes};
-use crate::daemon::observers::Observers;
+use super::routes;
+use crate::config::Config;
 use crate::daemon::service::Handle;
-use crate::site::Site;
-use crate::time::Now;
 
 /// Further connections wait, so that the page cannot use up the gateway's file descriptors.
 const MAX_CONNECTIONS: usize = 128;
 /// How long a connection may be idle, or take to send a request's headers.
 const IDLE: Duration = Duration::from_secs(10);
 
-/// With a `[web]` table, begins to keep history and serves the page until the loop ends.
+/// With a `[web]` table, serves the page until the loop ends.
 pub(in crate::daemon) fn start(
-    now: Now,
-    site: &mut Site<Observers>,
+    config: &Config,
     handle: Handle,
 ) -> anyhow::Result<Option<SocketAddr>> {
-    let Some(settings) = site.config().web.clone() else { return Ok(None) };
-    let guard = Arc::new(Guard::new(&settings)?);
+    let Some(settings) = &config.web else { return Ok(None) };
+    let guard = Arc::new(Guard::new(settings)?);
     let listener = std::net::TcpListener::bind(settings.listen).with_context(|| {
         format!("cannot serve the page on {}; change `listen` under [web]", settings.listen)
     })?;
@@ -45,7 +42,6 @@ pub(in crate::daemon) fn start(
         TcpListener::from_std(listener)?
     };
 
-    site.tap_mut().page = Some(Memory::new(site.gateway(), settings.history_bytes, now));
     let router = routes(handle.clone()).layer(middleware::from_fn_with_state(guard, admit));
     std::thread::Builder::new().name("web".into()).spawn(move || {
         runtime.spawn(accept(listener, router));

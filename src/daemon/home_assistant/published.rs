@@ -1,5 +1,5 @@
-//! Every topic that may hold something for Home Assistant. It is stored, so that what was removed
-//! while the gateway was down, or switched off, is taken out of Home Assistant too.
+//! Every topic that may hold something for Home Assistant. The list is stored, so that a sensor or
+//! profile that was removed while the gateway was down is taken out of Home Assistant too.
 
 use foldhash::{HashMap, HashSet};
 
@@ -15,9 +15,9 @@ const REPEAT_FOR: Span = Span::minutes(10);
 const MAX_REMOVALS: usize = 2000;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct PublishedTopics {
     live: HashSet<Box<str>>,
-    leaving: HashMap<Box<str>, Removal>,
+    removing: HashMap<Box<str>, Removal>,
 }
 
 struct Removal {
@@ -25,47 +25,47 @@ struct Removal {
     first_sent: Option<Tick>,
 }
 
-impl Ledger {
-    pub fn restored(saved: &Saved) -> Ledger {
+impl PublishedTopics {
+    pub fn restored(saved: &Saved) -> PublishedTopics {
         let live = saved.read::<()>(SHELF).map(|(topic, ())| topic.into()).collect();
-        Ledger { live, leaving: HashMap::default() }
+        PublishedTopics { live, removing: HashMap::default() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.live.is_empty() && self.leaving.is_empty()
+        self.live.is_empty() && self.removing.is_empty()
     }
 
     pub fn is_live(&self, topic: &str) -> bool {
         self.live.contains(topic)
     }
 
-    pub fn lists(&self, topic: &str) -> bool {
-        self.is_live(topic) || self.leaving.contains_key(topic)
+    pub fn contains(&self, topic: &str) -> bool {
+        self.is_live(topic) || self.removing.contains_key(topic)
     }
 
-    pub fn claim(&mut self, topic: &str, changes: &mut Changes) {
-        if self.live.insert(topic.into()) && self.leaving.remove(topic).is_none() {
+    pub fn insert(&mut self, topic: &str, changes: &mut Changes) {
+        if self.live.insert(topic.into()) && self.removing.remove(topic).is_none() {
             changes.put(SHELF, topic, &());
         }
     }
 
-    /// Begins to remove all but these.
+    /// Begins to remove every topic that is not `wanted`.
     pub fn keep_only(&mut self, now: Tick, wanted: &HashSet<&str>) {
         for topic in self.live.extract_if(|topic| !wanted.contains(&**topic)) {
             // An entity goes before its state, or Home Assistant would try to read the empty one.
             let delay = if topic.ends_with("/config") { Span::ZERO } else { Span::seconds(2) };
-            self.leaving.insert(topic, Removal { due: now + delay, first_sent: None });
+            self.removing.insert(topic, Removal { due: now + delay, first_sent: None });
         }
     }
 
     pub fn repeat_removals(&mut self, now: Tick) {
-        let sent = self.leaving.values_mut().filter(|removal| removal.first_sent.is_some());
+        let sent = self.removing.values_mut().filter(|removal| removal.first_sent.is_some());
         sent.for_each(|removal| removal.due = now);
     }
 
     /// The topics to empty now.
     pub fn removals(&mut self, now: Tick) -> impl Iterator<Item = String> {
-        let due = self.leaving.iter_mut().filter(move |(_, removal)| removal.due <= now);
+        let due = self.removing.iter_mut().filter(move |(_, removal)| removal.due <= now);
         due.take(MAX_REMOVALS).map(move |(topic, removal)| {
             removal.first_sent.get_or_insert(now);
             removal.due = now + REPEAT_EVERY;
@@ -77,7 +77,7 @@ impl Ledger {
     pub fn prune(&mut self, now: Tick, changes: &mut Changes) {
         let is_old =
             |removal: &Removal| removal.first_sent.is_some_and(|at| now >= at + REPEAT_FOR);
-        let old = self.leaving.extract_if(|_, removal| is_old(removal));
+        let old = self.removing.extract_if(|_, removal| is_old(removal));
         old.for_each(|(topic, _)| changes.delete(SHELF, &topic));
     }
 }
@@ -88,18 +88,19 @@ mod tests {
 
     #[test]
     fn a_removal_is_repeated_for_ten_minutes_and_then_leaves_no_record() {
-        let (mut ledger, mut changes, mut saved) = <(Ledger, Changes, Saved)>::default();
-        ledger.claim("a/config", &mut changes);
-        ledger.keep_only(Tick(0), &HashSet::default());
+        let (mut published, mut changes, mut saved) =
+            <(PublishedTopics, Changes, Saved)>::default();
+        published.insert("a/config", &mut changes);
+        published.keep_only(Tick(0), &HashSet::default());
         saved.apply(&changes);
-        assert!(Ledger::restored(&saved).lists("a/config"));
+        assert!(PublishedTopics::restored(&saved).contains("a/config"));
         let mut sent = 0;
         for now in (0..1000).map(|second| Tick(second * 1000)) {
-            ledger.prune(now, &mut changes);
-            sent += ledger.removals(now).count();
+            published.prune(now, &mut changes);
+            sent += published.removals(now).count();
         }
         saved.apply(&changes);
         assert_eq!(sent, 10);
-        assert!(ledger.is_empty() && Ledger::restored(&saved).is_empty());
+        assert!(published.is_empty() && PublishedTopics::restored(&saved).is_empty());
     }
 }

@@ -1,4 +1,4 @@
-//! Carrying the federation's frames, each way of a link on the topic `eaves-link/FROM/TO`.
+//! Carrying the federation's frames, each direction of a link on the topic `eaves-link/FROM/TO`.
 //!
 //! A link without a `url` uses the gateway's own connection, as a broker may allow an account only
 //! one. For the same reason, links that dial one broker alike share a session. Frames have QoS 0:
@@ -17,11 +17,11 @@ use crate::event::printable;
 use crate::federation::{Federation, LinkId, LinkReport};
 use crate::gateway::Gateway;
 use crate::io::mqtt::{self, Delivery, Event, Options, Session};
-use crate::profile::Grant;
 use crate::saved::Saved;
 use crate::time::{Now, Span, Tick};
 
-/// It lies outside `prefix`, so that neither side needs to know the other's.
+/// The root of the links' topics. It lies outside `prefix`, so that neither side needs to know the
+/// other's.
 pub(super) const TOPIC_ROOT: &str = "eaves-link/";
 /// The most frames of one link that are taken from the federation before the broker has them.
 const MAX_WAITING: usize = 64;
@@ -31,32 +31,50 @@ const LONGEST_RETRY: Span = Span(128);
 
 pub(super) struct Links {
     federation: Federation,
-    ways: Vec<Way>,
-    sessions: Vec<Dialled>,
+    transports: Vec<Transport>,
+    sessions: Vec<RemoteBroker>,
     /// The commit that holds the readings behind the latest frames.
     commit: u64,
+    /// When waiting frames are next tried, and the pause before that.
     retry: Option<(Tick, Span)>,
 }
 
-/// One link's topics, and its frames with the commit that each waits for.
-struct Way {
-    session: Option<usize>,
-    inbound: String,
-    outbound: String,
-    waiting: VecDeque<(u64, Bytes)>,
+/// The connection that carries a link's frames.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Via {
+    /// The gateway's connection to its own broker.
+    OwnBroker,
+    /// A session on the broker that the link's `url` names.
+    Session(usize),
 }
 
-struct Dialled {
+/// How one link's frames travel.
+struct Transport {
+    via: Via,
+    inbound: String,
+    outbound: String,
+    waiting: VecDeque<Frame>,
+}
+
+struct Frame {
+    bytes: Bytes,
+    /// The frame is published only once this commit is on disk.
+    commit: u64,
+}
+
+struct RemoteBroker {
     session: Session,
     endpoint: Endpoint,
 }
 
-/// What one of the sessions has to say.
-pub(super) struct News(usize, Event);
+pub(super) struct SessionEvent {
+    session: usize,
+    event: Event,
+}
 
-/// The topics on which the links come in that use the gateway's own connection.
+/// The inbound topics of the links that use the gateway's own connection.
 pub(super) fn subscriptions(config: &Config) -> impl Iterator<Item = String> + '_ {
-    let own = config.links.iter().filter(|link| dialled(link, config).is_none());
+    let own = config.links.iter().filter(|link| own_endpoint(link, config).is_none());
     own.map(|link| topic(&link.gateway, &config.gateway.id))
 }
 
@@ -64,12 +82,12 @@ fn topic(from: &str, to: &str) -> String {
     format!("{TOPIC_ROOT}{from}/{to}")
 }
 
-fn dialled<'a>(link: &'a crate::config::Link, config: &Config) -> Option<&'a Endpoint> {
+fn own_endpoint<'a>(link: &'a crate::config::Link, config: &Config) -> Option<&'a Endpoint> {
     link.endpoint.as_ref().filter(|_| link.endpoint != config.mqtt.endpoint)
 }
 
 impl Links {
-    /// There are none for a gateway whose configuration names none.
+    /// Returns `None` if the configuration has no `[[link]]`.
     pub fn open(
         config: &Config,
         saved: &Saved,
@@ -80,10 +98,11 @@ impl Links {
             gateway.retain_mirrors(now, |_| false);
             return Ok(None);
         }
-        let (own, mut ways, mut options) = (&config.gateway.id, Vec::new(), Vec::<Options>::new());
+        let (own, mut transports, mut options) =
+            (&config.gateway.id, Vec::new(), Vec::<Options>::new());
         for link in &config.links {
             let (inbound, outbound) = (topic(&link.gateway, own), topic(own, &link.gateway));
-            let session = dialled(link, config).map(|endpoint| {
+            let via = own_endpoint(link, config).map_or(Via::OwnBroker, |endpoint| {
                 let known = options.iter().position(|options| options.endpoint == *endpoint);
                 let index = known.unwrap_or(options.len());
                 // An id of 23 plain characters is one that every broker must take.
@@ -93,12 +112,12 @@ impl Links {
                     ..Options::new(endpoint.clone(), &format!("eaves-link-{hash:012x}"))
                 }));
                 options[index].subscriptions.push(inbound.clone());
-                index
+                Via::Session(index)
             });
-            ways.push(Way { session, inbound, outbound, waiting: VecDeque::new() });
+            transports.push(Transport { via, inbound, outbound, waiting: VecDeque::new() });
         }
         options.iter().try_for_each(|options| mqtt::verify(&options.endpoint))?;
-        let dial = |options: Options| Dialled {
+        let dial = |options: Options| RemoteBroker {
             endpoint: options.endpoint.clone(),
             session: Session::new(options),
         };
@@ -107,16 +126,11 @@ impl Links {
         let settings = config.federation.clone();
         let mut federation = Federation::new(settings, &names, fastrand::u64(..), now, gateway);
         federation.restore(now, saved, gateway);
-        Ok(Some(Links { federation, ways, sessions, commit: 0, retry: None }))
+        Ok(Some(Links { federation, transports, sessions, commit: 0, retry: None }))
     }
 
-    /// Sends on what the gateway has done.
     pub fn advance(&mut self, now: Now, gateway: &mut Gateway) {
         self.federation.advance(now, gateway);
-    }
-
-    pub fn set_share(&mut self, now: Now, share: Grant, gateway: &mut Gateway) {
-        self.federation.set_share(now, share, gateway);
     }
 
     pub fn federation_mut(&mut self) -> &mut Federation {
@@ -127,100 +141,86 @@ impl Links {
         self.federation.report(now)
     }
 
-    /// Drives the sessions until one has news. It is cancel-safe, and without links never ends.
-    pub async fn next(links: &mut Option<Links>) -> News {
+    /// Drives the sessions until one has an event. It is cancel-safe, and without links never ends.
+    pub async fn next(links: &mut Option<Links>) -> SessionEvent {
         poll_fn(|cx| links.as_mut().map_or(Poll::Pending, |links| links.poll_next(cx))).await
     }
 
-    fn poll_next(&mut self, cx: &mut Context) -> Poll<News> {
+    fn poll_next(&mut self, cx: &mut Context) -> Poll<SessionEvent> {
         // A busy session must not always be asked first.
         let (count, first) = (self.sessions.len(), fastrand::usize(..=self.sessions.len()));
         for index in (first..first + count).map(|index| index % count) {
             if let Poll::Ready(event) = self.sessions[index].session.poll_next(cx) {
-                return Poll::Ready(News(index, event));
+                return Poll::Ready(SessionEvent { session: index, event });
             }
         }
         Poll::Pending
     }
 
-    /// Acts on news, and on what its session has read besides.
-    pub fn hear(&mut self, now: Now, News(index, first): News, gateway: &mut Gateway) {
-        self.hear_event(now, index, first, gateway);
+    /// Handles an event, and those that its session has read besides.
+    pub fn take_batch(&mut self, now: Now, first: SessionEvent, gateway: &mut Gateway) {
+        let index = first.session;
+        self.handle(now, index, first.event, gateway);
         for _ in 1..super::BATCH {
             if gateway.waiting_notifications() > super::BATCH {
                 break;
             }
             let Some(event) = self.sessions[index].session.try_next() else { break };
-            self.hear_event(now, index, event, gateway);
+            self.handle(now, index, event, gateway);
         }
     }
 
-    fn hear_event(&mut self, now: Now, index: usize, event: Event, gateway: &mut Gateway) {
-        let Dialled { session, endpoint } = &mut self.sessions[index];
+    fn handle(&mut self, now: Now, index: usize, event: Event, gateway: &mut Gateway) {
+        let RemoteBroker { session, endpoint } = &mut self.sessions[index];
         if let Event::Message(_, Some(receipt)) | Event::Oversized(_, Some(receipt)) = event {
             session.ack(receipt);
         }
         match event {
-            Event::Message(message, _) => self.receive(now, Some(index), &message, gateway),
-            Event::Subscribed { refused } => self.connected(now, Some(index), &refused, gateway),
+            Event::Message(message, _) => self.receive(now, Via::Session(index), &message, gateway),
+            Event::Subscribed { refused } => {
+                self.connected(now, Via::Session(index), &refused, gateway)
+            }
             Event::Down(why) => {
                 let why = format!("no connection to {endpoint}: {}", printable(&why));
-                self.disconnected(now, Some(index), &why, gateway);
+                self.disconnected(now, Via::Session(index), &why, gateway);
             }
             _ => (),
         }
     }
 
-    /// The links on a session, or with none on the gateway's own connection.
-    fn on(&self, session: Option<usize>) -> Vec<LinkId> {
-        self.federation.link_ids().filter(|link| self.ways[link.0].session == session).collect()
+    /// The links that a connection carries.
+    fn on(&self, via: Via) -> Vec<LinkId> {
+        self.federation.link_ids().filter(|link| self.transports[link.0].via == via).collect()
     }
 
-    pub fn receive(
-        &mut self,
-        now: Now,
-        session: Option<usize>,
-        message: &Message,
-        core: &mut Gateway,
-    ) {
-        let is_its = |way: &Way| way.session == session && way.inbound == message.topic;
-        if let Some(link) = self.ways.iter().position(is_its).filter(|_| !message.retained) {
-            self.federation.receive(now, LinkId(link), &message.payload, core);
+    pub fn receive(&mut self, now: Now, via: Via, message: &Message, gateway: &mut Gateway) {
+        let is_its =
+            |transport: &Transport| transport.via == via && transport.inbound == message.topic;
+        if let Some(link) = self.transports.iter().position(is_its).filter(|_| !message.retained) {
+            self.federation.receive(now, LinkId(link), &message.payload, gateway);
         }
     }
 
-    pub fn connected(
-        &mut self,
-        now: Now,
-        session: Option<usize>,
-        refused: &[String],
-        core: &mut Gateway,
-    ) {
-        for link in self.on(session) {
-            let topic = &self.ways[link.0].inbound;
+    pub fn connected(&mut self, now: Now, via: Via, refused: &[String], gateway: &mut Gateway) {
+        for link in self.on(via) {
+            let topic = &self.transports[link.0].inbound;
             if refused.contains(topic) {
                 let why = format!("the broker refuses the subscription to {topic}");
-                self.federation.disconnected(now, link, why, core);
+                self.federation.disconnected(now, link, why, gateway);
             } else {
                 self.federation.connected(now, link);
             }
         }
     }
 
-    pub fn disconnected(
-        &mut self,
-        now: Now,
-        session: Option<usize>,
-        why: &str,
-        core: &mut Gateway,
-    ) {
-        for link in self.on(session) {
-            self.ways[link.0].waiting.clear();
-            self.federation.disconnected(now, link, why.to_owned(), core);
+    pub fn disconnected(&mut self, now: Now, via: Via, why: &str, gateway: &mut Gateway) {
+        for link in self.on(via) {
+            self.transports[link.0].waiting.clear();
+            self.federation.disconnected(now, link, why.to_owned(), gateway);
         }
     }
 
-    /// Adds to the commit that is being made. Tells whether frames must wait for it.
+    /// Adds to the commit that is being made. Returns whether frames must wait for it.
     pub fn save(&mut self, now: Now, courier: &mut Courier) -> bool {
         self.federation.save(now, courier.changes())
     }
@@ -231,20 +231,24 @@ impl Links {
             self.commit = courier.latest_commit();
         }
         let mut has_moved = has_saved;
-        for (index, way) in self.ways.iter_mut().enumerate() {
+        for (index, transport) in self.transports.iter_mut().enumerate() {
             loop {
                 let frames = std::iter::from_fn(|| self.federation.next_frame(LinkId(index)));
-                let room = MAX_WAITING - way.waiting.len();
-                way.waiting.extend(frames.take(room).map(|frame| (self.commit, frame.into())));
-                let publish = |(commit, frame): &mut (u64, Bytes)| match way.session {
+                let room = MAX_WAITING - transport.waiting.len();
+                transport.waiting.extend(
+                    frames
+                        .take(room)
+                        .map(|frame| Frame { bytes: frame.into(), commit: self.commit }),
+                );
+                let publish = |Frame { bytes: frame, commit }: &mut Frame| match transport.via {
                     _ if !courier.is_stored(*commit) => false,
-                    Some(session) => {
+                    Via::Session(session) => {
                         let session = &mut self.sessions[session].session;
-                        session.publish(&way.outbound, frame.clone(), Delivery::Once)
+                        session.publish(&transport.outbound, frame.clone(), Delivery::Once)
                     }
-                    None => courier.offer(&way.outbound, frame.clone()),
+                    Via::OwnBroker => courier.offer(&transport.outbound, frame.clone()),
                 };
-                if way.waiting.pop_front_if(publish).is_none() {
+                if transport.waiting.pop_front_if(publish).is_none() {
                     break;
                 }
                 has_moved = true;
@@ -258,7 +262,7 @@ impl Links {
     }
 
     fn is_waiting(&self) -> bool {
-        self.ways.iter().any(|way| !way.waiting.is_empty())
+        self.transports.iter().any(|transport| !transport.waiting.is_empty())
     }
 
     pub fn next_due(&self) -> Option<Tick> {
@@ -269,13 +273,17 @@ impl Links {
     pub async fn close(mut self, now: Now, courier: &mut Courier) {
         courier.drain(Duration::from_secs(1)).await;
         self.flush(now, false, courier);
-        for way in &self.ways {
-            _ = match way.session.map(|index| &mut self.sessions[index].session) {
-                Some(session) => session.publish(&way.outbound, Bytes::new(), Delivery::Once),
-                None => courier.offer(&way.outbound, Bytes::new()),
+        for transport in &self.transports {
+            _ = match transport.via {
+                Via::Session(index) => self.sessions[index].session.publish(
+                    &transport.outbound,
+                    Bytes::new(),
+                    Delivery::Once,
+                ),
+                Via::OwnBroker => courier.offer(&transport.outbound, Bytes::new()),
             };
         }
-        for Dialled { session, .. } in self.sessions {
+        for RemoteBroker { session, .. } in self.sessions {
             session.close().await;
         }
     }
