@@ -29,6 +29,23 @@ fn metrics_count_what_happened_and_do_not_grow_with_the_sensors() {
 }
 
 #[test]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_metrics_and_prometheus_is_told_which_are_counters() {
+    let (gateway, page) = start("[[source]]\ntopic = 'a\"b\\c/{sensor}'\n");
+    report(&gateway, page, [("wet".into(), json!({"humidity": 140}))]);
+    let metrics = page.get("/metrics").body;
+    assert!(metrics.contains(r#"eaves_source_up{source="a\"b\\c/{sensor}"}"#), "{metrics}");
+    gateway.write("metrics", metrics);
+    let text = std::fs::File::open(gateway.path("metrics")).unwrap();
+    let mut promtool = std::process::Command::new("promtool");
+    let checked = promtool.args(["check", "metrics"]).stdin(text).output().unwrap();
+    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
+
+    let asked = page.send("GET /metrics", &["Accept: application/openmetrics-text"], "");
+    assert!(asked.body.contains("# TYPE eaves_notifications counter\n"));
+}
+
+#[test]
 fn it_is_healthy_only_while_it_has_its_broker() {
     let port = free_port();
     let mut gateway = Gateway::new(&format!("{WEB}[mqtt]\nurl = 'mqtt://127.0.0.1:{port}'"));

@@ -2,18 +2,13 @@
 //!
 //! A label's values come from the program or the configuration, never from a sensor or an occupant.
 
-use std::sync::atomic::AtomicU64;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::info::Info;
-use prometheus_client::registry::Registry;
 
 use super::{App, Failure};
 use crate::daemon::Status;
@@ -42,36 +37,59 @@ fn label(name: &'static str, value: &str) -> Labels {
     vec![(name, value.to_owned())]
 }
 
-/// The figures of one scrape. Samples with equal labels are added up.
-struct Scrape(Registry);
+/// The text of one scrape, in OpenMetrics' format.
+struct Scrape {
+    text: String,
+    /// Whether the client has asked for OpenMetrics. If not, the text must also pass as Prometheus's
+    /// older format, as it does for `promtool`. The two declare a counter's type in ways that
+    /// exclude each other, and both allow leaving it out.
+    declares_counters: bool,
+}
 
 impl Scrape {
     fn gauge(&mut self, name: &str, help: &str, value: usize) {
-        self.0.register(name, help, ConstGauge::new(value as u64));
+        self.gauges(name, help, [(Labels::new(), value as u64)]);
     }
 
     fn counter(&mut self, name: &str, help: &str, value: u64) {
-        self.0.register(name, help, ConstCounter::new(value));
+        self.counters(name, help, [(Labels::new(), value)]);
     }
 
     fn gauges(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
-        let family = Family::<Labels, Gauge<u64, AtomicU64>>::default();
-        all.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
-        self.0.register(name, help, family);
+        self.text += &format!("# HELP eaves_{name} {help}.\n# TYPE eaves_{name} gauge\n");
+        self.samples(name, all);
     }
 
     fn counters(&mut self, name: &str, help: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
-        let family = Family::<Labels, Counter>::default();
-        all.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
-        self.0.register(name, help, family);
+        self.text += &match self.declares_counters {
+            true => format!("# HELP eaves_{name} {help}.\n# TYPE eaves_{name} counter\n"),
+            false => format!("# HELP eaves_{name}_total {help}.\n"),
+        };
+        self.samples(&format!("{name}_total"), all);
+    }
+
+    /// Samples with equal labels are added up.
+    fn samples(&mut self, name: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
+        let mut sums = BTreeMap::<Labels, u64>::new();
+        all.into_iter().for_each(|(labels, value)| *sums.entry(labels).or_default() += value);
+        let pair = |(label, value): &(&str, String)| {
+            let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+            format!("{label}=\"{value}\"")
+        };
+        for (labels, sum) in sums {
+            self.text += &match Vec::from_iter(labels.iter().map(pair)).join(",").as_str() {
+                "" => format!("eaves_{name} {sum}\n"),
+                pairs => format!("eaves_{name}{{{pairs}}} {sum}\n"),
+            };
+        }
     }
 
     fn gateway(&mut self, status: &Status) {
         let Status { counts, gateway, version, .. } = status;
         let about = [label("gateway", gateway), label("version", version)].concat();
-        self.0.register("gateway", "Which gateway this is", Info::new(about));
-        let started = ConstGauge::new(status.started.as_second());
-        self.0.register("start_time_seconds", "When it started", started);
+        self.gauges("gateway_info", "Which gateway this is", [(about, 1)]);
+        let started = status.started.as_second().try_into().unwrap_or_default();
+        self.gauges("start_time_seconds", "When it started", [(Labels::new(), started)]);
         self.gauge("troubles", "Matters that need attention", status.troubles.len());
         let healths = [
             ("online", counts.online),
@@ -155,11 +173,16 @@ impl Scrape {
     }
 }
 
-pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
+pub(super) async fn metrics(
+    State(app): State<App>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Failure> {
     let (status, kinds, history) = app
         .view_memory(|view, memory| (view.status(), memory.kinds.clone(), memory.history.size()))
         .await?;
-    let mut scrape = Scrape(Registry::with_prefix("eaves"));
+    let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let declares_counters = accepted.contains("application/openmetrics-text");
+    let mut scrape = Scrape { text: String::new(), declares_counters };
     scrape.gateway(&status);
     let kinds = kinds.into_iter().map(|(kind, count)| (label("kind", kind), count));
     scrape.counters("notifications", "Notifications made, by kind", kinds);
@@ -168,8 +191,5 @@ pub(super) async fn metrics(State(app): State<App>) -> Result<impl IntoResponse,
     scrape.links(&status);
     scrape.sources(&status);
     scrape.gauge("history_bytes", "Memory that the page's history takes", history);
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &scrape.0)
-        .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], scrape.text + "# EOF\n"))
 }
