@@ -297,6 +297,31 @@ fn the_doctor_tries_the_login() {
 
 #[test]
 #[ignore = "needs Mosquitto"]
+fn the_doctor_fails_a_broker_that_refuses_the_gateways_will() {
+    for setting in ["retain_available false", "max_qos 0"] {
+        let broker = Mosquitto::start_with(&format!("allow_anonymous true\n{setting}"));
+        Pi::new("3", &broker.mqtt_table()).complains("broker", &["problem", "QoS 1 and retained"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn the_doctor_neither_publishes_the_will_nor_disconnects_a_running_gateway() {
+    let broker = Mosquitto::start_with("allow_anonymous true\nuse_username_as_clientid true");
+    let mut pi = Pi::new("3", &format!("{}username = 'eaves'", broker.mqtt_table()));
+    let mut options = support::Client::options(broker.port, &["eaves/status/#"]);
+    options.endpoint.username = Some("ada".into());
+    let ada = support::Client::with(options).unwrap();
+    pi.approves("broker");
+    pi.gateway.run();
+    assert_eq!(ada.next_json()["online"], true);
+    pi.approves("broker");
+    let status: Value = serde_json::from_slice(&pi.run(&["status", "--json"]).stdout).unwrap();
+    assert_eq!(status["mqtt"]["connections"], 1);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
 fn the_doctor_leaves_the_readings_that_wait_for_a_stopped_gateway() {
     let broker = Mosquitto::start_with("allow_anonymous true\nuse_username_as_clientid true");
     let profile = "[[profile]]\nid = 'open'\noccupant = 'ada'\nwhen = 'open'";

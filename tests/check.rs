@@ -128,3 +128,22 @@ fn a_newcomers_slips_are_answered_with_what_to_write() {
         assert!(said.0 == status && said.1.contains(fix), "{config}\n{said:?}");
     }
 }
+
+#[test]
+fn a_resident_who_would_be_told_of_anothers_home_is_pointed_out() {
+    let bo = "[occupant.bo]\nhome = 'a/1'\n";
+    for (ada, is_warned) in [
+        ("home = 'a/2'", true),
+        ("home = 'a/1'", false),
+        ("home = 'a/2'\nzones = ['a']", false),
+        ("", false),
+    ] {
+        let (status, said) = check(format!("{bo}[occupant.ada]\n{ada}\n{WARM}"));
+        assert_eq!(status, 0);
+        assert_eq!(
+            said.contains("ada/warm watches a/1, which is the home of bo"),
+            is_warned,
+            "{said}"
+        );
+    }
+}

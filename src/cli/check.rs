@@ -8,7 +8,8 @@ use crate::config::Loaded;
 
 pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
     let Loaded { config, files, mut warnings, .. } = file.load()?;
-    warnings.0.extend(files.slips(&config));
+    warnings.0.extend(files.typo_warnings(&config));
+    warnings.0.extend(files.privacy_warnings(&config));
     warnings.0.extend(files.redundancies());
     let mut out = stdout();
     for warning in &warnings.0 {

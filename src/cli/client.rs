@@ -50,13 +50,22 @@ impl Answers {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("no gateway is running in the directory {directory}; start it with `{start}`")]
+pub struct NotRunning {
+    directory: String,
+    start: &'static str,
+}
+
 fn unreached(state_dir: &Path, error: &io::Error) -> anyhow::Error {
     let directory = state_dir.display();
     match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+        io::ErrorKind::NotFound
+        | io::ErrorKind::NotADirectory
+        | io::ErrorKind::ConnectionRefused => {
             let is_service = state_dir.starts_with("/var/lib/eaves");
             let start = if is_service { "sudo systemctl start eaves" } else { "eaves run" };
-            anyhow!("no gateway is running in the directory {directory}; start it with `{start}`")
+            NotRunning { directory: directory.to_string(), start }.into()
         }
         io::ErrorKind::PermissionDenied => {
             anyhow!("{directory} is not yours to open; try with sudo")

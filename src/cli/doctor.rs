@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use serde::Serialize;
 
+use super::client::NotRunning;
 use super::print::{Format, Out, counted};
 use super::{ConfigFile, client, service};
 use crate::board::diagnose::{Finding, Level};
 use crate::board::{Machine, Survey};
 use crate::config::{Config, Endpoint, Loaded, Problem, Secret};
-use crate::daemon::Status;
 use crate::daemon::control::Command;
+use crate::daemon::{Status, will};
 use crate::event::printable;
 use crate::io::mqtt::{self, Event, Options, Session};
 use crate::sources::Device;
@@ -48,8 +49,9 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
                     findings.extend(sources(&machine, &survey, &loaded.config));
                     let state_dir = &loaded.config.state_dir;
                     findings.push(survey.storage(state_dir, &machine.storage(state_dir)));
-                    // A stuck gateway still holds its broker's port, which is no second problem.
-                    if !status.as_ref().is_err_and(|error| error.is::<Stuck>()) {
+                    // A gateway that cannot be asked may still be running. Its embedded broker
+                    // then holds the port, and a second login could throw it off another broker.
+                    if status.as_ref().err().is_none_or(|error| error.is::<NotRunning>()) {
                         findings.push(broker(&loaded.config, status.as_ref().ok())?);
                     }
                 }
@@ -106,31 +108,40 @@ fn sources(machine: &Machine, survey: &Survey, config: &Config) -> Vec<Finding> 
 }
 
 fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
-    let running = status.map(|status| &status.mqtt).filter(|mqtt| mqtt.connected);
+    let running = status.map(|status| &status.mqtt);
     let Some(endpoint) = &config.mqtt.endpoint else {
         return Ok(embedded_broker(config, running.is_some_and(|mqtt| mqtt.embedded)));
     };
-    if running.is_some_and(|mqtt| mqtt.broker == endpoint.to_string()) {
+    let running = running.filter(|mqtt| mqtt.broker == endpoint.to_string());
+    if running.is_some_and(|mqtt| mqtt.connected) {
         return Ok(Finding::ok("broker", format!("the gateway is connected to {endpoint}")));
     }
     if let Some(finding) = credentials("broker", endpoint) {
         return Ok(finding);
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(log_in(endpoint, &config.mqtt.client_id));
-    runtime.shutdown_background();
-    Ok(match outcome {
-        Ok(()) => Finding::ok("broker", format!("{endpoint} lets the gateway in")),
-        Err(why) => {
-            let fix = if why.contains("refused the login") {
-                "set `username` and `password_file` under [mqtt] to an account of the broker"
-            } else {
-                "compare [mqtt] with the broker's settings, and see that it runs; Mosquitto needs \
-                 a `listener` line to hear other machines"
-            };
-            Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(fix)
+    let why = match running {
+        // The gateway keeps trying by itself, and a second login could get in its way.
+        Some(mqtt) => mqtt.error.clone().unwrap_or("still connecting".to_owned()),
+        None => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let outcome = runtime.block_on(log_in(endpoint, config));
+            runtime.shutdown_background();
+            match outcome {
+                Ok(()) => {
+                    return Ok(Finding::ok("broker", format!("{endpoint} lets the gateway in")));
+                }
+                Err(why) => why,
+            }
         }
-    })
+    };
+    let fix = if why.contains("refused the login") {
+        "set `username` and `password_file` under [mqtt] to an account of the broker that may \
+         publish the gateway's status"
+    } else {
+        "compare [mqtt] with the broker's settings, and see that it runs and allows QoS 1 and \
+         retained messages; Mosquitto needs a `listener` line to hear other machines"
+    };
+    Ok(Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(fix))
 }
 
 fn links(config: &Config) -> impl Iterator<Item = Finding> {
@@ -165,11 +176,13 @@ fn embedded_broker(config: &Config, is_running: bool) -> Finding {
     }
 }
 
-async fn log_in(endpoint: &Endpoint, gateways_id: &str) -> Result<(), String> {
-    // The gateway's own client id would throw it off the broker. And a broker that takes the user
-    // name for the id gives us its session all the same, which a clean start would wipe.
-    let options = Options::new(endpoint.clone(), &format!("{gateways_id}-doctor"));
-    let mut session = Session::new(Options { persistent: true, ..options });
+/// Logs in as the gateway does. Closing the session properly keeps the will from being published.
+async fn log_in(endpoint: &Endpoint, config: &Config) -> Result<(), String> {
+    // Under the gateway's own client id, the broker would send what it has queued for the gateway.
+    // A broker that takes the user name for the id does so anyway, and a clean start would wipe that.
+    let options = Options::new(endpoint.clone(), &format!("{}-doctor", config.mqtt.client_id));
+    let mut session =
+        Session::new(Options { persistent: true, will: Some(will(config)), ..options });
     match tokio::time::timeout(TIMEOUT, session.next()).await {
         Ok(Event::Down(why)) => return Err(why),
         Ok(_) => session.close().await,

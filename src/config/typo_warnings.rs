@@ -1,13 +1,14 @@
-//! Warnings about zones and sensors in profiles that are valid but probably mistyped. Such a
-//! profile would never be raised, and nobody would notice.
+//! Warnings about zones and sensors in profiles that are valid but probably not meant. A mistyped
+//! one would never raise its profile, and nobody would notice.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::{Config, Problem, ProfileFiles};
-use crate::event::Zone;
-use crate::profile::{Part, Reach};
+use crate::event::{Name, Zone};
+use crate::profile::{Part, Profile, Reach};
 
 /// The search gives up after this many comparisons, so that its time does not grow with the square
 /// of the number of names.
@@ -43,8 +44,36 @@ impl KnownNames {
 }
 
 impl ProfileFiles {
+    /// Warnings about profiles that tell a resident of another's home, as after a move. Occupants
+    /// without a home, such as a caretaker, are expected to watch those of others.
+    pub fn privacy_warnings(&self, config: &Config) -> Vec<Problem> {
+        let Config { occupants, sensors, .. } = config;
+        let residents: HashMap<_, _> = occupants
+            .named
+            .iter()
+            .filter_map(|(name, it)| Some((it.home.as_ref()?, name)))
+            .collect();
+        let zones: HashMap<_, _> = sensors.iter().map(|entry| (&entry.name, &entry.zone)).collect();
+        let zone_of = |sensor: &Name| zones.get(sensor).and_then(|zone| (*zone).clone());
+        let warning = |(position, profile): (usize, &Arc<Profile>)| {
+            let (key, occupant) = (&profile.key, profile.key.occupant());
+            let own_home = occupants.home(occupant)?;
+            let (home, resident) = (profile.local_zones(&zone_of))
+                .filter(|zone| {
+                    !own_home.covers(zone) && !occupants.grant(occupant).covers(Some(zone))
+                })
+                .find_map(|zone| zone.lineage().find_map(|it| residents.get_key_value(&it)))?;
+            let message = format!(
+                "{key} watches {home}, which is the home of {resident}; write `zone = \"{{home}}\"`, \
+                 or if that is meant, add the zone to {occupant}'s `zones`"
+            );
+            Some(self.warning(position, message))
+        };
+        self.profiles.iter().enumerate().filter_map(warning).collect()
+    }
+
     /// Warnings about scopes, each at the first profile that has it.
-    pub fn slips(&self, config: &Config) -> Vec<Problem> {
+    pub fn typo_warnings(&self, config: &Config) -> Vec<Problem> {
         let (mut zones, mut sensors) = (KnownNames::default(), KnownNames::default());
         let of_tables = config.sensors.iter().map(|entry| (Some(&entry.name), &entry.zone));
         let of_sources = config.sources.iter().map(|source| (source.sensor.as_ref(), &source.zone));

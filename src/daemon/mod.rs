@@ -32,6 +32,7 @@ pub use find::Found;
 pub use recorder::Recorder;
 pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;
+pub use topics::will;
 pub use webhooks::WebhookReport;
 
 use crate::config::{Loaded, Problems};

@@ -71,6 +71,11 @@ impl Topics {
     }
 }
 
+/// The topic and payload that the broker is to retain if the gateway's connection breaks.
+pub fn will(config: &Config) -> (String, Vec<u8>) {
+    (Topics::new(config).status, br#"{"online":false}"#.to_vec())
+}
+
 /// Serializes into a buffer that is used again and again.
 pub(super) fn json<'a>(buffer: &'a mut Vec<u8>, value: &impl Serialize) -> &'a [u8] {
     buffer.clear();

@@ -24,7 +24,7 @@ pub use redundancy::redundant;
 pub use schedule::{BadWindow, Schedule};
 pub use template::{Field, Piece, Template};
 
-use crate::event::{AttrSet, Name};
+use crate::event::{AttrSet, Name, Zone};
 use crate::time::Span;
 
 /// A profile, ready for the gateway. Its parts are shared, since thousands of profiles have equal ones.
@@ -81,6 +81,19 @@ impl Profile {
     /// Its own area, then those of its `while` entries.
     pub fn areas(&self) -> impl Iterator<Item = &Area> {
         std::iter::once(&*self.area).chain(self.whiles.iter().map(|entry| &*entry.area))
+    }
+
+    /// The zones of this gateway that its areas name, and those of the sensors that they name.
+    pub fn local_zones(
+        &self,
+        zone_of: &impl Fn(&Name) -> Option<Zone>,
+    ) -> impl Iterator<Item = Zone> {
+        let local = self.areas().filter(|area| area.reach().contains(&Reach::Here));
+        local.flat_map(Area::parts).filter_map(|part| match part {
+            Part::Everywhere => None,
+            Part::Zone(zone) => Some(Zone::clone(zone)),
+            Part::Sensor(sensor) => zone_of(sensor),
+        })
     }
 
     /// A hash of the profile's rules, which tells whether a stored alert was raised under the same
