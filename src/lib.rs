@@ -13,6 +13,8 @@ pub mod saved;
 
 pub mod event;
 
+pub mod sensors;
+
 pub mod svg;
 
 pub mod engine;

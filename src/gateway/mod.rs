@@ -1,151 +1,78 @@
-//! The gateway's core: events and the time go in, notifications come out.
+//! The gateway's core: events and the time go in, and a stream of changes comes out.
 //!
 //! It reads no clock, socket or file, so `run`, `replay`, previews and simulations all drive this
-//! one value. Everything happens in steps. A step first moves the state of sensors, schedules and
-//! pauses, noting which pairs of profile and sensor that may concern; then it settles each pair
-//! against the state after all of it.
+//! one value. [`Gateway`] only puts the work of its parts in order:
+//!
+//! | Part | Knows |
+//! |---|---|
+//! | [`Registry`] | which sensors there are, and where |
+//! | `state` | each sensor's values, silence and faults |
+//! | `alerts` | the profiles in force, and what each has made of each sensor |
+//! | `remote` | what is shared with linked gateways, and how current the mirrors of theirs are |
+//! | `effects` | the timers, the stream and the unsaved records that all of them add to |
 
-mod alert;
-mod compact;
-mod explain;
-mod gate;
+mod alerts;
+mod effects;
+mod ids;
 mod json;
-mod listing;
+mod linking;
 mod message;
 mod notification;
-mod pause;
+mod old;
 mod persist;
-mod profiles;
 mod readings;
 mod remote;
-mod report;
-mod retained;
-mod roster;
-mod scopes;
-mod sensor;
+mod sensors;
+mod settings;
+mod state;
 mod strays;
 mod stream;
 mod timers;
+mod view;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::fast::FixedState;
-use jiff::tz::TimeZone;
-use slab::Slab;
-
-pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
-pub use listing::Listing;
+pub use crate::sensors::{Identity, SensorId};
+pub use alerts::{
+    ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
+    SensorExplanation, Standing,
+};
+pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};
-pub use pause::{PauseEnd, PauseError};
-pub use remote::{Cause, Interest, MAX_LINKED_SENSORS, Mark, SensorStep};
-pub use report::{Counts, Health, ProfileState, RaisedView, SensorView};
-pub use sensor::Identity;
+pub use remote::{Cause, Interest, Mark, SensorStep};
+pub use sensors::SensorView;
+pub use settings::Settings;
+pub use state::Health;
 pub use strays::MAX_SILENT_STRAYS;
 pub use stream::{Change, ChangeStream, Happening, Reading, SensorChange};
+pub use view::{Counts, Listing, View};
 
-use crate::engine::{Changes, Engine, Id, Point};
-use crate::event::{Name, Schema};
-use crate::profile::ProfileKey;
-use crate::time::{Now, Span};
-
-// A fixed hasher keeps the order of notifications, and so the output of a replay, repeatable.
-type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
-type Set<T> = std::collections::HashSet<T, FixedState>;
-
-/// What a gateway is, for all its life.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub id: Name,
-    pub schema: Arc<Schema>,
-    pub timezone: TimeZone,
-    /// The limit of silence for events that state none.
-    pub stale_after: Span,
-}
+use crate::engine::Point;
+use crate::event::Zone;
+use crate::profile::{Profile, ProfileKey};
+use crate::sensors::{PerSensor, Registry};
+use crate::time::{Now, Tick};
+use alerts::{Alerts, Context};
+use effects::Effects;
+use remote::{Mirrors, Progress, Sharing};
+use sensors::Sensors;
+use state::SensorState;
+use timers::Timer;
 
 pub struct Gateway {
     settings: Settings,
-    sensors: Slab<sensor::Sensor>,
-    /// This gateway's sensors by name, and others' by `gateway/name`.
-    sensor_ids: compact::SensorIds,
-    profiles: Slab<profiles::Slot>,
-    profile_ids: BTreeMap<ProfileKey, ProfileId>,
-    gates: gate::Gates,
-    scopes: scopes::Scopes,
-    pauses: pause::Pauses,
-    timers: timers::Timers,
-    /// `when`, `until` and `while` conditions, of which only the changes matter.
-    crossings: Engine,
-    /// The conditions of `notify = "every"`, of which all matches do.
-    every: Engine,
-    step: Step,
-    unsaved: persist::Unsaved,
-    remote: remote::Remote,
-    /// Profiles whose raised sensors or pause have changed since that was last asked.
-    restated: Set<ProfileKey>,
-    notifications: Vec<Notification>,
-    stream: ChangeStream,
-    now: Now,
-    next_id: NotificationId,
-}
-
-/// What the present step has yet to settle, and buffers that are kept so as not to allocate.
-#[derive(Default)]
-struct Step {
-    pairs: Vec<(ProfileId, SensorId)>,
-    gates: Vec<GateId>,
-    /// Sensors that lost values, or their zone, in this step.
-    bereft: Vec<SensorId>,
-    before: Point,
-    changes: Changes,
-    matches: Vec<Id>,
-}
-
-macro_rules! ids {
-    ($($id:ident),+) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $id(u32);
-
-        impl $id {
-            fn at(index: usize) -> $id {
-                $id(index as u32)
-            }
-
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    )+};
-}
-
-ids!(SensorId, ProfileId, GateId);
-
-/// Whose condition an id in the engine stands for.
-#[derive(Clone, Copy)]
-enum Watcher {
-    When(ProfileId),
-    Until(ProfileId),
-    While(GateId),
-}
-
-impl From<Watcher> for Id {
-    fn from(watcher: Watcher) -> Id {
-        match watcher {
-            Watcher::When(profile) => Id(profile.0 << 2),
-            Watcher::Until(profile) => Id(profile.0 << 2 | 1),
-            Watcher::While(gate) => Id(gate.0 << 2 | 2),
-        }
-    }
-}
-
-impl From<Id> for Watcher {
-    fn from(Id(id): Id) -> Watcher {
-        match id & 3 {
-            0 => Watcher::When(ProfileId(id >> 2)),
-            1 => Watcher::Until(ProfileId(id >> 2)),
-            _ => Watcher::While(GateId(id >> 2)),
-        }
-    }
+    registry: Registry,
+    states: PerSensor<SensorState>,
+    alerts: Alerts,
+    mirrors: Mirrors,
+    progress: Progress,
+    sharing: Option<Sharing>,
+    effects: Effects,
+    /// When this run took over from an earlier one; long ago if it did not.
+    started: Tick,
+    /// Room for a sensor's values before a change, kept so as not to allocate.
+    values_before: Point,
+    old: old::Old,
 }
 
 impl Gateway {
@@ -154,24 +81,16 @@ impl Gateway {
     pub fn new(settings: Settings, run: u64, now: Now) -> Gateway {
         Gateway {
             settings,
-            sensors: Slab::new(),
-            sensor_ids: Default::default(),
-            profiles: Slab::new(),
-            profile_ids: BTreeMap::new(),
-            gates: Default::default(),
-            scopes: Default::default(),
-            pauses: Default::default(),
-            timers: timers::Timers::new(now),
-            crossings: Engine::default(),
-            every: Engine::default(),
-            step: Step::default(),
-            unsaved: Default::default(),
-            remote: Default::default(),
-            restated: Set::default(),
-            notifications: Vec::new(),
-            stream: ChangeStream::default(),
-            now,
-            next_id: NotificationId { run, serial: 1 },
+            registry: Registry::default(),
+            states: PerSensor::default(),
+            alerts: Alerts::default(),
+            mirrors: Mirrors::default(),
+            progress: Progress::default(),
+            sharing: None,
+            effects: Effects::new(run, now),
+            started: Tick(i64::MIN),
+            values_before: Point::default(),
+            old: Default::default(),
         }
     }
 
@@ -179,52 +98,175 @@ impl Gateway {
         &self.settings
     }
 
-    /// The notifications made since the last call, in order.
+    pub fn view(&self) -> View<'_> {
+        let (sharing, notified) = (self.sharing.as_ref(), self.effects.notified());
+        View { sensors: self.all_sensors(), alerts: &self.alerts, sharing, notified }
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// Sensors may be added and declared through this. Moving and retiring them concerns their
+    /// alerts, and goes through the gateway.
+    pub(crate) fn registry_mut(&mut self) -> &mut Registry {
+        &mut self.registry
+    }
+
+    #[inline]
+    fn all_sensors(&self) -> Sensors<'_> {
+        Sensors::new(&self.settings, &self.registry, &self.states, &self.mirrors)
+    }
+
+    /// The alert logic, and what it is handed for a step at `now`.
+    #[inline]
+    fn alerts_at(&mut self, now: Now) -> (&mut Alerts, Context<'_>) {
+        let sensors = Sensors::new(&self.settings, &self.registry, &self.states, &self.mirrors);
+        let (started, effects) = (self.started, &mut self.effects);
+        (&mut self.alerts, Context { now, started, sensors, effects })
+    }
+
+    #[inline]
+    fn settle(&mut self, now: Now) {
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.settle(&mut context);
+    }
+
+    /// Replaces what `reader` holds by all that has changed since the last call.
+    #[inline]
+    pub fn take_changes(&mut self, reader: &mut ChangeStream) {
+        self.old = Default::default();
+        self.effects.completed_stream().hand_over(reader);
+    }
+
+    /// Empties the stream of changes for a caller that wants only its notifications.
     pub fn notifications(&mut self) -> std::vec::Drain<'_, Notification> {
         self.output().1
     }
 
-    /// The same, with the settings that it takes to put them into words.
-    pub fn output(&mut self) -> (&Settings, std::vec::Drain<'_, Notification>) {
-        self.stream.clear(|notification| self.notifications.push(notification));
-        (&self.settings, self.notifications.drain(..))
-    }
-
+    /// How many notifications the stream holds.
     pub fn waiting_notifications(&self) -> usize {
-        self.stream.notification_count()
+        self.effects.stream.notification_count()
     }
 
-    /// Replaces what `reader` holds by all that has changed since the last call.
-    pub fn take_changes(&mut self, reader: &mut ChangeStream) {
-        let restated = self.restated().map(Change::ProfileState);
-        restated.for_each(|change| self.stream.push(change));
-        _ = (self.take_steps(), self.take_interests());
-        self.stream.hand_over(reader);
-    }
-
+    /// Adds to the stream that an occupant's own profile was put out of force.
     pub(crate) fn report_ended(&mut self, profile: ProfileKey, why: String) {
-        self.stream.push(Change::ProfileEnded { profile, why });
+        self.effects.stream.push(Change::ProfileEnded { profile, why });
     }
 
-    fn report(&mut self, id: SensorId, what: Happening) {
-        let (at, sensor) = (self.now, self.sensors[id.index()].identity.clone());
-        self.stream.push(Change::Sensor(SensorChange { at, id, sensor, what }));
+    /// Removes some profiles and adds or replaces others, as one step.
+    ///
+    /// A profile that is unchanged is left alone. One that is changed stays raised, without a
+    /// notification, wherever it still holds; its other alerts lapse as removed.
+    pub fn edit_profiles(
+        &mut self,
+        now: Now,
+        remove: &[ProfileKey],
+        put: impl IntoIterator<Item = Arc<Profile>>,
+    ) {
+        self.advance(now);
+        self.install(now, remove, put.into_iter().collect());
     }
 
-    /// Ends a step.
-    fn settle(&mut self, now: Now) {
-        if self.step.pairs.is_empty() && self.step.gates.is_empty() && self.step.bereft.is_empty() {
-            return;
+    /// Puts these profiles in force in place of all others, while sensors change their zones. No new
+    /// profile meets a sensor where it was, and no old one where it is going.
+    ///
+    /// Timers fire only afterwards, since after [`Gateway::load`] they need the profiles.
+    pub fn reconfigure(
+        &mut self,
+        now: Now,
+        moves: &[(SensorId, Option<Zone>)],
+        profiles: Vec<Arc<Profile>>,
+    ) {
+        let gone = self.alerts.keys_other_than(&profiles);
+        if !moves.is_empty() {
+            let (alerts, mut context) = self.alerts_at(now);
+            gone.iter().for_each(|key| alerts.withdraw(key, &mut context));
+            for profile in &profiles {
+                if alerts.profile(profile.key.as_str()) != Some(profile) {
+                    alerts.withdraw(&profile.key, &mut context);
+                }
+            }
+            moves.iter().for_each(|(id, zone)| self.move_sensor(now, *id, zone.as_ref()));
+            self.settle(now);
         }
-        self.settle_gates();
-        let mut pairs = std::mem::take(&mut self.step.pairs);
-        for (profile, sensor) in pairs.drain(..) {
-            self.reconcile(now, profile, sensor);
+        self.install(now, &gone, profiles);
+        self.advance(now);
+    }
+
+    fn install(&mut self, now: Now, remove: &[ProfileKey], put: Vec<Arc<Profile>>) {
+        self.mirrors.prepare_for(&put);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.edit(remove, put, &mut context);
+        self.pass_on_interests();
+    }
+
+    /// Pauses `occupant` or `occupant/profile` until `end`, or with no end resumes it.
+    pub fn pause(
+        &mut self,
+        now: Now,
+        subject: &str,
+        end: Option<PauseEnd>,
+    ) -> Result<(), PauseError> {
+        self.advance(now);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.pause(subject, end, &mut context)?;
+        self.pass_on_interests();
+        Ok(())
+    }
+
+    /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`
+    /// if there is no such profile.
+    pub fn acknowledge(&mut self, now: Now, key: &str) -> Option<usize> {
+        self.advance(now);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.acknowledge(key, &mut context)
+    }
+
+    /// When [`Gateway::advance`] next has something to do.
+    #[inline]
+    pub fn next_due(&self) -> Option<Tick> {
+        self.effects.timers.next_due().into_iter().chain(self.alerts.next_pause_end()).min()
+    }
+
+    /// Fires the timers that are due by `now`, each at its own time. The other methods that take
+    /// input do this first.
+    #[inline]
+    pub fn advance(&mut self, now: Now) {
+        self.advance_sparing(now, None);
+    }
+
+    /// The same, but `for` and `repeat` wait if they are due at the `spared` instant.
+    fn advance_sparing(&mut self, now: Now, spared: Option<Tick>) {
+        if self.effects.timers.notice_clock_step(now) {
+            self.alerts.recalculate_schedules(now.tick, &mut self.effects.timers);
+            self.alerts.recalculate_pauses(now, &mut self.effects);
         }
-        self.step.pairs = pairs;
-        for sensor in self.step.bereft.drain(..) {
-            let sensor = &mut self.sensors[sensor.index()];
-            (sensor.loss, sensor.former) = (None, None);
+        let is_alert = |timer| matches!(timer, Timer::Alert(..));
+        while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
+            let then = now.at(due);
+            while let Some(timer) = self.effects.timers.pop(due, |timer| !is_alert(timer)) {
+                self.fire(then, timer);
+            }
+            self.alerts.end_due_pauses(due, &mut self.effects);
+            self.settle(then);
+            self.pass_on_interests();
+            if spared == Some(due) {
+                break;
+            }
+            while let Some(timer) = self.effects.timers.pop(due, is_alert) {
+                self.fire(then, timer);
+            }
+        }
+    }
+
+    fn fire(&mut self, now: Now, timer: Timer) {
+        let (alerts, mut context) = self.alerts_at(now);
+        match timer {
+            Timer::Schedule(gate) => alerts.follow_schedule(gate, &mut context),
+            Timer::Alert(profile, sensor) => alerts.alert_due(profile, sensor, &mut context),
+            Timer::Silence(sensor) => self.check_silence(now, sensor),
+            Timer::Fault(sensor) => self.confirm_faults(now, sensor),
         }
     }
 }

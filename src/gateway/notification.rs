@@ -6,13 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::alert::Ending;
 use super::json::Json;
-use super::sensor::Identity;
-use super::{Gateway, ProfileId, SensorId, Settings};
+use super::settings::Settings;
 use crate::event::{Attr, Value};
 use crate::profile::{ProfileKey, Template};
-use crate::time::Now;
+use crate::sensors::Identity;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notification {
@@ -23,6 +21,8 @@ pub struct Notification {
     pub sensor: Arc<Identity>,
     /// The sensor's values of the attributes that the profile names.
     pub values: SmallVec<[(Attr, Value); 1]>,
+    /// Whether the operator has set the profile not to be paused.
+    pub urgent: bool,
     pub(super) template: Option<Arc<Template>>,
 }
 
@@ -77,15 +77,6 @@ impl Reason {
             Reason::Schedule => "schedule",
             Reason::Paused => "paused",
             Reason::Removed => "removed",
-        }
-    }
-}
-
-impl From<Ending> for Kind {
-    fn from(ending: Ending) -> Kind {
-        match ending {
-            Ending::Cleared => Kind::Cleared,
-            Ending::Lapsed(reason) => Kind::Lapsed(reason),
         }
     }
 }
@@ -148,37 +139,5 @@ impl Notification {
     /// The gateway of its sensor.
     pub fn gateway<'a>(&'a self, settings: &'a Settings) -> &'a str {
         self.sensor.gateway.as_deref().unwrap_or(&settings.id)
-    }
-}
-
-impl Gateway {
-    pub(super) fn notify(&mut self, now: Now, kind: Kind, profile: ProfileId, sensor_id: SensorId) {
-        let (profile, sensor) =
-            (&self.profiles[profile.index()].profile, &self.sensors[sensor_id.index()]);
-        // A sensor that has left the scope may now be where this occupant has no business.
-        let (shown, former) = match kind {
-            Kind::Lapsed(Reason::Removed) => (Default::default(), sensor.former.clone()),
-            _ => (profile.shown_attrs(), None),
-        };
-        let identity = former.unwrap_or_else(|| sensor.identity.clone());
-        let (key, template) = (profile.key.clone(), profile.message.clone());
-        let mut made = Notification { template, ..self.notification(now, kind, key, identity) };
-        let values = self.sensors[sensor_id.index()].state.values(shown, &self.settings.schema);
-        values.for_each(|value| made.values.push(value));
-        self.stream.push(super::Change::Notification(made));
-    }
-
-    #[inline]
-    pub(super) fn notification(
-        &mut self,
-        now: Now,
-        kind: Kind,
-        profile: ProfileKey,
-        sensor: Arc<Identity>,
-    ) -> Notification {
-        let (id, time) = (self.next_id, now.wall);
-        self.next_id.serial += 1;
-        let (values, template) = Default::default();
-        Notification { id, kind, time, profile, sensor, values, template }
     }
 }

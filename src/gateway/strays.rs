@@ -1,69 +1,78 @@
-//! Sensors that nobody configured and that were heard only once: a slip in a topic, a test, junk.
+//! Sensors that are due to be retired. A stray is one that nobody configured and that was heard
+//! only once: a slip in a topic, a test, junk.
 
-use super::sensor::Sensor;
-use super::{Gateway, Identity, SensorId, Watcher};
-use crate::event::Name;
+use super::Gateway;
 use crate::profile::{Part, Place, Reach};
+use crate::sensors::SensorId;
 use crate::time::{Now, Span, Tick};
 
-/// All that comes within this time of a sensor's first reading is the same hearing.
+/// All that comes within this time of a sensor's first reading counts as hearing it once.
 const ONE_HEARING: Span = Span::minutes(1);
 /// How long a stray is shown as silent.
 const KEPT_SILENT: Span = Span::hours(30 * 24);
 /// How many silent strays are kept, whatever is raised for them.
 pub const MAX_SILENT_STRAYS: usize = 10_000;
 
-impl Sensor {
-    /// Whether a live reading now is its second hearing.
-    #[inline]
-    pub fn is_heard_again(&self, now: Tick) -> bool {
-        self.stray_since.is_some_and(|since| now - since >= ONE_HEARING)
-    }
-}
-
 impl Gateway {
-    /// Keeps a sensor for good.
-    pub(super) fn adopt(&mut self, id: SensorId) {
-        let sensor = &mut self.sensors[id.index()];
-        if sensor.stray_since.take().is_some() {
-            self.unsaved.note_sensor(id, sensor, false);
+    /// A stray that is heard again is a real sensor.
+    #[inline]
+    pub(super) fn notice_second_hearing(&mut self, now: Tick, id: SensorId) {
+        if self.registry.stray_since(id).is_some_and(|since| now - since >= ONE_HEARING) {
+            self.adopt(id);
         }
     }
 
-    /// The strays that are due to be retired.
-    pub fn spent_strays(&mut self, now: Now) -> Vec<Name> {
-        self.advance(now);
-        let silent = self.sensors.iter().filter_map(|(at, sensor)| {
-            let since = sensor.stray_since.filter(|_| sensor.is_silent())?;
-            let silent_since = since + sensor.stale_after;
-            (!self.is_named_by_profile(&sensor.identity)).then_some((silent_since, at))
+    /// Keeps a sensor for good.
+    pub(super) fn adopt(&mut self, id: SensorId) {
+        if self.registry.stray_since(id).is_some() {
+            self.registry.set_stray_since(id, None);
+            self.states[id].outdate_record();
+        }
+    }
+
+    /// The strays that have been silent for long enough, or that there is no room for.
+    pub fn expired_strays(&mut self, now: Now) -> Vec<SensorId> {
+        let silent = self.states.iter().filter_map(|(id, state)| {
+            let since = self.registry.stray_since(id).filter(|_| state.is_silent())?;
+            (!self.is_named_by_profile(id)).then_some((since + state.stale_after(), id))
         });
         let mut silent: Vec<_> = silent.collect();
         silent.sort_unstable();
         let excess = silent.len().saturating_sub(MAX_SILENT_STRAYS);
-        let mut spent = Vec::new();
-        for (rank, (silent_since, at)) in silent.into_iter().enumerate() {
-            let sensor = &self.sensors[at];
-            // Its retained message would bring it back as a new sensor, with its old values.
-            let is_retained = sensor.heard.is_none() || !sensor.retained.is_empty();
-            let is_due = now.tick - silent_since >= KEPT_SILENT && !is_retained;
-            if rank < excess || is_due && !self.is_missed(SensorId::at(at)) {
-                spent.push(self.sensors[at].identity.name.clone());
-            }
-        }
-        spent
+        let (alerts, context) = self.alerts_at(now);
+        let mut is_expired = |silent_since: Tick, id| {
+            now.tick - silent_since >= KEPT_SILENT
+                // A retained message would bring it back as a new sensor, with its old values.
+                && !context.sensors.state(id).may_be_retained()
+                && !alerts.holds_for(id, context.sensors)
+        };
+        let ranked = silent.into_iter().enumerate();
+        let expired =
+            ranked.filter(|(rank, (since, id))| *rank < excess || is_expired(*since, *id));
+        expired.map(|(_, (_, id))| id).collect()
     }
 
-    fn is_named_by_profile(&self, sensor: &Identity) -> bool {
-        let part = Part::Sensor(Box::new(sensor.name.clone()));
-        self.scopes.has_watchers(&Place { reach: Reach::Here, part })
+    fn is_named_by_profile(&self, id: SensorId) -> bool {
+        let part = Part::Sensor(Box::new(self.registry.identity(id).name.clone()));
+        self.alerts.watches_place(&Place { reach: Reach::Here, part })
     }
 
-    /// Whether some `when` or `while` is true of a silent sensor.
-    fn is_missed(&mut self, id: SensorId) -> bool {
-        let (sensor, matches) = (&self.sensors[id.index()], &mut self.step.matches);
-        matches.clear();
-        self.crossings.matches(&sensor.scopes, sensor.state.point(), matches);
-        matches.iter().any(|watcher| !matches!((*watcher).into(), Watcher::Until(_)))
+    /// The names that were only ever in the configuration, such as misspelt ones, and are no longer.
+    /// They must not be missed later.
+    pub fn never_heard_leftovers(&self) -> impl Iterator<Item = SensorId> + '_ {
+        let registry = &self.registry;
+        registry.ids().filter(move |&id| {
+            let has_turned_up = match self.states.get(id) {
+                Some(state) => state.heard().is_some() || registry.stray_since(id).is_some(),
+                // Its first event may still be being gathered.
+                None => registry.source(id).is_some(),
+            };
+            !has_turned_up && !registry.is_declared(id) && registry.identity(id).is_local()
+        })
+    }
+
+    /// Whether a sensor has never sent a live reading.
+    pub fn is_unheard(&self, id: SensorId) -> bool {
+        self.states.get(id).is_none_or(|state| state.heard().is_none())
     }
 }

@@ -5,9 +5,12 @@
 
 use std::sync::Arc;
 
-use super::{Health, Identity, Interest, Notification, SensorId, SensorStep};
-use crate::event::Event;
+use super::notification::Notification;
+use super::remote::{Interest, SensorStep};
+use super::state::Health;
+use crate::event::{Event, Origin};
 use crate::profile::ProfileKey;
+use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
 /// How many events are kept for reuse. That covers a batch of input, so that a reading allocates
@@ -85,7 +88,7 @@ impl Reading {
     /// by itself has nothing of the kind.
     pub fn measured(&self) -> Option<&Event> {
         let event = self.before_rain_sums.as_ref().unwrap_or(&self.event);
-        (event.origin != crate::event::Origin::Derived).then_some(event)
+        (event.origin != Origin::Derived).then_some(event)
     }
 }
 

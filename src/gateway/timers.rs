@@ -1,12 +1,13 @@
-//! The passing of time. A timer costs nothing until it is due.
+//! All that waits for a time, in one queue. A timer costs nothing until it is due.
 
 use std::collections::BTreeSet;
 
-use super::{GateId, Gateway, ProfileId, SensorId};
-use crate::time::{Now, Tick};
+use super::ids::{GateId, ProfileId};
+use crate::sensors::SensorId;
+use crate::time::{Now, Span, Tick};
 
 /// A wall clock that moves this far against the steady one has been stepped.
-const STEP_MILLIS: i64 = 1000;
+const CLOCK_STEP: Span = Span::seconds(1);
 
 /// Among timers of one instant, `Alert` sorts last: silence and `during` apply first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,84 +15,51 @@ pub(super) enum Timer {
     Silence(SensorId),
     Fault(SensorId),
     Schedule(GateId),
+    /// The end of `for`, or a reminder.
     Alert(ProfileId, SensorId),
 }
 
 pub(super) struct Timers {
-    due: BTreeSet<(Tick, Timer)>,
-    /// The wall clock less the steady one, when timers for wall times were last set.
-    offset: i64,
+    queue: BTreeSet<(Tick, Timer)>,
+    /// The wall clock less the steady one, when the timers for wall times were last set.
+    clock_offset: i64,
 }
 
 impl Timers {
     pub fn new(now: Now) -> Timers {
-        Timers { due: BTreeSet::new(), offset: offset(now) }
+        Timers { queue: BTreeSet::new(), clock_offset: clock_offset(now) }
     }
 
     /// Moves a timer; `None` is no timer.
     pub fn reset(&mut self, timer: Timer, from: Option<Tick>, to: Option<Tick>) {
         if from != to {
-            from.map(|tick| self.due.remove(&(tick, timer)));
-            to.map(|tick| self.due.insert((tick, timer)));
+            from.map(|tick| self.queue.remove(&(tick, timer)));
+            to.map(|tick| self.queue.insert((tick, timer)));
         }
     }
 
-    fn pop(&mut self, at: Tick, wanted: impl Fn(Timer) -> bool) -> Option<Timer> {
-        self.due.first().filter(|(due, timer)| *due <= at && wanted(*timer))?;
-        self.due.pop_first().map(|(_, timer)| timer)
-    }
-}
-
-fn offset(now: Now) -> i64 {
-    now.wall.as_millisecond() - now.tick.0
-}
-
-impl Gateway {
-    /// When [`Gateway::advance`] next has something to do.
+    #[inline]
     pub fn next_due(&self) -> Option<Tick> {
-        let timer = self.timers.due.first().map(|(due, _)| *due);
-        timer.into_iter().chain(self.pauses.next_end()).min()
+        self.queue.first().map(|(due, _)| *due)
     }
 
-    /// Fires the timers that are due by `now`, each at its own time. Every other method that
-    /// takes the time does this first.
-    pub fn advance(&mut self, now: Now) {
-        self.advance_sparing(now, None);
+    /// Takes out the first timer, if it is due by `at` and is `wanted`.
+    pub fn pop(&mut self, at: Tick, wanted: impl Fn(Timer) -> bool) -> Option<Timer> {
+        self.queue.first().filter(|(due, timer)| *due <= at && wanted(*timer))?;
+        self.queue.pop_first().map(|(_, timer)| timer)
     }
 
-    /// The same, but `for` and `repeat` wait if they are due at the `spared` instant.
-    pub(super) fn advance_sparing(&mut self, now: Now, spared: Option<Tick>) {
-        if (offset(now) - self.timers.offset).abs() >= STEP_MILLIS {
-            self.timers.offset = offset(now);
-            self.reckon_schedules_afresh(now);
-            self.reckon_pauses_afresh(now);
+    /// Whether the wall clock has been stepped since the last call.
+    #[inline]
+    pub fn notice_clock_step(&mut self, now: Now) -> bool {
+        let has_stepped = (clock_offset(now) - self.clock_offset).abs() >= CLOCK_STEP.0;
+        if has_stepped {
+            self.clock_offset = clock_offset(now);
         }
-        while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
-            let then = now.at(due);
-            self.now = then;
-            while let Some(timer) = self.timers.pop(due, |timer| !matches!(timer, Timer::Alert(..)))
-            {
-                self.fire(then, timer);
-            }
-            self.end_due_pauses(then);
-            self.settle(then);
-            if spared == Some(due) {
-                break;
-            }
-            while let Some(timer) = self.timers.pop(due, |timer| matches!(timer, Timer::Alert(..)))
-            {
-                self.fire(then, timer);
-            }
-        }
-        self.now = now;
+        has_stepped
     }
+}
 
-    fn fire(&mut self, now: Now, timer: Timer) {
-        match timer {
-            Timer::Silence(sensor) => self.check_silence(now, sensor),
-            Timer::Fault(sensor) => self.forget_doubted(now, sensor),
-            Timer::Schedule(gate) => self.follow_schedule(now, gate),
-            Timer::Alert(profile, sensor) => self.alert_due(now, profile, sensor),
-        }
-    }
+fn clock_offset(now: Now) -> i64 {
+    now.wall.as_millisecond() - now.tick.0
 }

@@ -3,13 +3,12 @@
 //! This is all of the product that needs no I/O. `run`, `demo` and `replay` each drive one.
 
 mod admission;
-mod names;
 mod own;
-mod placing;
 mod plot;
 mod requests;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use admission::{MAX_PROFILE_BYTES, weight};
@@ -19,20 +18,17 @@ pub use summary::{Episode, Episodes, Summary, Tally};
 
 use crate::config::Config;
 use crate::decode::{Arrival, Intake, Refusal, Sink};
-use crate::event::{Attr, Event, Name, Zone};
+use crate::event::{Attr, Event, Name, Origin, Zone};
 use crate::gateway::{ChangeStream, Gateway, Notification, Settings};
 use crate::profile::{Profile, ProfileKey};
 use crate::saved::{Changes, Depth, Saved};
+use crate::sensors::SensorId;
 use crate::time::{Now, Span, Tick};
-use names::BoundNames;
 use own::OwnProfiles;
-use placing::Placed;
 
 /// `T` is shown everything that the decoders deliver, before the gateway is.
 pub struct Site<T = NoTap> {
     intake: Intake,
-    bound: BoundNames,
-    placed: Placed,
     /// When to look for strays. A replay never does.
     next_sweep: Option<Tick>,
     core: Core<T>,
@@ -58,15 +54,14 @@ impl<T: Sink> Site<T> {
     /// A site that starts from nothing and saves nothing, as a replay does.
     pub fn new(config: Config, profiles: Vec<Arc<Profile>>, tap: T, now: Now) -> Site<T> {
         let mut site = Site::empty(config, tap, 0, now);
-        site.core.gateway.edit_profiles(now, &[], profiles);
-        site.expect_sensors(now);
+        site.reconcile(now, profiles);
         site
     }
 
     /// A site that carries on from `saved`. See [`Gateway::new`] for `run`.
     pub fn restore(
         config: Config,
-        mut profiles: Vec<Arc<Profile>>,
+        profiles: Vec<Arc<Profile>>,
         tap: T,
         run: u64,
         now: Now,
@@ -74,18 +69,9 @@ impl<T: Sink> Site<T> {
     ) -> Site<T> {
         let mut site = Site::empty(config, tap, run, now);
         site.intake.restore(now, saved);
-        site.placed = Placed::restored(saved);
-        let placing = site.placed.update(&site.intake);
-        let Core { config, gateway, own, .. } = &mut site.core;
-        *own = OwnProfiles::restored(saved);
-        gateway.restore(now, saved, |gateway| {
-            own.review(now.tick, config, &mut profiles, &zones(&placing, gateway));
-            gateway.move_sensors(now, &placing);
-            profiles
-        });
-        site.expect_sensors(now);
-        site.bound = BoundNames::restored(saved);
-        site.follow_renamings(now);
+        site.core.gateway.load(now, saved);
+        site.core.own = OwnProfiles::restored(saved);
+        site.reconcile(now, profiles);
         site.next_sweep = Some(now.tick);
         site
     }
@@ -97,13 +83,7 @@ impl<T: Sink> Site<T> {
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
         let measured = Box::new(Event::new(config.gateway.id.clone()));
         let core = Core { config, gateway, own, tap, measured, has_sums: false };
-        Site {
-            intake,
-            bound: BoundNames::default(),
-            placed: Placed::default(),
-            next_sweep: None,
-            core,
-        }
+        Site { intake, next_sweep: None, core }
     }
 
     /// Puts a new reading of the files in force. Returns the settings that differ and take a
@@ -112,40 +92,41 @@ impl<T: Sink> Site<T> {
         &mut self,
         now: Now,
         config: Config,
-        mut profiles: Vec<Arc<Profile>>,
+        profiles: Vec<Arc<Profile>>,
     ) -> Result<Vec<&'static str>, &'static str> {
         self.advance(now);
         let postponed = self.core.config.adopt(config)?;
-        let Core { config, gateway, own, .. } = &mut self.core;
-        let named_before: Vec<_> = self.intake.expected().map(|sensor| sensor.name).collect();
-        self.intake.set_sensors(config.sensors.clone());
-        let placing = self.placed.update(&self.intake);
-
-        own.review(now.tick, config, &mut profiles, &zones(&placing, gateway));
-        let kept: foldhash::HashSet<_> = profiles.iter().map(|profile| &profile.key).collect();
-        let gone = gateway.profiles().map(|profile| &profile.key).filter(|key| !kept.contains(key));
-        let gone: Vec<_> = gone.cloned().collect();
-        drop(kept);
-        gateway.rearrange(now, &placing, &gone, profiles);
-
-        // A name that was only ever in the file, such as a misspelt one, must not be missed later.
-        let named: foldhash::HashSet<_> =
-            self.intake.expected().map(|sensor| sensor.name).collect();
-        for name in named_before.iter().filter(|name| !named.contains(*name)) {
-            if gateway.sensor(now, name).is_some_and(|sensor| sensor.heard.is_none()) {
-                gateway.forget(now, name);
-            }
-        }
-        self.expect_sensors(now);
-        self.follow_renamings(now);
+        self.intake.set_sensors(self.core.config.sensors.clone());
+        self.reconcile(now, profiles);
         Ok(postponed)
     }
 
-    fn expect_sensors(&mut self, now: Now) {
-        for sensor in self.intake.expected() {
-            self.core.gateway.expect(now, &sensor.name, sensor.zone.as_ref(), sensor.stale_after);
+    /// Brings sensors and profiles in line with the configuration, at a start and a reload alike.
+    fn reconcile(&mut self, now: Now, mut profiles: Vec<Arc<Profile>>) {
+        let Core { config, gateway, own, .. } = &mut self.core;
+        let outcome = gateway.registry_mut().reconcile(self.intake.declarations());
+        let moves: foldhash::HashMap<_, _> =
+            outcome.moves.iter().map(|(id, to)| (*id, to)).collect();
+        let coming_zone = |sensor: &Name| {
+            let id = gateway.registry().find(sensor)?;
+            moves.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
+        };
+        own.review(now.tick, config, &mut profiles, &coming_zone);
+        gateway.reconfigure(now, &outcome.moves, profiles);
+
+        let mut retired = BTreeSet::from_iter(outcome.abandoned);
+        retired.extend(gateway.never_heard_leftovers());
+        let mut handed_over = Vec::new();
+        for (former, id) in outcome.renamings.into_iter().filter(|(_, id)| gateway.is_unheard(*id))
+        {
+            retired.insert(former);
+            handed_over.extend(values_to_hand_over(now, gateway, former, id).map(|it| (id, it)));
         }
-        self.core.gateway.limit_silence(now, |name| self.intake.silence_limit(name));
+        gateway.expect_declared(now, |name| self.intake.silence_limit(name));
+        retired.into_iter().for_each(|id| self.retire(now, id));
+        for (id, event) in handed_over {
+            self.core.gateway.apply_to(now, id, &event, None);
+        }
     }
 
     /// An MQTT message for the sources.
@@ -172,8 +153,8 @@ impl<T: Sink> Site<T> {
         self.core.gateway.advance(now);
         if self.next_sweep.is_some_and(|due| due <= now.tick) {
             self.next_sweep = Some(now.tick + Span::minutes(10));
-            for name in self.core.gateway.spent_strays(now) {
-                self.retire(now, &name);
+            for id in self.core.gateway.expired_strays(now) {
+                self.retire(now, id);
             }
         }
     }
@@ -185,35 +166,34 @@ impl<T: Sink> Site<T> {
     /// Retires a sensor: `name`, or `gateway/name` for another gateway's.
     pub fn forget_sensor(&mut self, now: Now, key: &str) -> Result<(), String> {
         self.advance(now);
-        if self.intake.expected().any(|sensor| sensor.name.as_str() == key) {
+        let gateway = &self.core.gateway;
+        let Some(id) = gateway.registry().find(key) else {
+            return Err(format!("there is no sensor {key:?}; `eaves sensor list` shows them"));
+        };
+        if gateway.registry().is_declared(id) {
             return Err(format!("the configuration names {key}; take it out there first"));
         }
-        if let Some((gateway, sensor)) = key.split_once('/')
-            && self.core.gateway.is_vouched_for(key)
+        if let Some((owner, sensor)) =
+            key.split_once('/').filter(|_| gateway.is_confirmed_mirror(id))
         {
-            return Err(format!("{gateway} still has {sensor}; forget it there"));
+            return Err(format!("{owner} still has {sensor}; forget it there"));
         }
-        if !self.retire(now, key) {
-            return Err(format!("there is no sensor {key:?}; `eaves sensor list` shows them"));
-        }
+        self.retire(now, id);
         Ok(())
     }
 
-    /// Returns whether there was such a sensor.
-    fn retire(&mut self, now: Now, key: &str) -> bool {
-        let was_known = self.core.gateway.forget(now, key);
-        if let Some(name) = Name::new(key).ok().filter(|_| was_known) {
-            self.intake.forget(&name);
-            self.core.hold_to_grants(now, &name, None);
+    fn retire(&mut self, now: Now, id: SensorId) {
+        let sensor = self.core.gateway.registry().identity(id).clone();
+        self.core.gateway.retire(now, id);
+        if sensor.is_local() {
+            self.intake.forget(&sensor.name);
+            self.core.hold_to_grants(now, &sensor.name, None);
         }
-        was_known
     }
 
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         changes.append(&mut self.core.own.unsaved);
-        changes.append(&mut self.placed.unsaved);
-        changes.append(&mut self.bound.unsaved);
         self.intake.save(depth, changes);
         self.core.gateway.save(depth, changes);
     }
@@ -263,14 +243,13 @@ impl<T: Sink> Site<T> {
     }
 }
 
-/// Where a sensor is about to be: where the configuration says, or else where it is.
-fn zones<'a>(
-    placing: &'a [(Name, Option<Zone>)],
-    gateway: &'a Gateway,
-) -> impl Fn(&Name) -> Option<Zone> + use<'a> {
-    let placing: foldhash::HashMap<_, _> =
-        placing.iter().map(|(name, zone)| (name, zone.as_ref())).collect();
-    move |name| placing.get(name).copied().unwrap_or_else(|| gateway.zone_of(name)).cloned()
+/// The values that a renamed device takes along to its new name.
+fn values_to_hand_over(now: Now, gateway: &Gateway, from: SensorId, to: SensorId) -> Option<Event> {
+    let name = |id| &gateway.registry().identity(id).name;
+    let Event { values, .. } = gateway.view().recap(now, name(from))?;
+    // Rain starts from a new baseline, where nothing would bring the old figures down.
+    let has_rain = values.attrs().contains(Attr::RAINING);
+    (!has_rain).then(|| Event { values, origin: Origin::LastKnown, ..Event::new(name(to).clone()) })
 }
 
 impl<T> Core<T> {
@@ -293,8 +272,8 @@ impl<T> Core<T> {
         let mut reader = config.profile_reader();
         for key in own.naming(sensor).to_vec() {
             if own.has_ended(key.as_str()) {
-                let is_taken = gateway.profile(key.as_str()).is_some();
-                let zone_of = |sensor: &Name| gateway.zone_of(sensor).cloned();
+                let is_taken = gateway.view().profile(key.as_str()).is_some();
+                let zone_of = |sensor: &Name| gateway.view().zone_of(sensor).cloned();
                 let profile = own.judge(now.tick, &key, is_taken, &mut reader, config, &zone_of);
                 gateway.edit_profiles(now, &[], profile);
             }
@@ -309,12 +288,16 @@ impl<T: Sink> Sink for Core<T> {
         let (sensor, zone) = (&event.sensor, event.zone.as_ref());
         let is_named = zone.is_some() && !self.own.naming(sensor).is_empty();
         // No profile may meet the sensor while it is outside its grant.
-        let moves = is_named && self.gateway.zone_of(sensor) != zone;
+        let moves = is_named && self.gateway.view().zone_of(sensor) != zone;
         if moves {
             self.hold_to_grants(now, sensor, zone);
         }
         let measured = std::mem::take(&mut self.has_sums).then_some(&*self.measured);
-        self.gateway.apply_with_sums(now, event, measured);
+        let id = self.gateway.registry().find(sensor);
+        let id = id.unwrap_or_else(|| {
+            self.gateway.registry_mut().add(crate::sensors::Identity::local(sensor.clone()))
+        });
+        self.gateway.apply_to(now, id, event, measured);
         if moves {
             self.readmit(now, sensor);
         }
@@ -340,6 +323,9 @@ impl<T: Sink> Sink for Core<T> {
     }
 
     fn matters(&mut self, partial: &Event) -> bool {
-        self.gateway.would_cross(partial)
+        self.gateway
+            .registry()
+            .find(&partial.sensor)
+            .is_none_or(|id| self.gateway.would_cross(id, partial))
     }
 }

@@ -115,6 +115,21 @@ impl Intake {
         self.sensors.configure(entries);
     }
 
+    pub fn declarations(&self) -> crate::sensors::Declarations {
+        let sources = self.sources.iter().map(|source| crate::sensors::DeclaredSource {
+            label: source.label(),
+            sensor: source.sensor.clone(),
+            zone: source.zone.clone(),
+            silence_limit: source.silence_limit(),
+        });
+        let entries = self.sensors.slab.iter().filter_map(|(_, sensor)| sensor.entry.as_deref());
+        let sensors =
+            entries.cloned().map(|SensorEntry { name, zone, device, stale_after, .. }| {
+                crate::sensors::DeclaredSensor { name, zone, device, stale_after }
+            });
+        crate::sensors::Declarations { sources: sources.collect(), sensors: sensors.collect() }
+    }
+
     pub fn expected(&self) -> impl Iterator<Item = Expected> + '_ {
         let configured = self.sensors.slab.iter().filter(|(_, sensor)| sensor.is_configured());
         configured.map(|(at, sensor)| Expected {

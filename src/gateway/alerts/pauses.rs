@@ -7,10 +7,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::Gateway;
-use super::persist::Unsaved;
+use super::{Alerts, Context};
+use crate::gateway::effects::Effects;
 use crate::profile::{Profile, ProfileKey};
+use crate::saved::{Saved, Shelf};
 use crate::time::{Now, Span, Tick};
+
+/// Under `occupant` or `occupant/profile`.
+const PAUSES: Shelf = "pause";
 
 /// When a pause ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,14 +66,15 @@ impl PauseEnd {
 }
 
 impl Pause {
-    /// After a step of the clock or a restart. It ends no sooner than now, as the past is unknown.
-    pub fn reckoned(self, now: Now) -> Pause {
+    /// The pause after a step of the clock or a restart. It ends no sooner than now, so that nothing
+    /// is raised in the past.
+    fn recalculated(self, now: Now) -> Pause {
         Pause { ends: self.at.map_or(self.ends, |at| now.tick_of(at)).max(now.tick), ..self }
     }
 }
 
 impl Pauses {
-    pub fn set(&mut self, subject: &str, pause: Option<Pause>, unsaved: &mut Unsaved) {
+    pub fn set(&mut self, subject: &str, pause: Option<Pause>, effects: &mut Effects) {
         let old = self.pauses.remove_entry(subject).map(|(subject, old)| {
             self.ends.remove(&(old.ends, subject));
             old
@@ -80,12 +85,8 @@ impl Pauses {
             self.pauses.insert(subject, pause);
         }
         if old != pause {
-            unsaved.note_pause(subject, pause);
+            effects.save(PAUSES, subject, pause);
         }
-    }
-
-    pub fn next_end(&self) -> Option<Tick> {
-        self.ends.first().map(|(end, _)| *end)
     }
 
     /// When a profile is resumed, if it is paused.
@@ -96,15 +97,15 @@ impl Pauses {
     }
 }
 
-impl Gateway {
+impl Alerts {
     /// Pauses `occupant` or `occupant/profile` until `end`, or with no end resumes it.
     pub fn pause(
         &mut self,
-        now: Now,
         subject: &str,
         end: Option<PauseEnd>,
+        context: &mut Context,
     ) -> Result<(), PauseError> {
-        self.advance(now);
+        let now = context.now;
         let pause = match end {
             None => None,
             Some(PauseEnd::After(span)) => Some(Pause { ends: now.tick + span, at: None }),
@@ -125,44 +126,56 @@ impl Gateway {
                 _ => (),
             }
         } else if pause.is_none() {
-            for (key, _) in self.profile_ids.range(ProfileKey::range_of(subject)) {
-                self.pauses.set(key.as_str(), None, &mut self.unsaved);
+            for (key, _) in self.by_key.range(ProfileKey::range_of(subject)) {
+                self.pauses.set(key.as_str(), None, context.effects);
             }
         } else if self.profiles_of(subject).next().is_none() {
             return Err(PauseError::NoOccupant);
         }
-        self.set_pause(subject, pause);
-        self.settle(now);
+        self.set_pause(subject, pause, context.effects);
+        self.settle(context);
         Ok(())
     }
 
-    fn set_pause(&mut self, subject: &str, pause: Option<Pause>) {
-        self.pauses.set(subject, pause, &mut self.unsaved);
-        let of_occupant = self.profile_ids.range(ProfileKey::range_of(subject)).map(|(_, id)| id);
-        for id in self.profile_ids.get(subject).into_iter().chain(of_occupant) {
-            let slot = &mut self.profiles[id.index()];
-            let paused = self.pauses.end_for(&slot.profile).is_some();
-            if paused != slot.paused {
-                self.remote.note_profile(&slot.profile, paused, true, &mut self.stream);
-                self.remote.note_profile(&slot.profile, !paused, false, &mut self.stream);
+    fn set_pause(&mut self, subject: &str, pause: Option<Pause>, effects: &mut Effects) {
+        self.pauses.set(subject, pause, effects);
+        let of_occupant = self.by_key.range(ProfileKey::range_of(subject)).map(|(_, id)| id);
+        for id in self.by_key.get(subject).into_iter().chain(of_occupant) {
+            let active = &mut self.profiles[id.index()];
+            let (before, paused) =
+                (active.interest(false), self.pauses.end_for(&active.profile).is_some());
+            let was_paused = std::mem::replace(&mut active.paused, paused);
+            if paused != was_paused {
+                self.interests.extend(active.interest(true).into_iter().chain(before));
             }
-            if std::mem::replace(&mut slot.paused, paused) || paused {
-                self.restated.insert(slot.profile.key.clone());
-                self.step.pairs.extend(slot.alerts.sensors().map(|sensor| (*id, sensor)));
+            if was_paused || paused {
+                effects.note_profile_state(&active.profile.key);
+                self.step.pairs.extend(active.alerts.sensors().map(|sensor| (*id, sensor)));
             }
         }
     }
 
-    pub(super) fn end_due_pauses(&mut self, now: Now) {
-        while let Some((_, subject)) = self.pauses.ends.first().filter(|end| end.0 <= now.tick) {
-            self.set_pause(&subject.clone(), None);
+    #[inline]
+    pub fn next_pause_end(&self) -> Option<Tick> {
+        self.pauses.ends.first().map(|(end, _)| *end)
+    }
+
+    pub fn end_due_pauses(&mut self, now: Tick, effects: &mut Effects) {
+        while let Some((_, subject)) = self.pauses.ends.first().filter(|(end, _)| *end <= now) {
+            self.set_pause(&subject.clone(), None, effects);
         }
     }
 
     /// After the wall clock has stepped, moves the ends that were given on it.
-    pub(super) fn reckon_pauses_afresh(&mut self, now: Now) {
+    pub fn recalculate_pauses(&mut self, now: Now, effects: &mut Effects) {
         for (subject, pause) in self.pauses.pauses.clone() {
-            self.pauses.set(&subject, Some(pause.reckoned(now)), &mut self.unsaved);
+            self.pauses.set(&subject, Some(pause.recalculated(now)), effects);
+        }
+    }
+
+    pub fn restore_pauses(&mut self, now: Now, saved: &Saved, effects: &mut Effects) {
+        for (subject, pause) in saved.read::<Pause>(PAUSES) {
+            self.pauses.set(subject, Some(pause.recalculated(now)), effects);
         }
     }
 }

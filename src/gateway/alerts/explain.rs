@@ -4,12 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::alert::Alert;
-use super::gate::Test;
-use super::profiles::Slot;
-use super::sensor::Sensor;
-use super::{Gateway, SensorId, SensorView};
+use super::gates::Test;
+use super::{ActiveProfile, Alerts};
+use crate::engine::Scope;
 use crate::event::{AttrSet, Name, printable};
+use crate::gateway::ids::GateId;
+use crate::gateway::sensors::{SensorView, Sensors};
 use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
+use crate::sensors::SensorId;
 use crate::time::Now;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,32 +82,39 @@ pub struct ComparisonView {
 /// How many sensors are shown for each `while` entry.
 const WITNESSES_SHOWN: usize = 5;
 
-impl Gateway {
+pub(in crate::gateway) struct Explainer<'a> {
+    pub now: Now,
+    pub alerts: &'a Alerts,
+    pub sensors: Sensors<'a>,
+}
+
+impl Explainer<'_> {
     /// Explains a profile for up to `limit` of its sensors; `None` if there is no such profile.
-    pub fn explain(&self, now: Now, key: &str, limit: usize) -> Option<Explanation> {
-        let slot = &self.profiles[self.profile_ids.get(key)?.index()];
-        let (profile, schema) = (&slot.profile, &self.settings.schema);
-        let gates = self.explain_gates(now, slot);
+    pub fn explain(&self, key: &str, limit: usize) -> Option<Explanation> {
+        let (active, now) = (self.alerts.active(key)?, self.now);
+        let (profile, schema) = (&active.profile, &self.sensors.settings.schema);
+        let gates = self.explain_gates(active);
         let mut obstacles: Vec<_> =
             gates.iter().filter(|gate| !gate.holds).map(|gate| gate.text.clone()).collect();
-        obstacles.extend(slot.paused.then(|| "paused".to_owned()));
+        obstacles.extend(active.paused.then(|| "paused".to_owned()));
 
-        let members = self.members_by_name(&slot.scopes);
-        let mut ranked: Vec<_> = members.iter().map(|id| (self.standing(slot, *id), *id)).collect();
+        let members = self.members_by_name(&active.scopes);
+        let mut ranked: Vec<_> =
+            members.iter().map(|id| (self.standing(active, *id), *id)).collect();
         ranked.sort_by_key(|(standing, _)| *standing);
         let (when, until) = (
             profile.when.syntax(schema),
             profile.until.as_ref().map(|until| (until, until.syntax(schema))),
         );
         let explain = |(standing, id): (Standing, SensorId)| {
-            let (sensor, alert) = (&self.sensors[id.index()], slot.alerts.get(id));
-            let mut explained = self.explain_sensor(now, sensor, standing, &profile.when, &when);
+            let alert = active.alerts.get(id);
+            let mut explained = self.explain_sensor(id, standing, &profile.when, &when);
             explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
             explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
             explained.blocking.extend(obstacles.iter().cloned());
             if let Some((until, syntax)) = until.as_ref().filter(|_| explained.since.is_some()) {
-                explained.until = self.compare(sensor, until, syntax);
-                if !profile.when.condition().matches(sensor.state.point()) {
+                explained.until = self.compare(id, until, syntax);
+                if !self.sensors.meets(id, profile.when.condition()) {
                     explained.blocking.push(format!("until {until}"));
                 }
             }
@@ -116,18 +125,18 @@ impl Gateway {
         if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
             notes.extend(self.notes("`until`", &profile.area, until, &members));
         }
-        for (entry, gate) in profile.whiles.iter().zip(&slot.gates) {
-            let members = self.members_by_name(&self.gates[*gate].scopes);
+        for (entry, gate) in profile.whiles.iter().zip(&active.gates) {
+            let members = self.members_by_name(&self.alerts.gates[*gate].scopes);
             let subject = format!("`while` on {}", entry.area);
             notes.extend(self.notes(&subject, &entry.area, &entry.when, &members));
         }
         Some(Explanation {
             profile: profile.key.clone(),
-            gateway: self.settings.id.clone(),
+            gateway: self.sensors.settings.id.clone(),
             scope: profile.area.to_string(),
             when: profile.when.to_string(),
             until: profile.until.as_ref().map(|until| until.to_string()),
-            paused_until: self.pauses.end_for(profile).map(|end| now.at(end).wall),
+            paused_until: self.alerts.pauses.end_for(profile).map(|end| now.at(end).wall),
             in_scope: members.len(),
             sensors: ranked.into_iter().take(limit).map(explain).collect(),
             gates,
@@ -135,31 +144,30 @@ impl Gateway {
         })
     }
 
-    fn members_by_name(&self, scopes: &[crate::engine::Scope]) -> Vec<SensorId> {
-        let mut members: Vec<_> = self.scopes.members(scopes).collect();
-        members.sort_by_key(|id| (&self.sensors[id.index()].identity.name, *id));
+    fn members_by_name(&self, scopes: &[Scope]) -> Vec<SensorId> {
+        let mut members: Vec<_> = self.alerts.scopes.members(scopes).collect();
+        members.sort_by_key(|id| (&self.sensors.identity(*id).name, *id));
         members.dedup();
         members
     }
 
-    fn standing(&self, slot: &Slot, id: SensorId) -> Standing {
-        let holds =
-            || slot.profile.when.condition().matches(self.sensors[id.index()].state.point());
-        match slot.alerts.get(id) {
+    fn standing(&self, active: &ActiveProfile, id: SensorId) -> Standing {
+        let holds = || self.sensors.meets(id, active.profile.when.condition());
+        match active.alerts.get(id) {
             Some(alert) if alert.is_acknowledged() => Standing::Acknowledged,
             Some(Alert::Raised { .. } | Alert::Quiet { .. }) => Standing::Raised,
             Some(Alert::Pending { .. }) => Standing::Pending,
             Some(Alert::Blocked) => Standing::Blocked,
-            None if slot.profile.notify == Notify::Changes || !holds() => Standing::Idle,
-            None if self.gates.obstacle(slot).is_some() => Standing::Blocked,
+            None if active.profile.notify == Notify::Changes || !holds() => Standing::Idle,
+            None if self.alerts.obstacle(active).is_some() => Standing::Blocked,
             None => Standing::Holds,
         }
     }
 
-    fn explain_gates(&self, now: Now, slot: &Slot) -> Vec<GateView> {
-        let timezone = &self.settings.timezone;
-        let explain = |(index, id): (usize, &super::GateId)| {
-            let gate = &self.gates[*id];
+    fn explain_gates(&self, active: &ActiveProfile) -> Vec<GateView> {
+        let (timezone, now) = (&self.sensors.settings.timezone, self.now);
+        let explain = |(index, id): (usize, &GateId)| {
+            let gate = &self.alerts.gates[*id];
             let mut view = GateView {
                 text: String::new(),
                 holds: gate.open,
@@ -173,57 +181,47 @@ impl Gateway {
                 view.changes_at =
                     edges.take(8).find(|edge| schedule.contains(*edge, timezone) != gate.open);
                 view.text = format!("during {}", printable(schedule.text()));
-            } else if let Some(entry) = slot.profile.whiles.get(index) {
-                let syntax = entry.when.syntax(&self.settings.schema);
+            } else if let Some(entry) = active.profile.whiles.get(index) {
+                let syntax = entry.when.syntax(&self.sensors.settings.schema);
                 let standing = if gate.open { Standing::Holds } else { Standing::Idle };
                 let members = self.members_by_name(&gate.scopes).into_iter();
                 let shown = members
                     .filter(|id| !gate.open || gate.witnesses.contains(id))
                     .take(WITNESSES_SHOWN);
-                let explain = |id: SensorId| {
-                    self.explain_sensor(
-                        now,
-                        &self.sensors[id.index()],
-                        standing,
-                        &entry.when,
-                        &syntax,
-                    )
-                };
+                let explain =
+                    |id: SensorId| self.explain_sensor(id, standing, &entry.when, &syntax);
                 view.sensors = shown.map(explain).collect();
                 view.text = format!("while {} ({})", entry.when, entry.area);
             }
             view
         };
-        slot.gates.iter().enumerate().map(explain).collect()
+        active.gates.iter().enumerate().map(explain).collect()
     }
 
     fn explain_sensor(
         &self,
-        now: Now,
-        sensor: &Sensor,
+        id: SensorId,
         standing: Standing,
         clause: &Clause,
         syntax: &Syntax,
     ) -> SensorExplanation {
-        let comparisons = self.compare(sensor, clause, syntax);
+        let comparisons = self.compare(id, clause, syntax);
         let failing =
             comparisons.iter().filter(|comparison| standing == Standing::Idle && !comparison.holds);
         let blocking = failing.map(|comparison| comparison.text.clone()).collect();
-        let (sensor, until) = (self.view(now, sensor), Vec::new());
+        let (sensor, until) = (self.sensors.view(self.now, id), Vec::new());
         SensorExplanation { sensor, standing, blocking, since: None, due: None, comparisons, until }
     }
 
-    fn compare(&self, sensor: &Sensor, clause: &Clause, syntax: &Syntax) -> Vec<ComparisonView> {
-        let schema = &self.settings.schema;
+    fn compare(&self, id: SensorId, clause: &Clause, syntax: &Syntax) -> Vec<ComparisonView> {
+        let values = self.sensors.state(id).values();
+        let schema = &self.sensors.settings.schema;
         let comparisons = syntax.comparisons().into_iter().map(|comparison| {
             let (attr, not) = (comparison.attr, if comparison.negated { "not " } else { "" });
             ComparisonView {
                 text: format!("{not}{}", printable(&clause.text()[comparison.span.clone()])),
-                value: sensor
-                    .state
-                    .get(attr, schema)
-                    .map(|value| schema[attr].show(&value).to_string()),
-                holds: sensor.state.key(attr).is_some_and(|key| comparison.accepts.contains(key)),
+                value: values.get(attr, schema).map(|value| schema[attr].show(&value).to_string()),
+                holds: values.key(attr).is_some_and(|key| comparison.accepts.contains(key)),
             }
         });
         comparisons.collect()
@@ -236,7 +234,7 @@ impl Gateway {
         clause: &Clause,
         members: &[SensorId],
     ) -> Vec<String> {
-        let schema = &self.settings.schema;
+        let schema = &self.sensors.settings.schema;
         if !clause.can_hold(schema) {
             return vec![format!("{subject} can never be true")];
         }
@@ -247,7 +245,7 @@ impl Gateway {
                 "{subject} has no sensor in its scope; check the spelling of the zone or sensor"
             )];
         }
-        let reports = |id: &SensorId| self.sensors[id.index()].offers();
+        let reports = |id: &SensorId| self.sensors.state(*id).offered();
         let reported = members.iter().map(reports).fold(AttrSet::EMPTY, AttrSet::union);
         let missing = clause.named().without(reported).iter().map(|attr| schema.name(attr));
         let mut notes: Vec<_> = missing
@@ -258,8 +256,7 @@ impl Gateway {
         let has_all = |reports: AttrSet| {
             clause.condition().terms().any(|term| AttrSet(term.attrs()).without(reports).is_empty())
         };
-        let all_reports =
-            self.sensors.iter().fold(reported, |all, (_, sensor)| all.union(sensor.reports));
+        let all_reports = self.sensors.ids().map(|id| reports(&id)).fold(reported, AttrSet::union);
         let mixes = clause
             .condition()
             .terms()

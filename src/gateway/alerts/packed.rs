@@ -1,14 +1,13 @@
-//! The gateway's two largest maps, laid out to take few bytes and few cache lines.
-
-use smallvec::SmallVec;
+//! The gateway's largest map, laid out to take few bytes and few cache lines.
 
 use super::alert::Alert;
-use super::{Map, SensorId};
+use crate::gateway::ids::Map;
+use crate::sensors::SensorId;
 use crate::time::{Span, Tick};
 
 /// One profile's alerts, at 16 bytes each with their key.
 #[derive(Default)]
-pub(super) struct Alerts(Map<SensorId, Packed>);
+pub(super) struct AlertMap(Map<SensorId, Packed>);
 
 /// From the lowest bit: 3 of kind, 43 for the time from raising to reminder (278 years), and 50
 /// for a tick, which reach past every date there is.
@@ -51,7 +50,7 @@ impl From<Packed> for Alert {
     }
 }
 
-impl Alerts {
+impl AlertMap {
     pub fn get(&self, sensor: SensorId) -> Option<Alert> {
         self.0.get(&sensor).copied().map(Alert::from)
     }
@@ -75,24 +74,6 @@ impl Alerts {
 
     pub fn iter(&self) -> impl Iterator<Item = (SensorId, Alert)> + '_ {
         self.0.iter().map(|(sensor, packed)| (*sensor, Alert::from(*packed)))
-    }
-}
-
-/// Sensors by [key](super::Identity::key). The usual short name lies in the table itself.
-#[derive(Default)]
-pub(super) struct SensorIds(foldhash::HashMap<SmallVec<[u8; 16]>, SensorId>);
-
-impl SensorIds {
-    pub fn get(&self, key: &str) -> Option<&SensorId> {
-        self.0.get(key.as_bytes())
-    }
-
-    pub fn insert(&mut self, key: &str, id: SensorId) {
-        self.0.insert(key.as_bytes().into(), id);
-    }
-
-    pub fn remove(&mut self, key: &str) -> Option<SensorId> {
-        self.0.remove(key.as_bytes())
     }
 }
 

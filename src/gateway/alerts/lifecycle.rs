@@ -1,0 +1,144 @@
+//! How an [`Alert`] passes from one state to the next.
+
+use super::alert::{Alert, Ending};
+use super::record::save_alert;
+use super::{Alerts, Context};
+use crate::gateway::effects::Effects;
+use crate::gateway::ids::ProfileId;
+use crate::gateway::notification::{Kind, Reason};
+use crate::gateway::timers::Timer;
+use crate::sensors::SensorId;
+use crate::time::Span;
+
+impl Alerts {
+    /// Brings one alert into line with the present state. Doing so twice does nothing more.
+    pub(super) fn reconcile(&mut self, id: ProfileId, sensor: SensorId, context: &mut Context) {
+        let (active, sensors, now) =
+            (&self.profiles[id.index()], context.sensors, context.now.tick);
+        let (profile, obstacle) = (&active.profile, self.obstacle(active));
+        let is_in_scope = self.scopes.contains(&active.scopes, sensor);
+        let when = is_in_scope && sensors.meets(sensor, profile.when.condition());
+        let watched = &mut self.watched[sensor];
+
+        let is_unconfirmed = self.unconfirmed.contains(&(sensor, id));
+        if is_unconfirmed {
+            if !sensors.is_current(sensor) && obstacle.is_none() {
+                return;
+            }
+            self.unconfirmed.remove(&(sensor, id));
+        }
+
+        let old = active.alerts.get(sensor);
+        let idle = when.then_some(Alert::Blocked);
+        let (new, kind) = match old {
+            Some(Alert::Raised { .. } | Alert::Quiet { .. }) => {
+                let until = profile.until.as_ref();
+                let ending = match watched.loss {
+                    _ if when => obstacle,
+                    _ if !is_in_scope => Some(Ending::Lapsed(Reason::Removed)),
+                    // It was raised under the profile's former rules, so this is no all-clear.
+                    None if is_unconfirmed => Some(Ending::Lapsed(Reason::Removed)),
+                    Some(loss) if loss.attrs.intersects(profile.when.named()) => {
+                        Some(Ending::Lapsed(loss.reason))
+                    }
+                    _ if until.is_some_and(|it| !sensors.meets(sensor, it.condition())) => obstacle,
+                    _ => Some(Ending::Cleared),
+                };
+                if !when && ending.is_none() {
+                    watched.awaiting_until.insert(id);
+                } else if until.is_some() {
+                    watched.awaiting_until.remove(&id);
+                }
+                (if ending.is_some() { idle } else { old }, ending.map(Kind::from))
+            }
+            _ if !when || obstacle.is_some() => (idle, None),
+            Some(Alert::Pending { .. }) => (old, None),
+            _ if profile.hold > Span::ZERO => {
+                (Some(Alert::Pending { due: now + profile.hold }), None)
+            }
+            _ => (Some(Alert::raised(now, profile.repeat, now)), Some(Kind::Raised)),
+        };
+        // The profile's retained state shows each sensor's zone, so a move must publish it again.
+        if watched.moved_from.is_some() && active.raised > 0 {
+            context.effects.note_profile_state(&profile.key);
+        }
+        self.profiles[id.index()].was_unobstructed = obstacle.is_none();
+        if new != old {
+            self.set_alert(id, sensor, new, context);
+        }
+        if let Some(kind) = kind {
+            self.notify(kind, id, sensor, context);
+        }
+    }
+
+    /// `for` has run out, or a reminder is due.
+    pub fn alert_due(&mut self, id: ProfileId, sensor: SensorId, context: &mut Context) {
+        let (active, now) = (&self.profiles[id.index()], context.now.tick);
+        let (since, kind) = match active.alerts.get(sensor) {
+            Some(Alert::Pending { .. }) => (now, Kind::Raised),
+            Some(Alert::Raised { since, .. }) => (since, Kind::Reminder),
+            _ => return,
+        };
+        // Of the reminders missed while the gateway was down, one is enough.
+        let alert = Alert::raised(since, active.profile.repeat, now.max(context.started));
+        self.set_alert(id, sensor, Some(alert), context);
+        self.notify(kind, id, sensor, context);
+    }
+
+    /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`
+    /// if there is no such profile.
+    pub fn acknowledge(&mut self, key: &str, context: &mut Context) -> Option<usize> {
+        let id = *self.by_key.get(key)?;
+        let alerts = self.profiles[id.index()].alerts.iter();
+        let raised: Vec<_> =
+            alerts.filter_map(|(sensor, alert)| Some((sensor, alert.raised_since()?))).collect();
+        for &(sensor, since) in &raised {
+            self.set_alert(id, sensor, Some(Alert::Quiet { since, acknowledged: true }), context);
+        }
+        Some(raised.len())
+    }
+
+    /// Changes an alert, and sees that the change is saved.
+    pub(super) fn set_alert(
+        &mut self,
+        id: ProfileId,
+        sensor: SensorId,
+        new: Option<Alert>,
+        context: &mut Context,
+    ) {
+        let old = self.place_alert(id, sensor, new, context.effects);
+        if context.effects.is_saving() && old.into_iter().chain(new).any(Alert::is_stored) {
+            let profile = &self.profiles[id.index()].profile;
+            save_alert(profile, context.sensors.identity(sensor), new, context.effects);
+        }
+    }
+
+    /// The one place where an alert changes in memory, with its timer and all that keeps track of
+    /// it. Returns the old one.
+    pub(super) fn place_alert(
+        &mut self,
+        id: ProfileId,
+        sensor: SensorId,
+        new: Option<Alert>,
+        effects: &mut Effects,
+    ) -> Option<Alert> {
+        let active = &mut self.profiles[id.index()];
+        let had_alerts = !active.alerts.is_empty();
+        let old = active.alerts.replace(sensor, new);
+        if had_alerts == active.alerts.is_empty() {
+            for gate in &active.gates {
+                let dependents = &mut self.gates[*gate].dependents;
+                _ = if had_alerts { dependents.remove(&id) } else { dependents.insert(id) };
+            }
+        }
+        let timer = Timer::Alert(id, sensor);
+        effects.timers.reset(timer, old.and_then(Alert::due), new.and_then(Alert::due));
+
+        let is_raised = |alert: Option<Alert>| alert.and_then(Alert::raised_since).is_some();
+        active.raised = active.raised + u32::from(is_raised(new)) - u32::from(is_raised(old));
+        if is_raised(old) || is_raised(new) {
+            effects.note_profile_state(&active.profile.key);
+        }
+        old
+    }
+}

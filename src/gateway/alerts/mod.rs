@@ -1,0 +1,364 @@
+//! The profiles in force, and what each has made of each sensor.
+//!
+//! Everything happens in steps. A step first shows [`Alerts`] what has changed in sensors,
+//! schedules and pauses, and it notes which pairs of profile and sensor that may concern. Then
+//! [`Alerts::settle`] holds each pair against the state after all of it.
+
+mod alert;
+mod explain;
+mod gates;
+mod lifecycle;
+mod packed;
+mod pauses;
+mod profiles;
+mod record;
+mod scopes;
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+pub(super) use explain::Explainer;
+pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
+pub use pauses::{PauseEnd, PauseError};
+pub(super) use record::read_alerts;
+pub use standing::{ProfileState, RaisedView};
+
+use super::effects::Effects;
+use super::ids::{GateId, ProfileId, Set};
+use super::notification::{Kind, Reason};
+use super::remote::Interest;
+use super::sensors::Sensors;
+use super::state::Loss;
+use super::stream::Change;
+use crate::engine::{self, Cursor, Engine, Point, Scope};
+use crate::event::{AttrSet, Event};
+use crate::profile::{Place, Profile, ProfileKey};
+use crate::sensors::{Identity, PerSensor, SensorId};
+use crate::time::{Now, Tick};
+use gates::Gates;
+use packed::AlertMap;
+use pauses::Pauses;
+use record::CarriedAlerts;
+use scopes::{ScopeList, Scopes};
+
+#[derive(Default)]
+pub(super) struct Alerts {
+    profiles: Slab<ActiveProfile>,
+    by_key: BTreeMap<ProfileKey, ProfileId>,
+    gates: Gates,
+    scopes: Scopes,
+    pauses: Pauses,
+    /// `when`, `until` and `while` conditions, of which only the changes matter.
+    crossings: Engine,
+    /// The conditions of `notify = "every"`, of which all matches do.
+    every: Engine,
+    watched: PerSensor<WatchedSensor>,
+    /// Alerts of an earlier run, or of profiles that are being replaced.
+    carried: CarriedAlerts,
+    /// Alerts of changed profiles, which stay raised until their sensor's state is current.
+    unconfirmed: BTreeSet<(SensorId, ProfileId)>,
+    /// How the profiles about other gateways have changed, until the gateway collects that.
+    interests: Vec<Interest>,
+    step: Step,
+}
+
+/// What the alert logic is handed for a step.
+pub(super) struct Context<'a> {
+    pub now: Now,
+    /// When this run took over from an earlier one.
+    pub started: Tick,
+    pub sensors: Sensors<'a>,
+    pub effects: &'a mut Effects,
+}
+
+/// One change of a sensor, which has already been made.
+pub(super) struct Transition<'a> {
+    pub sensor: SensorId,
+    pub before: &'a Point,
+    pub loss: Option<Loss>,
+    pub moved_from: Option<Arc<Identity>>,
+}
+
+pub(super) struct ActiveProfile {
+    profile: Arc<Profile>,
+    scopes: ScopeList,
+    /// Those of its `while` entries in order, then that of `during`.
+    gates: SmallVec<[GateId; 4]>,
+    alerts: AlertMap,
+    /// How many of the alerts are raised.
+    raised: u32,
+    paused: bool,
+    /// Whether no gate or pause was in the way when its alerts were last settled.
+    was_unobstructed: bool,
+}
+
+#[derive(Default)]
+struct WatchedSensor {
+    /// Spares the engine a search while its readings cross no bound.
+    cursor: Cursor,
+    /// Raised profiles whose `when` is false of it, and that wait for their `until`.
+    awaiting_until: Set<ProfileId>,
+    /// The values that it lost in the present step.
+    loss: Option<Loss>,
+    /// Where it was, if it has moved in the present step.
+    moved_from: Option<Arc<Identity>>,
+}
+
+/// What the present step has yet to settle, and buffers that are kept so as not to allocate.
+#[derive(Default)]
+struct Step {
+    pairs: Vec<(ProfileId, SensorId)>,
+    gates: Vec<GateId>,
+    /// The sensors whose `loss` or `moved_from` is set.
+    lost_or_moved: Vec<SensorId>,
+    crossed: engine::Changes,
+    matches: Vec<engine::Id>,
+    trial_point: Point,
+}
+
+/// Whose condition an id in the engine stands for.
+#[derive(Clone, Copy)]
+enum Owner {
+    When(ProfileId),
+    Until(ProfileId),
+    While(GateId),
+}
+
+impl From<Owner> for engine::Id {
+    fn from(owner: Owner) -> engine::Id {
+        engine::Id(match owner {
+            Owner::When(profile) => profile.0 << 2,
+            Owner::Until(profile) => profile.0 << 2 | 1,
+            Owner::While(gate) => gate.0 << 2 | 2,
+        })
+    }
+}
+
+impl From<engine::Id> for Owner {
+    fn from(engine::Id(id): engine::Id) -> Owner {
+        match id & 3 {
+            0 => Owner::When(ProfileId(id >> 2)),
+            1 => Owner::Until(ProfileId(id >> 2)),
+            _ => Owner::While(GateId(id >> 2)),
+        }
+    }
+}
+
+impl Alerts {
+    /// Starts watching a sensor that has no values yet.
+    pub fn add_sensor(&mut self, id: SensorId, identity: &Identity) {
+        self.watched.get_or_insert_with(id, WatchedSensor::default);
+        self.scopes.join(id, identity);
+    }
+
+    /// Stops watching a sensor, as one step. What is raised for it lapses as removed.
+    pub fn remove_sensor(&mut self, id: SensorId, context: &mut Context) {
+        let sensors = context.sensors;
+        let concerned = self.true_of(id, sensors.state(id).point());
+        self.scopes.leave(id, sensors.identity(id));
+        self.note_all(id, concerned, sensors);
+        self.note_awaiting_until(id);
+        self.note_unconfirmed(id);
+        self.settle(context);
+        self.watched.remove(id);
+    }
+
+    /// Notes whom a change concerns. Returns whether any condition's verdict may have changed, in
+    /// which case the sensor's record on disk no longer stands for it.
+    #[inline]
+    pub fn observe(&mut self, transition: Transition, context: &Context) -> bool {
+        let Transition { sensor: id, before, loss, moved_from } = transition;
+        if loss.is_some() || moved_from.is_some() {
+            self.step.lost_or_moved.push(id);
+            self.watched[id].loss = loss.or(self.watched[id].loss);
+            match moved_from {
+                Some(from) => self.observe_move(id, from, before, context.sensors),
+                None => _ = self.observe_values(id, before, context),
+            }
+            self.note_awaiting_until(id);
+            return true;
+        }
+        self.observe_values(id, before, context)
+    }
+
+    #[inline]
+    fn observe_values(&mut self, id: SensorId, before: &Point, context: &Context) -> bool {
+        let (scopes, after) = (self.scopes.around(id), context.sensors.state(id).point());
+        let crossed = &mut self.step.crossed;
+        let has_crossed_for_every = context.effects.is_saving() && !self.every.is_empty() && {
+            self.every.changes(scopes, before, after, crossed);
+            crossed.crossed
+        };
+        self.crossings.changes_with(&mut self.watched[id].cursor, scopes, before, after, crossed);
+        if !crossed.crossed {
+            return has_crossed_for_every;
+        }
+        let crossed = std::mem::take(crossed);
+        self.note_all(id, crossed.entered.iter().chain(&crossed.left).copied(), context.sensors);
+        self.step.crossed = crossed;
+        true
+    }
+
+    /// A move concerns all that was true of the sensor where it was, and all that now is.
+    fn observe_move(
+        &mut self,
+        id: SensorId,
+        from: Arc<Identity>,
+        before: &Point,
+        sensors: Sensors,
+    ) {
+        let mut concerned = self.true_of(id, before);
+        self.scopes.leave(id, &from);
+        self.scopes.join(id, sensors.identity(id));
+        concerned.extend(self.true_of(id, sensors.state(id).point()));
+        self.watched[id].moved_from = Some(from);
+        self.note_all(id, concerned, sensors);
+    }
+
+    /// Shows a sensor whose state has just become current to the profiles that have not seen it.
+    pub fn catch_up(&mut self, id: SensorId, sensors: Sensors) {
+        let concerned = self.true_of(id, sensors.state(id).point());
+        self.note_all(id, concerned, sensors);
+        self.note_unconfirmed(id);
+    }
+
+    /// The conditions in a sensor's scopes that are true of `point`.
+    fn true_of(&mut self, id: SensorId, point: &Point) -> Vec<engine::Id> {
+        let mut matches = Vec::new();
+        self.crossings.matches(self.scopes.around(id), point, &mut matches);
+        matches
+    }
+
+    /// Notes that these conditions may have changed their verdict on a sensor.
+    fn note_all(
+        &mut self,
+        id: SensorId,
+        owners: impl IntoIterator<Item = engine::Id>,
+        sensors: Sensors,
+    ) {
+        for owner in owners {
+            match owner.into() {
+                Owner::Until(profile) if !self.watched[id].awaiting_until.contains(&profile) => (),
+                Owner::When(profile) | Owner::Until(profile) => self.step.pairs.push((profile, id)),
+                Owner::While(gate) => self.review_witness(gate, id, sensors),
+            }
+        }
+    }
+
+    fn note_awaiting_until(&mut self, id: SensorId) {
+        let profiles = &self.watched[id].awaiting_until;
+        self.step.pairs.extend(profiles.iter().map(|profile| (*profile, id)));
+    }
+
+    fn note_unconfirmed(&mut self, id: SensorId) {
+        let pairs = self.unconfirmed.range((id, ProfileId(0))..=(id, ProfileId(u32::MAX)));
+        self.step.pairs.extend(pairs.map(|(sensor, profile)| (*profile, *sensor)));
+    }
+
+    /// Ends a step.
+    #[inline]
+    pub fn settle(&mut self, context: &mut Context) {
+        let Step { pairs, gates, lost_or_moved, .. } = &self.step;
+        if pairs.is_empty() && gates.is_empty() && lost_or_moved.is_empty() {
+            return;
+        }
+        self.settle_gates();
+        let mut pairs = std::mem::take(&mut self.step.pairs);
+        for (profile, sensor) in pairs.drain(..) {
+            self.reconcile(profile, sensor, context);
+        }
+        self.step.pairs = pairs;
+        for id in self.step.lost_or_moved.drain(..) {
+            let watched = &mut self.watched[id];
+            (watched.loss, watched.moved_from) = (None, None);
+        }
+    }
+
+    /// Whether any profile has `notify = "every"`.
+    #[inline]
+    pub fn wants_every_reading(&self) -> bool {
+        !self.every.is_empty()
+    }
+
+    /// Sends the matches of `notify = "every"` for a reading that carried these attributes.
+    pub fn match_every(&mut self, id: SensorId, carried: AttrSet, context: &mut Context) {
+        let mut matches = std::mem::take(&mut self.step.matches);
+        matches.clear();
+        self.every.matches(self.scopes.around(id), context.sensors.state(id).point(), &mut matches);
+        matches.sort_unstable();
+        matches.dedup();
+        for owner in &matches {
+            let Owner::When(profile) = (*owner).into() else { continue };
+            let active = &self.profiles[profile.index()];
+            if active.profile.when.named().intersects(carried) && self.obstacle(active).is_none() {
+                self.notify(Kind::Match, profile, id, context);
+            }
+        }
+        self.step.matches = matches;
+    }
+
+    /// Whether merging an event into `present` would cross a bound or make a match.
+    pub fn would_notice(&mut self, id: SensorId, present: &Point, event: &Event) -> bool {
+        let (Step { trial_point, crossed, matches, .. }, scopes) =
+            (&mut self.step, self.scopes.around(id));
+        trial_point.clone_from(present);
+        for (attr, value) in event.values.iter() {
+            trial_point.set(engine::Attr(attr.0), value.key());
+        }
+        let cursor = &mut self.watched[id].cursor;
+        self.crossings.changes_with(cursor, scopes, present, trial_point, crossed);
+        matches.clear();
+        self.every.matches(scopes, trial_point, matches);
+        crossed.crossed || !matches.is_empty()
+    }
+
+    /// Whether some `when` or `while` is true of a sensor.
+    pub fn holds_for(&mut self, id: SensorId, sensors: Sensors) -> bool {
+        let mut owners = self.true_of(id, sensors.state(id).point()).into_iter();
+        owners.any(|owner| !matches!(owner.into(), Owner::Until(_)))
+    }
+
+    /// Whether any profile watches a sensor.
+    pub fn watches(&self, id: SensorId) -> bool {
+        !self.scopes.around(id).is_empty()
+    }
+
+    /// Whether any profile would watch such a sensor.
+    pub fn would_watch(&self, identity: &Identity) -> bool {
+        scopes::places_of(identity).any(|place| self.watches_place(&place))
+    }
+
+    pub fn watches_place(&self, place: &Place) -> bool {
+        self.scopes.is_watched(place)
+    }
+
+    /// The sensors in any of these places, each once.
+    pub fn sensors_in(&self, places: impl IntoIterator<Item = Place>) -> Vec<SensorId> {
+        let scopes = places.into_iter().filter_map(|place| self.scopes.find(&place));
+        let scopes = Vec::from_iter(BTreeSet::<Scope>::from_iter(scopes));
+        let mut members: Vec<_> = self.scopes.members(&scopes).collect();
+        members.sort_unstable();
+        members.dedup();
+        members
+    }
+
+    fn notify(&self, kind: Kind, profile: ProfileId, id: SensorId, context: &mut Context) {
+        let (profile, sensors) = (&self.profiles[profile.index()].profile, context.sensors);
+        // A sensor that has left the scope may now be where this occupant has no business.
+        let (shown, moved_from) = match kind {
+            Kind::Lapsed(Reason::Removed) => (AttrSet::EMPTY, self.watched[id].moved_from.clone()),
+            _ => (profile.shown_attrs(), None),
+        };
+        let identity = moved_from.unwrap_or_else(|| sensors.identity(id).clone());
+        let mut made =
+            context.effects.notification(context.now, kind, profile.key.clone(), identity);
+        (made.template, made.urgent) = (profile.message.clone(), !profile.pausable);
+        let values = sensors.state(id).values().of(shown, &sensors.settings.schema);
+        values.for_each(|value| made.values.push(value));
+        context.effects.stream.push(Change::Notification(made));
+    }
+}

@@ -1,0 +1,227 @@
+//! Adding, replacing and removing profiles while events flow.
+
+use std::sync::Arc;
+
+use super::alert::Alert;
+use super::gates::Test;
+use super::packed::AlertMap;
+use super::record::{CarriedAlert, CarriedAlerts, delete_alert};
+use super::{ActiveProfile, Alerts, Context, Owner};
+use crate::engine::{self, Condition, Engine, Scope};
+use crate::gateway::ids::ProfileId;
+use crate::gateway::notification::{Kind, Reason};
+use crate::gateway::remote::Interest;
+use crate::gateway::stream::Change;
+use crate::profile::{Notify, Profile, ProfileKey};
+use crate::time::Span;
+
+impl ActiveProfile {
+    /// What the links are told of it, if it names other gateways.
+    pub(super) fn interest(&self, in_force: bool) -> Option<Interest> {
+        Interest::concerns(&self.profile).then(|| Interest {
+            profile: self.profile.clone(),
+            paused: self.paused,
+            in_force,
+        })
+    }
+}
+
+impl Alerts {
+    /// Holds the alerts of an earlier run for the next [`Alerts::edit`].
+    pub fn carry(&mut self, alerts: CarriedAlerts) {
+        self.carried = alerts;
+    }
+
+    /// How the profiles about other gateways have changed since the last call, in order.
+    pub fn take_interests(&mut self) -> Vec<Interest> {
+        std::mem::take(&mut self.interests)
+    }
+
+    /// All profiles about other gateways.
+    pub fn interests(&self) -> impl Iterator<Item = Interest> + '_ {
+        self.profiles.iter().filter_map(|(_, active)| active.interest(true))
+    }
+
+    /// Removes some profiles and adds or replaces others.
+    pub fn edit(&mut self, remove: &[ProfileKey], put: Vec<Arc<Profile>>, context: &mut Context) {
+        remove.iter().for_each(|key| self.withdraw(key, context));
+        for profile in put {
+            if self.profile(profile.key.as_str()) == Some(&profile) {
+                continue;
+            }
+            self.withdraw(&profile.key, context);
+            let carried = self.carried.remove(&profile.key).unwrap_or_default();
+            let id = self.activate(profile, context);
+            if carried.iter().any(|old| old.alert.is_stored()) {
+                self.open_gates_by_last_known(id, context.sensors);
+            }
+            carried.into_iter().for_each(|old| self.take_over(id, old, context));
+            self.settle(context);
+        }
+        for (key, alerts) in std::mem::take(&mut self.carried) {
+            alerts.into_iter().for_each(|old| end_carried(&key, old, Reason::Removed, context));
+        }
+        for key in remove.iter().filter(|key| !self.by_key.contains_key(*key)) {
+            self.pauses.set(key.as_str(), None, context.effects);
+        }
+        context.effects.stream.push(Change::ProfilesEdited);
+    }
+
+    fn activate(&mut self, profile: Arc<Profile>, context: &mut Context) -> ProfileId {
+        let tests =
+            profile.whiles.iter().map(Test::from).chain(profile.during.clone().map(Test::During));
+        let gates = tests.map(|test| self.acquire_gate(test, context)).collect();
+        let scopes = self.scopes.watch(&profile.area);
+        let id = ProfileId(self.profiles.vacant_key() as u32);
+        self.edit_engines(id, &profile, &scopes, Engine::insert);
+        self.save_exact_values(&scopes, context);
+        if profile.notify == Notify::Changes {
+            let meeting = self.scopes.meeting(&scopes, profile.when.condition(), context.sensors);
+            self.step.pairs.extend(meeting.map(|sensor| (id, sensor)));
+        }
+        let paused = self.pauses.end_for(&profile).is_some();
+        if paused {
+            context.effects.note_profile_state(&profile.key);
+        }
+        self.by_key.insert(profile.key.clone(), id);
+        let alerts = AlertMap::default();
+        let active = ActiveProfile {
+            profile,
+            scopes,
+            gates,
+            alerts,
+            raised: 0,
+            paused,
+            was_unobstructed: false,
+        };
+        self.interests.extend(active.interest(true));
+        self.profiles.insert(active);
+        id
+    }
+
+    /// Takes a profile out of force. Its alerts are carried until the end of the next
+    /// [`Alerts::edit`], for a successor to take over.
+    pub fn withdraw(&mut self, key: &ProfileKey, context: &mut Context) {
+        let Some(id) = self.by_key.remove(key) else { return };
+        let ActiveProfile { profile, alerts, .. } = &self.profiles[id.index()];
+        let (fingerprint, urgent) = (profile.fingerprint(), !profile.pausable);
+        let carried = alerts.iter().map(|(sensor, alert)| {
+            let identity = context.sensors.identity(sensor).clone();
+            CarriedAlert { sensor, identity, alert, fingerprint, urgent }
+        });
+        let carried: Vec<_> = carried.collect();
+        for old in &carried {
+            self.place_alert(id, old.sensor, None, context.effects);
+            self.watched[old.sensor].awaiting_until.remove(&id);
+            self.unconfirmed.remove(&(old.sensor, id));
+        }
+        self.carried.insert(key.clone(), carried);
+
+        let active = self.profiles.remove(id.index());
+        self.interests.extend(active.interest(false));
+        if active.paused {
+            context.effects.note_profile_state(key);
+        }
+        self.edit_engines(id, &active.profile, &active.scopes, |engine, scope, id, condition| {
+            engine.remove(scope, id, condition);
+        });
+        self.scopes.unwatch(&active.profile.area);
+        active.gates.into_iter().for_each(|id| self.release_gate(id, &mut context.effects.timers));
+    }
+
+    /// Applies `edit` to each entry that a profile has in the engines.
+    fn edit_engines(
+        &mut self,
+        id: ProfileId,
+        profile: &Profile,
+        scopes: &[Scope],
+        edit: impl Fn(&mut Engine, Scope, engine::Id, &Condition),
+    ) {
+        let engine = match profile.notify {
+            Notify::Changes => &mut self.crossings,
+            Notify::Every => &mut self.every,
+        };
+        for scope in scopes {
+            edit(engine, *scope, Owner::When(id).into(), profile.when.condition());
+            if let Some(until) = &profile.until {
+                edit(engine, *scope, Owner::Until(id).into(), until.condition());
+            }
+        }
+    }
+
+    /// New bounds in these scopes may lie between a saved value and the true one.
+    pub(super) fn save_exact_values(&self, scopes: &[Scope], context: &mut Context) {
+        if context.effects.is_saving() {
+            let unsaved =
+                self.scopes.members(scopes).filter(|id| !context.sensors.state(*id).is_saved());
+            unsaved.for_each(|id| context.effects.save_sensor(id));
+        }
+    }
+
+    /// Gives a carried alert to the profile now in force, or ends it if it no longer holds.
+    fn take_over(&mut self, id: ProfileId, old: CarriedAlert, context: &mut Context) {
+        let (active, sensors, now) =
+            (&self.profiles[id.index()], context.sensors, context.now.tick);
+        let profile = &active.profile;
+        let watches =
+            profile.notify == Notify::Changes && self.scopes.contains(&active.scopes, old.sensor);
+        let has_same_rules = old.fingerprint == profile.fingerprint();
+        let is_unconfirmed = !has_same_rules && !sensors.is_current(old.sensor);
+        let is_still_raised = old.alert.raised_since().is_some()
+            && (is_unconfirmed || sensors.meets(old.sensor, profile.when.condition()))
+            && self.obstacle(active).is_none();
+        if !watches || !(has_same_rules || is_still_raised) {
+            return end_carried(&profile.key, old, Reason::Removed, context);
+        }
+        if has_same_rules && has_missed_a_break(profile, old.alert, context) {
+            return end_carried(&profile.key, old, Reason::Schedule, context);
+        }
+        let alert = match old.alert {
+            // The last reminder sent was one interval before the next; the interval may be new.
+            Alert::Raised { since, reminder } => {
+                Alert::raised(since, profile.repeat, now.min(reminder - Span(1)))
+            }
+            Alert::Quiet { since, acknowledged: false } => {
+                Alert::raised(since, profile.repeat, now)
+            }
+            other => other,
+        };
+        if is_unconfirmed {
+            self.unconfirmed.insert((old.sensor, id));
+        }
+        if has_same_rules && alert == old.alert {
+            self.place_alert(id, old.sensor, Some(alert), context.effects);
+        } else {
+            self.set_alert(id, old.sensor, Some(alert), context);
+        }
+        self.step.pairs.push((id, old.sensor));
+    }
+}
+
+/// Whether `during` has ended since an alert began, as it can while the gateway is down.
+fn has_missed_a_break(profile: &Profile, alert: Alert, context: &Context) -> bool {
+    let (now, timezone) = (context.now, &context.sensors.settings.timezone);
+    let began = match alert {
+        Alert::Pending { due } => Some(due - profile.hold),
+        other => other.raised_since(),
+    };
+    let began = began.filter(|_| now.tick == context.started).map(|began| now.at(began).wall);
+    let schedule = profile.during.as_ref();
+    began
+        .zip(schedule)
+        .is_some_and(|(began, during)| during.breaks_between(began, now.wall, timezone))
+}
+
+fn end_carried(key: &ProfileKey, old: CarriedAlert, reason: Reason, context: &mut Context) {
+    let effects = &mut *context.effects;
+    if old.alert.is_stored() {
+        delete_alert(key, &old.identity, effects);
+    }
+    if old.alert.raised_since().is_some() {
+        effects.note_profile_state(key);
+        let mut ending =
+            effects.notification(context.now, Kind::Lapsed(reason), key.clone(), old.identity);
+        ending.urgent = old.urgent;
+        effects.stream.push(Change::Notification(ending));
+    }
+}

@@ -1,0 +1,153 @@
+//! What the links ask of the core: to share its sensors, and to mirror those of other gateways.
+
+use super::Gateway;
+use super::remote::{Cause, Mark, SensorStep, Sharing};
+use super::stream::Change;
+use crate::event::{Name, Value};
+use crate::profile::{Area, Grant, Part, Place, Reach};
+use crate::sensors::{Identity, SensorId};
+use crate::time::{Now, Tick};
+
+/// A gateway that knows this many sensors takes on no more of others'.
+pub const MAX_LINKED_SENSORS: usize = 200_000;
+
+impl Gateway {
+    /// Links the gateway, or changes what it shares. The stream gets the steps that bring others up
+    /// to date.
+    pub fn share(&mut self, zones: Grant) {
+        match &mut self.sharing {
+            Some(sharing) => sharing.set_zones(zones),
+            None => {
+                self.sharing = Some(Sharing::new(zones));
+                for interest in self.alerts.interests() {
+                    self.old.interests.push(interest.clone());
+                    self.effects.stream.push(Change::Interest(interest));
+                }
+            }
+        }
+        for id in Vec::from_iter(self.all_sensors().ids()) {
+            self.share_step(id, Cause::Other, None);
+        }
+    }
+
+    #[inline]
+    pub(super) fn share_step(&mut self, id: SensorId, cause: Cause, rain: Option<&Value>) {
+        let Some(sharing) = &mut self.sharing else { return };
+        let sensor = (id, self.registry.identity(id), &self.states[id]);
+        if let Some(step) = sharing.step(sensor, cause, rain, &self.settings.schema) {
+            self.old.steps.push(step.clone());
+            self.effects.stream.push(Change::Shared(Box::new(step)));
+        }
+    }
+
+    /// Tells the mirrors and the links how the profiles about other gateways have changed.
+    pub(super) fn pass_on_interests(&mut self) {
+        for interest in self.alerts.take_interests() {
+            self.mirrors.follow(&interest);
+            if self.sharing.is_some() {
+                self.old.interests.push(interest.clone());
+                self.effects.stream.push(Change::Interest(interest));
+            }
+        }
+    }
+
+    /// Puts a local sensor's values into the next save. What another gateway has been told must
+    /// not be taken back by older values after a crash.
+    pub fn pin(&mut self, sensor: &str) {
+        self.all_sensors().find(sensor).into_iter().for_each(|id| self.effects.save_sensor(id));
+    }
+
+    /// Takes in a step of another gateway's sensor, if any profile watches it. While that gateway
+    /// confirms the sensor, its silence is left for that gateway to tell.
+    pub fn mirror(&mut self, now: Now, step: &SensorStep, is_confirmed: bool) {
+        self.advance(now);
+        let (mut known, zone) = (self.registry.find(&step.sensor.key()), step.sensor.zone.as_ref());
+        // Only a sensor that was retired and came back can have lost its zone.
+        let has_lost_zone = |id| zone.is_none() && self.registry.identity(id).zone.is_some();
+        if let Some(id) = known.take_if(|id| step.cause == Cause::Gone || has_lost_zone(*id)) {
+            self.retire(now, id);
+        }
+        let id = match known {
+            Some(id) => id,
+            None if step.cause == Cause::Gone || self.registry.len() >= MAX_LINKED_SENSORS => {
+                return;
+            }
+            None if !self.alerts.would_watch(&step.sensor) => return,
+            None => {
+                let id = self.registry.add(Identity::clone(&step.sensor));
+                self.admit(now, id);
+                id
+            }
+        };
+        let reading = step.reading();
+        reading.iter().for_each(|event| self.report_reading(now, id, event, None));
+        self.mirrors.set_confirmed(id, is_confirmed);
+        self.change_sensor(now, id, self.placement(id, zone), |state, timers| {
+            let loss = step.loss_from(state);
+            state.replace(&step.values, step.stale_after, reading.as_ref().map(|_| now.tick));
+            let runs_out_here = !is_confirmed && !step.is_silent();
+            state.set_silent_at(runs_out_here.then(|| now.tick + step.stale_after), timers);
+            loss
+        });
+        self.settle(now);
+        reading.iter().for_each(|event| self.match_every(now, id, event));
+        if !self.alerts.watches(id) {
+            self.retire(now, id);
+        }
+    }
+
+    fn mirrors_of(&self, gateway: &Name) -> Vec<SensorId> {
+        let reach = Reach::Gateway(Box::new(gateway.clone()));
+        self.alerts.sensors_in([Place { reach, part: Part::Everywhere }])
+    }
+
+    pub fn has_mirrors_of(&self, gateway: &Name) -> bool {
+        !self.mirrors_of(gateway).is_empty()
+    }
+
+    /// Whether this is another gateway's sensor, and that gateway is answering for it.
+    pub fn is_confirmed_mirror(&self, id: SensorId) -> bool {
+        self.mirrors.is_confirmed(id)
+    }
+
+    /// A gateway has been out of reach `since` then, so its sensors' silence runs from there.
+    pub fn cut_off(&mut self, now: Now, gateway: &Name, since: Tick) {
+        for id in self.mirrors_of(gateway) {
+            let state = &mut self.states[id];
+            if self.mirrors.is_confirmed(id) && !state.is_silent() {
+                let silent_at = (since + state.stale_after()).max(now.tick);
+                state.set_silent_at(Some(silent_at), &mut self.effects.timers);
+            }
+            self.mirrors.set_confirmed(id, false);
+        }
+    }
+
+    /// A gateway has told all that it has, so the sensors that it did not confirm are gone.
+    pub fn forget_unvouched(&mut self, now: Now, gateway: &Name) {
+        let mut ids = self.mirrors_of(gateway);
+        ids.retain(|id| !self.mirrors.is_confirmed(*id));
+        ids.into_iter().for_each(|id| self.retire(now, id));
+    }
+
+    /// Drops the mirrors of the gateways that no link can lead to any more.
+    pub fn retain_mirrors(&mut self, now: Now, is_linked: impl Fn(&Name) -> bool) {
+        let ids = self.mirrors.ids().filter(|id| !is_linked(self.all_sensors().gateway_of(*id)));
+        Vec::from_iter(ids).into_iter().for_each(|id| self.retire(now, id));
+    }
+
+    /// Drops the mirrors in `area` that no profile watches any more.
+    pub fn forget_unwatched(&mut self, now: Now, area: &Area) {
+        let mut ids = self.alerts.sensors_in(area.places().filter(|it| it.reach != Reach::Here));
+        ids.retain(|id| !self.alerts.watches(*id));
+        ids.into_iter().for_each(|id| self.retire(now, id));
+    }
+
+    /// How far the steps of a gateway have been applied, in this run or an earlier one.
+    pub fn mark(&self, gateway: &str) -> Option<Mark> {
+        self.progress.get(gateway)
+    }
+
+    pub fn set_mark(&mut self, gateway: &str, mark: Mark) {
+        self.progress.set(gateway, mark);
+    }
+}

@@ -1,0 +1,108 @@
+//! How far the mirrors of other gateways' sensors can be relied on.
+//!
+//! A mirror is brought up to date only when its sensor crosses a bound that was asked for, so its
+//! values say nothing about a newer condition. When a profile about other gateways comes into
+//! force, all mirrors therefore stop being current, each until its sensor's next step, which the
+//! links then ask for.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::step::Interest;
+use crate::profile::{Area, Profile};
+use crate::saved::{Changes, Saved, Shelf};
+use crate::sensors::{PerSensor, SensorId};
+
+/// Under `digest`.
+const PROFILES: Shelf = "remote-profiles";
+
+#[derive(Default)]
+pub(in crate::gateway) struct Mirrors {
+    mirrors: PerSensor<Mirror>,
+    /// Grows whenever the mirrors stop being current.
+    generation: u64,
+    /// The sum of the digests of the profiles about other gateways: now, and on disk.
+    digest: u64,
+    saved_digest: u64,
+    /// Whether the mirrors are from the store, and no profile has been put in force since.
+    is_just_restored: bool,
+}
+
+#[derive(Default)]
+struct Mirror {
+    /// Whether its gateway has confirmed the sensor since it last came within reach.
+    is_confirmed: bool,
+    /// The generation of its latest step.
+    generation: u64,
+}
+
+/// What a profile asks of mirrors, as a number; none for one that is all local.
+fn digest(profile: &Profile) -> Option<u64> {
+    Interest::concerns(profile).then(|| {
+        let hash = |seed, area: &Area| xxh3_64_with_seed(area.to_string().as_bytes(), seed);
+        profile.areas().fold(u64::from(profile.fingerprint()) << 8 | profile.notify as u64, hash)
+    })
+}
+
+impl Mirrors {
+    pub fn add(&mut self, id: SensorId) {
+        self.mirrors.get_or_insert_with(id, Mirror::default);
+    }
+
+    pub fn remove(&mut self, id: SensorId) {
+        self.mirrors.remove(id);
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = SensorId> + '_ {
+        self.mirrors.iter().map(|(id, _)| id)
+    }
+
+    /// Whether this is a mirror that has had no step since the profiles last changed.
+    #[inline]
+    pub fn is_outdated(&self, id: SensorId) -> bool {
+        self.mirrors.get(id).is_some_and(|mirror| mirror.generation < self.generation)
+    }
+
+    /// Notes a step of a sensor, and returns whether it [was outdated](Mirrors::is_outdated).
+    #[inline]
+    pub fn refresh(&mut self, id: SensorId) -> bool {
+        let Some(mirror) = self.mirrors.get_mut(id) else { return false };
+        std::mem::replace(&mut mirror.generation, self.generation) < self.generation
+    }
+
+    pub fn is_confirmed(&self, id: SensorId) -> bool {
+        self.mirrors.get(id).is_some_and(|mirror| mirror.is_confirmed)
+    }
+
+    pub fn set_confirmed(&mut self, id: SensorId, is_confirmed: bool) {
+        self.mirrors[id].is_confirmed = is_confirmed;
+    }
+
+    /// These profiles are about to come into force. Mirrors from the store stay current for them if
+    /// they are the very profiles that the mirrors were saved under.
+    pub fn prepare_for(&mut self, profiles: &[Arc<Profile>]) {
+        let digests = profiles.iter().filter_map(|profile| digest(profile));
+        let Some(sum) = digests.reduce(u64::wrapping_add) else { return };
+        let is_as_saved = std::mem::take(&mut self.is_just_restored) && sum == self.saved_digest;
+        self.generation += u64::from(!is_as_saved);
+    }
+
+    pub fn follow(&mut self, interest: &Interest) {
+        let digest = digest(&interest.profile).unwrap_or_default();
+        let change = if interest.in_force { digest } else { digest.wrapping_neg() };
+        self.digest = self.digest.wrapping_add(change);
+        self.generation += u64::from(interest.in_force);
+    }
+
+    pub fn restore(&mut self, saved: &Saved) {
+        self.saved_digest = saved.get(PROFILES, "digest").unwrap_or_default();
+        self.is_just_restored = true;
+    }
+
+    pub fn save(&mut self, changes: &mut Changes) {
+        if std::mem::replace(&mut self.saved_digest, self.digest) != self.digest {
+            changes.put(PROFILES, "digest", &self.digest);
+        }
+    }
+}

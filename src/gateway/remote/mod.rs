@@ -1,0 +1,12 @@
+//! The core's side of links: mirrors of other gateways' sensors, and what is shared of our own.
+
+mod mirrors;
+mod progress;
+mod sharing;
+mod step;
+
+pub(super) use mirrors::Mirrors;
+pub use progress::Mark;
+pub(super) use progress::Progress;
+pub(super) use sharing::Sharing;
+pub use step::{Cause, Interest, SensorStep};

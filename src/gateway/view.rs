@@ -1,0 +1,228 @@
+//! The gateway, read-only: for the status, lists, `explain`, the `state` topics and the page.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::alerts::{ActiveProfile, Alerts, Explainer, Explanation, ProfileState, RaisedView};
+use super::remote::Sharing;
+use super::sensors::{SensorView, Sensors};
+use super::settings::Settings;
+use super::state::Health;
+use crate::event::{AttrSet, Event, Name, Origin, Zone};
+use crate::profile::{Area, Profile, ProfileKey};
+use crate::sensors::{Identity, SensorId};
+use crate::time::{Now, Span};
+
+/// The most sensors that a [`ProfileState`] lists.
+const MAX_LISTED: usize = 20;
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub(super) sensors: Sensors<'a>,
+    pub(super) alerts: &'a Alerts,
+    pub(super) sharing: Option<&'a Sharing>,
+    pub(super) notified: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub profiles: usize,
+    pub paused: usize,
+    pub raised: usize,
+    pub sensors: usize,
+    pub online: usize,
+    pub faulty: usize,
+    pub waiting: usize,
+    pub silent: usize,
+    /// Since the start.
+    pub notifications: u64,
+}
+
+/// One of this gateway's own sensors, as lookups see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Listing<'a> {
+    pub sensor: &'a Identity,
+    pub reports: AttrSet,
+    pub health: Health,
+    /// Whether other gateways may see it.
+    pub is_shared: bool,
+}
+
+impl<'a> View<'a> {
+    pub fn settings(self) -> &'a Settings {
+        self.sensors.settings
+    }
+
+    pub fn counts(self) -> Counts {
+        let mut counts = Counts { notifications: self.notified, ..Counts::default() };
+        for active in self.alerts.all() {
+            counts.profiles += 1;
+            counts.raised += active.raised_count();
+            counts.paused += usize::from(active.is_paused());
+        }
+        for (_, health) in self.roster() {
+            counts.sensors += 1;
+            *match health {
+                Health::Online => &mut counts.online,
+                Health::Faulty => &mut counts.faulty,
+                Health::Waiting => &mut counts.waiting,
+                Health::Silent => &mut counts.silent,
+            } += 1;
+        }
+        counts
+    }
+
+    /// Every sensor without its values, in no particular order. That is cheap even on a large site.
+    pub fn roster(self) -> impl Iterator<Item = (&'a Arc<Identity>, Health)> {
+        let sensors = self.sensors;
+        sensors.ids().map(move |id| (sensors.identity(id), sensors.state(id).health()))
+    }
+
+    /// Every sensor, in no particular order.
+    pub fn sensors(self, now: Now) -> impl Iterator<Item = SensorView> + 'a {
+        self.sensors.ids().map(move |id| self.sensors.view(now, id))
+    }
+
+    /// The sensors that are silent or faulty.
+    pub fn ailing(self, now: Now) -> impl Iterator<Item = SensorView> + 'a {
+        let sensors = self.sensors;
+        let ids = sensors.ids();
+        ids.filter(move |id| matches!(sensors.state(*id).health(), Health::Silent | Health::Faulty))
+            .map(move |id| sensors.view(now, id))
+    }
+
+    /// The sensor with this [key](Identity::key).
+    pub fn sensor(self, now: Now, key: &str) -> Option<SensorView> {
+        self.sensors.find(key).map(|id| self.sensors.view(now, id))
+    }
+
+    pub fn id_of(self, key: &str) -> Option<SensorId> {
+        self.sensors.find(key)
+    }
+
+    /// The ids of all sensors, in order.
+    pub fn ids(self) -> impl Iterator<Item = SensorId> + 'a {
+        self.sensors.ids()
+    }
+
+    /// `None` if the sensor has been retired.
+    pub fn identity(self, id: SensorId) -> Option<&'a Arc<Identity>> {
+        self.sensors.contains(id).then(|| self.sensors.identity(id))
+    }
+
+    /// `None` if the sensor has been retired.
+    pub fn sensor_by_id(self, now: Now, id: SensorId) -> Option<SensorView> {
+        self.sensors.contains(id).then(|| self.sensors.view(now, id))
+    }
+
+    /// The ids of the sensors in any of these areas, each once.
+    pub fn ids_in<'b>(self, areas: impl Iterator<Item = &'b Area>) -> Vec<SensorId> {
+        self.alerts.sensors_in(areas.flat_map(Area::places))
+    }
+
+    pub fn has_sensor(self, key: &str) -> bool {
+        self.sensors.find(key).is_some()
+    }
+
+    /// Where one of this gateway's sensors is.
+    pub fn zone_of(self, sensor: &Name) -> Option<&'a Zone> {
+        self.sensors.identity(self.sensors.find(sensor)?).zone.as_ref()
+    }
+
+    /// The sensors in any of these areas, each once.
+    pub fn sensors_in<'b>(
+        self,
+        areas: impl Iterator<Item = &'b Area>,
+    ) -> impl Iterator<Item = &'a Arc<Identity>> {
+        self.ids_in(areas).into_iter().map(move |id| self.sensors.identity(id))
+    }
+
+    /// This gateway's own sensors, in no particular order.
+    pub fn listings(self) -> impl Iterator<Item = Listing<'a>> {
+        let View { sensors, sharing, .. } = self;
+        sensors.ids().filter(move |id| sensors.identity(*id).is_local()).map(move |id| Listing {
+            sensor: sensors.identity(id),
+            reports: sensors.state(id).offered(),
+            health: sensors.state(id).health(),
+            is_shared: sharing.is_some_and(|sharing| sharing.is_shared(id)),
+        })
+    }
+
+    /// Grows when a shared sensor comes, goes, moves or reports a new attribute.
+    pub fn shared_revision(self) -> u64 {
+        self.sharing.map_or(0, Sharing::revision)
+    }
+
+    /// An event that gives a fresh gateway the values of this sensor, and its time of going stale.
+    pub fn recap(self, now: Now, name: &Name) -> Option<Event> {
+        let id = self.sensors.find(name)?;
+        let state = self.sensors.state(id);
+        let is_heard = matches!(state.health(), Health::Online | Health::Faulty);
+        let mut event = Event {
+            zone: self.sensors.identity(id).zone.clone(),
+            unknown: state.faulted(),
+            origin: if is_heard { Origin::Live } else { Origin::LastKnown },
+            stale_after: Some(state.silent_at().map_or(Span::ZERO, |at| at - now.tick)),
+            ..Event::new(name.clone())
+        };
+        let attrs = state.values().attrs().without(AttrSet::HEALTH);
+        for (attr, value) in state.values().of(attrs, &self.settings().schema) {
+            _ = event.values.set(attr, value);
+        }
+        Some(event)
+    }
+
+    pub fn profile(self, key: &str) -> Option<&'a Arc<Profile>> {
+        self.alerts.profile(key)
+    }
+
+    /// The profiles in force, in order of key.
+    pub fn profiles(self) -> impl ExactSizeIterator<Item = &'a Arc<Profile>> {
+        self.alerts.all().map(ActiveProfile::profile)
+    }
+
+    pub fn profiles_of(self, occupant: &str) -> impl Iterator<Item = &'a Arc<Profile>> + use<'a> {
+        self.alerts.profiles_of(occupant)
+    }
+
+    /// The profiles whose keys follow `last`, each with whether it is raised or paused.
+    pub fn profiles_after(
+        self,
+        last: Option<&ProfileKey>,
+    ) -> impl Iterator<Item = (&'a Arc<Profile>, bool)> + use<'a> {
+        self.alerts.after(last).map(|active| (active.profile(), active.is_raised_or_paused()))
+    }
+
+    /// All that is raised, in order of profile.
+    pub fn raised(self, now: Now) -> impl Iterator<Item = RaisedView> + 'a {
+        self.alerts.all().flat_map(move |active| active.raised(now, self.sensors))
+    }
+
+    /// Whether a profile is raised or paused.
+    pub fn has_state(self, key: &str) -> bool {
+        self.alerts.active(key).is_some_and(ActiveProfile::is_raised_or_paused)
+    }
+
+    /// For how many sensors a profile is raised, and until when it is paused.
+    pub fn standing_of(self, now: Now, key: &str) -> (usize, Option<Timestamp>) {
+        self.alerts.active(key).map_or((0, None), |active| {
+            let paused_until = self.alerts.paused_until(active.profile());
+            (active.raised_count(), paused_until.map(|end| now.at(end).wall))
+        })
+    }
+
+    /// The state of a profile that is raised or paused.
+    pub fn state(self, now: Now, key: &str) -> Option<ProfileState> {
+        let active = self.alerts.active(key).filter(|active| active.is_raised_or_paused())?;
+        let raised = active.raised(now, self.sensors).take(MAX_LISTED).collect();
+        let (count, paused_until) = self.standing_of(now, key);
+        Some(ProfileState { count, raised, paused_until })
+    }
+
+    /// Explains a profile for up to `limit` of its sensors; `None` if there is no such profile.
+    pub fn explain(self, now: Now, key: &str, limit: usize) -> Option<Explanation> {
+        Explainer { now, alerts: self.alerts, sensors: self.sensors }.explain(key, limit)
+    }
+}
