@@ -5,7 +5,6 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::extracted::Extracted;
-use super::formats::cursor::Spare;
 use super::formats::{Memory, Scan};
 use super::keys::Rules;
 use super::points::PointMap;
@@ -47,8 +46,21 @@ pub(super) enum MessageKind<'a> {
 pub(super) struct Scratch {
     pub extracted: Extracted,
     pub batch: Batch,
-    pub spare: Spare,
+    /// A payload that was not UTF-8, with replacement characters.
     repaired: String,
+}
+
+impl Scratch {
+    /// Leaves in the batch the readings of some `json` that came from no source.
+    #[inline]
+    pub fn decode_json(&mut self, schema: &Schema, rules: &Rules, text: &str) -> Result<(), Fault> {
+        let Scratch { extracted, batch, .. } = self;
+        extracted.clear();
+        batch.clear();
+        let (captures, memory) = (&Captures::default(), &mut Memory::default());
+        let mut scan = Scan { schema, rules, topic: "", captures, memory, extracted, batch };
+        (Format::Json.decode)(&mut scan, text)
+    }
 }
 
 impl Decoder {
@@ -73,7 +85,7 @@ impl Decoder {
                 format: source.format,
                 rules,
                 points,
-                memory: Memory::new(source),
+                memory: Memory::new(&source.columns, source.address, source.has_one_topic()),
             });
         }
         decoders
@@ -134,7 +146,7 @@ impl Decoder {
         if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Fault::new(Cause::TooLong, "a payload is at most 256 KiB"));
         }
-        let Scratch { extracted, batch, spare, repaired } = scratch;
+        let Scratch { extracted, batch, repaired } = scratch;
         let text = match std::str::from_utf8(trimmed(payload)) {
             // An empty payload is how a retained message is deleted.
             Ok("") if format.payload != Payload::File => return Ok(()),
@@ -156,7 +168,6 @@ impl Decoder {
             memory: &mut self.memory,
             extracted,
             batch,
-            spare,
             topic,
             captures,
         };

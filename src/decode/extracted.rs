@@ -5,7 +5,7 @@ use super::field::Raw;
 use super::keys::{Label, Node, Rule, Rules};
 use crate::event::Name;
 
-/// A piece of [`Extracted`]'s text.
+/// Where a string is within an [`Extracted`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct TextRange(u32, u32);
 
@@ -14,7 +14,7 @@ pub(super) struct TextRange(u32, u32);
 pub(super) struct Item {
     pub rule: u16,
     pub raw: Raw<TextRange>,
-    /// Which of the device's sensors it is from; at first, the key that `*` stood for.
+    /// Which of the device's sensors it is from. In JSON, that is the key that `*` stood for.
     pub part: TextRange,
 }
 
@@ -44,7 +44,7 @@ impl Extracted {
         self.start_over();
     }
 
-    /// Makes way for the next reading in the same text.
+    /// Begins the next reading of the same message.
     #[inline]
     pub fn start_over(&mut self) {
         self.items.clear();
@@ -52,22 +52,21 @@ impl Extracted {
         self.has_unread_keys = false;
     }
 
+    /// Copies a string, so that it outlives the parser's buffer.
     #[inline]
     pub fn keep(&mut self, text: &str) -> TextRange {
-        let start = self.text.len() as u32;
-        if !text.is_empty() {
-            self.text.push_str(text);
-        }
+let start = self.text.len() as u32;
+append(&mut self.text, text);
         TextRange(start, self.text.len() as u32)
     }
 
     #[inline(always)]
-    pub fn text(&self, piece: TextRange) -> &str {
-        // Not `""`: on its dangling pointer, the C library's `memcmp` can take 100 ns.
-        if piece.is_empty() {
+    pub fn text(&self, range: TextRange) -> &str {
+        // A literal `""` has a dangling pointer, on which the C library's `memcmp` can take 100 ns.
+        if range.is_empty() {
             &self.text[..0]
         } else {
-            &self.text[piece.0 as usize..piece.1 as usize]
+            &self.text[range.0 as usize..range.1 as usize]
         }
     }
 
@@ -83,8 +82,8 @@ impl Extracted {
 
     pub fn join(&mut self, first: TextRange, second: TextRange) -> TextRange {
         let start = self.text.len() as u32;
-        for piece in [first, second] {
-            self.text.extend_from_within(piece.0 as usize..piece.1 as usize);
+        for range in [first, second] {
+            self.text.extend_from_within(range.0 as usize..range.1 as usize);
         }
         TextRange(start, self.text.len() as u32)
     }
@@ -99,30 +98,17 @@ impl Extracted {
         node.is_some()
     }
 
-    /// `written` is a number or a boolean as the message has it.
+    /// Notes a value under each of a node's rules.
     #[inline]
-    pub fn put_at(
-        &mut self,
-        rules: &Rules,
-        node: &Node,
-        raw: Raw<&str>,
-        written: &str,
-        part: TextRange,
-    ) {
-        let (raw, written) = (raw.map_text(|text| self.keep(text)), self.keep(written));
-        self.put_kept(rules, node, raw, written, part);
+    pub fn put_at(&mut self, rules: &Rules, node: &Node, raw: Raw<&str>, written: &str, part: TextRange) {
+        let raw = raw.map_text(|text| self.keep(text));
+        self.put_kept(rules, node, raw, written.as_bytes(), part);
     }
 
-    /// Like [`Extracted::put_at`], for text that is here already.
+    /// Like [`Extracted::put_at`], for text that has been kept already. `written` is a number or a
+    /// boolean as the message has it, which is what a label takes.
     #[inline(always)]
-    pub fn put_kept(
-        &mut self,
-        rules: &Rules,
-        node: &Node,
-        raw: Raw<TextRange>,
-        written: TextRange,
-        part: TextRange,
-    ) {
+    pub fn put_kept(&mut self, rules: &Rules, node: &Node, raw: Raw<TextRange>, written: &[u8], part: TextRange) {
         for &rule in &node.rules {
             let Rule::Label(label) = rules[rule] else {
                 self.items.push(Item { rule, raw, part });
@@ -131,7 +117,7 @@ impl Extracted {
             let text = match raw {
                 Raw::Text(text) => text,
                 Raw::Bad(_) => continue,
-                _ => written,
+                _ => self.keep(str::from_utf8(written).unwrap_or_default()),
             };
             match part.is_empty() {
                 true => self.labels[label as usize] = text,
@@ -146,3 +132,12 @@ impl Extracted {
 pub(super) fn nameless() -> Name {
     Name::new("sensor").unwrap()
 }
+
+/// Most labels are empty, and skipping those saves a call to `memcpy` each.
+#[inline(always)]
+pub(super) fn append(to: &mut String, text: &str) {
+    if !text.is_empty() {
+        to.push_str(text);
+    }
+}
+

@@ -1,4 +1,4 @@
-//! One raw value into one attribute's value.
+//! Converts one raw value into an attribute's value.
 
 use super::refusal::Fault;
 use super::{Cause, number};
@@ -62,7 +62,7 @@ impl Counter {
 }
 
 impl Field {
-    /// As `from`: whatever the key is.
+    /// A `from` that matches every key.
     pub const ANY_KEY: &str = "*";
 
     pub fn new(attr: Attr) -> Field {
@@ -152,7 +152,7 @@ impl Field {
                 (None, None) if number::is_unknown(text) => Err(fault(Cause::UnknownValue)),
                 (None, None) => Err(fault(Cause::WrongType)),
             },
-            // A bucket's contact: each closing is one tip.
+            // A tipping bucket's contact, of which each closing is one tip.
             (Kind::Number, Raw::Bool(tipped)) if self.attr == Attr::RAIN && self.scale != 1.0 => {
                 self.value(schema, Raw::Number(f64::from(tipped != self.invert), None))
             }

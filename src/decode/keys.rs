@@ -1,4 +1,5 @@
-//! Which key means what: a format's own list and a source's fields, compiled into a tree.
+//! Which key means what. A format's own keys and a source's `fields` are compiled into a tree of
+//! [`Rules`], which has a node for each step of a path.
 
 use super::Field;
 use crate::event::{Attr, AttrSet, Schema, Unit};
@@ -13,7 +14,7 @@ pub(super) enum Label {
     Date,
     /// A recorded reading that was a last known value.
     Retained,
-    /// The [edition](crate::event::Edition) of that.
+    /// Which retained payload that was: an [`Edition`](crate::event::Edition).
     Edition,
     /// A second name of the device: a radio id, a probe's id or an EUI.
     Id,
@@ -31,15 +32,16 @@ impl Label {
     pub const COUNT: usize = Label::UnitSystem as usize + 1;
 }
 
-/// A line of a format's list. Of two keys for one attribute, the earlier is preferred.
+/// A key that a format knows. Of two keys for one attribute, the earlier is preferred.
 #[derive(Clone, Debug)]
 pub(super) struct Key {
     path: String,
-    /// Passed over unless the schema has it, so that a format can offer `wind_direction` to those
-    /// who declare it.
+    /// The key is not read unless the schema has this attribute. That lets a format offer
+    /// `wind_direction` to those who declare it.
     attribute: String,
     label: Option<Label>,
     field: Field,
+    /// Whether the key itself says its unit.
     stated: bool,
     part: String,
 }
@@ -70,7 +72,7 @@ pub(super) struct Rules {
 /// The keys at one depth of a message.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Node {
-    /// By the length of their keys.
+    /// Indexed by the length of the key, which leaves few to compare.
     children: Vec<Vec<Child>>,
     /// `*` in a path.
     pub any: Option<Box<Node>>,
@@ -79,8 +81,9 @@ pub(super) struct Node {
 
 #[derive(Debug, PartialEq)]
 struct Child {
-    /// The [`ends`] of the key in lower case, and the bits in which an upper case differs.
+    /// The [`ends`] of the key in lower case.
     ends: [u64; 2],
+    /// The bits of `ends` that differ in upper case. Setting them makes a comparison ignore case.
     case: [u64; 2],
     key: Box<str>,
     node: Node,
@@ -149,6 +152,7 @@ impl Key {
         Key { stated: true, ..self.assumed(unit) }
     }
 
+    /// The format's convention gives the unit, and the message or a setting may change it.
     pub fn assumed(mut self, unit: Unit) -> Key {
         self.field.unit = Some(unit);
         self
@@ -236,13 +240,13 @@ impl Rules {
         let steps = path.strip_prefix("$.").unwrap_or(path).split(['.', '[', ']']);
         let steps: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
         if steps != [path] && !path.contains('*') {
-            self.root.grow(path).rules.push(index);
+            self.root.child_mut(path).rules.push(index);
         }
         self.root.add(&steps, index);
     }
 }
 
-/// A format's field with a source's adjustments, but for the unit.
+/// A format's field, adjusted by a source's field that has no `from`. The unit is left as it is.
 fn adjusted(own: Field, by: &Field) -> Field {
     Field {
         unit: own.unit,
@@ -265,11 +269,7 @@ impl Node {
     /// The child under `key`, in any letter case.
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.get_bytes(key.as_bytes())
-    }
-
-    #[inline(always)]
-    pub fn get_bytes(&self, key: &[u8]) -> Option<&Node> {
+        let key = key.as_bytes();
         let (peers, [first, last]) = (self.children.get(key.len())?, ends(key));
         for child in peers {
             if first | child.case[0] == child.ends[0]
@@ -286,7 +286,7 @@ impl Node {
         !self.children.is_empty() || self.any.is_some()
     }
 
-    /// `*` stands for the keys that earlier paths have named, too.
+    /// A `*` also matches the keys that earlier paths have named.
     fn add(&mut self, steps: &[&str], rule: u16) {
         match steps.split_first() {
             None => self.rules.push(rule),
@@ -295,11 +295,11 @@ impl Node {
                 named.for_each(|child| child.node.add(rest, rule));
                 self.any.get_or_insert_default().add(rest, rule);
             }
-            Some((key, rest)) => self.grow(key).add(rest, rule),
+            Some((key, rest)) => self.child_mut(key).add(rest, rule),
         }
     }
 
-    fn grow(&mut self, key: &str) -> &mut Node {
+    fn child_mut(&mut self, key: &str) -> &mut Node {
         let key = key.to_ascii_lowercase();
         if self.children.len() <= key.len() {
             self.children.resize_with(key.len() + 1, Vec::new);
@@ -321,12 +321,12 @@ mod tests {
     fn a_key_of_any_length_is_found_in_any_letter_case_and_by_no_other_bytes() {
         for length in 1..=24 {
             let (name, mut root) = (&"a_1:k@q-temp[z]9 ratio_x"[..length], Node::default());
-            root.grow(name);
-            for (at, byte) in (0..length).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            root.child_mut(name);
+            for (at, byte) in (0..length).flat_map(|at| (0..128).map(move |byte| (at, byte))) {
                 let mut key = name.as_bytes().to_vec();
                 key[at] = byte;
                 assert_eq!(
-                    root.get_bytes(&key).is_some(),
+                    root.get(str::from_utf8(&key).unwrap()).is_some(),
                     key.eq_ignore_ascii_case(name.as_bytes())
                 );
             }

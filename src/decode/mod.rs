@@ -1,11 +1,12 @@
-//! From what devices send to finished events.
+//! Turns what devices send into readings.
 //!
 //! ```text
-//! topic ─router→ source ─decoder→ readings ─identity→ sensor ─repeats, gathering, rain→ Sink
+//! topic ─router→ source ─┬─ bytes ─format→ extracted keys ─rules─┬→ readings
+//!                        └─ typed samples ─point map─────────────┘
 //! ```
 //!
-//! A file under `formats` knows one wire format and finds keys and raw values in it. Which key is
-//! which attribute, in which unit, is data: the format's own `keys`, then the source's `fields`.
+//! A file under `formats` knows one wire format and extracts keys and raw values from it. Which key
+//! is which attribute, and in which unit, is data: the format's own keys, then the source's `fields`.
 
 mod decoder;
 mod extracted;

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::extracted::{Extracted, Item, nameless};
+use super::extracted::{Extracted, Item, append, nameless};
 use super::field::Raw;
 use super::keys::{Label, Mapping, Rule, Rules};
 use super::rain::Meter;
@@ -54,14 +54,6 @@ pub(super) struct Batch {
     readings: Vec<Reading>,
     len: usize,
     pub faults: Vec<Fault>,
-}
-
-/// Most labels are empty, and copying nothing is still a call.
-#[inline(always)]
-fn append(to: &mut String, text: &str) {
-    if !text.is_empty() {
-        to.push_str(text);
-    }
 }
 
 impl Reading {

@@ -76,11 +76,11 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    pub fn new(cause: Cause, detail: &'static str) -> Fault {
+    pub const fn new(cause: Cause, detail: &'static str) -> Fault {
         Fault { cause, attr: None, number: None, detail }
     }
 
-    pub fn malformed(detail: &'static str) -> Fault {
+    pub const fn malformed(detail: &'static str) -> Fault {
         Fault::new(Cause::Malformed, detail)
     }
 

@@ -5,20 +5,11 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::formats::Repeats;
 use super::reading::Reading;
 use super::timestamp;
 use crate::event::{Edition, Event, Origin};
 use crate::time::{Now, Span, Tick};
-
-/// How a format sends one measurement more than once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Repeats {
-    Never,
-    /// A radio sends the same values under the same stamp again within this time. Copies are dropped.
-    Within(Span),
-    /// A bridge sends its cached state again under the old stamp. That is a last known value.
-    FromCache,
-}
 
 /// What is remembered of a sensor's last measurement: its hash, and when that came.
 #[derive(Clone, Copy, Debug, Default)]

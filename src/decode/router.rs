@@ -35,6 +35,7 @@ struct Branch {
     first_names: Vec<(ShortKey, Branch)>,
     other_names: HashMap<ShortKey, Branch>,
     any: Option<Box<Branch>>,
+    /// Patterns that end at this level.
     ending: Vec<Route>,
     /// Patterns whose filter has `#` here, the most precise first.
     spanning: Vec<Route>,
@@ -48,7 +49,7 @@ impl Router {
                 patterns.iter().for_each(|pattern| router.add(pattern.clone(), Some(index)));
             }
         }
-        // Last, so that a configured source on the same topic stands in for it.
+        // The inbox comes last, so that a configured source on the same topic takes its place.
         for (index, source) in sources.iter().enumerate() {
             if let Transport::Inbox { prefix } = &source.transport {
                 let own = OWN_TOPICS.iter().map(|level| (format!("{prefix}/{level}/#"), None));
@@ -67,7 +68,7 @@ impl Router {
             branch = match level.as_str() {
                 "#" => break,
                 "+" => branch.any.get_or_insert_default(),
-                level => branch.grow(level.as_bytes()),
+                level => branch.child_mut(level.as_bytes()),
             };
         }
         if filter.last().is_some_and(|level| level == "#") {
@@ -89,7 +90,7 @@ impl Router {
 impl Branch {
     const FEW: usize = 4;
 
-    fn grow(&mut self, level: &[u8]) -> &mut Branch {
+    fn child_mut(&mut self, level: &[u8]) -> &mut Branch {
         let few = &mut self.first_names;
         let at = few.iter().position(|(name, _)| **name == *level).unwrap_or(few.len());
         if at == Branch::FEW {
@@ -115,7 +116,7 @@ impl Branch {
     /// `topic` is the levels that are left, if any.
     fn route(&self, mut topic: Option<&[u8]>, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
         let mut branch = self;
-        // Only where there is a second way to go is there any need to come back.
+        // The search recurses only at a branch with two ways on, where it may have to backtrack.
         let deeper = loop {
             let Some((level, rest)) = topic.map(first_level) else {
                 break !branch.ending.is_empty() && take(&branch.ending);

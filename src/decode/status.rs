@@ -53,6 +53,7 @@ pub struct RefusalSummary {
     pub input: String,
 }
 
+/// A radio device or a probe that has been heard, and that no `[sensor]` names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnnamedDevice {
     /// What to write after `device =`.
@@ -76,7 +77,7 @@ impl std::fmt::Display for SourceState {
     }
 }
 
-/// One source's counts.
+/// What one source has brought since the start.
 #[derive(Debug)]
 pub(super) struct SourceCounters {
     pub label: String,
@@ -86,16 +87,17 @@ pub(super) struct SourceCounters {
     pub readings: u64,
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
-    refused: Vec<Count>,
+    refused: Vec<CauseCounter>,
 }
 
 #[derive(Debug)]
-struct Count {
+struct CauseCounter {
     last: Fault,
     count: u64,
     time: Timestamp,
     topic: String,
     input: Vec<u8>,
+    /// The log says nothing more about this cause until then.
     quiet_until: Tick,
     quiet_for: Span,
 }
@@ -124,7 +126,7 @@ impl SourceCounters {
         let at = known.unwrap_or_else(|| {
             let (topic, input, quiet_for) = Default::default();
             let (time, quiet_until) = (now.wall, now.tick);
-            self.refused.push(Count {
+            self.refused.push(CauseCounter {
                 last: fault,
                 count: 0,
                 time,

@@ -11,10 +11,10 @@ use serde::Deserialize;
 pub struct Pattern {
     text: String,
     levels: Vec<Level>,
-    /// How many of the first levels its filter matches one by one.
-    filtered: usize,
-    /// How many of the first levels it takes to capture and check all that the filter leaves open.
-    telling: usize,
+    /// How many levels come before the first that spans several. The router has checked these.
+    levels_in_filter: usize,
+    /// How many levels [`Pattern::capture`] must read. Those after them capture and check nothing.
+    levels_to_read: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,15 +95,15 @@ impl FromStr for Pattern {
         if levels.iter().filter(|level| level.spans()).count() > 1 {
             return Err(BadPattern::TwoSpans);
         }
-        let filtered = levels.iter().position(Level::spans).unwrap_or(levels.len());
-        let telling = match levels.get(filtered) {
+        let levels_in_filter = levels.iter().position(Level::spans).unwrap_or(levels.len());
+        let levels_to_read = match levels.get(levels_in_filter) {
             Some(Level::Several(_)) => levels.len(),
             _ => levels
                 .iter()
                 .rposition(|it| matches!(it, Level::One(Some(_))))
                 .map_or(0, |at| at + 1),
         };
-        Ok(Pattern { text: text.to_owned(), levels, filtered, telling })
+        Ok(Pattern { text: text.to_owned(), levels, levels_in_filter, levels_to_read })
     }
 }
 
@@ -130,6 +130,7 @@ impl Pattern {
         self.levels.iter().all(|level| matches!(level, Level::Exactly(_)))
     }
 
+    /// Whether its topics can differ in the level that names the attribute.
     pub(super) fn varies_attribute(&self) -> bool {
         let is_open = |level: &Level| matches!(level, Level::One(None) | Level::Rest);
         let tail = match &self.levels[..] {
@@ -145,14 +146,14 @@ impl Pattern {
 
     /// The levels of the MQTT filter that brings every matching topic.
     pub(super) fn filter(&self) -> impl Iterator<Item = &str> {
-        self.levels.iter().take(self.filtered + 1).map(|level| match level {
+        self.levels.iter().take(self.levels_in_filter + 1).map(|level| match level {
             Level::Exactly(text) => text.as_str(),
             Level::One(_) => "+",
             Level::Several(_) | Level::Rest => "#",
         })
     }
 
-    /// Higher for a pattern that says more about what follows the point where its filter ends.
+    /// Ranks patterns with the same filter: `a/{zone...}/state` is higher than `a/#`.
     pub(super) fn precision(&self) -> (usize, usize) {
         let exact = self.levels.iter().filter(|level| matches!(level, Level::Exactly(_)));
         (exact.count(), self.levels.iter().filter(|level| **level != Level::Rest).count())
@@ -163,11 +164,11 @@ impl Pattern {
     pub(super) fn capture(&self, topic: &str, captures: &mut Captures) -> bool {
         captures.clear();
         let (bytes, mut start) = (topic.as_bytes(), 0);
-        for (index, level) in self.levels[..self.telling].iter().enumerate() {
+        for (index, level) in self.levels[..self.levels_to_read].iter().enumerate() {
             let Some(rest) = bytes.get(start..) else { return false };
             let (length, slot) = match level {
                 Level::Rest => break,
-                Level::Exactly(text) if index < self.filtered => (text.len(), None),
+                Level::Exactly(text) if index < self.levels_in_filter => (text.len(), None),
                 Level::Exactly(text) if first_level(rest).0 == text.as_bytes() => {
                     (text.len(), None)
                 }
@@ -199,7 +200,8 @@ pub(super) fn first_level(topic: &[u8]) -> (&[u8], Option<&[u8]>) {
     }
 }
 
-/// A topic's levels from the last. They are short, and `rsplit` is slow to get going.
+/// A topic's levels from the last. They are so short that `rsplit`'s set-up would cost more than
+/// the search.
 pub(super) fn last_levels(topic: &str) -> impl Iterator<Item = &str> {
     let mut rest = Some(topic);
     std::iter::from_fn(move || {

@@ -19,14 +19,13 @@ fn keys() -> Vec<Key> {
     vec![key("t", "temperature")]
 }
 
-/// The probe's id stands in place of a topic.
+/// The probe's id stands in place of a topic. A probe's flag says that it was last near 85 °C.
 fn decode(scan: &mut Scan, file: &str) -> Result<(), Fault> {
-    let probe = Scan::mark(scan.topic, "");
-    let thousandths = read(file, scan.memory.marks.contains(&probe));
+    let thousandths = read(file, scan.memory.flags.get(scan.topic));
     let raw = match thousandths {
         Ok(thousandths) => {
             let is_near_85 = (80_000..=90_000).contains(&thousandths);
-            scan.memory.set_mark(probe, is_near_85);
+            scan.memory.flags.set(scan.topic, is_near_85);
             Raw::Number(f64::from(thousandths) / 1000.0, Some(Unit::Celsius))
         }
         Err(fault) => Raw::Bad(fault.cause),
@@ -56,7 +55,8 @@ fn read(file: &str, was_near_85: bool) -> Result<i32, Fault> {
     let mut bytes = file.split(' ').take(9);
     match thousandths {
         0 if bytes.clone().all(|byte| byte == "00") => fault("all bits are zero; check the wiring"),
-        // Clones do not mark their power-up value, so 85 is believed only on the way past it.
+        // A genuine probe marks its power-up value of 85 °C with `0c`. Clones do not, so 85 is
+        // believed only after a reading close to it.
         85_000 if bytes.nth(6) == Some("0c") || !was_near_85 => {
             fault("85 °C is the value at power-up; check the supply")
         }

@@ -6,7 +6,7 @@
 //!
 //! The gateway's keys end in their unit. ecowitt2mqtt strips that, and stays imperial by default.
 
-use super::{Naming, Payload, Scan, Spec, json};
+use super::{Naming, Payload, Scan, Spec, json_walk};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, declared_names, key, label};
@@ -63,7 +63,7 @@ fn keys(schema: &Schema) -> Vec<Key> {
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if text.starts_with('{') {
-        json::read(scan, text)?;
+        json_walk::read(scan, text)?;
     } else {
         for pair in text.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or(Cause::Malformed)?;

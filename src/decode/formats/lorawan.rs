@@ -7,11 +7,10 @@
 //!
 //! The keys of the values are chosen by the device's decoder on the server.
 
-use super::{Scan, Spec, json};
+use super::{Repeats, Scan, Spec, json_walk};
 use crate::decode::Cause;
 use crate::decode::keys::{Key, Label, key, label, own_names};
 use crate::decode::refusal::Fault;
-use crate::decode::repeats::Repeats;
 use crate::event::Schema;
 use crate::time::Span;
 
@@ -63,7 +62,7 @@ fn value_keys(schema: &Schema, prefix: &str) -> Vec<Key> {
 }
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    json::read(scan, text)?;
+    json_walk::read(scan, text)?;
     // Port 0 carries only the network's own commands.
     if scan.extracted.items.is_empty() && !matches!(scan.extracted.label(Label::Channel), "" | "0")
     {

@@ -1,12 +1,12 @@
 //! One file for each format. To add one, write its [`Spec`] and list it here and in `format.rs`.
 
 pub(super) mod csv;
-pub(super) mod cursor;
 pub(super) mod ds18b20;
 pub(super) mod ecowitt;
 pub(super) mod esphome;
 pub(super) mod hydreon;
 pub(super) mod json;
+mod json_walk;
 pub(super) mod lorawan;
 pub(super) mod modbus;
 pub(super) mod nmea;
@@ -21,7 +21,7 @@ pub(super) mod value;
 pub(super) mod weewx;
 pub(super) mod zigbee2mqtt;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::FixedState;
 use xxhash_rust::xxh3::xxh3_64;
@@ -32,10 +32,10 @@ use super::keys::{Label, Mapping, Rule, Rules};
 use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
-use super::{MAX_SENSORS, Source, number};
+use super::{MAX_SENSORS, number};
 use crate::event::{Attr, Schema, Unit};
-use cursor::Spare;
 pub use spec::{Naming, Payload, SerialDefaults, Spec};
+pub(super) use spec::Repeats;
 
 /// What a format has to work with for one message.
 pub(super) struct Scan<'a> {
@@ -46,42 +46,51 @@ pub(super) struct Scan<'a> {
     pub memory: &'a mut Memory,
     pub extracted: &'a mut Extracted,
     pub batch: &'a mut Batch,
-    pub spare: &'a mut Spare,
 }
 
-/// What a source's format keeps from one message to the next.
+/// A source's settings for its format, and what the format keeps from one message to the next.
 #[derive(Debug, Default)]
 pub(super) struct Memory {
-    /// The devices or chips of which the format has learnt one thing, by [`Scan::mark`].
-    marks: foldhash::HashSet<u64>,
+    /// The `columns` of the source, or else those of the last header.
     columns: Vec<String>,
     has_fixed_columns: bool,
-    records: Vec<senml::Record>,
+    /// The address of the source's own device.
+    address: Option<char>,
     /// Whether the source hears one topic and no other.
     has_one_topic: bool,
-    address: Option<char>,
+    /// One fact about each device or chip. The format's file says which.
+    flags: DeviceFlags,
+    /// A buffer, kept so that a SenML pack allocates nothing.
+    records: Vec<senml::Record>,
 }
 
+/// A set of devices, each known by the hash of whatever tells it from the others.
+#[derive(Debug, Default)]
+struct DeviceFlags(foldhash::HashSet<u64>);
+
 impl Memory {
-    pub fn new(source: &Source) -> Memory {
-        let (columns, has_fixed_columns) = (source.columns.clone(), !source.columns.is_empty());
-        let (has_one_topic, address) = (source.has_one_topic(), source.address);
-        Memory { columns, has_fixed_columns, has_one_topic, address, ..Memory::default() }
+    pub fn new(columns: &[String], address: Option<char>, has_one_topic: bool) -> Memory {
+        let (columns, has_fixed_columns) = (columns.to_vec(), !columns.is_empty());
+        Memory { columns, has_fixed_columns, address, has_one_topic, ..Memory::default() }
+    }
+}
+
+impl DeviceFlags {
+    fn get(&self, device: impl Hash) -> bool {
+        !self.0.is_empty() && self.0.contains(&FixedState::default().hash_one(device))
     }
 
-    fn set_mark(&mut self, mark: u64, is_set: bool) {
-        match is_set && self.marks.len() < MAX_SENSORS {
-            true => self.marks.insert(mark),
-            false => !is_set && self.marks.remove(&mark),
-        };
+    fn set(&mut self, device: impl Hash, flag: bool) {
+        let hash = FixedState::default().hash_one(device);
+        if !flag {
+            self.0.remove(&hash);
+        } else if self.0.len() < MAX_SENSORS {
+            self.0.insert(hash);
+        }
     }
 }
 
 impl Scan<'_> {
-    fn mark(topic: &str, chip: &str) -> u64 {
-        FixedState::default().hash_one((topic, chip))
-    }
-
     fn put(&mut self, key: &str, raw: Raw<&str>) -> bool {
         self.extracted.put(self.rules, key, raw)
     }

@@ -7,10 +7,9 @@
 //! A device is `model/channel/id`, without the parts that it lacks. Keys that old versions sent
 //! without a unit are left alone.
 
-use super::{Naming, Scan, Spec, json};
+use super::{Naming, Repeats, Scan, Spec, json_walk};
 use crate::decode::keys::{Key, Label, declared_names, key, label};
 use crate::decode::refusal::Fault;
-use crate::decode::repeats::Repeats;
 use crate::event::Unit::*;
 use crate::event::{Attr, Milli, Schema};
 use crate::time::Span;
@@ -78,7 +77,7 @@ fn keys(schema: &Schema) -> Vec<Key> {
 }
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    json::read(scan, text)?;
+    json_walk::read(scan, text)?;
     // Passing cars report the temperature of their tyres.
     if scan.extracted.label(Label::Kind) == "TPMS" {
         return Ok(());

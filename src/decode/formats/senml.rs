@@ -7,8 +7,9 @@
 //! The last piece of a record's name is the key, and the rest is the device. A key that is not
 //! known counts by its unit, as a sensor of its own: `water` in `Cel` is not the roof's air.
 
-use super::cursor::Cursor;
-use super::{Scan, Spec, text};
+use jiter::Jiter;
+
+use super::{Scan, Spec, json_walk, text};
 use crate::decode::Cause;
 use crate::decode::extracted::{Item, TextRange};
 use crate::decode::field::Raw;
@@ -44,34 +45,33 @@ fn keys(schema: &Schema) -> Vec<Key> {
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let mut records = std::mem::take(&mut scan.memory.records);
-    records.clear();
-    let done = read(scan, text, &mut records).and_then(|()| group(scan, &mut records));
+let done = json_walk::parse(scan, text, |scan, json| read(scan, json, &mut records))
+.and_then(|()| group(scan, &mut records));
     scan.memory.records = records;
     done
 }
 
-fn read(scan: &mut Scan, text: &str, records: &mut Vec<Record>) -> Result<(), Fault> {
-    let (mut cursor, mut base) = (Cursor::new(text), Base::default());
-    let mut more = cursor.open(b"[]")?;
-    while more {
-        records.extend(read_record(scan, &mut cursor, &mut base)?);
+fn read(scan: &mut Scan, json: &mut Jiter, records: &mut Vec<Record>) -> Result<(), Fault> {
+    records.clear();
+    let (mut next, mut base) = (json.next_array()?, Base::default());
+    while next.is_some() {
+        records.extend(read_record(scan, json, &mut base)?);
         if records.len() > 4000 {
             return Err(Fault::new(Cause::TooLong, "a pack holds at most 4,000 records"));
         }
-        more = cursor.more(b"[]")?;
+        next = json.array_step()?;
     }
-    Ok(cursor.finish()?)
+    Ok(())
 }
 
 fn read_record(
     scan: &mut Scan,
-    cursor: &mut Cursor,
+    json: &mut Jiter,
     base: &mut Base,
 ) -> Result<Option<Record>, Fault> {
     let (mut name, mut unit, mut time, mut value) = (TextRange::default(), None, 0.0, None);
-    let mut more = cursor.open(b"{}")?;
-    while more {
-        let key = cursor.key(scan.spare)?;
+let mut next = json.next_object()?;
+while let Some(key) = next {
         if key.ends_with('_') {
             return Err(Fault::malformed(
                 "a field that ends in `_` must be understood, and is not",
@@ -79,8 +79,8 @@ fn read_record(
         }
         let known = ["bn", "bu", "bt", "bv", "bver", "n", "u", "t", "v", "vb", "vs"];
         let key = known.into_iter().find(|known| *known == key).unwrap_or_default();
-        let raw = cursor.value(scan.spare)?;
-        match (key, raw.map_text(|text| scan.extracted.keep(text))) {
+let peek = json.peek()?;
+match (key, json_walk::scalar(json, peek, scan.extracted)?) {
             ("bn" | "n", Raw::Text(text)) if scan.extracted.text(text).len() > 255 => {
                 return Err(Cause::BadName.into());
             }
@@ -97,7 +97,7 @@ fn read_record(
             ("bver", _) => return Err(Fault::malformed("SenML versions after 10 are not known")),
             _ => return Err(Fault::malformed("a SenML field has the wrong type")),
         }
-        more = cursor.more(b"{}")?;
+        next = json.next_key()?;
     }
     Ok(value.map(|raw| Record {
         time: base.time + time,

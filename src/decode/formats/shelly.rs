@@ -6,7 +6,7 @@
 //! hall/events/rpc                               {"src":"…","params":{"humidity:0":{"rh":48.5}}}
 //! ```
 
-use super::{Scan, Spec, json, value};
+use super::{Scan, Spec, json_walk, value};
 use crate::decode::keys::{Key, Label, key, label};
 use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
@@ -61,9 +61,9 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let root = &scan.rules.root;
     let under = |first| root.get(first).and_then(|node| node.get(last));
     match (before, last) {
-        (_, "rpc" | "") => json::read(scan, text).and_then(|()| scan.fill()),
+        (_, "rpc" | "") => json_walk::read(scan, text).and_then(|()| scan.fill()),
         ("status", _) => under("params").map_or(Ok(()), |component| {
-            json::read_from(scan, component, text)?;
+            json_walk::read_under(scan, component, text)?;
             scan.fill().map(|()| scan.gather(Gathering::Timed))
         }),
         _ => under(before).map_or(Ok(()), |node| value::put(scan, node, "", text)),

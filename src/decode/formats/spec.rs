@@ -3,9 +3,9 @@
 use super::Scan;
 use crate::decode::keys::Key;
 use crate::decode::refusal::Fault;
-use crate::decode::repeats::Repeats;
 use crate::decode::topic::Captures;
 use crate::event::Schema;
+use crate::time::Span;
 
 /// A format's file has one of these, made with [`Spec::new`] and then whatever differs.
 #[derive(Debug)]
@@ -69,6 +69,16 @@ pub enum Naming {
     Station,
     /// By a radio id. The neighbours are heard too, so a device counts once a `[sensor]` names it.
     Radio,
+}
+
+/// How a format sends one measurement more than once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::decode) enum Repeats {
+    Never,
+    /// A radio sends the same values under the same stamp again within this time. Copies are dropped.
+    Within(Span),
+    /// A bridge sends its cached state again under the old stamp. That is a last known value.
+    FromCache,
 }
 
 /// How a device on a serial port is set up by its maker. Commands are given without their line end.

@@ -7,7 +7,7 @@
 //! Probes are renumbered when one drops out, so they go by their `Id`. The device's own time has
 //! no zone and starts in 1970, and is never used.
 
-use super::{Scan, Spec, json};
+use super::{Scan, Spec, json_walk};
 use crate::decode::extracted::{Item, TextRange};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
@@ -52,7 +52,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if scan.topic.ends_with("/LWT") {
         return Ok(());
     }
-    json::read(scan, text)?;
+    json_walk::read(scan, text)?;
     for label in [Label::TemperatureUnit, Label::PressureUnit] {
         if !scan.extracted.label(label).is_empty() {
             let unit = number::unit(scan.extracted.label(label)).ok_or(Cause::WrongUnit)?;
@@ -98,11 +98,10 @@ fn part(scan: &mut Scan, chip: &[Item], taken: &mut AttrSet) -> TextRange {
         }
     }
     let attrs: AttrSet = chip.iter().filter_map(|item| attr(scan, item)).collect();
-    let mark = || Scan::mark(scan.topic, scan.extracted.text(name));
+    let chip = (scan.topic, scan.extracted.text(name));
     let is_numbered = scan.extracted.text(name).bytes().any(|byte| matches!(byte, b'-' | b'_'));
-    let marks = &scan.memory.marks;
-    if is_numbered || taken.intersects(attrs) || !marks.is_empty() && marks.contains(&mark()) {
-        scan.memory.set_mark(mark(), !is_numbered);
+    if is_numbered || taken.intersects(attrs) || scan.memory.flags.get(chip) {
+        scan.memory.flags.set(chip, !is_numbered);
         return name;
     }
     *taken = taken.union(attrs);

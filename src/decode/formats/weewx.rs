@@ -4,7 +4,7 @@
 //! weather/loop {"dateTime":"1739256012.0","usUnits":"16.0","outTemp_C":"3.4","rain_cm":"0.02"}
 //! ```
 
-use super::{Naming, Scan, Spec, json};
+use super::{Naming, Scan, Spec, json_walk};
 use crate::decode::keys::{Key, Label, key, label};
 use crate::decode::number;
 use crate::decode::refusal::Fault;
@@ -69,7 +69,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if !text.starts_with('{') && !scan.topic.is_empty() && !scan.topic.ends_with("loop") {
         return Ok(());
     }
-    json::read(scan, text)?;
+    json_walk::read(scan, text)?;
     let units: &[Unit] = match number::whole(scan.extracted.label(Label::UnitSystem)) {
         Some(1.0) => &[Fahrenheit, InchOfMercury, MilesPerHour, Inches, InchesPerHour],
         Some(16.0) => &[Celsius, Hectopascal, KilometresPerHour, Centimetres, CentimetresPerHour],
@@ -78,12 +78,12 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     };
     scan.state_units(units, |mapping| !mapping.unit_is_known);
     scan.fill_in_order()?;
-    // An archive record sums up the loop packets, whose rain has been counted.
-    let (station, is_archive) =
-        (Scan::mark(scan.topic, ""), !scan.extracted.label(Label::Kind).is_empty());
+    // An archive record sums up the loop packets. A station's flag says that those arrive too, so
+    // their rain has been counted already.
+    let is_archive = !scan.extracted.label(Label::Kind).is_empty();
     if !is_archive {
-        scan.memory.set_mark(station, true);
-    } else if scan.memory.marks.contains(&station) {
+        scan.memory.flags.set(scan.topic, true);
+    } else if scan.memory.flags.get(scan.topic) {
         for reading in scan.batch.readings() {
             reading.event.values.remove(Attr::RAIN);
         }

@@ -4,11 +4,10 @@
 //! zigbee2mqtt/hall {"temperature":20.84,"contact":true,"battery":87,"last_seen":1798883000000}
 //! ```
 
-use super::{Scan, Spec, json};
+use super::{Repeats, Scan, Spec, json_walk};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Rule, declared_names, key, label};
 use crate::decode::refusal::Fault;
-use crate::decode::repeats::Repeats;
 use crate::event::{Attr, Schema, Unit};
 
 pub(in crate::decode) static ZIGBEE2MQTT: Spec = Spec {
@@ -50,7 +49,7 @@ fn is_no_device(name: &str) -> bool {
 }
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    json::read(scan, text)?;
+    json_walk::read(scan, text)?;
     // Some models send kilopascals. No air pressure is a likely number in both units.
     for item in &mut scan.extracted.items {
         if let (Rule::Value(mapping), Raw::Number(50.0..120.0, unit)) =

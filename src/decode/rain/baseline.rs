@@ -16,17 +16,19 @@ pub(super) struct Baseline {
     pub identity: u64,
     total: Milli,
     seen: Tick,
-    doubt: Option<Doubt>,
-    /// The level before a reset and the time of that, until rain is counted on the new level.
+    #[serde(rename = "doubt")]
+    jump: Option<UnconfirmedJump>,
+    /// The total before a reset, and the time of the reset. It is kept until rain is counted on the
+    /// new level, in case the counter comes back.
     former: Option<(Milli, Tick)>,
-    /// Whether that reset was a daily one, which is expected and so seldom a dip.
-    #[serde(default)]
-    was_due: bool,
+    /// Whether that reset was the daily one, which is expected and so is seldom a glitch.
+    #[serde(default, rename = "was_due")]
+    was_daily_reset: bool,
 }
 
 /// Readings at a level that the baseline does not explain.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Doubt {
+struct UnconfirmedJump {
     first: Milli,
     since: Tick,
     last: Milli,
@@ -37,7 +39,7 @@ struct Doubt {
 /// What one reading of the counter came to.
 #[derive(Debug, Default)]
 pub(super) struct Step {
-    /// None while the total is in doubt.
+    /// None while a jump of the total is unconfirmed.
     pub rain: Option<Milli>,
     /// The time since the last total that was believed.
     pub gap: Span,
@@ -58,7 +60,7 @@ fn is_possible(rise: i64, elapsed: Span) -> bool {
 
 impl Baseline {
     pub fn new(identity: u64, total: Milli, now: Tick) -> Baseline {
-        Baseline { identity, total, seen: now, doubt: None, former: None, was_due: false }
+        Baseline { identity, total, seen: now, jump: None, former: None, was_daily_reset: false }
     }
 
     pub fn seen(&self) -> Tick {
@@ -75,39 +77,39 @@ impl Baseline {
     ) -> Step {
         let gap = now - self.seen;
         let rise = total.0 - self.total.0;
-        let doubt = self.doubt.filter(|it| is_possible(total.0 - it.last.0, now - it.seen));
-        let stays_high = doubt.is_some_and(|doubt| doubt.first > self.total);
+        let jump = self.jump.filter(|it| is_possible(total.0 - it.last.0, now - it.seen));
+        let stays_high = jump.is_some_and(|jump| jump.first > self.total);
         if let Some(rain) = self.back_at_former_level(total, now) {
             return self.believe(total, now, rain, Some(Cause::CounterGlitch));
         }
         if is_possible(rise, gap) && !stays_high {
-            let note = self.doubt.map(|_| Cause::CounterGlitch);
+            let note = self.jump.map(|_| Cause::CounterGlitch);
             return self.believe(total, now, rise, note);
         }
-        if rise < 0 && self.doubt.is_none() {
+        if rise < 0 && self.jump.is_none() {
             let since_midnight =
                 (counter.daily && new_day() && is_possible(total.0, gap)).then_some(total.0);
-            // Only a short way over the top is surely a wrap; a longer one has to be confirmed.
+            // A wrap that implies little rain is believed at once. A larger one must be confirmed.
             if let Some(rain) = since_midnight.or(self.wrapped(total, gap, counter, 16)) {
-                self.was_due = since_midnight.is_some();
+                self.was_daily_reset = since_midnight.is_some();
                 return self.start_over(total, now, rain, None);
             }
         }
-        let doubt = match doubt {
-            Some(doubt) => Doubt { last: total, seen: now, readings: doubt.readings + 1, ..doubt },
-            None => Doubt { first: total, since: now, last: total, seen: now, readings: 1 },
+        let jump = match jump {
+            Some(jump) => UnconfirmedJump { last: total, seen: now, readings: jump.readings + 1, ..jump },
+            None => UnconfirmedJump { first: total, since: now, last: total, seen: now, readings: 1 },
         };
-        if !self.is_settled(&doubt) {
-            self.doubt = Some(doubt);
+        if !self.is_settled(&jump) {
+            self.jump = Some(jump);
             return Step { moved: true, ..Step::default() };
         }
-        let before = doubt.since - self.seen;
-        let started_over = counter.daily && rise < 0 && is_possible(doubt.first.0, before);
+        let before = jump.since - self.seen;
+        let started_over = counter.daily && rise < 0 && is_possible(jump.first.0, before);
         // A counter that stands at exactly zero has far more often been reset than wrapped.
-        let wrapped = self.wrapped(doubt.first, before, counter, 2).filter(|_| doubt.first.0 > 0);
-        let carried = wrapped.or(started_over.then_some(doubt.first.0));
-        let rain = carried.unwrap_or(0) + total.0 - doubt.first.0;
-        self.was_due = false;
+        let wrapped = self.wrapped(jump.first, before, counter, 2).filter(|_| jump.first.0 > 0);
+        let carried = wrapped.or(started_over.then_some(jump.first.0));
+        let rain = carried.unwrap_or(0) + total.0 - jump.first.0;
+        self.was_daily_reset = false;
         self.start_over(total, now, rain, carried.is_none().then_some(Cause::CounterReset))
     }
 
@@ -120,15 +122,15 @@ impl Baseline {
 
     /// A total that has slipped back a little may be an old message delivered late, so it takes
     /// longer to believe than one that has started over.
-    fn is_settled(&self, doubt: &Doubt) -> bool {
-        let slipped = doubt.first < self.total && doubt.first.0 > self.total.0 / 2;
+    fn is_settled(&self, jump: &UnconfirmedJump) -> bool {
+        let slipped = jump.first < self.total && jump.first.0 > self.total.0 / 2;
         match slipped {
-            true => doubt.readings >= 3 && doubt.seen - doubt.since >= Span::minutes(2),
-            false => doubt.readings >= 3 || doubt.last > doubt.first,
+            true => jump.readings >= 3 && jump.seen - jump.since >= Span::minutes(2),
+            false => jump.readings >= 3 || jump.last > jump.first,
         }
     }
 
-    /// The rain if the counter went over the top, and by no more than `1 / share` of its range.
+    /// The rain if the counter has wrapped, unless that is more than `1 / share` of its range.
     fn wrapped(&self, total: Milli, gap: Span, counter: Counter, share: i64) -> Option<i64> {
         let wrap = counter.wrap.filter(|wrap| total < self.total && self.total <= *wrap)?;
         let rain = total.0 + wrap.0 - self.total.0;
@@ -139,9 +141,10 @@ impl Baseline {
     fn back_at_former_level(&self, total: Milli, now: Tick) -> Option<i64> {
         let (former, reset) = self.former?;
         let rain = total.0 - former.0;
-        // The smaller the step back up, the sooner it is as likely to be new rain.
+        // A small dip is soon filled by real rain, so a return from it counts as a glitch only
+        // for a short time.
         let is_likely = match former.0 - self.total.0 {
-            depth if depth <= 1000 || self.was_due => now - reset <= Span::minutes(5),
+            depth if depth <= 1000 || self.was_daily_reset => now - reset <= Span::minutes(5),
             ..=10_000 => self.seen == reset || now - reset < Span::hours(1),
             _ => true,
         };
@@ -149,12 +152,12 @@ impl Baseline {
     }
 
     pub fn believe(&mut self, total: Milli, now: Tick, rain: i64, note: Option<Cause>) -> Step {
-        let moved = total != self.total || self.doubt.is_some();
+        let moved = total != self.total || self.jump.is_some();
         let gap = now - self.seen;
         if moved {
             self.former = None;
         }
-        (self.total, self.seen, self.doubt) = (total, now, None);
+        (self.total, self.seen, self.jump) = (total, now, None);
         Step { rain: Some(Milli(rain)), gap, note, moved }
     }
 }

@@ -1,4 +1,4 @@
-//! Counters, increments, rates and wet/dry into the rain attributes.
+//! Derives the rain attributes from whichever a gauge sends: a total, increments or a rate.
 
 mod baseline;
 mod window;
@@ -37,9 +37,10 @@ pub(super) struct Gauge {
     credit: Milli,
     /// The bits of the derivable attributes that the device sends itself, and when it last did.
     own: (u64, Tick),
-    /// Whether silence means dry, as it does for tips and increments.
+    /// Whether the sliding sums fall during silence. They do for tips and increments, where silence
+    /// means dry.
     drains: bool,
-    /// When the figures were last given out.
+    /// When the sliding sums were last put into an event.
     shown: Tick,
 }
 
@@ -65,7 +66,8 @@ pub(super) struct Counted {
 }
 
 impl Counted {
-    /// A recording cannot tell counters apart, so the first reading of another says that none fell.
+    /// The event to record, if it must differ. A replay cannot see that the counter was replaced and
+    /// would take the difference for rain, so the new counter's first reading gets `rain` = 0.
     pub fn for_recording(&self, event: &Event) -> Option<Event> {
         (self.is_another && !event.values.attrs().contains(Attr::RAIN)).then(|| {
             let mut event = event.clone();
@@ -191,7 +193,7 @@ impl Gauge {
         }
     }
 
-    /// When a figure falls without a reading.
+    /// When a sliding sum next falls, if no reading comes.
     pub fn due(&self) -> Option<Tick> {
         let sums = self.drains.then_some(&SUMS)?.iter().filter(|sum| !self.own().contains(sum.0));
         sums.filter_map(|sum| self.window.next_drop(self.shown, sum.1)).min()
