@@ -23,6 +23,8 @@ pub(super) struct Extracted {
     pub items: Vec<Item>,
     labels: [TextRange; Label::COUNT],
     text: String,
+    /// Where jiter undoes the escapes of a string.
+    pub tape: Vec<u8>,
     /// Whether there were keys without a rule.
     pub has_unread_keys: bool,
 }

@@ -38,8 +38,10 @@ pub(super) fn parse(
     mut read: impl FnMut(&mut Scan, &mut Jiter) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let mut attempt = |scan: &mut Scan, text: &str| {
-        let mut json = Jiter::new(text.as_bytes());
-        read(scan, &mut json).and_then(|()| Ok(json.finish()?))
+        let mut json = Jiter::with_tape(text.as_bytes(), std::mem::take(&mut scan.extracted.tape));
+        let done = read(scan, &mut json).and_then(|()| Ok(json.finish()?));
+        scan.extracted.tape = json.into_tape();
+        done
     };
     match attempt(scan, text) {
         Err(fault) if fault == NOT_JSON => {
