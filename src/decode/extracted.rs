@@ -57,8 +57,8 @@ impl Extracted {
     /// Copies a string, so that it outlives the parser's buffer.
     #[inline]
     pub fn keep(&mut self, text: &str) -> TextRange {
-let start = self.text.len() as u32;
-append(&mut self.text, text);
+        let start = self.text.len() as u32;
+        append(&mut self.text, text);
         TextRange(start, self.text.len() as u32)
     }
 
@@ -102,7 +102,14 @@ append(&mut self.text, text);
 
     /// Notes a value under each of a node's rules.
     #[inline]
-    pub fn put_at(&mut self, rules: &Rules, node: &Node, raw: Raw<&str>, written: &str, part: TextRange) {
+    pub fn put_at(
+        &mut self,
+        rules: &Rules,
+        node: &Node,
+        raw: Raw<&str>,
+        written: &str,
+        part: TextRange,
+    ) {
         let raw = raw.map_text(|text| self.keep(text));
         self.put_kept(rules, node, raw, written.as_bytes(), part);
     }
@@ -110,7 +117,14 @@ append(&mut self.text, text);
     /// Like [`Extracted::put_at`], for text that has been kept already. `written` is a number or a
     /// boolean as the message has it, which is what a label takes.
     #[inline(always)]
-    pub fn put_kept(&mut self, rules: &Rules, node: &Node, raw: Raw<TextRange>, written: &[u8], part: TextRange) {
+    pub fn put_kept(
+        &mut self,
+        rules: &Rules,
+        node: &Node,
+        raw: Raw<TextRange>,
+        written: &[u8],
+        part: TextRange,
+    ) {
         for &rule in &node.rules {
             let Rule::Label(label) = rules[rule] else {
                 self.items.push(Item { rule, raw, part });
@@ -142,4 +156,3 @@ pub(super) fn append(to: &mut String, text: &str) {
         to.push_str(text);
     }
 }
-

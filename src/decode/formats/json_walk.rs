@@ -14,7 +14,9 @@ pub(super) const NOT_JSON: Fault = Fault::malformed("this is not a complete, val
 impl From<JiterError> for Fault {
     fn from(error: JiterError) -> Fault {
         match error.error_type {
-            JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => Cause::TooDeep.into(),
+            JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => {
+                Cause::TooDeep.into()
+            }
             _ => NOT_JSON,
         }
     }

@@ -34,8 +34,8 @@ use super::refusal::Fault;
 use super::topic::Captures;
 use super::{MAX_SENSORS, number};
 use crate::event::{Attr, Schema, Unit};
-pub use spec::{Naming, Payload, SerialDefaults, Spec};
 pub(super) use spec::Repeats;
+pub use spec::{Naming, Payload, SerialDefaults, Spec};
 
 /// What a format has to work with for one message.
 pub(super) struct Scan<'a> {

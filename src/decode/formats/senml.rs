@@ -45,8 +45,8 @@ fn keys(schema: &Schema) -> Vec<Key> {
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let mut records = std::mem::take(&mut scan.memory.records);
-let done = json_walk::parse(scan, text, |scan, json| read(scan, json, &mut records))
-.and_then(|()| group(scan, &mut records));
+    let done = json_walk::parse(scan, text, |scan, json| read(scan, json, &mut records))
+        .and_then(|()| group(scan, &mut records));
     scan.memory.records = records;
     done
 }
@@ -70,8 +70,8 @@ fn read_record(
     base: &mut Base,
 ) -> Result<Option<Record>, Fault> {
     let (mut name, mut unit, mut time, mut value) = (TextRange::default(), None, 0.0, None);
-let mut next = json.next_object()?;
-while let Some(key) = next {
+    let mut next = json.next_object()?;
+    while let Some(key) = next {
         if key.ends_with('_') {
             return Err(Fault::malformed(
                 "a field that ends in `_` must be understood, and is not",
@@ -79,8 +79,8 @@ while let Some(key) = next {
         }
         let known = ["bn", "bu", "bt", "bv", "bver", "n", "u", "t", "v", "vb", "vs"];
         let key = known.into_iter().find(|known| *known == key).unwrap_or_default();
-let peek = json.peek()?;
-match (key, json_walk::scalar(json, peek, scan.extracted)?) {
+        let peek = json.peek()?;
+        match (key, json_walk::scalar(json, peek, scan.extracted)?) {
             ("bn" | "n", Raw::Text(text)) if scan.extracted.text(text).len() > 255 => {
                 return Err(Cause::BadName.into());
             }

@@ -96,8 +96,12 @@ impl Baseline {
             }
         }
         let jump = match jump {
-            Some(jump) => UnconfirmedJump { last: total, seen: now, readings: jump.readings + 1, ..jump },
-            None => UnconfirmedJump { first: total, since: now, last: total, seen: now, readings: 1 },
+            Some(jump) => {
+                UnconfirmedJump { last: total, seen: now, readings: jump.readings + 1, ..jump }
+            }
+            None => {
+                UnconfirmedJump { first: total, since: now, last: total, seen: now, readings: 1 }
+            }
         };
         if !self.is_settled(&jump) {
             self.jump = Some(jump);

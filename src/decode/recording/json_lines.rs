@@ -8,10 +8,9 @@ use super::Reader;
 use super::layouts::Layouts;
 use super::packed::PackedValue;
 use crate::decode::decoder::Scratch;
-use crate::decode::formats::{Memory, Scan, json};
+use crate::decode::formats::json;
 use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
-use crate::decode::topic::Captures;
 use crate::decode::{Cause, DateOrder, MAX_PAYLOAD_BYTES};
 use crate::event::{Origin, Schema};
 
@@ -132,19 +131,9 @@ impl Reader<'_> {
         if text.is_empty() || text.starts_with('#') || text.starts_with("//") {
             return Ok(());
         }
-        let LineReader {
-            rules,
-            scratch: Scratch { extracted, batch, spare, .. },
-            values,
-            line,
-            ..
-        } = lines;
-        extracted.clear();
-        batch.clear();
-        let (schema, captures, memory) =
-            (self.schema, &Captures::default(), &mut Memory::default());
-        let mut scan = Scan { schema, rules, topic: "", captures, memory, extracted, batch, spare };
-        json::decode(&mut scan, text)?;
+        let LineReader { rules, scratch, values, line, .. } = lines;
+        scratch.decode_json(self.schema, rules, text)?;
+        let batch = &mut scratch.batch;
         batch.faults.iter().for_each(|fault| self.refuse(*line, *fault, text.as_bytes()));
         for reading in batch.readings() {
             let event = &reading.event;
