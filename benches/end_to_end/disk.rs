@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use eaves::config::Config;
-use eaves::daemon::courier::{Courier, Setup};
+use eaves::daemon::delivery::{Delivery, Setup};
 use eaves::decode::Sink;
 use eaves::event::Event;
 use eaves::io::store::{Batch, Operation, Store};
@@ -41,7 +41,7 @@ pub fn commit_times() -> Vec<Duration> {
 }
 
 /// A day of 1,000 sensors that report each minute. The logic is handed the day's time, which the
-/// binary cannot be; the courier and the store are the daemon's, and each commit is waited for, so
+/// binary cannot be; delivery and the store are the daemon's, and each commit is waited for, so
 /// that none is shared that would not be in a real day.
 #[tokio::main(flavor = "current_thread")]
 pub async fn day() {
@@ -51,12 +51,12 @@ pub async fn day() {
     let Config { mqtt, broker, state_dir, .. } = loaded.config.clone();
     let setup =
         Setup { mqtt, broker, state_dir, subscriptions: vec![], status_topic: "status".into() };
-    let (mut courier, saved, clock) = Courier::open(setup).await.unwrap();
-    courier.next().await;
+    let (mut delivery, saved, clock) = Delivery::open(setup).await.unwrap();
+    delivery.next().await;
     let began = clock.now();
     let mut site = Site::restore(loaded.config, loaded.files.profiles, Unwatched, 1, began, &saved);
-    let counts = |courier: &Courier| {
-        let report = courier.report();
+    let counts = |delivery: &Delivery| {
+        let report = delivery.status();
         [
             statistic(std::process::id(), "io", "write_bytes:"),
             report.store.commits,
@@ -67,22 +67,22 @@ pub async fn day() {
     for (n, (topic, payload)) in workload::readings(1, CALM).take(1_441_000).enumerate() {
         // The first minute raises all that holds in a new building, and is no part of a usual day.
         if n == 1000 {
-            before = counts(&courier);
+            before = counts(&delivery);
         }
         site.message(began.at(began.tick + Span(60 * n as i64)), &topic, payload.as_bytes(), false);
         let (settings, notifications, _) = site.output();
         for notification in notifications {
             let topic = format!("eaves/notify/{}", notification.profile.as_str());
-            courier.send(&topic, &notification.json(settings), false);
+            delivery.notify(&notification, &topic, &notification.json(settings));
         }
-        site.save(if n % 5000 == 0 { Depth::Exact } else { Depth::Essential }, courier.changes());
-        courier.commit();
-        while !courier.is_stored(courier.latest_commit()) || !courier.is_caught_up() {
-            tokio::time::timeout(Duration::from_millis(1), courier.next()).await.ok();
+        site.save(if n % 5000 == 0 { Depth::Exact } else { Depth::Essential }, delivery.changes());
+        delivery.commit();
+        while !delivery.is_stored(delivery.latest_commit()) || !delivery.is_caught_up() {
+            tokio::time::timeout(Duration::from_millis(1), delivery.next()).await.ok();
         }
     }
     let [bytes, commits, notifications] =
-        std::array::from_fn(|at| counts(&courier)[at] - before[at]);
+        std::array::from_fn(|at| counts(&delivery)[at] - before[at]);
     assert!(bytes > 0, "the kernel counts no writes to {}", files.directory().display());
     let megabytes = bytes as f64 / 1e6;
     println!("a day: {notifications} notifications, {commits} commits, {megabytes:.0} MB written");

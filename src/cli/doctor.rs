@@ -110,10 +110,10 @@ fn sources(machine: &Machine, survey: &Survey, config: &Config) -> Vec<Finding> 
 fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
     let running = status.map(|status| &status.mqtt);
     let Some(endpoint) = &config.mqtt.endpoint else {
-        return Ok(embedded_broker(config, running.is_some_and(|mqtt| mqtt.embedded)));
+        return Ok(embedded_broker(config, running.is_some_and(|mqtt| mqtt.connection.embedded)));
     };
-    let running = running.filter(|mqtt| mqtt.broker == endpoint.to_string());
-    if running.is_some_and(|mqtt| mqtt.connected) {
+    let running = running.filter(|mqtt| mqtt.connection.broker == endpoint.to_string());
+    if running.is_some_and(|mqtt| mqtt.connection.connected) {
         return Ok(Finding::ok("broker", format!("the gateway is connected to {endpoint}")));
     }
     if let Some(finding) = credentials("broker", endpoint) {
@@ -121,7 +121,7 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
     }
     let why = match running {
         // The gateway keeps trying by itself, and a second login could get in its way.
-        Some(mqtt) => mqtt.error.clone().unwrap_or("still connecting".to_owned()),
+        Some(mqtt) => mqtt.connection.error.clone().unwrap_or("still connecting".to_owned()),
         None => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let outcome = runtime.block_on(log_in(endpoint, config));

@@ -18,8 +18,9 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
 fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     let Status { gateway, version, counts, mqtt, intake, .. } = status;
     writeln!(out, "Gateway   {gateway}, eaves {version}, started {}", relative(status.started))?;
-    let connection = if mqtt.connected { "connected" } else { "not connected" };
-    let (broker, embedded) = (&mqtt.broker, if mqtt.embedded { ", embedded" } else { "" });
+    let connection = if mqtt.connection.connected { "connected" } else { "not connected" };
+    let (broker, embedded) =
+        (&mqtt.connection.broker, if mqtt.connection.embedded { ", embedded" } else { "" });
     writeln!(out, "Broker    {broker}{embedded}, {connection}, {} in the outbox", mqtt.outbox)?;
     let (online, silent, faulty, waiting) =
         (counts.online, counts.silent, counts.faulty, counts.waiting);

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::courier::{Courier, Message};
+use super::delivery::{Commit, Delivery};
 use crate::config::{Config, Endpoint};
 use crate::event::printable;
 use crate::federation::{Federation, LinkId, LinkReport};
 use crate::gateway::Gateway;
-use crate::io::mqtt::{self, Delivery, Event, Options, Session};
+use crate::io::mqtt::{self, Event, Message, Options, Session};
 use crate::saved::Saved;
 use crate::time::{Now, Span, Tick};
 
@@ -34,7 +34,7 @@ pub(super) struct Links {
     transports: Vec<Transport>,
     sessions: Vec<RemoteBroker>,
     /// The commit that holds the readings behind the latest frames.
-    commit: u64,
+    commit: Commit,
     /// When waiting frames are next tried, and the pause before that.
     retry: Option<(Tick, Span)>,
 }
@@ -59,7 +59,7 @@ struct Transport {
 struct Frame {
     bytes: Bytes,
     /// The frame is published only once this commit is on disk.
-    commit: u64,
+    commit: Commit,
 }
 
 struct RemoteBroker {
@@ -126,7 +126,7 @@ impl Links {
         let settings = config.federation.clone();
         let mut federation = Federation::new(settings, &names, fastrand::u64(..), now, gateway);
         federation.restore(now, saved, gateway);
-        Ok(Some(Links { federation, transports, sessions, commit: 0, retry: None }))
+        Ok(Some(Links { federation, transports, sessions, commit: Commit::default(), retry: None }))
     }
 
     pub fn advance(&mut self, now: Now, gateway: &mut Gateway) {
@@ -221,14 +221,14 @@ impl Links {
     }
 
     /// Adds to the commit that is being made. Returns whether frames must wait for it.
-    pub fn save(&mut self, now: Now, courier: &mut Courier) -> bool {
-        self.federation.save(now, courier.changes())
+    pub fn save(&mut self, now: Now, delivery: &mut Delivery) -> bool {
+        self.federation.save(now, delivery.changes())
     }
 
     /// Publishes the frames whose readings are stored, as far as the brokers have room.
-    pub fn flush(&mut self, now: Now, has_saved: bool, courier: &mut Courier) {
+    pub fn flush(&mut self, now: Now, has_saved: bool, delivery: &mut Delivery) {
         if has_saved {
-            self.commit = courier.latest_commit();
+            self.commit = delivery.latest_commit();
         }
         let mut has_moved = has_saved;
         for (index, transport) in self.transports.iter_mut().enumerate() {
@@ -241,12 +241,12 @@ impl Links {
                         .map(|frame| Frame { bytes: frame.into(), commit: self.commit }),
                 );
                 let publish = |Frame { bytes: frame, commit }: &mut Frame| match transport.via {
-                    _ if !courier.is_stored(*commit) => false,
+                    _ if !delivery.is_stored(*commit) => false,
                     Via::Session(session) => {
                         let session = &mut self.sessions[session].session;
-                        session.publish(&transport.outbound, frame.clone(), Delivery::Once)
+                        session.publish(&transport.outbound, frame.clone(), mqtt::Delivery::Once)
                     }
-                    Via::OwnBroker => courier.offer(&transport.outbound, frame.clone()),
+                    Via::OwnBroker => delivery.offer(&transport.outbound, frame.clone()),
                 };
                 if transport.waiting.pop_front_if(publish).is_none() {
                     break;
@@ -270,17 +270,17 @@ impl Links {
     }
 
     /// Says goodbye. What has not been sent by now is on disk, and follows at the next start.
-    pub async fn close(mut self, now: Now, courier: &mut Courier) {
-        courier.drain(Duration::from_secs(1)).await;
-        self.flush(now, false, courier);
+    pub async fn close(mut self, now: Now, delivery: &mut Delivery) {
+        delivery.drain(Duration::from_secs(1)).await;
+        self.flush(now, false, delivery);
         for transport in &self.transports {
             _ = match transport.via {
                 Via::Session(index) => self.sessions[index].session.publish(
                     &transport.outbound,
                     Bytes::new(),
-                    Delivery::Once,
+                    mqtt::Delivery::Once,
                 ),
-                Via::OwnBroker => courier.offer(&transport.outbound, Bytes::new()),
+                Via::OwnBroker => delivery.offer(&transport.outbound, Bytes::new()),
             };
         }
         for RemoteBroker { session, .. } in self.sessions {

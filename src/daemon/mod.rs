@@ -4,7 +4,7 @@
 //! followed from it together. Other tasks reach the loop only through the [`service`].
 
 pub mod control;
-pub mod courier;
+pub mod delivery;
 mod find;
 mod home_assistant;
 mod links;
@@ -18,7 +18,6 @@ mod topics;
 mod watchers;
 #[cfg(feature = "web")]
 mod web;
-mod webhooks;
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -33,16 +32,16 @@ pub use recorder::Recorder;
 pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;
 pub use topics::will;
-pub use webhooks::WebhookReport;
 
 use crate::config::{Loaded, Problems};
 use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
+use crate::io::mqtt::Message;
 use crate::saved::Depth;
 use crate::site::{NoTap, Site};
 use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
-use courier::{Courier, Input, Message, Setup};
+use delivery::{Delivery, Input, Setup};
 use find::Lookups;
 use links::{Links, Via};
 use publisher::Publisher;
@@ -63,7 +62,7 @@ pub struct Daemon {
     changes: ChangeStream,
     /// How many notifications the followers have been shown in this batch.
     batch_notifications: usize,
-    courier: Courier,
+    delivery: Delivery,
     publisher: Publisher,
     links: Option<Links>,
     recorder: Option<Recorder>,
@@ -86,7 +85,7 @@ impl Daemon {
         let Loaded { config, files, warnings, stamp } = loaded;
         reload::log_warnings(&warnings);
         let topics = Topics::new(&config);
-        let (mut courier, saved, clock) = Courier::open(Setup {
+        let (mut delivery, saved, clock) = Delivery::open(Setup {
             mqtt: config.mqtt.clone(),
             broker: config.broker.clone(),
             state_dir: config.state_dir.clone(),
@@ -98,7 +97,7 @@ impl Daemon {
         let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
         let reloads = reload::watch_files(&config, stamp, &mut tasks)?;
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
-        let publisher = Publisher::restore(topics, &config, &saved, &mut courier);
+        let publisher = Publisher::restore(topics, &config, &saved, &mut delivery);
         let mut site = Site::restore(config, files.profiles, NoTap, fastrand::u64(..), now, &saved);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().counts().profiles);
@@ -116,7 +115,7 @@ impl Daemon {
             changes: ChangeStream::default(),
             batch_notifications: 0,
             recorder,
-            courier,
+            delivery,
             publisher,
             links,
             lookups: Lookups::default(),
@@ -139,7 +138,7 @@ impl Daemon {
 
     /// Where the embedded broker listens, if that is the one in use.
     pub fn broker_address(&self) -> Option<SocketAddr> {
-        self.courier.broker_address()
+        self.delivery.broker_address()
     }
 
     /// Runs until `stop`, then saves everything and disconnects from the broker.
@@ -150,7 +149,7 @@ impl Daemon {
         tell_systemd(NotifyState::Ready);
         loop {
             let now = tokio::select! {
-                input = self.courier.next() => {
+                input = self.delivery.next() => {
                     let now = self.clock.now();
                     self.take_batch(now, input);
                     now
@@ -214,10 +213,10 @@ impl Daemon {
 
     /// What the service works on.
     fn parts(&mut self) -> Parts<'_> {
-        let Daemon { site, courier, publisher, links, lookups, monitor, .. } = self;
+        let Daemon { site, delivery, publisher, links, lookups, monitor, .. } = self;
         Parts {
             site,
-            courier,
+            delivery,
             publisher,
             links: links.as_mut(),
             lookups,
@@ -234,7 +233,7 @@ impl Daemon {
             if self.batch_notifications + self.site.gateway().waiting_notifications() > BATCH {
                 break;
             }
-            let Some(input) = self.courier.try_next() else { break };
+            let Some(input) = self.delivery.try_next() else { break };
             self.take(now, input);
         }
     }
@@ -247,10 +246,11 @@ impl Daemon {
                 self.monitor.connected();
                 self.announce(now);
                 if let Some(links) = &mut self.links {
-                    let refused = self.courier.report().refused_subscriptions;
+                    let refused = self.delivery.status().connection.refused_subscriptions;
                     links.connected(now, Via::OwnBroker, &refused, self.site.gateway_mut());
                 }
             }
+            Input::BacklogTaken | Input::Source(..) => {}
             Input::Down => {
                 self.monitor.disconnected();
                 if let Some(links) = &mut self.links {
@@ -273,7 +273,7 @@ impl Daemon {
                 if let Some(result) = service::answer(now, self.parts(), verb, subject, message) {
                     // The notifications that a request causes are published before its reply.
                     self.show_changes(now);
-                    self.publisher.reply(subject, result, &mut self.courier);
+                    self.publisher.reply(subject, result, &mut self.delivery);
                 }
             }
             Inbound::Link => {
@@ -295,10 +295,10 @@ impl Daemon {
                 let share = self.site.config().federation.share.clone();
                 links.federation_mut().set_share(share, self.site.gateway_mut());
             }
-            self.publisher.configure(self.site.config(), &mut self.courier);
+            self.publisher.configure(self.site.config(), &mut self.delivery);
             let wanted = self.publisher.topics().subscriptions(self.site.config());
             if wanted != subscribed {
-                self.courier.resubscribe(wanted);
+                self.delivery.resubscribe(wanted);
             }
         }
         self.monitor.reloaded(now, outcome);
@@ -313,7 +313,7 @@ impl Daemon {
             }
             self.batch_notifications += self.changes.notification_count();
             let gateway = self.site.gateway();
-            self.publisher.follow(&self.changes, gateway, &mut self.courier);
+            self.publisher.follow(&self.changes, gateway, &mut self.delivery);
             if let Some(recorder) = &mut self.recorder {
                 recorder.follow(&self.changes, &gateway.settings().schema);
             }
@@ -340,12 +340,12 @@ impl Daemon {
         if now.tick >= self.next_chores {
             self.do_chores(now);
         }
-        let save = |links: &mut Links| links.save(now, &mut self.courier);
+        let save = |links: &mut Links| links.save(now, &mut self.delivery);
         let has_reports = self.links.as_mut().is_some_and(save);
-        self.site.save(Depth::Essential, self.courier.changes());
-        self.courier.commit();
+        self.site.save(Depth::Essential, self.delivery.changes());
+        self.delivery.commit();
         if let Some(links) = &mut self.links {
-            links.flush(now, has_reports, &mut self.courier);
+            links.flush(now, has_reports, &mut self.delivery);
         }
     }
 
@@ -353,10 +353,10 @@ impl Daemon {
         self.next_chores = now.tick + CHORES_EVERY;
         if now.tick >= self.next_exact_save {
             self.next_exact_save = now.tick + EXACT_SAVE_EVERY;
-            self.site.save(Depth::Exact, self.courier.changes());
-            self.publisher.prune(&self.site, &mut self.courier);
+            self.site.save(Depth::Exact, self.delivery.changes());
+            self.publisher.prune(&self.site, &mut self.delivery);
         }
-        self.publisher.publish_retained(now, &self.site, &mut self.courier);
+        self.publisher.publish_retained(now, &self.site, &mut self.delivery);
         self.announce(now);
         self.recorder.iter_mut().for_each(Recorder::flush);
         if sd_notify::watchdog_enabled().is_some() {
@@ -366,8 +366,8 @@ impl Daemon {
 
     /// Publishes the `status` topic, if that is due.
     fn announce(&mut self, now: Now) {
-        if let Some(summary) = self.monitor.announcement(now, self.site.gateway(), &self.courier) {
-            self.publisher.announce(&summary, &mut self.courier);
+        if let Some(summary) = self.monitor.announcement(now, self.site.gateway(), &self.delivery) {
+            self.publisher.announce(&summary, &mut self.delivery);
         }
     }
 
@@ -378,10 +378,10 @@ impl Daemon {
         (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
         self.end_batch(now);
         if let Some(links) = self.links.take() {
-            links.close(now, &mut self.courier).await;
+            links.close(now, &mut self.delivery).await;
         }
         control::remove_socket(&self.site.config().state_dir);
-        match self.courier.close().await.outbox {
+        match self.delivery.close().await.outbox {
             0 => tracing::info!("stopped"),
             waiting => tracing::info!("stopped; {waiting} messages wait for the next start"),
         }

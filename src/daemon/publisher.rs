@@ -2,12 +2,11 @@
 
 use serde::Serialize;
 
-use super::courier::Courier;
+use super::delivery::Delivery;
 use super::home_assistant::HomeAssistant;
 use super::states::States;
 use super::topics::{Topics, json};
 use super::watchers::Watchers;
-use super::webhooks::Hooks;
 use crate::config::Config;
 use crate::event::printable;
 use crate::gateway::{Change, ChangeStream, Gateway};
@@ -19,7 +18,6 @@ use crate::time::Now;
 pub(super) struct Publisher {
     topics: Topics,
     states: States,
-    webhooks: Hooks,
     watchers: Watchers,
     home_assistant: HomeAssistant,
     publishes_events: bool,
@@ -32,32 +30,27 @@ impl Publisher {
         topics: Topics,
         config: &Config,
         saved: &Saved,
-        courier: &mut Courier,
+        delivery: &mut Delivery,
     ) -> Publisher {
         let mut publisher = Publisher {
             topics,
             states: States::restored(saved),
-            webhooks: Hooks::default(),
             watchers: Watchers::default(),
             home_assistant: HomeAssistant::restored(saved),
             publishes_events: config.mqtt.publish_events,
             payload: Vec::new(),
         };
-        publisher.configure(config, courier);
+        publisher.configure(config, delivery);
         publisher
     }
 
-    pub fn configure(&mut self, config: &Config, courier: &mut Courier) {
-        self.webhooks.configure(config, courier);
+    pub fn configure(&mut self, config: &Config, delivery: &mut Delivery) {
+        delivery.configure(config);
         self.home_assistant.configure(config);
     }
 
     pub fn topics(&self) -> &Topics {
         &self.topics
-    }
-
-    pub fn webhooks(&self) -> &Hooks {
-        &self.webhooks
     }
 
     pub fn watchers(&mut self) -> &mut Watchers {
@@ -79,7 +72,7 @@ impl Publisher {
     }
 
     /// Queues what is to be published of the core's changes.
-    pub fn follow(&mut self, changes: &ChangeStream, gateway: &Gateway, courier: &mut Courier) {
+    pub fn follow(&mut self, changes: &ChangeStream, gateway: &Gateway, delivery: &mut Delivery) {
         let settings = gateway.settings();
         for change in changes.iter() {
             match change {
@@ -90,8 +83,7 @@ impl Publisher {
                         self.topics.of("notify", notification.profile.as_str()),
                         self.payload.as_slice(),
                     );
-                    courier.send(&topic, payload, false);
-                    self.webhooks.send(notification, payload, courier);
+                    delivery.notify(notification, &topic, payload);
                     self.watchers.send(&notification.profile, payload);
                 }
                 Change::ProfileEnded { profile, why } => {
@@ -99,47 +91,47 @@ impl Publisher {
                     self.reply(
                         profile.as_str(),
                         Err(format!("the profile has ended: {why}")),
-                        courier,
+                        delivery,
                     );
                 }
-                Change::ProfileState(profile) => self.states.note(profile, courier.changes()),
+                Change::ProfileState(profile) => self.states.note(profile, delivery.changes()),
                 Change::Reading(reading)
                     if self.publishes_events && reading.sensor.gateway.is_none() =>
                 {
                     let event = reading.event.json(reading.at.wall, &settings.schema);
                     let topic = self.topics.of("events", &reading.sensor.name);
-                    courier.send_volatile(&topic, json(&mut self.payload, &event), false);
+                    delivery.send_volatile(&topic, json(&mut self.payload, &event));
                 }
                 _ => (),
             }
         }
-        self.home_assistant.follow(changes, gateway, courier.changes());
+        self.home_assistant.follow(changes, gateway, delivery.changes());
     }
 
     /// Answers on `replies/SUBJECT`, or on the occupant's own topic if the subject fits no topic.
-    pub fn reply(&mut self, subject: &str, result: Result<(), String>, courier: &mut Courier) {
+    pub fn reply(&mut self, subject: &str, result: Result<(), String>, delivery: &mut Delivery) {
         let payload = json(&mut self.payload, &Reply::from(result));
         let occupant = subject.split_once('/').unwrap_or_default().0;
         let subjects = [subject, occupant].into_iter().filter(|subject| !subject.is_empty());
         let mut topics = subjects.map(|subject| self.topics.of("replies", subject));
         if let Some(topic) = topics.find(|topic| is_publishable(topic, payload)) {
-            courier.send(&topic, payload, false);
+            delivery.send(subject.split('/').next().unwrap_or_default(), &topic, payload);
         }
     }
 
     /// Publishes the `status` topic.
-    pub fn announce(&mut self, summary: &impl Serialize, courier: &mut Courier) {
-        courier.send_volatile(&self.topics.status, json(&mut self.payload, summary), true);
+    pub fn announce(&mut self, summary: &impl Serialize, delivery: &mut Delivery) {
+        delivery.retain(&self.topics.status, json(&mut self.payload, summary));
     }
 
     /// Brings the `state` topics and Home Assistant's up to date.
-    pub fn publish_retained(&mut self, now: Now, site: &Site, courier: &mut Courier) {
-        self.states.publish(now, site.gateway(), &self.topics, courier);
-        self.home_assistant.publish(now, site.config(), site.gateway(), &self.topics, courier);
+    pub fn publish_retained(&mut self, now: Now, site: &Site, delivery: &mut Delivery) {
+        self.states.publish(now, site.gateway(), &self.topics, delivery);
+        self.home_assistant.publish(now, site.config(), site.gateway(), &self.topics, delivery);
     }
 
     /// Stops keeping track of the `state` topics that are now empty.
-    pub fn prune(&mut self, site: &Site, courier: &mut Courier) {
-        self.states.prune(site.gateway(), courier);
+    pub fn prune(&mut self, site: &Site, delivery: &mut Delivery) {
+        self.states.prune(site.gateway(), delivery);
     }
 }

@@ -6,7 +6,7 @@
 
 use foldhash::HashSet;
 
-use super::courier::Courier;
+use super::delivery::Delivery;
 use super::topics::{Topics, json};
 use crate::gateway::Gateway;
 use crate::profile::ProfileKey;
@@ -43,29 +43,35 @@ impl States {
         self.outdated.clone_from(&self.listed);
     }
 
-    pub fn publish(&mut self, now: Now, gateway: &Gateway, topics: &Topics, courier: &mut Courier) {
-        if self.outdated.is_empty() || !courier.report().connected {
+    pub fn publish(
+        &mut self,
+        now: Now,
+        gateway: &Gateway,
+        topics: &Topics,
+        delivery: &mut Delivery,
+    ) {
+        if self.outdated.is_empty() || !delivery.is_connected() {
             return;
         }
         let mut buffer = Vec::new();
         let mut outdated = self.outdated.extract_if(|_| true);
-        while courier.retained_share() < MAX_SHARE
+        while delivery.retained_share() < MAX_SHARE
             && let Some(key) = outdated.next()
         {
             let state = gateway.state(now, key.as_str());
             let payload = state.map_or(&[][..], |state| json(&mut buffer, &state));
-            courier.send_volatile(&topics.of("state", key.as_str()), payload, true);
+            delivery.retain(&topics.of("state", key.as_str()), payload);
         }
     }
 
     /// Takes off the list the topics that the broker is known to have emptied.
-    pub fn prune(&mut self, gateway: &Gateway, courier: &mut Courier) {
-        if courier.is_caught_up() {
+    pub fn prune(&mut self, gateway: &Gateway, delivery: &mut Delivery) {
+        if delivery.is_caught_up() {
             let is_empty =
                 |key: &ProfileKey| !gateway.has_state(key.as_str()) && !self.outdated.contains(key);
             self.listed
                 .extract_if(is_empty)
-                .for_each(|key| courier.changes().delete(SHELF, key.as_str()));
+                .for_each(|key| delivery.changes().delete(SHELF, key.as_str()));
         }
     }
 }

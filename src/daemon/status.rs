@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::courier::{self, Courier};
+use super::delivery::{ChannelStatus, Delivery, DeliveryStatus, Loss};
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
-use super::webhooks::{self, WebhookReport};
 use crate::decode::{self, SourceState};
 use crate::event::Name;
 use crate::federation::LinkReport;
@@ -29,13 +28,16 @@ pub struct Status {
     pub counts: Counts,
     /// What needs someone's attention, in words.
     pub troubles: Vec<String>,
-    pub mqtt: courier::Report,
+    pub mqtt: DeliveryStatus,
     #[serde(flatten)]
     pub intake: decode::IntakeStatus,
     pub reload: ReloadStatus,
     pub links: Vec<LinkReport>,
     /// By occupant.
-    pub webhooks: BTreeMap<Name, WebhookReport>,
+    pub webhooks: BTreeMap<Name, ChannelStatus>,
+    /// Who has lost messages in the last 30 days: an occupant, or an account of the embedded broker.
+    #[serde(default)]
+    pub losses: BTreeMap<String, Loss>,
     /// Sensors that are silent or faulty.
     pub ailing: Vec<SensorView>,
     pub raised: Vec<RaisedView>,
@@ -103,15 +105,15 @@ impl Monitor {
         &self,
         now: Now,
         site: &Site,
-        courier: &Courier,
+        delivery: &Delivery,
         publisher: &Publisher,
         links: Vec<LinkReport>,
     ) -> Status {
-        let (gateway, mqtt, intake) = (site.gateway(), courier.report(), site.intake().report(now));
-        let webhooks = publisher.webhooks().reports();
-        let mut troubles = troubles(&mqtt, &intake, &self.reload);
+        let (gateway, mqtt, intake) =
+            (site.gateway(), delivery.status(), site.intake().report(now));
+        let webhooks = delivery.channel_statuses("webhook");
+        let mut troubles = troubles(delivery.troubles(now.tick), &intake, &self.reload);
         troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
-        troubles.extend(webhooks::troubles(&webhooks));
         troubles.extend(publisher.home_assistant_trouble());
         troubles.extend(links.iter().filter_map(LinkReport::trouble));
         Status {
@@ -122,6 +124,7 @@ impl Monitor {
             ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
             troubles,
             webhooks,
+            losses: delivery.losses(),
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
             reload: self.reload.clone(),
             links,
@@ -135,9 +138,9 @@ impl Monitor {
         &mut self,
         now: Now,
         gateway: &Gateway,
-        courier: &Courier,
+        delivery: &Delivery,
     ) -> Option<Summary> {
-        let report = courier.report();
+        let report = delivery.status();
         let store = match (&report.store.failing, &report.store.damaged) {
             (Some(_), _) => "failing",
             (None, Some(_)) => "replaced",
@@ -147,7 +150,7 @@ impl Monitor {
             now.tick < *at + COUNTS_EVERY
                 && (last.store, last.dropped > 0) == (store, report.dropped > 0)
         };
-        if !report.connected || self.announced.as_ref().is_some_and(is_recent) {
+        if !delivery.is_connected() || self.announced.as_ref().is_some_and(is_recent) {
             return None;
         }
         let (version, counts) = (env!("CARGO_PKG_VERSION"), gateway.counts());
@@ -166,26 +169,10 @@ fn prefix_conflict(gateway: &Name) -> String {
 }
 
 fn troubles(
-    mqtt: &courier::Report,
+    mut troubles: Vec<String>,
     intake: &decode::IntakeStatus,
     reload: &ReloadStatus,
 ) -> Vec<String> {
-    let mut troubles = Vec::new();
-    if !mqtt.connected {
-        let why = mqtt.error.as_deref().unwrap_or("still connecting");
-        troubles.push(format!("no connection to {}: {why}", mqtt.broker));
-    }
-    let refused = mqtt.refused_subscriptions.iter();
-    troubles
-        .extend(refused.map(|filter| format!("the broker refuses the subscription to {filter}")));
-    troubles.extend(mqtt.store.failing.iter().map(|why| format!("nothing is being saved: {why}")));
-    let damaged = mqtt.store.damaged.iter();
-    troubles.extend(
-        damaged.map(|kept| format!("the store was damaged; it is kept as {}", kept.display())),
-    );
-    if mqtt.dropped > 0 {
-        troubles.push(format!("{} messages have been dropped from a full outbox", mqtt.dropped));
-    }
     for source in intake.sources.iter().filter(|source| source.state == SourceState::Disconnected) {
         troubles.push(format!(
             "{} is disconnected: {}",

@@ -6,4 +6,5 @@ pub mod broker;
 pub mod clock;
 pub mod memory;
 pub mod mqtt;
+pub mod outbox;
 pub mod store;

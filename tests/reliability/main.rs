@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod clock;
+mod commits;
 mod disk;
 mod kills;
 mod outages;

@@ -7,7 +7,8 @@ mod server;
 mod support;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 use server::{HANG, Server};
@@ -141,7 +142,10 @@ fn a_rejected_message_makes_way_for_the_next() {
     ["bad", "good"].into_iter().for_each(|sensor| report(&client, sensor, 30));
     assert_eq!([(); 4].map(|()| server.next().status), [400, 400, 400, 200]);
     wait_until("the loss is the only trouble", || {
-        status(&gateway)["troubles"] == json!(["the webhook of ada has dropped notifications"])
+        status(&gateway)["troubles"]
+            == json!([
+                "messages for ada were dropped in the last hour: the broker or server refused them"
+            ])
     });
 }
 
@@ -157,23 +161,69 @@ fn a_redirect_is_not_followed_and_a_mended_url_gets_what_waited() {
 }
 
 #[test]
-fn a_removed_webhook_leaves_no_backlog_and_no_thread() {
-    let server = Server::start(|_, _| 500);
-    let (ada, bob) = (hooked("ada", &server.url("/"), ""), hooked("bob", &server.url("/"), ""));
-    let mut gateway = Gateway::start(&format!("{ada}{bob}"));
-    report(&gateway.client(&[]), "desk", 30);
-    error(&gateway, "bob");
-    gateway.stop();
-    gateway.configure(&ada);
-    gateway.run();
-    assert_eq!(status(&gateway)["mqtt"]["lanes"], 1);
-    gateway.wait_for_log("bob has no webhook now; dropped 1");
-    let has_thread = || threads(&gateway).iter().any(|name| name.trim() == "webhooks");
+fn a_removed_webhook_leaves_no_thread_and_gets_what_waited_when_it_returns() {
+    let answer = Arc::new(AtomicU16::new(500));
+    let current = answer.clone();
+    let server = Server::start(move |_, _| current.load(Ordering::SeqCst));
+    let config = hooked("ada", &server.url("/"), "quiet = '0s'");
+    let mut gateway = Gateway::start(&config);
+    report(&gateway.client(&[]), "before", 30);
+    error(&gateway, "ada");
+    let has_thread = || threads(&gateway).iter().any(|name| name.trim() == "channels");
     assert!(has_thread());
     gateway.configure(&warm("ada"));
     wait_until("the thread ends", || !has_thread());
-    let status = status(&gateway);
-    assert_eq!((&status["mqtt"]["lanes"], &status["troubles"]), (&json!(0), &json!([])));
+    gateway.stop();
+    gateway.run();
+    report(&gateway.client(&[]), "meanwhile", 30);
+    let without = status(&gateway);
+    assert_eq!((&without["mqtt"]["lanes"], &without["troubles"]), (&json!(2), &json!([])));
+
+    answer.store(200, Ordering::SeqCst);
+    gateway.configure(&config);
+    let sensors = [(); 2].map(|()| server.next_accepted().body["sensor"].take());
+    assert_eq!(sensors, ["before", "meanwhile"]);
+}
+
+#[test]
+fn a_webhook_that_worked_hands_nothing_to_another_url() {
+    let is_up = Arc::new(AtomicBool::new(true));
+    let up = is_up.clone();
+    let server = Server::start(
+        move |path, _| if path == "/new" || up.load(Ordering::SeqCst) { 200 } else { 503 },
+    );
+    let hook = |path| hooked("ada", &server.url(path), "quiet = '0s'");
+    let mut gateway = Gateway::start(&hook("/old"));
+    report(&gateway.client(&[]), "first", 30);
+    assert_eq!(server.next_accepted().path, "/old");
+    is_up.store(false, Ordering::SeqCst);
+    report(&gateway.client(&[]), "private", 30);
+    error(&gateway, "ada");
+    gateway.stop();
+
+    gateway.configure(&hook("/new"));
+    gateway.run();
+    report(&gateway.client(&[]), "later", 30);
+    let post = server.next_accepted();
+    assert_eq!((post.path.as_str(), &post.body["sensor"]), ("/new", &json!("later")));
+    wait_until("it is retired", || status(&gateway)["webhooks"]["ada"]["delivered"] == 1);
+
+    is_up.store(true, Ordering::SeqCst);
+    gateway.configure(&hook("/old"));
+    let post = server.next_accepted();
+    assert_eq!((post.path.as_str(), &post.body["sensor"]), ("/old", &json!("private")));
+}
+
+#[test]
+fn a_first_raising_does_not_wait_for_a_chattering_sensor() {
+    let server = Server::start(|_, _| 200);
+    let gateway = Gateway::start(&hooked("ada", &server.url("/"), "quiet = '1h'"));
+    let client = gateway.client(&[]);
+    report(&client, "chatterer", 30);
+    server.next();
+    (0..4).for_each(|n| report(&client, "chatterer", [20, 30][n % 2]));
+    report(&client, "cellar", 30);
+    assert_eq!(server.next().body["latest"][0]["sensor"], "cellar");
 }
 
 #[test]
@@ -206,13 +256,16 @@ fn a_long_outage_is_bounded_and_keeps_the_newest() {
     let port = free_port();
     let keys = format!("notify = 'every'\nmessage = '{}'\n[webhook", "x".repeat(1900));
     let hook = |n| hooked(&format!("o{n}"), &format!("http://127.0.0.1:{port}/"), "");
-    let gateway = Gateway::start(&(0..40).map(hook).collect::<String>().replace("[webhook", &keys));
+    let hooks = (0..40).map(hook).collect::<String>().replace("[webhook", &keys);
+    let gateway = Gateway::start(&(hooks + "[mqtt]\noutbox_megabytes = 16"));
     let client = gateway.client(&[]);
     (1..=250).for_each(|n| report(&client, "desk", 30 + n));
     wait_until("the backlog is cut, but not to nothing", || {
         let status = status(&gateway);
         let waiting = status["mqtt"]["lanes"].as_u64().unwrap();
-        status["counts"]["notifications"] == 10_000 && (7000..8000).contains(&waiting)
+        let hooks = status["webhooks"].as_object().unwrap().values();
+        let dropped: u64 = hooks.map(|hook| hook["dropped"].as_u64().unwrap()).sum();
+        waiting + dropped == 10_000 && (3500..8000).contains(&waiting)
     });
     let summary = Server::on(port, |_, _| 200).next().body;
     assert_eq!(summary["latest"][0]["values"]["temperature"], 280);

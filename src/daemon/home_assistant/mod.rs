@@ -8,10 +8,11 @@ mod entities;
 mod published;
 mod unknown;
 
-use super::courier::{Courier, Message};
+use super::delivery::Delivery;
 use super::topics::Topics;
 use crate::config::{Config, HomeAssistantSettings};
 use crate::gateway::{ChangeStream, Gateway};
+use crate::io::mqtt::Message;
 use crate::saved::{Changes, Saved};
 use crate::time::{Now, Span, Tick};
 use documents::{Documents, Retained};
@@ -82,17 +83,17 @@ impl HomeAssistant {
         config: &Config,
         gateway: &Gateway,
         topics: &Topics,
-        courier: &mut Courier,
+        delivery: &mut Delivery,
     ) {
         let is_off = self.settings.is_none() && self.published.is_empty();
-        if is_off || !courier.report().connected || courier.retained_share() > MAX_SHARE {
+        if is_off || !delivery.is_connected() || delivery.retained_share() > MAX_SHARE {
             return;
         }
-        if courier.is_caught_up() {
-            self.published.prune(now.tick, courier.changes());
+        if delivery.is_caught_up() {
+            self.published.prune(now.tick, delivery.changes());
         }
-        for (topic, payload) in self.round(now, config, gateway, topics, courier.changes()) {
-            courier.send_volatile(&topic, payload.as_bytes(), true);
+        for (topic, payload) in self.round(now, config, gateway, topics, delivery.changes()) {
+            delivery.retain(&topic, payload.as_bytes());
         }
     }
 

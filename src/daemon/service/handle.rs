@@ -72,10 +72,7 @@ impl Handle {
         job: impl FnOnce(&mut Service) -> Result<(), Error> + Send + 'static,
     ) -> Result<(), Error> {
         self.call(job).await?;
-        let commit = self.call(|service| Ok(service.parts.courier.latest_commit())).await?;
-        while !self.call(move |service| Ok(service.parts.courier.is_stored(commit))).await? {
-            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
-        }
+        self.call(|service| Ok(service.parts.delivery.stored())).await?.await;
         Ok(())
     }
 

@@ -24,7 +24,7 @@ pub(super) use mqtt::answer;
 pub(super) use view::View;
 pub use view::{ProfileView, SensorList};
 
-use super::courier::Courier;
+use super::delivery::Delivery;
 use super::find::{Finder, Lookups};
 use super::links::Links;
 use super::publisher::Publisher;
@@ -37,7 +37,7 @@ use access::Subject;
 /// The parts of the running gateway, which the loop lends for one call.
 pub(super) struct Parts<'a> {
     pub site: &'a mut Site,
-    pub courier: &'a Courier,
+    pub delivery: &'a Delivery,
     pub publisher: &'a mut Publisher,
     pub links: Option<&'a mut Links>,
     pub lookups: &'a mut Lookups,

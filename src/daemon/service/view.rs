@@ -70,13 +70,13 @@ impl<'a> View<'a> {
     }
 
     pub fn status(&self) -> Status {
-        let Parts { site, courier, publisher, monitor, .. } = self.parts;
-        monitor.status(self.now, site, courier, publisher, self.links())
+        let Parts { site, delivery, publisher, monitor, .. } = self.parts;
+        monitor.status(self.now, site, delivery, publisher, self.links())
     }
 
     #[cfg(feature = "web")]
-    pub fn delivery(&self) -> crate::daemon::courier::Report {
-        self.parts.courier.report()
+    pub fn delivery(&self) -> crate::daemon::delivery::DeliveryStatus {
+        self.parts.delivery.status()
     }
 
     pub fn links(&self) -> Vec<LinkReport> {

@@ -23,7 +23,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(super) async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
     let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.delivery()));
     let trouble = match asked.await {
-        Ok(Ok(report)) if !report.connected => "no connection to the broker\n",
+        Ok(Ok(report)) if !report.connection.connected => "no connection to the broker\n",
         Ok(Ok(report)) if report.store.failing.is_some() => "nothing is being saved\n",
         Ok(Ok(_)) => return (StatusCode::OK, "ok\n"),
         _ => "the gateway does not answer\n",
@@ -107,9 +107,17 @@ impl Scrape {
     }
 
     fn delivery(&mut self, Status { mqtt, .. }: &Status) {
-        self.gauge("mqtt_connected", "Whether the broker is connected", mqtt.connected.into());
-        self.counter("mqtt_connections", "Connections made to the broker", mqtt.connections);
-        self.counter("mqtt_received", "Messages from the broker", mqtt.received);
+        self.gauge(
+            "mqtt_connected",
+            "Whether the broker is connected",
+            mqtt.connection.connected.into(),
+        );
+        self.counter(
+            "mqtt_connections",
+            "Connections made to the broker",
+            mqtt.connection.connections,
+        );
+        self.counter("mqtt_received", "Messages from the broker", mqtt.connection.received);
         self.counter("mqtt_delivered", "Messages that the broker has accepted", mqtt.delivered);
         self.gauge("outbox_messages", "Messages that wait for the broker", mqtt.outbox);
         self.gauge("outbox_bytes", "The size of those messages", mqtt.outbox_bytes);
@@ -154,7 +162,8 @@ impl Scrape {
         let sources = &status.intake.sources;
         let name = |source: &SourceReport| label("source", &source.source);
         let up = sources.iter().map(|source| {
-            let is_listening = source.state == SourceState::Listening && status.mqtt.connected;
+            let is_listening =
+                source.state == SourceState::Listening && status.mqtt.connection.connected;
             (name(source), u64::from(is_listening || source.state == SourceState::Connected))
         });
         self.gauges("source_up", "Whether a source is connected", up);

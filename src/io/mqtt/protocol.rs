@@ -40,6 +40,8 @@ pub(super) struct Protocol {
     beat: Pin<Box<Sleep>>,
     beats: u32,
     silent_beats: u32,
+    /// Heartbeats at which the broker had answered a later ping, but not the oldest publication.
+    ignored_beats: u32,
     last_sent_id: u16,
     /// QoS 1 publications, in order.
     in_flight: VecDeque<InFlight>,
@@ -86,6 +88,7 @@ impl Protocol {
             beat: Box::pin(sleep(HEARTBEAT)),
             beats: 0,
             silent_beats: 0,
+            ignored_beats: 0,
             last_sent_id: 0,
             in_flight: VecDeque::new(),
             subscribing: VecDeque::new(),
@@ -190,6 +193,10 @@ impl Protocol {
         if self.silent_beats > 2 || !self.connected {
             return Err(no_answer());
         }
+        self.ignored_beats += u32::from(!self.in_flight.is_empty() && self.pings.is_empty());
+        if self.ignored_beats > 3 {
+            return Err(io::Error::other("the broker leaves a message unacknowledged"));
+        }
         self.send_ping();
         if self.beats == REPEAT_BEATS {
             self.end_repeats();
@@ -247,7 +254,10 @@ impl Protocol {
                 }
                 let accepted = self.in_flight.iter().take_while(|sent| sent.is_accepted).count();
                 self.in_flight.drain(..accepted);
-                self.events.extend((accepted > 0).then_some(Event::Accepted(accepted)));
+                if accepted > 0 {
+                    self.ignored_beats = 0;
+                    self.events.push_back(Event::Accepted(accepted));
+                }
             }
             Packet::PingResp => {
                 self.events.extend(self.pings.pop_front().filter(|n| *n > 0).map(Event::Confirmed));

@@ -1,5 +1,6 @@
 //! One connection after another.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
@@ -107,18 +108,21 @@ impl Session {
         !matches!(&self.state, State::Open(open) if open.counts_ids())
     }
 
-    /// Changes the subscriptions; an [`Event::Subscribed`] follows if there is a connection.
+    /// Changes the subscriptions. If there is a connection, [`Event::Subscribed`] follows new ones.
     pub fn resubscribe(&mut self, filters: Vec<String>) {
-        let earlier = std::mem::replace(&mut self.options.subscriptions, filters);
         let Options { subscriptions, unwanted, .. } = &mut self.options;
-        let added = subscriptions.iter().filter(|f| !earlier.contains(f)).cloned().collect();
-        unwanted.extend(earlier);
-        unwanted.retain(|filter| !subscriptions.contains(filter));
+        let (earlier, wanted) =
+            (BTreeSet::from_iter(&*subscriptions), BTreeSet::from_iter(&filters));
+        let added = wanted.difference(&earlier).copied().cloned().collect();
+        let removed: Vec<_> = earlier.difference(&wanted).copied().cloned().collect();
         if let State::Open(open) = &mut self.state
             && open.is_connected()
         {
-            open.subscribe(added, unwanted);
+            open.subscribe(added, &removed);
         }
+        unwanted.retain(|filter| !wanted.contains(filter));
+        unwanted.extend(removed);
+        *subscriptions = filters;
     }
 
     /// Dials again at once, for a caller that knows the cause of the last break and has removed it.

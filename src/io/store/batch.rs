@@ -1,8 +1,9 @@
-//! What one commit does, encoded as it lies in the journal. docs/reliability.md has the format.
+//! What one commit does, encoded as it lies in the journal. docs/store.md has the format.
 
-use bytes::{Buf, BufMut};
-use foldhash::{HashMap, HashSet};
+use bytes::{Buf, BufMut, Bytes};
+use foldhash::HashSet;
 
+use super::message::{Entry, Message, Rank, Slot, weight};
 use crate::saved::Changes;
 
 /// Operations that are stored all or none, in order.
@@ -12,36 +13,67 @@ pub struct Batch(pub(super) Vec<u8>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation<'a> {
     /// Writes a record, or with no value deletes it.
-    Set { shelf: &'a str, key: &'a str, value: Option<&'a [u8]> },
-    /// Adds to the outbox. Numbers rise across all lanes.
-    Enqueue { lane: &'a str, number: u64, topic: &'a str, payload: &'a [u8], retain: bool },
-    /// Takes every entry up to this number out of a lane.
-    Retire { lane: &'a str, through: u64 },
+    Set {
+        shelf: &'a str,
+        key: &'a str,
+        value: Option<&'a [u8]>,
+    },
+    Enqueue(Queued<'a>),
+    /// Takes the message with this number out of its queue.
+    Remove(u64),
+}
+
+/// A row of the outbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Queued<'a> {
+    pub number: u64,
+    pub queue: &'a str,
+    pub owner: &'a str,
+    pub topic: &'a str,
+    pub payload: &'a [u8],
+    pub retain: bool,
+    pub rank: Rank,
 }
 
 const PUT: u8 = b'P';
 const DELETE: u8 = b'D';
-const ENQUEUE: u8 = b'E';
-const ENQUEUE_RETAINED: u8 = b'K';
-const RETIRE: u8 = b'R';
+const ENQUEUE: u8 = b'Q';
+const REMOVE: u8 = b'X';
+
+impl Queued<'_> {
+    pub(super) fn slot(&self) -> Slot {
+        let bytes = weight(self.topic, self.payload) as u32;
+        Slot { number: self.number, bytes, rank: self.rank }
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        let Queued { number, retain, rank, .. } = *self;
+        let (topic, payload) = (self.topic.into(), Bytes::copy_from_slice(self.payload));
+        Entry { number, message: Message { topic, payload, retain, rank } }
+    }
+}
 
 impl Batch {
     pub fn push(&mut self, operation: Operation) {
-        let (tag, number, fields): (_, _, &[&[u8]]) = match operation {
-            Operation::Set { shelf, key, value: Some(value) } => {
-                (PUT, None, &[shelf.as_bytes(), key.as_bytes(), value])
+        match operation {
+            Operation::Set { shelf, key, value } => {
+                self.0.push(if value.is_some() { PUT } else { DELETE });
+                self.push_fields([shelf.as_bytes(), key.as_bytes()].into_iter().chain(value));
             }
-            Operation::Set { shelf, key, value: None } => {
-                (DELETE, None, &[shelf.as_bytes(), key.as_bytes()])
+            Operation::Enqueue(Queued { number, queue, owner, topic, payload, retain, rank }) => {
+                self.0.push(ENQUEUE);
+                self.0.put_u64_le(number);
+                self.0.extend([rank as u8, u8::from(retain)]);
+                self.push_fields([queue.as_bytes(), owner.as_bytes(), topic.as_bytes(), payload]);
             }
-            Operation::Enqueue { lane, number, topic, payload, retain } => {
-                let tag = if retain { ENQUEUE_RETAINED } else { ENQUEUE };
-                (tag, Some(number), &[lane.as_bytes(), topic.as_bytes(), payload])
+            Operation::Remove(number) => {
+                self.0.push(REMOVE);
+                self.0.put_u64_le(number);
             }
-            Operation::Retire { lane, through } => (RETIRE, Some(through), &[lane.as_bytes()]),
-        };
-        self.0.push(tag);
-        number.into_iter().for_each(|number| self.0.put_u64_le(number));
+        }
+    }
+
+    fn push_fields<'a>(&mut self, fields: impl IntoIterator<Item = &'a [u8]>) {
         for field in fields {
             self.0.put_u32_le(field.len() as u32);
             self.0.extend_from_slice(field);
@@ -73,25 +105,20 @@ impl Batch {
     /// The operations, as far as they can be read.
     pub(super) fn operations(&self) -> impl Iterator<Item = Operation<'_>> {
         let mut rest = &self.0[..];
-        std::iter::from_fn(move || operation(&mut rest))
+        std::iter::from_fn(move || read_operation(&mut rest))
     }
 
-    /// The fewest operations with the same effect: retirements, then what is still current.
-    pub(super) fn outcome(&self) -> Vec<Operation<'_>> {
+    /// The fewest operations with the same effect on tables that hold no message with a number
+    /// above `highest`. A message that was queued and removed again leaves nothing.
+    pub(super) fn net_effect(&self, highest: u64) -> Vec<Operation<'_>> {
         let mut operations: Vec<_> = self.operations().collect();
-        let (mut written, mut retired) = (HashSet::default(), HashMap::<&str, u64>::default());
+        let (mut written, mut removed) = (HashSet::default(), HashSet::default());
         operations.reverse();
         operations.retain(|operation| match *operation {
             Operation::Set { shelf, key, .. } => written.insert((shelf, key)),
-            Operation::Enqueue { lane, number, .. } => retired.get(lane) < Some(&number),
-            Operation::Retire { lane, through } => {
-                let latest = retired.entry(lane).or_default();
-                *latest = through.max(*latest);
-                false
-            }
+            Operation::Enqueue(queued) => !removed.contains(&queued.number),
+            Operation::Remove(number) => removed.insert(number) && number <= highest,
         });
-        operations
-            .extend(retired.into_iter().map(|(lane, through)| Operation::Retire { lane, through }));
         operations.reverse();
         operations
     }
@@ -105,27 +132,32 @@ impl<'a> FromIterator<Operation<'a>> for Batch {
     }
 }
 
-fn operation<'a>(rest: &mut &'a [u8]) -> Option<Operation<'a>> {
+pub(super) fn read_operation<'a>(rest: &mut &'a [u8]) -> Option<Operation<'a>> {
     Some(match rest.try_get_u8().ok()? {
-        PUT => Operation::Set { shelf: text(rest)?, key: text(rest)?, value: Some(field(rest)?) },
-        DELETE => Operation::Set { shelf: text(rest)?, key: text(rest)?, value: None },
-        tag @ (ENQUEUE | ENQUEUE_RETAINED) => Operation::Enqueue {
-            number: rest.try_get_u64_le().ok()?,
-            lane: text(rest)?,
-            topic: text(rest)?,
-            payload: field(rest)?,
-            retain: tag == ENQUEUE_RETAINED,
+        tag @ (PUT | DELETE) => Operation::Set {
+            shelf: read_text(rest)?,
+            key: read_text(rest)?,
+            value: if tag == PUT { Some(read_field(rest)?) } else { None },
         },
-        RETIRE => Operation::Retire { through: rest.try_get_u64_le().ok()?, lane: text(rest)? },
+        ENQUEUE => Operation::Enqueue(Queued {
+            number: rest.try_get_u64_le().ok()?,
+            rank: Rank::from_stored(rest.try_get_u8().ok()?),
+            retain: rest.try_get_u8().ok()? != 0,
+            queue: read_text(rest)?,
+            owner: read_text(rest)?,
+            topic: read_text(rest)?,
+            payload: read_field(rest)?,
+        }),
+        REMOVE => Operation::Remove(rest.try_get_u64_le().ok()?),
         _ => return None,
     })
 }
 
-fn field<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(super) fn read_field<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = rest.try_get_u32_le().ok()?;
     rest.split_off(..length as usize)
 }
 
-fn text<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
-    str::from_utf8(field(rest)?).ok()
+pub(super) fn read_text<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
+    str::from_utf8(read_field(rest)?).ok()
 }

@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use lz4_flex::block as lz4;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::batch::{Batch, Operation};
+use super::batch::{Batch, Operation, Queued};
+use super::format1::Conversion;
+use super::message::{Entry, Rank};
 
 /// The stored format that this release writes.
-pub const VERSION: i64 = 1;
+pub const VERSION: i64 = 2;
 
 /// rusqlite would wait five seconds for another program's lock, and notifications with it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
@@ -22,9 +23,10 @@ const MIN_FILE_BYTES: u64 = 512;
 const SCHEMA: &str = "
     CREATE TABLE records (shelf TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (shelf, key))
         WITHOUT ROWID;
-    CREATE TABLE outbox (number INTEGER PRIMARY KEY, lane TEXT NOT NULL, topic TEXT NOT NULL,
-        payload BLOB NOT NULL, retain INTEGER NOT NULL);
     CREATE TABLE journal (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, batch BLOB NOT NULL);";
+const OUTBOX_SCHEMA: &str = "
+    CREATE TABLE outbox (number INTEGER PRIMARY KEY, queue TEXT NOT NULL, owner TEXT NOT NULL,
+        topic TEXT NOT NULL, payload BLOB NOT NULL, retain INTEGER NOT NULL, rank INTEGER NOT NULL);";
 
 pub(super) struct Database(Connection);
 
@@ -42,7 +44,7 @@ pub(super) enum Fault {
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Fault {
         match error.sqlite_error_code() {
-            // With no code of SQLite's, or its plain "error", a table or a value is not ours.
+            // With no code, or SQLite's plain "error", a table or a value has the wrong shape.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Fault::Damaged(error.to_string()),
             Some(ErrorCode::DatabaseBusy) => {
@@ -61,11 +63,27 @@ impl Database {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
              PRAGMA journal_size_limit = 8388608;",
         )?;
-        if database.version()? == 0 {
-            let script = format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;");
-            database.0.execute_batch(&script)?;
+        match database.version()? {
+            0 => database.0.execute_batch(&format!(
+                "BEGIN; {SCHEMA} {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"
+            ))?,
+            1 => database.upgrade()?,
+            _ => {}
         }
         Ok(database)
+    }
+
+    /// Turns format 1 into the present one, all or nothing.
+    fn upgrade(&self) -> Result<(), Fault> {
+        self.check()?;
+        let mut converted = Batch::default();
+        self.read_format1(&mut converted)?;
+        let transaction = self.0.unchecked_transaction()?;
+        transaction.execute_batch(&format!(
+            "DROP TABLE outbox; {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION};"
+        ))?;
+        replace_journal(&transaction, &converted.net_effect(0))?;
+        Ok(transaction.commit()?)
     }
 
     /// Opens a file that cannot or must not be changed.
@@ -115,13 +133,30 @@ impl Database {
             });
             Ok(())
         });
-        let sql = "SELECT number, lane, topic, payload, retain FROM outbox ORDER BY number";
-        let outbox = self.each_row(sql, |row| {
-            let (number, retain) = (row.get::<_, i64>(0)?.cast_unsigned(), row.get(4)?);
+        if self.version()? == 1 {
+            return self.read_format1(journal).and(Ok(records?));
+        }
+        let outbox = self.each_row("SELECT * FROM outbox ORDER BY number", |row| {
+            queued(row).map(|queued| found(Operation::Enqueue(queued)))
+        });
+        self.read_journal(journal).and(Ok(records.and(outbox)?))
+    }
+
+    /// Gives the outbox and the journal of format 1 as one batch.
+    fn read_format1(&self, batch: &mut Batch) -> Result<(), Fault> {
+        let (mut conversion, mut journal) = (Conversion::default(), Batch::default());
+        let outbox = self.each_row("SELECT * FROM outbox ORDER BY number", |row| {
             let (lane, topic, payload) = (text(row, 1)?, text(row, 2)?, bytes(row, 3)?);
-            found(Operation::Enqueue { lane, number, topic, payload, retain });
+            conversion.enqueue(number(row)?, lane, topic, payload, row.get(4)?);
             Ok(())
         });
+        let commits = self.read_journal(&mut journal);
+        conversion.replay(&journal.0);
+        *batch = conversion.finish();
+        commits.and(Ok(outbox?))
+    }
+
+    fn read_journal(&self, journal: &mut Batch) -> Result<(), Fault> {
         let mut checksums = Ok(());
         let commits = self.each_row("SELECT checksum, batch FROM journal ORDER BY id", |row| {
             let (expected, packed) = (row.get::<_, i64>(0)?, bytes(row, 1)?);
@@ -132,7 +167,17 @@ impl Database {
             }
             Ok(())
         });
-        Ok(records.and(outbox).and(commits)?).and(checksums)
+        checksums.and(Ok(commits?))
+    }
+
+    /// Adds to `found` those of these messages that the outbox table holds.
+    pub fn fetch(&self, numbers: &[u64], found: &mut Vec<Entry>) -> Result<(), Fault> {
+        let mut select = self.0.prepare_cached("SELECT * FROM outbox WHERE number = ?")?;
+        for number in numbers {
+            let entry = select.query_row([number.cast_signed()], |row| Ok(queued(row)?.entry()));
+            found.extend(entry.optional()?);
+        }
+        Ok(())
     }
 
     fn each_row(
@@ -150,41 +195,21 @@ impl Database {
         Ok(insert.execute(params![checksum(&packed), packed]).map(drop)?)
     }
 
-    /// Applies a [`Batch::outcome`] to the tables and empties the journal, all or nothing.
+    /// Applies a [`Batch::net_effect`] to the tables and empties the journal, all or nothing.
     pub fn fold(&mut self, operations: &[Operation]) -> Result<(), Fault> {
         let transaction = self.0.transaction()?;
-        transaction.execute("DELETE FROM journal", [])?;
-        retire(&transaction, operations)?;
-        {
-            let mut put = transaction.prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?;
-            let mut delete =
-                transaction.prepare_cached("DELETE FROM records WHERE shelf = ? AND key = ?")?;
-            let mut enqueue =
-                transaction.prepare_cached("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)")?;
-            for operation in operations {
-                match *operation {
-                    Operation::Set { shelf, key, value: Some(json) } => {
-                        put.execute(params![shelf, key, ValueRef::Text(json)])
-                    }
-                    Operation::Set { shelf, key, value: None } => delete.execute([shelf, key]),
-                    Operation::Enqueue { lane, number, topic, payload, retain } => {
-                        enqueue.execute(params![number.cast_signed(), lane, topic, payload, retain])
-                    }
-                    Operation::Retire { .. } => continue,
-                }?;
-            }
-        }
+        replace_journal(&transaction, operations)?;
         Ok(transaction.commit()?)
     }
 
     /// Moves the write-ahead log into the file and gives its space back.
-    pub fn settle(&self) -> Result<(), Fault> {
+    pub fn checkpoint(&self) -> Result<(), Fault> {
         Ok(self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 }
 
-/// SQLite takes an empty file for a new one, and deletes the log beside it. But it makes a log only
-/// once the file has a page.
+/// SQLite takes an empty file for a new one, and deletes the log beside it. It makes a log only
+/// once the file has a page, so an empty file with a log is one that has lost its contents.
 fn refuse_emptied(path: &Path) -> Result<(), Fault> {
     let is_empty = path.metadata().is_ok_and(|file| file.len() < MIN_FILE_BYTES);
     match is_empty && super::log_of(path).exists() {
@@ -193,28 +218,44 @@ fn refuse_emptied(path: &Path) -> Result<(), Fault> {
     }
 }
 
-/// Deletes what is retired in one pass. Lanes have no index, so a statement for each would read
-/// the whole outbox once for every webhook.
-fn retire(connection: &Connection, operations: &[Operation]) -> rusqlite::Result<()> {
-    let limits: HashMap<_, _> = (operations.iter())
-        .filter_map(|operation| match *operation {
-            Operation::Retire { lane, through } => Some((lane, through.cast_signed())),
-            _ => None,
-        })
-        .collect();
-    let Some(highest) = limits.values().max() else { return Ok(()) };
-    let mut older =
-        connection.prepare_cached("SELECT number, lane FROM outbox WHERE number <= ?")?;
-    let mut delete = connection.prepare_cached("DELETE FROM outbox WHERE number = ?")?;
-    let mut rows = older.query([highest])?;
-    while let Some(row) = rows.next()? {
-        let number = row.get(0)?;
-        // SQLite lets the current row of a query be deleted.
-        if limits.get(text(row, 1)?).is_some_and(|through| *through >= number) {
-            delete.execute([number])?;
-        }
+fn replace_journal(connection: &Connection, operations: &[Operation]) -> rusqlite::Result<()> {
+    connection.execute("DELETE FROM journal", [])?;
+    let mut put = connection.prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?;
+    let mut delete =
+        connection.prepare_cached("DELETE FROM records WHERE shelf = ? AND key = ?")?;
+    let mut enqueue =
+        connection.prepare_cached("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    let mut remove = connection.prepare_cached("DELETE FROM outbox WHERE number = ?")?;
+    for operation in operations {
+        match *operation {
+            Operation::Set { shelf, key, value: Some(json) } => {
+                put.execute(params![shelf, key, ValueRef::Text(json)])
+            }
+            Operation::Set { shelf, key, value: None } => delete.execute([shelf, key]),
+            Operation::Enqueue(Queued { number, queue, owner, topic, payload, retain, rank }) => {
+                let (number, rank) = (number.cast_signed(), rank as u8);
+                enqueue.execute(params![number, queue, owner, topic, payload, retain, rank])
+            }
+            Operation::Remove(number) => remove.execute([number.cast_signed()]),
+        }?;
     }
     Ok(())
+}
+
+fn queued<'a>(row: &'a Row) -> rusqlite::Result<Queued<'a>> {
+    Ok(Queued {
+        number: number(row)?,
+        queue: text(row, 1)?,
+        owner: text(row, 2)?,
+        topic: text(row, 3)?,
+        payload: bytes(row, 4)?,
+        retain: row.get(5)?,
+        rank: Rank::from_stored(row.get(6)?),
+    })
+}
+
+fn number(row: &Row) -> rusqlite::Result<u64> {
+    row.get(0).map(i64::cast_unsigned)
 }
 
 fn checksum(batch: &[u8]) -> i64 {

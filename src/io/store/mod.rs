@@ -2,32 +2,35 @@
 //! [`Store::commit`] makes a [`Batch`] durable, and blocks, so the daemon calls it on a thread.
 //!
 //! Only another gateway's lock and a newer format stop a start. On a disk that takes no writes the
-//! store keeps the outcome of every commit in memory, and writes it when it can. A damaged file is
+//! store keeps the net effect of every commit in memory, and writes it when it can. A damaged file is
 //! set aside, and what can be read of it is kept.
 
 mod batch;
 mod database;
+mod format1;
+mod message;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use foldhash::HashSet;
 use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
-pub use batch::{Batch, Operation};
+pub use batch::{Batch, Operation, Queued};
 use database::{Database, Fault};
+pub use message::{Entry, Message, Rank, Slot};
 
 use crate::saved::Saved;
 
 pub const FILE_NAME: &str = "state.db";
-/// The size at which the journal is folded into the tables.
-const FOLD_BYTES: usize = 1 << 20;
+/// Once the journal has this size, the next commit folds it into the tables.
+pub const FOLD_BYTES: usize = 1 << 20;
 /// How long a disk that refused a write is left alone.
 pub const RETRY_AFTER: Duration = Duration::from_secs(2);
 
@@ -39,7 +42,10 @@ pub struct Store {
     unfolded: Batch,
     /// The size at which `unfolded` is next compacted while the disk is failing.
     compact_at: usize,
-    /// Whether the gateway began without reading the file, so that it is another history.
+    /// The tables hold no message with a higher number.
+    highest_folded: u64,
+    /// Whether the gateway started without reading the file. If it turns up later, its state does
+    /// not fit this run's, so it is set aside.
     unread: bool,
     last_failure: Option<Instant>,
     health: Health,
@@ -49,18 +55,23 @@ pub struct Store {
 #[derive(Debug, Default)]
 pub struct Contents {
     pub records: Saved,
-    pub lanes: BTreeMap<String, VecDeque<Entry>>,
-    /// The highest number that an outbox entry is known to have had.
+    pub outbox: StoredOutbox,
+}
+
+#[derive(Debug, Default)]
+pub struct StoredOutbox {
+    /// By name.
+    pub queues: BTreeMap<String, StoredQueue>,
+    /// The messages that are not in the tables yet. The others are left to [`Store::fetch`].
+    pub unfolded: BTreeMap<u64, Message>,
+    /// The highest number that a message is known to have had.
     pub last_number: u64,
 }
 
-/// A message in the outbox.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub number: u64,
-    pub topic: Box<str>,
-    pub payload: Bytes,
-    pub retain: bool,
+#[derive(Debug, Default)]
+pub struct StoredQueue {
+    pub owner: String,
+    pub slots: Vec<Slot>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,31 +94,44 @@ pub enum OpenError {
     Newer(PathBuf, i64),
 }
 
-impl Entry {
-    /// The operation that stores this entry.
-    pub fn enqueue<'a>(&'a self, lane: &'a str) -> Operation<'a> {
-        let Entry { number, topic, payload, retain } = self;
-        Operation::Enqueue { lane, number: *number, topic, payload, retain: *retain }
+impl Contents {
+    fn add_row(&mut self, operation: Operation) {
+        match operation {
+            Operation::Set { shelf, key, value } => self.records.set(shelf, key, value),
+            Operation::Enqueue(queued) => {
+                let queue = self.outbox.queues.entry(queued.queue.to_owned()).or_default();
+                queued.owner.clone_into(&mut queue.owner);
+                queue.slots.push(queued.slot());
+            }
+            Operation::Remove(_) => {}
+        }
+        self.outbox.last_number = self.outbox.last_number.max(number_of(operation));
+    }
+
+    fn add_unfolded(&mut self, unfolded: &Batch) {
+        let mut removed = HashSet::default();
+        for operation in unfolded.net_effect(u64::MAX) {
+            self.add_row(operation);
+            match operation {
+                Operation::Enqueue(queued) => {
+                    self.outbox.unfolded.insert(queued.number, queued.entry().message);
+                }
+                Operation::Remove(number) => _ = removed.insert(number),
+                Operation::Set { .. } => {}
+            }
+        }
+        self.outbox.queues.retain(|_, queue| {
+            queue.slots.retain(|slot| !removed.contains(&slot.number));
+            !queue.slots.is_empty()
+        });
     }
 }
 
-impl Contents {
-    fn apply(&mut self, operation: Operation) {
-        match operation {
-            Operation::Set { shelf, key, value } => self.records.set(shelf, key, value),
-            Operation::Enqueue { lane, number, topic, payload, retain } => {
-                let (topic, payload) = (topic.into(), Bytes::copy_from_slice(payload));
-                let entries = self.lanes.entry(lane.to_owned()).or_default();
-                entries.push_back(Entry { number, topic, payload, retain });
-                self.last_number = self.last_number.max(number);
-            }
-            Operation::Retire { lane, through } => {
-                if let Some(entries) = self.lanes.get_mut(lane) {
-                    entries.retain(|entry| entry.number > through);
-                }
-                self.last_number = self.last_number.max(through);
-            }
-        }
+/// The number of the message that an operation is about, or 0.
+fn number_of(operation: Operation) -> u64 {
+    match operation {
+        Operation::Enqueue(Queued { number, .. }) | Operation::Remove(number) => number,
+        Operation::Set { .. } => 0,
     }
 }
 
@@ -119,6 +143,7 @@ impl Store {
             database: None,
             unfolded: Batch::default(),
             compact_at: FOLD_BYTES,
+            highest_folded: 0,
             unread: false,
             last_failure: None,
             health: Health::default(),
@@ -129,7 +154,7 @@ impl Store {
         let mut contents = Contents::default();
         let loaded = store.connect().and_then(|database| {
             database.check()?;
-            database.read(&mut store.unfolded, |row| contents.apply(row)).map(|()| database)
+            database.read(&mut store.unfolded, |row| contents.add_row(row)).map(|()| database)
         });
         match loaded {
             Ok(database) => store.database = Some(database),
@@ -142,7 +167,8 @@ impl Store {
                 }
             }
         }
-        store.unfolded.outcome().into_iter().for_each(|operation| contents.apply(operation));
+        contents.add_unfolded(&store.unfolded);
+        store.highest_folded = contents.outbox.last_number;
         if store.database.is_none() {
             store.retry();
         }
@@ -153,20 +179,51 @@ impl Store {
         &self.health
     }
 
+    /// How much has been committed that the tables lack.
+    pub fn unfolded_bytes(&self) -> usize {
+        self.unfolded.bytes()
+    }
+
+    /// Those of these queued messages that can be read, in any order.
+    pub fn fetch(&mut self, numbers: &[u64]) -> Vec<Entry> {
+        let mut found = Vec::new();
+        let read = match &self.database {
+            Some(database) => database.fetch(numbers, &mut found),
+            None => Database::open_to_read(&self.path).and_then(|it| it.fetch(numbers, &mut found)),
+        };
+        match read {
+            Ok(()) if found.len() == numbers.len() => return found,
+            Ok(()) => {}
+            Err(fault @ Fault::Damaged(_)) => {
+                let outcome = self.replace_damaged(&fault).and_then(|()| self.fold());
+                self.record(outcome);
+                self.database.iter().for_each(|new| _ = new.fetch(numbers, &mut found));
+            }
+            Err(fault) => tracing::error!("cannot read {}: {fault}", self.path.display()),
+        }
+        // What was rescued from a damaged file is in memory until it can be written again.
+        let wanted: HashSet<_> = numbers.iter().collect();
+        found.extend(self.unfolded.operations().filter_map(|operation| match operation {
+            Operation::Enqueue(queued) if wanted.contains(&queued.number) => Some(queued.entry()),
+            _ => None,
+        }));
+        found
+    }
+
     /// Returns once the batch is on disk, or once that has failed: see [`Store::health`].
     pub fn commit(&mut self, batch: &Batch) {
+        // A large batch is not folded at once, as most of a storm is delivered by the next commit.
+        let has_room = self.unfolded.bytes() < FOLD_BYTES;
         self.unfolded.0.extend_from_slice(&batch.0);
         match (self.last_failure, &self.database) {
-            (None, Some(database))
-                if self.unfolded.bytes() < FOLD_BYTES && database.append(batch).is_ok() =>
-            {
+            (None, Some(database)) if has_room && database.append(batch).is_ok() => {
                 self.record(Ok(()));
             }
             (Some(failed), _) if failed.elapsed() < RETRY_AFTER => self.health.failed_commits += 1,
             _ => self.retry(),
         }
         if self.last_failure.is_some() && self.unfolded.bytes() > self.compact_at {
-            self.unfolded = self.unfolded.outcome().into_iter().collect();
+            self.unfolded = self.unfolded.net_effect(self.highest_folded).into_iter().collect();
             self.compact_at = FOLD_BYTES.max(self.unfolded.bytes() / 2 * 3);
         }
     }
@@ -174,7 +231,7 @@ impl Store {
     /// Leaves everything in the tables of one file, where it can be inspected and copied.
     pub fn close(mut self) -> Health {
         self.retry();
-        if let Some(Err(fault)) = self.database.as_ref().map(Database::settle) {
+        if let Some(Err(fault)) = self.database.as_ref().map(Database::checkpoint) {
             tracing::warn!("cannot tidy {}: {fault}", self.path.display());
         }
         self.health
@@ -195,10 +252,14 @@ impl Store {
         };
         let database = self.database.insert(database);
         if self.last_failure.is_some() {
-            // On a full disk the log's own space may be all that is needed.
-            database.settle().ok();
+            // On a full disk, the space that the write-ahead log gives back may be enough.
+            database.checkpoint().ok();
         }
-        if let Err(fault) = database.fold(&self.unfolded.outcome()) {
+        let operations = self.unfolded.net_effect(self.highest_folded);
+        // Also if the fold fails, as it may have reached the disk all the same.
+        self.highest_folded =
+            operations.iter().copied().map(number_of).fold(self.highest_folded, u64::max);
+        if let Err(fault) = database.fold(&operations) {
             // A file that was opened while its disk was read-only stays so until opened again.
             self.database = None;
             return Err(fault);

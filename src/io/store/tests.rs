@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
 use super::*;
@@ -6,19 +7,22 @@ fn put<'a>(key: &'a str, json: &'a str) -> Operation<'a> {
     Operation::Set { shelf: "test", key, value: Some(json.as_bytes()) }
 }
 
-fn enqueue(lane: &str, number: u64) -> Operation<'_> {
-    Operation::Enqueue {
-        lane,
+fn enqueue(queue: &str, number: u64) -> Operation<'_> {
+    let (retain, rank) = (number.is_multiple_of(2), Rank::Change);
+    Operation::Enqueue(Queued {
         number,
+        queue,
+        owner: "ada",
         topic: "t",
         payload: &[7; 300],
-        retain: number.is_multiple_of(2),
-    }
+        retain,
+        rank,
+    })
 }
 
 fn numbers(contents: &Contents) -> Vec<(&str, u64)> {
-    let lanes = contents.lanes.iter();
-    lanes.flat_map(|(lane, entries)| entries.iter().map(|e| (lane.as_str(), e.number))).collect()
+    let queues = contents.outbox.queues.iter();
+    queues.flat_map(|(name, it)| it.slots.iter().map(|slot| (name.as_str(), slot.number))).collect()
 }
 
 fn values(contents: &Contents) -> Vec<(&str, u64)> {
@@ -28,24 +32,33 @@ fn values(contents: &Contents) -> Vec<(&str, u64)> {
 #[test]
 fn any_history_comes_back_after_a_crash_or_a_stop() {
     let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(6));
-    let (mut expected, mut number) = (Contents::default(), 0);
+    let (mut expected, mut queued, mut number) = (Contents::default(), BTreeSet::new(), 0);
     for run in 0..6 {
         let (mut store, found) = Store::open(directory.path()).unwrap();
-        assert_eq!((values(&found), numbers(&found)), (values(&expected), numbers(&expected)));
+        assert_eq!(values(&found), values(&expected));
+        assert_eq!(numbers(&found), Vec::from_iter(queued.iter().copied()));
+        let waiting: Vec<_> = queued.iter().map(|(_, number)| *number).collect();
+        assert_eq!(store.fetch(&waiting).len(), waiting.len());
         for _ in 0..random.usize(..40) {
             let mut batch = Batch::default();
             for _ in 0..random.usize(..800) {
                 number += 1;
                 let (key, json) = (random.u8(..50).to_string(), number.to_string());
-                let lane = ["", "hook"][random.usize(..2)];
+                let queue = ["", "hook"][random.usize(..2)];
                 let operation = match random.u8(..8) {
                     0 => Operation::Set { shelf: "test", key: &key, value: None },
-                    1 => Operation::Retire { lane, through: number - random.u64(..number.min(99)) },
+                    1 => Operation::Remove(number - random.u64(..number.min(9999))),
                     2..5 => put(&key, &json),
-                    _ => enqueue(lane, number),
+                    _ => enqueue(queue, number),
                 };
                 batch.push(operation);
-                expected.apply(operation);
+                match operation {
+                    Operation::Set { .. } => expected.add_row(operation),
+                    Operation::Enqueue(_) => _ = queued.insert((queue, number)),
+                    Operation::Remove(gone) => {
+                        ["", "hook"].into_iter().for_each(|it| _ = queued.remove(&(it, gone)));
+                    }
+                }
             }
             store.commit(&batch);
         }
@@ -75,14 +88,28 @@ fn format_1_keeps_opening() {
          INSERT INTO outbox VALUES (7, '', 't', x'78', 0), (8, '', 't', x'78', 0);",
     )
     .unwrap();
+    let reminder = br#"{"kind":"reminder","occupant":"ada"}"#;
+    for (number, lane) in [(6, "webhook/ada"), (10, "")] {
+        file.execute("INSERT INTO outbox VALUES (?, ?, 't', ?, 0)", (number, lane, reminder))
+            .unwrap();
+    }
     let checksum = xxhash_rust::xxh3::xxh3_64(&batch).cast_signed();
     file.execute("INSERT INTO journal VALUES (1, ?, ?)", (checksum, batch)).unwrap();
-    drop(file);
 
-    let (_, found) = Store::open(directory.path()).unwrap();
-    assert_eq!(values(&found), [("a", 1), ("b", 2)]);
-    assert_eq!(numbers(&found), [("", 8), ("", 9)]);
-    assert!(found.lanes[""][1].retain);
+    // While another program has the file, it cannot be upgraded, and is read as it is.
+    file.execute_batch("BEGIN; SELECT count(*) FROM records").unwrap();
+    let mut other_program = Some(file);
+    for _ in 0..3 {
+        let (mut store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!(store.health().failing.is_some(), other_program.take().is_some());
+        assert_eq!(values(&found), [("a", 1), ("b", 2)]);
+        let expected = [("mqtt/", 8), ("mqtt/", 9), ("mqtt/ada", 10), ("webhook/ada", 6)];
+        assert_eq!(numbers(&found), expected);
+        let queue = &found.outbox.queues["mqtt/ada"];
+        assert_eq!((queue.owner.as_str(), queue.slots[0].rank), ("ada", Rank::Reminder));
+        assert!(store.fetch(&[9])[0].message.retain);
+        assert_eq!(store.health().damaged, None);
+    }
 }
 
 #[test]
@@ -96,9 +123,9 @@ fn two_gateways_cannot_share_a_directory() {
 fn a_newer_format_is_refused_and_left_alone() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join(FILE_NAME);
-    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
     let before = fs::read(&path).unwrap();
-    assert!(matches!(Store::open(directory.path()), Err(OpenError::Newer(_, 2))));
+    assert!(matches!(Store::open(directory.path()), Err(OpenError::Newer(_, 3))));
     assert_eq!(fs::read(&path).unwrap(), before);
 }
 
@@ -186,8 +213,7 @@ fn commits_that_the_disk_refused_stay_small_and_are_written_later() {
     fs::write(&obstacle, "").unwrap();
     let (mut store, _) = Store::open(&obstacle.join("state")).unwrap();
     for number in 1..=20_000 {
-        let (json, retire) =
-            (number.to_string(), Operation::Retire { lane: "", through: number - 1 });
+        let (json, retire) = (number.to_string(), Operation::Remove(number - 1));
         store.commit(&[put("last", &json), enqueue("", number), retire].into_iter().collect());
     }
     assert!(store.health().failing.is_some() && store.unfolded.bytes() < 2 * FOLD_BYTES);

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::digest::{Digest, Standing};
 use crate::config::Preset;
+use crate::daemon::delivery::channels::digest::{Digest, Standing};
 use crate::gateway::Settings;
 
 /// The most notifications that a JSON summary holds in full.
@@ -17,19 +17,20 @@ pub fn body(
     gateway: &Settings,
     now: Timestamp,
 ) -> String {
-    let Digest { subjects, count, first, last } = digest;
+    let (subjects, count, first, last) =
+        (digest.ranked(), digest.count(), digest.first(), digest.last());
     let message = digest.text(now, &gateway.timezone);
     match (preset, &subjects[..]) {
-        (Preset::Json, [only]) if *count == 1 => only.json.get().to_owned(),
+        (Preset::Json, [only]) if count == 1 => only.latest.json.get().to_owned(),
         (Preset::Json, _) => json!({
-            "id": format!("{}..{}", first.0, last.0),
+            "id": format!("{}..{}", first.id, last.id),
             "kind": "summary",
-            "since": first.1,
-            "time": last.1,
+            "since": first.time,
+            "time": last.time,
             "occupant": occupant,
             "count": count,
             "raised": digest.raised(),
-            "latest": subjects.iter().take(MAX_LISTED).map(|s| s.json).collect::<Vec<_>>(),
+            "latest": subjects.iter().take(MAX_LISTED).map(|s| &s.latest.json).collect::<Vec<_>>(),
             "message": message,
         })
         .to_string(),
@@ -37,7 +38,7 @@ pub fn body(
             // ntfy's priority 3 is an ordinary notification, and 2 one without sound.
             let (priority, tag) = match digest.standing() {
                 Standing::Raised => (4, "warning"),
-                Standing::Matched => (3, "bell"),
+                Standing::Match => (3, "bell"),
                 Standing::Lapsed => (3, "grey_question"),
                 Standing::Cleared => (2, "white_check_mark"),
             };

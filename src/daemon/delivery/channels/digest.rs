@@ -1,6 +1,5 @@
 //! Many notifications folded into the latest for each profile and sensor.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt::Write;
 
@@ -20,88 +19,120 @@ const LATE_SECONDS: i64 = 120;
 
 /// A notification as the outbox holds it, which is as it is published.
 #[derive(Deserialize)]
-pub struct Told<'a> {
-    pub id: &'a str,
-    kind: &'a str,
+pub struct Published {
+    pub id: String,
+    #[serde(rename = "kind")]
+    standing: Standing,
     pub time: Timestamp,
-    #[serde(borrow)]
-    profile: Cow<'a, str>,
-    #[serde(borrow)]
-    gateway: Cow<'a, str>,
-    #[serde(borrow)]
-    sensor: Cow<'a, str>,
-    #[serde(borrow)]
-    message: Cow<'a, str>,
+    profile: String,
+    gateway: String,
+    sensor: String,
+    message: String,
+    /// All of it, for a channel that passes it on.
+    #[serde(skip)]
+    pub json: Box<RawValue>,
 }
 
-/// Where things stand after a notification, the most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Where things stand after a notification of each kind, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Standing {
+    #[serde(alias = "reminder")]
     Raised,
-    Matched,
+    Match,
     Lapsed,
     Cleared,
 }
 
 /// One profile at one sensor.
-pub struct Subject<'a> {
-    pub latest: Told<'a>,
-    pub json: &'a RawValue,
+pub struct Subject {
+    pub latest: Published,
     count: usize,
-    /// Its place among the notifications, and later among its profile's subjects.
+    /// The place of `latest` among all notifications of the digest.
     position: usize,
 }
 
-pub struct Digest<'a> {
-    /// In the order in which they deserve room. There is at least one.
-    pub subjects: Vec<Subject<'a>>,
-    pub count: usize,
-    pub first: (&'a str, Timestamp),
-    pub last: (&'a str, Timestamp),
+/// The id and the time of a notification.
+#[derive(Clone, Default)]
+pub struct Stamp {
+    pub id: String,
+    pub time: Timestamp,
 }
 
-impl Subject<'_> {
-    fn standing(&self) -> Standing {
-        match self.latest.kind {
-            "raised" | "reminder" => Standing::Raised,
-            "cleared" => Standing::Cleared,
-            "lapsed" => Standing::Lapsed,
-            _ => Standing::Matched,
-        }
+#[derive(Default)]
+pub struct Digest {
+    /// By profile, gateway and sensor.
+    subjects: HashMap<[String; 3], Subject>,
+    count: usize,
+    first: Stamp,
+    last: Stamp,
+}
+
+impl Published {
+    pub fn read(payload: &[u8]) -> Option<Published> {
+        let json: Box<RawValue> = serde_json::from_slice(payload).ok()?;
+        let fields = serde_json::from_str(json.get()).ok()?;
+        Some(Published { json, ..fields })
     }
 }
 
-impl<'a> Digest<'a> {
-    /// Folds notifications, oldest first. There is none if nothing among them is one.
-    pub fn of(notifications: impl IntoIterator<Item = &'a [u8]>) -> Option<Digest<'a>> {
-        let read = |bytes| {
-            let json: &RawValue = serde_json::from_slice(bytes).ok()?;
-            Some((json, serde_json::from_str::<Told>(json.get()).ok()?))
-        };
-        let (mut subjects, mut first, mut last, mut count) = (HashMap::default(), None, None, 0);
-        for (json, latest) in notifications.into_iter().filter_map(read) {
-            last = Some((latest.id, latest.time));
-            (first, count) = (first.or(last), count + 1);
-            let key = [&latest.profile, &latest.gateway, &latest.sensor].map(Cow::clone);
-            let earlier = subjects.get(&key).map_or(0, |subject: &Subject| subject.count);
-            subjects.insert(key, Subject { latest, json, count: earlier + 1, position: count });
+impl Digest {
+    /// Adds a notification that is newer than the others.
+    pub fn add(&mut self, latest: Published) {
+        self.count += 1;
+        self.last = Stamp { id: latest.id.clone(), time: latest.time };
+        if self.count == 1 {
+            self.first = self.last.clone();
         }
-        let subjects = by_merit(subjects.into_values().collect());
-        Some(Digest { subjects, count, first: first?, last: last? })
+        let key = [&latest.profile, &latest.gateway, &latest.sensor].map(String::clone);
+        let earlier = self.subjects.get(&key).map_or(0, |subject| subject.count);
+        self.subjects.insert(key, Subject { latest, count: earlier + 1, position: self.count });
+    }
+
+    /// How many notifications it stands for.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn subjects(&self) -> usize {
+        self.subjects.len()
+    }
+
+    pub fn first(&self) -> &Stamp {
+        &self.first
+    }
+
+    pub fn last(&self) -> &Stamp {
+        &self.last
     }
 
     /// The most pressing among its subjects.
     pub fn standing(&self) -> Standing {
-        self.subjects.iter().map(Subject::standing).min().unwrap_or(Standing::Cleared)
+        self.subjects.values().map(|it| it.latest.standing).min().unwrap_or(Standing::Cleared)
     }
 
+    /// How many of its subjects have ended up raised.
     pub fn raised(&self) -> usize {
-        count_raised(&self.subjects)
+        count_raised(self.subjects.values())
+    }
+
+    /// The subjects in the order in which they deserve room. Each profile's most pressing comes
+    /// before any profile's second, so that one profile's storm cannot hide another's alarm.
+    pub fn ranked(&self) -> Vec<&Subject> {
+        let mut subjects: Vec<_> = self.subjects.values().map(|subject| (0, subject)).collect();
+        subjects.sort_by_key(|(_, subject)| (subject.latest.standing, Reverse(subject.position)));
+        let mut seen = HashMap::<&str, usize>::default();
+        for (rank, subject) in &mut subjects {
+            *rank = *seen.entry(&subject.latest.profile).and_modify(|n| *n += 1).or_default();
+        }
+        subjects.sort_by_key(|(rank, _)| *rank);
+        subjects.into_iter().map(|(_, subject)| subject).collect()
     }
 
     /// For people: a lone notification's message, or a line for each subject as it now stands.
     pub fn text(&self, now: Timestamp, timezone: &TimeZone) -> String {
-        let (shown, rest) = self.subjects.split_at(self.subjects.len().min(MAX_LINES));
+        let subjects = self.ranked();
+        let (shown, rest) = subjects.split_at(subjects.len().min(MAX_LINES));
         let (mut text, today) = (String::new(), timezone.to_datetime(now).date());
         let of_several = shown.iter().any(|it| it.latest.gateway != shown[0].latest.gateway);
         // Writing to a string cannot fail.
@@ -111,11 +142,11 @@ impl<'a> Digest<'a> {
                 let format = if time.date() == today { "%H:%M" } else { "%-d %b %H:%M" };
                 _ = write!(text, "{} ", time.strftime(format));
             }
-            let Told { gateway, sensor, message, .. } = latest;
+            let Published { gateway, sensor, message, .. } = latest;
             let words = if of_several && !message.contains(&**gateway) {
-                format!("{gateway}/{sensor}: {message}").into()
+                format!("{gateway}/{sensor}: {message}")
             } else if self.count > 1 && !message.contains(&**sensor) {
-                format!("{sensor}: {message}").into()
+                format!("{sensor}: {message}")
             } else {
                 message.clone()
             };
@@ -126,27 +157,15 @@ impl<'a> Digest<'a> {
             text.push('\n');
         }
         if !rest.is_empty() {
-            _ = write!(text, "… and {} more, {} of them raised", rest.len(), count_raised(rest));
+            let (more, raised) = (rest.len(), count_raised(rest.iter().copied()));
+            _ = write!(text, "… and {more} more, {raised} of them raised");
         }
         text.trim_end().to_owned()
     }
 }
 
-/// Each profile's most pressing subject comes before any profile's second, so that one profile's
-/// storm cannot push another's alarm out of the message.
-fn by_merit(mut subjects: Vec<Subject>) -> Vec<Subject> {
-    subjects.sort_by_key(|subject| (subject.standing(), Reverse(subject.position)));
-    let mut seen = HashMap::<_, usize>::default();
-    for subject in &mut subjects {
-        let rank = seen.entry(subject.latest.profile.clone()).or_default();
-        (subject.position, *rank) = (*rank, *rank + 1);
-    }
-    subjects.sort_by_key(|subject| subject.position);
-    subjects
-}
-
-fn count_raised(subjects: &[Subject]) -> usize {
-    subjects.iter().filter(|subject| subject.standing() == Standing::Raised).count()
+fn count_raised<'a>(subjects: impl Iterator<Item = &'a Subject>) -> usize {
+    subjects.filter(|subject| subject.latest.standing == Standing::Raised).count()
 }
 
 /// Adds words as one line of bounded length, so that they cannot pass for another.
@@ -169,8 +188,8 @@ mod tests {
                 "profile": profile, "gateway": gateway, "sensor": sensor, "message": message});
             told.to_string()
         };
-        let told: Vec<_> = told.iter().map(json).collect();
-        let digest = Digest::of(told.iter().map(String::as_bytes)).unwrap();
+        let mut digest = Digest::default();
+        told.iter().for_each(|it| digest.add(Published::read(json(it).as_bytes()).unwrap()));
         digest.text(now.parse().unwrap(), &TimeZone::fixed(jiff::tz::offset(1)))
     }
 

@@ -9,31 +9,32 @@ use std::collections::VecDeque;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::commit_log::Commit;
 use crate::io::mqtt::Receipt;
 
-/// The batch of a message whose effect is still being worked out.
-const UNSEALED: u64 = u64::MAX;
+/// Stands for the commit of a message whose effect is still being worked out.
+const UNSEALED: Commit = Commit(u64::MAX);
 
 pub(super) struct Receipts {
-    /// Of this connection, in order of arrival.
-    open: VecDeque<Open>,
+    /// This connection's messages whose acknowledgement is not known to have arrived, in order.
+    open: VecDeque<Pending>,
     /// How many of them have been acknowledged.
     acknowledged: usize,
-    /// Of earlier connections and runs, in order.
-    inherited: VecDeque<Mark>,
+    /// The same from earlier connections and runs.
+    inherited: VecDeque<Fingerprint>,
     /// Whether the store holds a receipt that has been forgotten.
     outdated: bool,
 }
 
-struct Open {
+struct Pending {
     receipt: Receipt,
-    mark: Option<Mark>,
+    fingerprint: Option<Fingerprint>,
     /// The commit that must be on disk before the acknowledgement.
-    commit: u64,
+    commit: Commit,
 }
 
 #[derive(Clone, Copy)]
-struct Mark {
+struct Fingerprint {
     /// Stands for sender, packet id, topic and payload.
     hash: u64,
     stored: bool,
@@ -43,7 +44,8 @@ struct Mark {
 
 impl Receipts {
     pub fn new(stored: Vec<u64>) -> Receipts {
-        let inherited = stored.into_iter().map(|hash| Mark { hash, stored: true, sealed: true });
+        let inherited =
+            stored.into_iter().map(|hash| Fingerprint { hash, stored: true, sealed: true });
         Receipts {
             open: VecDeque::new(),
             acknowledged: 0,
@@ -58,26 +60,36 @@ impl Receipts {
             let seed = u64::from(sender) << 16 | u64::from(receipt.packet_id);
             xxh3_64_with_seed(payload, xxh3_64_with_seed(topic.as_bytes(), seed)) >> 16
         });
-        let known = (hash.filter(|_| receipt.again))
-            .and_then(|hash| self.inherited.iter().position(|mark| mark.hash == hash))
-            .and_then(|at| self.inherited.remove(at));
-        let mark = known.or(hash.map(|hash| Mark { hash, stored: false, sealed: false }));
-        self.open.push_back(Open { receipt, mark, commit: UNSEALED });
+        let known = (hash.filter(|_| receipt.again)).and_then(|hash| self.find(hash, receipt));
+        let fingerprint =
+            known.or(hash.map(|hash| Fingerprint { hash, stored: false, sealed: false }));
+        self.open.push_back(Pending { receipt, fingerprint, commit: UNSEALED });
         known.is_none()
     }
 
-    /// The effects of all messages so far are in `commit` or before it.
-    pub fn seal(&mut self, commit: u64) {
-        for open in self.open.iter_mut().rev().take_while(|open| open.commit == UNSEALED) {
-            open.commit = commit;
-            open.mark.iter_mut().for_each(|mark| mark.sealed = true);
+    fn find(&mut self, hash: u64, receipt: Receipt) -> Option<Fingerprint> {
+        if let Some(at) = self.inherited.iter().position(|known| known.hash == hash) {
+            return self.inherited.remove(at);
         }
-        let unsealed = self.inherited.iter_mut().rev().take_while(|mark| !mark.sealed);
-        unsealed.for_each(|mark| mark.sealed = true);
+        // NATS repeats a message on the live connection if its acknowledgement takes long. The
+        // embedded broker, whose senders have other numbers than 0, cannot tell a repeat.
+        let mut live = self.open.iter().filter_map(|pending| pending.fingerprint);
+        live.find(|known| known.hash == hash).filter(|_| receipt.sender == Some(0))
     }
 
-    /// The last message was not handed out, so no end of a batch need follow it.
-    pub fn seal_last(&mut self, commit: u64) {
+    /// The effects of all messages so far are in `commit` or before it.
+    pub fn seal(&mut self, commit: Commit) {
+        for open in self.open.iter_mut().rev().take_while(|open| open.commit == UNSEALED) {
+            open.commit = commit;
+            open.fingerprint.iter_mut().for_each(|fingerprint| fingerprint.sealed = true);
+        }
+        let unsealed =
+            self.inherited.iter_mut().rev().take_while(|fingerprint| !fingerprint.sealed);
+        unsealed.for_each(|fingerprint| fingerprint.sealed = true);
+    }
+
+    /// Seals a message that was not handed out, since the loop will not end a batch for it.
+    pub fn seal_last(&mut self, commit: Commit) {
         if self.open.iter().nth_back(1).is_none_or(|before| before.commit != UNSEALED)
             && let Some(last) = self.open.back_mut()
         {
@@ -94,7 +106,7 @@ impl Receipts {
         self.acknowledged < self.open.len()
     }
 
-    pub fn acknowledge(&mut self, on_disk: u64, mut ack: impl FnMut(Receipt)) {
+    pub fn acknowledge(&mut self, on_disk: Commit, mut ack: impl FnMut(Receipt)) {
         while let Some(open) = self.open.get(self.acknowledged).filter(|o| o.commit <= on_disk) {
             ack(open.receipt);
             self.acknowledged += 1;
@@ -105,18 +117,22 @@ impl Receipts {
     pub fn confirmed(&mut self, count: usize) -> bool {
         let count = count.min(self.acknowledged);
         self.acknowledged -= count;
-        self.outdated |= self.open.drain(..count).filter_map(|o| o.mark).any(|mark| mark.stored);
+        self.outdated |= self
+            .open
+            .drain(..count)
+            .filter_map(|o| o.fingerprint)
+            .any(|fingerprint| fingerprint.stored);
         self.outdated
     }
 
     pub fn disconnected(&mut self) {
-        self.inherited.extend(self.open.drain(..).filter_map(|open| open.mark));
+        self.inherited.extend(self.open.drain(..).filter_map(|open| open.fingerprint));
         self.acknowledged = 0;
     }
 
     /// Says whether that leaves the store out of date.
     pub fn forget_inherited(&mut self) -> bool {
-        let stored = self.inherited.drain(..).any(|mark| mark.stored);
+        let stored = self.inherited.drain(..).any(|fingerprint| fingerprint.stored);
         self.outdated |= stored;
         stored
     }
@@ -125,12 +141,12 @@ impl Receipts {
     /// takes receipts away, or a stream of readings that change nothing would keep causing writes.
     pub fn for_commit(&mut self, has_effects: bool) -> Option<Vec<u64>> {
         let (mut changed, mut hashes) = (std::mem::take(&mut self.outdated), Vec::new());
-        let open = self.open.iter_mut().filter_map(|open| open.mark.as_mut());
-        for mark in self.inherited.iter_mut().chain(open) {
-            if has_effects && mark.sealed && !mark.stored {
-                (mark.stored, changed) = (true, true);
+        let open = self.open.iter_mut().filter_map(|open| open.fingerprint.as_mut());
+        for fingerprint in self.inherited.iter_mut().chain(open) {
+            if has_effects && fingerprint.sealed && !fingerprint.stored {
+                (fingerprint.stored, changed) = (true, true);
             }
-            hashes.extend(mark.stored.then_some(mark.hash));
+            hashes.extend(fingerprint.stored.then_some(fingerprint.hash));
         }
         changed.then_some(hashes)
     }
@@ -146,7 +162,7 @@ mod tests {
 
     fn acknowledged(receipts: &mut Receipts, on_disk: u64) -> Vec<u16> {
         let mut ids = Vec::new();
-        receipts.acknowledge(on_disk, |receipt| ids.push(receipt.packet_id));
+        receipts.acknowledge(Commit(on_disk), |receipt| ids.push(receipt.packet_id));
         ids
     }
 
@@ -154,10 +170,10 @@ mod tests {
     fn an_acknowledgement_waits_for_its_commit() {
         let mut receipts = Receipts::new(vec![]);
         deliver(&mut receipts, 1, false, "quiet");
-        receipts.seal(0);
+        receipts.seal(Commit(0));
         deliver(&mut receipts, 2, false, "hot");
         assert_eq!(acknowledged(&mut receipts, 0), [1]);
-        receipts.seal(1);
+        receipts.seal(Commit(1));
         assert_eq!(acknowledged(&mut receipts, 0), [0; 0]);
         assert_eq!(acknowledged(&mut receipts, 1), [2]);
     }
@@ -166,10 +182,10 @@ mod tests {
     fn a_commit_covers_earlier_readings_that_changed_nothing_and_no_later_ones() {
         let mut receipts = Receipts::new(vec![]);
         deliver(&mut receipts, 1, false, "quiet");
-        receipts.seal(0);
+        receipts.seal(Commit(0));
         acknowledged(&mut receipts, 0);
         deliver(&mut receipts, 2, false, "hot");
-        receipts.seal(1);
+        receipts.seal(Commit(1));
         deliver(&mut receipts, 3, false, "being worked out");
 
         let mut restarted = Receipts::new(receipts.for_commit(true).unwrap());
@@ -179,10 +195,18 @@ mod tests {
     }
 
     #[test]
+    fn a_repeat_on_the_live_connection_has_no_second_effect() {
+        let mut receipts = Receipts::new(vec![]);
+        let tips = [(1, false), (1, true), (2, true), (1, true)];
+        let are_new = tips.map(|(id, again)| deliver(&mut receipts, id, again, "tip"));
+        assert_eq!(are_new, [true, false, true, false]);
+    }
+
+    #[test]
     fn a_second_tip_under_the_same_packet_id_counts() {
         let mut receipts = Receipts::new(vec![]);
         deliver(&mut receipts, 1, false, "tip");
-        receipts.seal(1);
+        receipts.seal(Commit(1));
         let stored = receipts.for_commit(true).unwrap();
         assert!(deliver(&mut Receipts::new(stored), 1, false, "tip"), "it has no DUP flag");
 

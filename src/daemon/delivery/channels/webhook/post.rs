@@ -1,7 +1,6 @@
 //! One HTTP request, over connections that all webhooks share. Only this module names reqwest.
 
 use std::error::Error;
-use std::fmt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
@@ -11,8 +10,9 @@ use reqwest::{Client, StatusCode, redirect};
 use tokio::sync::{OnceCell, Semaphore};
 use url::Origin;
 
-use super::retry::Failure;
 use crate::config::Webhook;
+use crate::daemon::delivery::channels::Attempt;
+use crate::daemon::delivery::channels::retry::{Failure, FailureKind};
 use crate::event::printable;
 use crate::time::Span;
 
@@ -28,14 +28,14 @@ pub struct Poster {
     plain: OnceCell<Client>,
     /// Apart, because it loads the system's certificate authorities.
     secure: OnceCell<Client>,
-    turns: Mutex<Vec<(Line, Weak<Semaphore>)>>,
+    turns: Mutex<Vec<(Group, Weak<Semaphore>)>>,
 }
 
-/// Who takes turns with whom. Webhooks that work never stand behind those that are failing.
+/// Requests that take turns with each other. Webhooks that work never wait for failing ones.
 #[derive(PartialEq)]
-struct Line {
+struct Group {
     server: Origin,
-    is_failing: bool,
+    attempt: Attempt,
 }
 
 impl Poster {
@@ -43,10 +43,10 @@ impl Poster {
         &self,
         webhook: &Webhook,
         body: String,
-        is_failing: bool,
+        attempt: Attempt,
     ) -> Result<(), Failure> {
         let url = &webhook.url.0;
-        let unreached = |error| Failure::Unreached(cause(error, webhook));
+        let unreached = |error| Failure::unreached(cause(error, webhook));
         let is_secure = url.scheme() == "https";
         let client = if is_secure { &self.secure } else { &self.plain };
         let client = client.get_or_try_init(|| async { connect(is_secure) }).await;
@@ -56,7 +56,7 @@ impl Poster {
             .body(body);
         if let Some(token) = &webhook.token {
             // The cause would repeat the name, which may be a token typed in the wrong place.
-            let unread = |_| Failure::Unreached("its token cannot be read".to_owned());
+            let unread = |_| Failure::unreached("its token cannot be read");
             request = request.bearer_auth(token.read().map_err(unread)?.trim());
         }
         let mut exchange = pin!(async {
@@ -70,10 +70,9 @@ impl Poster {
                 read += chunk.len();
             }
             let (status, retry_after) = (answer.status(), seconds.map(|s| Span::seconds(s.into())));
-            let refused = Failure::Answered { status: status.as_u16(), retry_after };
-            status.is_success().then_some(()).ok_or(refused)
+            if status.is_success() { Ok(()) } else { Err(refusal(status, retry_after)) }
         });
-        let turn = self.turns_in(Line { server: url.origin(), is_failing }).acquire_owned().await;
+        let turn = self.turns_in(Group { server: url.origin(), attempt }).acquire_owned().await;
         if let Ok(outcome) = tokio::time::timeout(LONGEST_TURN, &mut exchange).await {
             return outcome;
         }
@@ -81,13 +80,13 @@ impl Poster {
         exchange.await
     }
 
-    fn turns_in(&self, line: Line) -> Arc<Semaphore> {
+    fn turns_in(&self, group: Group) -> Arc<Semaphore> {
         let mut all = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|(_, turns)| turns.strong_count() > 0);
-        let found = all.iter().find(|(known, _)| *known == line);
+        let found = all.iter().find(|(known, _)| *known == group);
         found.and_then(|(_, turns)| turns.upgrade()).unwrap_or_else(|| {
             let turns = Arc::new(Semaphore::new(TURNS));
-            all.push((line, Arc::downgrade(&turns)));
+            all.push((group, Arc::downgrade(&turns)));
             turns
         })
     }
@@ -120,19 +119,17 @@ fn cause(error: reqwest::Error, webhook: &Webhook) -> String {
     printable(&text.replace(webhook.url.0.host_str().unwrap_or("\0"), "the server")).to_string()
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let status = match self {
-            Failure::Unreached(cause) => return f.write_str(cause),
-            Failure::Answered { status, .. } => *status,
-        };
-        let name = StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
-        let hint = match status {
-            300..=399 => "; redirects are not followed, so name the final `url`",
-            401 | 403 => "; check the token",
-            404 | 405 => "; check the `url` and the `preset`",
-            _ => "",
-        };
-        write!(f, "the server answers {status} {}{hint}", name.unwrap_or("(unknown)"))
-    }
+fn refusal(status: StatusCode, retry_after: Option<Span>) -> Failure {
+    let (code, name) = (status.as_u16(), status.canonical_reason().unwrap_or("(unknown)"));
+    let hint = match code {
+        300..=399 => "; redirects are not followed, so name the final `url`",
+        401 | 403 => "; check the token",
+        404 | 405 => "; check the `url` and the `preset`",
+        _ => "",
+    };
+    let kind = match code {
+        400 | 413 | 415 | 422 => FailureKind::Rejected,
+        _ => FailureKind::Refused { retry_after },
+    };
+    Failure { kind, cause: format!("the server answers {code} {name}{hint}") }
 }

@@ -1,0 +1,152 @@
+//! Finding the messages that a broker will not take.
+//!
+//! In MQTT 3.1.1 a broker can refuse a message only by hanging up: NATS does so for a space in the
+//! topic, and Mosquitto for a packet over its `max_packet_size`. So after a break, the messages
+//! that were in flight are suspects, and each is sent alone. One on which the broker hangs up twice
+//! more, while it takes others, is set aside. So are those like it, for an hour.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::event::printable;
+use crate::io::outbox::Message;
+use crate::time::{Span, Tick};
+
+/// A broker works in order, so only the oldest messages in flight can have caused a break.
+const MAX_SUSPECTS: usize = 32;
+const STRIKES: u32 = 2;
+const REMEMBERED_FOR: Span = Span::hours(1);
+const MAX_REMEMBERED: usize = 256;
+/// So many refused topics with the same last level, which is a profile's name, stand for all such.
+const TOPICS_OF_A_KIND: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Refusals {
+    /// By topic: how often the connection has broken with that message alone in flight.
+    suspects: HashMap<Arc<str>, u32>,
+    refused: BTreeMap<Arc<str>, Refusal>,
+    /// Whether the broker has accepted anything on this connection.
+    takes_others: bool,
+}
+
+struct Refusal {
+    payload_bytes: usize,
+    until: Tick,
+}
+
+impl Refusals {
+    pub fn is_suspect(&self, message: &Message) -> bool {
+        !self.suspects.is_empty() && self.suspects.contains_key(&message.topic)
+    }
+
+    pub fn is_refused(&self, message: &Message) -> bool {
+        if self.refused.is_empty() {
+            return false;
+        }
+        let covers = |refusal: &Refusal| message.payload.len() >= refusal.payload_bytes;
+        let name = message.topic.rsplit('/').next();
+        let mut alike = (self.refused.iter())
+            .filter(|(topic, refusal)| covers(refusal) && topic.rsplit('/').next() == name);
+        self.refused.get(&message.topic).is_some_and(covers)
+            || alike.nth(TOPICS_OF_A_KIND - 1).is_some()
+    }
+
+    pub fn accepted(&mut self, message: &Message) {
+        self.takes_others = true;
+        if !self.suspects.is_empty() {
+            self.suspects.remove(&message.topic);
+        }
+    }
+
+    /// The connection has broken with these messages in flight, oldest first. Says whether the
+    /// break is blamed on one of them. The message on `first_topic` opens each connection, so the
+    /// broker cannot have shown that it takes others.
+    pub fn broken(&mut self, now: Tick, in_flight: &[&Message], first_topic: &str) -> bool {
+        let takes_others = std::mem::take(&mut self.takes_others);
+        if let [only] = in_flight
+            && let Some(strikes) = self.suspects.get_mut(&only.topic)
+            && (takes_others || *only.topic == *first_topic)
+        {
+            *strikes += 1;
+            if *strikes >= STRIKES {
+                self.refuse(now, only);
+            }
+            return takes_others;
+        }
+        for message in in_flight.iter().take(MAX_SUSPECTS) {
+            self.suspects.entry(message.topic.clone()).or_default();
+        }
+        false
+    }
+
+    /// A broker that has been out of reach may come back with other settings.
+    pub fn forget_all(&mut self) {
+        *self = Refusals::default();
+    }
+
+    pub fn forget_old(&mut self, now: Tick) {
+        self.refused.retain(|_, refusal| refusal.until > now);
+    }
+
+    /// The topics on which messages are being set aside.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        self.refused.keys().map(|topic| &**topic)
+    }
+
+    fn refuse(&mut self, now: Tick, message: &Message) {
+        let (topic, payload_bytes) = (printable(&message.topic), message.payload.len());
+        tracing::error!(
+            "the broker hangs up on a message of {payload_bytes} bytes on {topic}; it is set aside"
+        );
+        if self.refused.len() >= MAX_REMEMBERED {
+            self.refused.pop_first();
+        }
+        self.suspects.remove(&message.topic);
+        let refusal = Refusal { payload_bytes, until: now + REMEMBERED_FOR };
+        self.refused.insert(message.topic.clone(), refusal);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::io::outbox::Rank;
+
+    fn message(topic: &str, bytes: usize) -> Message {
+        let (topic, payload) = (topic.into(), vec![0; bytes].into());
+        Message { topic, payload, retain: false, rank: Rank::Change }
+    }
+
+    fn hang_up_thrice(refusals: &mut Refusals, on: &Message) {
+        for _ in 0..3 {
+            assert!(!refusals.is_refused(on));
+            refusals.accepted(&message("status", 1));
+            refusals.broken(Tick(0), &[on], "status");
+        }
+    }
+
+    #[test]
+    fn a_broker_that_takes_nothing_costs_no_notification() {
+        let (mut refusals, alarm) = (Refusals::default(), message("ada/frost", 300));
+        (0..100).for_each(|_| assert!(!refusals.broken(Tick(0), &[&alarm], "status")));
+        assert!(!refusals.is_refused(&alarm));
+    }
+
+    #[test]
+    fn a_refusal_covers_larger_messages_of_its_kind_for_an_hour() {
+        let mut refusals = Refusals::default();
+        hang_up_thrice(&mut refusals, &message("ada/warm", 300));
+        let refused = |refusals: &Refusals| {
+            [("ada/warm", 301), ("ada/warm", 299), ("zoe/warm", 300), ("ada/frost", 300)]
+                .map(|(topic, bytes)| refusals.is_refused(&message(topic, bytes)))
+        };
+        assert_eq!(refused(&refusals), [true, false, false, false]);
+        hang_up_thrice(&mut refusals, &message("bob/warm", 300));
+        hang_up_thrice(&mut refusals, &message("eve/warm", 300));
+        assert_eq!(refused(&refusals), [true, false, true, false]);
+        refusals.forget_old(Tick(0) + REMEMBERED_FOR);
+        assert_eq!(refused(&refusals), [false; 4]);
+    }
+}

@@ -1,0 +1,87 @@
+//! How delivery is doing, in figures and in words.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::connection::ConnectionStatus;
+use crate::event::printable;
+use crate::io::store::Health;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeliveryStatus {
+    #[serde(flatten)]
+    pub connection: ConnectionStatus,
+    /// Messages that the broker has not accepted yet.
+    pub outbox: usize,
+    pub outbox_bytes: usize,
+    /// Messages that wait for webhooks.
+    pub lanes: usize,
+    /// Messages that wait for clients of the embedded broker.
+    #[serde(default)]
+    pub queued_for_sessions: usize,
+    pub delivered: u64,
+    /// Queued messages that were dropped, since the store was made.
+    pub dropped: u64,
+    /// Retained and QoS 0 messages that were dropped, since the start.
+    pub dropped_volatile: u64,
+    /// The topics of messages on which the broker hangs up.
+    #[serde(default)]
+    pub set_aside: Vec<String>,
+    pub store: Health,
+}
+
+impl DeliveryStatus {
+    pub(super) fn troubles(&self) -> Vec<String> {
+        let mut troubles = connection_troubles(&self.connection);
+        if !self.set_aside.is_empty() {
+            troubles.push(format!(
+                "the broker hangs up on messages for {}, so they are set aside; it may limit their \
+                 size, or refuse a space or a dot in a name",
+                list(&self.set_aside)
+            ));
+        }
+        let Health { failing, damaged, .. } = &self.store;
+        troubles.extend(failing.iter().map(|why| format!("nothing is being saved: {why}")));
+        let damaged = damaged.iter().map(|kept| kept.display());
+        troubles.extend(damaged.map(|kept| format!("the store was damaged; it is kept as {kept}")));
+        troubles
+    }
+}
+
+pub(super) fn connection_troubles(status: &ConnectionStatus) -> Vec<String> {
+    let (broker, mut troubles) = (&status.broker, Vec::new());
+    if !status.connected {
+        let why = status.error.as_deref().unwrap_or("still connecting");
+        troubles.push(format!("no connection to {broker}: {why}"));
+    }
+    let refused = status.refused_subscriptions.iter();
+    troubles.extend(refused.map(|it| format!("the broker refuses the subscription to {it}")));
+    if !status.qos0_subscriptions.is_empty() {
+        troubles.push(format!(
+            "{broker} grants only QoS 0 for {}, so what is published there is lost whenever the \
+             gateway is away",
+            list(&status.qos0_subscriptions)
+        ));
+    }
+    troubles
+}
+
+/// Each cause with the occupants who share it, so that a thousand of them make one line.
+pub(super) fn by_cause<'a, C: Ord>(
+    affected: impl Iterator<Item = (&'a str, C)>,
+) -> impl Iterator<Item = (String, C)> {
+    let mut causes = BTreeMap::<C, Vec<&str>>::new();
+    affected.for_each(|(occupant, cause)| causes.entry(cause).or_default().push(occupant));
+    causes.into_iter().map(|(cause, occupants)| (list(&occupants), cause))
+}
+
+/// The first three names, and how many more there are.
+fn list(names: &[impl AsRef<str>]) -> String {
+    let shown = names.iter().take(3).map(|name| printable(name.as_ref()).to_string());
+    let shown = shown.collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(3) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
