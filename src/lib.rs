@@ -9,6 +9,8 @@ pub mod backoff;
 
 pub mod text;
 
+pub mod topics;
+
 pub mod saved;
 
 pub mod event;

@@ -14,6 +14,7 @@ use crate::io::mqtt::topic::is_publishable;
 use crate::saved::Saved;
 use crate::site::{Reply, Site};
 use crate::time::Now;
+use crate::topics::Topic;
 
 pub(super) struct Publisher {
     topics: Topics,
@@ -80,7 +81,7 @@ impl Publisher {
                     self.payload.clear();
                     notification.write_json(settings, &mut self.payload);
                     let (topic, payload) = (
-                        self.topics.of("notify", notification.profile.as_str()),
+                        self.topics.of(Topic::Notify, notification.profile.as_str()),
                         self.payload.as_slice(),
                     );
                     delivery.notify(notification, &topic, payload);
@@ -99,7 +100,7 @@ impl Publisher {
                     if self.publishes_events && reading.sensor.gateway.is_none() =>
                 {
                     let event = reading.event.json(reading.at.wall, &settings.schema);
-                    let topic = self.topics.of("events", &reading.sensor.name);
+                    let topic = self.topics.of(Topic::Events, &reading.sensor.name);
                     delivery.send_volatile(&topic, json(&mut self.payload, &event));
                 }
                 _ => (),
@@ -113,7 +114,7 @@ impl Publisher {
         let payload = json(&mut self.payload, &Reply::from(result));
         let occupant = subject.split_once('/').unwrap_or_default().0;
         let subjects = [subject, occupant].into_iter().filter(|subject| !subject.is_empty());
-        let mut topics = subjects.map(|subject| self.topics.of("replies", subject));
+        let mut topics = subjects.map(|subject| self.topics.of(Topic::Replies, subject));
         if let Some(topic) = topics.find(|topic| is_publishable(topic, payload)) {
             delivery.send(subject.split('/').next().unwrap_or_default(), &topic, payload);
         }

@@ -12,9 +12,10 @@ use crate::gateway::Gateway;
 use crate::profile::ProfileKey;
 use crate::saved::{Changes, Saved, Shelf};
 use crate::time::Now;
+use crate::topics::Topic;
 
 const SHELF: Shelf = "state";
-/// Of the room for retained messages. The states that go beyond it wait for the next second.
+/// The share of the room for retained messages that states may take. The rest wait a second.
 const MAX_SHARE: f32 = 0.25;
 
 #[derive(Default)]
@@ -38,7 +39,7 @@ impl States {
         self.outdated.insert(key.clone());
     }
 
-    /// For a broker that may have lost them.
+    /// Marks every topic as outdated, for a broker that may have lost what was retained.
     pub fn repeat_all(&mut self) {
         self.outdated.clone_from(&self.listed);
     }
@@ -60,7 +61,7 @@ impl States {
         {
             let state = gateway.state(now, key.as_str());
             let payload = state.map_or(&[][..], |state| json(&mut buffer, &state));
-            delivery.retain(&topics.of("state", key.as_str()), payload);
+            delivery.retain(&topics.of(Topic::State, key.as_str()), payload);
         }
     }
 

@@ -5,10 +5,9 @@ use serde::Serialize;
 use super::links;
 use crate::config::Config;
 use crate::decode::filters;
-use crate::site::Request;
+use crate::topics::Topic;
 
 pub(super) struct Topics {
-    /// With its `/`.
     prefix: String,
     pub status: String,
 }
@@ -29,38 +28,35 @@ pub(super) enum Inbound<'a> {
     OwnOutput,
 }
 
-/// What the gateway itself publishes, which a source with a wide filter must not read back.
-const OUTPUTS: [&str; 6] = ["notify", "replies", "state", "events", "status", "ha"];
-
 impl Topics {
     pub fn new(config: &Config) -> Topics {
-        let prefix = format!("{}/", config.mqtt.prefix);
-        Topics { status: format!("{prefix}status/{}", config.gateway.id), prefix }
+        let prefix = config.mqtt.prefix.clone();
+        Topics { status: Topic::Status.of(&prefix, &config.gateway.id), prefix }
     }
 
-    pub fn of(&self, verb: &str, subject: &str) -> String {
-        [&self.prefix, verb, "/", subject].concat()
+    pub fn of(&self, kind: Topic, subject: &str) -> String {
+        kind.of(&self.prefix, subject)
     }
 
     pub fn classify<'a>(&self, topic: &'a str) -> Inbound<'a> {
         if topic.starts_with(links::TOPIC_ROOT) {
             return Inbound::Link;
         }
-        match topic.strip_prefix(&self.prefix).and_then(|rest| rest.split_once('/')) {
-            Some(("status", gateway)) if topic != self.status => Inbound::StatusOf(gateway),
-            Some((verb, _)) if OUTPUTS.contains(&verb) => Inbound::OwnOutput,
-            Some((verb, subject)) if Request::VERBS.contains(&verb) => {
-                Inbound::Request { verb, subject }
+        match Topic::parse(&self.prefix, topic) {
+            Some((Topic::Status, gateway)) if topic != self.status => Inbound::StatusOf(gateway),
+            Some((verb, subject)) if Topic::REQUESTS.contains(&verb) => {
+                Inbound::Request { verb: verb.level(), subject }
             }
-            _ => Inbound::Reading,
+            Some(_) => Inbound::OwnOutput,
+            None => Inbound::Reading,
         }
     }
 
     pub fn subscriptions(&self, config: &Config) -> Vec<String> {
-        let requests = Request::FILTERS.map(|filter| format!("{}{filter}", self.prefix));
+        let requests = Topic::REQUESTS.map(|request| self.of(request, "+/#"));
         let birth = config.home_assistant.iter().flat_map(|settings| settings.birth_topics());
         let links = links::subscriptions(config);
-        let statuses = config.mqtt.endpoint.as_ref().map(|_| self.of("status", "+"));
+        let statuses = config.mqtt.endpoint.as_ref().map(|_| self.of(Topic::Status, "+"));
         filters(&config.all_sources())
             .into_iter()
             .chain(requests)

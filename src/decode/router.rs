@@ -7,11 +7,7 @@ use smallvec::SmallVec;
 
 use super::topic::first_level;
 use super::{Pattern, Source, Transport};
-
-/// What the gateway itself sends and receives under its prefix. A wide pattern must not take that
-/// for readings, or notifications would feed back.
-const OWN_TOPICS: [&str; 8] =
-    ["notify", "profiles", "replies", "ack", "pause", "state", "events", "status"];
+use crate::topics::Topic;
 
 /// A map's key that is nearly always inline, which saves a cache miss among thousands.
 pub(super) type ShortKey = SmallVec<[u8; 16]>;
@@ -52,7 +48,7 @@ impl Router {
         // The inbox comes last, so that a configured source on the same topic takes its place.
         for (index, source) in sources.iter().enumerate() {
             if let Transport::Inbox { prefix } = &source.transport {
-                let own = OWN_TOPICS.iter().map(|level| (format!("{prefix}/{level}/#"), None));
+                let own = Topic::ALL.into_iter().map(|topic| (topic.of(prefix, "#"), None));
                 for (text, source) in own.chain([(source.label(), Some(index))]) {
                     text.parse().into_iter().for_each(|pattern| router.add(pattern, source));
                 }

@@ -12,6 +12,7 @@ use crate::daemon::topics::Topics;
 use crate::event::{Attr, Attribute, Kind, Quantity, Value, Zone};
 use crate::gateway::{Health, ProfileState, SensorView};
 use crate::profile::ProfileKey;
+use crate::topics::Topic;
 
 const GATEWAY_IS_UP: &str = "{{ 'online' if value_json.online else 'offline' }}";
 const SENSOR_IS_UP: &str = "{{ 'offline' if value_json.health == 'silent' else 'online' }}";
@@ -77,7 +78,7 @@ fn switch(is_on: bool) -> &'static str {
 impl Documents<'_> {
     /// `kind` is `sensor` or `profile`.
     pub fn state_topic(&self, kind: &str, name: &str) -> String {
-        [&self.config.mqtt.prefix, "ha", &self.config.gateway.id, kind, name].join("/")
+        self.topics.of(Topic::HomeAssistant, &[&self.config.gateway.id, kind, name].join("/"))
     }
 
     pub fn reading_topic(&self, sensor: &str, attr: Attr) -> String {

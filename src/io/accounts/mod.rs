@@ -15,10 +15,7 @@ pub use password::PasswordHash;
 use crate::config::{Document, Problems, Table};
 use crate::event::Name;
 use crate::io::mqtt::topic;
-
-/// The topic level between the prefix and an occupant's name, for each topic that is theirs.
-const OCCUPANT_PUBLISHES: [&str; 3] = ["profiles", "ack", "pause"];
-const OCCUPANT_SUBSCRIBES: [&str; 3] = ["notify", "replies", "state"];
+use crate::topics::Topic;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Accounts(BTreeMap<Name, Account>);
@@ -139,14 +136,14 @@ impl Accounts {
 impl Account {
     /// The account's own filters, and those of its occupant under the topic prefix.
     pub fn permissions(&self, prefix: &str) -> Permissions {
-        let with_occupants = |own: &[String], kinds: [&str; 3]| {
+        let with_occupants = |own: &[String], kinds: [Topic; 3]| {
             let occupants = (self.occupant.iter())
-                .flat_map(|occupant| kinds.map(|kind| format!("{prefix}/{kind}/{occupant}/#")));
+                .flat_map(|occupant| kinds.map(|kind| kind.of(prefix, &format!("{occupant}/#"))));
             own.iter().cloned().chain(occupants).collect()
         };
         Permissions {
-            publish: with_occupants(&self.publish, OCCUPANT_PUBLISHES),
-            subscribe: with_occupants(&self.subscribe, OCCUPANT_SUBSCRIBES),
+            publish: with_occupants(&self.publish, Topic::REQUESTS),
+            subscribe: with_occupants(&self.subscribe, Topic::TO_OCCUPANT),
         }
     }
 }

@@ -257,6 +257,11 @@ impl Outbox {
         }
     }
 
+    /// How many messages are held for an owner, in all queues.
+    pub fn held_for(&self, owner: &str) -> usize {
+        self.queues.values().filter(|queue| *queue.owner == *owner).map(Queue::len).sum()
+    }
+
     /// Counts messages that were lost before they reached a queue.
     pub fn count_dropped(&mut self, owner: &str, cause: Cause, count: u64) {
         if count > 0 {
