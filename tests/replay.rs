@@ -170,3 +170,61 @@ fn a_summary_and_a_plot_show_when_a_profile_would_have_been_raised() {
     assert!(picture.contains("ada/p0: temperature &#62; 26") && picture.contains(">when 26<"));
     assert_eq!((picture.matches("<circle").count(), picture.matches("opacity").count()), (4, 2));
 }
+
+/// The options that a message advises, as a shell would split them.
+fn advised_fields(output: &std::process::Output) -> Vec<String> {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let field = |rest: &str| {
+        let (attribute, column) = rest.split_once('=').unwrap();
+        let column = match column.strip_prefix('\'') {
+            Some(quoted) => quoted.split('\'').next(),
+            None => column.split([' ', '\n', ',']).next(),
+        };
+        format!("--field={attribute}={}", column.unwrap())
+    };
+    stderr.split("--field ").skip(1).map(field).collect()
+}
+
+#[test]
+fn measurements_that_are_not_read_are_shown_with_a_line_that_reads_them() {
+    let sheet =
+        b"Time,Celsius(\xb0C),Light,Dew (S/N: 7),VOC (ppb),Serial Number\n0,12,410,7.5,30,1042\n";
+    let replayed = |tables: &str, fields: &[String]| {
+        let gateway = Gateway::new(tables);
+        gateway.write("log.csv", sheet);
+        let fixed = ["replay", "--events", "log.csv", "--sensor", "a"].into_iter();
+        gateway.output(&fixed.chain(fields.iter().map(String::as_str)).collect::<Vec<_>>())
+    };
+    let bare = replayed("", &[]);
+    let (fields, said) = (advised_fields(&bare), String::from_utf8_lossy(&bare.stderr));
+    assert_eq!(fields.len(), 3, "{said}");
+    assert!(said.contains("declare [attribute.voc] with unit = \"ppb\""), "{said}");
+    assert!(said.contains("declare [attribute.dew],"), "{said}");
+    let event = &lines(replayed("[attribute.voc]\nunit = 'ppb'\n[attribute.dew]", &fields))[0];
+    let values = ["temperature", "illuminance", "dew", "voc"].map(|key| event[key].as_f64());
+    assert_eq!(values, [12.0, 410.0, 7.5, 30.0].map(Some));
+}
+
+#[test]
+fn two_columns_of_one_attribute_become_two_sensors_as_advised() {
+    let gateway = Gateway::new("");
+    gateway.write("log.csv", "Date Time;Temp, °F (SEN S/N: 1);Temp, °F (SEN S/N: 2)\n0;68;41\n");
+    let refused = gateway.output(&["replay", "--events", "log.csv"]);
+    let fields = advised_fields(&refused);
+    assert!(!refused.status.success());
+    let events = lines(gateway.output(&["replay", "--events", "log.csv", &fields[0], &fields[1]]));
+    assert_eq!([&events[0]["temperature"], &events[1]["temperature"]], [20, 5]);
+    assert_ne!(events[0]["sensor"], events[1]["sensor"]);
+}
+
+#[test]
+fn a_recording_without_readings_is_no_proof_that_nothing_was_raised() {
+    let site = site(&["when = 'open'"], &[(0, r#""open":true"#)]);
+    for contents in ["", "time,sensor,temperature\n"] {
+        site.write("empty.csv", contents);
+        let output = site.output(&["replay", "--summary", "empty.csv"]);
+        assert!(!output.status.success() && output.stdout.is_empty());
+        assert!(String::from_utf8_lossy(&output.stderr).contains("no readings"));
+        assert_eq!(lines(site.output(&["replay", "empty.csv", "rows.jsonl"])).len(), 1);
+    }
+}

@@ -6,13 +6,14 @@ use std::path::Path;
 use eaves::config::{Document, Problems, sensors};
 use eaves::decode::{Intake, filters};
 use eaves::event::Schema;
-use eaves::sources::{recording, sources};
+use eaves::config::recording;
+use eaves::sources::sources;
 use jiff::tz::TimeZone;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (schema, mut problems) = (Schema::default(), Problems::default());
     let tables = Document::new(Path::new("eaves.toml"), text).read(&mut problems, |root| {
-        recording(root, &schema);
+        recording(root, &schema, &[]);
         (sources(root, &schema).sources, sensors(root))
     });
     problems.to_string();

@@ -1,6 +1,9 @@
 //! The options with which a command reads files that are not in the gateway's own shape.
 
+use jiff::tz::TimeZone;
+
 use super::Usage;
+use crate::config::timezone_named;
 use crate::decode::{DateOrder, Decimal, Field, ReadOptions};
 use crate::event::{Name, Schema, Unit, Zone};
 use crate::sources::{fitting_unit, sent_attribute};
@@ -18,7 +21,7 @@ pub struct Mapping {
     /// The names of the columns of CSV that has no header, such as time,temperature
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     pub columns: Vec<String>,
-    /// The sensor of every reading
+    /// The sensor of readings that name none
     #[arg(long, value_name = "NAME")]
     pub sensor: Option<Name>,
     /// The zone of every reading
@@ -47,6 +50,9 @@ pub struct Args {
     /// The decimal mark in a number such as 1,234, where the file leaves that open
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
+    /// The time zone of the file's times, where that is not the gateway's, such as America/New_York
+    #[arg(long, value_name = "ZONE", value_parser = timezone_named)]
+    timezone: Option<TimeZone>,
 }
 
 impl Mapping {
@@ -59,8 +65,11 @@ impl Mapping {
 fn field(text: &str, schema: &Schema) -> Result<Field, String> {
     let (name, key) = text.split_once('=').ok_or("write it like temperature=temp:F")?;
     let attr = sent_attribute(schema, name.trim())?;
-    // A key may have a colon in it too, as Shelly's `temperature:0.tC` does.
-    let is_unit = |(_, unit): &(&str, &str)| !unit.starts_with(|c: char| c.is_ascii_digit());
+    // A key may have a colon in it too, as `temperature:0.tC` and `Temp (S/N: 1001)` do.
+    let is_unit = |(_, unit): &(&str, &str)| {
+        !unit.contains(|c: char| c.is_ascii_digit() || matches!(c, ')' | ']'))
+            || Unit::parse(unit.trim()).is_some()
+    };
     let (key, unit) = match key.rsplit_once(':').filter(is_unit) {
         Some((key, unit)) => (key, Some(fitting_unit(schema, attr, unit.to_owned().try_into()?)?)),
         None => (key, None),
@@ -87,6 +96,8 @@ impl Args {
             zone: zone.clone().or(configured.zone),
             date_order: self.date_order.or(configured.date_order),
             decimal: self.decimal.or(configured.decimal),
+            timezone: self.timezone.clone().or(configured.timezone),
+            devices: configured.devices,
         })
     }
 }

@@ -170,6 +170,7 @@ fn read(
             refused,
         )?;
     }
+    anyhow::ensure!(!recording.is_empty(), "there are no readings to replay");
     Ok(recording)
 }
 

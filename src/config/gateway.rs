@@ -32,11 +32,7 @@ pub(super) struct GatewayTable {
 pub(super) fn gateway(root: &mut Table) -> GatewayTable {
     let schema = Arc::new(schema(root));
     root.table_or_empty("gateway", |table| {
-        let timezone = table.get::<String>("timezone").and_then(|name| {
-            let unknown =
-                |_| format!("unknown time zone {name:?}; write one like \"Europe/Berlin\"");
-            table.check("timezone", TimeZone::get(&name).map_err(unknown))
-        });
+        let timezone = timezone(table);
         let stale_after = table.get("stale_after").unwrap_or(Span::hours(25));
         if stale_after == Span::ZERO {
             table.error("stale_after", "`stale_after` must be longer than no time at all");
@@ -59,6 +55,16 @@ pub(super) fn gateway(root: &mut Table) -> GatewayTable {
             },
         }
     })
+}
+
+pub(super) fn timezone(table: &mut Table) -> Option<TimeZone> {
+    let name: String = table.get("timezone")?;
+    table.check("timezone", timezone_named(&name))
+}
+
+pub fn timezone_named(name: &str) -> Result<TimeZone, String> {
+    let unknown = |_| format!("unknown time zone {name:?}; write one like \"Europe/Berlin\"");
+    TimeZone::get(name).map_err(unknown)
 }
 
 pub(super) fn default_state_dir(config_dir: &Path) -> PathBuf {

@@ -98,6 +98,7 @@ impl Config {
     fn read(file: &Path, root: &mut Table) -> Config {
         let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root);
         let Sources { sources, devices } = sources::sources(root, &settings.schema);
+        let sensors = super::sensors(root);
         Config {
             file: file.to_owned(),
             state_dir,
@@ -109,8 +110,8 @@ impl Config {
             web: super::web(root),
             sources,
             devices,
-            sensors: super::sensors(root),
-            recording: sources::recording(root, &settings.schema),
+            recording: super::recording(root, &settings.schema, &sensors),
+            sensors,
             webhooks: super::webhook::webhooks(root),
             home_assistant: super::home_assistant::home_assistant(root),
             federation: super::federation::federation(root),

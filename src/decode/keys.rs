@@ -10,8 +10,6 @@ pub(super) enum Label {
     Sensor,
     Zone,
     Time,
-    /// The day, where a sheet has it in a column of its own.
-    Date,
     /// A recorded reading that was a last known value.
     Retained,
     /// Which retained payload that was: an [`Edition`](crate::event::Edition).

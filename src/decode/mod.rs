@@ -28,6 +28,7 @@ mod source;
 mod status;
 mod timestamp;
 mod topic;
+mod vocabulary;
 
 use bytes::Bytes;
 
@@ -37,7 +38,7 @@ pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Expected, Intake};
 pub use lines::Lines;
 pub use points::{Point, PointValue, Sample};
-pub use recording::{BadRecording, Decimal, ReadOptions, Recording, write_reading};
+pub use recording::{BadRecording, Decimal, DeviceNames, ReadOptions, Recording, write_reading};
 pub use refusal::{Cause, Refusal};
 pub use source::{SensorEntry, Source, Transport};
 pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use crate::decode::{Field, ReadOptions};
+use crate::decode::Field;
 use crate::event::{Attr, AttrSet, Kind, Schema, Unit};
 use crate::table::Table;
 use crate::time::Span;
@@ -14,23 +14,6 @@ use crate::time::Span;
 pub(crate) enum Resets {
     Daily,
     Never,
-}
-
-/// The `[recording]` table.
-pub fn recording(root: &mut Table, schema: &Schema) -> ReadOptions {
-    let read = |table: &mut Table| ReadOptions {
-        fields: fields(table, schema, |_, _| {}),
-        units: units(table),
-        time_column: table.get("time_column"),
-        sensor_column: table.get("sensor_column"),
-        zone_column: table.get("zone_column"),
-        columns: table.list("columns"),
-        sensor: table.get("sensor"),
-        zone: table.get("zone"),
-        date_order: table.get("date_order"),
-        decimal: table.get("decimal"),
-    };
-    root.table("recording", read).unwrap_or_default()
 }
 
 pub(crate) fn silence_limit(table: &mut Table) -> Option<Span> {
@@ -63,7 +46,7 @@ pub(super) fn within(
     table.check(key, range.contains(&number).then_some(number).ok_or_else(wrong))
 }
 
-pub(super) fn units(table: &mut Table) -> Vec<Unit> {
+pub(crate) fn units(table: &mut Table) -> Vec<Unit> {
     let units: Vec<Unit> = table.list("unit");
     for (at, unit) in units.iter().enumerate() {
         if let Some(other) = units[..at].iter().find(|other| other.quantity() == unit.quantity()) {
@@ -75,7 +58,7 @@ pub(super) fn units(table: &mut Table) -> Vec<Unit> {
 
 /// Reads `fields`, where each attribute has a key as text or a table of details. `more` reads what
 /// the transport adds to such a table.
-pub(super) fn fields(
+pub(crate) fn fields(
     table: &mut Table,
     schema: &Schema,
     mut more: impl FnMut(&mut Table, &mut Field),

@@ -15,11 +15,11 @@ mod tables;
 mod tasks;
 
 pub use device::Device;
-pub use fields::{fitting_unit, recording, sent_attribute};
+pub use fields::{fitting_unit, sent_attribute};
 pub use onewire::OneWire;
 pub use port::Port;
 pub use serial::Serial;
 pub use tables::{Sources, sources};
 pub use tasks::Tasks;
 
-pub(crate) use fields::{Resets, silence_limit};
+pub(crate) use fields::{Resets, fields, silence_limit, units};

@@ -3,6 +3,7 @@
 
 mod allocation;
 mod configuration;
+mod exports;
 mod faults;
 #[path = "../../benches/common/heap.rs"]
 #[allow(dead_code)]

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use crate::rig::{self, Rig};
 
 /// The events with their times in UTC, and the refusals, for a gateway in Berlin.
-fn replay(table: &str, file: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+pub fn replay(table: &str, file: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let config = rig::config(&format!("[recording]\n{table}"));
     let (schema, zone) =
         (&config.gateway.schema, TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap());

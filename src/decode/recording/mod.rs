@@ -1,19 +1,20 @@
 //! Recorded readings: JSON lines, and CSV as spreadsheets save it.
 
-mod formatted_number;
-mod header;
+mod advice;
 mod json_lines;
 mod layouts;
 mod packed;
 mod repeated_hour;
 mod sheet;
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use advice::Unread;
 use packed::PlaceId;
 pub use packed::Recording;
 use repeated_hour::RepeatedHour;
@@ -21,7 +22,7 @@ use repeated_hour::RepeatedHour;
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
 use super::timestamp::{self, DateOrder, LocalReader, UtcReader, WrittenTime};
-use super::{Cause, Field, Refusal};
+use super::{Cause, Field, Refusal, SensorEntry};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
 /// How to read files that are not in the gateway's own shape.
@@ -36,12 +37,39 @@ pub struct ReadOptions {
     pub zone_column: Option<String>,
     /// The names of the columns of a file without a header.
     pub columns: Vec<String>,
-    /// The sensor of every row.
+    /// The sensor of rows that name none.
     pub sensor: Option<Name>,
     /// The zone of every row.
     pub zone: Option<Zone>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<Decimal>,
+    /// The time zone of times that state none, if it is not the gateway's.
+    pub timezone: Option<TimeZone>,
+    pub devices: DeviceNames,
+}
+
+/// The sensor that the configuration makes of each device, for rows that name the device.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DeviceNames(HashMap<String, Name>);
+
+impl DeviceNames {
+    pub fn new(sensors: &[SensorEntry]) -> DeviceNames {
+        let named = sensors
+            .iter()
+            .filter_map(|it| Some((DeviceNames::key(it.device.as_ref()?), it.name.clone())));
+        let mut names: HashMap<_, _> = named.collect();
+        // A row that has a sensor's name is from that sensor, whatever some device is called.
+        sensors.iter().for_each(|sensor| drop(names.remove(&DeviceNames::key(&sensor.name))));
+        DeviceNames(names)
+    }
+
+    fn key(device: &str) -> String {
+        Name::lossy(device).to_ascii_lowercase()
+    }
+
+    fn sensor_of(&self, device: &str) -> Option<&Name> {
+        self.0.get(&DeviceNames::key(device))
+    }
 }
 
 /// The mark before a number's fraction.
@@ -76,6 +104,9 @@ struct Reader<'a> {
     on_refusal: &'a mut dyn FnMut(&Refusal),
     /// The first row that was refused whole.
     first_refusal: Option<String>,
+    unread: Unread<'a>,
+    /// Whether some row has named no sensor, and so taken that of the options.
+    used_default_sensor: bool,
     repeated_hour: RepeatedHour,
     local: LocalReader,
     utc: UtcReader,
@@ -97,24 +128,39 @@ impl Recording {
         let mut reader = Reader {
             name,
             schema,
-            zone: zone.clone(),
+            zone: options.timezone.as_ref().unwrap_or(zone).clone(),
             options,
             recording: self,
             on_refusal: &mut on_refusal,
             first_refusal: None,
+            unread: Unread::new(schema),
+            used_default_sensor: false,
             repeated_hour: RepeatedHour::default(),
             local: LocalReader::default(),
             utc: UtcReader::default(),
         };
-        reader.read(&mut crate::text::decoded(bytes))?;
-        match reader.first_refusal.filter(|_| self.len() == rows_before) {
-            Some(first) => Err(BadRecording::Content(format!("no row can be used; {first}"))),
-            None => Ok(()),
+        let read = reader.read(&mut crate::text::decoded(bytes));
+        reader.unread.log(name);
+        read?;
+        if reader.recording.len() == rows_before {
+            if let Some(first) = reader.first_refusal {
+                return Err(BadRecording::Content(format!("no row can be used; {first}")));
+            }
+            // One of several files may be empty, as `--record` leaves one when it starts anew.
+            tracing::warn!("{}: there are no readings in this file", printable(name));
+        } else if let Some(sensor) = options.sensor.as_ref().filter(|_| !reader.used_default_sensor)
+        {
+            tracing::warn!(
+                "{}: every row names its own sensor, so none is `{sensor}`; to rename one, give \
+                 its name as the `device` of [sensor.{sensor}]",
+                printable(name)
+            );
         }
+        Ok(())
     }
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn read(&mut self, text: &mut dyn Read) -> Result<(), BadRecording> {
         let name = self.name;
         let failed = |error| BadRecording::Io(printable(name).to_string(), error);
@@ -164,9 +210,25 @@ impl Reader<'_> {
     }
 
     #[inline]
+    fn sensor_or_default<'s>(&mut self, sensor: &'s str) -> &'s str
+    where
+        'a: 's,
+    {
+        self.used_default_sensor |= sensor.is_empty();
+        if sensor.is_empty() { self.options.sensor.as_deref().unwrap_or_default() } else { sensor }
+    }
+
+    #[inline]
     fn place(&mut self, sensor: &str, zone: &str) -> Result<PlaceId, Fault> {
-        let sensor = self.options.sensor.as_deref().unwrap_or(sensor);
-        self.recording.place(sensor, self.options.zone.as_deref().unwrap_or(zone))
+        let (sensor, options) = (self.sensor_or_default(sensor), self.options);
+        let name = || match options.devices.sensor_of(sensor) {
+            _ if sensor.is_empty() => {
+                Err(Fault::new(Cause::NoSensor, "the row names no sensor; see --sensor"))
+            }
+            Some(name) => Ok(name.clone()),
+            None => Name::new(sensor).map_err(|_| Cause::BadName.into()),
+        };
+        self.recording.place(sensor, options.zone.as_deref().unwrap_or(zone), name)
     }
 
     /// Reads a row's time, as microseconds since 1970.

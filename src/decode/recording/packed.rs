@@ -18,6 +18,7 @@ pub struct Recording {
     places: Vec<Place>,
     /// For each sensor's name as it is written, the place of its last row.
     last_places: HashMap<Box<str>, PlaceId>,
+    first_places: HashMap<Name, PlaceId>,
     /// The place of each sensor, given by its first place, in each zone that it has been in.
     place_ids: HashMap<(PlaceId, Option<Zone>), PlaceId>,
     /// Each distinct text value. A packed value holds its index.
@@ -99,32 +100,29 @@ impl Recording {
         self.rows.is_empty()
     }
 
-    /// The id of a sensor in a zone. An empty zone is none.
+    /// The id of a sensor in a zone. An empty zone is none. `name` gives the name of the sensor
+    /// that rows write as `sensor`, and is called only for a new place.
     #[inline]
-    pub(super) fn place(&mut self, sensor: &str, zone: &str) -> Result<PlaceId, Fault> {
+    pub(super) fn place(
+        &mut self,
+        sensor: &str,
+        zone: &str,
+        name: impl FnOnce() -> Result<Name, Fault>,
+    ) -> Result<PlaceId, Fault> {
         let last = self.last_places.get(sensor).copied();
         let is_there = |at: &PlaceId| match &self.places[at.index()].zone {
             Some(known) => known.as_str() == zone,
             None => zone.is_empty(),
         };
-        last.filter(is_there).map_or_else(|| self.new_place(last, sensor, zone), Ok)
+        last.filter(is_there).map_or_else(|| self.new_place(name()?, sensor, zone), Ok)
     }
 
     #[cold]
-    fn new_place(
-        &mut self,
-        last: Option<PlaceId>,
-        sensor: &str,
-        zone: &str,
-    ) -> Result<PlaceId, Fault> {
-        if sensor.is_empty() {
-            return Err(Fault::new(Cause::NoSensor, "the row names no sensor; see --sensor"));
-        }
-        let name = Name::new(sensor).map_err(|_| Cause::BadName)?;
+    fn new_place(&mut self, name: Name, sensor: &str, zone: &str) -> Result<PlaceId, Fault> {
         let zone =
             (!zone.is_empty()).then(|| Zone::new(zone)).transpose().map_err(|_| Cause::BadName)?;
         let next = PlaceId(self.places.len() as u32);
-        let first = last.map_or(next, |at| self.places[at.index()].sensor);
+        let first = *self.first_places.entry(name.clone()).or_insert(next);
         let at = *self.place_ids.entry((first, zone.clone())).or_insert(next);
         if at == next {
             self.places.push(Place { sensor: first, name, zone });

@@ -1,6 +1,6 @@
 //! Numbers as spreadsheets format them: `1,013.2`, `1.013,2`, `1 013,2`, `−4,5 °C`, `(4.5)`.
 
-use super::Decimal;
+use crate::decode::recording::Decimal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum FormattedNumber {

@@ -1,0 +1,114 @@
+//! Telling the user which columns and keys of a recording are not read, and how to have them read.
+
+use std::collections::BTreeSet;
+
+use crate::decode::{number, vocabulary};
+use crate::event::{Schema, printable};
+
+/// At most this many names are shown for each file.
+const MAX_NAMES: usize = 30;
+
+/// The names in one file that are not read.
+pub(super) struct Unread<'a> {
+    schema: &'a Schema,
+    seen: BTreeSet<String>,
+    /// Those that look like measurements, each with its cure.
+    measurements: Vec<(String, String)>,
+    /// How many more of those there are.
+    left_out: usize,
+    others: Vec<String>,
+}
+
+impl<'a> Unread<'a> {
+    pub fn new(schema: &'a Schema) -> Unread<'a> {
+        let (seen, measurements, left_out, others) = Default::default();
+        Unread { schema, seen, measurements, left_out, others }
+    }
+
+    /// Notes a name that says no attribute. `described` is the name with any unit that the file
+    /// gives it elsewhere, and `values` are some of its values.
+    pub fn add<'v>(&mut self, name: &str, described: &str, values: impl Iterator<Item = &'v str>) {
+        let values: Vec<_> = values.take(20).collect();
+        if values.is_empty() || self.seen.contains(name) {
+            return;
+        }
+        let is_value = |it: &&str| {
+            number::leading(it).is_some() || number::state(it).is_some() || number::is_unknown(it)
+        };
+        let has_fraction = |it: &&str| {
+            it.contains(['.', ','])
+                && number::leading_with_comma(it).is_some_and(|it| it.1.is_empty())
+        };
+        let attribute = vocabulary::suggested_attribute(self.schema, described)
+            .filter(|_| values.iter().any(is_value))
+            .or_else(|| {
+                values.iter().any(has_fraction).then(|| vocabulary::attribute_name(described))
+            });
+        match attribute {
+            Some(attribute) => {
+                let cure = self.cure(name, described, attribute, values[0]);
+                self.explain(name, cure);
+            }
+            None if self.others.len() < MAX_NAMES => {
+                self.seen.insert(name.to_owned());
+                self.others.push(printable(&name[..name.floor_char_boundary(100)]).to_string());
+            }
+            None => {}
+        }
+    }
+
+    /// Notes a measurement that is not read, with what would cure that.
+    pub fn explain(&mut self, name: &str, cure: String) {
+        if self.measurements.len() == MAX_NAMES {
+            self.left_out += 1;
+        } else if self.seen.insert(name.to_owned()) {
+            self.measurements.push((name[..name.floor_char_boundary(200)].to_owned(), cure));
+        }
+    }
+
+    fn cure(&self, name: &str, described: &str, attribute: String, value: &str) -> String {
+        let known = self.schema.find(&attribute);
+        if known.is_some_and(|attr| vocabulary::stated_unit(self.schema, attr, described).is_ok()) {
+            return format!("add --field {attribute}={}", quoted(name));
+        }
+        // `Battery (V)` needs an attribute of its own.
+        let attribute = if known.is_some() { format!("other_{attribute}") } else { attribute };
+        let key = match vocabulary::split(described).unit {
+            Some(unit) => {
+                format!(" with unit = {:?}", number::unit(unit).map_or(unit, |unit| unit.symbol()))
+            }
+            None if number::leading(value).is_none() && number::state(value).is_some() => {
+                " with type = \"boolean\"".to_owned()
+            }
+            None => String::new(),
+        };
+        format!(
+            "declare [attribute.{attribute}]{key}, and add --field {attribute}={}",
+            quoted(name)
+        )
+    }
+
+    pub fn log(&self, file: &str) {
+        let file = printable(file);
+        for (name, cure) in &self.measurements {
+            tracing::warn!("{file}: \"{}\" is not read; {cure}", printable(name));
+        }
+        if self.left_out > 0 {
+            tracing::warn!("{file}: further measurements are not read");
+        }
+        if !self.others.is_empty() {
+            tracing::info!("{file}: not reading {}", self.others.join(", "));
+        }
+    }
+}
+
+/// A column's name as it is typed after `--field ATTRIBUTE=` in a shell.
+pub(super) fn quoted(name: &str) -> String {
+    // A character that was not UTF-8 cannot be typed, but the name without its unit can.
+    let name = if name.contains('\u{fffd}') { vocabulary::split(name).stem } else { name };
+    let name = printable(&name[..name.floor_char_boundary(200)]).to_string();
+    match name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.')) {
+        true => name,
+        false => format!("'{}'", name.replace('\'', r"'\''")),
+    }
+}
