@@ -2,6 +2,9 @@
 #![cfg(feature = "broker")]
 #![allow(clippy::unwrap_used)]
 
+#[path = "webhooks/server.rs"]
+#[allow(dead_code)]
+mod server;
 mod support;
 
 use serde_json::{Value, json};
@@ -26,4 +29,33 @@ fn format_1_keeps_its_alerts_profiles_pauses_and_rain() {
     let client = gateway.client(&["eaves/notify/ada/wet"]);
     client.publish("eaves/in/roof", r#"{"rain_total":10.4}"#);
     assert_eq!(client.next_json()["values"], json!({ "rain": 0.4 }));
+}
+
+/// Opens a store in which three notifications wait for the broker and for a webhook.
+#[cfg(feature = "webhooks")]
+fn sends_what_waited(store: &str) {
+    let read = |name| std::fs::read(format!("tests/stores/{store}/{name}")).unwrap();
+    let (broker, webhook) = (Gateway::start(""), server::Server::start(|_, _| 200));
+    let client = broker.client(&["eaves/notify/#"]);
+    let config = String::from_utf8(read("eaves.toml")).unwrap();
+    let config = config.replace(":18831", &format!(":{}", broker.port));
+    let gateway = &mut Gateway::new(&config.replace(":18832", &format!(":{}", webhook.port)));
+    gateway.write("state/state.db", read("state.db"));
+    gateway.write("state/state.db-wal", read("state.db-wal"));
+    gateway.run();
+
+    let published = [(); 3].map(|()| client.next_json());
+    let told = published.each_ref().map(|it| json!([it["sensor"], it["kind"]]));
+    assert_eq!(json!(told), json!([["desk", "raised"], ["desk", "cleared"], ["shelf", "raised"]]));
+    assert_eq!([(); 3].map(|()| webhook.next().body), published);
+    let status: Value =
+        serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap();
+    assert_eq!(status["raised"][0]["sensor"], "shelf");
+    assert_eq!(status["counts"]["notifications"], 0, "nothing is raised again");
+}
+
+#[test]
+#[cfg(feature = "webhooks")]
+fn format_1_keeps_what_waited_in_its_tables_and_its_journal() {
+    sends_what_waited("1-queued");
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use eaves::config::{BrokerSettings, Endpoint, MqttSettings};
-use eaves::daemon::delivery::{Delivery, DeliveryStatus, Input, Setup};
+use eaves::daemon::delivery::{Delivery, DeliveryStatus, Input, Setup, SourceBroker};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -127,4 +127,54 @@ async fn a_full_outbox_drops_its_oldest_and_counts_them_for_good() {
     run_until(&mut delivery, |status| status.outbox == 0).await;
     (1150..1250).for_each(|n| assert_eq!(client.next().payload, n.to_string()));
     assert_eq!((delivery.status().dropped, delivery.losses()["ada"].count), (150, 150));
+}
+/// The next input, acknowledged as the loop would.
+async fn take(delivery: &mut Delivery) -> Input {
+    let input = timeout(PATIENCE, delivery.next()).await.unwrap();
+    delivery.changes().put("test", "input", &());
+    delivery.commit();
+    input
+}
+
+#[tokio::test]
+#[ignore = "needs mosquitto"]
+async fn the_backlog_is_taken_only_after_all_that_the_broker_had_queued() {
+    let (directory, mosquitto) = (tempfile::tempdir().unwrap(), Mosquitto::start());
+    let setup = external(directory.path(), mosquitto.port);
+    ready(setup.clone()).await.close().await;
+    let device = mosquitto.client(&[]);
+    (0..2000).for_each(|n| device.publish("in/a", n.to_string()));
+
+    let (mut delivery, ..) = Delivery::open(setup).await.unwrap();
+    while take(&mut delivery).await != Input::BacklogTaken {}
+    assert_eq!(delivery.status().connection.received, 2000);
+}
+
+#[tokio::test]
+#[ignore = "needs mosquitto"]
+async fn a_sources_own_broker_keeps_its_readings_while_the_gateway_is_away() {
+    let (directory, mosquitto) = (tempfile::tempdir().unwrap(), Mosquitto::start());
+    let device = mosquitto.client(&[]);
+    let source = SourceBroker {
+        name: "farm".into(),
+        endpoint: Endpoint::plain(([127, 0, 0, 1], mosquitto.port).into()),
+        client_id: "north".to_owned(),
+        filters: vec!["up/+".to_owned()],
+    };
+    for expected in [vec![], vec!["while away"], vec!["while away"]] {
+        let mut delivery = ready(embedded(directory.path(), 0)).await;
+        delivery.set_source_brokers(vec![source.clone()]).unwrap();
+        let mut payloads = Vec::new();
+        loop {
+            let Input::Source(_, input) = take(&mut delivery).await else { continue };
+            match *input {
+                Input::Message(message) => payloads.push(message.payload),
+                Input::BacklogTaken => break,
+                _ => {}
+            }
+        }
+        assert_eq!(payloads, expected);
+        delivery.close().await;
+        device.publish("up/field", "while away");
+    }
 }

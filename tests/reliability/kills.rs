@@ -12,8 +12,15 @@ use crate::script::{PROFILES, Script};
 use crate::support::{Client, Gateway, Mosquitto, PATIENCE, wait_until};
 use crate::{COOL, NOTIFICATIONS, WARM, delivery, setting};
 
+const LONGEST_RUN: Duration = Duration::from_millis(600);
+
 /// Kills the gateway at random moments, some of them while it starts, under a steady `load`.
-fn kill_under_load(gateway: &mut Gateway, mut load: impl FnMut() + Send) {
+pub fn kill_under_load(
+    gateway: &mut Gateway,
+    longest_run: Duration,
+    mut load: impl FnMut() + Send,
+    mut restarted: impl FnMut() + Send,
+) {
     let (mut random, done) = (fastrand::Rng::with_seed(setting("SEED", 6)), AtomicBool::new(false));
     scope(|threads| {
         threads.spawn(|| {
@@ -23,7 +30,7 @@ fn kill_under_load(gateway: &mut Gateway, mut load: impl FnMut() + Send) {
         });
         let killer = threads.spawn(|| {
             for _ in 0..setting("KILLS", 12) {
-                sleep(Duration::from_micros(random.u64(..600_000)));
+                sleep(longest_run.mul_f64(random.f64()));
                 gateway.kill();
                 if random.u8(..4) == 0 {
                     gateway.spawn(gateway.command(&["run"]));
@@ -31,6 +38,7 @@ fn kill_under_load(gateway: &mut Gateway, mut load: impl FnMut() + Send) {
                     gateway.kill();
                 }
                 gateway.run();
+                restarted();
             }
         });
         let outcome = killer.join();
@@ -45,10 +53,11 @@ fn kills_lose_nothing_and_double_nothing_on_mosquitto() {
     let (mosquitto, mut script) = (Mosquitto::start(), Script::new());
     let mut gateway = Gateway::start(&format!("{PROFILES}{}", mosquitto.mqtt_table()));
     let (publisher, subscriber) = (mosquitto.client(&[]), mosquitto.client(NOTIFICATIONS));
-    kill_under_load(&mut gateway, || {
+    let load = || {
         script.publish(&publisher, 10);
         sleep(Duration::from_millis(2));
-    });
+    };
+    kill_under_load(&mut gateway, LONGEST_RUN, load, || ());
     script.finish(&publisher, &subscriber);
 }
 
@@ -61,11 +70,12 @@ fn kills_lose_nothing_on_the_embedded_broker_for_present_and_absent_subscribers(
     // The sessions are stored no later than this.
     script.publish(&publisher, 10);
     // A temperature that is sent again, as this client does after a break, changes nothing.
-    kill_under_load(&mut gateway, || {
+    let load = || {
         let (sensor, payload) = script.temperature();
         publisher.publish(&format!("eaves/in/{sensor}"), payload);
         sleep(Duration::from_micros(500));
-    });
+    };
+    kill_under_load(&mut gateway, LONGEST_RUN, load, || ());
     script.finish(&publisher, &present);
     script.start_over();
     script.verify(&Client::persistent(gateway.port, "away", &[]));

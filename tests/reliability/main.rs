@@ -1,15 +1,20 @@
 //! The promises of docs/reliability.md, held against the real binary and counted by id.
 //!
-//! `KILLS=100 cargo test --release --test reliability -- --include-ignored` is the long version;
-//! `SEED` chooses other readings and other moments.
+//! `KILLS=1000 cargo test --release --test reliability crowd::kills -- --include-ignored` is the
+//! long version; `SEED` chooses other readings and other moments.
 
 #![cfg(feature = "broker")]
 #![allow(clippy::unwrap_used)]
 
+mod brokers;
 mod clock;
 mod commits;
+mod crowd;
 mod disk;
 mod kills;
+#[path = "../linked/nats.rs"]
+#[allow(dead_code)]
+mod nats;
 mod outages;
 mod script;
 #[path = "../support/mod.rs"]
@@ -25,8 +30,11 @@ fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
+fn status(gateway: &support::Gateway) -> Value {
+    serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap()
+}
+
 /// What `eaves status` says about delivery.
 fn delivery(gateway: &support::Gateway) -> Value {
-    let output = gateway.output(&["status", "--json"]);
-    serde_json::from_slice::<Value>(&output.stdout).unwrap()["mqtt"].take()
+    status(gateway)["mqtt"].take()
 }

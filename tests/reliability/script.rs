@@ -87,19 +87,25 @@ impl Script {
     #[track_caller]
     pub fn verify(&mut self, subscriber: &Client) {
         while let Some(expected) = self.expected.get(self.received.len()) {
-            let payload = subscriber.next().payload;
-            let json: Value = serde_json::from_slice(&payload).unwrap();
-            let text = |key: &str| json[key].as_str().unwrap().to_owned();
-            if let Some(first) = self.by_id.insert(text("id"), payload.clone()) {
-                assert_eq!(first, payload, "two notifications share an id");
+            let Some(summary) = receive(subscriber, &mut self.by_id) else {
                 self.repeats += 1;
                 continue;
-            }
-            let value = json["values"].as_object().unwrap().values().next().unwrap();
-            let summary = (text("kind"), text("sensor"), value.as_f64().unwrap());
+            };
             assert_eq!(&summary, expected, "notification {}", self.received.len());
             self.received.push(summary);
         }
+    }
+
+    /// Takes a subscriber's notifications up to the last that is expected, checks that they come in
+    /// order and under one id only, and returns how many were left out.
+    pub fn count_missing(&self, subscriber: &Client) -> usize {
+        let (mut expected, mut by_id) = (self.expected.iter(), HashMap::new());
+        while expected.len() > 0 {
+            if let Some(summary) = receive(subscriber, &mut by_id) {
+                assert!(expected.any(|it| *it == summary), "{summary:?} is out of order or extra");
+            }
+        }
+        self.expected.len() - by_id.len()
     }
 
     pub fn expected(&self) -> usize {
@@ -120,4 +126,17 @@ impl Script {
         let (readings, count, repeats) = (self.readings, self.received.len(), self.repeats);
         println!("{readings} readings, {count} notifications, {repeats} sent again under their id");
     }
+}
+
+/// The next notification, unless it has come before.
+fn receive(subscriber: &Client, by_id: &mut HashMap<String, Bytes>) -> Option<Summary> {
+    let payload = subscriber.next().payload;
+    let json: Value = serde_json::from_slice(&payload).unwrap();
+    let text = |key: &str| json[key].as_str().unwrap().to_owned();
+    if let Some(first) = by_id.insert(text("id"), payload.clone()) {
+        assert_eq!(first, payload, "two notifications share an id");
+        return None;
+    }
+    let value = json["values"].as_object().unwrap().values().next().unwrap();
+    Some((text("kind"), text("sensor"), value.as_f64().unwrap()))
 }
