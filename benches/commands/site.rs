@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use eaves::daemon::control::{Command, with_address};
 use eaves::io::mqtt::Delivery;
 
-use crate::rig::cpu;
-use crate::support::{Gateway, wait_until};
+use crate::support::{Gateway, cpu, wait_until};
 use crate::workload;
 
 const CONFIG: &str = "[gateway]\nid = 'north'\nstate_dir = 'state'\nprofiles = ['profiles.toml']\n\

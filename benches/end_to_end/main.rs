@@ -16,9 +16,9 @@ mod workload;
 
 use std::time::{Duration, Instant};
 
-use rig::{Input, Plan, Rig, Run, cpu};
+use rig::{Input, Plan, Rig, Run};
 use rumqttc::QoS;
-use support::{Signal, memory, statistic};
+use support::{Signal, cpu, memory, statistic};
 
 const SECTIONS: [(&str, fn()); 10] = [
     ("saturated", saturated),

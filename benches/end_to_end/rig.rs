@@ -7,11 +7,10 @@ use std::sync::mpsc;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
 use rumqttc::{Connect, Packet, Publish, QoS};
 use serde_json::Value;
 
-use crate::support::{Client, Gateway, Line, Mosquitto, wait_until};
+use crate::support::{Client, Gateway, Line, Mosquitto, cpu, encoded, wait_until};
 use crate::workload::{self, PROBE, PROBE_ANSWER, PROBE_TOPIC};
 
 /// Readings between two probes when saturating, and how many such chunks may be under way.
@@ -69,18 +68,6 @@ impl Plan {
         input: Input::Mqtt(QoS::AtMostOnce),
         buildings: 1,
     };
-}
-
-/// The CPU time of all threads of a process, past and present.
-pub fn cpu(pid: u32) -> Duration {
-    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    let living =
-        tasks.filter_map(|task| std::fs::read_to_string(task.path().join("schedstat")).ok());
-    let exact = living.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum();
-    // Threads that have ended show only here, in hundredths of a second.
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks: u64 = stat.split(' ').skip(13).take(2).map(|n| n.parse::<u64>().unwrap()).sum();
-    Duration::from_nanos(exact).max(Duration::from_millis(ticks * 10))
 }
 
 impl Rig {
@@ -225,7 +212,7 @@ impl Rig {
     fn encode(&self, topic: &str, payload: &str, number: usize) -> Vec<u8> {
         let Input::Mqtt(qos) = self.plan.input else { return format!("{payload}\n").into_bytes() };
         let pkid = if qos == QoS::AtMostOnce { 0 } else { (number % 65_535) as u16 + 1 };
-        encoded(&Packet::Publish(Publish { pkid, ..Publish::new(topic, qos, payload) }))
+        encoded(&Packet::Publish(Publish { pkid, ..Publish::new(topic, qos, payload) })).to_vec()
     }
 }
 
@@ -238,12 +225,6 @@ fn publisher(port: u16) -> TcpStream {
     let mut answers = stream.try_clone().unwrap();
     std::thread::spawn(move || io::copy(&mut answers, &mut io::sink()));
     stream
-}
-
-fn encoded(packet: &Packet) -> Vec<u8> {
-    let mut bytes = BytesMut::new();
-    packet.write(&mut bytes, usize::MAX).unwrap();
-    bytes.to_vec()
 }
 
 impl Run {

@@ -13,6 +13,8 @@ pub struct BrokerSettings {
     pub tls: Option<ServerTls>,
     /// The accounts, if the configuration names a file; see [`BrokerSettings::accounts_file`].
     pub accounts: Option<PathBuf>,
+    /// Lets anyone in while there is no accounts file, even if the store has been used with one.
+    pub allow_anonymous: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +27,12 @@ pub struct ServerTls {
 
 impl Default for BrokerSettings {
     fn default() -> BrokerSettings {
-        BrokerSettings { listen: (Ipv4Addr::LOCALHOST, 1883).into(), tls: None, accounts: None }
+        BrokerSettings {
+            listen: (Ipv4Addr::LOCALHOST, 1883).into(),
+            tls: None,
+            accounts: None,
+            allow_anonymous: false,
+        }
     }
 }
 
@@ -48,6 +55,7 @@ pub fn broker(root: &mut Table) -> BrokerSettings {
     root.table("broker", |table| {
         settings.listen = address(table, "listen").unwrap_or(settings.listen);
         settings.accounts = table.path("accounts");
+        settings.allow_anonymous = table.get("allow_anonymous").unwrap_or(false);
         let (listen, identity) = (address(table, "tls_listen"), identity(table));
         let client_ca_file = readable_path(table, "client_ca_file");
         let tls_keys = ["cert_file", "key_file", "client_ca_file"];

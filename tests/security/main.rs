@@ -6,6 +6,8 @@
 mod accounts;
 mod exactly_once;
 mod limits;
+mod logins;
+mod queues;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;

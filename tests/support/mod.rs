@@ -14,7 +14,9 @@
 mod client;
 mod gateway;
 mod line;
+mod logins;
 mod mosquitto;
+mod peer;
 mod proxy;
 
 use std::net::TcpStream;
@@ -26,7 +28,9 @@ use std::time::{Duration, Instant};
 pub use client::Client;
 pub use gateway::{Gateway, eaves};
 pub use line::Line;
+pub use logins::{Logins, allow_many_sockets};
 pub use mosquitto::Mosquitto;
+pub use peer::{Peer, encoded};
 pub use proxy::{Direction, Proxy};
 pub use rustix::process::Signal;
 
@@ -70,6 +74,18 @@ pub struct Memory {
 pub fn memory(pid: u32) -> Memory {
     let [now, peak] = ["VmRSS:", "VmHWM:"].map(|key| 1024 * statistic(pid, "status", key));
     Memory { now, peak }
+}
+
+/// The CPU time of all threads of a process, past and present.
+pub fn cpu(pid: u32) -> Duration {
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let living =
+        tasks.filter_map(|task| std::fs::read_to_string(task.path().join("schedstat")).ok());
+    let exact = living.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+    // Threads that have ended show only here, in hundredths of a second.
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks: u64 = stat.split(' ').skip(13).take(2).map(|n| n.parse::<u64>().unwrap()).sum();
+    Duration::from_nanos(exact).max(Duration::from_millis(ticks * 10))
 }
 
 /// The number after `key` in one of the kernel's files about a process.

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -17,7 +16,9 @@ use super::transport::Transport;
 use super::{Input, OpenError, SHELF, Setup};
 use crate::config::Endpoint;
 use crate::event::printable;
-use crate::io::mqtt::{self, Delivery, Event, MAX_MESSAGE_BYTES, Notice, Options, Session, topic};
+use crate::io::clock::Clock;
+use crate::io::mqtt::{self, Delivery, Event, MAX_MESSAGE_BYTES, Options, Session, topic};
+use crate::io::outbox::Outbox;
 use crate::saved::Saved;
 
 /// Past this, input that is being held back is handed out all the same.
@@ -49,8 +50,6 @@ pub(super) enum Signal {
     Accepted(usize),
     /// An attempt to connect has failed.
     Unreachable,
-    /// The embedded broker has dropped so many messages.
-    Dropped(u64),
 }
 
 /// Whether messages may be handed out now, or should wait while the outbox drains.
@@ -98,8 +97,14 @@ impl BrokerConnection {
     }
 
     /// Starts the embedded broker.
-    pub async fn embedded(setup: &Setup, saved: &Saved) -> Result<BrokerConnection, OpenError> {
-        let transport = Transport::embedded(setup, saved).await?;
+    pub fn embedded(
+        setup: &Setup,
+        clock: Clock,
+        saved: &Saved,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) -> Result<BrokerConnection, OpenError> {
+        let transport = Transport::embedded(setup, clock, saved, outbox, log)?;
         let url = transport.embedded_address().map(|it| Endpoint::plain(it).to_string());
         Ok(BrokerConnection::new("", transport, url.unwrap_or_default(), None, saved))
     }
@@ -128,8 +133,13 @@ impl BrokerConnection {
         &self.status
     }
 
-    pub fn embedded_address(&self) -> Option<SocketAddr> {
-        self.transport.embedded_address()
+    pub fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
+    /// For what concerns only the embedded broker.
+    pub fn transport_mut(&mut self) -> &mut Transport {
+        &mut self.transport
     }
 
     pub fn receipts(&self) -> &Receipts {
@@ -156,8 +166,8 @@ impl BrokerConnection {
         intake: Intake,
         log: &mut CommitLog,
     ) -> Poll<Option<Signal>> {
-        let notice = ready!(self.transport.poll_next(cx));
-        Poll::Ready(self.receive(notice, intake, log))
+        let event = ready!(self.transport.poll_next(cx));
+        Poll::Ready(self.receive(event, intake, log))
     }
 
     /// Like [`BrokerConnection::poll`] for a gateway that is stopping. Messages are left
@@ -170,8 +180,8 @@ impl BrokerConnection {
         self.held.clear();
         self.held_bytes = 0;
         Poll::Ready(match ready!(self.transport.poll_next(cx)) {
-            Notice::Event(Event::Message(..) | Event::Oversized(..)) => None,
-            notice => self.receive(notice, Intake::Open, log),
+            Event::Message(..) | Event::Oversized(..) => None,
+            event => self.receive(event, Intake::Open, log),
         })
     }
 
@@ -214,31 +224,19 @@ impl BrokerConnection {
     }
 
     /// Disconnects, and returns the broker's last answers.
-    pub async fn close(&mut self, log: &mut CommitLog) -> Vec<Signal> {
+    pub async fn close(&mut self, outbox: &mut Outbox, log: &mut CommitLog) -> Vec<Signal> {
         self.held.clear();
         self.status.connected = false;
-        let notices = self.transport.close().await.into_iter();
-        notices.filter_map(|notice| self.receive(notice, Intake::Open, log)).collect()
+        let events = self.transport.close(outbox, log).await.into_iter();
+        events.filter_map(|event| self.receive(event, Intake::Open, log)).collect()
     }
 
-    fn receive(&mut self, notice: Notice, intake: Intake, log: &mut CommitLog) -> Option<Signal> {
-        match notice {
-            Notice::Event(event @ Event::Accepted(_)) => return self.handle(event, log),
-            Notice::Event(event) if self.held.is_empty() && intake == Intake::Open => {
-                return self.handle(event, log);
-            }
-            Notice::Event(event) => {
-                self.held_bytes += weight(&event);
-                self.held.push_back(event);
-            }
-            Notice::Save { mut changes, at_once } => {
-                log.incidental().append(&mut changes);
-                if at_once {
-                    log.write_within(Duration::ZERO);
-                }
-            }
-            Notice::Dropped(count) => return Some(Signal::Dropped(count)),
+    fn receive(&mut self, event: Event, intake: Intake, log: &mut CommitLog) -> Option<Signal> {
+        if matches!(event, Event::Accepted(_)) || (self.held.is_empty() && intake == Intake::Open) {
+            return self.handle(event, log);
         }
+        self.held_bytes += weight(&event);
+        self.held.push_back(event);
         None
     }
 
@@ -317,9 +315,6 @@ impl BrokerConnection {
         self.status.error = None;
         if self.status.embedded {
             tracing::info!("the embedded broker is listening at {}", self.status.broker);
-            // It was away whenever the gateway was, so it has queued nothing.
-            self.held_bytes += weight(&Event::BacklogTaken);
-            self.held.push_front(Event::BacklogTaken);
         } else {
             tracing::info!("connected to {}", self.status.broker);
         }

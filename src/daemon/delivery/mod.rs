@@ -18,6 +18,8 @@ mod backpressure;
 mod channels;
 mod commit_log;
 mod connection;
+#[cfg(feature = "broker")]
+mod embedded;
 mod flood;
 mod losses;
 mod mqtt_sender;
@@ -131,7 +133,7 @@ impl Delivery {
         outbox.last_number = outbox.last_number.max(records.get(SHELF, "number").unwrap_or(0));
         let mut outbox = Outbox::new(outbox, setup.mqtt.outbox_limit);
         let broker = match setup.mqtt.endpoint.clone() {
-            None => BrokerConnection::embedded(&setup, &records).await?,
+            None => BrokerConnection::embedded(&setup, clock, &records, &mut outbox, &mut log)?,
             Some(endpoint) => {
                 let options = Options {
                     will: Some((setup.status_topic.clone(), OFFLINE.to_vec())),
@@ -248,11 +250,17 @@ impl Delivery {
 
     /// Drops all that waits for an occupant, whose name has passed to someone else.
     pub fn forget(&mut self, occupant: &str) {
+        self.broker.transport_mut().forget(occupant, &mut self.outbox, &mut self.log);
         self.outbox.discard_owner(occupant, Cause::Handover);
         self.channels.forget(occupant, &mut self.log);
         self.collect_losses();
         self.losses.forget(occupant, self.log.incidental());
         self.has_queued = true;
+    }
+
+    /// How many sessions the embedded broker keeps for an occupant.
+    pub fn count_sessions(&self, occupant: &str) -> usize {
+        self.broker.transport().count_sessions(occupant)
     }
 
     /// Ends a batch of input. If there are changes or messages, they are stored together; only
@@ -294,7 +302,7 @@ impl Delivery {
 
     /// The address of the embedded broker, if that is the one in use.
     pub fn broker_address(&self) -> Option<SocketAddr> {
-        self.broker.embedded_address()
+        self.broker.transport().embedded_address()
     }
 
     pub fn status(&self) -> DeliveryStatus {
@@ -331,6 +339,7 @@ impl Delivery {
     /// What keeps messages from being received, stored or delivered now, in words.
     pub fn troubles(&self, now: Tick) -> Vec<String> {
         let mut troubles = self.status().troubles();
+        troubles.extend(self.broker.transport().trouble());
         troubles
             .extend(self.sources.statuses().flat_map(|(_, it)| status::connection_troubles(it)));
         for (whose, (kind, error)) in status::by_cause(self.channels.failing()) {
@@ -347,9 +356,8 @@ impl Delivery {
         let drained = poll_fn(|cx| {
             loop {
                 self.poll_output(cx);
-                // The embedded broker accepts the rest as it stops.
-                let is_accepted = self.mqtt.is_all_accepted() || self.broker.status().embedded;
-                let is_taken = is_accepted && self.mqtt.is_all_sent(&self.outbox);
+                let is_taken =
+                    self.is_caught_up() && self.broker.transport().is_settled(&self.outbox);
                 if (is_taken || !self.is_connected()) && self.log.is_idle() {
                     return Poll::Ready(());
                 }
@@ -368,11 +376,11 @@ impl Delivery {
         self.drain(Duration::from_secs(3)).await;
         self.mqtt.retain_status(Bytes::from_static(OFFLINE));
         self.drain(Duration::from_secs(1)).await;
-        for signal in self.broker.close(&mut self.log).await {
+        for signal in self.broker.close(&mut self.outbox, &mut self.log).await {
             self.handle(signal);
         }
         for connection in self.sources.connections() {
-            connection.close(&mut self.log).await;
+            connection.close(&mut self.outbox, &mut self.log).await;
         }
         self.prepare_write();
         let status = self.status();
@@ -382,8 +390,7 @@ impl Delivery {
     fn queue(&mut self, occupant: &str, message: outbox::Message) {
         self.has_queued = true;
         if topic::is_publishable(&message.topic, &message.payload) {
-            let queue = self.outbox.open(&["mqtt/", occupant].concat(), occupant);
-            self.outbox.push(queue, message);
+            self.mqtt.queue(occupant, message, &mut self.outbox, &mut self.broker);
         } else {
             tracing::error!("no broker would take a message for {}", printable(&message.topic));
             self.outbox.count_dropped(occupant, Cause::Refused, 1);
@@ -421,7 +428,9 @@ impl Delivery {
         loop {
             self.channels.poll(cx, &mut self.outbox, &mut self.log);
             self.advance();
-            if self.log.poll(cx, &mut self.outbox).is_pending() {
+            let has_more = !self.log.is_overloaded(&self.outbox)
+                && self.broker.transport_mut().serve(cx, &mut self.outbox, &mut self.log);
+            if self.log.poll(cx, &mut self.outbox).is_pending() && !has_more {
                 return;
             }
         }
@@ -478,7 +487,6 @@ impl Delivery {
             }
             Signal::Accepted(count) => self.mqtt.accepted(count, &mut self.outbox),
             Signal::Unreachable => self.mqtt.refusals_mut().forget_all(),
-            Signal::Dropped(count) => self.outbox.count_dropped("", Cause::Full, count),
         }
         None
     }

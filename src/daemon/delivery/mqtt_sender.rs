@@ -44,6 +44,28 @@ impl MqttSender {
         MqttSender { status_topic: status_topic.into(), ..Default::default() }
     }
 
+    /// Queues a message for the broker. The embedded one takes it at once, as its subscribers'
+    /// queues are in the same outbox, unless that would overtake what an earlier run left.
+    pub fn queue(
+        &mut self,
+        occupant: &str,
+        message: Message,
+        outbox: &mut Outbox,
+        broker: &mut BrokerConnection,
+    ) {
+        let routed = match outbox.depth(Reader::Broker).messages {
+            0 => broker.transport_mut().route(message, outbox),
+            _ => Err(message),
+        };
+        match routed {
+            Ok(()) => self.delivered += 1,
+            Err(message) => {
+                let queue = outbox.open(&["mqtt/", occupant].concat(), occupant);
+                outbox.push(queue, message);
+            }
+        }
+    }
+
     /// Replaces what is to be retained at a topic.
     pub fn retain(&mut self, topic: &str, payload: Bytes) {
         let is_publishable = topic::is_publishable(topic, &payload);

@@ -1,74 +1,75 @@
 //! The two kinds of broker behind one set of calls: a session with an external one, or the
 //! embedded one.
 
+#![cfg_attr(not(feature = "broker"), allow(unused_variables))]
+
 use std::net::SocketAddr;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 
-use super::{OpenError, Setup};
+use super::commit_log::CommitLog;
 #[cfg(feature = "broker")]
-use crate::io::broker::{self, Broker};
-use crate::io::mqtt::{Delivery, Notice, Receipt, Session};
+use super::embedded::Embedded;
+use super::{OpenError, Setup};
+use crate::io::clock::Clock;
+use crate::io::mqtt::{Delivery, Event, Receipt, Session};
+use crate::io::outbox::{Message, Outbox};
 use crate::saved::Saved;
 
 pub(super) enum Transport {
     External(Box<Session>),
     #[cfg(feature = "broker")]
-    Embedded(Box<Broker>),
+    Embedded(Box<Embedded>),
     Closed,
 }
 
 impl Transport {
-    #[cfg(feature = "broker")]
-    pub async fn embedded(setup: &Setup, saved: &Saved) -> Result<Transport, OpenError> {
-        let setup = broker::Setup {
-            settings: setup.broker.clone(),
-            accounts_file: setup.broker.accounts_file(&setup.state_dir),
-            prefix: setup.mqtt.prefix.clone(),
-            subscriptions: setup.subscriptions.clone(),
-        };
-        let broker = Broker::start(setup, saved).await?;
-        if let Some(address) = broker.tls_address {
-            tracing::info!("the embedded broker offers TLS at mqtts://{address}");
-        }
-        Ok(Transport::Embedded(Box::new(broker)))
-    }
-
-    #[cfg(not(feature = "broker"))]
-    pub async fn embedded(_: &Setup, _: &Saved) -> Result<Transport, OpenError> {
+    pub fn embedded(
+        setup: &Setup,
+        clock: Clock,
+        saved: &Saved,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) -> Result<Transport, OpenError> {
+        #[cfg(feature = "broker")]
+        return Ok(Transport::Embedded(Box::new(Embedded::start(
+            setup, clock, saved, outbox, log,
+        )?)));
+        #[cfg(not(feature = "broker"))]
         Err(OpenError::NoBroker)
     }
 
     pub fn embedded_address(&self) -> Option<SocketAddr> {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => Some(broker.address),
+            Transport::Embedded(embedded) => Some(embedded.broker.address()),
             _ => None,
         }
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Notice> {
+    /// Serves the embedded broker's clients, and says whether that has left the caller more to do.
+    pub fn serve(&mut self, cx: &mut Context, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         match self {
-            Transport::External(session) => session.poll_next(cx).map(Notice::Event),
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.poll_next(cx).map(|notice| {
-                notice.unwrap_or_else(|| {
-                    *self = Transport::Closed;
-                    Notice::Event(crate::io::mqtt::Event::Down(
-                        "the embedded broker has stopped".to_owned(),
-                    ))
-                })
-            }),
-            Transport::Closed => Poll::Pending,
+            Transport::Embedded(embedded) => embedded.serve(cx, outbox, log),
+            _ => false,
         }
     }
 
-    pub fn try_next(&mut self) -> Option<Notice> {
+    /// The embedded broker has only the events that [`Transport::serve`] has brought.
+    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Event> {
         match self {
-            Transport::External(session) => session.try_next().map(Notice::Event),
+            Transport::External(session) => session.poll_next(cx),
+            _ => self.try_next().map_or(Poll::Pending, Poll::Ready),
+        }
+    }
+
+    pub fn try_next(&mut self) -> Option<Event> {
+        match self {
+            Transport::External(session) => session.try_next(),
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.try_next(),
+            Transport::Embedded(embedded) => embedded.try_next(),
             Transport::Closed => None,
         }
     }
@@ -78,8 +79,20 @@ impl Transport {
         match self {
             Transport::External(session) => session.publish(topic, payload, delivery),
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.publish(topic, payload, delivery),
+            Transport::Embedded(embedded) => embedded.publish(topic, payload, delivery),
             Transport::Closed => false,
+        }
+    }
+
+    /// Puts a message into the queues of the embedded broker's subscribers, or else gives it back.
+    pub fn route(&mut self, message: Message, outbox: &mut Outbox) -> Result<(), Message> {
+        match self {
+            #[cfg(feature = "broker")]
+            Transport::Embedded(embedded) => {
+                embedded.broker.publish(message.topic, message.payload, message.rank, outbox);
+                Ok(())
+            }
+            _ => Err(message),
         }
     }
 
@@ -87,7 +100,7 @@ impl Transport {
         match self {
             Transport::External(session) => session.ack(receipt),
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.ack(),
+            Transport::Embedded(embedded) => embedded.broker.ack(),
             Transport::Closed => {}
         }
     }
@@ -100,7 +113,7 @@ impl Transport {
         match self {
             Transport::External(session) => session.resubscribe(filters),
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.resubscribe(filters),
+            Transport::Embedded(embedded) => embedded.broker.resubscribe(filters),
             Transport::Closed => {}
         }
     }
@@ -111,14 +124,50 @@ impl Transport {
         }
     }
 
-    pub async fn close(&mut self) -> Vec<Notice> {
-        match std::mem::replace(self, Transport::Closed) {
-            Transport::External(session) => {
-                session.close().await.into_iter().map(Notice::Event).collect()
-            }
+    /// Whether the embedded broker's subscribers have taken all that they are going to.
+    pub fn is_settled(&self, outbox: &Outbox) -> bool {
+        match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(broker) => broker.stop().await,
-            Transport::Closed => Vec::new(),
+            Transport::Embedded(embedded) => embedded.broker.is_settled(outbox),
+            _ => true,
         }
+    }
+
+    /// Why clients may be unable to log in to the embedded broker.
+    pub fn trouble(&self) -> Option<String> {
+        match self {
+            #[cfg(feature = "broker")]
+            Transport::Embedded(embedded) => embedded.broker.trouble(),
+            _ => None,
+        }
+    }
+
+    /// How many sessions the embedded broker keeps for an occupant.
+    pub fn count_sessions(&self, occupant: &str) -> usize {
+        match self {
+            #[cfg(feature = "broker")]
+            Transport::Embedded(embedded) => embedded.broker.count_sessions(occupant),
+            _ => 0,
+        }
+    }
+
+    /// Ends an occupant's sessions on the embedded broker.
+    pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox, log: &mut CommitLog) {
+        #[cfg(feature = "broker")]
+        if let Transport::Embedded(embedded) = self {
+            embedded.broker.forget_occupant(occupant, outbox);
+            embedded.save(log);
+        }
+    }
+
+    /// Returns the broker's last answers.
+    pub async fn close(&mut self, outbox: &mut Outbox, log: &mut CommitLog) -> Vec<Event> {
+        match std::mem::replace(self, Transport::Closed) {
+            Transport::External(session) => return session.close().await,
+            #[cfg(feature = "broker")]
+            Transport::Embedded(embedded) => embedded.broker.stop(outbox, log.incidental()),
+            Transport::Closed => {}
+        }
+        Vec::new()
     }
 }

@@ -136,14 +136,23 @@ impl Accounts {
 impl Account {
     /// The account's own filters, and those of its occupant under the topic prefix.
     pub fn permissions(&self, prefix: &str) -> Permissions {
-        let with_occupants = |own: &[String], kinds: [Topic; 3]| {
-            let occupants = (self.occupant.iter())
-                .flat_map(|occupant| kinds.map(|kind| kind.of(prefix, &format!("{occupant}/#"))));
-            own.iter().cloned().chain(occupants).collect()
-        };
+        let (mut publish, mut subscribe) = (self.publish.clone(), self.subscribe.clone());
+        if let Some(occupant) = &self.occupant {
+            let occupants = Permissions::of_occupant(occupant, prefix);
+            publish.extend(occupants.publish);
+            subscribe.extend(occupants.subscribe);
+        }
+        Permissions { publish, subscribe }
+    }
+}
+
+impl Permissions {
+    /// The topics under the prefix that are an occupant's own.
+    pub fn of_occupant(occupant: &str, prefix: &str) -> Permissions {
+        let filter = |kind: Topic| kind.of(prefix, &format!("{occupant}/#"));
         Permissions {
-            publish: with_occupants(&self.publish, Topic::REQUESTS),
-            subscribe: with_occupants(&self.subscribe, Topic::TO_OCCUPANT),
+            publish: Topic::REQUESTS.map(filter).into(),
+            subscribe: Topic::TO_OCCUPANT.map(filter).into(),
         }
     }
 }

@@ -37,6 +37,11 @@ impl PasswordHash {
         PasswordHash::new(&password, ROUNDS_FOR_GENERATED).map(|hash| (password, hash))
     }
 
+    /// Whether [`PasswordHash::matches`] takes well under a millisecond.
+    pub fn is_quick(&self) -> bool {
+        self.rounds.get() <= 10 * ROUNDS_FOR_GENERATED
+    }
+
     /// For a chosen password this takes a tenth of a second, and several times that on a board.
     pub fn matches(&self, password: &[u8]) -> bool {
         pbkdf2::verify(PBKDF2_HMAC_SHA512, self.rounds, &self.salt, password, &self.digest).is_ok()

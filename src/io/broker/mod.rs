@@ -1,42 +1,74 @@
-//! The embedded broker, on a thread of its own. This is the only module that names mqtt5.
+//! The embedded MQTT broker, for versions 3.1, 3.1.1 and 5.
 //!
-//! [`Broker::start`] binds the ports; [`Broker::stop`] closes them. The gateway is no client of
-//! it, but holds the [`Broker`], which reads and publishes like a [`super::mqtt::Session`]. Two
-//! things make it as safe as the gateway's store, although the broker itself keeps only memory:
+//! ```text
+//! sockets ⇄ server: connections, logins ⇄ requests ─→ inbox ─→ the gateway
+//!                                            ↕
+//!           the gateway ─→ router: sessions, subscriptions, retained messages ⇄ outbox
+//! ```
 //!
-//! - A publisher's acknowledgement waits for [`Broker::ack`].
-//! - A publication is accepted only once each persistent session has acknowledged it or has a
-//!   copy among the records of a [`Notice::Save`].
+//! It runs inside the gateway's loop. The gateway is no client of it, but holds the [`Broker`],
+//! which hands out the same events as a connection to an external broker. Only this file,
+//! `sockets` and `accounts_file` touch the world; the rest is synchronous and is handed the time.
+//!
+//! What a subscriber is owed lives in the outbox, in one queue for each session. A notification
+//! enters those queues in the same commit as the alert that it tells of, and a publisher is
+//! answered only after the commit that holds its message's effect.
 
-mod door;
-mod inlet;
-mod ledger;
+mod accounts_file;
+mod allowance;
+mod authenticator;
+mod codec;
+mod connection;
+mod connections;
+mod inbox;
+mod log;
+mod publication;
+mod requests;
+mod retained;
+mod router;
 mod server;
+mod session;
+mod session_queue;
+mod sessions;
+mod sockets;
+mod subscriptions;
+#[cfg(test)]
+mod tests;
+mod tree;
 
-use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
-use tokio::time::{Instant, Sleep, sleep};
+use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
+use rumqttc::v5::mqttbytes::QoS;
+use tokio::task::{JoinHandle, coop};
+use tokio::time::{Interval, MissedTickBehavior, interval};
 
-use super::accounts;
-use super::mqtt::{Delivery, Event, Message, Notice, Receipt, topic};
+use accounts_file::AccountsFile;
+use authenticator::{Authenticator, PasswordCheck};
+use publication::{Envelope, Publication};
+use router::{Ending, Origin, Router};
+use server::Server;
+use sockets::{Listener, ReadyList, Socket};
+
+use super::accounts::{self, Permissions};
+use super::clock::Clock;
+use super::mqtt::{Event, Message, topic};
+use super::outbox::{Cause, Outbox, Rank};
 use crate::config::BrokerSettings;
-use crate::saved::Saved;
+use crate::saved::{Changes, Saved};
+use crate::time::Now;
 
-/// Publications that may wait for the broker's thread.
-const MAX_WAITING: usize = 4096;
-/// How long, and for how many messages, an acknowledgement may be on its way to a publisher.
-const IN_TRANSIT: (Duration, usize) = (Duration::from_secs(1), 256);
-/// How long after a start publishers may still repeat what the last run had taken.
-const CATCHING_UP: Duration = Duration::from_secs(60);
+/// The most that is read from one socket before the next has its turn.
+const READ_BYTES: usize = 32 << 10;
+/// No more sockets are read while the gateway has this many messages to take.
+const MAX_WAITING_MESSAGES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -44,7 +76,7 @@ pub struct Setup {
     pub accounts_file: PathBuf,
     /// What occupants' topics begin with.
     pub prefix: String,
-    /// The messages that the gateway is handed.
+    /// The filters of the messages that the gateway is handed.
     pub subscriptions: Vec<String>,
 }
 
@@ -61,156 +93,331 @@ pub enum StartError {
     NoAccounts(SocketAddr),
     #[error(transparent)]
     Accounts(#[from] accounts::Error),
-    #[error("cannot start the embedded broker: {0}")]
-    Other(String),
+    #[error("the embedded broker cannot offer TLS: {0}")]
+    Tls(io::Error),
+}
+
+/// Never used twice in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct ConnectionId(u64);
+
+/// Valid until its session ends, and then given to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct SessionKey(usize);
+
+/// What the synchronous parts are handed with each call.
+struct Turn<'a> {
+    now: Now,
+    outbox: &'a mut Outbox,
 }
 
 pub struct Broker {
-    pub address: SocketAddr,
-    pub tls_address: Option<SocketAddr>,
-    commands: mpsc::UnboundedSender<Command>,
-    room: Arc<Semaphore>,
-    subscriptions: watch::Sender<Vec<String>>,
-    reports: mpsc::UnboundedReceiver<Report>,
-    /// The publishers that wait for an acknowledgement, in order.
-    waiting: VecDeque<oneshot::Sender<()>>,
-    acknowledged: VecDeque<Instant>,
-    catching_up_until: Option<Instant>,
-    timer: Pin<Box<Sleep>>,
-}
-
-/// To the broker's thread.
-enum Command {
-    Publish(Message, Delivery, OwnedSemaphorePermit),
-    /// A client came, went or changed its subscriptions.
-    Review {
-        client: Arc<str>,
-        clean_start: bool,
-    },
-    /// Hand the gateway the retained messages under these filters.
-    Recall(Vec<String>),
-    Stop,
-}
-
-/// From the broker's thread.
-enum Report {
-    Notice(Notice),
-    Message(Message, Option<(Receipt, oneshot::Sender<()>)>, OwnedSemaphorePermit),
+    server: Server,
+    accounts_file: AccountsFile,
+    prefix: String,
+    clock: Clock,
+    /// The plain one first.
+    listeners: Vec<Listener>,
+    /// After a failure to accept, such as a lack of files, the listeners rest until the next tick.
+    is_accepting: bool,
+    sockets: HashMap<ConnectionId, Socket>,
+    max_sockets: usize,
+    ready: ReadyList,
+    read_buffer: Box<[u8]>,
+    /// One runs at a time, so a crowd of logins takes one core and no more.
+    password_check: Option<JoinHandle<PasswordCheck>>,
+    ticks: Interval,
 }
 
 impl Broker {
-    /// Starts listening, with the sessions that `saved` holds.
-    pub async fn start(setup: Setup, saved: &Saved) -> Result<Broker, StartError> {
-        let (commands, command_queue) = mpsc::unbounded_channel();
-        let (reporter, reports) = mpsc::unbounded_channel();
-        for event in [Event::Connected { resumed: true }, Event::Subscribed { refused: vec![] }] {
-            reporter.send(Report::Notice(Notice::Event(event))).ok();
+    /// Starts listening, with the sessions and retained messages of the last run. `changes` must
+    /// go into the next commit.
+    pub fn start(
+        setup: Setup,
+        clock: Clock,
+        saved: &Saved,
+        outbox: &mut Outbox,
+        changes: &mut Changes,
+    ) -> Result<Broker, StartError> {
+        let (accounts_file, accounts) =
+            AccountsFile::open(&setup, saved, sessions::any_has_an_account(saved))?;
+        let Setup { settings, prefix, subscriptions, .. } = setup;
+        let mut listeners = vec![Listener::bind(settings.listen, None)?];
+        if let Some(tls) = &settings.tls {
+            let listener = Listener::bind(tls.listen, Some(tls))?;
+            tracing::info!("the embedded broker offers TLS at mqtts://{}", listener.address);
+            listeners.push(listener);
         }
-        let (subscriptions, wanted) = watch::channel(setup.subscriptions.clone());
-        let inlet = inlet::Inlet::new(wanted, commands.clone(), reporter.clone());
-        let ledger = ledger::Ledger::restore(saved, reporter);
-        let (address, tls_address) = server::spawn(setup, inlet, ledger, command_queue).await?;
+        if !settings.listen.ip().to_canonical().is_loopback() {
+            let listen = settings.listen;
+            tracing::warn!("passwords reach {listen} unencrypted; `tls_listen` offers TLS");
+        }
+        let mut authenticator = Authenticator::open();
+        if let Some(accounts) = &accounts {
+            authenticator.set_accounts(accounts, &prefix);
+        }
+        let turn = &mut Turn { now: clock.now(), outbox };
+        let router = Router::restore(saved, &authenticator, &prefix, changes, turn);
+        let mut server = Server::new(authenticator, router, turn.now.tick);
+        // The gateway saw each stored retained message as it arrived, and may have seen newer ones
+        // since it was stored, so it is not handed them again.
+        server.inbox.set_filters(subscriptions);
+        let mut ticks = interval(Duration::from_secs(1));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Broker {
-            address,
-            tls_address,
-            commands,
-            room: Arc::new(Semaphore::new(MAX_WAITING)),
-            subscriptions,
-            reports,
-            waiting: VecDeque::new(),
-            acknowledged: VecDeque::new(),
-            catching_up_until: Some(Instant::now() + CATCHING_UP),
-            timer: Box::pin(sleep(CATCHING_UP)),
+            server,
+            accounts_file,
+            prefix,
+            clock,
+            listeners,
+            is_accepting: true,
+            sockets: HashMap::default(),
+            max_sockets: sockets::make_room_for_connections(),
+            ready: ReadyList::default(),
+            read_buffer: vec![0; READ_BYTES].into(),
+            password_check: None,
+            ticks,
         })
     }
 
-    /// Ends with nothing once the broker has stopped.
-    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Option<Notice>> {
-        if self.acknowledged.len() >= 2 * IN_TRANSIT.1 {
-            return Poll::Ready(Some(self.confirm(IN_TRANSIT.1)));
+    /// Where it listens without TLS.
+    pub fn address(&self) -> SocketAddr {
+        self.listeners[0].address
+    }
+
+    /// Why clients may be unable to log in.
+    pub fn trouble(&self) -> Option<String> {
+        self.accounts_file.trouble()
+    }
+
+    /// Serves the clients as far as is possible now, and wakes `cx` when there is more to do.
+    /// [`Broker::save`] and [`Broker::try_next`] must follow.
+    pub fn serve(&mut self, cx: &mut Context, outbox: &mut Outbox) {
+        let turn = &mut Turn { now: self.clock.now(), outbox };
+        while self.ticks.poll_tick(cx).is_ready() {
+            self.is_accepting = true;
+            self.refresh_accounts(turn);
+            self.server.tick(turn);
         }
-        if self.timer.as_mut().poll(cx).is_ready() {
-            let now = Instant::now();
-            let arrived = self.acknowledged.partition_point(|sent| *sent + IN_TRANSIT.0 <= now);
-            let notice = match self.catching_up_until.take_if(|until| *until <= now) {
-                Some(_) => Notice::Event(Event::CaughtUp),
-                None => self.confirm(arrived),
-            };
-            let wait = if self.acknowledged.is_empty() { CATCHING_UP } else { IN_TRANSIT.0 };
-            self.timer.as_mut().reset(now + wait);
-            return Poll::Ready(Some(notice));
+        self.accept(cx, turn);
+        self.serve_sockets(cx, turn);
+        while self.poll_password_check(cx, turn).is_ready() {
+            self.serve_sockets(cx, turn);
         }
-        self.reports.poll_recv(cx).map(|report| report.map(|report| self.unpack(report)))
     }
 
-    pub fn try_next(&mut self) -> Option<Notice> {
-        self.reports.try_recv().ok().map(|report| self.unpack(report))
+    /// The next event among the bytes already read.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.server.inbox.pop()
     }
 
-    pub fn has_room(&self) -> bool {
-        self.room.available_permits() > 0
-    }
-
-    /// Hands a message to the subscribers, and says whether it could.
-    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) -> bool {
-        let place = self.room.clone().try_acquire_owned().ok();
-        place.filter(|_| topic::is_publishable(topic, &payload)).is_some_and(|place| {
-            let retained = delivery == Delivery::Retained;
-            let message = Message { topic: topic.to_owned(), payload, retained };
-            self.commands.send(Command::Publish(message, delivery, place)).is_ok()
-        })
-    }
-
-    /// Lets the broker acknowledge the oldest message that came with a receipt.
+    /// Acknowledges the oldest message that came with a receipt.
     pub fn ack(&mut self) {
-        if let Some(publisher) = self.waiting.pop_front() {
-            publisher.send(()).ok();
-            let now = Instant::now();
-            if self.acknowledged.is_empty() {
-                self.timer.as_mut().reset(now + IN_TRANSIT.0);
-            }
-            self.acknowledged.push_back(now);
-        }
+        self.server.acknowledge();
     }
 
+    /// Queues a message with QoS 1 for each subscriber, to leave after the next commit.
+    pub fn publish(&mut self, topic: Arc<str>, payload: Bytes, rank: Rank, outbox: &mut Outbox) {
+        let make = || Publication { topic: topic.clone(), payload, envelope: Envelope::default() };
+        self.server.router.route(&topic, false, Origin::Notification(rank), outbox, make);
+    }
+
+    /// Publishes a retained message, which is not stored.
+    pub fn retain(&mut self, topic: &str, payload: Bytes, outbox: &mut Outbox) {
+        let envelope = Envelope { retain: true, ..Envelope::default() };
+        let publication = Publication { topic: topic.into(), payload, envelope };
+        self.server.router.retained_mut().set_for_gateway(&publication);
+        self.server.router.route(topic, true, Origin::State, outbox, || publication);
+    }
+
+    /// Publishes with QoS 0 to the subscribers that are connected.
+    pub fn offer(&mut self, topic: &str, payload: Bytes, outbox: &mut Outbox) {
+        let envelope = Envelope::new(QoS::AtMostOnce);
+        let make = || Publication { topic: topic.into(), payload, envelope };
+        self.server.router.route(topic, false, Origin::Other(None), outbox, make);
+    }
+
+    /// Replaces the gateway's filters, and hands it what is retained under the new ones.
     pub fn resubscribe(&mut self, filters: Vec<String>) {
-        let earlier = self.subscriptions.send_replace(filters.clone());
-        let added = filters.into_iter().filter(|filter| !earlier.contains(filter));
-        self.commands.send(Command::Recall(added.collect())).ok();
-    }
-
-    /// Disconnects every client, and returns the last notices. Unread messages are discarded
-    /// unacknowledged.
-    pub async fn stop(mut self) -> Vec<Notice> {
-        self.commands.send(Command::Stop).ok();
-        let mut notices = Vec::new();
-        while let Some(report) = self.reports.recv().await {
-            if let Report::Notice(notice) = report {
-                notices.push(notice);
-            }
-        }
-        notices
-    }
-
-    fn unpack(&mut self, report: Report) -> Notice {
-        match report {
-            Report::Notice(notice) => notice,
-            Report::Message(message, assurance, _place) => {
-                let (receipt, publisher) = assurance.unzip();
-                self.waiting.extend(publisher);
-                Notice::Event(Event::Message(message, receipt))
+        let Server { inbox, router, .. } = &mut self.server;
+        for filter in inbox.set_filters(filters) {
+            for found in router.retained().matching(&filter, self.clock.now().wall) {
+                let (topic, payload) = (found.topic.to_string(), found.payload.clone());
+                inbox.push(Message { topic, payload, retained: true }, None);
             }
         }
     }
 
-    fn confirm(&mut self, count: usize) -> Notice {
-        self.acknowledged.drain(..count);
-        Notice::Event(Event::Confirmed(count))
+    /// Adds what is due to be stored, and says whether a commit should follow at once. Each time
+    /// that it does, [`Broker::commit_ended`] must be called when that commit has ended.
+    pub fn save(&mut self, changes: &mut Changes) -> bool {
+        if self.accounts_file.save(changes) {
+            self.server.router.save_all_soon();
+        }
+        self.server.save(changes)
     }
-}
 
-impl Drop for Broker {
-    fn drop(&mut self) {
-        self.commands.send(Command::Stop).ok();
+    pub fn commit_ended(&mut self) {
+        self.server.commit_ended();
+    }
+
+    /// Whether the connected subscribers have taken all that they are going to.
+    pub fn is_settled(&self, outbox: &Outbox) -> bool {
+        self.server.router.is_settled(outbox)
+    }
+
+    /// How many sessions are kept for an occupant.
+    pub fn count_sessions(&self, occupant: &str) -> usize {
+        self.sessions_of(occupant).len()
+    }
+
+    /// Disconnects an occupant's clients, and drops their sessions with all that is queued for
+    /// them, and the requests that they have retained.
+    pub fn forget_occupant(&mut self, occupant: &str, outbox: &mut Outbox) {
+        let turn = &mut Turn { now: self.clock.now(), outbox };
+        for key in self.sessions_of(occupant) {
+            self.server.end_session(key, Ending::Lost(Cause::Handover), turn);
+        }
+        // A client that dials again at once must meet the accounts as they are now.
+        self.refresh_accounts(turn);
+        for filter in Permissions::of_occupant(occupant, &self.prefix).publish {
+            self.server.router.retained_mut().remove_matching(&filter);
+        }
+        self.server.router.save_all_soon();
+    }
+
+    /// Disconnects every client. `changes` must go into a last commit. Messages that the gateway
+    /// has not taken are discarded unacknowledged.
+    pub fn stop(mut self, outbox: &mut Outbox, changes: &mut Changes) {
+        self.server.stop(&mut Turn { now: self.clock.now(), outbox });
+        self.close_sockets();
+        self.save(changes);
+    }
+
+    /// A session whose account is gone, or that has none, is an occupant's by its filters.
+    fn sessions_of(&self, occupant: &str) -> Vec<SessionKey> {
+        let topics = Permissions::of_occupant(occupant, &self.prefix).subscribe;
+        let is_their_filter = |filter: &str| topics.iter().any(|it| topic::covers(it, filter));
+        let theirs = self.server.router.sessions().iter().filter(|(_, session)| {
+            session.identity.occupant.as_deref() == Some(occupant)
+                || (!self.server.authenticator().has_account(session.identity.account.as_deref())
+                    && session.subscriptions.keys().any(|filter| is_their_filter(filter)))
+        });
+        theirs.map(|(key, _)| key).collect()
+    }
+
+    fn refresh_accounts(&mut self, turn: &mut Turn) {
+        if let Some(accounts) = self.accounts_file.refresh() {
+            self.server.set_accounts(&accounts, &self.prefix, turn);
+        }
+    }
+
+    fn accept(&mut self, cx: &mut Context, turn: &mut Turn) {
+        let (before, now) = (self.sockets.len(), turn.now.tick);
+        for listener in &self.listeners {
+            while self.is_accepting
+                && let Poll::Ready(accepted) = listener.poll_accept(cx)
+            {
+                match accepted {
+                    Ok((stream, peer)) if self.sockets.len() < self.max_sockets => {
+                        let id = self.server.open(peer, now);
+                        self.sockets.insert(id, listener.socket(stream, id, &self.ready));
+                    }
+                    Ok((_, peer)) => {
+                        let count = self.max_sockets;
+                        let line =
+                            format_args!("refused {peer}: there are {count} clients already");
+                        self.server.log().warn(now, line);
+                    }
+                    Err(error) => {
+                        self.is_accepting = error.kind() == io::ErrorKind::ConnectionAborted;
+                        self.server
+                            .log()
+                            .warn(now, format_args!("cannot accept a client: {error}"));
+                    }
+                }
+            }
+        }
+        if self.sockets.len() > before {
+            // An account that was added a moment ago works at once.
+            self.refresh_accounts(turn);
+        }
+    }
+
+    /// Writes before it reads, so that what is on its way out does not wait behind a flood.
+    fn serve_sockets(&mut self, cx: &mut Context, turn: &mut Turn) {
+        loop {
+            self.close_sockets();
+            if !coop::has_budget_remaining() {
+                // Tokio wants other tasks to have their turn, and lets no socket go on until then.
+                return cx.waker().wake_by_ref();
+            }
+            if let Some(id) = self.server.router.pop_woken(turn.outbox) {
+                self.write(id, turn);
+            } else if self.server.inbox.len() >= MAX_WAITING_MESSAGES {
+                return cx.waker().wake_by_ref();
+            } else if let Poll::Ready(id) = self.ready.poll_pop(cx) {
+                self.read(id, turn);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn read(&mut self, id: ConnectionId, turn: &mut Turn) {
+        let Some(socket) = self.sockets.get_mut(&id) else { return };
+        // The socket may have been listed because it can be written again.
+        self.server.router.wake(id);
+        match socket.poll_read(&mut self.read_buffer) {
+            Poll::Pending => {}
+            Poll::Ready(Ok([])) => self.server.close(id, turn),
+            Poll::Ready(Ok(bytes)) => {
+                self.server.receive(id, bytes, turn);
+                self.ready.push(id);
+            }
+            Poll::Ready(Err(error)) => {
+                if error.kind() == io::ErrorKind::InvalidData {
+                    let line = format_args!("a client's TLS connection has failed: {error}");
+                    self.server.log().warn(turn.now.tick, line);
+                }
+                self.server.close(id, turn);
+            }
+        }
+    }
+
+    /// A socket that cannot be written is left to [`Broker::read`], which first takes what the
+    /// client sent before it went.
+    fn write(&mut self, id: ConnectionId, turn: &mut Turn) {
+        let Some(socket) = self.sockets.get_mut(&id) else { return };
+        while let Some(output) = self.server.output(id, turn) {
+            if !matches!(socket.poll_write(output), Poll::Ready(Ok(()))) {
+                return;
+            }
+        }
+        // TLS may still hold some of what was written before.
+        _ = socket.poll_write(&mut BytesMut::new());
+    }
+
+    fn close_sockets(&mut self) {
+        while let Some((id, last)) = self.server.pop_closed() {
+            if let Some(socket) = self.sockets.remove(&id) {
+                socket.close(last);
+            }
+        }
+    }
+
+    /// Starts a slow password check if one is wanted, and is ready when that has ended.
+    fn poll_password_check(&mut self, cx: &mut Context, turn: &mut Turn) -> Poll<()> {
+        if self.password_check.is_none() {
+            let next = self.server.next_password_check();
+            self.password_check = next.map(|check| tokio::task::spawn_blocking(|| check.run()));
+        }
+        let Some(running) = &mut self.password_check else { return Poll::Pending };
+        // It fails only when the runtime is shutting down.
+        let outcome = ready!(Pin::new(running).poll(cx));
+        self.password_check = None;
+        let Ok(check) = outcome else { return Poll::Pending };
+        self.server.password_checked(&check, turn);
+        Poll::Ready(())
     }
 }

@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 use super::Options;
 use crate::config::{ClientTls, Endpoint};
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(in crate::io) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 const KEEP_ALIVE_SECONDS: u16 = 30;
@@ -73,16 +73,19 @@ fn tls_config(tls: &ClientTls) -> io::Result<ClientConfig> {
     if roots.is_empty() {
         return Err(io::Error::other("no certificate authority to trust; name one with `ca_file`"));
     }
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
-    let builder =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .map_err(io::Error::other)?
-            .with_root_certificates(roots);
+    let builder = ClientConfig::builder_with_provider(crypto_provider())
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots);
     let Some(identity) = &tls.identity else { return Ok(builder.with_no_client_auth()) };
     let key = private_key(&identity.key_file)?;
     (builder.with_client_auth_cert(certificates(&identity.cert_file)?, key))
         .map_err(|error| unusable("private key", &identity.key_file, error))
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
+pub(in crate::io) fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 pub(in crate::io) fn private_key(path: &Path) -> io::Result<PrivateKeyDer<'static>> {
@@ -96,6 +99,6 @@ pub(in crate::io) fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<
     }
 }
 
-fn unusable(what: &str, path: &Path, why: impl std::fmt::Display) -> io::Error {
+pub(in crate::io) fn unusable(what: &str, path: &Path, why: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("no usable {what} in {}: {why}", path.display()))
 }

@@ -30,7 +30,6 @@ pub use dial::verify;
 pub use session::Session;
 
 use crate::config::Endpoint;
-use crate::saved::Changes;
 
 /// The largest message, topic included, that is sent or read. A larger one is skipped.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -82,19 +81,6 @@ pub enum Event {
     CaughtUp,
     /// The connection broke or could not be made; the next attempt follows by itself.
     Down(String),
-}
-
-/// What a broker has to say; only the embedded one has more than events.
-#[derive(Debug)]
-pub enum Notice {
-    Event(Event),
-    /// Records to store no later than the effects of the notices that follow.
-    Save {
-        changes: Changes,
-        at_once: bool,
-    },
-    /// So many messages for absent subscribers were dropped at the bound.
-    Dropped(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
