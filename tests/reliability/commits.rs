@@ -8,7 +8,7 @@ use eaves::daemon::delivery::{Delivery, DeliveryStatus, Input, Setup, SourceBrok
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::support::{Client, Mosquitto, PATIENCE, free_port};
+use crate::support::{Client, Gateway, Mosquitto, PATIENCE, free_port};
 
 fn embedded(directory: &Path, port: u16) -> Setup {
     Setup {
@@ -112,7 +112,8 @@ async fn readings_without_effect_are_acknowledged_and_cause_no_write() {
 
 #[tokio::test]
 async fn a_full_outbox_drops_its_oldest_and_counts_them_for_good() {
-    let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+    let (directory, mut broker) = (tempfile::tempdir().unwrap(), Gateway::new(""));
+    let port = broker.port;
     let mut setup = external(directory.path(), port);
     setup.mqtt.outbox_limit = 100 * (3 + 4 + 100);
     let (mut delivery, ..) = Delivery::open(setup).await.unwrap();
@@ -120,9 +121,8 @@ async fn a_full_outbox_drops_its_oldest_and_counts_them_for_good() {
     let status = delivery.close().await;
     assert_eq!((status.outbox, status.dropped), (100, 150));
 
-    let other = tempfile::tempdir().unwrap();
-    let mut broker = ready(embedded(other.path(), port)).await;
-    let client = echo(&mut broker, move || Client::connect(port, &["out"])).await;
+    broker.run();
+    let client = broker.client(&["out"]);
     let mut delivery = ready(external(directory.path(), port)).await;
     run_until(&mut delivery, |status| status.outbox == 0).await;
     (1150..1250).for_each(|n| assert_eq!(client.next().payload, n.to_string()));
