@@ -8,22 +8,13 @@ mod heap;
 use std::path::Path;
 
 use eaves::config::Config;
-use eaves::decode::Sink;
-use eaves::event::Event;
+use eaves::gateway::{Change, ChangeStream};
 use eaves::saved::{Changes, Depth, Saved};
 use eaves::site::Site;
 use eaves::time::Now;
 
 #[global_allocator]
 static HEAP: heap::Counting = heap::Counting;
-
-struct Counter(usize);
-
-impl Sink for Counter {
-    fn event(&mut self, _: Now, _: &Event) {
-        self.0 += 1;
-    }
-}
 
 #[test]
 fn readings_that_cross_no_bound_allocate_nothing_and_save_nothing() {
@@ -35,14 +26,7 @@ fn readings_that_cross_no_bound_allocate_nothing_and_save_nothing() {
         ]";
     let at = |second| Now::recorded(jiff::Timestamp::from_second(second).unwrap());
     let loaded = Config::parse(Path::new("eaves.toml"), config).unwrap();
-    let mut site = Site::restore(
-        loaded.config,
-        loaded.files.profiles,
-        Counter(0),
-        0,
-        at(0),
-        &Saved::default(),
-    );
+    let mut site = Site::restore(loaded.config, loaded.files.profiles, 0, at(0), &Saved::default());
     let messages: Vec<_> = (0..300)
         .map(|step| match step % 3 {
             0 => (
@@ -58,16 +42,23 @@ fn readings_that_cross_no_bound_allocate_nothing_and_save_nothing() {
         .collect();
 
     let (mut changes, mut warm) = (Changes::default(), 0);
+    let (mut stream, mut readings, mut notifications) = (ChangeStream::default(), 0, 0);
+    let count_readings =
+        |stream: &ChangeStream| stream.iter().filter(|it| matches!(it, Change::Reading(_))).count();
     for (second, (topic, payload)) in (0..).zip(&messages) {
         if second == 30 {
-            assert_eq!(site.gateway_mut().notifications().count(), 1);
+            assert_eq!(notifications, 1);
             changes.clear();
             warm = heap::allocations();
         }
         site.message(at(second), topic, payload.as_bytes(), false);
+        site.take_changes(&mut stream);
+        readings += count_readings(&stream);
+        notifications += stream.notification_count();
         site.save(Depth::Essential, &mut changes);
     }
     assert_eq!((heap::allocations() - warm, changes.len()), (0, 0));
     site.advance(at(301));
-    assert_eq!(site.tap().0, messages.len());
+    site.take_changes(&mut stream);
+    assert_eq!(readings + count_readings(&stream), messages.len());
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use eaves::decode::{Arrival, Format, ReadOptions, Received, Recording, Sink};
 use eaves::event::{Event, Schema};
+use eaves::sensors::{Registry, SensorId};
 use eaves::time::{Now, Span};
 use jiff::tz::TimeZone;
 
@@ -21,11 +22,16 @@ use rig::Rig;
 
 const ROUND: Duration = Duration::from_millis(30);
 
-struct Counter(usize);
+/// The sensors, and how many events they have had.
+struct Counter(Registry, usize);
 
 impl Sink for Counter {
-    fn event(&mut self, _: Now, event: &Event) {
-        self.0 += usize::from(!black_box(event).values.is_empty());
+    fn registry(&mut self) -> &mut Registry {
+        &mut self.0
+    }
+
+    fn event(&mut self, _: Now, _: SensorId, event: &Event, _: Option<&Event>) {
+        self.1 += usize::from(!black_box(event).values.is_empty());
     }
 }
 
@@ -43,7 +49,7 @@ fn main() {
 fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f64 {
     let lines: Vec<_> = messages.iter().map(|message| Bytes::copy_from_slice(message.1)).collect();
     let wired: Vec<_> = messages.iter().map(|message| rig.wired(message.1)).collect();
-    let (mut counter, mut sent) = (Counter(0), 0);
+    let (mut counter, mut sent) = (Counter(std::mem::take(&mut rig.seen.registry), 0), 0);
     let nanos = nanos_per_step(ROUND, |step| {
         let at = step % messages.len();
         let now = Now { tick: rig.now.tick + Span::minutes(15 * step as i64), ..rig.now };
@@ -61,7 +67,7 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
         rig.intake.advance(now, &mut counter);
         sent += 1;
     });
-    assert!(counter.0 + 1 >= sent, "{format}: messages were refused");
+    assert!(counter.1 + 1 >= sent, "{format}: messages were refused");
     nanos
 }
 
@@ -162,14 +168,14 @@ fn recordings() {
         (0..5).map(|_| timed(work).1).min().unwrap().as_secs_f64() * 1e9 / ROWS as f64
     };
     let replay = |text: &str| {
-        let (mut recording, mut counter) = (Recording::default(), Counter(0));
+        let (mut recording, mut counter) = (Recording::default(), 0);
         let (schema, options) = (Schema::default(), ReadOptions::default());
         let refused = |refusal: &eaves::decode::Refusal| panic!("{refusal}");
         recording
             .read("bench", text.as_bytes(), &schema, &TimeZone::UTC, &options, refused)
             .unwrap();
-        recording.play(|now, event| counter.event(now, event));
-        assert_eq!(counter.0, ROWS);
+        recording.play(|_, event| counter += usize::from(!black_box(event).values.is_empty()));
+        assert_eq!(counter, ROWS);
     };
     let parse_json =
         best(&|| json.lines().for_each(|line| drop(black_box(serde_json::from_str::<Row>(line)))));

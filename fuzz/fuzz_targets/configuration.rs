@@ -19,6 +19,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     problems.to_string();
     if let Some((sources, sensors)) = tables.filter(|_| !problems.has_errors()) {
         filters(&sources);
-        Intake::new(schema.into(), TimeZone::UTC, sources, sensors);
+        Intake::new(schema.into(), TimeZone::UTC, sources).reconcile(&sensors, &mut Default::default());
     }
 });

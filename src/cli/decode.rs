@@ -18,6 +18,7 @@ use crate::decode::{
     Source, Transport,
 };
 use crate::event::{Attribute, Event, Kind, Origin, Schema};
+use crate::sensors::{Registry, SensorId};
 use crate::time::{Now, Span};
 
 #[derive(Debug, clap::Args)]
@@ -58,12 +59,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         None => Box::new(io::stdin()),
     };
     let (sources, schema) = (sources(&args, &schema)?, Arc::new(schema));
+    let mut intake = Intake::new(schema.clone(), TimeZone::system(), sources).for_capture();
+    let mut registry = Registry::default();
+    intake.reconcile(&[], &mut registry);
     let mut decoding = Decoding {
         format: args.format,
-        intake: Intake::new(schema.clone(), TimeZone::system(), sources, Vec::new()).for_capture(),
+        intake,
         unfinished: Vec::new(),
         printer: Printer {
             name: &name,
+            registry,
             schema,
             out: BufWriter::new(io::stdout().lock()),
             line: 0,
@@ -225,6 +230,7 @@ fn split_topic(format: Format, line: &[u8]) -> Option<(&str, &[u8])> {
 
 struct Printer<'a> {
     name: &'a str,
+    registry: Registry,
     schema: Arc<Schema>,
     out: BufWriter<StdoutLock<'static>>,
     /// Where the message being read begins.
@@ -233,7 +239,11 @@ struct Printer<'a> {
 }
 
 impl Sink for Printer<'_> {
-    fn event(&mut self, now: Now, event: &Event) {
+    fn registry(&mut self) -> &mut Registry {
+        &mut self.registry
+    }
+
+    fn event(&mut self, now: Now, _: SensorId, event: &Event, _: Option<&Event>) {
         let is_all_refused = event.values.is_empty() && !event.unknown.is_empty();
         if event.origin == Origin::Derived || is_all_refused || self.error.is_some() {
             return;
@@ -243,7 +253,7 @@ impl Sink for Printer<'_> {
             written.map_err(io::Error::from).and_then(|()| self.out.write_all(b"\n")).err();
     }
 
-    fn refused(&mut self, _: Now, refusal: &Refusal) {
+    fn refused(&mut self, refusal: &Refusal) {
         let mut refusal = *refusal;
         (refusal.source, refusal.line) = (self.name, Some(self.line));
         // Nobody is left to tell if standard error is closed.

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -12,8 +11,8 @@ use jiff::Timestamp;
 use super::print::{self, Out, counted, json_line, rough, table};
 use super::{ConfigFile, Usage, recording};
 use crate::config::{Config, Loaded};
-use crate::decode::{ReadOptions, Recording, Refusal, Sink};
-use crate::event::{Event, Schema};
+use crate::decode::{ReadOptions, Recording, Refusal};
+use crate::gateway::{Change, ChangeStream, Notification, Reading, Settings};
 use crate::profile::ProfileKey;
 use crate::site::{Plot, Site, Summary, Tally};
 use crate::svg;
@@ -51,9 +50,10 @@ pub struct Args {
 /// Where the results of a replay go.
 struct Results {
     out: Out,
-    /// The schema, if events are to be printed.
-    events: Option<Arc<Schema>>,
-    failure: io::Result<()>,
+    /// Notifications that are yet to be written to `out`.
+    lines: Vec<u8>,
+    prints_events: bool,
+    summary: Option<Summary>,
     plot: Option<Plot>,
     refusals: Refusals,
 }
@@ -70,18 +70,38 @@ impl Refusals {
     }
 }
 
-impl Sink for Results {
-    fn event(&mut self, now: Now, event: &Event) {
-        if let Some(schema) = self.events.as_ref().filter(|_| self.failure.is_ok()) {
-            self.failure = json_line(&mut self.out, &event.json(now.wall, schema));
+impl Results {
+    /// Prints, plots or counts what one row has caused.
+    fn follow(&mut self, changes: &ChangeStream, settings: &Settings) -> io::Result<()> {
+        for change in changes.iter() {
+            match change {
+                Change::Reading(Reading { at, event, .. }) => {
+                    if self.prints_events {
+                        json_line(&mut self.out, &event.json(at.wall, &settings.schema))?;
+                    }
+                    self.plot.iter_mut().for_each(|plot| plot.add_event(at.wall, event));
+                }
+                Change::Notification(notification) => self.add(notification, settings)?,
+                _ => (),
+            }
         }
-        if let Some(plot) = &mut self.plot {
-            plot.add_event(now.wall, event);
-        }
+        Ok(())
     }
 
-    fn refused(&mut self, _: Now, refusal: &Refusal) {
-        self.refusals.show(refusal);
+    fn add(&mut self, notification: &Notification, settings: &Settings) -> io::Result<()> {
+        self.plot.iter_mut().for_each(|plot| plot.add(notification));
+        if let Some(summary) = &mut self.summary {
+            summary.add(notification);
+            return Ok(());
+        }
+        notification.write_json(settings, &mut self.lines);
+        self.lines.push(b'\n');
+        // A write of this size bypasses the writer's own buffer, which saves a copy.
+        if self.lines.len() >= self.out.capacity() {
+            self.out.write_all(&self.lines)?;
+            self.lines.clear();
+        }
+        Ok(())
     }
 }
 
@@ -110,15 +130,15 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let options = args.reading.options(config.recording.clone(), &settings.schema)?;
     let mut recording = read(&args.files, &config, &options, &mut refusals)?;
 
-    let events = args.events.then(|| settings.schema.clone());
-    let results = Results { out: print::stdout(), events, failure: Ok(()), plot, refusals };
+    let (out, summary) = (print::stdout(), args.summary.then(Summary::default));
+    let mut results =
+        Results { out, lines: Vec::new(), prints_events: args.events, summary, plot, refusals };
     let start = recording.start().unwrap_or_default();
-    let mut site = Site::new(config, profiles, results, Now::recorded(start));
-    let mut summary = args.summary.then(Summary::default);
-    let end = play(&mut recording, &mut site, &mut summary)?.unwrap_or(start);
+    let mut site = Site::new(config, profiles, Now::recorded(start));
+    let end = play(&mut recording, &mut site, &mut results)?.unwrap_or(start);
 
-    let tallies = summary.map(|summary| summary.finish(site.gateway(), end));
-    let Results { out, plot, refusals, .. } = site.tap_mut();
+    let Results { out, summary, plot, refusals, .. } = &mut results;
+    let tallies = summary.take().map(|summary| summary.finish(site.gateway(), end));
     if let Some(tallies) = tallies {
         print_summary(out, tallies.into_iter(), args.json)?;
     }
@@ -177,42 +197,27 @@ fn read(
 /// Returns the time of the last row.
 fn play(
     recording: &mut Recording,
-    site: &mut Site<Results>,
-    summary: &mut Option<Summary>,
+    site: &mut Site,
+    results: &mut Results,
 ) -> anyhow::Result<Option<Timestamp>> {
     // Lines that scroll by are progress enough, and a bar would cut into them.
-    let is_quiet = summary.is_some() || !io::IsTerminal::is_terminal(&io::stdout());
+    let is_quiet = results.summary.is_some() || !io::IsTerminal::is_terminal(&io::stdout());
     let bar = if is_quiet {
         progress("Replaying", recording.len() as u64)?
     } else {
         ProgressBar::hidden()
     };
-    let (mut rows, mut end, mut lines) = (0, None, Vec::new());
+    let (mut rows, mut end, mut changes) = (0, None, ChangeStream::default());
     recording.try_play(|now, event| {
-        site.recorded(now, event);
-        let (settings, notifications, results) = site.output();
-        for notification in notifications {
-            results.plot.iter_mut().for_each(|plot| plot.add(&notification));
-            match summary {
-                Some(summary) => summary.add(&notification),
-                None => {
-                    notification.write_json(settings, &mut lines);
-                    lines.push(b'\n');
-                }
-            }
-            // A write of this size bypasses the writer's own buffer, which saves a copy.
-            if lines.len() >= results.out.capacity() {
-                results.out.write_all(&lines)?;
-                lines.clear();
-            }
-        }
+        site.recorded(now, event, |refusal| results.refusals.show(refusal));
+        site.take_changes(&mut changes);
         (rows, end) = (rows + 1, Some(now.wall));
         if rows % ROWS_PER_UPDATE == 0 {
             bar.set_position(rows);
         }
-        std::mem::replace(&mut results.failure, Ok(()))
+        results.follow(&changes, site.gateway().settings())
     })?;
-    site.tap_mut().out.write_all(&lines)?;
+    results.out.write_all(&results.lines)?;
     Ok(end)
 }
 

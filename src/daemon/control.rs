@@ -162,7 +162,8 @@ async fn carry_out(
 
 async fn explain(handle: &Handle, key: ProfileKey, limit: usize) -> Result<Explanation, Error> {
     let wanted = key.clone();
-    let profile = handle.view(move |view| view.gateway().profile(wanted.as_str()).cloned()).await?;
+    let profile =
+        handle.view(move |view| view.gateway().view().profile(wanted.as_str()).cloned()).await?;
     let notes = match profile {
         Some(profile) => handle.scope_notes(profile).await?,
         None => Vec::new(),
@@ -180,8 +181,8 @@ async fn list_profiles(
 ) -> anyhow::Result<()> {
     let choose = move |view: &View| -> Vec<_> {
         match occupant {
-            Some(occupant) => view.gateway().profiles_of(&occupant).cloned().collect(),
-            None => view.gateway().profiles().cloned().collect(),
+            Some(occupant) => view.gateway().view().profiles_of(&occupant).cloned().collect(),
+            None => view.gateway().view().profiles().cloned().collect(),
         }
     };
     for some in handle.view(choose).await?.chunks(PROFILES_AT_ONCE) {

@@ -38,7 +38,7 @@ use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
 use crate::io::mqtt::Message;
 use crate::saved::Depth;
-use crate::site::{NoTap, Site};
+use crate::site::Site;
 use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
 use delivery::{Delivery, Input, Setup};
@@ -98,9 +98,9 @@ impl Daemon {
         let reloads = reload::watch_files(&config, stamp, &mut tasks)?;
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
         let publisher = Publisher::restore(topics, &config, &saved, &mut delivery);
-        let mut site = Site::restore(config, files.profiles, NoTap, fastrand::u64(..), now, &saved);
+        let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
-        let (id, profiles) = (&site.config().gateway.id, site.gateway().counts().profiles);
+        let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
         #[cfg(feature = "web")]
         let page_address = web::start(site.config(), calls.handle(Asker::Operator))?;

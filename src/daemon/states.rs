@@ -59,7 +59,7 @@ impl States {
         while delivery.retained_share() < MAX_SHARE
             && let Some(key) = outdated.next()
         {
-            let state = gateway.state(now, key.as_str());
+            let state = gateway.view().state(now, key.as_str());
             let payload = state.map_or(&[][..], |state| json(&mut buffer, &state));
             delivery.retain(&topics.of(Topic::State, key.as_str()), payload);
         }
@@ -68,8 +68,9 @@ impl States {
     /// Takes off the list the topics that the broker is known to have emptied.
     pub fn prune(&mut self, gateway: &Gateway, delivery: &mut Delivery) {
         if delivery.is_caught_up() {
-            let is_empty =
-                |key: &ProfileKey| !gateway.has_state(key.as_str()) && !self.outdated.contains(key);
+            let is_empty = |key: &ProfileKey| {
+                !gateway.view().has_state(key.as_str()) && !self.outdated.contains(key)
+            };
             self.listed
                 .extract_if(is_empty)
                 .for_each(|key| delivery.changes().delete(SHELF, key.as_str()));

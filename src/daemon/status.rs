@@ -120,12 +120,12 @@ impl Monitor {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: now.at(self.started).wall,
-            counts: gateway.counts(),
-            ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
+            counts: gateway.view().counts(),
+            ailing: gateway.view().ailing(now).take(MAX_LISTED).collect(),
             troubles,
             webhooks,
             losses: delivery.losses(),
-            raised: gateway.raised(now).take(MAX_LISTED).collect(),
+            raised: gateway.view().raised(now).take(MAX_LISTED).collect(),
             reload: self.reload.clone(),
             links,
             mqtt,
@@ -153,7 +153,7 @@ impl Monitor {
         if !delivery.is_connected() || self.announced.as_ref().is_some_and(is_recent) {
             return None;
         }
-        let (version, counts) = (env!("CARGO_PKG_VERSION"), gateway.counts());
+        let (version, counts) = (env!("CARGO_PKG_VERSION"), gateway.view().counts());
         let summary = Summary { online: true, version, store, dropped: report.dropped, counts };
         let last = self.announced.replace((now.tick, summary.clone()));
         last.is_none_or(|(_, last)| last != summary).then_some(summary)

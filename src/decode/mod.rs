@@ -32,10 +32,12 @@ mod vocabulary;
 
 use bytes::Bytes;
 
+use crate::sensors::MAX_SENSORS;
+
 pub use field::{Counter, Field};
 pub use format::Format;
 pub use formats::{Naming, Payload, SerialDefaults, Spec};
-pub use intake::{Expected, Intake};
+pub use intake::{Intake, Sink};
 pub use lines::Lines;
 pub use points::{Point, PointValue, Sample};
 pub use recording::{BadRecording, Decimal, DeviceNames, ReadOptions, Recording, write_reading};
@@ -45,17 +47,10 @@ pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, Unname
 pub use timestamp::DateOrder;
 pub use topic::{BadPattern, Pattern};
 
-use crate::event::{Event, Name};
-use crate::time::Now;
-
 /// The longest line from a serial port.
 pub const MAX_LINE_BYTES: usize = 16 * 1024;
 /// The largest MQTT payload, and the longest line of a recording.
 pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
-/// How many sensors the sources together may introduce, besides those in the configuration.
-pub const MAX_SENSORS: usize = 100_000;
-/// How many sensors each source may introduce even then, so that none can lock out the others.
-pub const RESERVED_SENSORS: usize = 1_000;
 
 /// The MQTT filters that these sources need. They may overlap.
 pub fn filters(sources: &[Source]) -> Vec<String> {
@@ -64,27 +59,6 @@ pub fn filters(sources: &[Source]) -> Vec<String> {
         .flat_map(Source::patterns)
         .map(|pattern| pattern.filter().collect::<Vec<_>>().join("/"))
         .collect()
-}
-
-/// Where an [`Intake`] delivers.
-pub trait Sink {
-    /// A finished event: named, zoned, and with its rain derived. It never carries `online` or
-    /// `faulty`.
-    fn event(&mut self, now: Now, event: &Event);
-
-    /// The same event before the sums of rain are derived, which is what a recording holds.
-    fn reading(&mut self, _now: Now, _event: &Event) {}
-
-    /// The sensor's port went away, and the configuration gives it no `stale_after`.
-    fn unplugged(&mut self, _now: Now, _sensor: &Name) {}
-
-    fn refused(&mut self, _now: Now, _refusal: &Refusal) {}
-
-    /// Whether a half-gathered event must survive a crash. Its message is acknowledged before the
-    /// gathering ends.
-    fn matters(&mut self, _partial: &Event) -> bool {
-        false
-    }
 }
 
 /// Something from the task that serves a wired source.

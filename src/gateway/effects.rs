@@ -93,10 +93,6 @@ impl Effects {
         }
     }
 
-    pub fn take_profile_states(&mut self) -> Set<ProfileKey> {
-        self.unsaved.as_mut().map(|it| std::mem::take(&mut it.profile_states)).unwrap_or_default()
-    }
-
     /// The stream, with all that was held back from it.
     #[inline]
     pub fn completed_stream(&mut self) -> &mut ChangeStream {

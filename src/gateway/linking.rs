@@ -20,7 +20,6 @@ impl Gateway {
             None => {
                 self.sharing = Some(Sharing::new(zones));
                 for interest in self.alerts.interests() {
-                    self.old.interests.push(interest.clone());
                     self.effects.stream.push(Change::Interest(interest));
                 }
             }
@@ -35,7 +34,6 @@ impl Gateway {
         let Some(sharing) = &mut self.sharing else { return };
         let sensor = (id, self.registry.identity(id), &self.states[id]);
         if let Some(step) = sharing.step(sensor, cause, rain, &self.settings.schema) {
-            self.old.steps.push(step.clone());
             self.effects.stream.push(Change::Shared(Box::new(step)));
         }
     }
@@ -45,7 +43,6 @@ impl Gateway {
         for interest in self.alerts.take_interests() {
             self.mirrors.follow(&interest);
             if self.sharing.is_some() {
-                self.old.interests.push(interest.clone());
                 self.effects.stream.push(Change::Interest(interest));
             }
         }

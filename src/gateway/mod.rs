@@ -72,7 +72,6 @@ pub struct Gateway {
     started: Tick,
     /// Room for a sensor's values before a change, kept so as not to allocate.
     values_before: Point,
-    old: old::Old,
 }
 
 impl Gateway {
@@ -90,7 +89,6 @@ impl Gateway {
             effects: Effects::new(run, now),
             started: Tick(i64::MIN),
             values_before: Point::default(),
-            old: Default::default(),
         }
     }
 
@@ -135,13 +133,14 @@ impl Gateway {
     /// Replaces what `reader` holds by all that has changed since the last call.
     #[inline]
     pub fn take_changes(&mut self, reader: &mut ChangeStream) {
-        self.old = Default::default();
         self.effects.completed_stream().hand_over(reader);
     }
 
     /// Empties the stream of changes for a caller that wants only its notifications.
-    pub fn notifications(&mut self) -> std::vec::Drain<'_, Notification> {
-        self.output().1
+    pub fn notifications(&mut self) -> std::vec::IntoIter<Notification> {
+        let mut notifications = Vec::new();
+        self.effects.completed_stream().clear(|it| notifications.push(it));
+        notifications.into_iter()
     }
 
     /// How many notifications the stream holds.
@@ -213,6 +212,28 @@ impl Gateway {
         alerts.pause(subject, end, &mut context)?;
         self.pass_on_interests();
         Ok(())
+    }
+
+    /// Drops the pause of a profile that its owner has removed. A profile that goes in any other way
+    /// keeps its pause, since it may be back in a moment.
+    pub fn drop_pause(&mut self, profile: &ProfileKey) {
+        self.alerts.drop_pause(profile.as_str(), &mut self.effects);
+    }
+
+    /// For a name that passes to another person: drops its pauses, alerts and acknowledgements with
+    /// no notification, and those in the stream too. Its profiles are then judged afresh.
+    pub fn forget_occupant(&mut self, now: Now, occupant: &str) {
+        self.advance(now);
+        let profiles: Vec<_> = self.alerts.profiles_of(occupant).cloned().collect();
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.drop_pauses_of(occupant, context.effects);
+        alerts.edit(
+            &Vec::from_iter(profiles.iter().map(|it| it.key.clone())),
+            Vec::new(),
+            &mut context,
+        );
+        self.effects.stream.discard_for(occupant);
+        self.install(now, &[], profiles);
     }
 
     /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`

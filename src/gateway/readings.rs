@@ -192,11 +192,7 @@ impl Gateway {
 
     /// Starts the silence of the sensors that the configuration names, so that they go stale even
     /// if they never speak, and gives all local sensors the limits that the registry now has.
-    pub fn expect_declared(
-        &mut self,
-        now: Now,
-        limit_of: impl Fn(&Name) -> Option<crate::time::Span>,
-    ) {
+    pub fn expect_declared(&mut self, now: Now) {
         let is_local = |id: &SensorId| self.registry.identity(*id).is_local();
         for id in Vec::from_iter(self.registry.ids().filter(is_local)) {
             let is_declared = self.registry.is_declared(id);
@@ -207,8 +203,7 @@ impl Gateway {
             if is_declared {
                 self.adopt(id);
             }
-            let limit =
-                limit_of(&self.registry.identity(id).name).unwrap_or(self.settings.stale_after);
+            let limit = self.registry.silence_limit(id).unwrap_or(self.settings.stale_after);
             let (Some(state), timers) = (self.states.get_mut(id), &mut self.effects.timers) else {
                 continue;
             };

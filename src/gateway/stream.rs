@@ -118,6 +118,16 @@ impl ChangeStream {
         self.changes.push(change);
     }
 
+    /// Drops all that is addressed to an occupant.
+    pub(super) fn discard_for(&mut self, occupant: &str) {
+        self.changes.retain(|change| match change {
+            Change::Notification(Notification { profile, .. })
+            | Change::ProfileEnded { profile, .. } => profile.occupant() != occupant,
+            _ => true,
+        });
+        self.notifications = self.notifications().count();
+    }
+
     /// A copy of `event` for a [`Reading`].
     #[inline]
     pub(super) fn copy_of(&mut self, event: &Event) -> Box<Event> {

@@ -98,7 +98,7 @@ impl History {
     /// state that the gateway has for it.
     fn begin_track(&mut self, now: Now, gateway: &Gateway, sensor: &Name) {
         if self.has_room() && !self.tracks.contains_key(sensor.as_str()) {
-            gateway.recap(now, sensor).inspect(|event| self.add(now, event));
+            gateway.view().recap(now, sensor).inspect(|event| self.add(now, event));
         }
     }
 
@@ -109,7 +109,7 @@ impl History {
     /// Detaches all that a preview of `profile` needs.
     pub fn rehearsal(&self, now: Now, gateway: &Gateway, profile: Arc<Profile>) -> Rehearsal {
         let (mut sensors, mut untracked) = (Vec::new(), 0);
-        for sensor in gateway.sensors_in(profile.areas()) {
+        for sensor in gateway.view().sensors_in(profile.areas()) {
             match self.track(&sensor.name).filter(|_| sensor.gateway.is_none()) {
                 Some(track) => sensors.push((sensor.clone(), track.clone())),
                 None => untracked += 1,

@@ -107,6 +107,12 @@ impl Registry {
         self.by_key.get(key.as_bytes()).copied()
     }
 
+    /// This gateway's sensor of that name. The text may be anything that a device has sent.
+    #[inline]
+    pub fn find_local(&self, name: &str) -> Option<SensorId> {
+        self.find(name).filter(|id| self.identity(*id).is_local())
+    }
+
     /// The sensor whose `device` this is. `lower` is room for the device in lower case.
     #[inline]
     pub fn find_device(&self, device: &str, lower: &mut String) -> Option<SensorId> {
@@ -136,14 +142,9 @@ impl Registry {
         })
     }
 
-    /// Adds a new sensor that a source has brought, if that source's allowance has room for it.
-    pub fn introduce(&mut self, name: Name, source: SourceId) -> Option<SensorId> {
-        let has_reserve = self.sources[source.index()].introduced < RESERVED_SENSORS;
-        (has_reserve || !self.is_full()).then(|| {
-            let id = self.add(Identity::local(name));
-            self.count_against(source, id);
-            id
-        })
+    /// Whether a source's allowance has room for a new sensor.
+    pub fn has_room_for(&self, source: SourceId) -> bool {
+        !self.is_full() || self.sources[source.index()].introduced < RESERVED_SENSORS
     }
 
     /// Whether the sources have introduced all the sensors that they may.
@@ -209,6 +210,30 @@ impl Registry {
         self.declaration(id).map_or(&[], |declaration| &declaration.sources)
     }
 
+    /// Whether a source may speak for a sensor whose `device` it has sent.
+    #[inline]
+    pub fn admits_source(&self, id: SensorId, source: SourceId) -> bool {
+        self.bound_sources(id).is_empty() || self.bound_sources(id).contains(&source)
+    }
+
+    /// Whether a source may speak for a sensor whose name it has sent. A sensor with a `device`
+    /// is known by that alone, so that no other device can pass for it.
+    #[inline]
+    pub fn admits_name(&self, id: SensorId, source: SourceId) -> bool {
+        match self.bound_sources(id) {
+            [] => self.table(id).is_none_or(|table| table.device.is_none()),
+            bound => bound.contains(&source),
+        }
+    }
+
+    /// The sensors that last spoke through a source, or that can only do so.
+    pub fn sensors_of(&self, source: SourceId) -> impl Iterator<Item = SensorId> + '_ {
+        self.ids().filter(move |id| match self.source(*id) {
+            Some(last) => last == source,
+            None => self.bound_sources(*id) == [source],
+        })
+    }
+
     /// The `sensor` of a source.
     #[inline]
     pub fn sensor_of(&self, source: SourceId) -> Option<SensorId> {
@@ -223,7 +248,12 @@ impl Registry {
     /// Notes which source it spoke through, and returns the one before.
     #[inline]
     pub fn set_source(&mut self, id: SensorId, source: SourceId) -> Option<SourceId> {
-        self.entries[id.index()].source.replace(source)
+        let entry = &mut self.entries[id.index()];
+        let former = entry.source.replace(source);
+        if entry.introduced_by.is_none() && entry.declaration.is_none() {
+            self.count_against(source, id);
+        }
+        former
     }
 
     pub fn label(&self, source: SourceId) -> &str {
@@ -267,7 +297,7 @@ impl Registry {
     /// Takes up which source a sensor spoke through in an earlier run. The next
     /// [`reconcile`](Registry::reconcile) looks for that source among the declared ones.
     pub fn restore_source(&mut self, id: SensorId, label: String) {
-        let known = self.sources.iter().position(|source| source.declared.label == label);
+        let known = self.sources.iter().rposition(|source| source.declared.label == label);
         let source = known.unwrap_or_else(|| {
             let declared = DeclaredSource { label, ..DeclaredSource::default() };
             self.sources.push(Source { declared, sensor: None, introduced: 0 });

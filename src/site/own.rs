@@ -1,6 +1,6 @@
 //! Occupants' own profiles: which are in force, and keeping them across restarts.
 //!
-//! One that loses its grant, or no longer reads, ends but is kept for a while. The operator may
+//! A profile that loses its grant, or no longer reads, ends but is kept for a while. The operator may
 //! only have mistyped, and its owner has no copy.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +13,9 @@ use crate::profile::{Area, Part, Profile, ProfileKey};
 use crate::saved::{Changes, Saved, Shelf};
 use crate::time::{Span, Tick};
 
-/// The text of each, as it was sent, under `occupant/profile`.
+/// The text of each profile, as it was sent, under `occupant/profile`.
 const TEXTS: Shelf = "profile";
-/// When each that is out of force ended, under the same key.
+/// When each profile that is out of force ended, under the same key.
 const ENDED: Shelf = "profile-ended";
 const KEPT_FOR: Span = Span::hours(30 * 24);
 
@@ -25,14 +25,13 @@ pub(super) struct OwnProfiles {
     ended: BTreeMap<ProfileKey, Tick>,
     /// Which profiles name which sensors. They rest on those staying inside their owner's grant.
     by_sensor: foldhash::HashMap<Name, Vec<ProfileKey>>,
-    /// Those that have ended since this was last emptied, and why.
-    pub withdrawn: Vec<(ProfileKey, String)>,
-    pub unsaved: Changes,
+    newly_ended: Vec<(ProfileKey, String)>,
+    unsaved: Changes,
 }
 
 struct Own {
     text: Box<str>,
-    /// Where it is listed in `by_sensor`.
+    /// The sensors under which it is listed in `by_sensor`.
     sensors: Box<[Name]>,
 }
 
@@ -44,7 +43,17 @@ impl OwnProfiles {
         OwnProfiles { all, ended, ..OwnProfiles::default() }
     }
 
-    /// The text of one that is in force.
+    /// Adds to `changes` what has changed since the last save.
+    pub fn save(&mut self, changes: &mut Changes) {
+        changes.append(&mut self.unsaved);
+    }
+
+    /// The profiles that have been put out of force since the last call, and why.
+    pub fn take_newly_ended(&mut self) -> Vec<(ProfileKey, String)> {
+        std::mem::take(&mut self.newly_ended)
+    }
+
+    /// The text of a profile that is in force.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.all.get(key).filter(|_| !self.has_ended(key)).map(|own| &*own.text)
     }
@@ -58,7 +67,7 @@ impl OwnProfiles {
         self.by_sensor.get(sensor).map_or(&[], Vec::as_slice)
     }
 
-    /// Those that have ended take no room.
+    /// Refuses a new profile past the quotas. Profiles that have ended take no room.
     pub fn check_room(&self, key: &ProfileKey, config: &Config) -> Result<(), String> {
         let (quota, occupant) = (config.quota, key.occupant());
         let theirs = self.all.range(ProfileKey::range_of(occupant));
@@ -76,7 +85,7 @@ impl OwnProfiles {
         }
     }
 
-    /// Past its owner's quota, it displaces the one of theirs that ended first.
+    /// Adds or replaces a profile. Past its owner's quota, it displaces their oldest ended one.
     pub fn put(&mut self, profile: &Profile, text: &str, config: &Config) {
         let key = &profile.key;
         self.unindex(key);
@@ -99,16 +108,16 @@ impl OwnProfiles {
         self.clear_ending(key);
     }
 
-    /// Puts one out of force, unless it is already.
+    /// Puts a profile out of force, unless it is already.
     pub fn end(&mut self, now: Tick, key: &ProfileKey, why: String) {
         if !self.has_ended(key.as_str()) {
             self.ended.insert(key.clone(), now);
             self.unsaved.put(ENDED, key.as_str(), &now);
-            self.withdrawn.push((key.clone(), why));
+            self.newly_ended.push((key.clone(), why));
         }
     }
 
-    /// Judges them all under a new configuration, and adds those that stand to the operator's
+    /// Judges all profiles under a new configuration, and adds those that stand to the operator's
     /// `profiles`.
     pub fn review(
         &mut self,
@@ -135,7 +144,7 @@ impl OwnProfiles {
         }
     }
 
-    /// Ends one, brings it back or deletes it, as is due, and returns it if it is to be in force.
+    /// Ends a profile, brings it back or deletes it, as is due, and returns it if it is to be in force.
     /// `is_taken` says that the operator has a profile under its key.
     pub fn judge(
         &mut self,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Site, admission};
-use crate::decode::Sink;
 use crate::event::Name;
 use crate::gateway::PauseEnd;
 use crate::profile::{Profile, ProfileKey};
@@ -67,7 +66,7 @@ impl Request {
     }
 }
 
-impl<T: Sink> Site<T> {
+impl Site {
     /// Carries out a request, or says why not.
     pub fn request(&mut self, now: Now, request: &Request) -> Result<(), String> {
         self.advance(now);
@@ -82,12 +81,14 @@ impl<T: Sink> Site<T> {
             Request::Remove { profile } if self.core.own.text(profile.as_str()).is_some() => {
                 self.core.own.delete(profile);
                 gateway.edit_profiles(now, std::slice::from_ref(profile), []);
+                gateway.drop_pause(profile);
             }
-            Request::Remove { profile } if gateway.profile(profile.as_str()).is_some() => {
+            Request::Remove { profile } if gateway.view().profile(profile.as_str()).is_some() => {
                 return Err(OPERATORS.into());
             }
             Request::Remove { profile } if self.core.own.has_ended(profile.as_str()) => {
                 self.core.own.delete(profile);
+                gateway.drop_pause(profile);
             }
             Request::Remove { .. } => return Err("there is no such profile".into()),
             Request::Acknowledge { profile } => {
@@ -106,11 +107,13 @@ impl<T: Sink> Site<T> {
     /// The profile that [`Request::Put`] would put in force, or why it would not.
     pub fn vet(&self, key: &ProfileKey, text: &str) -> Result<Profile, String> {
         let (config, core) = (&self.core.config, &self.core);
-        if core.gateway.profile(key.as_str()).is_some() && self.own_text(key.as_str()).is_none() {
+        if core.gateway.view().profile(key.as_str()).is_some()
+            && self.own_text(key.as_str()).is_none()
+        {
             return Err(OPERATORS.into());
         }
         core.own.check_room(key, config)?;
-        let zone_of = |sensor: &Name| core.gateway.zone_of(sensor).cloned();
+        let zone_of = |sensor: &Name| core.gateway.view().zone_of(sensor).cloned();
         let profile = admission::read(&mut config.profile_reader(), key, text)?;
         admission::check_grant(&profile, &config.occupants, &zone_of)?;
         admission::check_pace(&profile, &core.gateway)?;

@@ -103,7 +103,7 @@ impl Summary {
         for episode in self.episodes.finish(end) {
             self.tallies.entry(episode.profile.clone()).or_default().count(&episode);
         }
-        let keys = gateway.profiles().map(|profile| &profile.key);
+        let keys = gateway.view().profiles().map(|profile| &profile.key);
         keys.map(|key| (key.clone(), self.tallies.remove(key).unwrap_or_default())).collect()
     }
 }

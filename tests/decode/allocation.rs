@@ -2,16 +2,22 @@
 
 use eaves::decode::{Arrival, Format, Sink};
 use eaves::event::Event;
+use eaves::sensors::{Registry, SensorId};
 use eaves::time::{Now, Span};
 
 use crate::heap;
 use crate::rig::{self, Rig};
 
-struct Counter(usize);
+/// The sensors, and how many events they have had.
+struct Counter(Registry, usize);
 
 impl Sink for Counter {
-    fn event(&mut self, _: Now, _: &Event) {
-        self.0 += 1;
+    fn registry(&mut self) -> &mut Registry {
+        &mut self.0
+    }
+
+    fn event(&mut self, _: Now, _: SensorId, _: &Event, _: Option<&Event>) {
+        self.1 += 1;
     }
 }
 
@@ -23,7 +29,8 @@ fn no_format_allocates_for_a_reading() {
         let (topic, payload) = *rig::sample(&file).unwrap().1.last().unwrap();
         let rig = Rig::of(format);
         let line = rig.wired(payload);
-        let (Rig { mut intake, now, .. }, mut counter) = (rig, Counter(0));
+        let Rig { mut intake, now, seen, .. } = rig;
+        let mut counter = Counter(seen.registry, 0);
         let counts = [0, 1, 2, 3, 4, 5].map(|step| {
             let now = now.at(now.tick + Span::hours(step));
             let arrival = Arrival { source: 0, received: line.clone() };
@@ -35,6 +42,6 @@ fn no_format_allocates_for_a_reading() {
             intake.advance(now.at(now.tick + Span::seconds(1)), &mut counter);
             heap::allocations() - before
         });
-        assert!(counter.0 >= 6 && counts[2..] == [0; 4], "{format}: {counts:?}");
+        assert!(counter.1 >= 6 && counts[2..] == [0; 4], "{format}: {counts:?}");
     }
 }

@@ -128,7 +128,7 @@ fn a_new_radio_id_is_listed_and_once_named_is_a_new_baseline() {
     rig.send(RADIO, total(500_100, 0.2)).wait(600.0).send(RADIO, total(500_733, 1.0));
     assert_eq!(rig.series(Attr::RAIN_TOTAL), [0.2]);
     assert_eq!(rig.intake.report(rig.now).unnamed[0].device, "TFA-Drop/500733");
-    rig.intake.set_sensors(rig::config(&sensor(500_733)).sensors);
+    rig.intake.reconcile(&rig::config(&sensor(500_733)).sensors, &mut rig.seen.registry);
     rig.wait(60.0).send(RADIO, total(500_733, 1.0)).wait(60.0).send(RADIO, total(500_733, 1.5));
     assert_eq!(rig.series(Attr::RAIN), [0.5]);
     assert_eq!(rig.intake.report(rig.now).unnamed, []);

@@ -1,7 +1,7 @@
 //! Which source a message is for, which sensor it is from, and when its event is whole.
 
-use eaves::decode::{Format, MAX_SENSORS, Received};
-use eaves::event::Name;
+use eaves::decode::{Format, Received};
+use eaves::sensors::MAX_SENSORS;
 use eaves::time::Span;
 
 use crate::check_with;
@@ -111,8 +111,12 @@ fn silence_is_limited_by_the_sensor_then_the_source_then_the_polls() {
         ]
         sensor.own.stale_after = '30s'",
     );
-    let limits: Vec<_> =
-        rig.intake.expected().map(|it| it.stale_after.map(|it| it.0 / 1000)).collect();
+    let limits: Vec<_> = rig
+        .seen
+        .registry
+        .ids()
+        .map(|id| rig.seen.registry.silence_limit(id).map(|it| it.0 / 1000))
+        .collect();
     assert_eq!(limits, [Some(60), Some(180), Some(300), Some(30), None]);
     for source in [0, 0, 2, 3] {
         let received = Received::Disconnected("gone".into());
@@ -129,7 +133,7 @@ fn a_flood_of_names_locks_out_neither_other_sources_nor_known_sensors() {
     }
     assert_eq!(rig.causes(), ["too_many_sensors"]);
     rig.send("dev/new", "{}").send("eaves/in/desk", "{}").send("eaves/in/7", "{}");
-    ["7", "8"].into_iter().for_each(|name| rig.intake.forget(&Name::new(name).unwrap()));
+    ["7", "8"].into_iter().for_each(|name| rig.forget(name));
     assert_eq!(rig.send("eaves/in/later", "{}").events(), ["new", "desk", "7", "later"]);
 }
 

@@ -1,7 +1,7 @@
 //! Counters, increments and rates into the rain attributes.
 
 use eaves::decode::Format;
-use eaves::event::{Attr, Name, Origin};
+use eaves::event::{Attr, Origin};
 use eaves::saved::{Changes, Depth, Saved};
 
 use crate::rig::Rig;
@@ -20,10 +20,11 @@ pub fn totals(details: &str, apart: f64, totals: &[f64]) -> Rig {
 /// Saves the essentials, and starts anew from them.
 fn restart(rig: &mut Rig, mut fresh: Rig) -> Rig {
     let (mut changes, mut saved) = (Changes::default(), Saved::default());
-    rig.intake.save(Depth::Essential, &mut changes);
+    rig.save(Depth::Essential, &mut changes);
     saved.apply(&changes);
     fresh.now = rig.now;
-    fresh.intake.restore(fresh.now, &saved);
+    fresh.intake.restore(fresh.now, &saved, &mut fresh.seen.registry);
+    fresh.intake.reconcile(&fresh.tables, &mut fresh.seen.registry);
     fresh
 }
 
@@ -141,11 +142,11 @@ fn a_restart_keeps_the_baseline_and_the_sums_until_the_sensor_is_forgotten() {
     rig.send("t", r#"{"rain_total":11.5}"#);
     assert_eq!((rig.rain(), rig.series(Attr::RAIN_1H)), (0.5, vec![1.5]));
     let mut changes = Changes::default();
-    rig.intake.save(Depth::Essential, &mut changes);
+    rig.save(Depth::Essential, &mut changes);
     changes.clear();
-    rig.wait(60.0).send("t", r#"{"rain_total":11.5}"#).intake.save(Depth::Essential, &mut changes);
+    rig.wait(60.0).send("t", r#"{"rain_total":11.5}"#).save(Depth::Essential, &mut changes);
     assert!(changes.is_empty(), "a dry reading is worth no write");
-    rig.intake.forget(&Name::new("g").unwrap());
+    rig.forget("g");
     let mut rig = restart(&mut rig, totals("", 0.0, &[]));
     assert_eq!(rig.send("t", r#"{"rain_total":12}"#).rain(), 0.0);
 }
@@ -178,7 +179,7 @@ fn a_day_of_tips_fits_in_a_small_record_and_still_adds_up() {
     assert_eq!(rig.series(Attr::RAIN_24H), [200.0]);
     assert!((rig.series(Attr::RAIN_1H)[0] - 9.0).abs() < 0.05);
     let mut changes = Changes::default();
-    rig.intake.save(Depth::Exact, &mut changes);
+    rig.save(Depth::Exact, &mut changes);
     assert!(changes.iter().all(|(_, _, record)| record.unwrap().len() < 16_000));
 }
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use eaves::config::Config;
 use eaves::decode::{Arrival, Format, Intake, Received, Refusal, Sink, Source};
-use eaves::event::{Attr, AttrSet, Event, Schema, Value};
+use eaves::event::{Attr, AttrSet, Event, Origin, Schema, Value};
+use eaves::sensors::{Registry, SensorId};
 use eaves::sources::Device;
 use eaves::sources::modbus::{Register, requests};
 use eaves::time::{Now, Span};
@@ -19,12 +20,14 @@ pub struct Rig {
     pub schema: Arc<Schema>,
     pub now: Now,
     pub seen: Seen,
+    pub tables: Vec<eaves::decode::SensorEntry>,
     /// The registers of the first wired source, if that is a Modbus device.
     registers: Option<Vec<Register>>,
 }
 
 #[derive(Default)]
 pub struct Seen {
+    pub registry: Registry,
     pub events: Vec<(Now, Event)>,
     /// Each refusal's cause, and all that it says.
     pub refusals: Vec<(&'static str, String)>,
@@ -35,23 +38,26 @@ pub struct Seen {
 }
 
 impl Sink for Seen {
-    fn event(&mut self, now: Now, event: &Event) {
+    fn registry(&mut self) -> &mut Registry {
+        &mut self.registry
+    }
+
+    fn event(&mut self, now: Now, _: SensorId, event: &Event, measured: Option<&Event>) {
         self.events.push((now, event.clone()));
+        if let Some(all) = self.recorded.as_mut().filter(|_| event.origin != Origin::Derived) {
+            all.push((now, measured.unwrap_or(event).clone()));
+        }
     }
 
-    fn reading(&mut self, now: Now, event: &Event) {
-        self.recorded.iter_mut().for_each(|all| all.push((now, event.clone())));
-    }
-
-    fn refused(&mut self, _: Now, refusal: &Refusal) {
+    fn refused(&mut self, refusal: &Refusal) {
         self.refusals.push((refusal.cause.name(), refusal.to_string()));
     }
 
-    fn unplugged(&mut self, _: Now, sensor: &eaves::event::Name) {
-        self.unplugged.push(sensor.to_string());
+    fn unplugged(&mut self, _: Now, sensor: SensorId) {
+        self.unplugged.push(self.registry.identity(sensor).name.to_string());
     }
 
-    fn matters(&mut self, _: &Event) -> bool {
+    fn matters(&mut self, _: SensorId, _: &Event) -> bool {
         self.everything_matters
     }
 }
@@ -90,9 +96,11 @@ impl Rig {
             _ => None,
         };
         sources.push(Source::inbox("eaves"));
-        let intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources, sensors);
+        let mut intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources);
+        let mut seen = Seen::default();
+        intake.reconcile(&sensors, &mut seen.registry);
         let now = Now::recorded(START.parse().unwrap());
-        Rig { intake, schema: gateway.schema, now, seen: Seen::default(), registers }
+        Rig { intake, schema: gateway.schema, now, seen, tables: sensors, registers }
     }
 
     /// One source with as little configuration as its format allows.
@@ -113,6 +121,16 @@ impl Rig {
             _ => "",
         };
         Rig::new(&format!("[[source]]\nformat = '{format}'\n{keys}"))
+    }
+
+    pub fn save(&mut self, depth: eaves::saved::Depth, changes: &mut eaves::saved::Changes) {
+        self.intake.save(depth, &self.seen.registry, changes);
+    }
+
+    pub fn forget(&mut self, sensor: &str) {
+        let id = self.seen.registry.find(sensor).unwrap();
+        self.intake.forget(id, &self.seen.registry);
+        self.seen.registry.retire(id);
     }
 
     /// Without a topic, the message comes from the first wired source.

@@ -73,7 +73,8 @@ fn play(site: &Site, kill_every: usize) -> Vec<Told> {
     let profiles = compile(site, &settings);
     let (mut disk, mut told) = (Saved::default(), Vec::new());
     let mut gateway = Gateway::new(settings.clone(), 0, at(0));
-    gateway.restore(at(0), &disk, |_| Vec::new());
+    gateway.load(at(0), &disk);
+    gateway.reconfigure(at(0), &[], Vec::new());
     for (count, (minute, happening)) in site.happenings.iter().enumerate() {
         happen(&mut gateway, at(*minute), happening, &profiles);
         told.extend(gateway.notifications().map(|made| {
@@ -87,7 +88,8 @@ fn play(site: &Site, kill_every: usize) -> Vec<Told> {
         if (count + 1) % kill_every == 0 {
             let in_force = gateway.profiles().cloned().collect();
             gateway = Gateway::new(settings.clone(), 0, at(*minute));
-            gateway.restore(at(*minute), &disk, |_| in_force);
+            gateway.load(at(*minute), &disk);
+            gateway.reconfigure(at(*minute), &[], in_force);
         }
     }
     told

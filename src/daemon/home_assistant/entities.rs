@@ -155,12 +155,16 @@ impl Entities {
         round.announce(&mut self.gateway, None, |documents| vec![documents.gateway()]);
         self.profiles.publish(|key, shown| {
             let topic = round.documents.state_topic("profile", key.as_str());
-            let state =
-                || profile_state(gateway.state(now, key.as_str()).as_ref(), unknown.contains(key));
+            let state = || {
+                profile_state(
+                    gateway.view().state(now, key.as_str()).as_ref(),
+                    unknown.contains(key),
+                )
+            };
             round.publish(shown, topic, |documents| vec![documents.profile(key)], state)
         });
         self.sensors.publish(|name, shown| {
-            let Some(view) = gateway.sensor(now, name) else { return true };
+            let Some(view) = gateway.view().sensor(now, name) else { return true };
             // An entity stays while its value is missing, so that its history does.
             let present =
                 view.values.keys().filter_map(|name| gateway.settings().schema.find(name));
@@ -186,7 +190,7 @@ impl Entities {
         let HomeAssistantSettings { zones, profiles, .. } = round.documents.settings;
         if self.sensors.is_stale {
             // Another gateway's sensors were shared with this one, not with its Home Assistant.
-            let own = gateway.roster().filter(|(sensor, _)| sensor.gateway.is_none());
+            let own = gateway.view().roster().filter(|(sensor, _)| sensor.gateway.is_none());
             let chosen = own.filter(|(sensor, _)| zones.covers(sensor.zone.as_ref()));
             let names = chosen.map(|(sensor, _)| sensor.name.as_str().into());
             self.sensors.select(names.collect(), |name| round.new_sensor(name));
@@ -201,8 +205,9 @@ impl Entities {
 /// The profiles that the patterns name, but for those that are never raised.
 fn chosen_profiles(patterns: &[ProfilePattern], gateway: &Gateway) -> BTreeSet<ProfileKey> {
     let each = patterns.iter().flat_map(|pattern| {
-        let own = pattern.occupant.iter().flat_map(|occupant| gateway.profiles_of(occupant));
-        let all = pattern.occupant.is_none().then(|| gateway.profiles()).into_iter().flatten();
+        let own = pattern.occupant.iter().flat_map(|occupant| gateway.view().profiles_of(occupant));
+        let all =
+            pattern.occupant.is_none().then(|| gateway.view().profiles()).into_iter().flatten();
         own.chain(all).filter(|profile| pattern.matches(&profile.key))
     });
     each.filter(|profile| profile.notify == Notify::Changes).map(|it| it.key.clone()).collect()

@@ -68,10 +68,10 @@ impl UnknownProfiles {
         let mut lapsed = BTreeMap::<_, Vec<_>>::new();
         lapses.for_each(|lapse| lapsed.entry(&lapse.profile).or_default().push(lapse.sensor.key()));
         for (key, mut suspects) in lapsed {
-            let Some(profile) = gateway.profile(key.as_str()) else { continue };
+            let Some(profile) = gateway.view().profile(key.as_str()) else { continue };
             if !suspects.iter().all(|sensor| failed.contains(sensor)) {
                 let whiles = profile.whiles.iter().map(|entry| &*entry.area);
-                suspects.extend(gateway.sensors_in(whiles).map(|sensor| sensor.key()));
+                suspects.extend(gateway.view().sensors_in(whiles).map(|sensor| sensor.key()));
             }
             suspects.retain(|sensor| failed.contains(sensor));
             if !suspects.is_empty() {
@@ -95,7 +95,7 @@ impl UnknownProfiles {
         let known = self.failed_sensors.extract_if(.., |key, sensors| {
             let before = sensors.len();
             sensors.retain(|sensor| {
-                gateway.sensor(now, sensor).is_some_and(|it| has_failed(it.health))
+                gateway.view().sensor(now, sensor).is_some_and(|it| has_failed(it.health))
             });
             if sensors.is_empty() {
                 changes.delete(SHELF, key.as_str());

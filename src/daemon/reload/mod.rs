@@ -194,7 +194,10 @@ pub(super) fn apply(now: Now, loaded: Result<Loaded, Problems>, site: &mut Site)
     match &outcome {
         Ok(postponed) => {
             postponed.iter().for_each(|setting| tracing::warn!("{}", needs_restart(setting)));
-            tracing::info!("reloaded; profiles in force: {}", site.gateway().counts().profiles);
+            tracing::info!(
+                "reloaded; profiles in force: {}",
+                site.gateway().view().counts().profiles
+            );
         }
         Err(errors) => {
             for error in errors {

@@ -84,7 +84,7 @@ impl<'a> View<'a> {
     }
 
     pub fn sensors(&self) -> SensorList {
-        let mut sensors: Vec<_> = self.gateway().sensors(self.now).collect();
+        let mut sensors: Vec<_> = self.gateway().view().sensors(self.now).collect();
         sensors.sort_by(|a, b| {
             (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
         });
@@ -93,7 +93,8 @@ impl<'a> View<'a> {
     }
 
     pub fn profile(&self, profile: &Profile) -> ProfileView {
-        let (raised, paused_until) = self.gateway().standing_of(self.now, profile.key.as_str());
+        let (raised, paused_until) =
+            self.gateway().view().standing_of(self.now, profile.key.as_str());
         ProfileView {
             occupant: profile.key.occupant().to_owned(),
             profile: profile.key.id().to_owned(),
@@ -107,7 +108,7 @@ impl<'a> View<'a> {
 
     /// Explains a profile for at most `limit` of its sensors.
     pub fn explain(&self, key: &ProfileKey, limit: usize) -> Result<Explanation, String> {
-        let explanation = self.gateway().explain(self.now, key.as_str(), limit);
+        let explanation = self.gateway().view().explain(self.now, key.as_str(), limit);
         explanation.ok_or_else(|| self.no_such_profile(key))
     }
 
@@ -115,14 +116,15 @@ impl<'a> View<'a> {
     pub fn typo_warning(&self, key: &str) -> Option<String> {
         let (gateway, named) = (self.gateway(), &self.config().occupants.named);
         let occupant = occupant_in(key);
-        if named.contains_key(occupant) || gateway.profiles_of(occupant).next().is_some() {
-            let is_known = key == occupant || gateway.profile(key).is_some();
+        if named.contains_key(occupant) || gateway.view().profiles_of(occupant).next().is_some() {
+            let is_known = key == occupant || gateway.view().profile(key).is_some();
             return (!is_known).then(|| match key.parse() {
                 Ok(key) => self.no_such_profile(&key),
                 Err(error) => error,
             });
         }
-        let mut known: Vec<_> = gateway.profiles().map(|profile| profile.key.occupant()).collect();
+        let mut known: Vec<_> =
+            gateway.view().profiles().map(|profile| profile.key.occupant()).collect();
         known.dedup();
         known.extend(named.keys().map(|name| name.as_str()));
         let advice = match nearest(occupant, known) {
@@ -133,7 +135,7 @@ impl<'a> View<'a> {
     }
 
     fn no_such_profile(&self, key: &ProfileKey) -> String {
-        let siblings = self.gateway().profiles_of(key.occupant());
+        let siblings = self.gateway().view().profiles_of(key.occupant());
         match nearest(key.id(), siblings.map(|profile| profile.key.id())) {
             Some(near) => {
                 format!("there is no profile {key}; did you mean {}/{near}?", key.occupant())

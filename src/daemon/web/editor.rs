@@ -104,7 +104,7 @@ pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> A
             errors: Vec::new(),
             words: words(&profile),
             refusal: view.site().vet(&profile.key, &draft.text).err(),
-            exists: view.gateway().profile(profile.key.as_str()).is_some(),
+            exists: view.gateway().view().profile(profile.key.as_str()).is_some(),
             toml: toml_text::table(&profile, &view.config().gateway.id),
         },
     });

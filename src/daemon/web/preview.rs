@@ -192,7 +192,7 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
     };
     let is_partial = looks_elsewhere(profile) || rehearsal.untracked > 0;
     let mut explanation =
-        preview.gateway.explain(preview.end, profile.key.as_str(), SENSORS_SHOWN)?;
+        preview.gateway.view().explain(preview.end, profile.key.as_str(), SENSORS_SHOWN)?;
     // The notes would blame the spelling for sensors that the preview merely lacks.
     explanation.notes.retain(|_| !is_partial);
     Some(Outcome {
@@ -218,8 +218,10 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
     let prepared = app.view_memory(move |view, memory| {
         let (profile, gateway, now) = (draft.read(view)?, view.gateway(), view.now());
         // Only the live gateway knows of pauses and acknowledgements.
-        let in_force = gateway.profile(profile.key.as_str()).filter(|live| **live == profile);
-        let live = in_force.and_then(|live| gateway.explain(now, live.key.as_str(), SENSORS_SHOWN));
+        let in_force =
+            gateway.view().profile(profile.key.as_str()).filter(|live| **live == profile);
+        let live =
+            in_force.and_then(|live| gateway.view().explain(now, live.key.as_str(), SENSORS_SHOWN));
         Ok((memory.history.rehearsal(now, gateway, profile), live))
     });
     let (rehearsal, live) = prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {

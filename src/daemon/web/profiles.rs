@@ -44,9 +44,9 @@ fn searched_texts(profile: &Profile) -> impl Iterator<Item = &str> {
 
 pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -> Answer<List> {
     let Filter { q, active, sensor, offset } = filter;
-    let watched = app
-        .handle
-        .view(|view| sensor.map(|sensor| (view.gateway().zone_of(&sensor).cloned(), sensor)));
+    let watched = app.handle.view(|view| {
+        sensor.map(|sensor| (view.gateway().view().zone_of(&sensor).cloned(), sensor))
+    });
     let (watched, search, mut buffer) = (watched.await?, Search::new(&q), String::new());
     let (mut found, mut last) = (Vec::<Arc<Profile>>::new(), None::<ProfileKey>);
     loop {
@@ -55,7 +55,7 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
             .handle
             .view(move |view| {
                 let mut turn = Vec::new();
-                let next = view.gateway().profiles_after(last.as_ref()).take(PER_TURN);
+                let next = view.gateway().view().profiles_after(last.as_ref()).take(PER_TURN);
                 let next = next.inspect(|(profile, is_active)| {
                     turn.extend((*is_active || !active).then(|| Arc::clone(profile)));
                 });
@@ -92,7 +92,7 @@ pub(super) struct Detail {
 
 pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -> Answer<Detail> {
     let detail = app.handle.view(move |view| {
-        let profile = view.gateway().profile(which.key.as_str())?;
+        let profile = view.gateway().view().profile(which.key.as_str())?;
         let own = view.site().own_text(which.key.as_str());
         let text =
             own.map_or_else(|| toml_text::keys(profile, &view.config().gateway.id), str::to_owned);

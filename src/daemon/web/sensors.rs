@@ -77,7 +77,8 @@ impl Snapshot {
     fn take(view: &View, memory: &Memory, keys: Vec<Box<str>>) -> Snapshot {
         let (gateway, now) = (view.gateway(), view.now());
         let sensors = keys.into_iter().filter_map(|key| {
-            let (view, track) = (gateway.sensor(now, &key)?, memory.history.track(&key).cloned());
+            let (view, track) =
+                (gateway.view().sensor(now, &key)?, memory.history.track(&key).cloned());
             Some((key, view, track))
         });
         let (schema, window) = (gateway.settings().schema.clone(), memory.history.window(now));
@@ -120,7 +121,11 @@ pub(super) fn natural_key(text: &str) -> Vec<u8> {
 pub(super) async fn all_sensors(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
     app.handle
         .view(|view| {
-            view.gateway().roster().map(|(sensor, health)| (sensor.clone(), health)).collect()
+            view.gateway()
+                .view()
+                .roster()
+                .map(|(sensor, health)| (sensor.clone(), health))
+                .collect()
         })
         .await
 }

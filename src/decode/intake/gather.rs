@@ -1,20 +1,27 @@
 //! Attributes that arrive a message each, gathered into one event.
 
-use super::{Intake, Sink};
+use super::Intake;
+use super::sink::Sink;
 use crate::decode::rain::Meter;
+use crate::decode::reading::{Gathering, Reading};
 use crate::event::{Attr, Event, Origin};
 use crate::saved::Depth;
+use crate::sensors::SensorId;
 use crate::time::{Now, Span, Tick};
 
+/// How long an event waits for more of its attributes.
 const GATHERING: Span = Span(250);
+/// How many finished events are kept for reuse, so that gathering does not allocate.
+const MAX_SPARE: usize = 1024;
 
+/// An event that is still being gathered.
 #[derive(Debug)]
 pub(super) struct Partial {
     pub event: Event,
     pub meter: Meter,
     pub due: Tick,
     /// Whether it has a record, or is about to get one.
-    pub is_kept: bool,
+    pub is_saved: bool,
 }
 
 /// Adds to `event` what `more` has, unless they share an attribute or the whole is too large. A
@@ -33,68 +40,68 @@ pub(in crate::decode) fn merge(event: &mut Event, more: &Event) -> bool {
 }
 
 impl Intake {
-    /// With `hurry`, the wait ends as soon as the event has all that the sensor has ever sent.
+    /// Adds a reading to the event that is being gathered for its sensor, or begins a new one.
     pub(super) fn gather(
         &mut self,
         now: Now,
-        at: usize,
-        (event, meter): (&Event, Meter),
-        hurry: bool,
+        id: SensorId,
+        reading: &Reading,
+        meter: Meter,
         sink: &mut impl Sink,
     ) {
-        let open = self.sensors.slab[at].partial.as_mut().filter(|open| now.tick < open.due);
+        let event = &reading.event;
+        let open = self.memories[id].partial.as_mut().filter(|open| now.tick < open.due);
         if !open.is_some_and(|open| merge(&mut open.event, event)) {
-            self.end_gathering(now, at, sink);
+            self.end_gathering(now, id, sink);
             let due = now.tick + GATHERING;
-            self.sensors.slab[at].partial = Some(match self.spare_partials.pop() {
+            self.memories[id].partial = Some(match self.spare_partials.pop() {
                 Some(mut spare) => {
                     spare.event.copy_from(event);
-                    (spare.meter, spare.due, spare.is_kept) = (meter, due, false);
+                    (spare.meter, spare.due, spare.is_saved) = (meter, due, false);
                     spare
                 }
-                None => Box::new(Partial { event: event.clone(), meter, due, is_kept: false }),
+                None => Box::new(Partial { event: event.clone(), meter, due, is_saved: false }),
             });
-            self.gathering.push_back((due, at));
+            self.gathering.push_back((due, id));
         }
-        let sensor = &mut self.sensors.slab[at];
-        let Some(partial) = &mut sensor.partial else { return };
+        let memory = &mut self.memories[id];
+        let Some(partial) = &mut memory.partial else { return };
         if event.values.attrs().contains(Attr::RAIN_TOTAL) {
             partial.meter = meter;
         }
         let has = partial.event.values.attrs().union(partial.event.unknown);
-        if hurry && has == sensor.gathered {
-            return self.end_gathering(now, at, sink);
+        if reading.gathering == Gathering::UntilComplete && has == memory.gathered {
+            return self.end_gathering(now, id, sink);
         }
         let is_increment = event.origin == Origin::Live && has.contains(Attr::RAIN);
-        if partial.is_kept || is_increment || sink.matters(&partial.event) {
-            partial.is_kept = true;
-            self.touch(at, Depth::Essential);
+        if partial.is_saved || is_increment || sink.matters(id, &partial.event) {
+            partial.is_saved = true;
+            self.list_for_saving(id, Depth::Essential);
         }
     }
 
     /// Emits what has been gathered for a sensor, if anything.
     #[inline(always)]
-    pub(super) fn end_gathering(&mut self, now: Now, at: usize, sink: &mut impl Sink) {
-        if let Some(partial) = self.sensors.slab[at].partial.take() {
-            self.emit_gathered(now, at, partial, sink);
+    pub(super) fn end_gathering(&mut self, now: Now, id: SensorId, sink: &mut impl Sink) {
+        if let Some(partial) = self.memories[id].partial.take() {
+            self.emit_gathered(now, id, partial, sink);
         }
     }
 
     fn emit_gathered(
         &mut self,
         now: Now,
-        at: usize,
+        id: SensorId,
         mut partial: Box<Partial>,
         sink: &mut impl Sink,
     ) {
-        const MAX_SPARE: usize = 1024;
-        let sensor = &mut self.sensors.slab[at];
-        let Partial { event, meter, due, is_kept } = &mut *partial;
-        sensor.gathered = sensor.gathered.union(event.values.attrs()).union(event.unknown);
-        if *is_kept {
-            self.touch(at, Depth::Essential);
+        let memory = &mut self.memories[id];
+        let Partial { event, meter, due, is_saved } = &mut *partial;
+        memory.gathered = memory.gathered.union(event.values.attrs()).union(event.unknown);
+        if *is_saved {
+            self.list_for_saving(id, Depth::Essential);
         }
-        self.finish(now.at(now.tick.min(*due)), at, event, *meter, sink);
+        self.finish(now.at(now.tick.min(*due)), id, event, *meter, sink);
         if self.spare_partials.len() < MAX_SPARE {
             self.spare_partials.push(partial);
         }

@@ -1,9 +1,12 @@
-//! Everything that sources deliver, into finished events.
+//! Turns all that sources deliver into finished events of known sensors.
 
 mod accept;
 mod gather;
+mod gauges;
+mod naming;
 mod save;
-mod sensors;
+mod sink;
+mod unnamed;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -12,45 +15,71 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 pub(super) use gather::merge;
+pub use sink::Sink;
 
 use super::decoder::{Decoder, Message, MessageKind, Scratch};
-use super::rain::Meter;
+use super::rain::{Gauge, Meter};
 use super::refusal::Fault;
+use super::repeats::LastMeasurement;
 use super::router::{Route, Router};
 use super::status::SourceCounters;
 use super::topic::Captures;
 use super::{
-    Arrival, Cause, IntakeStatus, Received, Refusal, SensorEntry, Sink, Source, SourceState,
+    Arrival, Cause, Counter, IntakeStatus, Received, Refusal, SensorEntry, Source, SourceState,
 };
-use crate::event::{Event, Name, Origin, Schema, Zone};
-use crate::saved::Depth;
-use crate::time::{Now, Span, Tick};
+use crate::event::{AttrSet, Event, Name, Schema};
+use crate::sensors::{
+    Declarations, DeclaredSensor, DeclaredSource, Identity, PerSensor, Reconciliation, Registry,
+    SensorId, SourceId,
+};
+use crate::time::{Now, Tick};
 use gather::Partial;
-use sensors::Sensors;
+use naming::Namer;
 
 /// The decoders of all sources, and what they must remember between messages.
 #[derive(Debug)]
 pub struct Intake {
     schema: Arc<Schema>,
-    zone: TimeZone,
+    timezone: TimeZone,
+    /// The next two lists are in the same order, which is that of the [`SourceId`]s.
     sources: Vec<Source>,
     decoders: Vec<Decoder>,
-    tallies: Vec<SourceCounters>,
-    /// The indices of the wired sources, which is how an [`Arrival`] counts them.
-    wired: Vec<usize>,
-    sensors: Sensors,
+    counters: Vec<SourceCounters>,
+    /// The wired sources, in the order in which an [`Arrival`] counts them.
+    wired: Vec<SourceId>,
+    namer: Namer,
+    memories: PerSensor<SensorMemory>,
     /// Taken out while in use.
     work: Option<Box<Work>>,
-    /// Both queues keep entries that have been overtaken, and pass over them when they fall due.
-    gathering: VecDeque<(Tick, usize)>,
-    draining: BinaryHeap<Reverse<(Tick, usize)>>,
+    /// When each half-gathered event is due, and when each rain gauge's sums next fall. Both queues
+    /// keep entries that have been overtaken, and pass over them when they fall due.
+    gathering: VecDeque<(Tick, SensorId)>,
+    falling_sums: BinaryHeap<Reverse<(Tick, SensorId)>>,
     #[expect(clippy::vec_box, reason = "the boxes move to and from sensors")]
     spare_partials: Vec<Box<Partial>>,
-    unsaved: [Vec<usize>; 2],
+    /// The sensors for the next save of each depth, and those whose records it deletes.
+    unsaved: [Vec<SensorId>; 2],
     forgotten: Vec<Name>,
     is_reading_a_capture: bool,
 }
 
+/// What decoding remembers about a sensor between its messages.
+#[derive(Debug, Default)]
+struct SensorMemory {
+    last_measurement: LastMeasurement,
+    /// Every attribute that it has sent in a message of its own.
+    gathered: AttrSet,
+    partial: Option<Box<Partial>>,
+    gauge: Option<Box<Gauge>>,
+    /// What its `[sensor]` table says of its rain counter.
+    counter: Counter,
+    /// The time under which it stands in [`Intake::falling_sums`].
+    queued_for: Option<Tick>,
+    /// Whether it is listed for the next save of each depth.
+    is_listed: [bool; 2],
+}
+
+/// The router, and buffers that are kept so as not to allocate.
 #[derive(Debug, Default)]
 struct Work {
     router: Router,
@@ -58,46 +87,36 @@ struct Work {
     scratch: Scratch,
 }
 
-/// A sensor that the configuration names, and whose silence therefore counts from the start.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Expected {
-    pub name: Name,
-    pub zone: Option<Zone>,
-    pub stale_after: Option<Span>,
-}
-
 struct Input<'a> {
-    source: usize,
+    source: SourceId,
     message: Message<'a>,
 }
 
 impl<'a> Input<'a> {
-    fn wired(source: usize, payload: &'a [u8]) -> Input<'a> {
+    fn wired(source: SourceId, payload: &'a [u8]) -> Input<'a> {
         Input { source, message: Message { topic: "", payload, kind: MessageKind::Live } }
     }
 }
 
 impl Intake {
-    /// `sources` should include [`Source::inbox`], at any place.
-    pub fn new(
-        schema: Arc<Schema>,
-        zone: TimeZone,
-        sources: Vec<Source>,
-        entries: Vec<SensorEntry>,
-    ) -> Intake {
-        let mut sensors = Sensors::new(&sources);
-        sensors.configure(entries);
+    /// `sources` should include [`Source::inbox`], at any place. [`Intake::reconcile`] must come
+    /// before any input.
+    pub fn new(schema: Arc<Schema>, timezone: TimeZone, sources: Vec<Source>) -> Intake {
         Intake {
             decoders: Decoder::all(&sources, &schema),
-            tallies: sources.iter().map(SourceCounters::new).collect(),
-            wired: (0..sources.len()).filter(|&at| sources[at].is_wired()).collect(),
+            counters: sources.iter().map(SourceCounters::new).collect(),
+            wired: (0..sources.len())
+                .filter(|&at| sources[at].is_wired())
+                .map(SourceId::at)
+                .collect(),
             work: Some(Box::new(Work { router: Router::new(&sources), ..Work::default() })),
             schema,
-            zone,
+            timezone,
             sources,
-            sensors,
+            namer: Namer::default(),
+            memories: PerSensor::default(),
             gathering: VecDeque::new(),
-            draining: BinaryHeap::new(),
+            falling_sums: BinaryHeap::new(),
             spare_partials: Vec::new(),
             unsaved: Default::default(),
             forgotten: Vec::new(),
@@ -107,60 +126,32 @@ impl Intake {
 
     /// For saved device output: the devices' own times are believed, every radio device counts,
     /// and nothing is logged.
-    pub fn for_capture(self) -> Intake {
-        Intake { is_reading_a_capture: true, ..self }
+    pub fn for_capture(mut self) -> Intake {
+        (self.is_reading_a_capture, self.namer.admits_all) = (true, true);
+        self
     }
 
-    pub fn set_sensors(&mut self, entries: Vec<SensorEntry>) {
-        self.sensors.configure(entries);
-    }
-
-    pub fn declarations(&self) -> crate::sensors::Declarations {
-        let sources = self.sources.iter().map(|source| crate::sensors::DeclaredSource {
+    /// Declares the sources and these `[sensor]` tables to the registry.
+    pub fn reconcile(&mut self, tables: &[SensorEntry], registry: &mut Registry) -> Reconciliation {
+        let sources = self.sources.iter().map(|source| DeclaredSource {
             label: source.label(),
             sensor: source.sensor.clone(),
             zone: source.zone.clone(),
             silence_limit: source.silence_limit(),
         });
-        let entries = self.sensors.slab.iter().filter_map(|(_, sensor)| sensor.entry.as_deref());
-        let sensors =
-            entries.cloned().map(|SensorEntry { name, zone, device, stale_after, .. }| {
-                crate::sensors::DeclaredSensor { name, zone, device, stale_after }
-            });
-        crate::sensors::Declarations { sources: sources.collect(), sensors: sensors.collect() }
-    }
-
-    pub fn expected(&self) -> impl Iterator<Item = Expected> + '_ {
-        let configured = self.sensors.slab.iter().filter(|(_, sensor)| sensor.is_configured());
-        configured.map(|(at, sensor)| Expected {
-            name: sensor.name.clone(),
-            zone: self.configured_zone(at).cloned(),
-            stale_after: self.silence_at(at),
-        })
-    }
-
-    /// The limit of silence that the configuration now gives a sensor, or the source that it last
-    /// spoke through.
-    pub fn silence_limit(&self, name: &Name) -> Option<Span> {
-        self.silence_at(self.sensors.find(name)?)
-    }
-
-    fn bound_sources(&self, at: usize) -> impl Iterator<Item = &Source> {
-        self.sensors.slab[at].bound.iter().map(|&source| &self.sources[source as usize])
-    }
-
-    fn configured_zone(&self, at: usize) -> Option<&Zone> {
-        let own = self.sensors.slab[at].entry.as_ref().and_then(|entry| entry.zone.as_ref());
-        own.or_else(|| self.bound_sources(at).find_map(|source| source.zone.as_ref()))
-    }
-
-    fn silence_at(&self, at: usize) -> Option<Span> {
-        let sensor = &self.sensors.slab[at];
-        let own = sensor.entry.as_ref().and_then(|entry| entry.stale_after);
-        own.or_else(|| match sensor.last_source {
-            Some(source) => self.sources[source as usize].silence_limit(),
-            None => self.bound_sources(at).find_map(Source::silence_limit),
-        })
+        let sensors = tables.iter().cloned().map(|table| {
+            let SensorEntry { name, zone, device, stale_after, counter: _ } = table;
+            DeclaredSensor { name, zone, device, stale_after }
+        });
+        let outcome = registry
+            .reconcile(Declarations { sources: sources.collect(), sensors: sensors.collect() });
+        self.memories.iter_mut().for_each(|(_, memory)| memory.counter = Counter::default());
+        for table in tables {
+            let Some(id) = registry.find(&table.name) else { continue };
+            self.memories.get_or_insert_with(id, SensorMemory::default).counter = table.counter;
+        }
+        self.namer.unnamed.drop_named(registry);
+        outcome
     }
 
     /// An MQTT message. It goes to the source whose topic is the most specific; of several with
@@ -190,7 +181,10 @@ impl Intake {
                     is_named |= sensor.is_none();
                     self.take(
                         now,
-                        &Input { source, message: Message { topic, payload, kind } },
+                        &Input {
+                            source: SourceId::at(source),
+                            message: Message { topic, payload, kind },
+                        },
                         (captures, scratch),
                         sink,
                     );
@@ -204,12 +198,14 @@ impl Intake {
     /// What the task of a wired source delivers.
     pub fn arrival(&mut self, now: Now, arrival: Arrival, sink: &mut impl Sink) {
         let Some(&source) = self.wired.get(arrival.source) else { return };
-        let tally = &mut self.tallies[source];
+        let counters = &mut self.counters[source.index()];
         match arrival.received {
-            Received::Connected => (tally.state, tally.error) = (SourceState::Connected, None),
+            Received::Connected => {
+                (counters.state, counters.error) = (SourceState::Connected, None)
+            }
             Received::Disconnected(error) => {
-                tally.error = Some(error);
-                let was = std::mem::replace(&mut tally.state, SourceState::Disconnected);
+                counters.error = Some(error);
+                let was = std::mem::replace(&mut counters.state, SourceState::Disconnected);
                 if was != SourceState::Disconnected {
                     self.unplug(now, source, sink);
                 }
@@ -237,16 +233,16 @@ impl Intake {
         self.work = Some(work);
     }
 
-    fn unplug(&mut self, now: Now, source: usize, sink: &mut impl Sink) {
-        let index = source as u32;
-        for (_, sensor) in &self.sensors.slab {
-            let is_here =
-                sensor.last_source.map_or(sensor.bound[..] == [index], |last| last == index);
-            let own_limit = sensor.entry.as_ref().and_then(|entry| entry.stale_after);
-            if is_here && own_limit.or(self.sources[source].stale_after).is_none() {
-                sink.unplugged(now, &sensor.name);
-            }
+    /// Tells of the sensors on a port that has gone away, unless a `stale_after` is set for them.
+    fn unplug(&mut self, now: Now, source: SourceId, sink: &mut impl Sink) {
+        if self.sources[source.index()].stale_after.is_some() {
+            return;
         }
+        let registry = sink.registry();
+        let ids = registry
+            .sensors_of(source)
+            .filter(|id| registry.table(*id).is_none_or(|it| it.stale_after.is_none()));
+        Vec::from_iter(ids).into_iter().for_each(|id| sink.unplugged(now, id));
     }
 
     #[inline]
@@ -257,15 +253,15 @@ impl Intake {
         (captures, scratch): (&Captures, &mut Scratch),
         sink: &mut impl Sink,
     ) {
-        let tally = &mut self.tallies[input.source];
-        (tally.received, tally.last_received) = (tally.received + 1, Some(now.wall));
-        self.decoders[input.source].decode(&self.schema, &input.message, captures, scratch);
+        let counters = &mut self.counters[input.source.index()];
+        (counters.received, counters.last_received) = (counters.received + 1, Some(now.wall));
+        self.decoders[input.source.index()].decode(&self.schema, &input.message, captures, scratch);
 
         let mut is_ours = scratch.batch.readings().is_empty();
         for reading in scratch.batch.readings() {
             match self.accept(now, input, captures, reading, sink) {
                 Ok(is_taken) => is_ours |= is_taken,
-                Err(fault) => self.refuse(now, input, fault, sink),
+                Err(cause) => self.refuse(now, input, cause.into(), sink),
             }
         }
         // A neighbour's broken thermometer is not worth a line in the log.
@@ -276,9 +272,9 @@ impl Intake {
 
     #[cold]
     fn refuse(&mut self, now: Now, input: &Input, fault: Fault, sink: &mut impl Sink) {
-        let tally = &mut self.tallies[input.source];
-        let logged = tally.refuse(now, fault, input.message.topic, input.message.payload);
-        let refusal = fault.refusal(&self.schema, &tally.label, input.message.payload);
+        let counters = &mut self.counters[input.source.index()];
+        let logged = counters.refuse(now, fault, input.message.topic, input.message.payload);
+        let refusal = fault.refusal(&self.schema, &counters.label, input.message.payload);
         let refusal = Refusal { topic: input.message.topic, ..refusal };
         match logged.filter(|_| !self.is_reading_a_capture) {
             Some(1) if fault.cause == Cause::CounterReset => tracing::info!("{refusal}"),
@@ -286,95 +282,72 @@ impl Intake {
             Some(count) => tracing::warn!("refused, {count} times so far: {refusal}"),
             None => {}
         }
-        sink.refused(now, &refusal);
+        sink.refused(&refusal);
     }
 
     /// A row of a recording.
     pub fn recorded(&mut self, now: Now, event: &mut Event, sink: &mut impl Sink) {
-        let has_rain = event.values.attrs().union(event.unknown).intersects(super::rain::ATTRS);
-        let at = match has_rain {
-            true => Some(self.sensors.find_or_add(&event.sensor)),
-            false => self.sensors.find(&event.sensor),
-        };
-        let Some(at) = at else {
-            sink.reading(now, event);
-            return sink.event(now, event);
-        };
-        if let Some(zone) = self.configured_zone(at) {
+        let registry = sink.registry();
+        let id = registry
+            .find(&event.sensor)
+            .unwrap_or_else(|| registry.add(Identity::local(event.sensor.clone())));
+        let mut meter = Meter::default();
+        if let Some(zone) = registry.configured_zone(id) {
             event.zone = Some(zone.clone());
         }
-        event.stale_after = self.silence_at(at);
-        let mut meter = Meter::default();
-        if has_rain {
-            let counters = self.bound_sources(at).map(|source| source.rain_counter(&self.schema));
-            let own = self.sensors.slab[at].entry.as_ref().map(|entry| entry.counter);
-            meter.counter = counters.fold(own.unwrap_or_default(), super::Counter::or);
+        if event.values.attrs().intersects(super::rain::ATTRS) {
+            let sources = registry.bound_sources(id).iter().map(|id| &self.sources[id.index()]);
+            let own = self.memories.get(id).map(|memory| memory.counter).unwrap_or_default();
+            meter.counter =
+                sources.map(|source| source.rain_counter(&self.schema)).fold(own, Counter::or);
         }
-        self.finish(now, at, event, meter, sink);
+        self.finish(now, id, event, meter, sink);
     }
 
     /// When [`Intake::advance`] next has work. It may turn out to have none.
     pub fn next_due(&self) -> Option<Tick> {
-        let draining = self.draining.peek().map(|next| next.0.0);
-        self.gathering.front().map(|next| next.0).into_iter().chain(draining).min()
+        let falling = self.falling_sums.peek().map(|next| next.0.0);
+        self.gathering.front().map(|next| next.0).into_iter().chain(falling).min()
     }
 
     /// Emits the events that are due by `now`, each with its own time.
     #[inline]
     pub fn advance(&mut self, now: Now, sink: &mut impl Sink) {
-        if !self.gathering.is_empty() || !self.draining.is_empty() {
+        if !self.gathering.is_empty() || !self.falling_sums.is_empty() {
             self.emit_due(now, sink);
         }
     }
 
     fn emit_due(&mut self, now: Now, sink: &mut impl Sink) {
         while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
-            if let Some((_, at)) = self.gathering.pop_front_if(|next| next.0 == due) {
-                let partial = self.sensors.slab.get(at).and_then(|sensor| sensor.partial.as_ref());
+            if let Some((_, id)) = self.gathering.pop_front_if(|next| next.0 == due) {
+                let partial = self.memories.get(id).and_then(|memory| memory.partial.as_ref());
                 if partial.is_some_and(|partial| partial.due == due) {
-                    self.end_gathering(now, at, sink);
+                    self.end_gathering(now, id, sink);
                 }
-            } else if let Some(Reverse((_, at))) = self.draining.pop() {
-                self.drain(now.at(due), at, sink);
+            } else if let Some(Reverse((_, id))) = self.falling_sums.pop() {
+                self.emit_fallen_sums(now.at(due), id, sink);
             }
         }
     }
 
-    fn drain(&mut self, now: Now, at: usize, sink: &mut impl Sink) {
-        let sensor = self.sensors.slab.get_mut(at);
-        let Some(sensor) = sensor.filter(|it| it.scheduled == Some(now.tick)) else { return };
-        sensor.scheduled = None;
-        if let Some(gauge) = sensor.gauge.as_mut().filter(|gauge| gauge.due() == Some(now.tick)) {
-            let mut event = Event::new(sensor.name.clone());
-            gauge.show(now.tick, &mut event);
-            (event.origin, event.stale_after) = (Origin::Derived, self.silence_at(at));
-            event.zone = self.configured_zone(at).cloned();
-            self.touch(at, Depth::Exact);
-            sink.event(now, &event);
-        }
-        self.schedule(at);
-    }
-
-    fn schedule(&mut self, at: usize) {
-        let sensor = &mut self.sensors.slab[at];
-        let due = sensor.gauge.as_ref().and_then(|gauge| gauge.due());
-        if let Some(due) = due.filter(|due| sensor.scheduled.is_none_or(|queued| *due < queued)) {
-            sensor.scheduled = Some(due);
-            self.draining.push(Reverse((due, at)));
-        }
-    }
-
-    /// Drops a sensor's rain baseline and all else that was learnt about it.
-    pub fn forget(&mut self, name: &Name) {
-        self.sensors.forget(name);
+    /// Drops a sensor's rain baseline and all else that was learnt about it. Call it before the
+    /// registry retires the sensor.
+    pub fn forget(&mut self, id: SensorId, registry: &Registry) {
+        let name = &registry.identity(id).name;
+        self.namer.unnamed.forget(name);
+        let Some(SensorMemory { counter, .. }) = self.memories.remove(id) else { return };
         self.forgotten.push(name.clone());
+        if registry.is_declared(id) {
+            self.memories.get_or_insert_with(id, SensorMemory::default).counter = counter;
+        }
     }
 
     pub fn report(&self, _now: Now) -> IntakeStatus {
-        let sources = self.tallies.iter().zip(&self.sources);
+        let sources = self.counters.iter().zip(&self.sources);
         IntakeStatus {
-            sources: sources.map(|(tally, source)| tally.report(source, &self.schema)).collect(),
-            unnamed: self.sensors.unnamed(&self.sources, &self.schema),
+            sources: sources.map(|(counters, it)| counters.report(it, &self.schema)).collect(),
+            unnamed: self.namer.unnamed.list(&self.sources, &self.schema),
         }
     }
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Intake;
 use super::gather::Partial;
+use super::{Intake, SensorMemory};
 use crate::decode::rain::{Gauge, Meter};
 use crate::event::{Event, Kind, Name, Origin, Schema, Value, Zone};
 use crate::saved::{Changes, Depth, Saved, Shelf};
+use crate::sensors::{Identity, Registry, SensorId};
 use crate::time::Now;
 
 const SHELF: Shelf = "intake";
@@ -20,11 +21,11 @@ struct Record<G> {
     gauge: Option<G>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     gathered: Option<Gathered>,
-    /// The label of the one that it last spoke through.
+    /// The label of the source that the sensor last spoke through.
     source: Option<String>,
 }
 
-/// By name, since the attributes may be numbered differently at the next start.
+/// A half-gathered event. Its values go by name, since the attributes may be numbered differently at the next start.
 #[derive(Serialize, Deserialize)]
 struct Gathered {
     zone: Option<Zone>,
@@ -66,57 +67,47 @@ impl Gathered {
 
 impl Intake {
     /// Lists a sensor for the next save of this depth.
-    pub(super) fn touch(&mut self, at: usize, depth: Depth) {
-        if !std::mem::replace(&mut self.sensors.slab[at].listed[depth as usize], true) {
-            self.unsaved[depth as usize].push(at);
+    pub(super) fn list_for_saving(&mut self, id: SensorId, depth: Depth) {
+        if !std::mem::replace(&mut self.memories[id].is_listed[depth as usize], true) {
+            self.unsaved[depth as usize].push(id);
         }
     }
 
-    /// Writes what has changed since the last save.
-    pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
+    /// Adds to `changes` what has changed since the last save.
+    pub fn save(&mut self, depth: Depth, registry: &Registry, changes: &mut Changes) {
         self.forgotten.drain(..).for_each(|name| changes.delete(SHELF, &name));
         for depth in 0..=depth as usize {
-            for at in self.unsaved[depth].drain(..) {
-                let sensor = self.sensors.slab.get_mut(at);
-                let Some(sensor) = sensor.filter(|sensor| sensor.listed[depth]) else { continue };
-                sensor.listed[depth] = false;
-                let partial = sensor.partial.as_ref().filter(|partial| partial.is_kept);
-                let gathered = partial.map(|partial| Gathered::of(partial, &self.schema));
-                let source =
-                    sensor.last_source.map(|at| self.tallies[at as usize].label.to_string());
-                let record = Record { gauge: sensor.gauge.as_deref(), gathered, source };
-                changes.put(SHELF, &sensor.name, &record);
+            for id in self.unsaved[depth].drain(..) {
+                let memory = self.memories.get_mut(id).filter(|memory| memory.is_listed[depth]);
+                let Some(memory) = memory else { continue };
+                memory.is_listed[depth] = false;
+                let partial = memory.partial.as_ref().filter(|partial| partial.is_saved);
+                let record = Record {
+                    gauge: memory.gauge.as_deref(),
+                    gathered: partial.map(|partial| Gathered::of(partial, &self.schema)),
+                    source: registry.source(id).map(|source| registry.label(source).to_owned()),
+                };
+                changes.put(SHELF, &registry.identity(id).name, &record);
             }
         }
     }
 
     /// Takes up what an earlier run saved. A half-gathered event is due at once.
-    pub fn restore(&mut self, now: Now, saved: &Saved) {
-        let labels = self.tallies.iter().map(|tally| tally.label.to_string());
-        let mut sources = foldhash::HashMap::default();
-        labels.zip(0..).for_each(|(label, source)| _ = sources.entry(label).or_insert(source));
+    /// [`Intake::reconcile`] must follow.
+    pub fn restore(&mut self, now: Now, saved: &Saved, registry: &mut Registry) {
         for (name, record) in saved.read::<Record<Box<Gauge>>>(SHELF) {
             let Ok(name) = Name::new(name) else { continue };
-            let at = self.sensors.find_or_add(&name);
-            let sensor = &mut self.sensors.slab[at];
-            sensor.gauge = record.gauge;
-            // Sources that share a topic are told apart by their `sensor`.
-            sensor.last_source = record.source.and_then(|label| {
-                let is_it = |source: &&u32| *self.tallies[**source as usize].label == label;
-                sensor.bound.iter().find(is_it).or(sources.get(&label)).copied()
-            });
-            if let Some(source) = sensor.last_source.filter(|_| !sensor.is_configured()) {
-                self.sensors.count_against(source, at);
-            }
+            let id = registry.add(Identity::local(name.clone()));
+            record.source.into_iter().for_each(|label| registry.restore_source(id, label));
+            let memory = self.memories.get_or_insert_with(id, SensorMemory::default);
+            memory.gauge = record.gauge;
             if let Some(gathered) = record.gathered {
                 let (meter, due) = (gathered.meter, now.tick);
-                let mut event = gathered.into_event(name, &self.schema);
-                event.stale_after = self.silence_at(at);
-                let partial = Partial { event, meter, due, is_kept: true };
-                self.sensors.slab[at].partial = Some(Box::new(partial));
-                self.gathering.push_back((due, at));
+                let event = gathered.into_event(name, &self.schema);
+                memory.partial = Some(Box::new(Partial { event, meter, due, is_saved: true }));
+                self.gathering.push_back((due, id));
             }
-            self.schedule(at);
+            self.schedule_falling_sums(id);
         }
     }
 }

@@ -137,6 +137,20 @@ impl Alerts {
         Ok(())
     }
 
+    /// Drops the pause of a subject that has no profile in force.
+    pub fn drop_pause(&mut self, subject: &str, effects: &mut Effects) {
+        self.pauses.set(subject, None, effects);
+    }
+
+    /// Drops an occupant's pauses, of all their profiles and of single ones, without resuming any.
+    pub fn drop_pauses_of(&mut self, occupant: &str, effects: &mut Effects) {
+        let subjects =
+            self.pauses.pauses.keys().filter(|it| it.split('/').next() == Some(occupant));
+        Vec::from_iter(subjects.cloned())
+            .iter()
+            .for_each(|subject| self.drop_pause(subject, effects));
+    }
+
     fn set_pause(&mut self, subject: &str, pause: Option<Pause>, effects: &mut Effects) {
         self.pauses.set(subject, pause, effects);
         let of_occupant = self.by_key.range(ProfileKey::range_of(subject)).map(|(_, id)| id);

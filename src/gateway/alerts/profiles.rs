@@ -61,9 +61,6 @@ impl Alerts {
         for (key, alerts) in std::mem::take(&mut self.carried) {
             alerts.into_iter().for_each(|old| end_carried(&key, old, Reason::Removed, context));
         }
-        for key in remove.iter().filter(|key| !self.by_key.contains_key(*key)) {
-            self.pauses.set(key.as_str(), None, context.effects);
-        }
         context.effects.stream.push(Change::ProfilesEdited);
     }
 

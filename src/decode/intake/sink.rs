@@ -1,0 +1,27 @@
+//! What lies behind the decoders.
+
+use crate::decode::refusal::Refusal;
+use crate::event::Event;
+use crate::sensors::{Registry, SensorId};
+use crate::time::Now;
+
+/// Where an [`Intake`](super::Intake) looks sensors up, and delivers their events.
+pub trait Sink {
+    fn registry(&mut self) -> &mut Registry;
+
+    /// A finished event: named, zoned, and with its rain derived. It never carries `online` or
+    /// `faulty`. For an event with rain, `measured` is the same without the derived sums, which is
+    /// what a recording holds.
+    fn event(&mut self, now: Now, sensor: SensorId, event: &Event, measured: Option<&Event>);
+
+    /// The sensor's port went away, and the configuration gives it no `stale_after`.
+    fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
+
+    fn refused(&mut self, _refusal: &Refusal) {}
+
+    /// Whether a half-gathered event must survive a crash. Its message is acknowledged before the
+    /// gathering ends.
+    fn matters(&mut self, _sensor: SensorId, _partial: &Event) -> bool {
+        false
+    }
+}

@@ -1,0 +1,10 @@
+//! A whole site over days, edits and restarts, on a clock that the tests move.
+#![allow(clippy::unwrap_used)]
+
+mod changes;
+mod moving;
+mod old_news;
+#[path = "../support/site.rs"]
+mod rig;
+#[path = "../support/mod.rs"]
+mod support;
