@@ -1,6 +1,7 @@
 //! Times as devices, programs and spreadsheets write them.
 
 use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -45,89 +46,35 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// The seconds since midnight in `09:30:00`.
-#[inline(always)]
-fn clock(text: &[u8; 8]) -> Option<i64> {
-    let &[h0, h1, b':', m0, m1, b':', s0, s1] = text else { return None };
-    let pair = |tens, ones, limit| Some(digit(tens)? * 10 + digit(ones)?).filter(|it| *it < limit);
-    Some(pair(h0, h1, 24)? * 3600 + pair(m0, m1, 60)? * 60 + pair(s0, s1, 60)?)
-}
-
-#[inline(always)]
-fn digit(byte: u8) -> Option<i64> {
-    byte.is_ascii_digit().then(|| i64::from(byte - b'0'))
-}
-
-/// Reads `04.01.2027 09:30` and its like quickly, by working out each day only once.
+/// Reads the times of a file's rows. Working out a date such as `04.01.2027` takes most of the
+/// time, and the next row nearly always has the same one, so it remembers the last.
 #[derive(Debug, Default)]
-pub(super) struct LocalReader {
-    day: Vec<u8>,
-    /// None for a day on which the clocks change.
-    midnight: Option<i64>,
+pub(super) struct TimeParser {
+    /// The date as it was written, up to the time of day, and what it means.
+    last_date: Option<(String, Date)>,
 }
 
-impl LocalReader {
-    /// Microseconds since 1970; None for a time that does not end in a clock of 24 hours.
+impl TimeParser {
+    /// Gives what [`parse`] gives.
     #[inline]
-    pub fn read(&mut self, text: &str, order: DateOrder, zone: &TimeZone) -> Option<i64> {
-        let (day, seconds) = match text.as_bytes() {
-            [day @ .., b' ' | b'T', h0, h1, b':', m0, m1] => {
-                (day, clock(&[*h0, *h1, b':', *m0, *m1, b':', b'0', b'0'])?)
-            }
-            [day @ .., b' ' | b'T', _, _, _, _, _, _, _, _] => {
-                (day, clock(text.as_bytes().last_chunk()?)?)
-            }
-            _ => return None,
-        };
-        if day != self.day {
-            day.clone_into(&mut self.day);
-            self.midnight = steady_midnight(parse(text, order), zone);
+    pub fn parse(&mut self, text: &str, order: DateOrder) -> Option<WrittenTime> {
+        if let Some((written, date)) = &self.last_date
+            && let Some(clock) = text.strip_prefix(written.as_str())
+            && matches!(clock.as_bytes(), [_, _, b':', _, _] | [_, _, b':', _, _, b':', _, _])
+            && let Ok(time) = clock.parse()
+        {
+            return Some(WrittenTime::Local(date.to_datetime(time)));
         }
-        Some(self.midnight? + seconds * 1_000_000)
-    }
-}
-
-#[cold]
-fn steady_midnight(when: Option<WrittenTime>, zone: &TimeZone) -> Option<i64> {
-    let WrittenTime::Local(time) = when? else { return None };
-    let exact = |time| zone.to_ambiguous_timestamp(time).unambiguous().ok();
-    let (first, last) = (exact(time.start_of_day())?, exact(time.end_of_day())?);
-    let is_steady = zone.following(first).next().is_none_or(|change| change.timestamp() > last);
-    is_steady.then(|| first.as_microsecond())
-}
-
-/// Reads `2027-01-04T09:30:00.250Z` quickly, by working out each day only once.
-#[derive(Debug, Default)]
-pub(super) struct UtcReader {
-    day: [u8; 11],
-    midnight: Option<i64>,
-}
-
-impl UtcReader {
-    /// Microseconds since 1970; None for any other way to write a time.
-    #[inline]
-    pub fn read(&mut self, text: &str) -> Option<i64> {
-        let (day, rest) = text.as_bytes().split_first_chunk::<11>()?;
-        let (time, rest) = rest.split_first_chunk()?;
-        let seconds = clock(time)?;
-        let microseconds = match rest.strip_suffix(b"Z").or_else(|| rest.strip_suffix(b"+00:00"))? {
-            [] => 0,
-            [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
-                let number =
-                    digits.iter().try_fold(0, |number, &it| Some(number * 10 + digit(it)?))?;
-                number * 10_i64.pow(9 - digits.len() as u32) / 1000
-            }
-            _ => return None,
-        };
-        if *day != self.day {
-            let date =
-                text.get(..10)?.parse::<Date>().ok().filter(|_| matches!(day[10], b'T' | b' '))?;
-            // The last day is only partly within the range of a timestamp.
-            let midnight =
-                Offset::UTC.to_timestamp(date.into()).ok().filter(|_| date.year() < 9999);
-            (self.day, self.midnight) = (*day, midnight.map(Timestamp::as_microsecond));
+        let time = parse(text, order)?;
+        // `24:00` belongs to the day after the one that is written.
+        if let WrittenTime::Local(local) = time
+            && let (written, clock) = split_clock(text)
+            && matches!(clock.len(), 5 | 8)
+            && !clock.starts_with("24")
+        {
+            self.last_date = Some((written.to_owned(), local.date()));
         }
-        Some(self.midnight? + seconds * 1_000_000 + microseconds)
+        Some(time)
     }
 }
 
@@ -141,15 +88,24 @@ pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
 
 /// Reads a time in any usual notation. `order` is used only for a date that could be read in
 /// several ways.
+#[inline]
 pub(super) fn parse(text: &str, order: DateOrder) -> Option<WrittenTime> {
     let text = text.trim();
     if let Some(number) = number::whole(text) {
         return compact(text).or_else(|| from_unix_count(number).map(WrittenTime::Exact));
     }
-    let standard = || {
-        text.parse().map(WrittenTime::Exact).or_else(|_| text.parse().map(WrittenTime::Local)).ok()
-    };
-    starts_with_year(text).then(standard).flatten().or_else(|| parse_free_form(text, order))
+    let standard = || starts_with_year(text).then(|| parse_iso_8601(text)).flatten();
+    standard().or_else(|| parse_free_form(text, order))
+}
+
+#[inline]
+fn parse_iso_8601(text: &str) -> Option<WrittenTime> {
+    let pieces = Pieces::parse(text).ok()?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    match pieces.to_numeric_offset() {
+        Some(offset) => offset.to_timestamp(local).ok().map(WrittenTime::Exact),
+        None => Some(WrittenTime::Local(local)),
+    }
 }
 
 pub(super) fn starts_with_year(text: &str) -> bool {
@@ -271,24 +227,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_quick_way_to_read_a_local_time_agrees_with_the_slow_one_all_year() {
-        // The second changes its clocks at midnight.
-        for rule in ["CET-1CEST,M3.5.0,M10.5.0/3", "CST5CDT,M3.2.0/0,M11.1.0/1"] {
-            let zone = TimeZone::posix(rule).unwrap();
-            for format in ["%d.%m.%Y %H:%M:%S", "%Y-%m-%dT%H:%M"] {
-                let (mut reader, mut slow_days) = (LocalReader::default(), Vec::new());
-                let start = jiff::civil::datetime(2027, 1, 1, 0, 0, 0, 0);
-                for time in start.series(jiff::Span::new().minutes(173)).take(3000) {
-                    let text = time.strftime(format).to_string();
-                    let exact = zone.to_ambiguous_timestamp(time).unambiguous();
-                    match reader.read(&text, DateOrder::Dmy, &zone) {
-                        Some(read) => assert_eq!(read, exact.unwrap().as_microsecond(), "{text}"),
-                        None => slow_days.push(time.date()),
-                    }
-                }
-                slow_days.dedup();
-                assert_eq!(slow_days.len(), 2, "{rule}: {slow_days:?}");
-            }
+    fn remembering_the_date_changes_no_time() {
+        let days =
+            ["04.01.2027 ", "04.01.2027T", "05.01.2027 ", "4/1/20", "2027-01-04 ", "20270104T"];
+        let clocks =
+            ["", "21", "09:30", "23:59:59", "24:00", "9:30 PM", "09:30+02", "09:61", "09:30Z"];
+        let (mut parser, mut rng) = (TimeParser::default(), fastrand::Rng::with_seed(1));
+        for _ in 0..5000 {
+            let text = [days[rng.usize(..days.len())], clocks[rng.usize(..clocks.len())]].concat();
+            assert_eq!(parser.parse(&text, DateOrder::Dmy), parse(&text, DateOrder::Dmy), "{text}");
         }
     }
 }

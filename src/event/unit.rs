@@ -100,9 +100,9 @@ impl Unit {
     }
 
     /// The symbols of the units that convert into this one, for error messages.
-    pub fn kindred(self) -> String {
-        let kindred = UNITS.iter().filter(|row| row.quantity == self.quantity());
-        kindred.map(|row| row.spellings[0]).collect::<Vec<_>>().join(", ")
+    pub fn compatible_symbols(self) -> String {
+        let compatible = UNITS.iter().filter(|row| row.quantity == self.quantity());
+        compatible.map(|row| row.spellings[0]).collect::<Vec<_>>().join(", ")
     }
 }
 

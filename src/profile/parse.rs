@@ -304,7 +304,7 @@ impl<'a> Parser<'a> {
             _ if word == of.symbol => None,
             None if self.schema.find(word).is_some() => return self.fail("expected `and` or `or`"),
             _ => {
-                let units = of.unit.map_or(of.symbol.clone(), Unit::kindred);
+                let units = of.unit.map_or(of.symbol.clone(), Unit::compatible_symbols);
                 let fix =
                     if units.is_empty() { "it has none".into() } else { format!("use {units}") };
                 return self.fail(format!("`{word}` is not a unit of `{}`; {fix}", of.name));

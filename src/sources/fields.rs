@@ -95,7 +95,9 @@ pub fn fitting_unit(schema: &Schema, attr: Attr, unit: Unit) -> Result<Unit, Str
     let name = schema.name(attr);
     match schema[attr].unit {
         Some(own) if own.quantity() == unit.quantity() => Ok(unit),
-        Some(own) => Err(format!("`{name}` is not measured in {unit}; use {}", own.kindred())),
+        Some(own) => {
+            Err(format!("`{name}` is not measured in {unit}; use {}", own.compatible_symbols()))
+        }
         None => Err(format!("`{name}` has no unit that {unit} converts into")),
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! What stands between two values, such as `,"zone":`, is learnt the first time, and from then on
 //! only compared. A line with anything unusual in it is left to the `json` decoder, which also
-//! gives the refusals.
+//! gives the refusals. Parsing every key of every line instead, with jiter or with serde, makes
+//! `replay` more than a quarter slower.
 
 use jiter::Jiter;
 use smallvec::SmallVec;

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::io::{self, Read, Write};
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde::Deserialize;
 
 use advice::Unread;
@@ -21,7 +21,7 @@ use repeated_hour::RepeatedHour;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
-use super::timestamp::{self, DateOrder, LocalReader, UtcReader, WrittenTime};
+use super::timestamp::{DateOrder, TimeParser, WrittenTime};
 use super::{Cause, Field, Refusal, SensorEntry};
 use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
 
@@ -108,8 +108,7 @@ struct Reader<'a> {
     /// Whether some row has named no sensor, and so taken that of the options.
     used_default_sensor: bool,
     repeated_hour: RepeatedHour,
-    local: LocalReader,
-    utc: UtcReader,
+    times: TimeParser,
 }
 
 impl Recording {
@@ -136,8 +135,7 @@ impl Recording {
             unread: Unread::new(schema),
             used_default_sensor: false,
             repeated_hour: RepeatedHour::default(),
-            local: LocalReader::default(),
-            utc: UtcReader::default(),
+            times: TimeParser::default(),
         };
         let read = reader.read(&mut crate::text::decoded(bytes));
         reader.unread.log(name);
@@ -234,13 +232,8 @@ impl<'a> Reader<'a> {
     /// Reads a row's time, as microseconds since 1970.
     #[inline]
     fn time(&mut self, text: &str, order: DateOrder, place: PlaceId) -> Result<i64, Fault> {
-        if let Some(time) = self.utc.read(text) {
-            return Ok(time);
-        }
-        match self.local.read(text, order, &self.zone) {
-            Some(time) => Ok(self.repeated_hour.choose(place, time, time)),
-            None => self.resolve(timestamp::parse(text, order), place),
-        }
+        let written = self.times.parse(text, order);
+        self.resolve(written, place)
     }
 
     #[cold]
@@ -252,14 +245,20 @@ impl<'a> Reader<'a> {
         (self.on_refusal)(&refusal);
     }
 
+    /// The moment that a written time stands for, in microseconds since 1970.
+    #[inline]
     fn resolve(&mut self, when: Option<WrittenTime>, place: PlaceId) -> Result<i64, Fault> {
         Ok(match when.ok_or(Cause::BadTime)? {
             WrittenTime::Exact(time) => time.as_microsecond(),
             WrittenTime::Local(local) => {
-                let candidates = self.zone.to_ambiguous_timestamp(local);
-                let first = candidates.compatible().map_err(|_| Cause::BadTime)?;
-                let second = candidates.later().map_err(|_| Cause::BadTime)?;
-                self.repeated_hour.choose(place, first.as_microsecond(), second.as_microsecond())
+                let (first, second) = match self.zone.to_ambiguous_timestamp(local).offset() {
+                    AmbiguousOffset::Unambiguous { offset }
+                    | AmbiguousOffset::Gap { before: offset, .. } => (offset, offset),
+                    AmbiguousOffset::Fold { before, after } => (before, after),
+                };
+                let time = first.to_timestamp(local).map_err(|_| Cause::BadTime)?.as_microsecond();
+                let repeated_after = i64::from(first.seconds() - second.seconds()) * 1_000_000;
+                self.repeated_hour.choose(place, time, time + repeated_after)
             }
         })
     }
