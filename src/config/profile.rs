@@ -230,7 +230,7 @@ impl<'a> ProfileReader<'a> {
     }
 
     fn area_for(&mut self, draft: &AreaDraft, occupant: &str) -> Result<Arc<Area>, String> {
-        let mut parts = draft.parts.clone();
+        let (mut reach, mut parts) = (draft.reach.clone(), draft.parts.clone());
         for zone in &draft.in_home {
             let no_home = || {
                 format!(
@@ -239,9 +239,22 @@ impl<'a> ProfileReader<'a> {
             };
             let home = self.occupants.home(occupant).ok_or_else(no_home)?;
             let zone = Zone::new(&zone.replace(HOME, home)).map_err(|error| error.to_string())?;
+            // A home is on this gateway. Elsewhere, a zone of its name is someone else's.
+            let is_granted = |reach: &Reach| {
+                *reach == Reach::Here
+                    || self.occupants.grant_at(occupant, reach).covers(Some(&zone))
+            };
+            if draft.parts.is_empty() && reach.contains(&Reach::Here) {
+                reach.retain(is_granted);
+            } else if !reach.iter().all(is_granted) {
+                return Err(format!(
+                    "{HOME} is on this gateway, and {occupant} is not granted {zone} on others; leave \
+                     `gateway` out, or add the zone to `zones_at` under [occupant.{occupant}]"
+                ));
+            }
             parts.push(Part::Zone(Box::new(zone)));
         }
-        Ok(interned(&mut self.areas, Area::new(draft.reach.clone(), parts)))
+        Ok(interned(&mut self.areas, Area::new(reach, parts)))
     }
 
     fn when(&mut self, table: &mut Table, may_name_rain: bool) -> Option<Arc<Clause>> {

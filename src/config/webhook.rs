@@ -64,7 +64,10 @@ pub(super) fn warn_of_unknown_occupants(
     occupants: &Occupants,
     profiles: &[Arc<Profile>],
 ) {
-    let can_subscribe = |name: &&Name| occupants.grant(name) != Grant::default();
+    let can_subscribe = |name: &&Name| {
+        occupants.grant(name) != Grant::default()
+            || occupants.named.get(*name).is_some_and(|it| !it.remote_grants.is_empty())
+    };
     let mut unknown: BTreeSet<_> =
         webhooks.keys().filter(|name| !can_subscribe(name)).map(Name::as_str).collect();
     if !unknown.is_empty() {

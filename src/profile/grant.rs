@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::area::Reach;
 use crate::event::{Name, Zone};
 
 /// The zones that someone may watch, each with all the zones inside it.
@@ -13,8 +14,12 @@ pub struct Grant {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Occupant {
+    /// A zone of this gateway. Other gateways may have a zone of the same name.
     pub home: Option<Zone>,
+    /// Their `zones`, which hold at every gateway.
     pub grant: Grant,
+    /// Their `zones_at`: what they may also watch at single other gateways.
+    pub remote_grants: BTreeMap<Name, Grant>,
 }
 
 /// The `[occupant]` tables.
@@ -26,6 +31,11 @@ pub struct Occupants {
 }
 
 impl Grant {
+    fn add(&mut self, other: &Grant) {
+        self.everywhere |= other.everywhere;
+        self.zones.extend_from_slice(&other.zones);
+    }
+
     /// Whether it covers a sensor in `zone`. A sensor without a zone needs `everywhere`.
     pub fn covers(&self, zone: Option<&Zone>) -> bool {
         self.everywhere || zone.is_some_and(|zone| self.zones.iter().any(|own| own.covers(zone)))
@@ -37,13 +47,23 @@ impl Occupants {
         self.named.get(occupant)?.home.as_ref()
     }
 
-    /// All that an occupant may see: their home, their zones and everyone's.
+    /// All that an occupant may see at this gateway: their home, their zones and everyone's.
     pub fn grant(&self, occupant: &str) -> Grant {
+        self.grant_at(occupant, &Reach::Here)
+    }
+
+    /// All that an occupant may see at each gateway of `reach`.
+    pub fn grant_at(&self, occupant: &str, reach: &Reach) -> Grant {
         let mut grant = self.everyone.clone();
-        if let Some(own) = self.named.get(occupant) {
-            grant.everywhere |= own.grant.everywhere;
-            grant.zones.extend(own.home.iter().chain(&own.grant.zones).cloned());
+        let Some(own) = self.named.get(occupant) else { return grant };
+        match reach {
+            Reach::Here => grant.zones.extend(own.home.clone()),
+            Reach::Gateway(name) => {
+                own.remote_grants.get(&**name).into_iter().for_each(|it| grant.add(it))
+            }
+            Reach::Elsewhere => (),
         }
+        grant.add(&own.grant);
         grant
     }
 }

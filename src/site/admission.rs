@@ -49,16 +49,29 @@ pub(super) fn check_grant(
     zone_of: &impl Fn(&Name) -> Option<Zone>,
 ) -> Result<(), String> {
     let occupant = profile.key.occupant();
-    let grant = occupants.grant(occupant);
-    profile.areas().try_for_each(|area| check_area(area, &grant, zone_of)).map_err(|what| {
-        let zones: Vec<_> = grant.zones.iter().map(Zone::as_str).collect();
-        let granted = if zones.is_empty() { "no zone".into() } else { zones.join(", ") };
-        format!("{what}; {occupant} is granted {granted}")
+    let mut scopes =
+        profile.areas().flat_map(|area| area.reach().iter().map(move |reach| (area, reach)));
+    scopes.try_for_each(|(area, reach)| {
+        let grant = occupants.grant_at(occupant, reach);
+        check_area(area, reach, &grant, zone_of).map_err(|what| {
+            let zones: Vec<_> = grant.zones.iter().map(Zone::as_str).collect();
+            let granted = if zones.is_empty() { "no zone".into() } else { zones.join(", ") };
+            match reach {
+                Reach::Here => format!("{what}; {occupant} is granted {granted}"),
+                Reach::Gateway(name) => {
+                    format!("{what}; at {name}, {occupant} is granted {granted}")
+                }
+                Reach::Elsewhere => {
+                    format!("{what}; at other gateways, {occupant} is granted {granted}")
+                }
+            }
+        })
     })
 }
 
 fn check_area(
     area: &Area,
+    reach: &Reach,
     grant: &Grant,
     zone_of: &impl Fn(&Name) -> Option<Zone>,
 ) -> Result<(), String> {
@@ -67,7 +80,7 @@ fn check_area(
         Part::Everywhere => Err("with no `zone` or `sensor` it would watch everywhere".into()),
         Part::Zone(zone) if grant.covers(Some(zone)) => Ok(()),
         Part::Zone(zone) => Err(format!("zone {zone} is not granted")),
-        Part::Sensor(_) if area.reach() != [Reach::Here] => {
+        Part::Sensor(_) if *reach != Reach::Here => {
             Err("on another gateway, name the sensor's `zone` instead of the sensor".into())
         }
         Part::Sensor(sensor) if grant.covers(zone_of(sensor).as_ref()) => Ok(()),

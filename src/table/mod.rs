@@ -302,6 +302,12 @@ impl<'a> Table<'a> {
         self.convert(key, self.entries.get(key)?)
     }
 
+    /// The value or list of values under one of [`Table::keys`].
+    pub fn entry_list<T: DeserializeOwned>(&self, key: &str) -> Vec<T> {
+        let items = self.entries.get(key).map_or(&[][..], one_or_many);
+        items.iter().filter_map(|item| self.convert(key, item)).collect()
+    }
+
     /// Reads the table under one of [`Table::keys`].
     pub fn entry_table<T>(&self, key: &str, read: impl FnOnce(&mut Table) -> T) -> Option<T> {
         self.descend(key, self.entries.get(key)?, read)

@@ -1,6 +1,6 @@
 //! What a technician sees of a link: `north` dials `south`, which has a gauge that it shares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::time::Duration;
 
@@ -97,6 +97,43 @@ fn a_change_of_share_applies_at_once_and_one_of_links_asks_for_a_restart() {
     south.wait_for_log("a change to [[link]] needs a restart");
     south.configure(&south_config());
     assert_eq!(ada.next_json()["kind"], "raised");
+}
+
+#[test]
+fn a_home_is_on_its_own_gateway_and_a_zone_elsewhere_needs_a_grant() {
+    let south = Gateway::start(&south_config());
+    let occupants = "[occupant.ada]\nhome = 'a/214'\n[occupant.bo]\nzones = 'a'\n\
+                     [occupant.cy]\nzones_at = { south = 'a/214' }\n\
+                     [[profile]]\nid = 'home'\noccupant = 'ada'\ngateway = '*'\nzone = '{home}'\nwhen = 'occupied'\n";
+    let north = Gateway::start(&(occupants.to_owned() + &north_config(south.port)));
+    wait_until_linked(&north, 1);
+    let (replies, told) = (north.client(&["eaves/replies/#"]), north.client(&["eaves/notify/#"]));
+    let error = |occupant: &str, gateway: &str, zone: &str| {
+        let profile = format!("gateway = '{gateway}'\nzone = '{zone}'\nwhen = 'occupied'");
+        replies.publish(&format!("eaves/profiles/{occupant}/in"), profile);
+        replies.next_json()["error"].as_str().unwrap_or_default().to_owned()
+    };
+    assert!(error("ada", "south", "a/214").contains("at south, ada is granted no zone"));
+    assert!(error("ada", "*", "a/214").contains("at other gateways, ada is granted no zone"));
+    assert!(error("ada", "south", "{home}").contains("{home} is on this gateway"));
+    assert!(error("cy", "north", "a/214").contains("is not granted"));
+    assert!(error("cy", "*", "a/214").contains("is not granted"));
+    assert_eq!([error("bo", "*", "a/214"), error("cy", "south", "a/214")], ["", ""]);
+
+    let next = || {
+        let told = told.next_json();
+        format!("{} {}", told["occupant"].as_str().unwrap(), told["gateway"].as_str().unwrap())
+    };
+    south.client(&[]).publish("eaves/in/room", r#"{"zone":"a/214","occupied":true}"#);
+    assert_eq!(
+        BTreeSet::from([(); 2].map(|()| next())),
+        ["bo south", "cy south"].map(String::from).into()
+    );
+    replies.publish("eaves/in/room", r#"{"zone":"a/214","occupied":true}"#);
+    assert_eq!(
+        BTreeSet::from([(); 2].map(|()| next())),
+        ["ada north", "bo north"].map(String::from).into()
+    );
 }
 
 #[test]
