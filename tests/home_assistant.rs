@@ -119,6 +119,42 @@ fn silence_is_no_all_clear_and_costs_no_entity_even_across_a_restart() {
 }
 
 #[test]
+fn the_silence_of_any_raised_sensor_is_no_all_clear() {
+    let silent = "[sensor.last]\nstale_after = '3s'\n[home_assistant]\nprofiles = 'ada/warm'";
+    let gateway = Gateway::start(&format!("{WARM}{silent}"));
+    let mut watcher = Watcher::at(gateway.port);
+    let report = |watcher: &Watcher, sensor: &str, degrees: u8| {
+        let reading = json!({ "temperature": degrees }).to_string();
+        watcher.client.publish(&format!("eaves/in/{sensor}"), reading);
+    };
+    let others = || (0..30).map(|number| format!("s{number}"));
+    // A profile's state lists only the first twenty sensors.
+    others().for_each(|sensor| report(&watcher, &sensor, 30));
+    report(&watcher, "last", 30);
+    watcher.until("eaves/ha/north/sensor/last", |state| state["health"] == "silent");
+    others().for_each(|sensor| report(&watcher, &sensor, 20));
+    let state = watcher
+        .until(PROFILE_STATE, |state| state["details"]["count"] == 0 && state["state"] != "OFF");
+    assert_eq!(state["state"], Value::Null);
+    report(&watcher, "last", 20);
+    watcher.until(PROFILE_STATE, |state| state["state"] == "OFF");
+}
+
+#[test]
+fn the_silence_of_a_sensor_in_a_while_is_no_all_clear() {
+    let rest = "while = [{ sensor = 'gauge', when = 'rain_rate > 1' }]\n\
+                [sensor.gauge]\nstale_after = '3s'\n[home_assistant]\nprofiles = 'ada/warm'";
+    let gateway = Gateway::start(&format!("{WARM}{rest}"));
+    let mut watcher = Watcher::at(gateway.port);
+    watcher.client.publish("eaves/in/desk", r#"{"temperature":30}"#);
+    watcher.client.publish("eaves/in/gauge", r#"{"rain_rate":5}"#);
+    watcher.until(PROFILE_STATE, |state| state["state"] == "ON");
+    assert_eq!(watcher.until(PROFILE_STATE, |state| state["state"] != "ON")["state"], Value::Null);
+    watcher.client.publish("eaves/in/gauge", r#"{"rain_rate":0}"#);
+    watcher.until(PROFILE_STATE, |state| state["state"] == "OFF");
+}
+
+#[test]
 fn it_is_switched_on_by_a_reload_and_answers_the_birth_message() {
     let gateway = Gateway::start("");
     let mut watcher = Watcher::at(gateway.port);
