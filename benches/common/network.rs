@@ -54,6 +54,8 @@ pub struct Node {
     /// The index of the neighbour on each link.
     pub neighbours: Vec<usize>,
     pub is_running: bool,
+    /// How many of its saves have had something to write.
+    pub commits: usize,
     disk: Saved,
     changes: ChangeStream,
 }
@@ -141,7 +143,7 @@ impl Node {
             federation.restore(now, &disk, &mut gateway);
         }
         let changes = ChangeStream::default();
-        Node { gateway, federation, plan, neighbours, is_running: true, disk, changes }
+        Node { gateway, federation, plan, neighbours, is_running: true, commits: 0, disk, changes }
     }
 
     /// Shows the federation all that the core has changed, and passes on the notifications.
@@ -161,6 +163,7 @@ impl Node {
             let mut changes = Changes::default();
             self.federation.save(now, &mut changes);
             self.gateway.save(depth, &mut changes);
+            self.commits += usize::from(!changes.is_empty());
             self.disk.apply(&changes);
         }
     }
@@ -320,6 +323,7 @@ impl Network {
     /// broker says goodbye for it.
     pub fn stop(&mut self, index: usize, killed: bool) {
         if !killed {
+            self.nodes[index].federation.save_all_next();
             self.nodes[index].save(self.now, Depth::Exact);
         }
         self.nodes[index].is_running = false;

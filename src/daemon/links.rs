@@ -271,6 +271,9 @@ impl Links {
 
     /// Says goodbye. What has not been sent by now is on disk, and follows at the next start.
     pub async fn close(mut self, now: Now, delivery: &mut Delivery) {
+        self.federation.save_all_next();
+        self.save(now, delivery);
+        delivery.commit();
         delivery.drain(Duration::from_secs(1)).await;
         self.flush(now, false, delivery);
         for transport in &self.transports {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::wire::{EncodedReport, Report};
+use super::wire::{EncodedReport, Report, Trailer};
 use crate::time::{Span, Tick};
 
 /// The most memory that one backlog takes.
@@ -16,6 +16,7 @@ pub(super) struct Backlog {
     bytes: usize,
     /// How many reports were dropped without having been sent.
     dropped: u64,
+    last_dropped: Option<Tick>,
 }
 
 impl Backlog {
@@ -25,6 +26,12 @@ impl Backlog {
 
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// A warning, for an hour after reports were dropped.
+    pub fn trouble(&self, now: Tick) -> Option<String> {
+        let words = "readings that waited for it were dropped in the last hour, so it may have missed alerts";
+        self.last_dropped.filter(|at| now < *at + Span::hours(1)).map(|_| words.to_owned())
     }
 
     /// Keeps a report that has been sent, for as long as it may be in flight.
@@ -37,17 +44,23 @@ impl Backlog {
 
     /// Keeps a report for a link that is not up.
     pub fn push_unsent(&mut self, now: Tick, report: &EncodedReport) {
-        self.dropped += self.push(now, report);
+        let evicted = self.push(now, report);
+        self.count_dropped(now, evicted);
     }
 
     /// Gives up on a neighbour that has been away for too long.
-    pub fn drop_all(&mut self) {
-        self.dropped += self.take().count() as u64;
+    pub fn drop_all(&mut self, now: Tick) {
+        let count = std::mem::take(&mut self.reports).len();
+        self.count_dropped(now, count as u64);
+        self.bytes = 0;
     }
 
-    pub fn take(&mut self) -> impl Iterator<Item = EncodedReport> + use<> {
+    /// Empties the backlog. Each report comes with its age as of `now`.
+    pub fn take(&mut self, now: Tick) -> impl Iterator<Item = EncodedReport> + use<> {
         self.bytes = 0;
-        std::mem::take(&mut self.reports).into_iter().map(|(_, report)| report)
+        std::mem::take(&mut self.reports)
+            .into_iter()
+            .map(move |(since, report)| Trailer::aged(&report, now - since))
     }
 
     pub fn retain(&mut self, keep: impl Fn(Report) -> bool) {
@@ -65,6 +78,12 @@ impl Backlog {
             evicted += 1;
         }
         evicted
+    }
+
+    fn count_dropped(&mut self, now: Tick, count: u64) {
+        if count > 0 {
+            (self.dropped, self.last_dropped) = (self.dropped + count, Some(now));
+        }
     }
 
     fn pop(&mut self) {

@@ -72,6 +72,10 @@ impl ReportCache {
         self.len -= self.gateways.remove(&gateway).map_or(0, |sensors| sensors.len());
     }
 
+    pub fn sensor_names(&self, gateway: GatewayId) -> impl Iterator<Item = &str> {
+        self.gateways.get(&gateway).into_iter().flat_map(Map::keys).map(|name| &**name)
+    }
+
     pub fn gateways(&self) -> Vec<GatewayId> {
         self.gateways.keys().copied().collect()
     }

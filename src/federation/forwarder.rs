@@ -6,10 +6,12 @@ use super::backlog::Backlog;
 use super::cache::ReportCache;
 use super::collections::{LinkId, LinkSet, Map, PerLink, Side};
 use super::connection::{CloseReason, LONGEST_HEARTBEAT, SHORTEST_HEARTBEAT};
+use super::journal::Journal;
 use super::meter::cost;
 use super::subscriptions::Subscriptions;
 use super::topology::Topology;
-use super::wire::{EncodedReport, GatewayId, Message, Report, Scope, Transition};
+use super::wire::{EncodedReport, GatewayId, Message, Ping, Report, Scope, Trailer, Transition};
+use super::write_policy::WritePolicy;
 use crate::event::{Schema, Zone};
 use crate::gateway::{Cause, Gateway, Mark, SensorStep};
 use crate::profile::Grant;
@@ -23,11 +25,13 @@ pub(super) struct Context<'a> {
     pub now: Now,
     pub net: &'a mut Topology,
     pub subscriptions: &'a mut Subscriptions,
+    pub journal: &'a mut Journal,
     pub gateway: &'a mut Gateway,
 }
 
 pub(super) struct Forwarder {
     cache: ReportCache,
+    writes: WritePolicy,
     outgoing: PerLink<Outgoing>,
     /// The scopes whose snapshots this gateway's own profiles need.
     local_requests: BTreeSet<Scope>,
@@ -56,11 +60,26 @@ struct Parcel {
     awaited_by: LinkSet,
 }
 
+/// The links that want a parcel.
+fn subscribers(cx: &mut Context, from: Side, parcel: &Parcel) -> LinkSet {
+    let Parcel { is_snapshot, transition, awaited_by, .. } = parcel;
+    let is_news = !is_snapshot || transition.is_structural || !transition.moves.is_empty();
+    let subscribes = |link: &LinkId| {
+        let neighbour = cx.subscriptions.neighbour_mut(*link);
+        Side::Link(*link) != from
+            && (neighbour.is_unknown()
+                || awaited_by.contains(*link)
+                || is_news && neighbour.matches(transition))
+    };
+    cx.net.links.ids().filter(subscribes).collect()
+}
+
 impl Forwarder {
     pub fn new(net: &Topology) -> Forwarder {
         Forwarder {
             cache: ReportCache::new(net.routes.own_id()),
             outgoing: net.links.ids().map(|_| Outgoing::default()).collect(),
+            writes: WritePolicy::default(),
             local_requests: BTreeSet::new(),
             heartbeat_interval: LONGEST_HEARTBEAT,
             mismatched: BTreeSet::new(),
@@ -95,16 +114,48 @@ impl Forwarder {
         self.report_local(net, step, schema);
     }
 
-    /// Forwards a local sensor's change. Returns the report, and the links that it was for.
-    pub fn publish(
-        &mut self,
-        cx: &mut Context,
-        step: &SensorStep,
-    ) -> Option<(LinkSet, EncodedReport)> {
-        let parcel = self.report_local(cx.net, step, &cx.gateway.settings().schema)?;
+    /// Forwards a local sensor's change, and adds to the journal what must outlast a crash.
+    pub fn publish(&mut self, cx: &mut Context, step: &SensorStep) {
+        let Some(mut parcel) = self.report_local(cx.net, step, &cx.gateway.settings().schema)
+        else {
+            return;
+        };
         self.add_offered(Side::Local, cost(parcel.encoded.len()));
-        let links = self.forward(cx, Side::Local, &parcel);
-        (!links.is_empty()).then_some((links, parcel.encoded))
+        let (now, links) = (cx.now.tick, subscribers(cx, Side::Local, &parcel));
+        let significance =
+            |link| cx.subscriptions.neighbour_mut(link).significance(&parcel.transition);
+        let Some(significance) = links.iter().map(significance).max() else { return };
+        if self.writes.stores_first(now, &step.sensor.name, significance) {
+            cx.journal.add_report(now, links, &parcel.encoded);
+        } else {
+            let away: LinkSet = links.iter().filter(|link| !cx.net.links[*link].is_up()).collect();
+            if !away.is_empty() {
+                cx.journal.add_report(now, away, &parcel.encoded);
+                self.writes.write_soon(now);
+            }
+            parcel.encoded = Trailer::edit(&parcel.encoded, |trailer| trailer.is_unstored = true);
+        }
+        self.forward(cx, links, &parcel);
+    }
+
+    /// Takes in another gateway's request to store one of this gateway's sensors.
+    pub fn save_requested(&mut self, now: Tick, request: Ping) {
+        let is_meant = |sensor: &&str| Ping::save_request(request.to, sensor) == request;
+        for sensor in self.cache.sensor_names(request.to).filter(is_meant) {
+            self.writes.notified(now, sensor);
+        }
+    }
+
+    /// Puts what the write policy has made due into the next save.
+    pub fn save_due(&mut self, cx: &mut Context) {
+        if let Some(sensors) = self.writes.take_due(cx.now.tick) {
+            sensors.iter().for_each(|sensor| cx.gateway.pin(sensor));
+            cx.journal.write_next();
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Tick> {
+        self.writes.next_due()
     }
 
     fn report_local(
@@ -158,20 +209,28 @@ impl Forwarder {
             false => LinkSet::default(),
         };
         let parcel = Parcel { encoded: encoded.clone(), is_snapshot, transition, awaited_by };
-        let is_forwarded = !self.forward(cx, Side::Link(link), &parcel).is_empty();
+        let onward = subscribers(cx, Side::Link(link), &parcel);
+        self.forward(cx, onward, &parcel);
 
         let subscriptions = &mut *cx.subscriptions;
         let is_watched = subscriptions.is_watched_locally(&parcel.transition.scopes);
         if is_snapshot {
             subscriptions.meter_mut(link).add_upkeep(encoded.len());
-        } else if is_forwarded
+        } else if !onward.is_empty()
             || !subscriptions.is_flooded(link)
             || is_watched && subscriptions.matches_locally(&parcel.transition)
         {
             subscriptions.meter_mut(link).add_matched(encoded.len());
         }
         if is_watched && is_new {
+            let notifications = cx.gateway.waiting_notifications();
             self.apply(cx, &report, is_snapshot, is_current);
+            if cx.gateway.waiting_notifications() > notifications
+                && !is_snapshot
+                && Trailer::of(encoded).is_unstored
+            {
+                cx.net.links[link].send(&Message::Ping(Ping::save_request(origin, report.sensor)));
+            }
         }
         if is_new && !is_snapshot {
             cx.gateway.set_mark(report.gateway, report.sequence);
@@ -210,18 +269,8 @@ impl Forwarder {
         self.cache.update(origin, report, encoded, is_snapshot)
     }
 
-    /// Sends a parcel on the links that subscribe to it, and returns those.
-    fn forward(&mut self, cx: &mut Context, from: Side, parcel: &Parcel) -> LinkSet {
-        let Parcel { encoded, is_snapshot, transition, awaited_by } = parcel;
-        let is_news = !is_snapshot || transition.is_structural || !transition.moves.is_empty();
-        let subscribes = |link: &LinkId| {
-            let neighbour = cx.subscriptions.neighbour_mut(*link);
-            Side::Link(*link) != from
-                && (neighbour.is_unknown()
-                    || awaited_by.contains(*link)
-                    || is_news && neighbour.matches(transition))
-        };
-        let links: LinkSet = self.outgoing.ids().filter(subscribes).collect();
+    fn forward(&mut self, cx: &mut Context, links: LinkSet, parcel: &Parcel) {
+        let Parcel { encoded, is_snapshot, .. } = parcel;
         for link in links.iter() {
             match (cx.net.links[link].is_up(), is_snapshot) {
                 (true, true) => cx.net.links[link].send(&Message::Snapshot(encoded.clone())),
@@ -230,7 +279,6 @@ impl Forwarder {
                 (false, true) => (),
             }
         }
-        links
     }
 
     fn send_report(&mut self, now: Tick, net: &mut Topology, link: LinkId, report: EncodedReport) {
@@ -242,7 +290,7 @@ impl Forwarder {
     /// follows with the next [`Forwarder::serve_snapshots`].
     pub fn link_up(&mut self, cx: &mut Context, link: LinkId, seen: &Map<GatewayId, Mark>) {
         self.outgoing[link].requests.insert(Scope::EVERYTHING);
-        for encoded in self.outgoing[link].backlog.take() {
+        for encoded in self.outgoing[link].backlog.take(cx.now.tick) {
             let Some(report) = Report::decode(&encoded) else { continue };
             let (origin, sequence) = (GatewayId::of(report.gateway), report.sequence);
             let includes = |seen: &Mark| seen.run == sequence.run && seen.serial >= sequence.serial;

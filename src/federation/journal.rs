@@ -1,7 +1,8 @@
 //! This gateway's routes and its own latest reports, in the store.
 //!
 //! A reading that has been acknowledged must reach the other gateways even if this one stops before
-//! they have it. After a start, the journal refills the links' backlogs.
+//! they have it. The [write policy](super::write_policy) says which reports are stored, and when.
+//! After a start, the journal refills the links' backlogs.
 
 use std::collections::VecDeque;
 
@@ -14,7 +15,7 @@ use super::collections::{LinkId, LinkSet};
 use super::links::Links;
 use super::settings::{MAX_GATEWAYS, MAX_LINKS};
 use super::subscriptions::KEEP_WHILE_AWAY;
-use super::wire::{EncodedReport, GatewayId, Report, VERSION, encode};
+use super::wire::{EncodedReport, GatewayId, Report, Trailer, VERSION, encode};
 use crate::event::Name;
 use crate::saved::{Changes, Saved, Shelf};
 use crate::time::{Span, Tick};
@@ -41,7 +42,7 @@ struct Page {
 struct Contents {
     /// The neighbour on each link, as the links may have changed by the next start.
     neighbours: Vec<GatewayId>,
-    /// Each report, with the links that it was for.
+    /// Each report, with the links that it was for. Its age is as of the page's time.
     reports: Vec<(LinkSet, EncodedReport)>,
 }
 
@@ -55,7 +56,9 @@ struct StoredPage {
 pub(super) struct Journal {
     /// False until [`Journal::restore_routes`]. A simulated gateway may have no store.
     is_enabled: bool,
-    unsaved_reports: Vec<(LinkSet, EncodedReport)>,
+    unsaved_reports: Vec<(Tick, LinkSet, EncodedReport)>,
+    /// Whether those go into the next save.
+    is_write_due: bool,
     unsaved_routes: Changes,
     pages: VecDeque<StoredPage>,
     bytes: usize,
@@ -68,8 +71,13 @@ impl Journal {
         }
     }
 
-    pub fn add_report(&mut self, links: LinkSet, report: &EncodedReport) {
-        self.unsaved_reports.extend(self.is_enabled.then(|| (links, report.clone())));
+    pub fn add_report(&mut self, now: Tick, links: LinkSet, report: &EncodedReport) {
+        self.unsaved_reports.extend(self.is_enabled.then(|| (now, links, report.clone())));
+    }
+
+    /// Has the next save include the reports that were added.
+    pub fn write_next(&mut self) {
+        self.is_write_due = true;
     }
 
     /// Returns the stored routes whose link still exists.
@@ -107,19 +115,21 @@ impl Journal {
                 let is_its = |link: &LinkId| GatewayId::of(links[*link].neighbour()) == neighbour;
                 let Some(link) = links.ids().find(is_its) else { continue };
                 let its = reports.iter().filter(|(links, _)| links.contains(LinkId(then)));
-                its.for_each(|(_, report)| refill(link, report));
+                its.for_each(|(_, report)| refill(link, &Trailer::aged(report, now - page.time)));
             }
         }
     }
 
-    /// Adds what is new to `changes`, and returns whether that includes reports.
+    /// Adds what is due to `changes`, and returns whether that includes reports.
     pub fn save(&mut self, now: Tick, links: &Links, changes: &mut Changes) -> bool {
         changes.append(&mut self.unsaved_routes);
-        let has_reports = !self.unsaved_reports.is_empty();
+        let is_writing = std::mem::take(&mut self.is_write_due);
+        let has_reports = is_writing && !self.unsaved_reports.is_empty();
         if has_reports {
+            let aged = |(made, links, report)| (links, Trailer::aged(&report, now - made));
             let contents = Contents {
                 neighbours: links.values().map(|link| GatewayId::of(link.neighbour())).collect(),
-                reports: std::mem::take(&mut self.unsaved_reports),
+                reports: self.unsaved_reports.drain(..).map(aged).collect(),
             };
             let reports = BASE64.encode(encode(&contents, Vec::new()));
             let number = self.pages.back().map_or(0, |page| page.number + 1);
@@ -127,19 +137,25 @@ impl Journal {
             self.bytes += reports.len();
             changes.put(REPORTS, &key(number), &Page { time: now, version: VERSION, reports });
         }
-        self.delete_old_pages(now, links, changes);
+        self.delete_old_pages(now, links, is_writing, changes);
         has_reports
     }
 
     /// Reports that have arrived are deleted. Resent after a restart, they would look like news to
     /// a profile that was added since.
-    fn delete_old_pages(&mut self, now: Tick, links: &Links, changes: &mut Changes) {
+    fn delete_old_pages(
+        &mut self,
+        now: Tick,
+        links: &Links,
+        is_writing: bool,
+        changes: &mut Changes,
+    ) {
         let all_delivered =
             links.values().all(|link| link.is_up() && link.since() + IN_FLIGHT < now);
         let keep = if all_delivered { IN_FLIGHT } else { KEEP_WHILE_AWAY };
         let can_wait =
             self.pages.front().is_none_or(|page| now <= page.time + keep + DELETION_DELAY);
-        if changes.is_empty() && can_wait {
+        if changes.is_empty() && !is_writing && can_wait {
             return;
         }
         while let Some(page) =

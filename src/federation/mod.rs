@@ -22,7 +22,7 @@
 //! | `routes` | Which gateway is behind which link |
 //! | `subscriptions` | Who subscribes to what; flooding or filtering |
 //! | `forwarder` | Reports and snapshots, with their `cache` and each link's `backlog` |
-//! | `journal` | What must outlast a restart |
+//! | `journal`, `write_policy` | What must outlast a restart, and when it is written |
 //! | [`find`] | Lookups for sensors |
 
 mod backlog;
@@ -42,6 +42,7 @@ mod subscriptions;
 mod table;
 mod topology;
 pub mod wire;
+mod write_policy;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -51,7 +52,7 @@ pub use settings::{MAX_LINKS, Settings, Strategy};
 pub use status::{LinkReport, LinkState};
 
 use crate::event::Name;
-use crate::gateway::{Cause, Change, ChangeStream, Gateway, Mark, SensorStep};
+use crate::gateway::{Cause, Change, ChangeStream, Gateway, Mark};
 use crate::profile::{Grant, Notify, Profile};
 use crate::saved::{Changes, Saved};
 use crate::time::{Now, Span, Tick};
@@ -76,8 +77,9 @@ pub struct Federation {
     finder: Finder,
     /// Pings to gateways that have just joined. They are sent behind the requests for snapshots.
     unsent_pings: Vec<Ping>,
-    /// The first changes that it follows only tell how the sensors stand, which is no news.
-    is_starting: bool,
+    /// Sharing begins with a change for each shared sensor, which only tells how it stands and is
+    /// no news. This many of those are still to come.
+    initial_states: usize,
 }
 
 impl Federation {
@@ -114,7 +116,7 @@ impl Federation {
             subscriptions,
             journal: Journal::default(),
             unsent_pings: Vec::new(),
-            is_starting: true,
+            initial_states: gateway.view().listings().filter(|listing| listing.is_shared).count(),
         }
     }
 
@@ -132,11 +134,16 @@ impl Federation {
         self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
     }
 
-    /// Adds the reports since the last save to `changes`, and returns whether there were any. If
+    /// Adds the reports that are due to `changes`, and returns whether there were any. If
     /// so, the frames queued by now should wait for that commit: a reading that is not stored is
     /// delivered again after a crash, and would then be reported twice.
     pub fn save(&mut self, now: Now, changes: &mut Changes) -> bool {
         self.journal.save(now.tick, &self.net.links, changes)
+    }
+
+    /// Has the next save include the reports that could otherwise wait. Call it before a stop.
+    pub fn save_all_next(&mut self) {
+        self.journal.write_next();
     }
 
     pub fn link_ids(&self) -> impl Iterator<Item = LinkId> + use<> {
@@ -172,14 +179,16 @@ impl Federation {
         for change in changes.iter() {
             let Change::Shared(step) = change else { continue };
             let is_gone = step.cause == Cause::Gone;
-            if self.is_starting {
+            if self.initial_states > 0 {
+                self.initial_states -= 1;
                 self.forwarder.cache_local(&mut self.net, step, &gateway.settings().schema);
             } else if is_gone || self.share.covers(step.sensor.zone.as_ref()) {
-                self.publish(now, step, gateway);
+                let (forwarder, mut cx) = self.forwarding(now, gateway);
+                forwarder.publish(&mut cx, step);
                 has_withdrawn |= is_gone;
             }
         }
-        self.is_starting = false;
+        self.save_due(now, gateway);
         if has_withdrawn {
             self.forwarder.drop_unshared(self.net.routes.own_id(), &self.share);
         }
@@ -208,7 +217,7 @@ impl Federation {
             self.handle_event(now, link, event, gateway);
             if self.subscriptions.neighbour(link).has_expired(now.tick) {
                 if !self.net.links[link].is_up() {
-                    self.forwarder.backlog_mut(link).drop_all();
+                    self.forwarder.backlog_mut(link).drop_all(now.tick);
                 }
                 self.subscriptions.expire_previous(&mut self.net, link);
             }
@@ -219,13 +228,21 @@ impl Federation {
             self.route_ping(ping);
         }
         self.link_ids().for_each(|link| self.subscriptions.meter_mut(link).end_batch());
+        self.save_due(now, gateway);
         self.finder.advance(now.tick, &mut self.net, gateway);
     }
 
     /// When [`Federation::advance`] next has something to do.
     pub fn next_due(&self) -> Option<Tick> {
         let connections = self.net.links.values().map(|link| link.connection().next_due());
-        connections.chain([self.subscriptions.next_due(), self.finder.next_due()]).flatten().min()
+        connections
+            .chain([
+                self.subscriptions.next_due(),
+                self.forwarder.next_due(),
+                self.finder.next_due(),
+            ])
+            .flatten()
+            .min()
     }
 
     /// The next payload to publish on a link.
@@ -259,7 +276,7 @@ impl Federation {
             state: link.state(),
             since: now.at(link.since()).wall,
             problem: match link.is_up() {
-                true => routes.strategy_conflict(),
+                true => backlog.trouble(now.tick).or_else(|| routes.strategy_conflict()),
                 false => link.problem(routes.own_name()),
             },
             strategy: self.subscriptions.strategy_on(id),
@@ -280,21 +297,18 @@ impl Federation {
         now: Now,
         gateway: &'a mut Gateway,
     ) -> (&'a mut Forwarder, Context<'a>) {
-        let Federation { forwarder, net, subscriptions, .. } = self;
-        (forwarder, Context { now, net, subscriptions, gateway })
+        let Federation { forwarder, net, subscriptions, journal, .. } = self;
+        (forwarder, Context { now, net, subscriptions, journal, gateway })
+    }
+
+    fn save_due(&mut self, now: Now, gateway: &mut Gateway) {
+        let (forwarder, mut cx) = self.forwarding(now, gateway);
+        forwarder.save_due(&mut cx);
     }
 
     fn serve_snapshots(&mut self, now: Now, gateway: &mut Gateway) {
         let (forwarder, mut cx) = self.forwarding(now, gateway);
         forwarder.serve_snapshots(&mut cx);
-    }
-
-    fn publish(&mut self, now: Now, step: &SensorStep, gateway: &mut Gateway) {
-        let (forwarder, mut cx) = self.forwarding(now, gateway);
-        if let Some((links, report)) = forwarder.publish(&mut cx, step) {
-            gateway.pin(&step.sensor.name);
-            self.journal.add_report(links, &report);
-        }
     }
 
     /// New profiles come first, so that what an edited profile still needs is never withdrawn.
@@ -389,6 +403,11 @@ impl Federation {
                     report,
                     matches!(message, Message::Snapshot(_)),
                 )?;
+            }
+            Message::Ping(ping)
+                if ping.from == GatewayId::ANY && ping.to == net.routes.own_id() =>
+            {
+                self.forwarder.save_requested(now.tick, ping);
             }
             // A ping and its pong must stay behind the snapshots that were requested before them.
             Message::Ping(ping) => {

@@ -30,6 +30,11 @@ pub(super) fn subscriptions_for(interest: &Interest, schema: &Schema) -> Vec<Sub
             needs.unmet_until(scope, &profile.when, until);
         }
         needs.at_least_one(scope, before);
+        if profile.notify == Notify::Every {
+            let slots =
+                profile.when.named().iter().map(|attr| slot_of(engine::Attr(attr.0), schema));
+            needs.list.extend(slots.map(|slot| Subscription::every_marker(scope, slot)));
+        }
     }
     for entry in &profile.whiles {
         for scope in Scope::remote_parts_of(&entry.area) {

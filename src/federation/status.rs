@@ -13,7 +13,7 @@ pub struct LinkReport {
     pub state: LinkState,
     /// When it last came up or went down.
     pub since: Timestamp,
-    /// Why it is not up, or why the gateways have no strategy in common.
+    /// Why it is not up; or that it has lately lost reports, or that strategies conflict.
     pub problem: Option<String>,
     /// How this gateway subscribes on the link; never `auto`.
     pub strategy: Strategy,

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use super::collections::{LinkId, LinkSet, Map, PerLink, Side};
 use super::meter::CostMeter;
 use super::settings::Strategy;
-use super::table::{MAX_SUBSCRIPTIONS, Table};
+use super::table::{MAX_SUBSCRIPTIONS, Significance, Table};
 use super::topology::Topology;
 use super::wire::{GatewayId, Message, Scope, Slot, Subscription, Transition};
 use crate::time::{Span, Tick};
@@ -59,13 +59,23 @@ impl Neighbour {
         self.current.matches(transition) || self.previous.matches(transition)
     }
 
+    /// A neighbour whose markers are not known may be counting on every report.
+    pub fn significance(&mut self, transition: &Transition) -> Significance {
+        match self.is_unknown || self.is_overflowing {
+            true => Significance::Match,
+            false => {
+                self.current.significance(transition).max(self.previous.significance(transition))
+            }
+        }
+    }
+
     /// Whether it could want any report of a sensor in these scopes.
     pub fn watches(&self, scopes: &[Scope]) -> bool {
         self.current.watches(scopes) || self.previous.watches(scopes)
     }
 
     pub fn count(&self) -> usize {
-        self.current.len().max(self.previous.len())
+        self.current.condition_count().max(self.previous.condition_count())
     }
 
     pub fn memory_usage(&self) -> usize {
@@ -188,9 +198,8 @@ impl Subscriptions {
         if self.should_flood(link) {
             self.flooded.insert(link);
             net.links[link].send(&Message::Subscribe(Subscription::All));
-        } else {
-            self.send_all(net, link);
         }
+        self.send_all(net, link);
     }
 
     /// The neighbour has stated all its subscriptions.
@@ -288,10 +297,14 @@ impl Subscriptions {
     }
 
     /// Sends a message that only filtering needs, unless the link is flooded. Its cost is counted
-    /// either way, so that `auto` can compare the two.
+    /// either way, so that `auto` can compare the two. Markers are sent on any link.
     pub fn send_upkeep(&mut self, net: &mut Topology, link: LinkId, message: &Message) {
-        self.meters[link].add_upkeep(message.encoded_len());
-        if !self.is_flooded(link) {
+        let is_marker =
+            matches!(message, Message::Subscribe(it) | Message::Unsubscribe(it) if it.is_marker());
+        if !is_marker {
+            self.meters[link].add_upkeep(message.encoded_len());
+        }
+        if is_marker || !self.is_flooded(link) {
             net.links[link].send(message);
         }
     }
@@ -318,7 +331,10 @@ impl Subscriptions {
     }
 
     fn send_all(&self, net: &mut Topology, link: LinkId) {
-        for subscription in self.widest(net, link, self.tables_for(link).flat_map(Table::iter)) {
+        let all = self.tables_for(link).flat_map(Table::iter);
+        for subscription in
+            self.widest(net, link, all.filter(|it| !self.is_flooded(link) || it.is_marker()))
+        {
             net.links[link].send(&Message::Subscribe(subscription));
         }
     }

@@ -23,8 +23,25 @@ pub(super) struct Table {
     /// Each list is sorted.
     bounds: Map<Scope, SmallVec<[Bound; 1]>>,
     bound_count: usize,
+    /// How many of the bounds are markers.
+    marker_count: usize,
     /// Boxed, because few links have any and an empty engine is large.
     matches: Option<Box<Matches>>,
+}
+
+/// What a report may mean to the gateway that subscribes to it, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Significance {
+    /// It crosses no bound, and only keeps the values in messages up to date.
+    Refresh,
+    /// A number has changed, and the subscriber's bounds are not known here.
+    Drift,
+    /// A boolean or a text has changed, and the subscriber's bounds are not known here.
+    Switch,
+    /// It crosses a bound, or more than values have changed.
+    Crossing,
+    /// A `notify = "every"` profile may match it.
+    Match,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +89,11 @@ impl Table {
         usize::from(self.all) + self.attributes.count_ones() as usize + self.bound_count + matches
     }
 
+    /// How many of the subscriptions ask for reports.
+    pub fn condition_count(&self) -> usize {
+        self.len() - self.marker_count
+    }
+
     pub fn has_room_for(&self, subscription: &Subscription) -> bool {
         let crowded = |scope| self.bounds.get(scope).is_some_and(|list| list.len() >= MAX_BOUNDS);
         self.len() < MAX_SUBSCRIPTIONS
@@ -101,6 +123,7 @@ impl Table {
                     Err(at) => {
                         list.insert(at, Bound { key, count: 1, slot });
                         self.bound_count += 1;
+                        self.marker_count += usize::from(subscription.is_marker());
                     }
                 }
             }
@@ -123,6 +146,7 @@ impl Table {
                 if list[at].count == 0 {
                     list.remove(at);
                     self.bound_count -= 1;
+                    self.marker_count -= usize::from(subscription.is_marker());
                 }
                 if list.is_empty() {
                     self.bounds.remove(&scope);
@@ -170,7 +194,7 @@ impl Table {
     /// The other subscriptions here that this one covers.
     pub fn covered_by(&self, subscription: &Subscription) -> Vec<Subscription> {
         let mut covered: Vec<_> = match (subscription, &self.matches) {
-            (Subscription::All, _) => self.iter().collect(),
+            (Subscription::All, _) => self.iter().filter(|inner| !inner.is_marker()).collect(),
             (Subscription::Attribute(slot), _) => {
                 self.iter().filter(|inner| inner.required_slots() & slot.bit() != 0).collect()
             }
@@ -200,23 +224,69 @@ impl Table {
         if transition.is_structural {
             return self.watches(&transition.scopes);
         }
-        if self.all || self.attributes & transition.after.attrs() != 0 {
-            return true;
+        self.is_unfiltered(transition)
+            || self.is_crossed(transition)
+            || self.matched_slots(transition) != 0
+    }
+
+    /// What a report that [matches](Table::matches) may mean to the subscriber.
+    pub fn significance(&mut self, transition: &Transition) -> Significance {
+        let (marked, is_unfiltered) =
+            (self.marked_slots(transition), self.is_unfiltered(transition));
+        if marked & transition.carried != 0
+            && (is_unfiltered || self.matched_slots(transition) & marked != 0)
+        {
+            Significance::Match
+        } else if transition.is_structural || self.is_crossed(transition) {
+            Significance::Crossing
+        } else if !is_unfiltered || transition.moves.is_empty() {
+            Significance::Refresh
+        } else if transition.moves.iter().all(|moved| moved.is_number) {
+            Significance::Drift
+        } else {
+            Significance::Switch
         }
-        let is_crossed = |list: &SmallVec<[Bound; 1]>| {
+    }
+
+    /// Whether the sensor's reports are wanted whatever their values.
+    fn is_unfiltered(&self, transition: &Transition) -> bool {
+        self.all || self.attributes & transition.after.attrs() != 0
+    }
+
+    fn bounds_around<'a>(
+        &'a self,
+        transition: &'a Transition,
+    ) -> impl Iterator<Item = &'a [Bound]> {
+        transition.scopes.iter().filter_map(|scope| Some(&self.bounds.get(scope)?[..]))
+    }
+
+    fn is_crossed(&self, transition: &Transition) -> bool {
+        self.bounds_around(transition).any(|list| {
             transition.moves.iter().any(|moved| {
                 let (slot, low, high) = (moved.slot, moved.low, moved.high);
                 let above = list.partition_point(|bound| (bound.slot, bound.key) <= (slot, low));
                 list.get(above).is_some_and(|bound| bound.slot == slot && bound.key <= high)
             })
+        })
+    }
+
+    /// The sensor's slots that have a [marker](Subscription::every_marker), as a mask.
+    fn marked_slots(&self, transition: &Transition) -> u64 {
+        let is_marked = |slot: &Slot| {
+            self.bounds_around(transition).any(|list| search(list, *slot, Key::MIN).is_ok())
         };
-        if transition.scopes.iter().filter_map(|scope| self.bounds.get(scope)).any(is_crossed) {
-            return true;
-        }
-        let Some(matches) = &mut self.matches else { return false };
+        Slot::each(transition.after.attrs()).filter(is_marked).map(Slot::bit).sum()
+    }
+
+    /// The slots that are tested by the conditions which the report makes true, as a mask.
+    fn matched_slots(&mut self, transition: &Transition) -> u64 {
+        let Some(matches) = &mut self.matches else { return 0 };
         let (scopes, mut found) = (matches.numbers(transition.scopes.iter().copied()), Vec::new());
+        if transition.shares_a_slot && !scopes.is_empty() {
+            return !0;
+        }
         matches.engine.matches(&scopes, &transition.after, &mut found);
-        !found.is_empty() || transition.shares_a_slot && !scopes.is_empty()
+        found.iter().fold(0, |slots, id| slots | matches.entries[id.0 as usize].condition.attrs())
     }
 
     /// The bytes that it holds on the heap, approximately.

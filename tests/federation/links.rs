@@ -124,6 +124,19 @@ fn a_long_cut_keeps_a_bounded_queue_and_ends_in_the_right_state() {
 }
 
 #[test]
+fn dropped_reports_are_a_trouble_for_an_hour() {
+    let mut network = row(2, Strategy::Events);
+    network.cut(0, 1, true);
+    network.temperature(0, 20.0);
+    network.wait(Span::minutes(61));
+    network.heal(0, 1);
+    network.settle();
+    assert!(network.link(0, 1).trouble().unwrap().contains("dropped in the last hour"));
+    network.wait(Span::hours(1));
+    assert_eq!(network.link(0, 1).trouble(), None);
+}
+
+#[test]
 fn a_link_with_too_many_conditions_gets_every_event_instead() {
     let mut network = row(2, Strategy::Profiles);
     for part in 0..9 {

@@ -8,3 +8,4 @@ mod links;
 mod network;
 mod routing;
 mod support;
+mod writes;

@@ -73,6 +73,17 @@ pub struct Ping {
     pub token: u32,
 }
 
+impl Ping {
+    /// Asks a gateway to store the state of a sensor. It comes from no gateway, and so gets no pong.
+    pub fn save_request(to: GatewayId, sensor: &str) -> Ping {
+        Ping {
+            from: GatewayId::ANY,
+            to,
+            token: xxhash_rust::xxh3::xxh3_64(sensor.as_bytes()) as u32,
+        }
+    }
+}
+
 impl Message {
     /// Reads the messages that follow a header. One that cannot be read is `None`, and the last.
     pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = Option<Message>> {

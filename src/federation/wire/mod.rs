@@ -17,7 +17,7 @@ pub use lookup::{Findings, Gap, GapCause, Hit, Lookup, QueryId, Question, Reques
 pub use lookup::{MAX_ANSWER_ITEMS, MAX_PLACES, MAX_TIMEOUT};
 pub use message::{Header, Member, Message, Nonce, Ping, VERSION};
 pub use report::EncodedReport;
-pub(super) use report::{Report, Transition};
+pub(super) use report::{Report, Trailer, Transition};
 pub(super) use scope::{BUILT_IN, slot_of};
 pub use scope::{GatewayId, Place, Scope, Slot};
 pub(super) use subscription::MAX_INTERVALS;

@@ -66,6 +66,8 @@ pub struct Transition {
     pub is_structural: bool,
     pub moves: SmallVec<[Move; 6]>,
     pub after: Point,
+    /// The slots of the values that the reading carried, as a mask.
+    pub carried: u64,
     /// Two of its attributes have one slot, so `after` lacks one.
     pub shares_a_slot: bool,
 }
@@ -75,6 +77,39 @@ pub struct Move {
     pub slot: Slot,
     pub low: Key,
     pub high: Key,
+    pub is_number: bool,
+}
+
+/// What may follow a report's bytes, about its journey. Release 0.1 passes it on without reading it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trailer {
+    /// For how many milliseconds the report has waited in backlogs. Gateways share no clock.
+    pub age: u32,
+    /// Its gateway sent it without storing it first.
+    pub is_unstored: bool,
+}
+
+impl Trailer {
+    pub fn of(encoded: &[u8]) -> Trailer {
+        Trailer::split(encoded).1
+    }
+
+    /// The same report, after it has waited `longer`.
+    pub fn aged(encoded: &EncodedReport, longer: Span) -> EncodedReport {
+        let longer = longer.0.clamp(0, u32::MAX.into()) as u32;
+        Trailer::edit(encoded, |trailer| trailer.age = trailer.age.saturating_add(longer))
+    }
+
+    pub fn edit(encoded: &EncodedReport, edit: impl FnOnce(&mut Trailer)) -> EncodedReport {
+        let (report, mut trailer) = Trailer::split(encoded);
+        edit(&mut trailer);
+        super::encode(&trailer, report.to_vec()).into()
+    }
+
+    fn split(encoded: &[u8]) -> (&[u8], Trailer) {
+        let rest = postcard::take_from_bytes::<Report>(encoded).map_or(&[][..], |(_, rest)| rest);
+        (&encoded[..encoded.len() - rest.len()], postcard::from_bytes(rest).unwrap_or_default())
+    }
 }
 
 impl<'a> Label<'a> {
@@ -210,6 +245,11 @@ impl<'a> Report<'a> {
             .collect()
     }
 
+    /// Whether the value at `index` came with the reading that caused the report.
+    fn carries(&self, index: usize) -> bool {
+        matches!(self.change, Change::Reading(bits) if bits >> index & 1 == 1)
+    }
+
     /// All values but `rain`, which belongs to one event and is no state.
     fn lasting(&self) -> impl Iterator<Item = &(Label<'a>, Datum<'a>)> + Clone {
         self.values.iter().filter(|(label, _)| *label != Label::BuiltIn(Attr::RAIN.0))
@@ -227,17 +267,25 @@ impl<'a> Report<'a> {
             is_structural: earlier.is_none(),
             moves: SmallVec::new(),
             after: Point::default(),
+            carried: 0,
             shares_a_slot: false,
         };
         for ((label, new), (_, old)) in self.lasting().zip(earlier.iter().flat_map(|e| e.lasting()))
         {
             if new != old {
+                let is_number = matches!(new, Datum::Number(_));
                 let (slot, old, new) = (label.slot(), old.key(), new.key());
-                transition.moves.push(Move { slot, low: old.min(new), high: old.max(new) });
+                transition.moves.push(Move {
+                    slot,
+                    low: old.min(new),
+                    high: old.max(new),
+                    is_number,
+                });
                 transition.is_structural |= AttrSet::HEALTH.contains(Attr(slot.0));
             }
         }
-        for (label, datum) in &self.values {
+        for (index, (label, datum)) in self.values.iter().enumerate() {
+            transition.carried |= if self.carries(index) { label.slot().bit() } else { 0 };
             transition.shares_a_slot |= transition.after.get(label.slot()).is_some();
             transition.after.set(label.slot(), datum.key());
         }
@@ -265,7 +313,7 @@ impl<'a> Report<'a> {
             if matches!(value, Value::Number(n) if !(known.min..=known.max).contains(&n.to_f64())) {
                 continue;
             }
-            if matches!(self.change, Change::Reading(bits) if bits >> index & 1 == 1) {
+            if self.carries(index) {
                 carried.insert(attr);
             }
             values.push((attr, value));

@@ -14,13 +14,25 @@ pub enum Subscription {
     All,
     /// Every report of a sensor that has this attribute. The attribute's rendezvous node asks this.
     Attribute(Slot),
-    /// The reports in which a value passes between `key - 1` and `key`.
+    /// The reports in which a value passes between `key - 1` and `key`. With the least key, which
+    /// nothing passes, this is [`Subscription::every_marker`].
     Bound { scope: Scope, slot: Slot, key: Key },
     /// The reports after which a condition of one term is true.
     Match { scope: Scope, condition: Condition },
 }
 
 impl Subscription {
+    /// Asks for no report, but says that a `notify = "every"` profile names this attribute in this
+    /// scope, so that its reports must count exactly once. No other subscription covers a marker,
+    /// and it is sent on flooded links too. It has the form of a bound, which release 0.1 accepts.
+    pub fn every_marker(scope: Scope, slot: Slot) -> Subscription {
+        Self::Bound { scope, slot, key: Key::MIN }
+    }
+
+    pub fn is_marker(&self) -> bool {
+        matches!(self, Self::Bound { key: Key::MIN, .. })
+    }
+
     /// The gateway that it is about, which may be any.
     pub fn gateway(&self) -> GatewayId {
         match self {
@@ -32,7 +44,7 @@ impl Subscription {
     /// The slots that a report must have to match it, as a mask.
     pub fn required_slots(&self) -> u64 {
         match self {
-            Self::All => 0,
+            Self::All | Self::Bound { key: Key::MIN, .. } => 0,
             Self::Attribute(slot) | Self::Bound { slot, .. } => slot.bit(),
             Self::Match { condition, .. } => condition.attrs(),
         }
