@@ -134,7 +134,8 @@ impl Node {
         };
         let mut gateway = Gateway::new(settings, run, now);
         if plan.durable {
-            gateway.restore(now, &disk, |_| profiles);
+            gateway.load(now, &disk);
+            gateway.reconfigure(now, &[], profiles);
         }
         let names: Vec<_> = neighbours.iter().map(|index| name(*index)).collect();
         let mut federation =
@@ -341,7 +342,7 @@ impl Network {
     /// Starts a stopped gateway from its disk, with the profiles that it had.
     pub fn start(&mut self, index: usize) {
         let old = &mut self.nodes[index];
-        let profiles = old.gateway.profiles().cloned().collect();
+        let profiles = old.gateway.view().profiles().cloned().collect();
         let kept = (old.plan.clone(), old.neighbours.clone(), std::mem::take(&mut old.disk));
         self.runs += 1;
         self.nodes[index] = Node::start(index, kept, profiles, self.runs, self.now);

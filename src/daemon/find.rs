@@ -59,8 +59,8 @@ struct AttributeCheck {
     pending: Pending,
 }
 
-/// A request that gives up soon.
-pub(super) fn brisk(question: Question, first: bool) -> Request {
+/// A request with a short timeout.
+pub(super) fn quick_request(question: Question, first: bool) -> Request {
     Request { first, timeout: SHORT_TIMEOUT, ..Request::new(question) }
 }
 
@@ -145,7 +145,7 @@ impl<'a> Finder<'a> {
         room: &mut usize,
     ) -> Result<Option<ScopeCheck>, String> {
         let (gateway, is_local) = (self.gateway, area.reach() == [Reach::Here]);
-        let mut any = brisk(Question::about(None, area), true);
+        let mut any = quick_request(Question::about(None, area), true);
         if is_local {
             let is_empty = || answer_alone(&any, gateway).hits.is_empty();
             if self.links.is_none() || any.check().is_err() || !is_empty() {
@@ -164,7 +164,7 @@ impl<'a> Finder<'a> {
         *room = room.checked_sub(1 + named.len()).ok_or_else(crowded)?;
         let any = self.look_up(any);
         let attributes = named.into_iter().map(|(subject, name)| {
-            let request = brisk(Question::about(Some(name.clone()), area), true);
+            let request = quick_request(Question::about(Some(name.clone()), area), true);
             AttributeCheck { subject, name, pending: self.look_up(request) }
         });
         let subject = clauses[0].0.clone();

@@ -18,7 +18,6 @@ mod json;
 mod linking;
 mod message;
 mod notification;
-mod old;
 mod persist;
 mod readings;
 mod remote;

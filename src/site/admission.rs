@@ -96,7 +96,7 @@ pub(super) fn check_pace(profile: &Profile, gateway: &Gateway) -> Result<(), Str
         return Err(format!("about other gateways, `repeat` is at least {REPEAT_ABROAD}"));
     }
     let least = |sensors: usize| Span(REPEAT_A_SENSOR.0.saturating_mul(sensors as i64));
-    let sensors = gateway.listings().map(|listing| listing.sensor);
+    let sensors = gateway.view().listings().map(|listing| listing.sensor);
     let sensors = sensors.filter(|it| profile.area.has_local(&it.name, it.zone.as_ref())).count();
     if repeat < least(sensors) {
         let least = least(sensors.next_multiple_of(10));

@@ -249,18 +249,22 @@ impl Campus {
     /// The profiles and sensors that are raised on the linked gateways, and on the big one.
     pub fn raised(&self) -> [BTreeSet<(String, String)>; 2] {
         let now = self.network.now;
-        let linked = self.network.nodes.iter().flat_map(|node| node.gateway.raised(now));
+        let linked = self.network.nodes.iter().flat_map(|node| node.gateway.view().raised(now));
         [
             linked
                 .map(|view| (view.profile, format!("{}.{}", view.gateway, view.sensor)))
                 .collect(),
-            self.big.raised(now).map(|view| (view.profile, view.sensor.to_string())).collect(),
+            self.big
+                .view()
+                .raised(now)
+                .map(|view| (view.profile, view.sensor.to_string()))
+                .collect(),
         ]
     }
 
     pub fn describe(&self, key: &str) -> String {
         let rule = self.rules.iter().find(|rule| rule.key.id() == key).unwrap();
-        let profile = self.network.nodes[rule.home].gateway.profile(rule.key.as_str());
+        let profile = self.network.nodes[rule.home].gateway.view().profile(rule.key.as_str());
         format!("at g{}: {profile:?}", rule.home)
     }
 }

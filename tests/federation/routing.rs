@@ -87,7 +87,7 @@ fn nothing_of_an_occupant_or_of_an_unshared_sensor_leaves_its_gateway() {
         for secret in ["lovelace", "draught", "window", "vault", "safe"] {
             assert!(!overheard(secret), "{strategy}: {secret}");
         }
-        assert_eq!(network.nodes[1].gateway.counts().sensors, 0);
+        assert_eq!(network.nodes[1].gateway.view().counts().sensors, 0);
     }
 }
 
@@ -124,7 +124,7 @@ fn a_profile_that_names_no_gateway_stays_local() {
     network.put(1, "ada/warm", "when = 'temperature > 26'");
     network.temperature(0, 27.0);
     assert!(network.heard().is_empty());
-    assert_eq!(network.nodes[1].gateway.counts().sensors, 0);
+    assert_eq!(network.nodes[1].gateway.view().counts().sensors, 0);
 }
 
 #[test]

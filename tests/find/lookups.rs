@@ -152,8 +152,7 @@ fn summaries_follow_sensors_and_the_share() {
         with_cost(&mut network, 0, rain())
     };
     let share = |network: &mut Network, zone| {
-        network
-            .act(6, |node, now| node.federation.set_share(now, sharing(zone), &mut node.gateway));
+        network.act(6, |node, _| node.federation.set_share(sharing(zone), &mut node.gateway));
     };
     let (found, gone) = (("g6/gauge".to_owned(), 12), (String::new(), 0));
     assert_eq!(after(&|network| share(network, "attic")), gone);

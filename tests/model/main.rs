@@ -86,7 +86,7 @@ fn play(site: &Site, kill_every: usize) -> Vec<Told> {
         gateway.save(Depth::Essential, &mut changes);
         disk.apply(&changes);
         if (count + 1) % kill_every == 0 {
-            let in_force = gateway.profiles().cloned().collect();
+            let in_force = gateway.view().profiles().cloned().collect();
             gateway = Gateway::new(settings.clone(), 0, at(*minute));
             gateway.load(at(*minute), &disk);
             gateway.reconfigure(at(*minute), &[], in_force);

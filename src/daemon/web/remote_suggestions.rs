@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use super::App;
-use crate::daemon::find::brisk;
+use crate::daemon::find::quick_request;
 use crate::daemon::service::Error;
 use crate::federation::find::{Hit, Question};
 use crate::profile::{Part, Reach};
@@ -28,7 +28,7 @@ pub(super) async fn sensors(app: &App, reach: Vec<Reach>) -> Result<Arc<[Hit]>, 
     }
     let question =
         Question { attribute: None, reach: reach.clone(), parts: vec![Part::Everywhere] };
-    let found = app.handle.find(brisk(question, false)).await;
+    let found = app.handle.find(quick_request(question, false)).await;
     let hits: Arc<[Hit]> = found.map(|found| found.findings.hits).unwrap_or_default().into();
     if cache.replace((reach, hits.clone())).is_none() {
         let cache = app.remote_sensors.clone();

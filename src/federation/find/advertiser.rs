@@ -109,15 +109,15 @@ impl Advertiser {
     }
 
     fn rebuild_own(&mut self, now: Tick, gateway: &Gateway) {
-        let revision = gateway.shared_revision();
+        let revision = gateway.view().shared_revision();
         if self.rebuilding.allows(now, self.own_revision != revision) {
-            let shared = gateway.listings().filter(|listing| listing.is_shared);
+            let shared = gateway.view().listings().filter(|listing| listing.is_shared);
             let own = Layer::of(shared, &gateway.settings().schema);
             let changed =
                 Columns::ALL.iter().filter(|column| own.0[*column] != self.own.0[*column]);
             changed.for_each(|column| self.stale.insert(column));
             (self.own, self.own_revision) = (own, revision);
-            let effort = Span((gateway.listings().count() / SENSORS_A_MILLISECOND) as i64);
+            let effort = Span((gateway.view().listings().count() / SENSORS_A_MILLISECOND) as i64);
             self.rebuilding.closed_until = now + MIN_INTERVAL + effort;
         }
     }

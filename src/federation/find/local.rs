@@ -26,7 +26,7 @@ pub(super) fn hits(request: &Request, gateway: &Gateway, asker: Side) -> Vec<Hit
     if !is_asked || attr == Some(None) {
         return Vec::new();
     }
-    let matching = gateway.listings().filter(|listing| {
+    let matching = gateway.view().listings().filter(|listing| {
         (is_local || listing.is_shared)
             && attr.flatten().is_none_or(|attr| listing.reports.contains(attr))
             && question.covers(&listing.sensor.name, listing.sensor.zone.as_ref())
