@@ -92,7 +92,7 @@ impl Database {
         // Without locks, since a descriptor that is only for reading cannot take the exclusive one.
         let address = std::path::absolute(path).ok().and_then(|p| url::Url::from_file_path(p).ok());
         let mut address = address.ok_or(Fault::Unavailable("it has no absolute path".into()))?;
-        let has_log = super::log_of(path).exists();
+        let has_log = super::wal::path_of(path).exists();
         address.set_query(Some(if has_log { "vfs=unix-none" } else { "immutable=1" }));
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         Database::connect(Path::new(address.as_str()), flags)
@@ -212,7 +212,7 @@ impl Database {
 /// once the file has a page, so an empty file with a log is one that has lost its contents.
 fn refuse_emptied(path: &Path) -> Result<(), Fault> {
     let is_empty = path.metadata().is_ok_and(|file| file.len() < MIN_FILE_BYTES);
-    match is_empty && super::log_of(path).exists() {
+    match is_empty && super::wal::path_of(path).exists() {
         true => Err(Fault::Damaged("it has been emptied".to_owned())),
         false => Ok(()),
     }

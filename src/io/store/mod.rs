@@ -11,6 +11,7 @@ mod format1;
 mod message;
 #[cfg(test)]
 mod tests;
+mod wal;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -152,7 +153,13 @@ impl Store {
             return Err(OpenError::InUse(directory.to_owned()));
         }
         let mut contents = Contents::default();
-        let loaded = store.connect().and_then(|database| {
+        let loaded = match wal::has_lost_commits(&store.path) {
+            // Opening it finds out whether it is from a later release, and must be left alone.
+            true => Database::open_to_read(&store.path)
+                .and(Err(Fault::Damaged("its write-ahead log breaks off early".to_owned()))),
+            false => store.connect(),
+        };
+        let loaded = loaded.and_then(|database| {
             database.check()?;
             database.read(&mut store.unfolded, |row| contents.add_row(row)).map(|()| database)
         });
@@ -348,15 +355,10 @@ impl Store {
         fs::rename(&self.path, &aside).map_err(|error| {
             Fault::Unavailable(format!("it {why}, and cannot be moved: {error}"))
         })?;
-        fs::rename(log_of(&self.path), log_of(&aside)).ok();
+        fs::rename(wal::path_of(&self.path), wal::path_of(&aside)).ok();
         let (path, kept) = (self.path.display(), aside.display());
         tracing::error!("{path} {why}; it is kept as {kept}, and a new one has what was rescued");
         self.health.damaged = Some(aside);
         Ok(())
     }
-}
-
-/// The write-ahead log that belongs to a database file.
-fn log_of(path: &Path) -> PathBuf {
-    path.with_extension("db-wal")
 }

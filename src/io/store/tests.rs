@@ -138,12 +138,12 @@ fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
         store
             .commit(&[put("last", &number.to_string()), enqueue("", number)].into_iter().collect());
     }
-    let (file, log) = (fs::read(&path).unwrap(), fs::read(log_of(&path)).unwrap());
+    let (file, log) = (fs::read(&path).unwrap(), fs::read(wal::path_of(&path)).unwrap());
     let mut recovered = Vec::new();
     for length in (0..log.len()).step_by(3001).chain([log.len()]) {
         let copy = tempfile::tempdir().unwrap();
         fs::write(copy.path().join(FILE_NAME), &file).unwrap();
-        fs::write(log_of(&copy.path().join(FILE_NAME)), &log[..length]).unwrap();
+        fs::write(wal::path_of(&copy.path().join(FILE_NAME)), &log[..length]).unwrap();
         let (store, found) = Store::open(copy.path()).unwrap();
         let last = values(&found).first().map_or(0, |record| record.1);
         assert_eq!(numbers(&found), (1..=last).map(|n| ("", n)).collect::<Vec<_>>());
@@ -151,6 +151,23 @@ fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
         recovered.push(last);
     }
     assert!(recovered.is_sorted() && recovered.contains(&10) && recovered.ends_with(&[20]));
+}
+
+#[test]
+fn damage_in_the_middle_of_the_log_does_not_pass_for_a_power_cut() {
+    for (bytes_from_end, is_damage) in [(100, false), (40_000, true)] {
+        let directory = tempfile::tempdir().unwrap();
+        let (mut store, _) = Store::open(directory.path()).unwrap();
+        (1..=20).for_each(|n| store.commit(&[put("last", &n.to_string())].into_iter().collect()));
+        drop(store);
+        let log = wal::path_of(&directory.path().join(FILE_NAME));
+        let log = File::options().write(true).open(log).unwrap();
+        log.write_all_at(b"noise", log.metadata().unwrap().len() - bytes_from_end).unwrap();
+
+        let (store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!(store.health().damaged.is_some(), is_damage);
+        assert_eq!(values(&found), [("last", if is_damage { 10 } else { 19 })]);
+    }
 }
 
 #[test]
@@ -180,10 +197,10 @@ fn an_emptied_file_does_not_pass_for_a_new_one_and_keeps_its_log() {
     let path = directory.path().join(FILE_NAME);
     Store::open(directory.path()).unwrap().0.commit(&[put("kept", "1")].into_iter().collect());
     File::create(&path).unwrap();
-    let evidence = fs::read(log_of(&path)).unwrap();
+    let evidence = fs::read(wal::path_of(&path)).unwrap();
 
     let (store, _) = Store::open(directory.path()).unwrap();
-    assert_eq!(fs::read(log_of(store.health().damaged.as_ref().unwrap())).unwrap(), evidence);
+    assert_eq!(fs::read(wal::path_of(store.health().damaged.as_ref().unwrap())).unwrap(), evidence);
     assert_eq!(store.health().failing, None);
 }
 
