@@ -6,11 +6,17 @@ use std::path::Path;
 use anyhow::bail;
 use clap::Subcommand;
 
+use super::client::{self, NotRunning};
+use super::print::counted;
 use super::{ConfigFile, Usage};
 use crate::config::Config;
+use crate::daemon::control::Command;
+use crate::daemon::service::Holdings;
 use crate::event::Name;
 use crate::io::accounts::{Account, Accounts, PasswordHash, Permissions};
 use crate::io::mqtt::topic;
+use crate::io::store;
+use crate::site::AccountOwner;
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -40,6 +46,12 @@ pub struct New {
     /// Replace the account of that name, with its password and its topics
     #[arg(long)]
     replace: bool,
+    /// The occupant is the same person as before, and keeps their profiles, pauses and messages
+    #[arg(long, conflicts_with = "new_person")]
+    same_person: bool,
+    /// The occupant's name passes to someone else: drop all that is kept for it, and its accounts
+    #[arg(long)]
+    new_person: bool,
 }
 
 pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
@@ -53,11 +65,8 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
     }
     let path = config.broker.accounts_file(&config.state_dir);
     match action {
-        Action::Add(new) => add(&config, &path, new),
-        Action::Remove { name } => match Accounts::edit(&path, |all| all.remove(&name))? {
-            Some(_) => Ok(()),
-            None => bail!("there is no account {name}; `eaves account list` shows them"),
-        },
+        Action::Add(new) => add(file, &config, &path, new),
+        Action::Remove { name } => remove(&path, &name),
         Action::List => {
             let mut out = io::stdout().lock();
             Accounts::load(&path)?.iter().try_for_each(|(name, account)| {
@@ -67,20 +76,80 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
     }
 }
 
-fn add(config: &Config, path: &Path, new: New) -> anyhow::Result<()> {
-    let New { name, publish, subscribe, occupant, password_stdin, replace } = new;
+fn remove(path: &Path, name: &Name) -> anyhow::Result<()> {
+    let (removed, owners) = Accounts::edit(path, |all| (all.remove(name), all.owners()))?;
+    let Some(Account { occupant, .. }) = removed else {
+        bail!("there is no account {name}; `eaves account list` shows them");
+    };
+    if let Some(occupant) = occupant.filter(|occupant| !owners.contains_key(occupant)) {
+        eprintln!(
+            "That was the last account of {occupant}. The next counts as a new person's, who \
+             inherits nothing, unless it is added with --same-person."
+        );
+    }
+    Ok(())
+}
+
+fn add(file: &ConfigFile, config: &Config, path: &Path, new: New) -> anyhow::Result<()> {
+    let New {
+        name,
+        publish,
+        subscribe,
+        occupant,
+        password_stdin,
+        replace,
+        same_person,
+        new_person,
+    } = new;
     let occupant = occupant.or((publish.is_empty() && subscribe.is_empty()).then(|| name.clone()));
+    match &occupant {
+        None if same_person || new_person => {
+            bail!(Usage(format!("{name} would be no occupant's account; name one with --occupant")))
+        }
+        // Replacing one occupant's account by another's passes no name on.
+        Some(occupant) if replace && !same_person && !new_person => {
+            if Accounts::load(path)?
+                .get(&name)
+                .is_none_or(|old| old.occupant.as_ref() == Some(occupant))
+            {
+                ensure_nothing_is_held(file, config, occupant)?;
+            }
+        }
+        _ => (),
+    }
     let (made_up, password) = match password_stdin {
         true => (None, PasswordHash::of_chosen(&chosen_password()?)?),
         false => PasswordHash::generate().map(|(password, hash)| (Some(password), hash))?,
     };
-    let account = Account { password, occupant, publish, subscribe };
+    let mut account =
+        Account { password, occupant, owner: AccountOwner::default(), publish, subscribe };
     let first = !path.exists();
-    let added = Accounts::edit(path, |all| {
-        (replace || all.get(&name).is_none()).then(|| all.insert(name.clone(), account.clone()))
+    let removed = Accounts::edit(path, |all| {
+        if !replace && all.get(&name).is_some() {
+            return None;
+        }
+        let mut removed = Vec::new();
+        if let Some(occupant) = &account.occupant {
+            removed.extend(new_person.then(|| all.remove_occupant(occupant)).into_iter().flatten());
+            // Further accounts are the same person's. A first one gets an id that tells the gateway
+            // whether it follows accounts of someone else.
+            account.owner = all.owners().remove(occupant).unwrap_or_else(|| AccountOwner {
+                person: (!same_person).then(|| format!("{:016x}", fastrand::u64(..))),
+                is_new: new_person,
+            });
+        }
+        all.insert(name.clone(), account.clone());
+        Some(removed)
     })?;
-    if added.is_none() {
+    let Some(removed) = removed else {
         bail!("there is an account {name} already; --replace gives it a new password and topics");
+    };
+    for other in removed.iter().filter(|other| **other != name) {
+        eprintln!("Removed {other}, which was the last person's.");
+    }
+    let has_webhook = |occupant: &&Name| new_person && config.webhooks.contains_key(*occupant);
+    if let Some(occupant) = account.occupant.as_ref().filter(has_webhook) {
+        eprintln!("See that the `url` under [webhook.{occupant}] is the new person's.");
     }
     eprintln!("Added {name} to {}{}", path.display(), rights(&account, &config.mqtt.prefix));
     if first {
@@ -91,6 +160,33 @@ fn add(config: &Config, path: &Path, new: New) -> anyhow::Result<()> {
         writeln!(io::stdout(), "{password}")?;
     }
     Ok(())
+}
+
+/// Where there is anything to keep or to leak, only the operator can say whose it is.
+fn ensure_nothing_is_held(
+    file: &ConfigFile,
+    config: &Config,
+    occupant: &Name,
+) -> anyhow::Result<()> {
+    let held = match client::ask(file, &Command::Holdings { occupant: occupant.clone() }) {
+        Ok(Holdings { profiles: 0, pauses: 0, messages: 0, sessions: 0 }) => return Ok(()),
+        Ok(Holdings { profiles, pauses, messages, sessions }) => {
+            let all = [
+                (profiles, "profile"),
+                (pauses, "pause"),
+                (messages, "message"),
+                (sessions, "session"),
+            ];
+            let some = all.into_iter().filter(|(count, _)| *count > 0);
+            format!("keeps {}", Vec::from_iter(some.map(|(n, noun)| counted(n, noun))).join(", "))
+        }
+        Err(error) if !error.is::<NotRunning>() => return Err(error),
+        Err(_) if !config.state_dir.join(store::FILE_NAME).exists() => return Ok(()),
+        Err(_) => "is not running, and may keep profiles and messages".to_owned(),
+    };
+    bail!(Usage(format!(
+        "the gateway {held} for {occupant}; add --same-person to keep them, or --new-person to drop them"
+    )))
 }
 
 fn chosen_password() -> anyhow::Result<String> {

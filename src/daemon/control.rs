@@ -42,6 +42,7 @@ pub enum Command {
     Sensors,
     Find(find::Request),
     Forget { sensor: String },
+    Holdings { occupant: Name },
 }
 
 /// Calls `open` with a path to the socket that is short enough, however deep the directory lies.
@@ -152,6 +153,9 @@ async fn carry_out(
         Command::Forget { sensor } => {
             handle.change(move |service| service.forget_sensor(&sensor)).await?;
             out.send(()).await
+        }
+        Command::Holdings { occupant } => {
+            out.send(handle.call(move |service| service.holdings(&occupant)).await?).await
         }
         Command::Watch { only } => tokio::select! {
             watched = watch(handle, only, out) => watched,

@@ -45,6 +45,7 @@ use delivery::{Delivery, Input, Setup};
 use find::Lookups;
 use links::{Links, Via};
 use publisher::Publisher;
+use reload::Edit;
 use service::{Asker, Calls, Parts};
 use status::Monitor;
 use topics::{Inbound, Topics};
@@ -71,8 +72,7 @@ pub struct Daemon {
     lookups: Lookups,
     monitor: Monitor,
     calls: Calls,
-    /// Each new reading of the configuration's files.
-    reloads: mpsc::Receiver<Result<Loaded, Problems>>,
+    edits: mpsc::Receiver<Edit>,
     tasks: JoinSet<()>,
     next_chores: Tick,
     next_exact_save: Tick,
@@ -95,10 +95,11 @@ impl Daemon {
         .await?;
 
         let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
-        let reloads = reload::watch_files(&config, stamp, &mut tasks)?;
+        let edits = reload::watch_files(&config, stamp, &mut tasks)?;
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
         let publisher = Publisher::restore(topics, &config, &saved, &mut delivery);
         let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
+        reload::log_suspensions(&site);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
@@ -121,7 +122,7 @@ impl Daemon {
             lookups: Lookups::default(),
             monitor: Monitor::new(now.tick),
             calls,
-            reloads,
+            edits,
             tasks,
             next_chores: now.tick,
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
@@ -175,9 +176,12 @@ impl Daemon {
                     call(now, self.parts());
                     now
                 }
-                Some(loaded) = self.reloads.recv() => {
+                Some(edit) = self.edits.recv() => {
                     let now = self.catch_up();
-                    self.reload(now, loaded);
+                    match edit {
+                        Edit::Pending(config) => self.site.note_pending(now, &config),
+                        Edit::Final(loaded) => self.reload(now, *loaded),
+                    }
                     now
                 }
                 () = &mut timer => {
@@ -251,6 +255,11 @@ impl Daemon {
                 }
             }
             Input::BacklogTaken | Input::Source(..) => {}
+            Input::Accounts(accounts) => {
+                self.site.review_accounts(now, accounts.owners());
+                // A newcomer must not find the last holder's retained states.
+                self.next_chores = now.tick;
+            }
             Input::Down => {
                 self.monitor.disconnected();
                 if let Some(links) = &mut self.links {

@@ -95,6 +95,10 @@ impl Publisher {
                         delivery,
                     );
                 }
+                Change::Handover(occupant) => {
+                    tracing::info!("{occupant} is a new person, who inherits nothing");
+                    delivery.forget(occupant);
+                }
                 Change::ProfileState(profile) => self.states.note(profile, delivery.changes()),
                 Change::Reading(reading)
                     if self.publishes_events && reading.sensor.gateway.is_none() =>

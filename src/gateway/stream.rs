@@ -34,6 +34,8 @@ pub enum Change {
         profile: ProfileKey,
         why: String,
     },
+    /// This occupant's name has passed to another person, who must get nothing from before.
+    Handover(Box<str>),
     /// The whole state of a sensor that linked gateways may see. Only a linked gateway has these.
     Shared(Box<SensorStep>),
     /// What this gateway wants of linked ones has changed. Only a linked gateway has these.
@@ -126,6 +128,7 @@ impl ChangeStream {
             _ => true,
         });
         self.notifications = self.notifications().count();
+        self.push(Change::Handover(occupant.into()));
     }
 
     /// A copy of `event` for a [`Reading`].

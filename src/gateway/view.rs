@@ -213,6 +213,10 @@ impl<'a> View<'a> {
         })
     }
 
+    pub fn count_pauses(self, occupant: &str) -> usize {
+        self.alerts.pauses_of(occupant).count()
+    }
+
     /// The state of a profile that is raised or paused.
     pub fn state(self, now: Now, key: &str) -> Option<ProfileState> {
         let active = self.alerts.active(key).filter(|active| active.is_raised_or_paused())?;

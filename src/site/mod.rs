@@ -4,15 +4,17 @@
 
 mod admission;
 mod core;
+mod holders;
 mod own;
 mod plot;
 mod requests;
 mod summary;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use admission::{MAX_PROFILE_BYTES, weight};
+pub use holders::{AccountOwner, Suspension};
 pub use plot::Plot;
 pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};
@@ -26,6 +28,7 @@ use crate::profile::Profile;
 use crate::saved::{Changes, Depth, Saved};
 use crate::sensors::SensorId;
 use crate::time::{Now, Span, Tick};
+use holders::Holders;
 use own::OwnProfiles;
 
 /// How often to look for strays that are due to be retired.
@@ -34,6 +37,7 @@ const SWEEP_EVERY: Span = Span::minutes(10);
 pub struct Site {
     intake: Intake,
     core: Core,
+    holders: Holders,
     /// When to look for strays next. A replay never does.
     next_sweep: Option<Tick>,
 }
@@ -57,6 +61,7 @@ impl Site {
         let mut site = Site::empty(config, run, now);
         site.core.gateway.load(now, saved);
         site.core.own = OwnProfiles::restored(saved);
+        site.holders = Holders::restored(saved);
         site.intake.restore(now, saved, site.core.gateway.registry_mut());
         site.reconcile(now, profiles);
         site.next_sweep = Some(now.tick);
@@ -68,7 +73,12 @@ impl Site {
         let intake =
             Intake::new(settings.schema.clone(), settings.timezone.clone(), config.all_sources());
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
-        Site { intake, core: Core { config, gateway, own }, next_sweep: None }
+        Site {
+            intake,
+            core: Core { config, gateway, own },
+            holders: Holders::default(),
+            next_sweep: None,
+        }
     }
 
     /// Puts a new reading of the files in force. Returns the settings that differ and take a
@@ -95,6 +105,8 @@ impl Site {
             let id = gateway.registry().find(sensor)?;
             moves.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
         };
+        let new_holders = self.holders.review_tables(now.tick, config);
+        self.holders.suspend(config, &mut profiles, &coming_zone);
         own.review(now.tick, config, &mut profiles, &coming_zone);
         gateway.reconfigure(now, &outcome.moves, profiles);
 
@@ -111,6 +123,36 @@ impl Site {
         for (id, event) in handed_over {
             self.core.gateway.apply_to(now, id, &event, None);
         }
+        new_holders.iter().for_each(|occupant| self.hand_over(now, occupant));
+    }
+
+    /// Takes note of a configuration that is not in force yet, as it may turn out to be a slip.
+    pub fn note_pending(&mut self, now: Now, config: &Config) {
+        self.holders.note_removals(now.tick, config);
+    }
+
+    /// Takes in whose the embedded broker's accounts are, by occupant.
+    pub fn review_accounts(&mut self, now: Now, owners: BTreeMap<Name, AccountOwner>) {
+        self.advance(now);
+        for occupant in self.holders.review_accounts(owners) {
+            self.hand_over(now, &occupant);
+        }
+    }
+
+    /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.
+    fn hand_over(&mut self, now: Now, occupant: &Name) {
+        let own = self.core.own.forget(occupant);
+        self.core.gateway.edit_profiles(now, &own, []);
+        self.core.gateway.forget_occupant(now, occupant);
+    }
+
+    /// How many profiles of their own an occupant has, those that have ended included.
+    pub fn count_own_profiles(&self, occupant: &str) -> usize {
+        self.core.own.keys_of(occupant).count()
+    }
+
+    pub fn suspended(&self) -> &[Suspension] {
+        self.holders.suspended()
     }
 
     /// An MQTT message for the sources.
@@ -181,6 +223,7 @@ impl Site {
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         self.core.own.save(changes);
+        self.holders.save(changes);
         self.intake.save(depth, self.core.gateway.registry(), changes);
         self.core.gateway.save(depth, changes);
     }

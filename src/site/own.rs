@@ -62,6 +62,23 @@ impl OwnProfiles {
         self.ended.contains_key(key)
     }
 
+    /// An occupant's profiles, those that have ended included.
+    pub fn keys_of(&self, occupant: &str) -> impl Iterator<Item = &ProfileKey> {
+        self.all.range(ProfileKey::range_of(occupant)).map(|(key, _)| key)
+    }
+
+    /// Deletes an occupant's profiles without a trace, and returns those that were in force.
+    pub fn forget(&mut self, occupant: &str) -> Vec<ProfileKey> {
+        self.newly_ended.retain(|(key, _)| key.occupant() != occupant);
+        let mut keys = Vec::from_iter(self.keys_of(occupant).cloned());
+        keys.retain(|key| {
+            let was_in_force = !self.has_ended(key.as_str());
+            self.delete(key);
+            was_in_force
+        });
+        keys
+    }
+
     /// The profiles that name a sensor, those that have ended included.
     pub fn naming(&self, sensor: &Name) -> &[ProfileKey] {
         self.by_sensor.get(sensor).map_or(&[], Vec::as_slice)

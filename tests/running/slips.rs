@@ -92,12 +92,16 @@ fn a_start_waits_for_a_file_that_is_being_saved() {
 }
 
 #[test]
-fn a_removal_that_lasts_takes_effect() {
-    let (gateway, ada) = start();
+fn a_removal_that_lasts_takes_effect_and_a_pause_outlives_it() {
+    let (mut gateway, ada) = start();
     gateway.write(FILE, profile("paused", "when = 'temperature > 26'"));
     assert_eq!(told(&ada), "warm lapsed");
     logs(&gateway, "profiles in force: 1", || {
         fs::remove_file(gateway.path(FILE)).unwrap();
         gateway.signal(Signal::HUP);
     });
+    gateway.stop();
+    gateway.run();
+    logs(&gateway, "profiles in force: 3", || gateway.write(FILE, profiles()));
+    assert!(is_paused(&gateway));
 }

@@ -60,6 +60,7 @@ pub use status::DeliveryStatus;
 use crate::config::{BrokerSettings, Config, MqttSettings};
 use crate::event::{Name, printable};
 use crate::gateway::{Kind, Notification};
+use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, Cause, Outbox, Rank, Reader};
@@ -94,6 +95,8 @@ pub enum Input {
     Down,
     /// One of the above, from the [`SourceBroker`] of this name.
     Source(Arc<str>, Box<Input>),
+    /// The embedded broker has read its accounts, at the start or after a change.
+    Accounts(Accounts),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -188,6 +191,9 @@ impl Delivery {
 
     /// Input that has already arrived.
     pub fn try_next(&mut self) -> Option<Input> {
+        if let Some(accounts) = self.broker.transport_mut().take_new_accounts() {
+            return Some(Input::Accounts(accounts));
+        }
         if self.log.is_overloaded(&self.outbox) {
             return None;
         }
@@ -256,6 +262,11 @@ impl Delivery {
         self.collect_losses();
         self.losses.forget(occupant, self.log.incidental());
         self.has_queued = true;
+    }
+
+    /// How many messages wait for an occupant, in all queues.
+    pub fn count_waiting(&self, occupant: &str) -> usize {
+        self.outbox.held_for(occupant)
     }
 
     /// How many sessions the embedded broker keeps for an occupant.

@@ -12,6 +12,7 @@ use super::commit_log::CommitLog;
 #[cfg(feature = "broker")]
 use super::embedded::Embedded;
 use super::{OpenError, Setup};
+use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
 use crate::io::mqtt::{Delivery, Event, Receipt, Session};
 use crate::io::outbox::{Message, Outbox};
@@ -138,6 +139,14 @@ impl Transport {
         match self {
             #[cfg(feature = "broker")]
             Transport::Embedded(embedded) => embedded.broker.trouble(),
+            _ => None,
+        }
+    }
+
+    pub fn take_new_accounts(&mut self) -> Option<Accounts> {
+        match self {
+            #[cfg(feature = "broker")]
+            Transport::Embedded(embedded) => embedded.broker.take_new_accounts(),
             _ => None,
         }
     }

@@ -20,7 +20,7 @@ pub use line_counts::wait_for_whole_files;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
 use crate::site::Site;
 use crate::time::Now;
-use line_counts::LineCounts;
+use line_counts::{LineCounts, Loss};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const WAITING: &str = "waiting a few seconds, in case it is still being saved";
@@ -34,6 +34,13 @@ pub struct ReloadStatus {
     /// Why the files are not in force.
     pub errors: Vec<String>,
     pub needs_restart: Vec<String>,
+}
+
+/// What the task that watches the files has found.
+pub(super) enum Edit {
+    /// Valid files that have lost lines. They may be a slip, and are not to go into force yet.
+    Pending(Box<Config>),
+    Final(Box<Result<Loaded, Problems>>),
 }
 
 /// The settings that wait for a restart, or else the errors that kept the files out of force.
@@ -86,7 +93,7 @@ pub(super) fn watch_files(
     config: &Config,
     stamp: Stamp,
     tasks: &mut JoinSet<()>,
-) -> std::io::Result<mpsc::Receiver<Result<Loaded, Problems>>> {
+) -> std::io::Result<mpsc::Receiver<Edit>> {
     let (sender, loads) = mpsc::channel(1);
     let watcher = FileWatcher {
         files: Files::of(config),
@@ -118,11 +125,7 @@ struct Held {
 }
 
 impl FileWatcher {
-    async fn run(
-        mut self,
-        mut hangups: Signal,
-        loads: mpsc::Sender<Result<Loaded, Problems>>,
-    ) -> anyhow::Result<()> {
+    async fn run(mut self, mut hangups: Signal, loads: mpsc::Sender<Edit>) -> anyhow::Result<()> {
         let (mut seen, mut pause) = (self.loaded, LOOK_EVERY);
         loop {
             let is_asked = tokio::time::timeout(pause, hangups.recv()).await.is_ok();
@@ -135,9 +138,9 @@ impl FileWatcher {
                 self.held = None;
             }
             if (is_asked || has_changed && is_settled)
-                && let Some(problems) = self.load(stamp, is_asked).await?
+                && let Some(edit) = self.load(stamp, is_asked).await?
             {
-                loads.reserve().await?.send(Err(problems));
+                loads.reserve().await?.send(edit);
             }
             if let Some(Held { loaded, counts, .. }) =
                 self.held.take_if(|held| held.due <= Instant::now())
@@ -145,13 +148,13 @@ impl FileWatcher {
                 let state_dir = self.state_dir.clone();
                 self.in_force = counts.clone();
                 spawn_blocking(move || counts.record(&state_dir)).await?;
-                loads.reserve().await?.send(Ok(loaded));
+                loads.reserve().await?.send(Edit::Final(Box::new(Ok(loaded))));
             }
         }
     }
 
-    /// Loads the files into `held`, unless they change meanwhile, or else returns their errors.
-    async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Problems>, JoinError> {
+    /// Loads the files into `held`, unless they change meanwhile. Returns what to tell at once.
+    async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Edit>, JoinError> {
         let main = self.files.main.clone();
         let load = move || Config::load(&main).map(|it| (LineCounts::of(&it.config), it));
         let result = spawn_blocking(load).await?;
@@ -165,15 +168,17 @@ impl FileWatcher {
                 let loss = self.in_force.loss(&counts).filter(|_| !is_asked);
                 loss.inspect(|_| tracing::info!("a file has lost lines; {WAITING}"));
                 let due = Instant::now() + loss.map(|loss| loss.wait()).unwrap_or_default();
+                // An empty or missing file says nothing about who has moved out.
+                let pending = (loss == Some(Loss::SomeLines)).then(|| loaded.config.clone());
                 self.held = Some(Held { due, loaded, counts });
-                Ok(None)
+                Ok(pending.map(|config| Edit::Pending(Box::new(config))))
             }
             Err(problems) => {
                 let faulty = problems.errors().take(MAX_SHOWN).map(|error| error.file.clone());
                 let new: Vec<_> = faulty.filter(|file| !self.files.faulty.contains(file)).collect();
                 self.loaded = stamp.and(&new);
                 self.files.faulty.extend(new);
-                Ok(Some(problems))
+                Ok(Some(Edit::Final(Box::new(Err(problems)))))
             }
         }
     }
@@ -181,6 +186,10 @@ impl FileWatcher {
 
 pub(super) fn log_warnings(warnings: &Problems) {
     warnings.0.iter().take(MAX_SHOWN).for_each(|warning| tracing::warn!("{}", warning.brief()));
+}
+
+pub(super) fn log_suspensions(site: &Site) {
+    site.suspended().iter().take(MAX_SHOWN).for_each(|suspension| tracing::warn!("{suspension}"));
 }
 
 /// Puts newly loaded files in force, and logs what came of it.
@@ -193,6 +202,7 @@ pub(super) fn apply(now: Now, loaded: Result<Loaded, Problems>, site: &mut Site)
         });
     match &outcome {
         Ok(postponed) => {
+            log_suspensions(site);
             postponed.iter().for_each(|setting| tracing::warn!("{}", needs_restart(setting)));
             tracing::info!(
                 "reloaded; profiles in force: {}",

@@ -17,6 +17,8 @@ mod view;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use access::Asker;
 pub use error::Error;
 pub(super) use handle::{Calls, Handle};
@@ -46,6 +48,16 @@ pub(super) struct Parts<'a> {
     pub page: Option<&'a super::web::Memory>,
 }
 
+/// What the gateway keeps for an occupant.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Holdings {
+    /// Of their own, in force or not.
+    pub profiles: usize,
+    pub pauses: usize,
+    pub messages: usize,
+    pub sessions: usize,
+}
+
 pub(super) struct Service<'a> {
     asker: Asker,
     now: Now,
@@ -63,6 +75,17 @@ impl Service<'_> {
     pub fn request(&mut self, request: &Request) -> Result<(), Error> {
         self.asker.permit(Subject::of(request))?;
         Ok(self.parts.site.request(self.now, request)?)
+    }
+
+    pub fn holdings(&self, occupant: &str) -> Result<Holdings, Error> {
+        self.asker.permit(Subject::Occupant(occupant))?;
+        let Parts { site, delivery, .. } = &self.parts;
+        Ok(Holdings {
+            profiles: site.count_own_profiles(occupant),
+            pauses: site.gateway().view().count_pauses(occupant),
+            messages: delivery.count_waiting(occupant),
+            sessions: delivery.count_sessions(occupant),
+        })
     }
 
     pub fn forget_sensor(&mut self, key: &str) -> Result<(), Error> {

@@ -144,11 +144,14 @@ impl Alerts {
 
     /// Drops an occupant's pauses, of all their profiles and of single ones, without resuming any.
     pub fn drop_pauses_of(&mut self, occupant: &str, effects: &mut Effects) {
-        let subjects =
-            self.pauses.pauses.keys().filter(|it| it.split('/').next() == Some(occupant));
-        Vec::from_iter(subjects.cloned())
-            .iter()
-            .for_each(|subject| self.drop_pause(subject, effects));
+        for subject in Vec::from_iter(self.pauses_of(occupant).cloned()) {
+            self.drop_pause(&subject, effects);
+        }
+    }
+
+    /// The subjects of an occupant's pauses, those of profiles that are out of force included.
+    pub fn pauses_of(&self, occupant: &str) -> impl Iterator<Item = &Arc<str>> {
+        self.pauses.pauses.keys().filter(move |it| it.split('/').next() == Some(occupant))
     }
 
     fn set_pause(&mut self, subject: &str, pause: Option<Pause>, effects: &mut Effects) {

@@ -15,6 +15,7 @@ pub use password::PasswordHash;
 use crate::config::{Document, Problems, Table};
 use crate::event::Name;
 use crate::io::mqtt::topic;
+use crate::site::AccountOwner;
 use crate::topics::Topic;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -26,6 +27,9 @@ pub struct Account {
     /// The occupant for whom the account speaks. A device or a bridge has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occupant: Option<Name>,
+    /// Which of the people who have held that name the account belongs to.
+    #[serde(flatten)]
+    pub owner: AccountOwner,
     /// Topic filters that the account may use besides those of its occupant.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publish: Vec<String>,
@@ -119,6 +123,24 @@ impl Accounts {
         self.0.iter()
     }
 
+    /// Whose the accounts of each occupant are. An account that names no person agrees with any.
+    pub fn owners(&self) -> BTreeMap<Name, AccountOwner> {
+        let mut owners = BTreeMap::<Name, AccountOwner>::new();
+        for Account { occupant, owner, .. } in self.0.values() {
+            if let Some(occupant) = occupant {
+                let known = owners.entry(occupant.clone()).or_default();
+                *known = owner.max(known).clone();
+            }
+        }
+        owners
+    }
+
+    /// Removes all accounts of an occupant, and returns their names.
+    pub fn remove_occupant(&mut self, occupant: &Name) -> Vec<Name> {
+        let theirs = self.0.extract_if(.., |_, it| it.occupant.as_ref() == Some(occupant));
+        theirs.map(|(name, _)| name).collect()
+    }
+
     fn write(&self, path: &Path, directory: &Path) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(toml::to_string(self).map_err(io::Error::other)?.as_bytes())?;
@@ -166,8 +188,10 @@ fn read_account(table: &mut Table) -> Option<Account> {
         filters
     });
     let occupant = table.get("occupant");
+    let is_new = table.get("new_person").unwrap_or(false);
+    let owner = AccountOwner { person: table.get("person"), is_new };
     let password = table.require("password", "\"$7$…\"")?;
-    Some(Account { password, occupant, publish, subscribe })
+    Some(Account { password, occupant, owner, publish, subscribe })
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -57,7 +57,7 @@ use router::{Ending, Origin, Router};
 use server::Server;
 use sockets::{Listener, ReadyList, Socket};
 
-use super::accounts::{self, Permissions};
+use super::accounts::{self, Accounts, Permissions};
 use super::clock::Clock;
 use super::mqtt::{Event, Message, topic};
 use super::outbox::{Cause, Outbox, Rank};
@@ -114,6 +114,9 @@ struct Turn<'a> {
 pub struct Broker {
     server: Server,
     accounts_file: AccountsFile,
+    /// Accounts that the gateway has yet to see. No client is served meanwhile, because a name may
+    /// have passed to a new person, who must not find the last one's sessions.
+    new_accounts: Option<Accounts>,
     prefix: String,
     clock: Clock,
     /// The plain one first.
@@ -167,6 +170,7 @@ impl Broker {
         Ok(Broker {
             server,
             accounts_file,
+            new_accounts: accounts,
             prefix,
             clock,
             listeners,
@@ -200,10 +204,18 @@ impl Broker {
             self.server.tick(turn);
         }
         self.accept(cx, turn);
+        if self.new_accounts.is_some() {
+            return;
+        }
         self.serve_sockets(cx, turn);
         while self.poll_password_check(cx, turn).is_ready() {
             self.serve_sockets(cx, turn);
         }
+    }
+
+    /// The accounts, once after the start and after each change. [`Broker::serve`] must follow.
+    pub fn take_new_accounts(&mut self) -> Option<Accounts> {
+        self.new_accounts.take()
     }
 
     /// The next event among the bytes already read.
@@ -278,8 +290,6 @@ impl Broker {
         for key in self.sessions_of(occupant) {
             self.server.end_session(key, Ending::Lost(Cause::Handover), turn);
         }
-        // A client that dials again at once must meet the accounts as they are now.
-        self.refresh_accounts(turn);
         for filter in Permissions::of_occupant(occupant, &self.prefix).publish {
             self.server.router.retained_mut().remove_matching(&filter);
         }
@@ -309,6 +319,7 @@ impl Broker {
     fn refresh_accounts(&mut self, turn: &mut Turn) {
         if let Some(accounts) = self.accounts_file.refresh() {
             self.server.set_accounts(&accounts, &self.prefix, turn);
+            self.new_accounts = Some(accounts);
         }
     }
 
