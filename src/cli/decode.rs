@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
+use foldhash::HashSet;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Usage;
 use super::recording::Mapping;
+use super::{ConfigFile, Usage};
 use crate::decode::{
-    Arrival, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Payload, Received, Refusal, Sink,
-    Source, Transport,
+    Arrival, Field, Format, Intake, Lines, MAX_PAYLOAD_BYTES, Pattern, Payload, Received, Refusal,
+    Sink, Source, Transport,
 };
 use crate::event::{Attribute, Event, Kind, Origin, Schema};
 use crate::sensors::{Registry, SensorId};
@@ -41,31 +42,39 @@ pub struct Args {
 const EXTRAS: [(&str, &str); 3] =
     [("water_temperature", "°C"), ("rain_event", "mm"), ("rain_level", "")];
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     if args.format.payload == Payload::Points {
         let fix = "configure the device, then see `eaves watch` and `eaves status`";
         return Err(
             Usage(format!("a Modbus reply means nothing without its request; {fix}")).into()
         );
     }
-    let mut schema = Schema::default();
-    for (name, unit) in EXTRAS {
+    // Only a file that is named counts, so that a trial works the same in any directory.
+    let config = file.named.is_some().then(|| file.load()).transpose()?.map(|loaded| loaded.config);
+    let settings = config.as_ref().map(|config| &config.gateway);
+    let mut schema = settings.map_or_else(Schema::default, |it| Schema::clone(&it.schema));
+    let timezone = settings.map_or_else(TimeZone::system, |it| it.timezone.clone());
+    for (name, unit) in EXTRAS.iter().filter(|_| config.is_none()) {
         schema.declare(Attribute::new(name, Kind::Number, unit))?;
     }
+    let of_format = config.iter().flat_map(|it| &it.sources).filter(|it| it.format == args.format);
+    let configured = of_format.clone().next().filter(|_| of_format.count() == 1);
     let file = args.file.as_ref().filter(|path| path.as_os_str() != "-");
     let name = file.map_or("input".to_owned(), |path| path.display().to_string());
     let input: Box<dyn Read + Send> = match file {
         Some(path) => Box::new(File::open(path).with_context(|| format!("cannot open {name}"))?),
         None => Box::new(io::stdin()),
     };
-    let (sources, schema) = (sources(&args, &schema)?, Arc::new(schema));
-    let mut intake = Intake::new(schema.clone(), TimeZone::system(), sources).for_capture();
+    let (sources, schema) = (sources(&args, configured, &schema)?, Arc::new(schema));
+    let mut intake = Intake::new(schema.clone(), timezone, sources).for_capture();
     let mut registry = Registry::default();
     intake.reconcile(&[], &mut registry);
     let mut decoding = Decoding {
         format: args.format,
         intake,
         unfinished: Vec::new(),
+        unread_shown: HashSet::default(),
+        has_noted_topic: false,
         printer: Printer {
             name: &name,
             registry,
@@ -78,23 +87,44 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     decoding.read_all(read_in_background(input))
 }
 
-/// One source for lines without a topic, and one for those with.
-fn sources(args: &Args, schema: &Schema) -> anyhow::Result<Vec<Source>> {
+/// The place of the source whose topics only this command tries.
+const TRIAL_SOURCE: usize = 2;
+
+/// A source for lines without a topic, one for the usual topics, and one for all others. The options
+/// are laid over the `configured` source.
+fn sources(
+    args: &Args,
+    configured: Option<&Source>,
+    schema: &Schema,
+) -> anyhow::Result<Vec<Source>> {
     let Mapping { unit, columns, sensor, zone, .. } = &args.mapping;
-    let mut topics = args.topic.clone();
-    if topics.is_empty() {
-        let all = args.format.topics.iter().chain(args.format.trial_topics);
-        topics = all.map(|topic| topic.parse()).collect::<Result<_, _>>()?;
-    }
+    let transport = Transport::Wired { label: "input".to_owned(), poll: None };
+    let plain = Source::new(transport, args.format);
+    let configured = configured.unwrap_or(&plain);
+    let mut fields = args.mapping.fields(schema)?;
+    let is_kept = |field: &&Field| fields.iter().all(|given| given.attr != field.attr);
+    fields.extend(configured.fields.iter().filter(is_kept).cloned().collect::<Vec<_>>());
     let wired = Source {
         sensor: sensor.clone(),
         zone: zone.clone(),
-        fields: args.mapping.fields(schema)?,
-        units: unit.clone(),
-        columns: columns.clone(),
-        ..Source::new(Transport::Wired { label: "input".to_owned(), poll: None }, args.format)
+        fields,
+        units: [&unit[..], &configured.units].concat(),
+        columns: if columns.is_empty() { &configured.columns } else { columns }.clone(),
+        ..plain.clone()
     };
-    Ok(vec![Source { transport: Transport::Mqtt(topics), ..wired.clone() }, wired])
+    let parsed =
+        |topics: &[&str]| topics.iter().map(|it| it.parse()).collect::<Result<Vec<_>, _>>();
+    let topics = match (&args.topic[..], &configured.transport) {
+        ([_, ..], _) => [args.topic.clone(), Vec::new()],
+        (_, Transport::Mqtt(topics)) => [topics.clone(), parsed(args.format.trial_topics)?],
+        _ => [
+            parsed(&[args.format.topics, args.format.side_topics].concat())?,
+            parsed(args.format.trial_topics)?,
+        ],
+    };
+    let [usual, others] =
+        topics.map(|it| Source { transport: Transport::Mqtt(it), ..wired.clone() });
+    Ok(vec![wired, usual, others])
 }
 
 /// On a thread, so that gathering can end on time while a pipe is quiet.
@@ -119,6 +149,9 @@ struct Decoding<'a> {
     intake: Intake,
     /// The lines so far of a message that has several.
     unfinished: Vec<u8>,
+    /// The unread keys that have been printed, each with its source.
+    unread_shown: HashSet<(String, String)>,
+    has_noted_topic: bool,
     printer: Printer<'a>,
 }
 
@@ -151,9 +184,35 @@ impl Decoding<'_> {
                 self.intake.advance(now.at(now.tick + Span::seconds(1)), &mut self.printer);
             }
             self.printer.error.take().map_or_else(|| self.printer.out.flush(), Err)?;
+            self.print_notes(now);
             if is_end {
                 return Ok(());
             }
+        }
+    }
+
+    /// Says, once for each, which keys are not read, and whether the gateway would hear the topics.
+    fn print_notes(&mut self, now: Now) {
+        let mut notes = Vec::new();
+        if self.intake.unread_count() > self.unread_shown.len() {
+            let unread = self.intake.unread().into_iter();
+            let new =
+                unread.filter(|it| self.unread_shown.insert((it.source.clone(), it.key.clone())));
+            notes.extend(new.map(|unread| unread.to_string()));
+        }
+        if !self.has_noted_topic
+            && !self.format.topics.is_empty()
+            && self.intake.report(now).sources[TRIAL_SOURCE].readings > 0
+        {
+            self.has_noted_topic = true;
+            notes.push(
+                "a gateway would not listen to some of these topics; set `topic` in its [[source]]"
+                    .to_owned(),
+            );
+        }
+        for note in notes {
+            // Nobody is left to tell if standard error is closed.
+            let _ = writeln!(io::stderr(), "{}: {note}", self.printer.name);
         }
     }
 

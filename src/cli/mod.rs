@@ -140,7 +140,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::Manual(args) => manual::run(args),
         Command::Check => check::run(&config),
-        Command::Decode(args) => decode::run(*args),
+        Command::Decode(args) => decode::run(&config, *args),
     };
     result.map_or_else(|error| print_error(&error), |()| ExitCode::SUCCESS)
 }

@@ -20,7 +20,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the sensors, and the devices that are heard but not yet named
+    /// List the sensors, the devices that are heard but not yet named, and the keys that are not read
     List,
     /// Retire a sensor that is gone for good
     Forget {
@@ -45,7 +45,7 @@ fn values(values: &BTreeMap<String, Value>) -> String {
 
 fn describe(
     out: &mut Out,
-    SensorList { gateway, sensors, unnamed }: &SensorList,
+    SensorList { gateway, sensors, unnamed, unread }: &SensorList,
 ) -> io::Result<()> {
     if sensors.is_empty() {
         writeln!(out, "No sensors yet.")?;
@@ -71,5 +71,9 @@ fn describe(
             values(&heard.values),
         ]
     });
-    table(out, ["DEVICE", "SOURCE", "HEARD", "VALUES"], rows)
+    table(out, ["DEVICE", "SOURCE", "HEARD", "VALUES"], rows)?;
+    if !unread.is_empty() {
+        writeln!(out, "\nSent, and not read:")?;
+    }
+    unread.iter().try_for_each(|key| writeln!(out, "  {}: {key}", key.source))
 }

@@ -11,6 +11,7 @@ use super::points::PointMap;
 use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
+use super::unread::{UnreadKey, UnreadKeys};
 use super::{Cause, Field, Format, MAX_PAYLOAD_BYTES, Payload, Sample, Source};
 use crate::event::{Edition, Origin, Schema};
 
@@ -20,6 +21,7 @@ pub(super) struct Decoder {
     rules: Arc<Rules>,
     points: PointMap,
     memory: Memory,
+    unread: UnreadKeys,
 }
 
 /// Something that a source has delivered.
@@ -58,8 +60,20 @@ impl Scratch {
         extracted.clear();
         batch.clear();
         let (captures, memory) = (&Captures::default(), &mut Memory::default());
-        let mut scan = Scan { schema, rules, topic: "", captures, memory, extracted, batch };
-        (Format::Json.decode)(&mut scan, text)
+        let (format, is_retained, has_own_sensor) = (&*Format::Json, false, &|_: &str| false);
+        let mut scan = Scan {
+            schema,
+            format,
+            rules,
+            is_retained,
+            has_own_sensor,
+            topic: "",
+            captures,
+            memory,
+            extracted,
+            batch,
+        };
+        (format.decode)(&mut scan, text)
     }
 }
 
@@ -86,29 +100,39 @@ impl Decoder {
                 rules,
                 points,
                 memory: Memory::new(&source.columns, source.address, source.has_one_topic()),
+                unread: UnreadKeys::default(),
             });
         }
         decoders
     }
 
-    /// Leaves the message's readings and faults in the scratch's batch.
+    /// Leaves the message's readings and faults in the scratch's batch. `has_own_sensor` is as
+    /// [`Scan::has_own_sensor`].
     #[inline(always)]
     pub fn decode(
         &mut self,
         schema: &Schema,
         message: &Message,
         captures: &Captures,
+        has_own_sensor: &dyn Fn(&str) -> bool,
         scratch: &mut Scratch,
     ) {
         scratch.extracted.clear();
         scratch.batch.clear();
         let decoded = match message.kind {
             MessageKind::Points(samples) => self.points.read(samples, schema, &mut scratch.batch),
-            _ => self.decode_payload(schema, message, captures, scratch),
+            _ => self.decode_payload(schema, message, captures, has_own_sensor, scratch),
         };
         if let Err(fault) = decoded {
+            // The keys of a damaged message are not worth listing.
+            if fault.cause != Cause::NoValues {
+                scratch.extracted.clear();
+            }
             scratch.batch.clear();
             scratch.batch.fault(fault);
+        }
+        for reading in scratch.batch.readings() {
+            self.unread.delivered = self.unread.delivered.union(reading.event.values.attrs());
         }
         match message.kind {
             MessageKind::Live | MessageKind::Points(_) => {}
@@ -117,6 +141,29 @@ impl Decoder {
                 scratch.batch.readings().iter_mut().for_each(|reading| reading.is_only_part = true);
             }
         }
+    }
+
+    /// Lists the unread keys that came with a reading of the message just decoded, or with any.
+    #[inline]
+    pub fn note_unread(
+        &mut self,
+        schema: &Schema,
+        extracted: &Extracted,
+        reading: Option<usize>,
+        sensor: &str,
+    ) {
+        for (_, key, value) in extracted.unread().filter(|it| reading.is_none_or(|at| at == it.0)) {
+            self.unread.note(key, value, sensor, &self.rules, schema);
+        }
+    }
+
+    pub fn unread_count(&self) -> usize {
+        self.unread.len()
+    }
+
+    /// The keys that look like measurements and are not read, in the order in which they first came.
+    pub fn unread(&self, label: &str, schema: &Schema) -> Vec<UnreadKey> {
+        self.unread.list(label, self.format.values_path, &self.rules, schema)
     }
 
     fn mark_retained(&self, payload: &[u8], batch: &mut Batch) {
@@ -135,8 +182,9 @@ impl Decoder {
     fn decode_payload(
         &mut self,
         schema: &Schema,
-        &Message { topic, payload, .. }: &Message,
+        &Message { topic, payload, kind }: &Message,
         captures: &Captures,
+        has_own_sensor: &dyn Fn(&str) -> bool,
         scratch: &mut Scratch,
     ) -> Result<(), Fault> {
         let format = &*self.format;
@@ -164,6 +212,9 @@ impl Decoder {
         };
         let mut scan = Scan {
             schema,
+            format,
+            is_retained: matches!(kind, MessageKind::Retained),
+            has_own_sensor,
             rules: &self.rules,
             memory: &mut self.memory,
             extracted,
@@ -184,6 +235,12 @@ fn complete_fields(source: &Source) -> Vec<Field> {
             from.insert_str(0, values_path);
         }
     }
+    let prefixed = source.format.key_prefixes.iter().flat_map(|prefix| {
+        source.fields.iter().filter_map(move |field| {
+            Some(Field { from: Some(format!("{prefix}{}", field.from.as_ref()?)), ..field.clone() })
+        })
+    });
+    fields.extend(prefixed);
     // Where a bare value can only be one attribute, the only field says which.
     if let ([field], Payload::BareValue) = (&mut fields[..], source.format.payload)
         && !source.has_attribute_in_topic()

@@ -27,6 +27,20 @@ pub(super) struct Extracted {
     pub tape: Vec<u8>,
     /// Whether there were keys without a rule.
     pub has_unread_keys: bool,
+    /// Those of them that have a value, in the whole message.
+    unread: Vec<Unread>,
+    /// How many readings of the message came before the one being extracted.
+    pub readings_before: usize,
+    /// The path to the JSON value that is being read.
+    pub path: String,
+}
+
+/// A value under a key that has no rule.
+#[derive(Clone, Copy, Debug)]
+struct Unread {
+    key: TextRange,
+    raw: Raw<TextRange>,
+    reading: usize,
 }
 
 impl TextRange {
@@ -40,9 +54,13 @@ impl TextRange {
 }
 
 impl Extracted {
+    const MAX_UNREAD: usize = 256;
+
     #[inline]
     pub fn clear(&mut self) {
         self.text.clear();
+        self.unread.clear();
+        self.readings_before = 0;
         self.start_over();
     }
 
@@ -78,6 +96,10 @@ impl Extracted {
         self.text(self.labels[label as usize])
     }
 
+    pub fn label_range(&self, label: Label) -> TextRange {
+        self.labels[label as usize]
+    }
+
     pub fn set_label(&mut self, label: Label, text: TextRange) {
         self.labels[label as usize] = text;
     }
@@ -95,9 +117,37 @@ impl Extracted {
         let node = rules.root.get(key).filter(|node| !node.rules.is_empty());
         match node {
             Some(node) => self.put_at(rules, node, raw, "", TextRange::default()),
-            None => self.has_unread_keys = true,
+            None => self.put_unread(key, raw),
         }
         node.is_some()
+    }
+
+    pub fn has_room_for_unread(&self) -> bool {
+        self.unread.len() < Extracted::MAX_UNREAD
+    }
+
+    /// Notes a value that has no rule, so that the user can be told.
+    pub fn put_unread(&mut self, key: &str, raw: Raw<&str>) {
+        let (key, raw) = (self.keep(key), raw.map_text(|text| self.keep(text)));
+        self.put_kept_unread(key, raw);
+    }
+
+    /// Like [`Extracted::put_unread`], for text that has been kept already.
+    pub fn put_kept_unread(&mut self, key: TextRange, raw: Raw<TextRange>) {
+        self.has_unread_keys = true;
+        let is_blank =
+            matches!(raw, Raw::Bad(_)) || matches!(raw, Raw::Text(text) if text.is_empty());
+        if !is_blank && self.has_room_for_unread() {
+            self.unread.push(Unread { key, raw, reading: self.readings_before });
+        }
+    }
+
+    /// Each key without a rule: its reading's place in the message, the key, and its value.
+    #[inline]
+    pub fn unread(&self) -> impl Iterator<Item = (usize, &str, Raw<&str>)> {
+        self.unread
+            .iter()
+            .map(|it| (it.reading, self.text(it.key), it.raw.map_text(|text| self.text(text))))
     }
 
     /// Notes a value under each of a node's rules.

@@ -138,6 +138,12 @@ impl Field {
             (Kind::Boolean, Raw::Number(number, _)) if number == 0.0 || number == 1.0 => {
                 Ok(flag(number == 1.0))
             }
+            // Many motion sensors send how many movements they have counted.
+            (Kind::Boolean, Raw::Number(count, None))
+                if self.attr == Attr::OCCUPIED && count > 0.0 && count.fract() == 0.0 =>
+            {
+                Ok(flag(true))
+            }
             (_, Raw::Text(text)) => match (number::leading_with_comma(text), number::state(text)) {
                 (Some((number, "")), _) => self.value(schema, Raw::Number(number, None)),
                 (Some((number, rest)), _) => match number::unit(rest) {

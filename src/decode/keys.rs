@@ -2,6 +2,7 @@
 //! [`Rules`], which has a node for each step of a path.
 
 use super::Field;
+use super::units::{self, Evidence};
 use crate::event::{Attr, AttrSet, Schema, Unit};
 
 /// What a key can say besides a value.
@@ -24,10 +25,12 @@ pub(super) enum Label {
     TemperatureUnit,
     PressureUnit,
     UnitSystem,
+    /// A value that another key has too, in another form. It is passed over on purpose.
+    Duplicate,
 }
 
 impl Label {
-    pub const COUNT: usize = Label::UnitSystem as usize + 1;
+    pub const COUNT: usize = Label::Duplicate as usize + 1;
 }
 
 /// A key that a format knows. Of two keys for one attribute, the earlier is preferred.
@@ -53,6 +56,7 @@ pub(super) enum Rule {
 #[derive(Clone, Debug)]
 pub(super) struct Mapping {
     pub field: Field,
+    pub path: String,
     /// Whether the key or the configuration fixes the unit.
     pub unit_is_known: bool,
     /// Which of the device's several sensors it belongs to, if not the main one.
@@ -65,6 +69,8 @@ pub(super) struct Mapping {
 pub(super) struct Rules {
     list: Vec<Rule>,
     pub root: Node,
+    /// The format's keys for attributes that have not been declared: each path and attribute.
+    offered: Vec<(String, String)>,
 }
 
 /// The keys at one depth of a message.
@@ -145,6 +151,10 @@ impl Key {
         self.label == Some(label)
     }
 
+    fn stated_unit(&self, schema: &Schema, attr: Attr) -> Option<Unit> {
+        units::fitting(schema, attr, self.field.unit.filter(|_| self.stated).as_slice())
+    }
+
     /// The key itself says the unit, so no configuration changes it.
     pub fn stated(self, unit: Unit) -> Key {
         Key { stated: true, ..self.assumed(unit) }
@@ -166,69 +176,86 @@ impl Key {
     }
 }
 
-/// Whether an attribute's values can be given in this unit.
-pub(super) fn fits(schema: &Schema, attr: Attr, unit: Unit) -> bool {
-    schema[attr].unit.is_some_and(|own| own.quantity() == unit.quantity())
-}
-
 impl Mapping {
     pub fn new(path: &str, field: Field) -> Mapping {
         // Stores hold this hash, so its text must stay as it is.
         let meaning = format!("{path} {} {}", field.scale, field.unit.map_or("", Unit::symbol));
         let identity = xxhash_rust::xxh3::xxh3_64(meaning.as_bytes());
-        Mapping { unit_is_known: field.unit.is_some(), part: String::new(), identity, field }
+        Mapping {
+            unit_is_known: field.unit.is_some(),
+            part: String::new(),
+            path: path.to_owned(),
+            identity,
+            field,
+        }
     }
 }
 
 impl Rules {
     /// A field with `from` replaces the format's keys for its attribute, and whatever else the
     /// format took that key for.
-    pub fn new(keys: Vec<Key>, fields: &[Field], units: &[Unit], schema: &Schema) -> Rules {
-        let usual_unit = |attr: Attr| {
-            let quantity = schema[attr].unit?.quantity();
-            units.iter().copied().find(|unit| unit.quantity() == quantity)
+    pub fn new(keys: Vec<Key>, fields: &[Field], source_units: &[Unit], schema: &Schema) -> Rules {
+        // What a format assumes for the keys that it knows is its convention for all others.
+        let assumed = keys.iter().filter(|key| !key.stated).filter_map(|key| key.field.unit);
+        let conventions: Vec<_> = assumed.collect();
+        let general = |attr| Evidence {
+            general_setting: units::fitting(schema, attr, source_units),
+            convention: units::fitting(schema, attr, &conventions),
+            ..Evidence::default()
         };
         let mut rules = Rules::default();
         for field in fields {
-            if let Some(path) = &field.from {
-                let unit = field.unit.or(usual_unit(field.attr));
-                let known = keys.iter().find(|key| key.path.eq_ignore_ascii_case(path));
-                let fits = |unit: &Unit| {
-                    schema[field.attr].unit.is_some_and(|own| own.quantity() == unit.quantity())
-                };
-                let unit = match known.and_then(|key| Some((key.field.unit?, key.stated))) {
-                    Some((own, stated)) if fits(&own) && (stated || unit.is_none()) => Some(own),
-                    _ => unit,
-                };
-                rules.map(path, Field { unit, ..field.clone() }, unit.is_some(), String::new());
-            }
+            let Some(path) = &field.from else { continue };
+            let known = keys.iter().find(|key| key.is(path) && key.field.unit.is_some());
+            let name = match known {
+                Some(key) => key.stated_unit(schema, field.attr),
+                None => units::in_name(schema, field, path),
+            };
+            let is_daily =
+                field.attr == Attr::RAIN_TOTAL && known.is_some_and(|key| key.field.daily);
+            let evidence = Evidence { own_setting: field.unit, name, ..general(field.attr) };
+            let field = Field { daily: field.daily || is_daily, ..field.clone() };
+            rules.map(path, field, evidence, String::new());
         }
-        for Key { path, attribute, label, field: own, stated, part } in keys {
-            let is_taken = |from: &String| from.eq_ignore_ascii_case(&path);
-            if fields.iter().any(|field| field.from.as_ref().is_some_and(is_taken)) {
+        for key in keys {
+            if fields.iter().any(|field| field.from.as_ref().is_some_and(|from| key.is(from))) {
                 continue;
             }
-            if let Some(label) = label {
-                rules.add(&path, Rule::Label(label));
+            if let Some(label) = key.label {
+                rules.add(&key.path, Rule::Label(label));
+                continue;
             }
-            let Some(attr) = schema.find(&attribute) else { continue };
-            let mut field = match fields.iter().find(|field| field.attr == attr) {
-                Some(field) if field.from.is_some() && part.is_empty() => continue,
-                Some(field) if field.from.is_none() => adjusted(own, field),
-                _ => Field { attr, ..own },
+            let Some(attr) = schema.find(&key.attribute) else {
+                rules.offered.push((key.path, key.attribute));
+                continue;
             };
-            let configured = fields.iter().find(|field| field.attr == attr && field.from.is_none());
-            let configured = configured.and_then(|field| field.unit).or(usual_unit(attr));
-            if !stated {
-                field.unit = configured.or(field.unit);
-            }
-            rules.map(&path, field, stated || configured.is_some(), part);
+            let mut evidence = Evidence { name: key.stated_unit(schema, attr), ..general(attr) };
+            let field = match fields.iter().find(|field| field.attr == attr) {
+                Some(field) if field.from.is_some() && key.part.is_empty() => continue,
+                Some(field) if field.from.is_none() => {
+                    evidence.general_setting = field.unit.or(evidence.general_setting);
+                    adjusted(key.field, field)
+                }
+                _ => Field { attr, ..key.field },
+            };
+            rules.map(&key.path, field, evidence, key.part);
         }
         rules
     }
 
-    fn map(&mut self, path: &str, field: Field, unit_is_known: bool, part: String) {
-        self.add(path, Rule::Value(Mapping { unit_is_known, part, ..Mapping::new(path, field) }));
+    fn map(&mut self, path: &str, field: Field, evidence: Evidence, part: String) {
+        let mapping = Mapping::new(path, Field { unit: evidence.unit(), ..field });
+        let unit_is_known = evidence.fixed().is_some();
+        self.add(path, Rule::Value(Mapping { unit_is_known, part, ..mapping }));
+    }
+
+    /// The attribute that the format would read under this path, if it were declared.
+    pub fn offered(&self, path: &str) -> Option<&str> {
+        let matches = |pattern: &str| match pattern.strip_prefix("*.") {
+            Some(rest) => path.split_once('.').is_some_and(|it| it.1.eq_ignore_ascii_case(rest)),
+            None => path.eq_ignore_ascii_case(pattern),
+        };
+        self.offered.iter().find(|offer| matches(&offer.0)).map(|offer| offer.1.as_str())
     }
 
     /// `a.b` is `b` within `a`, or a key with a dot in it; `a[0]` and `a.0` are an array's first.
@@ -244,10 +271,9 @@ impl Rules {
     }
 }
 
-/// A format's field, adjusted by a source's field that has no `from`. The unit is left as it is.
+/// A format's field, adjusted by a source's field that has no `from`.
 fn adjusted(own: Field, by: &Field) -> Field {
     Field {
-        unit: own.unit,
         scale: own.scale * by.scale,
         invert: own.invert != by.invert,
         faults: [&own.faults[..], &by.faults].concat(),

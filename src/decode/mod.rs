@@ -28,11 +28,11 @@ mod source;
 mod status;
 mod timestamp;
 mod topic;
+mod units;
+mod unread;
 mod vocabulary;
 
 use bytes::Bytes;
-
-use crate::sensors::MAX_SENSORS;
 
 pub use field::{Counter, Field};
 pub use format::Format;
@@ -46,6 +46,7 @@ pub use source::{SensorEntry, Source, Transport};
 pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};
 pub use timestamp::DateOrder;
 pub use topic::{BadPattern, Pattern};
+pub use unread::UnreadKey;
 
 /// The longest line from a serial port.
 pub const MAX_LINE_BYTES: usize = 16 * 1024;

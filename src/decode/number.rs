@@ -85,7 +85,7 @@ pub(super) fn unit(text: &str) -> Option<Unit> {
     })
 }
 
-fn is_one_of(text: &str, words: &[&str]) -> bool {
+pub(super) fn is_one_of(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 

@@ -4,10 +4,10 @@
 //! place in [`Source::points`](super::Source::points). What the point means is known only here.
 
 use super::field::Raw;
-use super::keys::{Mapping, fits};
+use super::keys::Mapping;
 use super::reading::Batch;
 use super::refusal::Fault;
-use super::{Cause, Field};
+use super::{Cause, Field, units};
 use crate::event::{Name, Schema, Unit};
 
 /// One value on a bus: whose it is, which attribute, and how it is converted.
@@ -38,11 +38,11 @@ pub enum PointValue {
 pub(super) struct PointMap(Vec<(Name, Mapping)>);
 
 impl PointMap {
-    /// `units` are the source's, for the points that have none of their own.
-    pub fn new(points: &[Point], units: &[Unit], schema: &Schema) -> PointMap {
+    /// `source_units` are for the points that have no unit of their own.
+    pub fn new(points: &[Point], source_units: &[Unit], schema: &Schema) -> PointMap {
         let map = |(at, Point { sensor, field }): (usize, &Point)| {
-            let fitting = units.iter().copied().find(|unit| fits(schema, field.attr, *unit));
-            let field = Field { unit: field.unit.or(fitting), ..field.clone() };
+            let unit = field.unit.or(units::fitting(schema, field.attr, source_units));
+            let field = Field { unit, ..field.clone() };
             (sensor.clone(), Mapping::new(&at.to_string(), field))
         };
         PointMap(points.iter().enumerate().map(map).collect())

@@ -25,6 +25,8 @@ pub(super) struct Reading {
     pub event: Event,
     /// A hash of what the device changes with each new measurement, if it can repeat one.
     pub stamp: Option<u64>,
+    /// For a bridge's state that has no stamp, how often the bridge has sent its cache again.
+    pub cache_resends: Option<u32>,
     pub counter: Counter,
     /// Which of a device's several rain counters it is, as [`Mapping::identity`].
     counter_key: u64,
@@ -33,6 +35,8 @@ pub(super) struct Reading {
     pub is_elsewhere: bool,
     /// Whether it is a part, and known to be the only sensor that its device has.
     pub is_only_part: bool,
+    /// Whether it only says which device sent some unread keys. It makes no event.
+    pub has_nothing_read: bool,
     /// For each attribute, the rule that gave its value. An earlier rule is preferred.
     rules: [u16; Schema::MAX],
 }
@@ -66,11 +70,13 @@ impl Reading {
             time: String::new(),
             event: Event::new(nameless()),
             stamp: None,
+            cache_resends: None,
             counter: Counter::default(),
             counter_key: 0,
             gathering: Gathering::No,
             is_elsewhere: false,
             is_only_part: false,
+            has_nothing_read: false,
             rules: [0; Schema::MAX],
         }
     }
@@ -81,8 +87,8 @@ impl Reading {
         event.values.clear();
         (event.unknown, event.origin) = (AttrSet::EMPTY, Origin::Live);
         event.edition = Edition::BARE;
-        (self.stamp, self.gathering) = (None, Gathering::No);
-        (self.is_elsewhere, self.is_only_part) = (false, false);
+        (self.stamp, self.cache_resends, self.gathering) = (None, None, Gathering::No);
+        (self.is_elsewhere, self.is_only_part, self.has_nothing_read) = (false, false, false);
         self.counter = Counter::default();
     }
 

@@ -36,6 +36,7 @@ causes! {
     Impossible "impossible" "the value is impossible";
     WrongType "wrong_type" "the value is not of the attribute's type";
     WrongUnit "wrong_unit" "the unit is unknown or measures something else";
+    NoUnit "no_unit" "nothing says which unit the value is in; set `unit`";
     Ambiguous "ambiguous" "the value can be read in two ways";
     TooManyValues "too_many_values" "an event carries at most 32 attributes";
     DeviceFault "device_fault" "the device reports a fault";

@@ -85,11 +85,17 @@ impl Source {
         match &self.transport {
             Transport::Inbox { prefix } => format!("{prefix}/in/{{sensor}}"),
             Transport::Mqtt(patterns) => match &patterns[..] {
-                [pattern] => pattern.to_string(),
+                [first, rest @ ..] if rest.iter().all(|it| self.is_side_topic(it)) => {
+                    first.to_string()
+                }
                 _ => format!("{} topics", self.format),
             },
             Transport::Wired { label, .. } => label.clone(),
         }
+    }
+
+    fn is_side_topic(&self, pattern: &Pattern) -> bool {
+        self.format.side_topics.contains(&pattern.to_string().as_str())
     }
 
     /// The topics that it listens to.

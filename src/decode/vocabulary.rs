@@ -132,6 +132,11 @@ pub(super) fn split(name: &str) -> SplitName<'_> {
     }
 }
 
+/// The other names for an attribute, the most trusted first.
+pub(super) fn synonyms(attribute: &str) -> &'static [&'static str] {
+    SYNONYMS.iter().find(|row| row.0 == attribute).map_or(&[], |row| row.1)
+}
+
 /// A name with only its letters and digits, in lower case: `Wind speed`, `wind_speed` and
 /// `windSpeed` all give `windspeed`.
 pub(super) fn squeezed(name: &str) -> String {

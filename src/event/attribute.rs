@@ -92,6 +92,9 @@ built_in! {
     14 OCCUPIED "occupied" Boolean None, 0.0..=1.0;
     15 ONLINE "online" Boolean None, 0.0..=1.0;
     16 FAULTY "faulty" Boolean None, 0.0..=1.0;
+    // From here on, attributes go by their names on links and in formats, as declared ones do.
+    17 FLOOD "flood" Boolean None, 0.0..=1.0;
+    18 SETPOINT "setpoint" Number Some(Unit::Celsius), -90.0..=300.0;
 }
 
 /// Words that mean something else in an event, a condition or a message.
@@ -205,7 +208,17 @@ impl Attribute {
         // keeps the conversion back from `Milli` off the usual path.
         let possible = (self.min + 0.001..self.max - 0.001).contains(&converted)
             || (self.min..=self.max).contains(&value.to_f64());
-        possible.then_some(value).ok_or(Implausible::OutOfRange)
+        match possible {
+            true => Ok(value),
+            false => self.saturated(converted).ok_or(Implausible::OutOfRange),
+        }
+    }
+
+    /// A wet hygrometer and a fresh battery read a few points over 100 %, which means full.
+    #[cold]
+    fn saturated(&self, number: f64) -> Option<Milli> {
+        let is_share = self.unit == Some(Unit::Percent) && self.max == 100.0;
+        (is_share && (100.0..=105.0).contains(&number)).then_some(Milli(100_000))
     }
 
     /// A value as people read it: `26.4 °C`.
@@ -244,6 +257,11 @@ impl Schema {
         let starts_well = name.starts_with(|c: char| c.is_ascii_lowercase());
         if !starts_well || name.len() > 32 || !name.chars().all(allowed) {
             return Err(BadAttribute::Spelling);
+        }
+        // A configuration may have its own `flood` or `setpoint`, which takes the built-in one's place.
+        if let Some(attr @ (Attr::FLOOD | Attr::SETPOINT)) = self.find(name) {
+            self.attributes[usize::from(attr.0)] = attribute;
+            return Ok(attr);
         }
         if RESERVED.contains(&name) || self.find(name).is_some() {
             return Err(BadAttribute::Taken);

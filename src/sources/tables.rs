@@ -87,7 +87,8 @@ fn topics(table: &mut Table, format: Format) -> Vec<Pattern> {
         table.error("onewire", "1-Wire probes have the format `ds18b20`");
     }
     if !table.has("topic") {
-        topics.extend(format.topics.iter().filter_map(|topic| topic.parse().ok()));
+        let usual = format.topics.iter().chain(format.side_topics);
+        topics.extend(usual.filter_map(|topic| topic.parse().ok()));
     }
     if topics.is_empty() && table.error_count() == errors {
         let fix = "`topic = \"sensors/{sensor}\"` or `serial = \"/dev/ttyUSB0\"`";

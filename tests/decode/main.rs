@@ -10,6 +10,7 @@ mod faults;
 mod heap;
 mod identity;
 mod line_formats;
+mod misread;
 mod mqtt_formats;
 mod properties;
 mod rain;

@@ -158,12 +158,17 @@ fn zigbee_keys_mean_what_zigbee_means_by_them() {
 fn a_cached_or_retained_message_is_no_sign_of_life_and_a_wrong_clock_silences_nothing() {
     let mut rig = Rig::of(Format::Zigbee2Mqtt);
     let seen = |time: &str| format!(r#"{{"temperature":20,"last_seen":"{time}"}}"#);
-    for time in ["2020-01-01T00:00:00Z", "2020-01-01T00:05:00Z", "2020-01-01T00:05:00Z"] {
+    for time in ["2027-01-04T00:00:00Z", "2027-01-04T00:05:00Z", "2027-01-04T00:05:00Z"] {
         rig.send("zigbee2mqtt/a", seen(time)).wait(300.0);
     }
     rig.retained("zigbee2mqtt/b", r#"{"temperature":20}"#);
     let origins: Vec<_> = rig.seen.events.iter().map(|seen| seen.1.origin).collect();
     assert_eq!(origins, [Origin::LastKnown, Origin::Live, Origin::LastKnown, Origin::LastKnown]);
+    // A clock that is years behind costs only the first message.
+    rig.seen.events.clear();
+    rig.send("zigbee2mqtt/c", seen("2020-01-01T00:00:00Z"))
+        .send("zigbee2mqtt/c", seen("2020-01-01T00:05:00Z"));
+    assert!(rig.seen.events.iter().map(|seen| seen.1.origin).eq([Origin::LastKnown, Origin::Live]));
 }
 
 #[test]
@@ -338,8 +343,8 @@ fn ecowitt_keeps_indoors_apart_and_its_passkey_secret() {
             ),
             (
                 "ecowitt2mqtt/gw",
-                r#"{"temp":35.6,"temp2":50,"totalrain":1}"#,
-                "mast@outdoor temperature=2 rain_total=25.4 rain_rate=0 rain_1h=0 rain_24h=0 raining=false; mast-ch2 temperature=10",
+                r#"{"temp":35.6,"temp2":50,"totalrain":1,"baromrel":30}"#,
+                "mast@outdoor temperature=2 pressure=1015.917 rain_total=25.4 rain_rate=0 rain_1h=0 rain_24h=0 raining=false; mast-ch2 temperature=10",
             ),
         ],
     );

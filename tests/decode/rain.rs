@@ -2,7 +2,7 @@
 
 use eaves::decode::Format;
 use eaves::event::{Attr, Origin};
-use eaves::saved::{Changes, Depth, Saved};
+use eaves::saved::{Changes, Depth};
 
 use crate::rig::Rig;
 
@@ -18,14 +18,8 @@ pub fn totals(details: &str, apart: f64, totals: &[f64]) -> Rig {
 }
 
 /// Saves the essentials, and starts anew from them.
-fn restart(rig: &mut Rig, mut fresh: Rig) -> Rig {
-    let (mut changes, mut saved) = (Changes::default(), Saved::default());
-    rig.save(Depth::Essential, &mut changes);
-    saved.apply(&changes);
-    fresh.now = rig.now;
-    fresh.intake.restore(fresh.now, &saved, &mut fresh.seen.registry);
-    fresh.intake.reconcile(&fresh.tables, &mut fresh.seen.registry);
-    fresh
+fn restart(rig: &mut Rig, fresh: Rig) -> Rig {
+    rig.restart(Depth::Essential, fresh)
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use eaves::config::Config;
 use eaves::decode::{Arrival, Format, Intake, Received, Refusal, Sink, Source};
 use eaves::event::{Attr, AttrSet, Event, Origin, Schema, Value};
+use eaves::saved::{Changes, Depth, Saved};
 use eaves::sensors::{Registry, SensorId};
 use eaves::sources::Device;
 use eaves::sources::modbus::{Register, requests};
@@ -96,7 +97,8 @@ impl Rig {
             _ => None,
         };
         sources.push(Source::inbox("eaves"));
-        let mut intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources);
+        let mut intake = Intake::new(gateway.schema.clone(), gateway.timezone, sources)
+            .with_stale_after(gateway.stale_after);
         let mut seen = Seen::default();
         intake.reconcile(&sensors, &mut seen.registry);
         let now = Now::recorded(START.parse().unwrap());
@@ -123,7 +125,7 @@ impl Rig {
         Rig::new(&format!("[[source]]\nformat = '{format}'\n{keys}"))
     }
 
-    pub fn save(&mut self, depth: eaves::saved::Depth, changes: &mut eaves::saved::Changes) {
+    pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         self.intake.save(depth, &self.seen.registry, changes);
     }
 
@@ -154,6 +156,17 @@ impl Rig {
             samples.extend(request.samples(registers, &reply));
         }
         Received::Points(samples)
+    }
+
+    /// Saves to this depth, and starts `fresh` from that.
+    pub fn restart(&mut self, depth: Depth, mut fresh: Rig) -> Rig {
+        let (mut changes, mut saved) = (Changes::default(), Saved::default());
+        self.save(depth, &mut changes);
+        saved.apply(&changes);
+        fresh.now = self.now;
+        fresh.intake.restore(fresh.now, &saved, &mut fresh.seen.registry);
+        fresh.intake.reconcile(&fresh.tables, &mut fresh.seen.registry);
+        fresh
     }
 
     pub fn retained(&mut self, topic: &str, payload: &str) -> &mut Rig {

@@ -1,8 +1,10 @@
 //! `eaves decode`, and `eaves replay` with the options for other shapes.
 
+use std::io::Write;
 use std::process::Output;
 
-use crate::support::eaves;
+use crate::support::{Gateway, Line, eaves};
+use crate::{record, values};
 
 fn run(arguments: &str, input: &str) -> Output {
     let directory = tempfile::tempdir().unwrap();
@@ -43,6 +45,43 @@ fn raw_output_needs_only_its_format() {
         ),
     ] {
         assert_eq!(events(&format!("decode --format {format}"), input), [expected]);
+    }
+}
+
+#[test]
+fn decode_says_what_it_does_not_read_and_reads_it_once_the_configuration_does() {
+    let input = r#"zigbee2mqtt/hall {"battery":90,"smoke":true}"#;
+    let stderr = String::from_utf8(run("decode --format zigbee2mqtt", input).stderr).unwrap();
+    assert!(
+        stderr.starts_with("file: `smoke` (true) from hall is not read; add `smoke = "),
+        "{stderr}"
+    );
+
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "attribute.smoke.type = 'boolean'").unwrap();
+    let arguments = format!("decode --format zigbee2mqtt -c {}", config.path().display());
+    assert_eq!(events(&arguments, input), ["sensor:hall,battery:90,smoke:true"]);
+}
+
+#[test]
+fn decode_says_when_a_gateway_would_not_hear_the_topic() {
+    let output = run("decode --format tasmota", r#"loft/SENSOR {"AM2301":{"Temperature":9}}"#);
+    assert!(String::from_utf8(output.stderr).unwrap().contains("set `topic`"));
+}
+
+#[test]
+fn sensor_list_and_explain_show_the_keys_that_are_not_read() {
+    let mut gateway = Gateway::new(
+        "[[source]]\nserial = 'port'\n[[profile]]\nid = 'wet'\noccupant = 'ada'\nwhen = 'flood'",
+    );
+    let line = Line::at(&gateway.path("port"));
+    record(&mut gateway);
+    gateway.wait_for_log("reading ");
+    writeln!(&line.device, r#"{{"sensor":"sink","battery":90,"leak":true}}"#).unwrap();
+    values(&gateway, "sink", "battery", 1);
+    for command in [&["sensor", "list"], &["explain", "ada/wet"]] {
+        let shown = String::from_utf8(gateway.command(command).output().unwrap().stdout).unwrap();
+        assert!(shown.contains("from sink is not read; add `fields.flood = \"leak\"`"), "{shown}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading the running gateway, for commands and the page alike.
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use super::Parts;
 use super::access::occupant_in;
 use crate::config::Config;
 use crate::daemon::status::Status;
-use crate::decode::UnnamedDevice;
+use crate::decode::{UnnamedDevice, UnreadKey};
 use crate::event::{Name, nearest, printable};
 use crate::federation::LinkReport;
 use crate::gateway::{Explanation, Gateway, SensorView};
@@ -39,6 +40,9 @@ pub struct SensorList {
     pub gateway: Name,
     pub sensors: Vec<SensorView>,
     pub unnamed: Vec<UnnamedDevice>,
+    /// Missing from a gateway that has not been restarted since an upgrade.
+    #[serde(default)]
+    pub unread: Vec<UnreadKey>,
 }
 
 impl<'a> View<'a> {
@@ -89,7 +93,12 @@ impl<'a> View<'a> {
             (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
         });
         let unnamed = self.site().intake().report(self.now).unnamed;
-        SensorList { gateway: self.config().gateway.id.clone(), sensors, unnamed }
+        SensorList {
+            gateway: self.config().gateway.id.clone(),
+            sensors,
+            unnamed,
+            unread: self.site().intake().unread(),
+        }
     }
 
     pub fn profile(&self, profile: &Profile) -> ProfileView {
@@ -109,7 +118,20 @@ impl<'a> View<'a> {
     /// Explains a profile for at most `limit` of its sensors.
     pub fn explain(&self, key: &ProfileKey, limit: usize) -> Result<Explanation, String> {
         let explanation = self.gateway().view().explain(self.now, key.as_str(), limit);
-        explanation.ok_or_else(|| self.no_such_profile(key))
+        let mut explanation = explanation.ok_or_else(|| self.no_such_profile(key))?;
+        let Explanation { gateway: here, sensors, notes, when, .. } = &mut explanation;
+        let local = sensors.iter().map(|it| &it.sensor).filter(|it| it.gateway == *here);
+        let shown: HashSet<&str> = local.map(|it| it.sensor.as_str()).collect();
+        for mut unread in self.site().intake().unread() {
+            // A device of which nothing is read is no sensor, so it may belong to any profile.
+            let is_sensor = |name: &str| self.gateway().registry().find_local(name).is_some();
+            let is_wanted = when.contains(&unread.attribute);
+            unread
+                .sensors
+                .retain(|name| shown.contains(name.as_str()) || is_wanted && !is_sensor(name));
+            notes.extend((!unread.sensors.is_empty()).then(|| unread.to_string()));
+        }
+        Ok(explanation)
     }
 
     /// A warning if `occupant` or `occupant/profile` names nothing, with what may have been meant.

@@ -132,9 +132,12 @@ fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if !fills(line, columns.len()) {
         return Err(Fault::malformed("the row does not have one value for each column"));
     }
-    scan.extracted.clear();
+    scan.extracted.start_over();
     for (name, cell) in columns.iter().zip(cells(line)).filter(|(_, cell)| !cell.is_empty()) {
-        let Some((node, unit)) = column(rules, schema, name)? else { continue };
+        let Some((node, unit)) = column(rules, schema, name)? else {
+            scan.extracted.put_unread(name, Raw::Text(cell));
+            continue;
+        };
         let raw = match number::leading_with_comma(cell) {
             Some((number, "")) if unit.is_some() => Raw::Number(number, unit),
             _ => Raw::Text(cell),

@@ -4,15 +4,17 @@
 //! PASSKEY=…&dateutc=2025-02-11+06:40:12&tempinf=68.4&tempf=35.2&totalrainin=9.402
 //! ```
 //!
-//! The gateway's keys end in their unit. ecowitt2mqtt strips that, and stays imperial by default.
+//! The gateway's keys end in their unit. ecowitt2mqtt strips that, and may be set to imperial or
+//! to metric units, so the rest of the message has to show which.
 
 use super::{Naming, Payload, Scan, Spec, json_walk};
 use crate::decode::Cause;
+use crate::decode::extracted::Item;
 use crate::decode::field::Raw;
-use crate::decode::keys::{Key, Label, declared_names, key, label};
+use crate::decode::keys::{Key, Label, Mapping, declared_names, key, label};
 use crate::decode::refusal::Fault;
-use crate::event::Schema;
 use crate::event::Unit::{self, *};
+use crate::event::{Attr, Schema, Value};
 
 pub(in crate::decode) static ECOWITT: Spec = Spec {
     topics: &["ecowitt", "ecowitt/{sensor...}", "ecowitt2mqtt/{sensor...}"],
@@ -49,10 +51,12 @@ fn keys(schema: &Schema) -> Vec<Key> {
     keys.extend(both("dailyrain", "in", "rain_total", Inches).map(daily));
     // A piezo gauge counts where there is no bucket.
     keys.extend([
+        key("srain_piezo", "raining"),
         key("rrain_piezo", "rain_rate").assumed(InchesPerHour),
         key("yrain_piezo", "rain_total").assumed(Inches),
         daily(key("drain_piezo", "rain_total").assumed(Inches)),
     ]);
+    keys.extend((1..=4).map(|it| key(format!("leak_ch{it}"), "flood").part(format!("leak{it}"))));
     for channel in 1..=8 {
         let temperature = both(&format!("temp{channel}"), "f", "temperature", Fahrenheit);
         let both = temperature.into_iter().chain([key(format!("humidity{channel}"), "humidity")]);
@@ -72,7 +76,17 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     }
     // An empty value is a sensor that is not fitted.
     scan.extracted.items.retain(|item| !matches!(item.raw, Raw::Text(text) if text.is_empty()));
+    if text.starts_with('{') {
+        settle_units(scan);
+    }
     scan.fill_in_order()?;
+    // The piezo plate feels the first drops, but a dry plate does not overrule a rate above zero.
+    if let Some(values) = scan.batch.readings().first_mut().map(|main| &mut main.event.values)
+        && values.attrs().contains(Attr::RAINING)
+        && values.number(Attr::RAIN_RATE).is_some_and(|rate| rate.0 > 0)
+    {
+        values.set(Attr::RAINING, Value::Bool(true)).ok();
+    }
     if scan.extracted.label(Label::Time).is_empty() {
         return Ok(());
     }
@@ -90,4 +104,47 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     main.time.push('Z');
     others.iter_mut().for_each(|other| other.time.clone_from(&main.time));
     Ok(())
+}
+
+/// Gives their units to the values whose keys have been stripped of them, or refuses them.
+fn settle_units(scan: &mut Scan) {
+    const METRIC: [Unit; 5] =
+        [Celsius, Hectopascal, KilometresPerHour, Millimetres, MillimetresPerHour];
+    let is_unsure = |mapping: &Mapping| !mapping.unit_is_known && mapping.field.unit.is_some();
+    match scan.extracted.items.iter().filter_map(|item| unit_system(scan, item)).min() {
+        Some((_, System::Imperial)) => {}
+        Some((_, System::Metric)) => scan.state_units(&METRIC, is_unsure),
+        None => {
+            let mut items = std::mem::take(&mut scan.extracted.items);
+            for item in items.iter_mut().filter(|item| scan.mapping(item).is_some_and(is_unsure)) {
+                item.raw = scan.bare_number(item).map_or(item.raw, |_| Raw::Bad(Cause::NoUnit));
+            }
+            scan.extracted.items = items;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum System {
+    Imperial,
+    Metric,
+}
+
+/// What one value shows about the units of its message, after a rank: the lowest is the surest.
+fn unit_system(scan: &Scan, item: &Item) -> Option<(u8, System)> {
+    let (mapping, number) = (scan.mapping(item)?, scan.bare_number(item)?);
+    Some(match (mapping.field.attr, mapping.field.unit?, number) {
+        (Attr::TEMPERATURE, Fahrenheit, _) if mapping.unit_is_known => (0, System::Imperial),
+        (Attr::TEMPERATURE, Celsius, _) if mapping.unit_is_known => (0, System::Metric),
+        (Attr::PRESSURE, _, ..40.0) => (1, System::Imperial),
+        (Attr::PRESSURE, _, 300.0..) => (1, System::Metric),
+        (_, Inches | InchesPerHour | MilesPerHour, _) if mapping.unit_is_known => {
+            (2, System::Imperial)
+        }
+        // No weather is that warm in Celsius.
+        (Attr::TEMPERATURE, _, 60.0..) if mapping.part.is_empty() || mapping.part == "indoor" => {
+            (3, System::Imperial)
+        }
+        _ => return None,
+    })
 }

@@ -5,10 +5,9 @@
 //! loft/binary_sensor/window/state     ON
 //! ```
 
-use super::value::{UNMAPPED, put};
-use super::{Payload, Scan, Spec};
-use crate::decode::Cause;
-use crate::decode::keys::{Key, key, own_names};
+use super::{Payload, Scan, Spec, value};
+use crate::decode::field::Raw;
+use crate::decode::keys::{Key, Node, key, own_names};
 use crate::decode::refusal::Fault;
 use crate::decode::topic::last_levels;
 use crate::event::Schema;
@@ -29,6 +28,8 @@ fn keys(schema: &Schema) -> Vec<Key> {
         ("illuminance", &["lux"]),
         ("open", &["window", "door"]),
         ("occupied", &["occupancy", "presence", "motion"]),
+        ("flood", &["water_leak", "leak"]),
+        ("dew_point", &["dew_point_temperature", "dewpoint"]),
         ("rain_total", &["total_rain", "total_rainfall", "total_acc"]),
     ] {
         keys.extend(names.iter().map(|name| key(*name, attribute)));
@@ -43,11 +44,18 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
         "wifi", "signal", "rssi", "uptime", "status", "version", "ip", "heap", "voltage",
         "internal", "cpu", "chip", "esp32", "device", "target", "setpoint",
     ];
+    // `absolute_humidity` and `max_temperature` are no sensors called `absolute` and `max`.
+    #[rustfmt::skip]
+    const NOT_THE_AIR: [&str; 23] = [
+        "absolute", "abs", "dew", "dewpoint", "feels", "apparent", "index", "chill", "bulb", "vapor",
+        "vapour", "max", "min", "maximum", "minimum", "limit", "threshold", "offset", "calibration",
+        "delta", "differential", "forecast", "color",
+    ];
     let mut levels = last_levels(scan.topic);
     let (last, id, kind) = (levels.next(), levels.next().unwrap_or_default(), levels.next());
     let root = &scan.rules.root;
     if let Some(node) = root.any.as_deref() {
-        return put(scan, node, "", payload);
+        return value::put(scan, node, "", payload);
     }
     if last != Some("state") || !matches!(kind, Some("sensor" | "binary_sensor")) {
         return Ok(());
@@ -57,8 +65,9 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
             .or(root.get("raining").filter(|_| (kind, name) == (Some("binary_sensor"), "rain")))
     };
     if let Some(node) = find(id) {
-        return put(scan, node, "", payload).map(|()| scan.leave_out_battery_volts());
+        return put(scan, node, "", payload);
     }
+    let object_id = id;
     let node_name = scan.captures.sensor.as_str();
     let same =
         |(a, b): (u8, u8)| a == b || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
@@ -73,11 +82,24 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
         [("", id)].into_iter().chain(splits).find_map(|(part, name)| Some((part, find(name)?)));
     // An `internal_temperature` is the chip's, but an `internal_door` is a door.
     let is_contact = found.is_some() && kind == Some("binary_sensor");
-    if !is_contact && id.split(['_', '-']).any(|word| ABOUT_THE_NODE.contains(&word)) {
-        return Ok(());
+    let has_any = |text: &str, words: &[&str]| text.split(['_', '-']).any(|it| words.contains(&it));
+    match found {
+        _ if !is_contact && has_any(id, &ABOUT_THE_NODE) => Ok(()),
+        Some((part, _)) if !is_contact && has_any(part, &NOT_THE_AIR) => {
+            scan.extracted.put_unread(object_id, Raw::Text(payload));
+            Ok(())
+        }
+        Some((part, node)) => put(scan, node, part, payload),
+        None => Err(value::unmapped(scan, object_id, payload)),
     }
-    let (part, node) = found.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?;
-    put(scan, node, part, payload)?;
+}
+
+fn put(scan: &mut Scan, node: &Node, part: &str, payload: &str) -> Result<(), Fault> {
+    value::extract(scan, node, part, payload)?;
     scan.leave_out_battery_volts();
-    Ok(())
+    // A battery's voltage is still a sign of life.
+    if scan.extracted.items.is_empty() && part.is_empty() {
+        scan.batch.open_labelled(scan.extracted)?;
+    }
+    value::finish(scan)
 }

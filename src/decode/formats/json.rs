@@ -42,7 +42,8 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
                 return Err(json_walk::NOT_JSON);
             }
             scan.extracted.start_over();
-            json_walk::extract(scan, json, &scan.rules.root)?;
+            scan.extracted.readings_before = scan.batch.readings().len();
+            json_walk::extract(scan, json, Some(&scan.rules.root), "")?;
             reading(scan)?;
             next = json.array_step()?;
         }

@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::Scan;
-use crate::decode::extracted::{Extracted, TextRange};
+use crate::decode::extracted::{Extracted, TextRange, append};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Node, Rules};
 use crate::decode::refusal::Fault;
@@ -24,12 +24,17 @@ impl From<JiterError> for Fault {
 
 /// Extracts the values of a whole message.
 pub(super) fn read(scan: &mut Scan, text: &str) -> Result<(), Fault> {
-    read_under(scan, &scan.rules.root, text)
+    read_under(scan, Some(&scan.rules.root), "", text)
 }
 
-/// Like [`read`], for a message that is only the value under `node`.
-pub(super) fn read_under(scan: &mut Scan, node: &Node, text: &str) -> Result<(), Fault> {
-    parse(scan, text, |scan, json| extract(scan, json, node))
+/// Like [`read`], for a message that is only the value at `path`, whose rules are under `node`.
+pub(super) fn read_under(
+    scan: &mut Scan,
+    node: Option<&Node>,
+    path: &str,
+    text: &str,
+) -> Result<(), Fault> {
+    parse(scan, text, |scan, json| extract(scan, json, node, path))
 }
 
 /// Lets `read` take all of `text`. If that is not JSON, it gets a second try at the mended text.
@@ -82,13 +87,25 @@ fn mended(text: &str) -> String {
 
 /// Extracts the values of the object or array that comes next.
 #[inline(always)]
-pub(super) fn extract(scan: &mut Scan, json: &mut Jiter, node: &Node) -> Result<(), Fault> {
-    let mut walk = Walk { rules: scan.rules, extracted: scan.extracted };
-    match json.peek()? {
-        Peek::Array => walk.array(json, node, TextRange::default()),
-        Peek::Object => walk.object(json, node, TextRange::default()),
+pub(super) fn extract(
+    scan: &mut Scan,
+    json: &mut Jiter,
+    node: Option<&Node>,
+    path: &str,
+) -> Result<(), Fault> {
+    let mut buffer = std::mem::take(&mut scan.extracted.path);
+    buffer.clear();
+    append(&mut buffer, path);
+    let values_path = scan.format.values_path;
+    let mut walk = Walk { rules: scan.rules, extracted: scan.extracted, path: buffer, values_path };
+    let place = Place { node, part: TextRange::default(), depth: 0 };
+    let done = match json.peek() {
+        Ok(Peek::Array) => walk.array(json, place),
+        Ok(Peek::Object) => walk.object(json, place),
         _ => Err(NOT_JSON),
-    }
+    };
+    walk.extracted.path = walk.path;
+    done
 }
 
 /// The value that has been peeked at. An object or array is passed over.
@@ -107,58 +124,96 @@ pub(super) fn scalar(
     })
 }
 
-/// A descent along the paths that have rules, so no deeper than the longest of them.
+/// A descent along the paths that have rules, and a short way beyond them to list what is unread.
 struct Walk<'w> {
     rules: &'w Rules,
     extracted: &'w mut Extracted,
+    /// The path to the current value, as `fields` would have it. A leaf that has a rule is left off.
+    path: String,
+    /// Keys outside this path belong to the envelope, and are never listed as unread.
+    values_path: &'w str,
+}
+
+/// Where a value is in a message.
+#[derive(Clone, Copy)]
+struct Place<'n> {
+    /// None where no path with a rule leads.
+    node: Option<&'n Node>,
+    /// The last key that `*` stood for.
+    part: TextRange,
+    depth: usize,
 }
 
 impl Walk<'_> {
-    fn object(&mut self, json: &mut Jiter, node: &Node, part: TextRange) -> Result<(), Fault> {
-        let mut next = json.known_object()?;
+    const MAX_UNREAD_DEPTH: usize = 5;
+
+    fn object(&mut self, json: &mut Jiter, outer: Place) -> Result<(), Fault> {
+        let (mut next, length) = (json.known_object()?, self.path.len());
         while let Some(key) = next {
-            let (child, part) = match (node.get(key), node.any.as_deref()) {
+            let named = outer.node.and_then(|node| node.get(key));
+            let (node, part) = match (named, outer.node.and_then(|node| node.any.as_deref())) {
                 (None, Some(any)) => (Some(any), self.extracted.keep(key)),
-                (named, _) => (named, part),
+                _ => (named, outer.part),
             };
+            if node.is_none_or(Node::has_children) {
+                self.path.extend((length > 0).then_some('.'));
+                self.path.push_str(key);
+            }
             let peek = json.peek()?;
-            self.value(json, peek, child, part)?;
+            self.value(json, peek, Place { node, part, depth: outer.depth + 1 })?;
+            self.path.truncate(length);
             next = json.next_key()?;
         }
         Ok(())
     }
 
-    fn array(&mut self, json: &mut Jiter, node: &Node, part: TextRange) -> Result<(), Fault> {
-        let (mut next, mut index) = (json.known_array()?, 0_usize);
+    fn array(&mut self, json: &mut Jiter, outer: Place) -> Result<(), Fault> {
+        let (mut next, mut index, length) = (json.known_array()?, 0_usize, self.path.len());
         while let Some(peek) = next {
-            self.value(json, peek, node.get(itoa::Buffer::new().format(index)), part)?;
+            let mut digits = itoa::Buffer::new();
+            let key = digits.format(index);
+            self.path.extend(["[", key, "]"]);
+            let node = outer.node.and_then(|node| node.get(key));
+            self.value(json, peek, Place { node, depth: outer.depth + 1, ..outer })?;
+            self.path.truncate(length);
             (next, index) = (json.array_step()?, index + 1);
         }
         Ok(())
     }
 
-    /// Without a node, the value is passed over.
     #[inline(always)]
-    fn value(
-        &mut self,
-        json: &mut Jiter,
-        peek: Peek,
-        node: Option<&Node>,
-        part: TextRange,
-    ) -> Result<(), Fault> {
-        let Some(node) = node else {
-            self.extracted.has_unread_keys = true;
-            return Ok(json.known_skip(peek)?);
-        };
-        match peek {
-            Peek::Object if node.has_children() => self.object(json, node, part),
-            Peek::Array if node.has_children() => self.array(json, node, part),
-            _ => {
+    fn value(&mut self, json: &mut Jiter, peek: Peek, place: Place) -> Result<(), Fault> {
+        match (place.node, peek) {
+            (Some(node), Peek::Object) if node.has_children() => self.object(json, place),
+            (Some(node), Peek::Array) if node.has_children() => self.array(json, place),
+            (Some(node), _) if !node.rules.is_empty() => {
                 let start = json.current_index();
                 let raw = scalar(json, peek, self.extracted)?;
-                self.extracted.put_kept(self.rules, node, raw, json.slice_to_current(start), part);
+                let written = json.slice_to_current(start);
+                self.extracted.put_kept(self.rules, node, raw, written, place.part);
                 Ok(())
             }
+            _ => self.unread(json, peek, Place { node: None, ..place }),
         }
+    }
+
+    fn unread(&mut self, json: &mut Jiter, peek: Peek, place: Place) -> Result<(), Fault> {
+        self.extracted.has_unread_keys = true;
+        let is_listed = self.path.starts_with(self.values_path)
+            && place.depth <= Walk::MAX_UNREAD_DEPTH
+            && self.extracted.has_room_for_unread();
+        let start = json.current_index();
+        let written = match peek {
+            _ if !is_listed || peek == Peek::Null => return Ok(json.known_skip(peek)?),
+            Peek::Object => return self.object(json, place),
+            Peek::Array => return self.array(json, place),
+            Peek::String => json.known_str()?,
+            _ => {
+                json.known_skip(peek)?;
+                str::from_utf8(json.slice_to_current(start)).unwrap_or_default()
+            }
+        };
+        self.extracted.put_unread(&self.path, Raw::Text(written));
+        Ok(())
     }
 }

@@ -69,8 +69,13 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         let detail = "the uplink has no known value; install the device's decoder, or set `fields`";
         return Err(Fault::new(Cause::NoValues, detail));
     }
-    scan.fill()?;
+    let had_values = !scan.extracted.items.is_empty();
     scan.leave_out_battery_volts();
+    // A battery's voltage is still a sign of life.
+    if had_values && scan.extracted.items.is_empty() {
+        scan.batch.open_labelled(scan.extracted)?;
+    }
+    scan.fill()?;
     // The Things Stack leaves out a counter of 0.
     scan.stamp(if scan.extracted.label(Label::Stamp).is_empty() {
         Label::Time

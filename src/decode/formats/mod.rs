@@ -32,15 +32,20 @@ use super::keys::{Label, Mapping, Rule, Rules};
 use super::reading::{Batch, Gathering};
 use super::refusal::Fault;
 use super::topic::Captures;
-use super::{MAX_SENSORS, number};
+use super::{Cause, number, units};
 use crate::event::{Attr, Schema, Unit};
+use crate::sensors::MAX_SENSORS;
 pub(super) use spec::Repeats;
 pub use spec::{Naming, Payload, SerialDefaults, Spec};
 
 /// What a format has to work with for one message.
 pub(super) struct Scan<'a> {
     pub schema: &'a Schema,
+    pub format: &'a Spec,
     pub rules: &'a Rules,
+    pub is_retained: bool,
+    /// Whether a part of the topic's device has been a sensor of its own, in this run or an earlier.
+    pub has_own_sensor: &'a dyn Fn(&str) -> bool,
     pub topic: &'a str,
     pub captures: &'a Captures,
     pub memory: &'a mut Memory,
@@ -60,6 +65,8 @@ pub(super) struct Memory {
     has_one_topic: bool,
     /// One fact about each device or chip. The format's file says which.
     flags: DeviceFlags,
+    /// How often a bridge has been seen to send its cache again.
+    cache_resends: u32,
     /// A buffer, kept so that a SenML pack allocates nothing.
     records: Vec<senml::Record>,
 }
@@ -90,27 +97,41 @@ impl DeviceFlags {
     }
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
     fn put(&mut self, key: &str, raw: Raw<&str>) -> bool {
         self.extracted.put(self.rules, key, raw)
     }
 
-    /// Gives units that the message states elsewhere to the values that they fit.
-    fn state_units(&mut self, units: &[Unit], applies: impl Fn(&Mapping) -> bool) {
+    /// Gives the units that a message states apart from its values to those that `applies` picks.
+    fn state_units(&mut self, stated: &[Unit], applies: impl Fn(&Mapping) -> bool) {
         for at in 0..self.extracted.items.len() {
             let item = &self.extracted.items[at];
-            if let Rule::Value(mapping) = &self.rules[item.rule]
-                && applies(mapping)
-                && let Some(own) = self.schema[mapping.field.attr].unit
-                && let Some(unit) = units.iter().find(|unit| unit.quantity() == own.quantity())
-                && let Some(number) = match item.raw {
-                    Raw::Number(number, None) => Some(number),
-                    Raw::Text(text) => number::whole(self.extracted.text(text)),
-                    _ => None,
-                }
+            if let Some(mapping) = self.mapping(item).filter(|mapping| applies(mapping))
+                && let Some(unit) = units::fitting(self.schema, mapping.field.attr, stated)
+                && let Some(number) = self.bare_number(item)
             {
-                self.extracted.items[at].raw = Raw::Number(number, Some(*unit));
+                self.extracted.items[at].raw = Raw::Number(number, Some(unit));
             }
+        }
+    }
+
+    fn mapping(&self, item: &Item) -> Option<&'a Mapping> {
+        match &self.rules[item.rule] {
+            Rule::Value(mapping) => Some(mapping),
+            Rule::Label(_) => None,
+        }
+    }
+
+    fn attr(&self, item: &Item) -> Option<Attr> {
+        self.mapping(item).map(|mapping| mapping.field.attr)
+    }
+
+    /// The item's number, if it comes without a unit.
+    fn bare_number(&self, item: &Item) -> Option<f64> {
+        match item.raw {
+            Raw::Number(number, None) => Some(number),
+            Raw::Text(text) => number::whole(self.extracted.text(text)),
+            _ => None,
         }
     }
 
@@ -144,13 +165,26 @@ impl Scan<'_> {
         self.batch.readings().iter_mut().for_each(|reading| reading.stamp = stamp);
     }
 
-    /// Where users choose the keys, a `battery` of 3.6 is volts, and no cause for an alarm.
+    /// Where a device's maker or owner chooses the keys, `battery` is as often volts or millivolts
+    /// as it is a percentage, and 3.0 V is no cause for an alarm. A device's flag says that it has
+    /// sent a number that can only be a percentage.
     fn leave_out_battery_volts(&mut self) {
-        for reading in self.batch.readings() {
-            let battery = reading.event.values.number(Attr::BATTERY);
-            if battery.is_some_and(|it| it.0 < 5000 && it.0 % 1000 != 0) {
-                reading.event.values.remove(Attr::BATTERY);
+        let is_unsure = |item: &Item| {
+            let field = self.mapping(item).filter(|it| !it.unit_is_known).map(|it| &it.field);
+            field.is_some_and(|it| it.attr == Attr::BATTERY && (it.scale, it.offset) == (1.0, 0.0))
+        };
+        let Some(at) = self.extracted.items.iter().position(is_unsure) else { return };
+        let Some(number) = self.bare_number(&self.extracted.items[at]) else { return };
+        match number {
+            5.0..=100.0 => return self.memory.flags.set(self.topic, true),
+            1.0..5.0 if self.memory.flags.get(self.topic) => return,
+            1.0..5.0 if number.fract() == 0.0 => {
+                let detail = "this may be volts; if it is a percentage, set `unit = \"%\"`";
+                self.batch.fault(Fault::new(Cause::NoUnit, detail).of(Attr::BATTERY, Some(number)));
             }
+            1.0..5.0 | 1000.0..15_000.0 => {}
+            _ => return,
         }
+        self.extracted.items.remove(at);
     }
 }

@@ -46,6 +46,11 @@ fn keys(schema: &Schema) -> Vec<Key> {
         label("type", Label::Kind),
         label("time", Label::Time),
         key("wind_dir_deg", "wind_direction"),
+        key("detect_wet", "flood"),
+        key("leak_detected", "flood"),
+        key("contact_open", "open"),
+        key("opened", "open"),
+        key("is_raining", "raining"),
     ];
     let stated = [
         ("temperature_C", "temperature", Celsius),
@@ -53,6 +58,8 @@ fn keys(schema: &Schema) -> Vec<Key> {
         ("humidity", "humidity", Percent),
         ("pressure_hPa", "pressure", Hectopascal),
         ("pressure_kPa", "pressure", Kilopascal),
+        ("battery_pct", "battery", Percent),
+        ("setpoint_C", "setpoint", Celsius),
         ("co2_ppm", "co2", Ppm),
         ("light_lux", "illuminance", Lux),
         ("lux", "illuminance", Lux),
@@ -73,16 +80,27 @@ fn keys(schema: &Schema) -> Vec<Key> {
         ("rain_rate_in_h", "rain_rate", InchesPerHour),
     ];
     let stated = stated.map(|(name, attribute, unit)| key(name, attribute).stated(unit));
-    [labels, stated.into(), declared_names(schema, "")].concat()
+    let probes = (1..=8).flat_map(|probe| {
+        [("C", Celsius), ("F", Fahrenheit)].map(|(letter, unit)| {
+            let name = format!("temperature_{probe}_{letter}");
+            key(name, "temperature").stated(unit).part(format!("probe{probe}"))
+        })
+    });
+    [labels, stated.into(), probes.collect(), declared_names(schema, "")].concat()
 }
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json_walk::read(scan, text)?;
     // Passing cars report the temperature of their tyres.
     if scan.extracted.label(Label::Kind) == "TPMS" {
+        scan.extracted.clear();
         return Ok(());
     }
-    scan.fill()?;
+    scan.fill_in_order()?;
+    // A device of which nothing is read is heard all the same, so that its keys can be listed.
+    if scan.batch.readings().is_empty() && scan.extracted.unread().next().is_some() {
+        scan.batch.open_labelled(scan.extracted)?.has_nothing_read = true;
+    }
     let [model, channel, id] =
         [Label::Sensor, Label::Channel, Label::Id].map(|it| scan.extracted.label(it));
     for reading in scan.batch.readings() {
@@ -97,6 +115,9 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         reading.alias.push_str(model);
         reading.alias.push('/');
         reading.alias.push_str(id);
+        if !reading.part.is_empty() {
+            reading.alias.extend(["/", &reading.part]);
+        }
         if reading.counter.wrap.is_none() && reading.event.values.attrs().contains(Attr::RAIN_TOTAL)
         {
             reading.counter.wrap = WRAPS.iter().find(|it| it.0 == model).map(|it| Milli(it.1));

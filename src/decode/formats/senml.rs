@@ -117,7 +117,10 @@ fn group(scan: &mut Scan, records: &mut [Record]) -> Result<(), Fault> {
     }
     let mut current = (0.0, TextRange::default());
     for record in &*records {
-        let Some((device, part, node)) = place(scan, record) else { continue };
+        let Some((device, part, node)) = place(scan, record) else {
+            scan.extracted.put_kept_unread(key_of(scan, record), record.raw);
+            continue;
+        };
         let is_same = record.time == current.0
             && scan.extracted.text(device) == scan.extracted.text(current.1);
         let is_again = scan.extracted.items.iter().any(|item| {
@@ -155,10 +158,16 @@ fn fill(scan: &mut Scan, (time, device): (f64, TextRange)) -> Result<(), Fault> 
     Ok(())
 }
 
+/// The last piece of a record's name.
+fn key_of(scan: &Scan, record: &Record) -> TextRange {
+    let name = scan.extracted.text(record.name);
+    record.name.within(name.rfind(SEPARATORS).map_or(0, |at| at + 1)..name.len())
+}
+
 /// A record's device, its part, and its rules.
 fn place<'r>(scan: &Scan<'r>, record: &Record) -> Option<(TextRange, TextRange, &'r Node)> {
     let (name, root) = (scan.extracted.text(record.name), &scan.rules.root);
-    let cut = name.rfind(SEPARATORS).map_or(0, |at| at + 1);
+    let cut = name.len() - scan.extracted.text(key_of(scan, record)).len();
     let device = record.name.within(0..name[..cut].trim_end_matches(SEPARATORS).len());
     if let Some(node) = root.get(&name[cut..]).or(root.get(name)) {
         return Some((device, TextRange::default(), node));

@@ -2,12 +2,15 @@
 //!
 //! ```text
 //! shellies/shellyht-0A0B0C/sensor/temperature   21.25
+//! shellies/shellymotionsensor-0A0B0C/status     {"motion":true,"lux":70,"bat":67}
 //! hall/status/temperature:0                     {"id":0,"tC":21.3,"tF":70.3}
 //! hall/events/rpc                               {"src":"…","params":{"humidity:0":{"rh":48.5}}}
 //! ```
 
 use super::{Scan, Spec, json_walk, value};
-use crate::decode::keys::{Key, Label, key, label};
+use crate::decode::Cause;
+use crate::decode::field::Raw;
+use crate::decode::keys::{Key, Label, Mapping, key, label};
 use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::last_levels;
@@ -16,14 +19,18 @@ use crate::event::Unit;
 pub(in crate::decode) static SHELLY: Spec = Spec {
     topics: &[
         "shellies/{sensor}/sensor/+",
+        "shellies/{sensor}/status",
         "shellies/{sensor}/ext_temperature/+",
         "shellies/{sensor}/ext_humidity/+",
         "{sensor}/status/+",
         "{sensor}/events/rpc",
     ],
+    key_prefixes: &["params.", "status.", "sensor."],
     trial_topics: &["{sensor...}/status/+", "{sensor...}/events/rpc", "#"],
     ..Spec::new("shelly", |_| keys(), decode)
 };
+
+const OWN_TEMPERATURE: &str = "sensor.temperature";
 
 fn keys() -> Vec<Key> {
     let mut keys = vec![
@@ -33,7 +40,15 @@ fn keys() -> Vec<Key> {
         key("params.humidity:0.rh", "humidity"),
         key("params.illuminance:0.lux", "illuminance"),
         key("params.devicepower:0.battery.percent", "battery"),
-        key("sensor.temperature", "temperature"),
+        key("params.flood:0.alarm", "flood"),
+        key("params.smoke:0.alarm", "smoke"),
+        label("params.temperature:0.tF", Label::Duplicate),
+        label("params.devicepower:0.battery.V", Label::Duplicate),
+        key("status.motion", "occupied"),
+        key("status.lux", "illuminance"),
+        key("status.bat", "battery"),
+        key("sensor.smoke", "smoke"),
+        key(OWN_TEMPERATURE, "temperature"),
         key("sensor.humidity", "humidity"),
         key("sensor.battery", "battery"),
         key("sensor.lux", "illuminance"),
@@ -48,6 +63,7 @@ fn keys() -> Vec<Key> {
         keys.extend([
             key(format!("ext_temperature.{old}"), "temperature").part(&old),
             key(format!("ext_humidity.{old}"), "humidity").part(&old),
+            label(format!("params.temperature:{new}.tF"), Label::Duplicate),
             celsius.stated(Unit::Celsius).part(&new),
             key(format!("params.humidity:{new}.rh"), "humidity").part(&new),
         ]);
@@ -62,10 +78,36 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let under = |first| root.get(first).and_then(|node| node.get(last));
     match (before, last) {
         (_, "rpc" | "") => json_walk::read(scan, text).and_then(|()| scan.fill()),
-        ("status", _) => under("params").map_or(Ok(()), |component| {
-            json_walk::read_under(scan, component, text)?;
+        // Other programs publish under `status` too, and not always JSON.
+        ("status", _) if under("params").is_none() && !text.starts_with('{') => Ok(()),
+        ("status", _) => {
+            json_walk::read_under(scan, under("params"), last, text)?;
             scan.fill().map(|()| scan.gather(Gathering::Timed))
-        }),
-        _ => under(before).map_or(Ok(()), |node| value::put(scan, node, "", text)),
+        }
+        (_, "status") if text.starts_with('{') => {
+            json_walk::read_under(scan, root.get(last), "", text).and_then(|()| scan.fill())
+        }
+        _ => match under(before) {
+            Some(node) => {
+                value::extract(scan, node, "", text)?;
+                refuse_fahrenheit(scan);
+                value::finish(scan)
+            }
+            None => {
+                scan.extracted.put_unread(last, Raw::Text(text));
+                Ok(())
+            }
+        },
+    }
+}
+
+/// A first-generation device sends °C or °F by a setting, and does not say which. Its own sensor
+/// measures up to 60 °C, so a higher number shows that `unit` must be set.
+fn refuse_fahrenheit(scan: &mut Scan) {
+    let Some(item) = scan.extracted.items.first() else { return };
+    let is_unsure = |it: &Mapping| it.path == OWN_TEMPERATURE && !it.unit_is_known;
+    let is_too_hot = |number| (60.0..=140.0).contains(&number);
+    if scan.mapping(item).is_some_and(is_unsure) && scan.bare_number(item).is_some_and(is_too_hot) {
+        scan.extracted.items[0].raw = Raw::Bad(Cause::NoUnit);
     }
 }

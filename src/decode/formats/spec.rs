@@ -18,11 +18,15 @@ pub struct Spec {
     pub(in crate::decode) decode: Decode,
     /// Where such devices publish unless they are told otherwise.
     pub topics: &'static [&'static str],
+    /// Further topics that a source hears by default, and that its label leaves out.
+    pub side_topics: &'static [&'static str],
     /// Whether the topic alone shows that a message is no reading, however large it is.
     pub(in crate::decode) ignores: fn(&Captures) -> bool,
     pub payload: Payload,
     /// The JSON path to the values, which `fields` may leave out.
     pub(in crate::decode) values_path: &'static str,
+    /// Further places where a key of `fields` is looked for, as the starts of paths.
+    pub(in crate::decode) key_prefixes: &'static [&'static str],
     pub naming: Naming,
     pub(in crate::decode) repeats: Repeats,
     /// Whether devices retain all that they send, so that a retained message is always the latest.
@@ -77,7 +81,8 @@ pub(in crate::decode) enum Repeats {
     Never,
     /// A radio sends the same values under the same stamp again within this time. Copies are dropped.
     Within(Span),
-    /// A bridge sends its cached state again under the old stamp. That is a last known value.
+    /// A bridge sends its cached state again, under the old stamp or after it has restarted. That is
+    /// a last known value.
     FromCache,
 }
 
@@ -109,9 +114,11 @@ impl Spec {
             keys,
             decode,
             topics: &[],
+            side_topics: &[],
             ignores: |_| false,
             payload: Payload::Structured,
             values_path: "",
+            key_prefixes: &[],
             naming: Naming::ByMaker,
             repeats: Repeats::Never,
             retains_everything: false,

@@ -13,8 +13,8 @@ use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Node, Rule, key, label, own_names};
 use crate::decode::reading::Gathering;
 use crate::decode::refusal::Fault;
-use crate::decode::{Cause, number};
-use crate::event::{Kind, Schema, Unit};
+use crate::decode::{Cause, number, vocabulary};
+use crate::event::{Attr, Kind, Schema, Unit};
 
 pub(in crate::decode) static TEXT: Spec = Spec {
     payload: Payload::FreeText,
@@ -31,19 +31,23 @@ pub(super) fn keys(schema: &Schema) -> Vec<Key> {
 /// The attributes' own names and their usual short forms. Words are joined by `_`.
 pub(super) fn attribute_keys(schema: &Schema) -> Vec<Key> {
     let mut keys = own_names(schema, "");
-    for (attribute, names) in [
-        ("temperature", &["temp", "t", "air_temperature", "air_temp"][..]),
-        ("humidity", &["hum", "humid", "h", "rh", "relative_humidity"]),
-        ("pressure", &["press", "pres", "p", "baro", "air_pressure"]),
-        ("co2", &["co₂"]),
-        ("illuminance", &["lux"]),
+    // In a sketch, one letter is seldom anything else. The synonyms of other attributes, such as
+    // `rain_intensity`, too often name the raw number of an analog input.
+    for (attr, short) in [
+        (Attr::TEMPERATURE, &["t", "temperature_c", "temperature_f", "tempc", "tempf"][..]),
+        (Attr::HUMIDITY, &["h"]),
+        (Attr::PRESSURE, &["p"]),
+        (Attr::CO2, &[]),
     ] {
-        keys.extend(names.iter().map(|name| key(*name, attribute)));
+        let attribute = schema.name(attr);
+        for name in vocabulary::synonyms(attribute).iter().chain(short) {
+            keys.push(match vocabulary::stated_unit(schema, attr, name) {
+                Ok(Some(unit)) => key(*name, attribute).stated(unit),
+                _ => key(*name, attribute),
+            });
+        }
     }
-    for name in ["temperature_", "temp_", "temp"] {
-        keys.push(key(format!("{name}c"), "temperature").stated(Unit::Celsius));
-        keys.push(key(format!("{name}f"), "temperature").stated(Unit::Fahrenheit));
-    }
+    keys.push(key("lux", "illuminance"));
     keys
 }
 
@@ -154,6 +158,8 @@ fn read_value<'t>(scan: &mut Scan, name: &str, text: &'t str) -> &'t str {
     if let Some(node) = node {
         let part = scan.extracted.keep(part);
         scan.extracted.put_at(scan.rules, node, raw, "", part);
+    } else if let Some((_, unit)) = number {
+        scan.extracted.put_unread(name, Raw::Text(&text[..text.len() - unit.len()]));
     }
     rest
 }

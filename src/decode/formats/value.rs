@@ -4,6 +4,9 @@
 //! home/kitchen/temperature   21.5
 //! ```
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
 use super::{Naming, Payload, Scan, Spec, text};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
@@ -19,9 +22,6 @@ pub(in crate::decode) static VALUE: Spec = Spec {
     ..Spec::new("value", text::attribute_keys, decode)
 };
 
-pub(super) const UNMAPPED: &str =
-    "the topic names no attribute; set `attribute`, or map it in `fields`";
-
 fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
     let name = match scan.captures.attribute.as_str() {
         "" => last_levels(scan.topic).next().unwrap_or_default(),
@@ -29,14 +29,57 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
     };
     let root = &scan.rules.root;
     let node = root.any.as_deref().or(root.get(name));
-    put(scan, node.ok_or(Fault::new(Cause::NoValues, UNMAPPED))?, "", payload)
+    match node {
+        Some(node) => put(scan, node, "", payload),
+        None => Err(unmapped(scan, name, payload)),
+    }
 }
 
-/// Makes a reading of a bare payload, which may be quoted as a JSON string.
+/// The refusal of a value whose topic names no attribute.
+pub(super) fn unmapped(scan: &mut Scan, name: &str, payload: &str) -> Fault {
+    let value = unwrapped(payload).unwrap_or(payload);
+    scan.extracted.put_unread(name, Raw::Text(value));
+    let detail = "the topic names no attribute; set `attribute`, or map it in `fields`";
+    Fault::new(Cause::NoValues, detail)
+}
+
+/// The value in a payload, which may be quoted, or be the `value` of an object as Z-Wave JS sends it.
+fn unwrapped(payload: &str) -> Result<&str, Fault> {
+    #[derive(Deserialize)]
+    struct Wrapper<'a> {
+        #[serde(borrow)]
+        value: &'a RawValue,
+    }
+    let detail = "the payload is JSON without a `value`; use `format = \"json\"` and `fields`";
+    let value = match payload.starts_with('{') {
+        true => serde_json::from_str::<Wrapper>(payload)
+            .map_err(|_| Fault::malformed(detail))?
+            .value
+            .get(),
+        false => payload,
+    };
+    Ok(value.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(value))
+}
+
+/// Makes a reading of a bare payload.
 pub(super) fn put(scan: &mut Scan, node: &Node, part: &str, payload: &str) -> Result<(), Fault> {
-    let unquoted = payload.strip_prefix('"').and_then(|inner| inner.strip_suffix('"'));
+    extract(scan, node, part, payload)?;
+    finish(scan)
+}
+
+pub(super) fn extract(
+    scan: &mut Scan,
+    node: &Node,
+    part: &str,
+    payload: &str,
+) -> Result<(), Fault> {
     let part = scan.extracted.keep(part);
-    scan.extracted.put_at(scan.rules, node, Raw::Text(unquoted.unwrap_or(payload)), "", part);
+    scan.extracted.put_at(scan.rules, node, Raw::Text(unwrapped(payload)?), "", part);
+    Ok(())
+}
+
+/// Makes a reading of the bare value that has been extracted.
+pub(super) fn finish(scan: &mut Scan) -> Result<(), Fault> {
     scan.fill()?;
     scan.gather(Gathering::Timed);
     let is_only_part = scan.memory.has_one_topic;

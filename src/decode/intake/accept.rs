@@ -34,11 +34,17 @@ impl Intake {
         reading.event.set_zone(zone.as_ref());
         reading.event.sensor.clone_from(&registry.identity(id).name);
 
+        if reading.has_nothing_read {
+            return Ok(true);
+        }
+
         let memory = self.memories.get_or_insert_with(id, SensorMemory::default);
         let mut meter = reading.meter(&source.format);
         meter.counter = memory.counter.or(meter.counter);
-        let is_repeat =
-            memory.last_measurement.is_repeat(source.format.repeats, now, reading, &self.timezone);
+        let (repeats, zone) = (source.format.repeats, &self.timezone);
+        let of_source = source.silence_limit().unwrap_or(self.stale_after);
+        let stale_after = || registry.table(id).and_then(|it| it.stale_after).unwrap_or(of_source);
+        let is_repeat = memory.last_measurement.is_repeat(repeats, now, reading, zone, stale_after);
         let former_source = registry.set_source(id, source_id);
         if former_source != Some(source_id) {
             // A sensor's source is saved for the sake of that source's limit of silence. Only its

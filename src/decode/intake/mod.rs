@@ -18,12 +18,15 @@ pub(super) use gather::merge;
 pub use sink::Sink;
 
 use super::decoder::{Decoder, Message, MessageKind, Scratch};
+use super::extracted::Extracted;
+use super::keys::Label;
 use super::rain::{Gauge, Meter};
 use super::refusal::Fault;
 use super::repeats::LastMeasurement;
 use super::router::{Route, Router};
 use super::status::SourceCounters;
 use super::topic::Captures;
+use super::unread::UnreadKey;
 use super::{
     Arrival, Cause, Counter, IntakeStatus, Received, Refusal, SensorEntry, Source, SourceState,
 };
@@ -32,7 +35,7 @@ use crate::sensors::{
     Declarations, DeclaredSensor, DeclaredSource, Identity, PerSensor, Reconciliation, Registry,
     SensorId, SourceId,
 };
-use crate::time::{Now, Tick};
+use crate::time::{Now, Span, Tick};
 use gather::Partial;
 use naming::Namer;
 
@@ -41,6 +44,8 @@ use naming::Namer;
 pub struct Intake {
     schema: Arc<Schema>,
     timezone: TimeZone,
+    /// The gateway's limit of silence, for the sensors and sources that have none.
+    stale_after: Span,
     /// The next two lists are in the same order, which is that of the [`SourceId`]s.
     sources: Vec<Source>,
     decoders: Vec<Decoder>,
@@ -112,6 +117,7 @@ impl Intake {
             work: Some(Box::new(Work { router: Router::new(&sources), ..Work::default() })),
             schema,
             timezone,
+            stale_after: Span(i64::MAX),
             sources,
             namer: Namer::default(),
             memories: PerSensor::default(),
@@ -122,6 +128,11 @@ impl Intake {
             forgotten: Vec::new(),
             is_reading_a_capture: false,
         }
+    }
+
+    /// Sets the gateway's `stale_after`, past which a bridge's cached values are not taken.
+    pub fn with_stale_after(self, stale_after: Span) -> Intake {
+        Intake { stale_after, ..self }
     }
 
     /// For saved device output: the devices' own times are believed, every radio device counts,
@@ -255,12 +266,25 @@ impl Intake {
     ) {
         let counters = &mut self.counters[input.source.index()];
         (counters.received, counters.last_received) = (counters.received + 1, Some(now.wall));
-        self.decoders[input.source.index()].decode(&self.schema, &input.message, captures, scratch);
+        let (index, registry) = (input.source.index(), &*sink.registry());
+        let source = &self.sources[index];
+        let has_own_sensor =
+            |part: &str| self.namer.has_own_sensor(source, &captures.sensor, part, registry);
+        let decoder = &mut self.decoders[index];
+        decoder.decode(&self.schema, &input.message, captures, &has_own_sensor, scratch);
 
         let mut is_ours = scratch.batch.readings().is_empty();
-        for reading in scratch.batch.readings() {
+        if is_ours {
+            self.note_unread_of_device(index, captures, &scratch.extracted, sink.registry());
+        }
+        for (at, reading) in scratch.batch.readings().iter_mut().enumerate() {
             match self.accept(now, input, captures, reading, sink) {
-                Ok(is_taken) => is_ours |= is_taken,
+                Ok(false) => {}
+                Ok(true) => {
+                    let (decoder, sensor) = (&mut self.decoders[index], &reading.event.sensor);
+                    decoder.note_unread(&self.schema, &scratch.extracted, Some(at), sensor);
+                    is_ours = true;
+                }
                 Err(cause) => self.refuse(now, input, cause.into(), sink),
             }
         }
@@ -268,6 +292,26 @@ impl Intake {
         for &fault in scratch.batch.faults.iter().filter(|_| is_ours) {
             self.refuse(now, input, fault, sink);
         }
+    }
+
+    /// Lists the keys of a message that made no reading, under its device's sensor if there is one.
+    fn note_unread_of_device(
+        &mut self,
+        index: usize,
+        captures: &Captures,
+        extracted: &Extracted,
+        registry: &Registry,
+    ) {
+        if extracted.unread().next().is_none() {
+            return;
+        }
+        let source = &self.sources[index];
+        let sent = extracted.label(Label::Sensor);
+        let device = if captures.sensor.is_empty() { sent } else { &captures.sensor };
+        let Some(name) = self.namer.device_name(source, device, registry) else {
+            return;
+        };
+        self.decoders[index].note_unread(&self.schema, extracted, None, &name);
     }
 
     #[cold]
@@ -341,6 +385,17 @@ impl Intake {
         if registry.is_declared(id) {
             self.memories.get_or_insert_with(id, SensorMemory::default).counter = counter;
         }
+    }
+
+    /// The keys that look like measurements and are not read, source by source.
+    pub fn unread(&self) -> Vec<UnreadKey> {
+        let sources = self.decoders.iter().zip(&self.counters);
+        sources.flat_map(|(decoder, it)| decoder.unread(&it.label, &self.schema)).collect()
+    }
+
+    /// The length of [`Intake::unread`], which costs far less.
+    pub fn unread_count(&self) -> usize {
+        self.decoders.iter().map(Decoder::unread_count).sum()
     }
 
     pub fn report(&self, _now: Now) -> IntakeStatus {

@@ -1,5 +1,9 @@
 //! Which sensor a reading is from, and in which zone.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt::Write;
+
 use jiff::Timestamp;
 
 use super::unnamed::UnnamedDevices;
@@ -7,6 +11,9 @@ use crate::decode::reading::Reading;
 use crate::decode::{Cause, Naming, Source};
 use crate::event::{Name, Zone};
 use crate::sensors::{Identity, Registry, SensorId, SourceId};
+
+/// What a device's name may hold and a sensor's may not.
+const NOT_IN_NAMES: [char; 6] = ['/', '\\', '+', '#', '{', '}'];
 
 /// Turns what devices call themselves into sensors of the registry.
 #[derive(Debug, Default)]
@@ -17,6 +24,8 @@ pub(super) struct Namer {
     /// Room for a device's full name, and for any other text, so as not to allocate.
     full_name: String,
     scratch: String,
+    /// The same for the questions that a decoder asks while it has only `&self`.
+    lower: RefCell<String>,
 }
 
 /// Where a reading came from.
@@ -170,8 +179,7 @@ impl Namer {
         join(name, [sender.or_format(base, self.admits_all), &reading.part], '-');
         let is_strict = source.format.naming == Naming::ByUser && !source.captures_sensor();
         let mut from = 0;
-        let is_odd = |byte| matches!(byte, b'/' | b'\\' | b'+' | b'#' | b'{' | b'}');
-        while !is_strict && let Some(odd) = name[from..].bytes().position(is_odd) {
+        while !is_strict && let Some(odd) = name[from..].find(NOT_IN_NAMES) {
             from += odd;
             name.replace_range(from..=from, "-");
         }
@@ -211,4 +219,44 @@ impl Namer {
 #[inline]
 fn check_named(id: SensorId, sender: Sender, registry: &Registry) -> Result<SensorId, Cause> {
     registry.admits_name(id, sender.source_id).then_some(id).ok_or(Cause::WrongSource)
+}
+
+impl Namer {
+    /// The name that a device's main sensor has or would get. `None` for a radio device that no
+    /// `[sensor]` table names.
+    pub fn device_name<'a>(
+        &self,
+        source: &'a Source,
+        device: &'a str,
+        registry: &'a Registry,
+    ) -> Option<Cow<'a, str>> {
+        let named = || registry.find_device(device, &mut self.lower.borrow_mut());
+        match source.sensor.as_ref().or_else(|| Some(&registry.identity(named()?).name)) {
+            Some(name) => Some(Cow::Borrowed(name)),
+            None if source.format.naming == Naming::Radio && !self.admits_all => None,
+            None if device.is_empty() && source.format.naming == Naming::Station => {
+                Some(source.format.name.into())
+            }
+            None if device.contains(NOT_IN_NAMES) => Some(device.replace(NOT_IN_NAMES, "-").into()),
+            None => Some(device.into()),
+        }
+    }
+
+    /// Whether a part of a device is a sensor already, under its default name or a table's `device`.
+    pub fn has_own_sensor(
+        &self,
+        source: &Source,
+        device: &str,
+        part: &str,
+        registry: &Registry,
+    ) -> bool {
+        let mut name = heapless::String::<256>::new();
+        let base = self.device_name(source, device, registry).unwrap_or_default();
+        if write!(name, "{base}-{part}").is_ok() && registry.find_local(&name).is_some() {
+            return true;
+        }
+        name.clear();
+        write!(name, "{device}/{part}").is_ok()
+            && registry.find_device(&name, &mut self.lower.borrow_mut()).is_some()
+    }
 }

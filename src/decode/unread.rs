@@ -1,0 +1,232 @@
+//! Keys that look like measurements and that no rule reads, with the lines that would map them.
+
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::fmt;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::field::Raw;
+use super::keys::Rules;
+use super::{number, vocabulary};
+use crate::event::{Attr, AttrSet, Kind, Schema, printable};
+
+/// A key that a source has sent and that nothing reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnreadKey {
+    pub source: String,
+    /// The key or path, as `fields` takes it.
+    pub key: String,
+    /// The first value that came under it.
+    pub example: String,
+    /// The sensors that sent it. A device that has sent nothing readable goes by its own name.
+    pub sensors: Vec<String>,
+    /// The attribute that it could be.
+    pub attribute: String,
+    /// The line under `[attribute]` that declares that, unless it exists.
+    pub declaration: Option<String>,
+    /// The line in the `[[source]]` that maps it, unless the format reads it once it is declared.
+    pub field: Option<String>,
+}
+
+/// One source's unread keys. A key is judged once, and after that costs one look-up.
+#[derive(Debug, Default)]
+pub(super) struct UnreadKeys {
+    /// By the hash of each key that has been judged, its place in `listed` if it has one.
+    judged: HashMap<u64, Option<usize>>,
+    listed: Vec<Listed>,
+    sensors_listed: usize,
+    /// The attributes that the source does deliver.
+    pub delivered: AttrSet,
+}
+
+#[derive(Debug)]
+struct Listed {
+    key: String,
+    example: String,
+    sensors: BTreeSet<Box<str>>,
+}
+
+/// Parts of the names of measurements for which the gateway has no attribute of its own. They are
+/// looked for anywhere in a key, since some makers run their words together.
+#[rustfmt::skip]
+const MEASUREMENTS: &[&str] = &[
+    "temp", "humi", "moist", "rain", "wind", "gust", "solar", "leak", "water", "wet", "smoke", "gas",
+    "monoxide", "voc", "pm1", "pm2", "co2", "radon", "formald", "hcho", "noise", "power", "energy",
+    "flow", "depth", "distance", "lightning", "vibration", "open", "value", "uv", "aqi", "press",
+];
+
+/// Parts of the names of settings and of a device's news about itself.
+#[rustfmt::skip]
+const NO_MEASUREMENTS: &[&str] = &[
+    "calibr", "precision", "sensitiv", "threshold", "timeout", "delay", "interval", "duration",
+    "limit", "unit", "mode", "color", "offset", "behavior", "outage", "memory", "source", "startup",
+    "version", "update", "template", "attempt", "button", "volt", "key", "pass", "token", "secret",
+];
+
+/// The units of the attributes that formats offer to those who declare them.
+const OFFERED_UNITS: [(&str, &str); 5] = [
+    ("dew_point", "°C"),
+    ("water_temperature", "°C"),
+    ("wind_gust", "m/s"),
+    ("wind_direction", "°"),
+    ("rain_event", "mm"),
+];
+
+impl UnreadKeys {
+    const MAX_JUDGED: usize = 2000;
+    const MAX_LISTED: usize = 200;
+    /// For all keys together.
+    const MAX_SENSORS: usize = 10_000;
+    const MAX_KEY_BYTES: usize = 200;
+    const MAX_EXAMPLE_BYTES: usize = 32;
+
+    pub fn note(
+        &mut self,
+        key: &str,
+        value: Raw<&str>,
+        sensor: &str,
+        rules: &Rules,
+        schema: &Schema,
+    ) {
+        let hash = self.judged.hasher().hash_one(key);
+        let has_room = self.judged.len() < Self::MAX_JUDGED && self.listed.len() < Self::MAX_LISTED;
+        let at = match self.judged.entry(hash) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(_) if !has_room || key.len() > Self::MAX_KEY_BYTES => None,
+            Entry::Vacant(new) => *new.insert(is_measurement(key, rules, schema).then(|| {
+                let mut example = match value {
+                    Raw::Text(text) => text.to_owned(),
+                    Raw::Number(number, _) => number.to_string(),
+                    Raw::Bool(state) => state.to_string(),
+                    Raw::Bad(cause) => cause.to_string(),
+                };
+                example.truncate(example.floor_char_boundary(Self::MAX_EXAMPLE_BYTES));
+                example.shrink_to_fit();
+                self.listed.push(Listed { key: key.into(), example, sensors: BTreeSet::new() });
+                self.listed.len() - 1
+            })),
+        };
+        let Some(Listed { sensors, .. }) = at.map(|at| &mut self.listed[at]) else { return };
+        let sensor = &sensor[..sensor.floor_char_boundary(Self::MAX_KEY_BYTES)];
+        if self.sensors_listed < Self::MAX_SENSORS
+            && !sensor.is_empty()
+            && !sensors.contains(sensor)
+        {
+            sensors.insert(sensor.into());
+            self.sensors_listed += 1;
+        }
+    }
+
+    /// How many keys are listed. The list only grows, and keeps its order.
+    pub fn len(&self) -> usize {
+        self.listed.len()
+    }
+
+    /// `values_path` is the start of a path that `fields` may leave out.
+    pub fn list(
+        &self,
+        source: &str,
+        values_path: &str,
+        rules: &Rules,
+        schema: &Schema,
+    ) -> Vec<UnreadKey> {
+        let describe = |listed: &Listed| {
+            let key = listed.key.strip_prefix(values_path).unwrap_or(&listed.key);
+            let (kind, offered) = (kind_of(&listed.example), rules.offered(&listed.key));
+            let (attribute, symbol) = match offered {
+                Some(offered) => (offered.to_owned(), symbol_of(offered, schema)),
+                None => self.attribute_for(key, kind, schema),
+            };
+            let declaration = schema.find(&attribute).is_none().then(|| match (kind, symbol) {
+                (Kind::Boolean, _) => format!("{attribute} = {{ type = \"boolean\" }}"),
+                (Kind::Text, _) => format!("{attribute} = {{ type = \"text\" }}"),
+                (Kind::Number, "") => format!("{attribute} = {{}}"),
+                (Kind::Number, unit) => format!("{attribute} = {{ unit = \"{unit}\" }}"),
+            });
+            let key = printable(key).to_string();
+            let quoted = serde_json::Value::from(key.as_str());
+            UnreadKey {
+                source: source.to_owned(),
+                field: offered.is_none().then(|| format!("fields.{attribute} = {quoted}")),
+                key,
+                example: printable(&listed.example).to_string(),
+                sensors: listed.sensors.iter().map(|name| printable(name).to_string()).collect(),
+                attribute,
+                declaration,
+            }
+        };
+        self.listed.iter().map(describe).collect()
+    }
+
+    /// The attribute to suggest for a key, and its unit. A field replaces the format's own keys, so
+    /// an attribute that the source already delivers is never suggested.
+    fn attribute_for<'s>(&self, key: &str, kind: Kind, schema: &'s Schema) -> (String, &'s str) {
+        let meaning =
+            vocabulary::meaning(schema, key).or(vocabulary::meaning(schema, last_step(key)));
+        let meant = meaning.map_or("", |meaning| meaning.attribute);
+        // A count or a state can stand for true and false, but text is no number.
+        let is_free = |attr: &Attr| {
+            !self.delivered.contains(*attr) && (kind == Kind::Number || schema[*attr].kind == kind)
+        };
+        let mut name = match schema.find(meant).filter(is_free) {
+            Some(_) => return (meant.to_owned(), ""),
+            None => vocabulary::attribute_name(key),
+        };
+        if schema.find(&name).is_some() {
+            name.truncate(26);
+            name.push_str("_other");
+        }
+        (name, symbol_of(meant, schema))
+    }
+}
+
+fn symbol_of<'s>(attribute: &str, schema: &'s Schema) -> &'s str {
+    let offered = || OFFERED_UNITS.iter().find(|it| it.0 == attribute).map_or("", |it| it.1);
+    schema.find(attribute).map_or_else(offered, |attr| &schema[attr].symbol)
+}
+
+fn last_step(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or(path)
+}
+
+fn is_measurement(key: &str, rules: &Rules, schema: &Schema) -> bool {
+    let squeezed = vocabulary::squeezed(key);
+    let has_any = |parts: &[&str]| parts.iter().any(|part| squeezed.contains(part));
+    let is_known = || vocabulary::suggested_attribute(schema, last_step(key)).is_some();
+    rules.offered(key).is_some()
+        || !has_any(NO_MEASUREMENTS) && (has_any(MEASUREMENTS) || is_known())
+}
+
+fn kind_of(example: &str) -> Kind {
+    match (number::leading(example), number::state(example)) {
+        (Some(_), _) => Kind::Number,
+        (None, Some(_)) => Kind::Boolean,
+        (None, None) => Kind::Text,
+    }
+}
+
+impl UnreadKey {
+    /// What to add to the configuration, in words.
+    pub fn fix(&self) -> String {
+        let declare = self.declaration.iter().map(|line| format!("`{line}` under [attribute]"));
+        let map = self.field.iter().map(|line| format!("`{line}` to the [[source]]"));
+        format!("add {}", declare.chain(map).collect::<Vec<_>>().join(" and "))
+    }
+}
+
+impl fmt::Display for UnreadKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 3;
+        write!(f, "`{}` ({})", self.key, self.example)?;
+        if !self.sensors.is_empty() {
+            write!(f, " from {}", self.sensors[..self.sensors.len().min(SHOWN)].join(", "))?;
+        }
+        if self.sensors.len() > SHOWN {
+            write!(f, " and {} more", self.sensors.len() - SHOWN)?;
+        }
+        write!(f, " is not read; {}", self.fix())
+    }
+}
