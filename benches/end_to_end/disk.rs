@@ -4,24 +4,17 @@ use std::time::{Duration, Instant};
 
 use eaves::config::Config;
 use eaves::daemon::delivery::{Delivery, Setup};
-use eaves::decode::Sink;
-use eaves::event::Event;
+use eaves::gateway::{Change, ChangeStream};
 use eaves::io::store::{Batch, Operation, Store};
 use eaves::saved::Depth;
 use eaves::site::Site;
-use eaves::time::{Now, Span};
+use eaves::time::Span;
 
 use crate::support::{Gateway, Mosquitto, statistic};
 use crate::workload;
 
 /// Slows the walk down to about 5,000 notifications for a day's 1,440,000 readings.
 const CALM: usize = 570;
-
-struct Unwatched;
-
-impl Sink for Unwatched {
-    fn event(&mut self, _: Now, _: &Event) {}
-}
 
 /// The times of small commits, 10 ms apart, in rising order.
 pub fn commit_times() -> Vec<Duration> {
@@ -54,7 +47,7 @@ pub async fn day() {
     let (mut delivery, saved, clock) = Delivery::open(setup).await.unwrap();
     delivery.next().await;
     let began = clock.now();
-    let mut site = Site::restore(loaded.config, loaded.files.profiles, Unwatched, 1, began, &saved);
+    let mut site = Site::restore(loaded.config, loaded.files.profiles, 1, began, &saved);
     let counts = |delivery: &Delivery| {
         let report = delivery.status();
         [
@@ -63,17 +56,18 @@ pub async fn day() {
             report.delivered,
         ]
     };
-    let mut before = [0; 3];
+    let (mut before, mut changes) = ([0; 3], ChangeStream::default());
     for (n, (topic, payload)) in workload::readings(1, CALM).take(1_441_000).enumerate() {
         // The first minute raises all that holds in a new building, and is no part of a usual day.
         if n == 1000 {
             before = counts(&delivery);
         }
         site.message(began.at(began.tick + Span(60 * n as i64)), &topic, payload.as_bytes(), false);
-        let (settings, notifications, _) = site.output();
-        for notification in notifications {
+        site.take_changes(&mut changes);
+        for change in changes.iter() {
+            let Change::Notification(notification) = change else { continue };
             let topic = format!("eaves/notify/{}", notification.profile.as_str());
-            delivery.notify(&notification, &topic, &notification.json(settings));
+            delivery.notify(notification, &topic, &notification.json(site.gateway().settings()));
         }
         site.save(if n % 5000 == 0 { Depth::Exact } else { Depth::Essential }, delivery.changes());
         delivery.commit();

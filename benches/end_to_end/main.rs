@@ -9,6 +9,7 @@
 mod common;
 mod disk;
 mod floor;
+mod journal;
 mod rig;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -20,7 +21,7 @@ use rig::{Input, Plan, Rig, Run};
 use rumqttc::QoS;
 use support::{Signal, cpu, memory, statistic};
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("saturated", saturated),
     ("latency", latency),
     ("qos1", qos1),
@@ -30,6 +31,7 @@ const SECTIONS: [(&str, fn()); 10] = [
     ("start", || start(1)),
     ("tenfold", tenfold),
     ("day", disk::day),
+    ("journal", journal::compare),
     ("soak", soak),
 ];
 const QOS1: Input = Input::Mqtt(QoS::AtLeastOnce);

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::nats::Cluster;
 use crate::script::PROFILES;
-use crate::support::{Client, Gateway, Mosquitto, Signal, wait_until};
+use crate::support::{Client, Gateway, Mosquitto, Signal, wait_for, wait_until};
 use crate::{COOL, NOTIFICATIONS, WARM, delivery, status};
 
 fn mqtt_table(port: u16) -> String {
@@ -63,6 +63,27 @@ fn a_name_that_nats_refuses_is_set_aside_and_named_and_the_rest_flows() {
     expect_sensors(&client, "warm", "raised", 5);
     wait_until("all five are counted", || status(&gateway)["losses"]["ada"]["count"] == 5);
     assert!(status(&gateway)["troubles"].to_string().contains("eaves/notify/ada/too warm"));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_event_that_nats_refuses_is_set_aside_and_costs_no_notification() {
+    let nats = Cluster::start();
+    let source = "[[source]]\ntopic = 'attic'\nformat = 'json'\nsensor = 'old attic'\n";
+    let mqtt = mqtt_table(nats.ports[0]) + "publish_events = true\n";
+    let gateway = Gateway::start(&format!("{source}{PROFILES}{mqtt}"));
+    let client = Client::persistent(nats.ports[0], "ada", NOTIFICATIONS);
+    let mut readings = [WARM, COOL].into_iter().cycle().enumerate();
+    let last = wait_for("the event is set aside", || {
+        let (count, payload) = readings.next()?;
+        client.publish("attic", payload);
+        (delivery(&gateway)["set_aside"] == json!(["eaves/events/old attic"])).then_some(count)
+    });
+    let mut ids = BTreeSet::new();
+    while ids.len() <= last {
+        ids.insert(client.next_json()["id"].to_string());
+    }
+    assert_eq!(delivery(&gateway)["dropped"], 0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! How many messages have been dropped, in all and for each occupant. The counts outlast a restart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,8 @@ struct Record {
 pub(super) struct Losses {
     total: u64,
     by_owner: BTreeMap<String, Record>,
+    /// The owners whose records are out of date. The total's is whenever there is one.
+    unsaved: BTreeSet<Arc<str>>,
     has_logged: bool,
 }
 
@@ -50,14 +53,16 @@ impl Losses {
                 false => changes.delete(BY_OWNER, owner),
             }
         }
-        Losses { total: saved.get(SHELF, "dropped").unwrap_or(0), by_owner, has_logged: false }
+        let total = saved.get(SHELF, "dropped").unwrap_or(0);
+        Losses { total, by_owner, unsaved: BTreeSet::new(), has_logged: false }
     }
 
     /// Counts what the outbox has dropped since the last call.
-    pub fn collect(&mut self, now: Now, outbox: &mut Outbox, changes: &mut Changes) {
+    pub fn collect(&mut self, now: Now, outbox: &mut Outbox) {
         for ((owner, cause), count) in outbox.take_losses() {
             let before = self.total;
             self.total += count;
+            self.unsaved.insert(owner.clone());
             if cause == Cause::Handover {
                 continue;
             }
@@ -70,17 +75,25 @@ impl Losses {
             let earlier = self.by_owner.get(&*owner).map(|record| record.loss.count);
             if earlier.is_some() || self.by_owner.len() < MAX_OWNERS {
                 let loss = Loss { count: earlier.unwrap_or(0) + count, last: now.wall, cause };
-                let record = Record { loss, tick: now.tick };
-                changes.put(BY_OWNER, &owner, &record);
-                self.by_owner.insert(owner.to_string(), record);
+                self.by_owner.insert(owner.to_string(), Record { loss, tick: now.tick });
             }
         }
-        changes.put(SHELF, "dropped", &self.total);
     }
 
-    pub fn forget(&mut self, owner: &str, changes: &mut Changes) {
-        if self.by_owner.remove(owner).is_some() {
-            changes.delete(BY_OWNER, owner);
+    pub fn forget(&mut self, owner: &str) {
+        self.by_owner.remove(owner);
+        self.unsaved.insert(owner.into());
+    }
+
+    pub fn save(&mut self, changes: &mut Changes) {
+        if !self.unsaved.is_empty() {
+            changes.put(SHELF, "dropped", &self.total);
+        }
+        for owner in std::mem::take(&mut self.unsaved) {
+            match self.by_owner.get(&*owner) {
+                Some(record) => changes.put(BY_OWNER, &owner, record),
+                None => changes.delete(BY_OWNER, &owner),
+            }
         }
     }
 
@@ -120,7 +133,9 @@ mod tests {
         let (mut outbox, mut changes) = (Outbox::new(Default::default(), 0), Changes::default());
         outbox.count_dropped("ada", Cause::Full, 3);
         outbox.count_dropped("bob", Cause::Handover, 4);
-        Losses::restore(now.tick, &saved, &mut changes).collect(now, &mut outbox, &mut changes);
+        let mut losses = Losses::restore(now.tick, &saved, &mut changes);
+        losses.collect(now, &mut outbox);
+        losses.save(&mut changes);
         saved.apply(&changes);
 
         let losses = Losses::restore(now.tick, &saved, &mut changes);

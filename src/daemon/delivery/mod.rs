@@ -71,6 +71,9 @@ use crate::time::Tick;
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
 /// from format 1 of the store.
 const SHELF: Shelf = "courier";
+/// A message is removed from the store in the same write that counts its loss, so that need not be
+/// soon. A client that loses messages all day then does not wear the card.
+const SAVE_LOSSES_WITHIN: Duration = Duration::from_secs(60);
 const OFFLINE: &[u8] = br#"{"online":false}"#;
 
 #[derive(Clone, Debug)]
@@ -260,7 +263,7 @@ impl Delivery {
         self.outbox.discard_owner(occupant, Cause::Handover);
         self.channels.forget(occupant, &mut self.log);
         self.collect_losses();
-        self.losses.forget(occupant, self.log.incidental());
+        self.losses.forget(occupant);
         self.has_queued = true;
     }
 
@@ -466,13 +469,14 @@ impl Delivery {
         self.broker.save(&mut self.log);
         self.sources.connections().for_each(|connection| connection.save(&mut self.log));
         self.collect_losses();
+        self.losses.save(self.log.incidental());
         self.mqtt.refusals_mut().forget_old(self.clock.tick());
     }
 
     fn collect_losses(&mut self) {
         if self.outbox.has_losses() {
-            self.losses.collect(self.clock.now(), &mut self.outbox, self.log.incidental());
-            self.log.write_within(commit_log::SOON);
+            self.losses.collect(self.clock.now(), &mut self.outbox);
+            self.log.write_within(SAVE_LOSSES_WITHIN);
         }
     }
 

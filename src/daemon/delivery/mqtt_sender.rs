@@ -79,12 +79,27 @@ impl MqttSender {
 
     /// Publishes with QoS 0, and says whether that was possible now.
     pub fn offer(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) -> bool {
-        !self.is_trying_suspect() && broker.publish(topic, payload, Delivery::Once)
+        !self.refusals.is_trial_on()
+            && !self.is_trying_suspect()
+            && broker.publish(topic, payload, Delivery::Once)
     }
 
     /// Like [`MqttSender::offer`], for a message that is dropped if it cannot go now.
     pub fn offer_once(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) {
-        self.dropped_volatile += u64::from(!self.offer(topic, payload, broker));
+        let message = Message { topic: topic.into(), payload, retain: false, rank: Rank::Ordinary };
+        let is_taken = if self.refusals.is_refused(&message) {
+            false
+        } else if self.refusals.is_suspect(&message) {
+            // It is tried with QoS 1, and waits for its turn as a retained message does.
+            broker.status().connected && self.retained.replace(message)
+        } else {
+            let is_sent = self.offer(topic, message.payload, broker);
+            if is_sent {
+                self.refusals.sent_unconfirmed(message.topic);
+            }
+            is_sent
+        };
+        self.dropped_volatile += u64::from(!is_taken);
     }
 
     /// Publishes as much as the connection takes. Retained topics and queues alternate.
@@ -96,6 +111,10 @@ impl MqttSender {
             let retained = self.retained.get(&self.status_topic).or(self.retained.first()).cloned();
             let turn = self.turns.first();
             if retained.is_none() && turn.is_none() {
+                if self.refusals.is_trial_on() && self.is_all_accepted() && self.is_all_sent(outbox)
+                {
+                    self.refusals.end_trial();
+                }
                 return;
             }
             if let Some(message) = retained {
@@ -127,6 +146,11 @@ impl MqttSender {
             self.refusals.accepted(&sent.message);
             if let Some((id, number)) = sent.queued {
                 self.delivered += outbox.retire(id, ..=number);
+                // Replies go to any name that a request has in its topic, so queues must not pile up.
+                if outbox.len(id) == 0 {
+                    outbox.close(id, Cause::Expired);
+                    self.turns.forget(id);
+                }
             }
         }
     }

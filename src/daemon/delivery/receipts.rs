@@ -72,7 +72,7 @@ impl Receipts {
             return self.inherited.remove(at);
         }
         // NATS repeats a message on the live connection if its acknowledgement takes long. The
-        // embedded broker, whose senders have other numbers than 0, cannot tell a repeat.
+        // embedded broker, whose senders have other numbers than 0, finds such repeats itself.
         let mut live = self.open.iter().filter_map(|pending| pending.fingerprint);
         live.find(|known| known.hash == hash).filter(|_| receipt.sender == Some(0))
     }

@@ -4,8 +4,11 @@
 //! topic, and Mosquitto for a packet over its `max_packet_size`. So after a break, the messages
 //! that were in flight are suspects, and each is sent alone. One on which the broker hangs up twice
 //! more, while it takes others, is set aside. So are those like it, for an hour.
+//!
+//! A QoS 0 message can cause a break as well, and nothing shows whether it has arrived. So the
+//! topics of the last few are suspects too, and none is sent while other suspects are being tried.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -16,6 +19,8 @@ use crate::time::{Span, Tick};
 
 /// A broker works in order, so only the oldest messages in flight can have caused a break.
 const MAX_SUSPECTS: usize = 32;
+/// The suspects are the first of their queues, so they have all been tried after so many messages.
+const TRIAL_MESSAGES: usize = 4096;
 const STRIKES: u32 = 2;
 const REMEMBERED_FOR: Span = Span::hours(1);
 const MAX_REMEMBERED: usize = 256;
@@ -29,6 +34,10 @@ pub(super) struct Refusals {
     refused: BTreeMap<Arc<str>, Refusal>,
     /// Whether the broker has accepted anything on this connection.
     takes_others: bool,
+    /// How many more messages must be accepted before the suspects in flight have all been tried.
+    trial_left: usize,
+    /// The topics of the latest QoS 0 messages.
+    unconfirmed: VecDeque<Arc<str>>,
 }
 
 struct Refusal {
@@ -53,7 +62,24 @@ impl Refusals {
             || alike.nth(TOPICS_OF_A_KIND - 1).is_some()
     }
 
+    /// Whether a QoS 0 message must not be sent now, because a break that it caused would be blamed
+    /// on a suspect.
+    pub fn is_trial_on(&self) -> bool {
+        self.trial_left > 0
+    }
+
+    /// The broker has accepted all that there was to send.
+    pub fn end_trial(&mut self) {
+        self.trial_left = 0;
+    }
+
+    pub fn sent_unconfirmed(&mut self, topic: Arc<str>) {
+        self.unconfirmed.push_front(topic);
+        self.unconfirmed.truncate(MAX_SUSPECTS);
+    }
+
     pub fn accepted(&mut self, message: &Message) {
+        self.trial_left = self.trial_left.saturating_sub(1);
         self.takes_others = true;
         if !self.suspects.is_empty() {
             self.suspects.remove(&message.topic);
@@ -65,6 +91,12 @@ impl Refusals {
     /// broker cannot have shown that it takes others.
     pub fn broken(&mut self, now: Tick, in_flight: &[&Message], first_topic: &str) -> bool {
         let takes_others = std::mem::take(&mut self.takes_others);
+        if !in_flight.is_empty() {
+            self.trial_left = TRIAL_MESSAGES;
+        }
+        for topic in self.unconfirmed.drain(..) {
+            self.suspects.entry(topic).or_default();
+        }
         if let [only] = in_flight
             && let Some(strikes) = self.suspects.get_mut(&only.topic)
             && (takes_others || *only.topic == *first_topic)

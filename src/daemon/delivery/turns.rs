@@ -58,6 +58,12 @@ impl Turns {
         }
     }
 
+    /// The queue has been closed.
+    pub fn forget(&mut self, id: QueueId) {
+        self.leave(id);
+        self.cursors.remove(&id);
+    }
+
     /// The queue whose turn it is, and the number of the last message that it has sent.
     pub fn first(&self) -> Option<(QueueId, u64)> {
         let id = *self.line.values().next()?;
