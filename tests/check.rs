@@ -147,3 +147,43 @@ fn a_resident_who_would_be_told_of_anothers_home_is_pointed_out() {
         );
     }
 }
+
+#[test]
+fn what_copying_puts_into_a_line_is_named() {
+    for (config, cause) in [
+        ("[gateway]\nid =\u{a0}'north'", "no-break space (U+00A0)"),
+        ("[gateway]\n\u{a0} id = 'north'", "no-break space (U+00A0)"),
+        ("[gateway]\nid\u{200b} = 'north'", "invisible character (U+200B)"),
+        ("[gateway]\nid = “north”", "typographic quote"),
+        ("[attribute.a]\nmin = −5", "typographic dash"),
+        ("[gateway]\rid = 'north'\r", "carriage return"),
+        ("```toml\n[gateway]\n```", "Markdown"),
+        ("[gateway]\nid = 'a\u{a0}b' 'c'", "unexpected"),
+    ] {
+        let (status, said) = check(config);
+        assert!(status == 2 && said.contains(cause), "{config}\n{said}");
+    }
+}
+
+#[test]
+fn a_message_that_would_tell_nothing_is_an_error() {
+    for (message, status, fix) in [
+        ("", 2, "is empty"),
+        ("It is {temperature:F}", 2, "write `{temperature}`"),
+        ("{{ temperature | round(1) }}", 2, "write `{temperature}`"),
+        ("{\"temperature\": {temperature}} {a: b}", 0, "0 warnings"),
+    ] {
+        let said = check(format!("{WARM}message = '{message}'"));
+        assert!(said.0 == status && said.1.contains(fix), "{message}\n{said:?}");
+    }
+}
+
+#[test]
+fn two_encodings_of_a_name_are_one_name() {
+    let (composed, decomposed) = ("zo\u{eb}", "zoe\u{308}");
+    let home = format!("[occupant.'{composed}']\nhome = 'a/1'\n");
+    let profile = WARM.replace("ada", decomposed).replace("a/1", "{home}");
+    assert_eq!(check(format!("{home}{profile}")).0, 0);
+    let (status, said) = check(format!("{home}[occupant.'{decomposed}']\nhome = 'a/2'"));
+    assert!(status == 2 && said.contains("only in how"), "{said}");
+}

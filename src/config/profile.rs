@@ -26,6 +26,7 @@ pub struct ProfileReader<'a> {
     areas: HashSet<Arc<Area>>,
     whiles: HashSet<Arc<While>>,
     schedules: HashSet<Arc<Schedule>>,
+    is_stored: bool,
 }
 
 /// A scope that may still have `{home}` in it.
@@ -61,7 +62,23 @@ fn interned<T: Eq + std::hash::Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Ar
 impl<'a> ProfileReader<'a> {
     pub fn new(schema: &'a Schema, gateway: &'a Name, occupants: &'a Occupants) -> Self {
         let (clauses, templates, areas, whiles, schedules) = Default::default();
-        ProfileReader { schema, gateway, occupants, clauses, templates, areas, whiles, schedules }
+        ProfileReader {
+            schema,
+            gateway,
+            occupants,
+            clauses,
+            templates,
+            areas,
+            whiles,
+            schedules,
+            is_stored: false,
+        }
+    }
+
+    /// From now on, reads profiles that the gateway has accepted before. A poor message is no reason
+    /// to take an occupant's alarm out of force.
+    pub fn expect_stored_profiles(&mut self) {
+        self.is_stored = true;
     }
 
     /// Reads a `[[profile]]` table, which makes a profile for each of its occupants.
@@ -155,6 +172,7 @@ impl<'a> ProfileReader<'a> {
             table.error("repeat", "`repeat` is at least a second; leave it out for no reminders");
         }
         let message = table.get("message").and_then(|text| self.template(table, text));
+        let message = message.filter(|message| !message.text().trim().is_empty());
         let pausable = table.get("pausable").unwrap_or(true);
         for key in ["for", "until", "repeat"] {
             if notify == Notify::Every && table.has(key) {
@@ -292,7 +310,11 @@ impl<'a> ProfileReader<'a> {
         if let Some(template) = self.templates.get(&text) {
             return Some(template.clone());
         }
-        let parsed = Template::parse(&text, self.schema);
+        let parsed =
+            Template::parse(&text, self.schema).and_then(|template| match self.is_stored {
+                true => Ok(template),
+                false => Template::check_for_mistakes(&text, self.schema).map(|()| template),
+            });
         let template = parsed
             .map_err(|error| table.error_within("message", &text, error.span, error.message))
             .ok()?;

@@ -1,5 +1,7 @@
 //! Names from outside, checked once so that they are safe in a topic, a path, a log or a terminal.
 //!
+//! They are kept in [`canonical`] form, so two that look the same are the same.
+//!
 //! Each reading copies a name and a zone, so they are `ArrayString`s: those are copied in a few
 //! instructions, while a `heapless` string is copied byte by byte.
 
@@ -10,6 +12,8 @@ use std::str::FromStr;
 
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
+
+use crate::text::canonical;
 
 /// The name of a sensor, occupant, profile or gateway: exactly one level of a topic.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -81,13 +85,14 @@ impl Name {
     pub const MAX_BYTES: usize = 95;
 
     pub fn new(text: &str) -> Result<Name, BadName> {
+        let text = &*canonical(text);
         let name = ArrayString::from(text).map_err(|_| BadName::TooLong)?;
         check_level(text).map(|()| Name(name))
     }
 
     /// `text` made into a valid name: cut to length, with `-` for each character that is not allowed.
     pub fn lossy(text: &str) -> Name {
-        let mut name = ArrayString::new();
+        let (mut name, text) = (ArrayString::new(), canonical(text));
         let safe = text.trim().chars().map(|c| if is_unsafe(c) { '-' } else { c });
         safe.take_while(|c| name.try_push(*c).is_ok()).for_each(drop);
         name.truncate(name.trim_end().len());
@@ -102,6 +107,7 @@ impl Zone {
     pub const MAX_BYTES: usize = 127;
 
     pub fn new(text: &str) -> Result<Zone, BadName> {
+        let text = &*canonical(text);
         let zone = ArrayString::from(text).map_err(|_| BadName::TooLong)?;
         let mut start = 0;
         // For so few bytes, this is quicker than `split`.
@@ -199,6 +205,14 @@ mod tests {
             assert_eq!(Name::new(text).unwrap().as_str(), text);
         }
         assert_eq!(printable("ü\x1b[2J\n").to_string(), "ü\\u{1b}[2J\\n");
+    }
+
+    #[test]
+    fn names_that_look_the_same_are_the_same() {
+        let (composed, decomposed) = ("Zoë 1", "Zoe\u{308}\u{a0}1");
+        assert_eq!(Name::new(decomposed).unwrap().as_str(), composed);
+        assert_eq!(Name::lossy(decomposed).as_str(), composed);
+        assert_eq!(Zone::new(decomposed).unwrap().as_str(), composed);
     }
 
     #[test]

@@ -60,6 +60,28 @@ impl Template {
         Ok(Template { text: text.into(), pieces: pieces.into() })
     }
 
+    /// What makes a message useless, though it can be parsed: it is empty, or a value in it has a
+    /// format such as `{temperature:.1f}`, and so would be sent as it stands.
+    pub fn check_for_mistakes(text: &str, schema: &Schema) -> Result<(), SyntaxError> {
+        if text.trim().is_empty() {
+            let message = "`message` is empty; leave it out for the usual words".to_owned();
+            return Err(SyntaxError { span: 0..text.len(), message });
+        }
+        for (start, _) in text.match_indices('{') {
+            let Some((inner, _)) = text[start + 1..].split_once('}') else { break };
+            let is_name = |c: char| c.is_alphanumeric() || c == '_';
+            let format = inner.trim().trim_start_matches(is_name);
+            let name = inner.trim().strip_suffix(format).unwrap_or_default();
+            if !format.is_empty() && piece(name, schema).is_ok() {
+                let message = format!(
+                    "a value takes no format or unit; write `{{{name}}}`, which shows it in the attribute's own unit"
+                );
+                return Err(SyntaxError { span: start..start + inner.len() + 2, message });
+            }
+        }
+        Ok(())
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -176,6 +176,7 @@ impl OwnProfiles {
             self.delete(key);
         }
         let text = &self.all.get(key)?.text;
+        reader.expect_stored_profiles();
         let verdict = match is_taken {
             true => Err("the operator now has a profile of this name".to_owned()),
             false => read(reader, key, text).and_then(|profile| {

@@ -1,6 +1,7 @@
 //! Reading TOML a key at a time, so that one pass finds every error and knows where each stands.
 
 mod problem;
+mod syntax;
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
@@ -13,13 +14,14 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::event::nearest;
+use crate::text::canonical;
 pub use problem::{Problem, Problems, Severity};
 
-/// The parser limits brackets and dotted keys each on their own, which together still nest deep
-/// enough for cloning or dropping a value to overflow the stack.
+/// The parser limits the depth of brackets and of dotted keys separately. Combined, they can still
+/// nest deep enough that cloning or dropping a value overflows the stack.
 const MAX_DEPTH: usize = 32;
 
-/// What other programs call a key, and what it is called here.
+/// Other programs' names for a key, and its name here, for the hint at an unknown key.
 const SYNONYMS: [(&[&str], &str); 8] = [
     (&["port", "device", "tty"], "serial"),
     (&["host", "port", "server", "broker"], "url"),
@@ -37,7 +39,8 @@ pub struct Document<'a> {
     text: &'a str,
     first_line: usize,
     problems: RefCell<Vec<Problem>>,
-    /// A place in the text and the line ends before it, so that lines are counted only once.
+    /// The last offset whose line was asked for, and how many lines end before it. Counting resumes
+    /// there, so that many problems do not take quadratic time.
     counted: Cell<(usize, usize)>,
 }
 
@@ -70,7 +73,9 @@ impl<'a> Document<'a> {
         let too_deep = root.get_ref().values().find_map(|value| deeper_than(MAX_DEPTH, value));
         let mut lines = Vec::new();
         for error in errors.iter().take(100) {
-            self.report(Severity::Error, error.span().unwrap_or_default(), syntax_message(error));
+            let span = error.span().unwrap_or_default();
+            let line = self.text[self.line_at(span.start).0..].split('\n').next();
+            self.report(Severity::Error, span, syntax::message(error, line.unwrap_or_default()));
             // The parser's later complaints about a line only follow from its first.
             let mut found = self.problems.borrow_mut();
             match found.last().map(|problem| problem.line) {
@@ -83,7 +88,7 @@ impl<'a> Document<'a> {
         if let Some(span) = too_deep {
             let message = format!("tables and lists nest at most {MAX_DEPTH} levels deep");
             self.report(Severity::Error, span, message);
-            dismantle(root.into_inner());
+            drop_iteratively(root.into_inner());
         }
         let mut found = self.problems.into_inner();
         found.sort_by_key(|problem| (problem.line, problem.column));
@@ -119,8 +124,8 @@ fn deeper_than(levels: usize, value: &Spanned<DeValue>) -> Option<Range<usize>> 
     }
 }
 
-/// Drops a table without recursion.
-fn dismantle(table: DeTable) {
+/// Drops a table without recursion, however deep it nests.
+fn drop_iteratively(table: DeTable) {
     let mut left = vec![DeValue::Table(table)];
     while let Some(value) = left.pop() {
         match value {
@@ -129,22 +134,6 @@ fn dismantle(table: DeTable) {
             _ => (),
         }
     }
-}
-
-fn syntax_message(error: &toml::de::Error) -> String {
-    let hint = match error.message() {
-        // A bare word that begins like `nan` or `true` is taken for a slip for that.
-        message
-            if ["must be quoted", "float, expected", "boolean, expected"]
-                .iter()
-                .any(|m| message.contains(m)) =>
-        {
-            "; put text between plain quotes: \"…\""
-        }
-        message if message.contains("escape") => "; write a path with `\\` between single quotes",
-        _ => "",
-    };
-    format!("{}{hint}", error.message())
 }
 
 impl<'a> Table<'a> {
@@ -286,9 +275,20 @@ impl<'a> Table<'a> {
     ) -> Vec<T> {
         let each = |outer: &mut Table| {
             let names = outer.keys();
+            outer.refuse_equal_names();
             names.filter_map(|name| outer.entry_table(name, |table| read(name, table))?).collect()
         };
         self.table(key, each).unwrap_or_default()
+    }
+
+    /// Two encodings of one name would be two tables for one sensor or occupant.
+    fn refuse_equal_names(&self) {
+        let mut seen = std::collections::HashSet::new();
+        for key in self.entries.keys().filter(|key| !seen.insert(canonical(key.get_ref()))) {
+            let message = "another table has this name, which differs only in how its accents or \
+                           spaces are encoded; keep one";
+            self.document.report(Severity::Error, key.span(), message);
+        }
     }
 
     /// The keys of a table whose keys are the user's to choose. None of them is then unknown.

@@ -8,8 +8,8 @@ use crate::event::{Schema, printable};
 /// At most this many names are shown for each file.
 const MAX_NAMES: usize = 30;
 
-/// The names in one file that are not read.
-pub(super) struct Unread<'a> {
+/// The names in one file that are not read, or not for certain.
+pub(super) struct Advice<'a> {
     schema: &'a Schema,
     seen: BTreeSet<String>,
     /// Those that look like measurements, each with its cure.
@@ -17,12 +17,14 @@ pub(super) struct Unread<'a> {
     /// How many more of those there are.
     left_out: usize,
     others: Vec<String>,
+    /// The first temperature whose unit the file does not state.
+    taken_as_celsius: Option<String>,
 }
 
-impl<'a> Unread<'a> {
-    pub fn new(schema: &'a Schema) -> Unread<'a> {
-        let (seen, measurements, left_out, others) = Default::default();
-        Unread { schema, seen, measurements, left_out, others }
+impl<'a> Advice<'a> {
+    pub fn new(schema: &'a Schema) -> Advice<'a> {
+        let (seen, measurements, left_out, others, taken_as_celsius) = Default::default();
+        Advice { schema, seen, measurements, left_out, others, taken_as_celsius }
     }
 
     /// Notes a name that says no attribute. `described` is the name with any unit that the file
@@ -66,6 +68,10 @@ impl<'a> Unread<'a> {
         }
     }
 
+    pub fn assume_celsius(&mut self, name: &str) {
+        self.taken_as_celsius.get_or_insert_with(|| name.to_owned());
+    }
+
     fn cure(&self, name: &str, described: &str, attribute: String, value: &str) -> String {
         let known = self.schema.find(&attribute);
         if known.is_some_and(|attr| vocabulary::stated_unit(self.schema, attr, described).is_ok()) {
@@ -92,6 +98,11 @@ impl<'a> Unread<'a> {
         let file = printable(file);
         for (name, cure) in &self.measurements {
             tracing::warn!("{file}: \"{}\" is not read; {cure}", printable(name));
+        }
+        if let Some(name) = self.taken_as_celsius.as_deref().map(printable) {
+            tracing::warn!(
+                "{file}: \"{name}\" has no unit; it is read as °C, or with --unit F as °F"
+            );
         }
         if self.left_out > 0 {
             tracing::warn!("{file}: further measurements are not read");

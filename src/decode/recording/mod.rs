@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde::Deserialize;
 
-use advice::Unread;
+use advice::Advice;
 use packed::PlaceId;
 pub use packed::Recording;
 use repeated_hour::RepeatedHour;
@@ -104,7 +104,7 @@ struct Reader<'a> {
     on_refusal: &'a mut dyn FnMut(&Refusal),
     /// The first row that was refused whole.
     first_refusal: Option<String>,
-    unread: Unread<'a>,
+    advice: Advice<'a>,
     /// Whether some row has named no sensor, and so taken that of the options.
     used_default_sensor: bool,
     repeated_hour: RepeatedHour,
@@ -132,13 +132,13 @@ impl Recording {
             recording: self,
             on_refusal: &mut on_refusal,
             first_refusal: None,
-            unread: Unread::new(schema),
+            advice: Advice::new(schema),
             used_default_sensor: false,
             repeated_hour: RepeatedHour::default(),
             times: TimeParser::default(),
         };
         let read = reader.read(&mut crate::text::decoded(bytes));
-        reader.unread.log(name);
+        reader.advice.log(name);
         read?;
         if reader.recording.len() == rows_before {
             if let Some(first) = reader.first_refusal {

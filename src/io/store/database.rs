@@ -142,9 +142,13 @@ impl Database {
         self.read_journal(journal).and(Ok(records.and(outbox)?))
     }
 
-    /// Gives the outbox and the journal of format 1 as one batch.
+    /// Gives the outbox, the journal and the renamed records of format 1 as one batch.
     fn read_format1(&self, batch: &mut Batch) -> Result<(), Fault> {
         let (mut conversion, mut journal) = (Conversion::default(), Batch::default());
+        let records = self.each_row("SELECT shelf, key, value FROM records", |row| {
+            conversion.record(text(row, 0)?, text(row, 1)?, bytes(row, 2)?);
+            Ok(())
+        });
         let outbox = self.each_row("SELECT * FROM outbox ORDER BY number", |row| {
             let (lane, topic, payload) = (text(row, 1)?, text(row, 2)?, bytes(row, 3)?);
             conversion.enqueue(number(row)?, lane, topic, payload, row.get(4)?);
@@ -153,7 +157,7 @@ impl Database {
         let commits = self.read_journal(&mut journal);
         conversion.replay(&journal.0);
         *batch = conversion.finish();
-        commits.and(Ok(outbox?))
+        commits.and(Ok(records.and(outbox)?))
     }
 
     fn read_journal(&self, journal: &mut Batch) -> Result<(), Fault> {

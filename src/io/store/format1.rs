@@ -1,7 +1,8 @@
 //! The outbox and the journal of format 1, turned into today's operations.
 //!
 //! Format 1 had one lane for all that went to the broker, and retired a lane's messages up to a
-//! number. It did not record whose a message was, nor its rank.
+//! number. It did not record whose a message was, nor its rank. It also kept names as they
+//! were typed, where they are now [`canonical`].
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,16 @@ use serde::Deserialize;
 
 use super::batch::{Batch, Operation, Queued, read_field, read_operation, read_text};
 use super::message::Rank;
+use crate::text::canonical;
+
+/// The shelves whose keys are made of names. Those of the others are topics and client ids.
+#[rustfmt::skip]
+const KEYED_BY_NAME: [&str; 12] = ["alert", "bound", "intake", "mark", "pause", "placed", "profile",
+    "profile-ended", "remote-profiles", "report", "route", "sensor"];
+
+fn needs_new_key(shelf: &str, key: &str) -> bool {
+    canonical(key) != key && KEYED_BY_NAME.contains(&shelf)
+}
 
 #[derive(Default)]
 pub(super) struct Conversion {
@@ -27,6 +38,13 @@ struct Payload {
 }
 
 impl Conversion {
+    /// Takes in a row of the table of records, before the journal.
+    pub fn record(&mut self, shelf: &str, key: &str, value: &[u8]) {
+        if needs_new_key(shelf, key) {
+            self.operations.push(Operation::Set { shelf, key, value: Some(value) });
+        }
+    }
+
     pub fn enqueue(&mut self, number: u64, lane: &str, topic: &str, payload: &[u8], retain: bool) {
         let (queue, owner, rank) = (lane, "", Rank::Ordinary);
         let queued = Queued { number, queue, owner, topic, payload, retain, rank };
@@ -56,8 +74,14 @@ impl Conversion {
     }
 
     pub fn finish(self) -> Batch {
-        let mut batch = Batch::default();
+        let (mut batch, mut renamed) = (Batch::default(), BTreeMap::new());
         for operation in self.operations.operations() {
+            if let Operation::Set { shelf, key, value } = operation
+                && needs_new_key(shelf, key)
+            {
+                renamed.insert((shelf, key), value);
+                continue;
+            }
             let Operation::Enqueue(old) = operation else {
                 batch.push(operation);
                 continue;
@@ -74,7 +98,14 @@ impl Conversion {
             };
             let own_queue = format!("mqtt/{occupant}");
             let queue = if old.queue.is_empty() { &own_queue } else { old.queue };
-            batch.push(Operation::Enqueue(Queued { queue, owner: &occupant, rank, ..old }));
+            let [queue, owner, topic] = &[queue, &occupant, old.topic].map(canonical);
+            batch.push(Operation::Enqueue(Queued { queue, owner, topic, rank, ..old }));
+        }
+        for ((shelf, key), value) in renamed {
+            batch.push(Operation::Set { shelf, key, value: None });
+            if value.is_some() {
+                batch.push(Operation::Set { shelf, key: &canonical(key), value });
+            }
         }
         batch
     }

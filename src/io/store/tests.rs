@@ -113,6 +113,28 @@ fn format_1_keeps_opening() {
 }
 
 #[test]
+fn format_1_keeps_the_records_and_messages_of_a_name_that_was_not_composed() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = rusqlite::Connection::open(directory.path().join(FILE_NAME)).unwrap();
+    file.execute_batch(
+        "PRAGMA user_version = 1;
+         CREATE TABLE records (shelf, key, value, PRIMARY KEY (shelf, key)) WITHOUT ROWID;
+         CREATE TABLE outbox (number INTEGER PRIMARY KEY, lane, topic, payload, retain);
+         CREATE TABLE journal (id INTEGER PRIMARY KEY, checksum, batch);
+         INSERT INTO records VALUES ('pause', 'zoe\u{308}/warm', '1');
+         INSERT INTO outbox VALUES (7, 'webhook/zoe\u{308}', 'notify/zoe\u{308}/warm', x'78', 0);",
+    )
+    .unwrap();
+    drop(file);
+    for _ in 0..2 {
+        let (mut store, found) = Store::open(directory.path()).unwrap();
+        assert_eq!(Vec::from_iter(found.records.read("pause")), [("zo\u{eb}/warm", 1)]);
+        assert_eq!(numbers(&found), [("webhook/zo\u{eb}", 7)]);
+        assert_eq!(&*store.fetch(&[7])[0].message.topic, "notify/zo\u{eb}/warm");
+    }
+}
+
+#[test]
 fn two_gateways_cannot_share_a_directory() {
     let directory = tempfile::tempdir().unwrap();
     let _first = Store::open(directory.path()).unwrap();

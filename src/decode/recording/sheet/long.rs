@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::header::{ATTRIBUTE, Header, POINT, VALUE};
 use super::series::{Interpreter, Naming, NotRead, Series, as_sensor, with_unit};
 use crate::decode::Field;
-use crate::decode::recording::advice::Unread;
+use crate::decode::recording::advice::Advice;
 use crate::event::{Attr, Kind, printable};
 
 #[derive(Clone, Copy)]
@@ -100,7 +100,7 @@ impl<'a> LongSheet<'a> {
     pub fn series(
         &mut self,
         [name, unit, value]: [&str; 3],
-        unread: &mut Unread,
+        advice: &mut Advice,
     ) -> Result<Option<&Series>, String> {
         self.key.clear();
         self.key.extend([name, "\n", unit]);
@@ -108,14 +108,17 @@ impl<'a> LongSheet<'a> {
             let series = match self.interpret(name, unit) {
                 Ok(series) => Some(self.claim_point(series)?),
                 Err(NotRead::UnknownUnit { problem, .. }) => {
-                    unread.explain(name, problem);
+                    advice.explain(name, problem);
                     None
                 }
                 Err(NotRead::UnknownName) => {
-                    unread.add(name, &with_unit(without_domain(name), unit), [value].into_iter());
+                    advice.add(name, &with_unit(without_domain(name), unit), [value].into_iter());
                     None
                 }
             };
+            if series.as_ref().is_some_and(Series::is_taken_as_celsius) {
+                advice.assume_celsius(name);
+            }
             self.series.insert(self.key.clone(), series);
         }
         Ok(self.series[&self.key].as_ref())

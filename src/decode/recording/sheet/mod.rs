@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
         if let Some(long) = long {
             return Ok(Shape::Long(long));
         }
-        let sensors = wide::interpret(header, interpreter, format_keys, &mut self.unread)?;
+        let sensors = wide::interpret(header, interpreter, format_keys, &mut self.advice)?;
         let among = format!("among {}", header.listed());
         if sensors.is_empty() {
             let holds_numbers = |at: &usize| {
@@ -259,7 +259,7 @@ impl<'a> Reader<'a> {
                         Fault::new(Cause::NoValues, "the row does not name its value").into()
                     );
                 }
-                let Some(series) = long.series(cells, &mut self.unread).map_err(Stop::File)? else {
+                let Some(series) = long.series(cells, &mut self.advice).map_err(Stop::File)? else {
                     return Ok(());
                 };
                 let place = match columns.names_points {

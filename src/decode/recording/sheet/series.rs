@@ -6,8 +6,8 @@ use crate::decode::recording::{ReadOptions, advice};
 use crate::decode::{Field, number, vocabulary};
 use crate::event::{Attr, Milli, Name, Quantity, Schema, Unit, printable};
 
-/// A temperature above this, from a logger that names no unit, is more likely to be in °F than in °C.
-const HOTTEST_AIR: Milli = Milli(45_000);
+/// Above this, a temperature from a logger that names no unit may be a fridge or a room in °F.
+const FREEZING_IN_FAHRENHEIT: Milli = Milli(32_000);
 
 /// Values of one attribute, from one sensor of the row.
 #[derive(Clone, Debug)]
@@ -122,7 +122,7 @@ impl Interpreter<'_> {
         // Under the gateway's own names, values are in its own units. Others need not be.
         let is_unstated = unit.or(field.unit).is_none() && naming > Naming::Own;
         let certain_up_to = match quantity.filter(|_| is_unstated) {
-            Some(Quantity::Temperature) => HOTTEST_AIR,
+            Some(Quantity::Temperature) => FREEZING_IN_FAHRENHEIT,
             Some(Quantity::Speed | Quantity::Depth | Quantity::RainRate) => {
                 let problem = format!("it has no unit; {}", cure());
                 return Err(NotRead::UnknownUnit { problem, is_fatal: false });
@@ -141,6 +141,10 @@ impl Interpreter<'_> {
 }
 
 impl Series {
+    pub fn is_taken_as_celsius(&self) -> bool {
+        self.certain_up_to == FREEZING_IN_FAHRENHEIT
+    }
+
     /// The error for a value above `certain_up_to`.
     #[cold]
     pub fn unit_in_doubt(&self, value: Milli) -> String {

@@ -6,7 +6,7 @@ use super::header::Header;
 use super::rows::Row;
 use super::series::{Interpreter, Naming, NotRead, Series, as_sensor, with_unit};
 use crate::decode::keys::{Rule, Rules};
-use crate::decode::recording::advice::{self, Unread};
+use crate::decode::recording::advice::{self, Advice};
 use crate::decode::{number, vocabulary};
 use crate::event::{Attr, AttrSet, Milli, Unit, printable};
 
@@ -31,7 +31,7 @@ pub(super) fn interpret(
     header: &Header,
     interpreter: Interpreter,
     format_keys: Option<&Rules>,
-    unread: &mut Unread,
+    advice: &mut Advice,
 ) -> Result<Vec<SensorColumns>, String> {
     let (mut columns, mut problems) = (Vec::new(), HashMap::new());
     for (at, name) in header.names.iter().enumerate().filter(|(at, _)| !header.is_label(*at)) {
@@ -60,15 +60,20 @@ pub(super) fn interpret(
     }
 
     let mut is_read = vec![false; header.names.len()];
-    columns.iter().for_each(|column| is_read[column.at] = true);
+    for Column { at, series } in &columns {
+        is_read[*at] = true;
+        if series.is_taken_as_celsius() {
+            advice.assume_celsius(&series.name);
+        }
+    }
     for (at, name) in header.names.iter().enumerate() {
         let cells = header.sampled(at);
         match problems.remove(&at) {
             _ if is_read[at] || header.is_label(at) || name.is_empty() => {}
-            Some(problem) => unread.explain(name, problem),
+            Some(problem) => advice.explain(name, problem),
             None => {
                 let unit = header.units.get(at).map_or("", String::as_str);
-                unread.add(name, &with_unit(name, unit), cells);
+                advice.add(name, &with_unit(name, unit), cells);
             }
         }
     }
