@@ -355,7 +355,7 @@ fn the_doctor_asks_a_running_gateway_for_its_troubles() {
     pi.gateway.configure("[mqtt]\nprefix = 'other'\n");
     pi.gateway.wait_for_log("needs a restart");
     pi.complains("gateway", &["problem", "[mqtt] needs a restart"]);
-    pi.complains("gateway", &["warning", "nothing from eaves/in/"]);
+    pi.complains("gateway", &["problem", "nothing from eaves/in/"]);
 }
 
 #[test]

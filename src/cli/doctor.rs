@@ -202,7 +202,7 @@ fn ask_status(file: &ConfigFile) -> anyhow::Result<Status> {
 }
 
 fn gateway(status: anyhow::Result<Status>, is_service: bool) -> Vec<Finding> {
-    let Status { gateway, counts, troubles, intake, .. } = match status {
+    let Status { gateway, counts, troubles, .. } = match status {
         Ok(status) => status,
         Err(error) if error.is::<Stuck>() => {
             return vec![Finding::problem("gateway", error.to_string()).fix("restart it")];
@@ -217,13 +217,6 @@ fn gateway(status: anyhow::Result<Status>, is_service: bool) -> Vec<Finding> {
     let mut findings =
         vec![Finding::ok("gateway", format!("{gateway} is running, {online} online"))];
     findings.extend(troubles.into_iter().map(|trouble| Finding::problem("gateway", trouble)));
-    for source in intake.sources.iter().filter(|source| source.readings == 0) {
-        findings.extend(source.refused.first().map(|refused| {
-            let text = format!("nothing from {} is understood: {}", source.source, refused.reason);
-            Finding::warning("gateway", text)
-                .fix("check its `format`, and on a wire its `baud`; `eaves status` shows the input")
-        }));
-    }
     if counts.silent + counts.faulty > 0 {
         let text = format!("{} silent, {} faulty", counted(counts.silent, "sensor"), counts.faulty);
         findings.push(Finding::warning("gateway", text).fix("`eaves status` names them"));

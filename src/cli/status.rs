@@ -81,6 +81,14 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     });
     section(out, ["REFUSED FROM", "TIMES", "LAST", "CAUSE", "INPUT"], refusals.collect(), 0)?;
 
+    let mut losses = Vec::from_iter(&status.losses);
+    losses.sort_by_key(|(_, loss)| std::cmp::Reverse(loss.last));
+    let losses = losses
+        .into_iter()
+        .take(ROWS)
+        .map(|(owner, loss)| [owner.clone(), loss.count.to_string(), relative(loss.last)]);
+    section(out, ["DROPPED FOR", "MESSAGES", "LAST"], losses.collect(), status.losses.len())?;
+
     let ailing = status.ailing.iter().take(ROWS).map(|sensor| {
         let heard = sensor.heard.map_or("never".to_owned(), relative);
         [

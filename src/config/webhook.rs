@@ -34,6 +34,17 @@ pub enum Preset {
     },
 }
 
+impl Webhook {
+    /// Tells one address from another without giving it away. Stores hold it.
+    pub fn address_digest(&self) -> u64 {
+        let topic = match &self.preset {
+            Preset::Ntfy { topic } => topic.0.as_str(),
+            Preset::Json => "",
+        };
+        xxhash_rust::xxh3::xxh3_64([self.url.0.as_str(), topic].concat().as_bytes())
+    }
+}
+
 /// A secret, which `Debug` does not print.
 #[derive(Clone, PartialEq)]
 pub struct Hidden<T>(pub T);

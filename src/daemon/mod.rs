@@ -47,7 +47,7 @@ use links::{Links, Via};
 use publisher::Publisher;
 use reload::Edit;
 use service::{Asker, Calls, Parts};
-use status::Monitor;
+use status::{Monitor, Monitored};
 use topics::{Inbound, Topics};
 
 /// The most messages in one batch, so that a flood leaves other sources their turn. As many
@@ -375,7 +375,9 @@ impl Daemon {
 
     /// Publishes the `status` topic, if that is due.
     fn announce(&mut self, now: Now) {
-        if let Some(summary) = self.monitor.announcement(now, self.site.gateway(), &self.delivery) {
+        let Daemon { site, delivery, publisher, links, .. } = self;
+        let parts = Monitored { site, delivery, publisher, links: links.as_ref() };
+        if let Some(summary) = self.monitor.announcement(now, parts) {
             self.publisher.announce(&summary, &mut self.delivery);
         }
     }

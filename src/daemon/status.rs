@@ -1,4 +1,7 @@
-//! How the gateway is doing: in full for `eaves status`, and in brief on its `status` topic.
+//! How the gateway is doing: in full for commands and the page, and in brief on its `status` topic.
+//!
+//! [`Monitor::troubles`] is the one list of what keeps alarms from being raised or delivered. Each
+//! entry is worked out from how things stand now, so it goes when its cause does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +9,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{ChannelStatus, Delivery, DeliveryStatus, Loss};
+use super::links::Links;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
-use crate::decode::{self, SourceState};
+use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkReport;
-use crate::gateway::{Counts, Gateway, RaisedView, SensorView};
+use crate::gateway::{Counts, RaisedView, SensorView};
+use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
 
@@ -19,6 +24,10 @@ use crate::time::{Now, Span, Tick};
 const MAX_LISTED: usize = 1000;
 /// The least time between two publications of the `status` topic that differ only in counts.
 const COUNTS_EVERY: Span = Span::minutes(1);
+/// How long a source whose input is refused stays a trouble once it has gone quiet.
+const REFUSAL_LASTS: Span = Span::hours(1);
+/// The most suspended profiles that are named.
+const MAX_SUSPENSIONS: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -50,7 +59,17 @@ pub(super) struct Summary {
     version: &'static str,
     store: &'static str,
     dropped: u64,
+    troubles: usize,
     counts: Counts,
+}
+
+/// The parts of the gateway that a status is about.
+#[derive(Clone, Copy)]
+pub(super) struct Monitored<'a> {
+    pub site: &'a Site,
+    pub delivery: &'a Delivery,
+    pub publisher: &'a Publisher,
+    pub links: Option<&'a Links>,
 }
 
 /// Keeps what a status needs and no other part knows.
@@ -101,60 +120,78 @@ impl Monitor {
         }
     }
 
-    pub fn status(
-        &self,
-        now: Now,
-        site: &Site,
-        delivery: &Delivery,
-        publisher: &Publisher,
-        links: Vec<LinkReport>,
-    ) -> Status {
-        let (gateway, mqtt, intake) =
-            (site.gateway(), delivery.status(), site.intake().report(now));
-        let webhooks = delivery.channel_statuses("webhook");
-        let mut troubles = troubles(delivery.troubles(now.tick), &intake, &self.reload);
-        troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
-        troubles.extend(publisher.home_assistant_trouble());
-        troubles.extend(links.iter().filter_map(LinkReport::trouble));
+    pub fn status(&self, now: Now, parts: Monitored) -> Status {
+        let Monitored { site, delivery, links, .. } = parts;
+        let (gateway, mut intake) = (site.gateway().view(), site.intake().report(now));
+        for source in intake.sources.iter_mut().filter(|_| !delivery.is_connected()) {
+            if source.state == SourceState::Listening {
+                source.state = SourceState::Disconnected;
+                source.error = Some("no connection to the broker".to_owned());
+            }
+        }
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: now.at(self.started).wall,
-            counts: gateway.view().counts(),
-            ailing: gateway.view().ailing(now).take(MAX_LISTED).collect(),
-            troubles,
-            webhooks,
-            losses: delivery.losses(),
-            raised: gateway.view().raised(now).take(MAX_LISTED).collect(),
-            reload: self.reload.clone(),
-            links,
-            mqtt,
+            counts: gateway.counts(),
+            troubles: self.troubles(now, parts),
+            mqtt: delivery.status(),
             intake,
+            reload: self.reload.clone(),
+            links: links.map(|links| links.report(now)).unwrap_or_default(),
+            webhooks: delivery.channel_statuses("webhook"),
+            losses: delivery.losses(),
+            ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
+            raised: gateway.raised(now).take(MAX_LISTED).collect(),
         }
     }
 
+    fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
+        let Monitored { site, delivery, publisher, links } = parts;
+        let mut troubles = delivery.troubles(now.tick);
+        let sources = site.intake().report(now).sources;
+        troubles.extend(sources.iter().filter_map(|source| source_trouble(now, source)));
+        if site.gateway().registry().is_full() {
+            troubles.push(format!(
+                "sources have brought {MAX_SENSORS} sensors, the most allowed, so new ones are \
+                 refused; look in `eaves sensor list` for a source that makes up names"
+            ));
+        }
+        let ReloadStatus { errors, needs_restart, .. } = &self.reload;
+        troubles.extend(errors.iter().map(|it| format!("the last edit is not in force: {it}")));
+        troubles.extend(needs_restart.iter().map(|setting| reload::needs_restart(setting)));
+        troubles.extend(site.suspended().iter().take(MAX_SUSPENSIONS).map(ToString::to_string));
+        if let more @ 1.. = site.suspended().len().saturating_sub(MAX_SUSPENSIONS) {
+            troubles.push(format!("profiles that are suspended besides: {more}"));
+        }
+        troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
+        troubles.extend(publisher.home_assistant_trouble());
+        let links = links.into_iter().flat_map(|links| links.report(now));
+        troubles.extend(links.filter_map(|link| link.trouble()));
+        troubles
+    }
+
     /// What to publish on the `status` topic, if it has changed enough since the last time.
-    pub fn announcement(
-        &mut self,
-        now: Now,
-        gateway: &Gateway,
-        delivery: &Delivery,
-    ) -> Option<Summary> {
-        let report = delivery.status();
-        let store = match (&report.store.failing, &report.store.damaged) {
+    pub fn announcement(&mut self, now: Now, parts: Monitored) -> Option<Summary> {
+        if !parts.delivery.is_connected() {
+            return None;
+        }
+        let DeliveryStatus { store, dropped, .. } = parts.delivery.status();
+        let store = match (&store.failing, &store.damaged) {
             (Some(_), _) => "failing",
             (None, Some(_)) => "replaced",
             (None, None) => "ok",
         };
+        let troubles = self.troubles(now, parts).len();
         let is_recent = |(at, last): &(Tick, Summary)| {
             now.tick < *at + COUNTS_EVERY
-                && (last.store, last.dropped > 0) == (store, report.dropped > 0)
+                && (last.store, last.dropped > 0, last.troubles) == (store, dropped > 0, troubles)
         };
-        if !delivery.is_connected() || self.announced.as_ref().is_some_and(is_recent) {
+        if self.announced.as_ref().is_some_and(is_recent) {
             return None;
         }
-        let (version, counts) = (env!("CARGO_PKG_VERSION"), gateway.view().counts());
-        let summary = Summary { online: true, version, store, dropped: report.dropped, counts };
+        let (version, counts) = (env!("CARGO_PKG_VERSION"), parts.site.gateway().view().counts());
+        let summary = Summary { online: true, version, store, dropped, troubles, counts };
         let last = self.announced.replace((now.tick, summary.clone()));
         last.is_none_or(|(_, last)| last != summary).then_some(summary)
     }
@@ -168,21 +205,17 @@ fn prefix_conflict(gateway: &Name) -> String {
     )
 }
 
-fn troubles(
-    mut troubles: Vec<String>,
-    intake: &decode::IntakeStatus,
-    reload: &ReloadStatus,
-) -> Vec<String> {
-    for source in intake.sources.iter().filter(|source| source.state == SourceState::Disconnected) {
-        troubles.push(format!(
-            "{} is disconnected: {}",
-            source.source,
-            source.error.as_deref().unwrap_or_default()
-        ));
+fn source_trouble(now: Now, source: &SourceReport) -> Option<String> {
+    let name = &source.source;
+    if source.state == SourceState::Disconnected {
+        let why = source.error.as_deref().unwrap_or_default();
+        return Some(format!("{name} is disconnected: {why}"));
     }
-    troubles.extend(
-        reload.errors.iter().map(|error| format!("the last edit is not in force: {error}")),
-    );
-    troubles.extend(reload.needs_restart.iter().map(|setting| reload::needs_restart(setting)));
-    troubles
+    let last = source.refused.iter().max_by_key(|refused| refused.time)?;
+    (source.all_refused && now.tick < now.tick_of(last.time) + REFUSAL_LASTS).then(|| {
+        format!(
+            "nothing from {name} is understood: {}; check its `format`, and on a wire its `baud`",
+            last.reason
+        )
+    })
 }

@@ -1,6 +1,7 @@
 //! Counting what each source brings, for `status` and the log.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,10 @@ pub struct SourceReport {
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
     pub refused: Vec<RefusalSummary>,
+    /// Whether all that it has brought lately was refused: everything since the start, or else
+    /// several messages in a row.
+    #[serde(default)]
+    pub all_refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +93,16 @@ pub(super) struct SourceCounters {
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
     refused: Vec<CauseCounter>,
+    streak: Option<Streak>,
+}
+
+/// Refusals with no reading between them.
+#[derive(Debug)]
+struct Streak {
+    /// The source's count of readings throughout.
+    readings: u64,
+    /// Its count of messages at the first refusal and at the last.
+    received: RangeInclusive<u64>,
 }
 
 #[derive(Debug)]
@@ -103,6 +118,8 @@ struct CauseCounter {
 }
 
 impl SourceCounters {
+    /// How many refused messages in a row show that a source which worked no longer does.
+    const STREAK: u64 = 3;
     const FIRST_QUIET: Span = Span::minutes(1);
     const LONGEST_QUIET: Span = Span::hours(6);
 
@@ -116,12 +133,15 @@ impl SourceCounters {
             repeats: 0,
             last_received: None,
             refused: Vec::new(),
+            streak: None,
         }
     }
 
     /// Counts a refusal, and returns the count if it is time for a line in the log. A cause that
     /// persists is logged less and less often.
     pub fn refuse(&mut self, now: Now, fault: Fault, topic: &str, input: &[u8]) -> Option<u64> {
+        let first = self.current_streak().map_or(self.received, |it| *it.received.start());
+        self.streak = Some(Streak { readings: self.readings, received: first..=self.received });
         let known = self.refused.iter().position(|count| count.last.cause == fault.cause);
         let at = known.unwrap_or_else(|| {
             let (topic, input, quiet_for) = Default::default();
@@ -176,6 +196,13 @@ impl SourceCounters {
             repeats: self.repeats,
             last_received: self.last_received,
             refused: refused.collect(),
+            all_refused: self.current_streak().is_some_and(|Streak { readings, received }| {
+                *readings == 0 || received.end() - received.start() + 1 >= SourceCounters::STREAK
+            }),
         }
+    }
+
+    fn current_streak(&self) -> Option<&Streak> {
+        self.streak.as_ref().filter(|streak| streak.readings == self.readings)
     }
 }

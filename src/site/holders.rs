@@ -100,7 +100,7 @@ impl Holders {
             self.update(name, |holder| {
                 holder.move_to(config.occupants.home(name));
                 holder.relist(now, Listing::of(name, config));
-                holder.readdress(now, config.webhooks.get(name).map(|hook| address_digest(hook)))
+                holder.readdress(now, config.webhooks.get(name).map(|hook| hook.address_digest()))
             })
         };
         names.into_iter().filter(has_new_holder).collect()
@@ -162,14 +162,6 @@ impl Holders {
         }
         outcome
     }
-}
-
-fn address_digest(webhook: &crate::config::Webhook) -> u64 {
-    let topic = match &webhook.preset {
-        crate::config::Preset::Ntfy { topic } => topic.0.as_str(),
-        crate::config::Preset::Json => "",
-    };
-    xxhash_rust::xxh3::xxh3_64([webhook.url.0.as_str(), topic].concat().as_bytes())
 }
 
 impl Listing {

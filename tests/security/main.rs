@@ -5,6 +5,7 @@
 
 mod accounts;
 mod exactly_once;
+mod handovers;
 mod limits;
 mod logins;
 mod queues;

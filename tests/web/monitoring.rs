@@ -46,6 +46,17 @@ fn promtool_accepts_the_metrics_and_prometheus_is_told_which_are_counters() {
 }
 
 #[test]
+fn health_can_be_asked_to_count_every_trouble() {
+    let (gateway, page) = start("");
+    wait_until("all is well", || page.get("/healthz?all").status == 200);
+    gateway.client(&[]).publish("eaves/in/desk", "T=21");
+    wait_until("it is a trouble", || page.get("/healthz?all").status == 503);
+    let listed = &page.get("/api/overview").json()["troubles"][0];
+    assert_eq!(page.get("/healthz?all").body.trim(), listed.as_str().unwrap());
+    assert_eq!(page.get("/healthz").body, "ok\n");
+}
+
+#[test]
 fn it_is_healthy_only_while_it_has_its_broker() {
     let port = free_port();
     let mut gateway = Gateway::new(&format!("{WEB}[mqtt]\nurl = 'mqtt://127.0.0.1:{port}'"));

@@ -43,8 +43,10 @@ impl DeliveryStatus {
         }
         let Health { failing, damaged, .. } = &self.store;
         troubles.extend(failing.iter().map(|why| format!("nothing is being saved: {why}")));
-        let damaged = damaged.iter().map(|kept| kept.display());
-        troubles.extend(damaged.map(|kept| format!("the store was damaged; it is kept as {kept}")));
+        let damaged = damaged.iter().filter(|kept| kept.exists()).map(|kept| kept.display());
+        troubles.extend(damaged.map(|kept| {
+            format!("the store was damaged; it is kept as {kept} until you remove that")
+        }));
         troubles
     }
 }

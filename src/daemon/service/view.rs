@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Parts;
 use super::access::occupant_in;
 use crate::config::Config;
-use crate::daemon::status::Status;
+use crate::daemon::status::{Monitored, Status};
 use crate::decode::{UnnamedDevice, UnreadKey};
 use crate::event::{Name, nearest, printable};
+#[cfg(feature = "web")]
 use crate::federation::LinkReport;
 use crate::gateway::{Explanation, Gateway, SensorView};
 use crate::profile::{Profile, ProfileKey};
@@ -74,15 +75,11 @@ impl<'a> View<'a> {
     }
 
     pub fn status(&self) -> Status {
-        let Parts { site, delivery, publisher, monitor, .. } = self.parts;
-        monitor.status(self.now, site, delivery, publisher, self.links())
+        let Parts { site, delivery, publisher, links, monitor, .. } = self.parts;
+        monitor.status(self.now, Monitored { site, delivery, publisher, links: links.as_deref() })
     }
 
     #[cfg(feature = "web")]
-    pub fn delivery(&self) -> crate::daemon::delivery::DeliveryStatus {
-        self.parts.delivery.status()
-    }
-
     pub fn links(&self) -> Vec<LinkReport> {
         self.parts.links.as_ref().map(|links| links.report(self.now)).unwrap_or_default()
     }
@@ -157,6 +154,9 @@ impl<'a> View<'a> {
     }
 
     fn no_such_profile(&self, key: &ProfileKey) -> String {
+        if let Some(suspension) = self.site().suspended().iter().find(|it| it.profile == *key) {
+            return suspension.to_string();
+        }
         let siblings = self.gateway().view().profiles_of(key.occupant());
         match nearest(key.id(), siblings.map(|profile| profile.key.id())) {
             Some(near) => {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
@@ -19,16 +19,24 @@ use crate::federation::{LinkReport, LinkState, Traffic};
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// 200 while notifications can be made, stored and sent.
-pub(super) async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.delivery()));
-    let trouble = match asked.await {
-        Ok(Ok(report)) if !report.connection.connected => "no connection to the broker\n",
-        Ok(Ok(report)) if report.store.failing.is_some() => "nothing is being saved\n",
-        Ok(Ok(_)) => return (StatusCode::OK, "ok\n"),
-        _ => "the gateway does not answer\n",
+/// 200 unless the gateway as a whole is out of action. With `?all`, any trouble counts.
+pub(super) async fn health(
+    State(app): State<App>,
+    RawQuery(query): RawQuery,
+) -> (StatusCode, String) {
+    let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.status()));
+    let why = match asked.await {
+        Ok(Ok(Status { troubles, .. }))
+            if query.is_some_and(|it| it == "all") && !troubles.is_empty() =>
+        {
+            troubles.join("\n")
+        }
+        Ok(Ok(status)) if !status.mqtt.connection.connected => "no connection to the broker".into(),
+        Ok(Ok(status)) if status.mqtt.store.failing.is_some() => "nothing is being saved".into(),
+        Ok(Ok(_)) => return (StatusCode::OK, "ok\n".into()),
+        _ => "the gateway does not answer".into(),
     };
-    (StatusCode::SERVICE_UNAVAILABLE, trouble)
+    (StatusCode::SERVICE_UNAVAILABLE, why + "\n")
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -121,7 +129,7 @@ impl Scrape {
         self.counter("mqtt_delivered", "Messages that the broker has accepted", mqtt.delivered);
         self.gauge("outbox_messages", "Messages that wait for the broker", mqtt.outbox);
         self.gauge("outbox_bytes", "The size of those messages", mqtt.outbox_bytes);
-        self.counter("outbox_dropped", "Messages lost from a full outbox", mqtt.dropped);
+        self.counter("outbox_dropped", "Queued messages that were dropped", mqtt.dropped);
         self.gauge("store_ok", "Whether state is being saved", mqtt.store.failing.is_none().into());
         self.counter("store_commits", "Writes to the store", mqtt.store.commits);
         self.counter("store_failed_commits", "Writes that failed", mqtt.store.failed_commits);
@@ -162,9 +170,8 @@ impl Scrape {
         let sources = &status.intake.sources;
         let name = |source: &SourceReport| label("source", &source.source);
         let up = sources.iter().map(|source| {
-            let is_listening =
-                source.state == SourceState::Listening && status.mqtt.connection.connected;
-            (name(source), u64::from(is_listening || source.state == SourceState::Connected))
+            let is_up = matches!(source.state, SourceState::Listening | SourceState::Connected);
+            (name(source), u64::from(is_up))
         });
         self.gauges("source_up", "Whether a source is connected", up);
         let each = |count: fn(&SourceReport) -> u64| {

@@ -28,6 +28,7 @@
  *   reaches: string[], sent: Traffic, received: Traffic, waiting: number, dropped: number}} Link
  * @typedef {{now: string, started: string, version: string, troubles: string[],
  *   webhooks: Record<string, Webhook>, links: Link[],
+ *   losses: Record<string, {count: number, last: string}>,
  *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
  *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},
  *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview

@@ -108,6 +108,22 @@ function webhooksCard({ webhooks }) {
 }
 
 /** @param {Overview} status */
+function lossesCard({ losses }) {
+  const all = Object.entries(losses).sort(
+    ([, a], [, b]) => Date.parse(b.last) - Date.parse(a.last),
+  );
+  const rows = all
+    .slice(0, 50)
+    .map(([owner, loss]) => [owner, stacked(count(loss.count), ago(loss.last))]);
+  const aside =
+    all.length > rows.length && `${rows.length} of ${count(all.length)}, the latest first`;
+  return (
+    rows.length > 0 &&
+    card("Dropped messages", aside, table([["Occupant or account"], ["Dropped", "end"]], rows))
+  );
+}
+
+/** @param {Overview} status */
 function linksCard({ links }) {
   const rows = links.map((link) => {
     const beyond = link.reaches.filter((gateway) => gateway !== link.gateway);
@@ -153,6 +169,7 @@ export function sources(root, _query, ended) {
       linksCard(status),
       brokerCard(status),
       webhooksCard(status),
+      lossesCard(status),
     );
   });
 }

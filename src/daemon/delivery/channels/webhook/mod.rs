@@ -12,7 +12,7 @@ use post::Poster;
 
 use super::digest::Digest;
 use super::{Attempt, Channel, Recipient, Sending};
-use crate::config::{Config, Preset, Webhook};
+use crate::config::{Config, Webhook};
 use crate::event::Name;
 use crate::gateway::Settings;
 
@@ -27,15 +27,11 @@ struct WebhookChannel {
 pub(super) fn recipients(config: &Config) -> Vec<Recipient> {
     let gateway = Arc::new(config.gateway.clone());
     let recipient = |(occupant, webhook): (&Name, &Arc<Webhook>)| {
-        let topic = match &webhook.preset {
-            Preset::Ntfy { topic } => topic.0.as_str(),
-            Preset::Json => "",
-        };
         let (occupant, gateway) = (occupant.clone(), gateway.clone());
         Recipient {
             kind: "webhook",
             occupant: occupant.clone(),
-            address: xxh3_64([webhook.url.0.as_str(), topic].concat().as_bytes()),
+            address: webhook.address_digest(),
             settings: xxh3_64(format!("{webhook:?}").as_bytes()),
             quiet: webhook.quiet,
             channel: Arc::new(WebhookChannel { webhook: webhook.clone(), occupant, gateway }),
