@@ -155,6 +155,27 @@ fn the_silence_of_a_sensor_in_a_while_is_no_all_clear() {
 }
 
 #[test]
+fn a_door_that_is_open_for_a_moment_is_seen_each_time() {
+    let door = "[[profile]]\nid = 'warm'\noccupant = 'ada'\nwhen = 'open'\n";
+    let gateway = Gateway::start(&format!("{door}[home_assistant]\nprofiles = 'ada/*'"));
+    let (mut watcher, ada) = (Watcher::at(gateway.port), gateway.client(&["eaves/notify/#"]));
+    ada.publish("eaves/in/desk", r#"{"open":false}"#);
+    watcher.get(DESK);
+    watcher.get(PROFILE_STATE);
+    let states = gateway.client(&[DESK, PROFILE_STATE]);
+    for is_open in [true, false].repeat(5) {
+        ada.publish("eaves/in/desk", json!({ "open": is_open }).to_string());
+        ada.next();
+    }
+    let mut openings = [0, 0];
+    while openings != [5, 5] {
+        let state = states.next_json();
+        openings[0] += u8::from(state["readings"]["open"] == "ON");
+        openings[1] += u8::from(state["state"] == "ON");
+    }
+}
+
+#[test]
 fn it_is_switched_on_by_a_reload_and_answers_the_birth_message() {
     let gateway = Gateway::start("");
     let mut watcher = Watcher::at(gateway.port);

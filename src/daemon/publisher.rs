@@ -110,7 +110,7 @@ impl Publisher {
                 _ => (),
             }
         }
-        self.home_assistant.follow(changes, gateway, delivery.changes());
+        self.home_assistant.follow(changes, gateway, delivery);
     }
 
     /// Answers on `replies/SUBJECT`, or on the occupant's own topic if the subject fits no topic.

@@ -10,7 +10,7 @@ use super::documents::{Documents, Retained, profile_state, sensor_state};
 use super::published::PublishedTopics;
 use super::unknown::UnknownProfiles;
 use crate::config::{HomeAssistantSettings, ProfilePattern};
-use crate::event::AttrSet;
+use crate::event::{AttrSet, Value};
 use crate::gateway::{Change, ChangeStream, Gateway, Happening};
 use crate::profile::{Notify, ProfileKey};
 use crate::saved::Changes;
@@ -44,6 +44,7 @@ struct Selection<K> {
 struct Shown {
     /// A sensor has an entity for each of these.
     attrs: AttrSet,
+    /// Those of its documents, and last that of its state.
     topics: Vec<String>,
     is_announced: bool,
     state_hash: Option<u64>,
@@ -56,6 +57,15 @@ pub struct Round<'a> {
     changes: &'a mut Changes,
     messages: Vec<Retained>,
     documents_left: usize,
+}
+
+impl Shown {
+    /// The message for a state, if that has changed and the documents are out.
+    fn restate(&mut self, state: String) -> Option<Retained> {
+        let topic = self.topics.last().filter(|_| self.is_announced)?;
+        let hash = Some(xxh3_64(state.as_bytes()));
+        (std::mem::replace(&mut self.state_hash, hash) != hash).then(|| (topic.clone(), state))
+    }
 }
 
 impl<K> Default for Selection<K> {
@@ -130,6 +140,42 @@ impl Entities {
                 _ => (),
             }
         }
+    }
+
+    /// The new states of the profiles, and of the sensors with a boolean, that these changes concern.
+    pub fn switched(
+        &mut self,
+        now: Now,
+        changes: &ChangeStream,
+        gateway: &Gateway,
+        unknown: &UnknownProfiles,
+    ) -> Vec<Retained> {
+        let (view, mut states) = (gateway.view(), Vec::new());
+        for change in changes.iter() {
+            states.extend(match change {
+                Change::Reading(reading)
+                    if reading.sensor.gateway.is_none()
+                        && reading
+                            .event
+                            .values
+                            .iter()
+                            .any(|(_, it)| matches!(it, Value::Bool(_))) =>
+                {
+                    let shown = self.sensors.shown.get_mut(reading.sensor.name.as_str());
+                    shown.and_then(|shown| {
+                        shown.restate(sensor_state(&view.sensor(now, &reading.sensor.name)?))
+                    })
+                }
+                Change::ProfileState(key) => self.profiles.shown.get_mut(key).and_then(|shown| {
+                    shown.restate(profile_state(
+                        view.state(now, key.as_str()).as_ref(),
+                        unknown.contains(key),
+                    ))
+                }),
+                _ => None,
+            });
+        }
+        states
     }
 
     pub fn profile_changed(&mut self, key: &ProfileKey) {
@@ -262,11 +308,7 @@ impl<'a> Round<'a> {
     ) -> bool {
         self.announce(shown, Some(&state_topic), documents);
         if shown.is_announced {
-            let state = state();
-            let hash = Some(xxh3_64(state.as_bytes()));
-            if std::mem::replace(&mut shown.state_hash, hash) != hash {
-                self.messages.push((state_topic, state));
-            }
+            self.messages.extend(shown.restate(state()));
         }
         shown.is_announced
     }

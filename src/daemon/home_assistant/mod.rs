@@ -1,7 +1,8 @@
 //! Home Assistant's MQTT discovery, for this gateway's sensors and for chosen profiles.
 //!
 //! The stream of changes marks sensors and profiles as outdated. Once a second, a round publishes
-//! the documents and states of those, so a busy sensor costs one message a second at most.
+//! the documents and states of those, so a busy thermometer costs one message a second at most.
+//! What is on or off is published at once, or a door that is open for a moment would go unseen.
 
 mod documents;
 mod entities;
@@ -31,8 +32,13 @@ pub(super) struct HomeAssistant {
     entities: Entities,
     published: PublishedTopics,
     unknown: UnknownProfiles,
+    last_round: Option<Now>,
     repeat_at: Option<Tick>,
     repeated_at: Option<Tick>,
+}
+
+fn has_room(delivery: &Delivery) -> bool {
+    delivery.is_connected() && delivery.retained_share() <= MAX_SHARE
 }
 
 impl HomeAssistant {
@@ -42,6 +48,7 @@ impl HomeAssistant {
             entities: Entities::default(),
             published: PublishedTopics::restored(saved),
             unknown: UnknownProfiles::restored(saved),
+            last_round: None,
             repeat_at: None,
             repeated_at: None,
         }
@@ -69,10 +76,14 @@ impl HomeAssistant {
         })
     }
 
-    pub fn follow(&mut self, stream: &ChangeStream, gateway: &Gateway, changes: &mut Changes) {
-        if let Some(settings) = &self.settings {
-            self.entities.follow(stream);
-            self.unknown.follow(stream, &settings.profiles, gateway, changes);
+    pub fn follow(&mut self, stream: &ChangeStream, gateway: &Gateway, delivery: &mut Delivery) {
+        let Some(settings) = &self.settings else { return };
+        self.entities.follow(stream);
+        self.unknown.follow(stream, &settings.profiles, gateway, delivery.changes());
+        if let Some(now) = self.last_round.filter(|_| has_room(delivery)) {
+            for (topic, payload) in self.entities.switched(now, stream, gateway, &self.unknown) {
+                delivery.retain(&topic, payload.as_bytes());
+            }
         }
     }
 
@@ -86,9 +97,10 @@ impl HomeAssistant {
         delivery: &mut Delivery,
     ) {
         let is_off = self.settings.is_none() && self.published.is_empty();
-        if is_off || !delivery.is_connected() || delivery.retained_share() > MAX_SHARE {
+        if is_off || !has_room(delivery) {
             return;
         }
+        self.last_round = Some(now);
         if delivery.is_caught_up() {
             self.published.prune(now.tick, delivery.changes());
         }

@@ -11,6 +11,8 @@ const SHELF: Shelf = "home_assistant";
 /// restart of the embedded broker. So each is sent again for a while.
 const REPEAT_EVERY: Span = Span::minutes(1);
 const REPEAT_FOR: Span = Span::minutes(10);
+/// After that it is sent only when Home Assistant says that it is back, until this long has passed.
+const KEEP_FOR: Span = Span::hours(30 * 24);
 /// The most removals in one second.
 const MAX_REMOVALS: usize = 2000;
 
@@ -67,16 +69,15 @@ impl PublishedTopics {
     pub fn removals(&mut self, now: Tick) -> impl Iterator<Item = String> {
         let due = self.removing.iter_mut().filter(move |(_, removal)| removal.due <= now);
         due.take(MAX_REMOVALS).map(move |(topic, removal)| {
-            removal.first_sent.get_or_insert(now);
-            removal.due = now + REPEAT_EVERY;
+            let (first_sent, next) = (*removal.first_sent.get_or_insert(now), now + REPEAT_EVERY);
+            removal.due = if next < first_sent + REPEAT_FOR { next } else { Tick(i64::MAX) };
             topic.to_string()
         })
     }
 
     /// Forgets old removals. The broker must have accepted all that was sent.
     pub fn prune(&mut self, now: Tick, changes: &mut Changes) {
-        let is_old =
-            |removal: &Removal| removal.first_sent.is_some_and(|at| now >= at + REPEAT_FOR);
+        let is_old = |removal: &Removal| removal.first_sent.is_some_and(|at| now >= at + KEEP_FOR);
         let old = self.removing.extract_if(|_, removal| is_old(removal));
         old.for_each(|(topic, _)| changes.delete(SHELF, &topic));
     }
@@ -87,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_removal_is_repeated_for_ten_minutes_and_then_leaves_no_record() {
+    fn a_removal_is_repeated_for_ten_minutes_and_on_request_and_in_the_end_leaves_no_record() {
         let (mut published, mut changes, mut saved) =
             <(PublishedTopics, Changes, Saved)>::default();
         published.insert("a/config", &mut changes);
@@ -99,8 +100,12 @@ mod tests {
             published.prune(now, &mut changes);
             sent += published.removals(now).count();
         }
-        saved.apply(&changes);
         assert_eq!(sent, 10);
+        let (next_day, in_the_end) = (Tick(0) + Span::hours(24), Tick(0) + KEEP_FOR);
+        published.repeat_removals(next_day);
+        assert_eq!(published.removals(next_day).count(), 1);
+        published.prune(in_the_end, &mut changes);
+        saved.apply(&changes);
         assert!(published.is_empty() && PublishedTopics::restored(&saved).is_empty());
     }
 }
