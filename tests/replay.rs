@@ -228,3 +228,12 @@ fn a_recording_without_readings_is_no_proof_that_nothing_was_raised() {
         assert_eq!(lines(site.output(&["replay", "empty.csv", "rows.jsonl"])).len(), 1);
     }
 }
+
+#[test]
+fn keys_of_json_lines_that_are_not_read_are_shown_too() {
+    let site = site(&[], &[(0, r#""co2":640"#), (1, r#""co2":650,"temp_F":62.6,"seq":7"#)]);
+    let fields = advised_fields(&site.output(&["replay", "--events", "rows.jsonl"]));
+    assert_eq!(fields, ["--field=temperature=temp_F"]);
+    let events = lines(site.output(&["replay", "--events", "rows.jsonl", &fields[0]]));
+    assert_eq!(events[1]["temperature"], 17);
+}

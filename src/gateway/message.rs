@@ -3,7 +3,7 @@
 use super::json::Json;
 use super::{Kind, Notification, Reason, Settings};
 use crate::event::{Attr, Value};
-use crate::profile::{Field, Piece, Template};
+use crate::profile::{Piece, Placeholder, Template};
 
 impl Notification {
     /// The profile's `message` with its values filled in, or a sentence made from its `id`. An
@@ -24,14 +24,14 @@ impl Notification {
                     Some((_, value)) => out.shown(value),
                     None => out.text("unknown"),
                 },
-                Piece::Field(Field::Sensor) => out.text(&self.sensor.name),
-                Piece::Field(Field::Zone) => {
+                Piece::Placeholder(Placeholder::Sensor) => out.text(&self.sensor.name),
+                Piece::Placeholder(Placeholder::Zone) => {
                     out.text(self.sensor.zone.as_deref().unwrap_or("no zone"))
                 }
-                Piece::Field(Field::Gateway) => out.text(self.gateway(settings)),
-                Piece::Field(Field::Occupant) => out.text(self.profile.occupant()),
-                Piece::Field(Field::Profile) => out.text(self.profile.id()),
-                Piece::Field(Field::Time) => out
+                Piece::Placeholder(Placeholder::Gateway) => out.text(self.gateway(settings)),
+                Piece::Placeholder(Placeholder::Occupant) => out.text(self.profile.occupant()),
+                Piece::Placeholder(Placeholder::Profile) => out.text(self.profile.id()),
+                Piece::Placeholder(Placeholder::Time) => out
                     .text(&settings.timezone.to_datetime(self.time).strftime("%H:%M").to_string()),
             };
         }

@@ -83,7 +83,7 @@ impl Part {
     }
 
     /// The parts that a sensor is in: everywhere, each zone down to its own, and itself.
-    pub fn around<'a>(
+    pub fn containing<'a>(
         sensor: &Name,
         zone: Option<&'a Zone>,
     ) -> impl Iterator<Item = Part> + use<'a> {

@@ -22,7 +22,7 @@ pub use grant::{Grant, Occupant, Occupants};
 pub use parse::{Comparison, MAX_CONDITION_BYTES, MAX_NESTING, Syntax, SyntaxError};
 pub use redundancy::redundant;
 pub use schedule::{BadWindow, Schedule};
-pub use template::{Field, Piece, Template};
+pub use template::{Piece, Placeholder, Template};
 
 use crate::event::{AttrSet, Name, Zone};
 use crate::time::Span;

@@ -65,7 +65,7 @@ fn enclosing(Place { reach, part }: Place) -> impl Iterator<Item = Place> {
     let parts: Vec<Part> = match part {
         Part::Everywhere => vec![part],
         Part::Zone(zone) => Part::down_to(Some(&zone)).collect(),
-        Part::Sensor(sensor) => Part::around(&sensor, None).collect(),
+        Part::Sensor(sensor) => Part::containing(&sensor, None).collect(),
     };
     parts.into_iter().map(move |part| Place { reach: reach.clone(), part })
 }

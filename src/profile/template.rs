@@ -16,12 +16,12 @@ pub struct Template {
 pub enum Piece {
     Text(Box<str>),
     Value(Attr),
-    Field(Field),
+    Placeholder(Placeholder),
 }
 
 /// A placeholder that is not an attribute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum Placeholder {
     Sensor,
     Zone,
     Gateway,
@@ -30,13 +30,13 @@ pub enum Field {
     Time,
 }
 
-const FIELDS: [(&str, Field); 6] = [
-    ("sensor", Field::Sensor),
-    ("zone", Field::Zone),
-    ("gateway", Field::Gateway),
-    ("occupant", Field::Occupant),
-    ("profile", Field::Profile),
-    ("time", Field::Time),
+const PLACEHOLDERS: [(&str, Placeholder); 6] = [
+    ("sensor", Placeholder::Sensor),
+    ("zone", Placeholder::Zone),
+    ("gateway", Placeholder::Gateway),
+    ("occupant", Placeholder::Occupant),
+    ("profile", Placeholder::Profile),
+    ("time", Placeholder::Time),
 ];
 
 impl Template {
@@ -111,11 +111,11 @@ fn placeholder(text: &str) -> Option<(&str, usize)> {
 }
 
 fn piece(name: &str, schema: &Schema) -> Result<Piece, String> {
-    let field = FIELDS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
+    let field = PLACEHOLDERS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
     let piece =
-        field.map(|(_, field)| Piece::Field(*field)).or(schema.find(name).map(Piece::Value));
+        field.map(|(_, field)| Piece::Placeholder(*field)).or(schema.find(name).map(Piece::Value));
     piece.ok_or_else(|| {
-        let fields = FIELDS.map(|(name, _)| name);
+        let fields = PLACEHOLDERS.map(|(name, _)| name);
         let attributes = schema.iter().map(|(_, attribute)| attribute.name.as_str());
         match nearest(name, attributes.chain(fields)) {
             Some(near) => format!("`{{{name}}}` is not a value; did you mean `{{{near}}}`?"),

@@ -196,3 +196,32 @@ fn the_default_sensor_is_for_rows_that_name_none() {
     let lines = "{\"time\":0,\"sensor\":\"fridge\",\"co2\":500}\n{\"time\":1,\"co2\":600}\n";
     assert_reads("sensor = 'x'", lines, &expected);
 }
+
+#[test]
+fn a_status_beside_each_value_is_about_that_value_alone() {
+    for header in [
+        "East Temp (°C),East Status,West Temp (°C),West Status",
+        "East (°C),Status,West (°C),Status",
+    ] {
+        let file = format!("time,{header}\n0,0,{{down}},21,{{ok}}");
+        let expected =
+            ["1970-01-01T00:00:00Z East temperature=?", "1970-01-01T00:00:00Z West temperature=21"];
+        assert_reads("", file, &[expected[0], expected[1], "2: device_fault"]);
+    }
+}
+
+#[test]
+fn a_batterys_volts_are_no_percentage() {
+    assert_reads("", "time,sensor,co2,Battery\n0,a,640,2.95", &["1970-01-01T00:00:00Z a co2=640"]);
+    assert_reads("", "time,sensor,Battery\n0,a,3", &["1970-01-01T00:00:00Z a battery=3"]);
+}
+
+#[test]
+fn a_sheet_wider_than_any_spreadsheet_is_refused() {
+    assert_refused(
+        "",
+        &format!("time,sensor,co2{}\n", ",x".repeat(20_000)),
+        "at most 16384 columns",
+    );
+    assert_refused("", "time,sensor,value\n0,a,21.5", "--field temperature=value");
+}

@@ -7,6 +7,8 @@ use crate::event::{Schema, printable};
 
 /// At most this many names are shown for each file.
 const MAX_NAMES: usize = 30;
+/// And at most this many are judged.
+const MAX_JUDGED: usize = 1000;
 
 /// The names in one file that are not read, or not for certain.
 pub(super) struct Advice<'a> {
@@ -14,8 +16,7 @@ pub(super) struct Advice<'a> {
     seen: BTreeSet<String>,
     /// Those that look like measurements, each with its cure.
     measurements: Vec<(String, String)>,
-    /// How many more of those there are.
-    left_out: usize,
+    has_more_measurements: bool,
     others: Vec<String>,
     /// The first temperature whose unit the file does not state.
     taken_as_celsius: Option<String>,
@@ -23,15 +24,24 @@ pub(super) struct Advice<'a> {
 
 impl<'a> Advice<'a> {
     pub fn new(schema: &'a Schema) -> Advice<'a> {
-        let (seen, measurements, left_out, others, taken_as_celsius) = Default::default();
-        Advice { schema, seen, measurements, left_out, others, taken_as_celsius }
+        let (seen, measurements, has_more_measurements, others, taken_as_celsius) =
+            Default::default();
+        Advice { schema, seen, measurements, has_more_measurements, others, taken_as_celsius }
+    }
+
+    /// Whether `name` has yet to be noted, and there is room for it.
+    pub fn is_new(&self, name: &str) -> bool {
+        self.seen.len() < MAX_JUDGED && !self.seen.contains(name)
     }
 
     /// Notes a name that says no attribute. `described` is the name with any unit that the file
     /// gives it elsewhere, and `values` are some of its values.
     pub fn add<'v>(&mut self, name: &str, described: &str, values: impl Iterator<Item = &'v str>) {
+        if !self.is_new(name) {
+            return;
+        }
         let values: Vec<_> = values.take(20).collect();
-        if values.is_empty() || self.seen.contains(name) {
+        if values.is_empty() {
             return;
         }
         let is_value = |it: &&str| {
@@ -51,20 +61,21 @@ impl<'a> Advice<'a> {
                 let cure = self.cure(name, described, attribute, values[0]);
                 self.explain(name, cure);
             }
-            None if self.others.len() < MAX_NAMES => {
+            None => {
                 self.seen.insert(name.to_owned());
                 self.others.push(printable(&name[..name.floor_char_boundary(100)]).to_string());
+                self.others.truncate(MAX_NAMES);
             }
-            None => {}
         }
     }
 
     /// Notes a measurement that is not read, with what would cure that.
     pub fn explain(&mut self, name: &str, cure: String) {
-        if self.measurements.len() == MAX_NAMES {
-            self.left_out += 1;
-        } else if self.seen.insert(name.to_owned()) {
+        if self.is_new(name) {
+            self.seen.insert(name.to_owned());
             self.measurements.push((name[..name.floor_char_boundary(200)].to_owned(), cure));
+            self.has_more_measurements |= self.measurements.len() > MAX_NAMES;
+            self.measurements.truncate(MAX_NAMES);
         }
     }
 
@@ -94,6 +105,11 @@ impl<'a> Advice<'a> {
         )
     }
 
+    /// Where the file is refused, what its values would have been read as does not matter.
+    pub fn withdraw_assumptions(&mut self) {
+        self.taken_as_celsius = None;
+    }
+
     pub fn log(&self, file: &str) {
         let file = printable(file);
         for (name, cure) in &self.measurements {
@@ -104,7 +120,7 @@ impl<'a> Advice<'a> {
                 "{file}: \"{name}\" has no unit; it is read as °C, or with --unit F as °F"
             );
         }
-        if self.left_out > 0 {
+        if self.has_more_measurements {
             tracing::warn!("{file}: further measurements are not read");
         }
         if !self.others.is_empty() {

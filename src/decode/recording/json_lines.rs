@@ -8,6 +8,7 @@ use super::Reader;
 use super::layouts::Layouts;
 use super::packed::PackedValue;
 use crate::decode::decoder::Scratch;
+use crate::decode::field::Raw;
 use crate::decode::formats::json;
 use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
@@ -132,7 +133,18 @@ impl Reader<'_> {
             return Ok(());
         }
         let LineReader { rules, scratch, values, line, .. } = lines;
-        scratch.decode_json(self.schema, rules, text)?;
+        let decoded = scratch.decode_json(self.schema, rules, text);
+        for (_, key, value) in scratch.extracted.unread() {
+            let example = match value {
+                _ if !self.advice.is_new(key) => continue,
+                Raw::Number(number, _) => number.to_string(),
+                Raw::Bool(state) => state.to_string(),
+                Raw::Text(text) => text.to_owned(),
+                Raw::Bad(_) => continue,
+            };
+            self.advice.add(key, key, [example.as_str()].into_iter());
+        }
+        decoded?;
         let batch = &mut scratch.batch;
         batch.faults.iter().for_each(|fault| self.refuse(*line, *fault, text.as_bytes()));
         for reading in batch.readings() {

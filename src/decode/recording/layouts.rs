@@ -151,7 +151,9 @@ impl<'r> Layouts<'r> {
         }
         let index = known.map_or(index, |known| known as u8);
         self.key_texts[after].successors.push(index);
-        Some(index.into())
+        // The decoder must see each ignored key once, to tell the user that it is not read.
+        let is_new_and_ignored = known.is_none() && matches!(follows, Follows::Ignored);
+        (!is_new_and_ignored).then_some(index.into())
     }
 
     fn meaning(&self, key: &str) -> Option<Follows<'r>> {

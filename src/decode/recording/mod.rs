@@ -138,6 +138,9 @@ impl Recording {
             times: TimeParser::default(),
         };
         let read = reader.read(&mut crate::text::decoded(bytes));
+        if read.is_err() {
+            reader.advice.withdraw_assumptions();
+        }
         reader.advice.log(name);
         read?;
         if reader.recording.len() == rows_before {

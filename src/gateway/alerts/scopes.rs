@@ -32,7 +32,7 @@ pub(super) fn places_of(identity: &Identity) -> impl Iterator<Item = Place> + '_
         Some(gateway) => vec![Reach::Gateway(gateway.clone()), Reach::Elsewhere],
     };
     reach.into_iter().flat_map(|reach| {
-        let parts = Part::around(&identity.name, identity.zone.as_ref());
+        let parts = Part::containing(&identity.name, identity.zone.as_ref());
         parts.map(move |part| Place { reach: reach.clone(), part })
     })
 }

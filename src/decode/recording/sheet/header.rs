@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use csv::ByteRecord;
 
-use super::rows::{Row, Rows, is_blank};
+use super::rows::{Row, Rows, is_blank, trimmed_cell};
 use super::time_zone::split_abbreviation;
 use crate::decode::recording::ReadOptions;
 use crate::decode::vocabulary::{self, squeezed};
@@ -13,6 +13,8 @@ use crate::event::{Schema, printable};
 
 /// How many rows of titles and notes may stand above the header.
 const MAX_PREAMBLE: usize = 100;
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 /// The header, and what each column holds, are judged from at most this much of the file.
 const SAMPLE_ROWS: usize = 1000;
 const SAMPLE_BYTES: usize = 4 << 20;
@@ -24,7 +26,7 @@ const TIME: &[&str] = &["time", "timeutc", "timestamp", "datetime", "dateandtime
 const DATE: &[&str] = &["date", "datum"];
 const SENSOR: &[&str] = &["sensor", "sensorname", "sensorid", "devicename", "device", "deviceid"];
 const ZONE: &[&str] = &["zone"];
-const FLAGS: &[&str] = &["status", "quality", "flags", "trendflags"];
+pub(super) const FLAGS: &[&str] = &["status", "quality", "flags", "trendflags"];
 /// In a long sheet, the column of values.
 pub(super) const VALUE: &[&str] = &["value", "state", "presentvalue", "reading"];
 /// In a long sheet, a column that names the attribute of each row.
@@ -49,7 +51,7 @@ pub(super) struct Header {
     pub date: Option<usize>,
     pub sensor: Option<usize>,
     pub zone: Option<usize>,
-    /// Columns that may mark a row's values as invalid.
+    /// Columns that may mark all of a row's values as invalid.
     pub flags: Vec<usize>,
 }
 
@@ -103,11 +105,13 @@ pub(super) fn known_names(names: &[String], schema: &Schema, options: &ReadOptio
 
 impl Header {
     pub fn find(bytes: &[u8], schema: &Schema, options: &ReadOptions) -> Result<Header, String> {
+        let is_too_wide = std::cell::Cell::new(false);
         let is_cut = bytes.len() > SAMPLE_BYTES;
         let candidate = |separator| {
             let rows = Rows::new(&bytes[..bytes.len().min(SAMPLE_BYTES)], separator);
             let mut rows: Vec<_> = rows.take(MAX_PREAMBLE + SAMPLE_ROWS).collect();
             rows.truncate(rows.len().saturating_sub(usize::from(is_cut)));
+            is_too_wide.set(is_too_wide.get() || rows.iter().any(|row| row.len() > MAX_COLUMNS));
             let (score, skipped, names) = match options.columns.is_empty() {
                 true => best_header_row(&rows, schema, options)?,
                 false => (0, first_data_row(&rows, options)?, options.columns.clone()),
@@ -121,6 +125,9 @@ impl Header {
         // Of equally good separators, the last in this list wins.
         let usual = b"|,\t;".iter().copied().filter_map(candidate).max_by_key(|it| it.0);
         let Some((_, mut header)) = usual.or_else(|| candidate(b' ')) else {
+            if is_too_wide.get() {
+                return Err(format!("a sheet has at most {MAX_COLUMNS} columns"));
+            }
             return Err(match options.columns.is_empty() {
                 true => "this is neither JSON lines nor CSV with a header such as \
                     `time,sensor,temperature`; for CSV without a header, name the columns with --columns",
@@ -146,7 +153,7 @@ impl Header {
 
     /// The cells of a column in the sample that are not blank.
     pub fn sampled(&self, at: usize) -> impl Iterator<Item = &str> {
-        let cells = self.sample.iter().filter_map(move |record| Row::new(record).cell(at));
+        let cells = self.sample.iter().filter_map(move |record| trimmed_cell(record, at));
         cells.filter(|cell| !is_blank(cell) && *cell != "NA")
     }
 
@@ -222,8 +229,12 @@ impl Header {
             (label(&options.sensor_column, SENSOR)?, label(&options.zone_column, ZONE)?);
         (self.time, self.sensor, self.zone) = (time, sensor, zone);
         self.date = column(&free, DATE).filter(|at| Some(*at) != time);
-        self.flags =
-            (0..free.len()).filter(|at| FLAGS.contains(&bare(&free[*at]).as_str())).collect();
+        // Where each value has a `Status` of its own, none is about the whole row.
+        let only = |known: &&str| {
+            let mut found = (0..free.len()).filter(|at| bare(&free[*at]) == *known);
+            found.next().filter(|_| found.next().is_none())
+        };
+        self.flags = FLAGS.iter().filter_map(only).collect();
         if self.time.or(self.date).is_none() {
             let holds_times = |at: &usize| self.sampled(*at).take(3).any(is_date_and_time);
             let [only] = (0..free.len()).filter(holds_times).collect::<Vec<_>>()[..] else {
@@ -289,7 +300,12 @@ fn best_header_row(
     let has_time =
         |record: &ByteRecord| Row::new(record).names().iter().any(|it| is_date_and_time(it));
     let mut best: Option<(usize, usize, Vec<String>)> = None;
-    for (index, record) in rows.iter().enumerate().take(MAX_PREAMBLE).filter(|it| it.1.len() > 1) {
+    for (index, record) in rows
+        .iter()
+        .enumerate()
+        .take(MAX_PREAMBLE)
+        .filter(|it| (2..=MAX_COLUMNS).contains(&it.1.len()))
+    {
         let names = Row::new(record).names();
         let is_text = names.iter().all(|name| number::whole(name).is_none());
         let is_above_data =

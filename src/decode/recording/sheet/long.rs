@@ -83,9 +83,7 @@ impl<'a> LongSheet<'a> {
             (None, Some(name), sensor) if sensor.is_none_or(|sensor| sensor == name) => {
                 LongColumns { name, value, unit, sensor: None, names_points: true }
             }
-            (None, None, Some(name))
-                if fallback.is_none() && interpreter.by_name(&header.names[value], "").is_err() =>
-            {
+            (None, None, Some(name)) if fallback.is_none() && names_attributes(&name) => {
                 LongColumns { name, value, unit, sensor: None, names_points: true }
             }
             _ => return None,
@@ -116,9 +114,7 @@ impl<'a> LongSheet<'a> {
                     None
                 }
             };
-            if series.as_ref().is_some_and(Series::is_taken_as_celsius) {
-                advice.assume_celsius(name);
-            }
+            let series = series.filter(|series| series.vet([value].into_iter(), advice));
             self.series.insert(self.key.clone(), series);
         }
         Ok(self.series[&self.key].as_ref())

@@ -52,12 +52,14 @@ struct Sheet<'s> {
     sensor_name: String,
 }
 
-/// A row, and what a refusal says of it.
+/// A row, with its line and its text for a refusal.
 #[derive(Clone, Copy)]
 struct LocatedRow<'r> {
     row: Row<'r>,
     line: u64,
     written: &'r [u8],
+    /// Whether its flags say that none of its values was measured.
+    is_invalid: bool,
 }
 
 /// Why a row is not taken.
@@ -120,7 +122,12 @@ impl<'a> Reader<'a> {
             if spans_lines && memchr::memchr_iter(b'"', written).count() % 2 == 1 {
                 return Err(self.error(format!("line {line}: a quote is opened and never closed")));
             }
-            match self.read_row(&mut sheet, &mut shape, LocatedRow { row, line, written }) {
+            let is_invalid = header.flags.iter().any(|at| row.cell(*at).is_some_and(marks_invalid));
+            match self.read_row(
+                &mut sheet,
+                &mut shape,
+                LocatedRow { row, line, written, is_invalid },
+            ) {
                 Ok(()) => {}
                 Err(Stop::Row(_)) if header.is_no_data(row) => {}
                 Err(Stop::Row(_)) if self.is_header(row) => {
@@ -242,7 +249,8 @@ impl<'a> Reader<'a> {
                         Some(time) => time,
                         None => *time.insert(self.row_time(sheet, row, place)?),
                     };
-                    let columns = columns.iter().map(|column| (column.at, &column.series));
+                    let columns =
+                        columns.iter().map(|column| (column.at, column.flags, &column.series));
                     self.read_values(sheet, located, columns)?;
                     // A row without values is a sign of life, but not of each of several sensors.
                     if is_only_sensor || !sheet.values.is_empty() {
@@ -267,7 +275,7 @@ impl<'a> Reader<'a> {
                     false => self.place_of_part(sheet, row, text(columns.sensor)?, &series.part)?,
                 };
                 let time = self.row_time(sheet, row, place)?;
-                self.read_values(sheet, located, [(columns.value, series)].into_iter())?;
+                self.read_values(sheet, located, [(columns.value, None, series)].into_iter())?;
                 self.recording.push(time, place, &sheet.values)?;
             }
         }
@@ -318,20 +326,21 @@ impl<'a> Reader<'a> {
         Ok(self.resolve(offset.to_timestamp(local).ok().map(WrittenTime::Exact), place)?)
     }
 
-    /// Replaces `sheet.values` with the values of these columns.
+    /// Replaces `sheet.values` with the values of these columns, each of which may have a column
+    /// of flags.
     #[inline]
     fn read_values<'c>(
         &mut self,
         sheet: &mut Sheet,
         located: LocatedRow,
-        columns: impl Iterator<Item = (usize, &'c Series)>,
+        columns: impl Iterator<Item = (usize, Option<usize>, &'c Series)>,
     ) -> Result<(), Stop> {
         let row = located.row;
-        let is_invalid =
-            sheet.header.flags.iter().any(|at| row.cell(*at).is_some_and(marks_invalid));
         let mut filled = AttrSet::EMPTY;
         sheet.values.clear();
-        for (at, series) in columns {
+        for (at, flags, series) in columns {
+            let is_invalid =
+                located.is_invalid || flags.and_then(|at| row.cell(at)).is_some_and(marks_invalid);
             let attr = series.field.attr;
             let plain = row.record.get(at).and_then(|cell| sheet.notation.plain_number(cell));
             let plain = plain.and_then(|it| series.field.number(self.schema, it, series.unit).ok());

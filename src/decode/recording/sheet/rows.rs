@@ -66,7 +66,7 @@ impl<'r> Row<'r> {
             Some(text) if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) => {
                 Some(text)
             }
-            _ => self.trimmed(at),
+            _ => trimmed_cell(self.record, at),
         }
     }
 
@@ -82,11 +82,12 @@ impl<'r> Row<'r> {
         let name = |cell| String::from_utf8_lossy(cell).trim_matches(is_padding).to_owned();
         self.record.iter().map(name).collect()
     }
+}
 
-    fn trimmed(self, at: usize) -> Option<&'r str> {
-        let text = std::str::from_utf8(self.record.get(at).unwrap_or_default()).ok()?.trim();
-        Some(text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
-    }
+/// Like [`Row::cell`], without checking the whole row first.
+pub(super) fn trimmed_cell(record: &ByteRecord, at: usize) -> Option<&str> {
+    let text = std::str::from_utf8(record.get(at).unwrap_or_default()).ok()?.trim();
+    Some(text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text))
 }
 
 /// How spreadsheets and people write a blank. Statistics programs' `NA` may also be a name.

@@ -2,7 +2,9 @@
 //! heads a column, and in a long one it stands in each row.
 
 use super::header::is_called;
-use crate::decode::recording::{ReadOptions, advice};
+use crate::decode::recording::ReadOptions;
+use crate::decode::recording::advice::{self, Advice};
+use crate::decode::units::{self, Evidence};
 use crate::decode::{Field, number, vocabulary};
 use crate::event::{Attr, Milli, Name, Quantity, Schema, Unit, printable};
 
@@ -98,11 +100,10 @@ impl Interpreter<'_> {
         let quantity = self.schema[attr].unit.map(Unit::quantity);
         let attribute = self.schema.name(attr);
         let cure = || format!("give it with --field {attribute}={}:UNIT", advice::quoted(name));
+        // A unit in brackets, or in a row or column of units, is one that comes with the value.
         let is_set_apart = vocabulary::split(&full_name).unit.is_some();
         let unit = match vocabulary::stated_unit(self.schema, attr, &full_name) {
-            // The user knows better than a guess from the last letters of a name.
-            Ok(_) if naming == Naming::Mapped && field.unit.is_some() && !is_set_apart => None,
-            Ok(unit) => unit,
+            Ok(unit) => unit.filter(|_| is_set_apart),
             Err(_) if field.unit.is_some() => None,
             // A battery's volts are another measurement than its charge.
             Err(_) if attr == Attr::BATTERY && naming != Naming::Mapped => {
@@ -117,8 +118,15 @@ impl Interpreter<'_> {
                 return Err(NotRead::UnknownUnit { problem, is_fatal: naming <= Naming::Own });
             }
         };
-        let usual = self.options.units.iter().find(|unit| Some(unit.quantity()) == quantity);
-        field.unit = field.unit.or(usual.copied());
+        let (own_setting, general_setting) = match naming {
+            Naming::Mapped => (field.unit, None),
+            _ => (None, field.unit),
+        };
+        let general_setting =
+            general_setting.or(units::fitting(self.schema, attr, &self.options.units));
+        let in_name = units::in_name(self.schema, &field, name);
+        field.unit =
+            Evidence { own_setting, name: in_name, general_setting, convention: None }.unit();
         // Under the gateway's own names, values are in its own units. Others need not be.
         let is_unstated = unit.or(field.unit).is_none() && naming > Naming::Own;
         let certain_up_to = match quantity.filter(|_| is_unstated) {
@@ -141,8 +149,29 @@ impl Interpreter<'_> {
 }
 
 impl Series {
-    pub fn is_taken_as_celsius(&self) -> bool {
-        self.certain_up_to == FREEZING_IN_FAHRENHEIT
+    /// Judges a series without a unit by some of its values, and returns whether to read it.
+    pub fn vet<'v>(&self, values: impl Iterator<Item = &'v str>, advice: &mut Advice) -> bool {
+        if self.unit.or(self.field.unit).is_some() {
+            return true;
+        }
+        let numbers: Vec<_> = values.take(20).filter_map(number::leading_with_comma).collect();
+        let has_no_units = numbers.iter().all(|(_, rest)| rest.is_empty());
+        if self.field.attr == Attr::TEMPERATURE && self.naming != Naming::Own && has_no_units {
+            advice.assume_celsius(&self.name);
+        }
+        let may_be_volts = self.field.attr == Attr::BATTERY
+            && self.naming != Naming::Mapped
+            && has_no_units
+            && numbers.iter().all(|(number, _)| *number < 5.0)
+            && numbers.iter().any(|(number, _)| number.fract() != 0.0);
+        if may_be_volts {
+            let cure = format!(
+                "it looks like volts; if it is a percentage, add --field battery={}",
+                advice::quoted(&self.name)
+            );
+            advice.explain(&self.name, cure);
+        }
+        !may_be_volts
     }
 
     /// The error for a value above `certain_up_to`.

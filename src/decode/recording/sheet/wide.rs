@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::header::Header;
+use super::header::{FLAGS, Header};
 use super::rows::Row;
 use super::series::{Interpreter, Naming, NotRead, Series, as_sensor, with_unit};
 use crate::decode::keys::{Rule, Rules};
@@ -17,6 +17,8 @@ const SUSPICIOUS_RAIN: f64 = 5.0;
 pub(super) struct Column {
     pub at: usize,
     pub series: Series,
+    /// The column after it, if that says whether its value is valid.
+    pub flags: Option<usize>,
 }
 
 /// The columns of one sensor. Two of one attribute are alternatives, of which a row fills one.
@@ -45,7 +47,7 @@ pub(super) fn interpret(
         }
         for series in found {
             match series {
-                Ok(series) => columns.push(Column { at, series }),
+                Ok(series) => columns.push(Column { at, series, flags: None }),
                 Err(NotRead::UnknownUnit { problem, is_fatal: true }) => return Err(problem),
                 Err(NotRead::UnknownUnit { problem, .. }) => drop(problems.insert(at, problem)),
                 Err(NotRead::UnknownName) => {}
@@ -60,10 +62,15 @@ pub(super) fn interpret(
     }
 
     let mut is_read = vec![false; header.names.len()];
-    for Column { at, series } in &columns {
-        is_read[*at] = true;
-        if series.is_taken_as_celsius() {
-            advice.assume_celsius(&series.name);
+    columns.iter().for_each(|column| is_read[column.at] = true);
+    columns.retain(|column| column.series.vet(header.sampled(column.at), advice));
+    for column in &mut columns {
+        let next = column.at + 1;
+        if header.names.get(next).is_some_and(|name| is_own_status(name))
+            && !is_read[next]
+            && !header.is_label(next)
+        {
+            (column.flags, is_read[next]) = (Some(next), true);
         }
     }
     for (at, name) in header.names.iter().enumerate() {
@@ -78,6 +85,12 @@ pub(super) fn interpret(
         }
     }
     Ok(by_sensor(columns))
+}
+
+/// Whether a column such as `Room 101 Status` is about the column before it.
+fn is_own_status(name: &str) -> bool {
+    let name = vocabulary::squeezed(name);
+    FLAGS.iter().any(|ending| name.ends_with(ending))
 }
 
 fn by_format_key(rules: &Rules, name: &str) -> Option<Series> {
@@ -156,7 +169,7 @@ fn check_for_duplicates(columns: &[Column], interpreter: Interpreter) -> Result<
 }
 
 /// `rain_mm` is the rain since the last row in some exports, and a running total in others.
-fn check_rain(header: &Header, Column { at, series }: &Column) -> Result<(), String> {
+fn check_rain(header: &Header, Column { at, series, .. }: &Column) -> Result<(), String> {
     if series.field.attr != Attr::RAIN || series.naming == Naming::Mapped || series.name == "rain" {
         return Ok(());
     }
