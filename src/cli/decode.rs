@@ -81,6 +81,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
             schema,
             out: BufWriter::new(io::stdout().lock()),
             line: 0,
+            has_printed: false,
             error: None,
         },
     };
@@ -186,6 +187,13 @@ impl Decoding<'_> {
             self.printer.error.take().map_or_else(|| self.printer.out.flush(), Err)?;
             self.print_notes(now);
             if is_end {
+                if !self.printer.has_printed {
+                    let _ = writeln!(
+                        io::stderr(),
+                        "{}: there are no readings in it",
+                        self.printer.name
+                    );
+                }
                 return Ok(());
             }
         }
@@ -294,6 +302,7 @@ struct Printer<'a> {
     out: BufWriter<StdoutLock<'static>>,
     /// Where the message being read begins.
     line: u64,
+    has_printed: bool,
     error: Option<io::Error>,
 }
 
@@ -307,6 +316,7 @@ impl Sink for Printer<'_> {
         if event.origin == Origin::Derived || is_all_refused || self.error.is_some() {
             return;
         }
+        self.has_printed = true;
         let written = serde_json::to_writer(&mut self.out, &event.json(now.wall, &self.schema));
         self.error =
             written.map_err(io::Error::from).and_then(|()| self.out.write_all(b"\n")).err();

@@ -47,6 +47,11 @@ pub(super) fn leading(text: &str) -> Option<(f64, &str)> {
     if let Some((number, length)) = plain(text.as_bytes()) {
         return Some((number, &text[length..]));
     }
+    if let Some(unsigned) =
+        text.strip_prefix('−').filter(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+    {
+        return leading(unsigned).map(|(number, rest)| (-number, rest));
+    }
     let numeric = |c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.' | 'e' | 'E');
     let run = &text[..text.find(|c| !numeric(c)).unwrap_or(text.len())];
     let run = run.trim_end_matches(['e', 'E', '.']);

@@ -46,6 +46,8 @@ pub(super) struct UnreadKeys {
 struct Listed {
     key: String,
     example: String,
+    /// The unit that came with the example, if any.
+    symbol: String,
     sensors: BTreeSet<Box<str>>,
 }
 
@@ -63,7 +65,7 @@ const MEASUREMENTS: &[&str] = &[
 const NO_MEASUREMENTS: &[&str] = &[
     "calibr", "precision", "sensitiv", "threshold", "timeout", "delay", "interval", "duration",
     "limit", "unit", "mode", "color", "offset", "behavior", "outage", "memory", "source", "startup",
-    "version", "update", "template", "attempt", "button", "volt", "key", "pass", "token", "secret",
+    "version", "update", "template", "attempt", "button", "volt", "brightness", "enabled", "control", "raw", "key", "pass", "token", "secret",
 ];
 
 /// The units of the attributes that formats offer to those who declare them.
@@ -81,7 +83,6 @@ impl UnreadKeys {
     /// For all keys together.
     const MAX_SENSORS: usize = 10_000;
     const MAX_KEY_BYTES: usize = 200;
-    const MAX_EXAMPLE_BYTES: usize = 32;
 
     pub fn note(
         &mut self,
@@ -96,18 +97,13 @@ impl UnreadKeys {
         let at = match self.judged.entry(hash) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(_) if !has_room || key.len() > Self::MAX_KEY_BYTES => None,
-            Entry::Vacant(new) => *new.insert(is_measurement(key, rules, schema).then(|| {
-                let mut example = match value {
-                    Raw::Text(text) => text.to_owned(),
-                    Raw::Number(number, _) => number.to_string(),
-                    Raw::Bool(state) => state.to_string(),
-                    Raw::Bad(cause) => cause.to_string(),
-                };
-                example.truncate(example.floor_char_boundary(Self::MAX_EXAMPLE_BYTES));
-                example.shrink_to_fit();
-                self.listed.push(Listed { key: key.into(), example, sensors: BTreeSet::new() });
-                self.listed.len() - 1
-            })),
+            Entry::Vacant(new) => {
+                let listed = Listed::new(key, value);
+                *new.insert(listed.is_measurement(rules, schema).then(|| {
+                    self.listed.push(listed);
+                    self.listed.len() - 1
+                }))
+            }
         };
         let Some(Listed { sensors, .. }) = at.map(|at| &mut self.listed[at]) else { return };
         let sensor = &sensor[..sensor.floor_char_boundary(Self::MAX_KEY_BYTES)];
@@ -140,6 +136,7 @@ impl UnreadKeys {
                 Some(offered) => (offered.to_owned(), symbol_of(offered, schema)),
                 None => self.attribute_for(key, kind, schema),
             };
+            let symbol = if listed.symbol.is_empty() { symbol } else { &listed.symbol };
             let declaration = schema.find(&attribute).is_none().then(|| match (kind, symbol) {
                 (Kind::Boolean, _) => format!("{attribute} = {{ type = \"boolean\" }}"),
                 (Kind::Text, _) => format!("{attribute} = {{ type = \"text\" }}"),
@@ -166,10 +163,14 @@ impl UnreadKeys {
     fn attribute_for<'s>(&self, key: &str, kind: Kind, schema: &'s Schema) -> (String, &'s str) {
         let meaning =
             vocabulary::meaning(schema, key).or(vocabulary::meaning(schema, last_step(key)));
+        let meaning = meaning.filter(|meaning| meaning.is_certain || meaning.part.is_empty());
         let meant = meaning.map_or("", |meaning| meaning.attribute);
-        // A count or a state can stand for true and false, but text is no number.
+        // A number can stand for true and false, but nothing else for a number. A key called `rain`
+        // is more often a total than an increment.
         let is_free = |attr: &Attr| {
-            !self.delivered.contains(*attr) && (kind == Kind::Number || schema[*attr].kind == kind)
+            *attr != Attr::RAIN
+                && !self.delivered.contains(*attr)
+                && (kind == Kind::Number || schema[*attr].kind == kind)
         };
         let mut name = match schema.find(meant).filter(is_free) {
             Some(_) => return (meant.to_owned(), ""),
@@ -192,12 +193,36 @@ fn last_step(path: &str) -> &str {
     path.rsplit('.').next().unwrap_or(path)
 }
 
-fn is_measurement(key: &str, rules: &Rules, schema: &Schema) -> bool {
-    let squeezed = vocabulary::squeezed(key);
-    let has_any = |parts: &[&str]| parts.iter().any(|part| squeezed.contains(part));
-    let is_known = || vocabulary::suggested_attribute(schema, last_step(key)).is_some();
-    rules.offered(key).is_some()
-        || !has_any(NO_MEASUREMENTS) && (has_any(MEASUREMENTS) || is_known())
+impl Listed {
+    const MAX_EXAMPLE_BYTES: usize = 32;
+
+    fn new(key: &str, value: Raw<&str>) -> Listed {
+        let example = match value {
+            Raw::Text(text) => {
+                text[..text.floor_char_boundary(Listed::MAX_EXAMPLE_BYTES)].to_owned()
+            }
+            Raw::Number(number, Some(unit)) => format!("{number:?} {unit}"),
+            Raw::Number(number, None) => format!("{number:?}"),
+            Raw::Bool(state) => state.to_string(),
+            Raw::Bad(cause) => cause.to_string(),
+        };
+        let written = number::leading_with_comma(&example).map_or("", |(_, rest)| rest.trim());
+        let is_symbol =
+            written.len() <= 8 && written.chars().all(|c| c.is_alphabetic() || "/%°²³".contains(c));
+        let symbol = if is_symbol { written } else { "" }.to_owned();
+        Listed { key: key.to_owned(), example, symbol, sensors: BTreeSet::new() }
+    }
+
+    fn is_measurement(&self, rules: &Rules, schema: &Schema) -> bool {
+        let squeezed = vocabulary::squeezed(&self.key);
+        let has_any = |parts: &[&str]| parts.iter().any(|part| squeezed.contains(part));
+        // Ecowitt has a `batt` key for each part, which may be a flag, a level or a voltage.
+        let is_other = has_any(NO_MEASUREMENTS) || has_any(&["batt"]) && !has_any(&["battery"]);
+        let is_known = || vocabulary::suggested_attribute(schema, last_step(&self.key)).is_some();
+        let has_unit = self.example.contains(' ') && number::unit(&self.symbol).is_some();
+        rules.offered(&self.key).is_some()
+            || !is_other && (has_unit || has_any(MEASUREMENTS) || is_known())
+    }
 }
 
 fn kind_of(example: &str) -> Kind {

@@ -36,6 +36,8 @@ pub struct Attribute {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
     attributes: Vec<Attribute>,
+    /// The built-in attributes that give way to a declaration, and have not yet done so.
+    replaceable: AttrSet,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -244,7 +246,8 @@ impl Default for Schema {
             max: *range.end(),
             ..Attribute::new(name, *kind, unit.map_or("", Unit::symbol))
         });
-        Schema { attributes: attributes.collect() }
+        let replaceable = [Attr::FLOOD, Attr::SETPOINT].into_iter().collect();
+        Schema { attributes: attributes.collect(), replaceable }
     }
 }
 
@@ -258,15 +261,22 @@ impl Schema {
         if !starts_well || name.len() > 32 || !name.chars().all(allowed) {
             return Err(BadAttribute::Spelling);
         }
-        // A configuration may have its own `flood` or `setpoint`, which takes the built-in one's place.
-        if let Some(attr @ (Attr::FLOOD | Attr::SETPOINT)) = self.find(name) {
+        // `flood` and `setpoint` give way to a declaration of the same name, and to any other once
+        // there is no room left.
+        let is_full = self.attributes.len() == Schema::MAX;
+        let place = match self.find(name) {
+            Some(attr) => Some(attr).filter(|attr| self.replaceable.contains(*attr)),
+            None => self.replaceable.iter().last().filter(|_| is_full && !RESERVED.contains(&name)),
+        };
+        if let Some(attr) = place {
+            self.replaceable.remove(attr);
             self.attributes[usize::from(attr.0)] = attribute;
             return Ok(attr);
         }
         if RESERVED.contains(&name) || self.find(name).is_some() {
             return Err(BadAttribute::Taken);
         }
-        if self.attributes.len() == Schema::MAX {
+        if is_full {
             return Err(BadAttribute::Full);
         }
         self.attributes.push(attribute);
@@ -340,6 +350,7 @@ mod tests {
         for index in BUILT_IN.len()..Schema::MAX {
             assert_eq!(declare(&format!("a{index}")), Ok(Attr(index as u8)));
         }
+        assert_eq!([declare("flood"), declare("last")], [Ok(Attr::FLOOD), Ok(Attr::SETPOINT)]);
         assert_eq!(declare("more"), Err(BadAttribute::Full));
     }
 }

@@ -12,7 +12,7 @@ use crate::event::{Attr, AttrSet, Event, Milli, Name, Origin, Value, Zone};
 use crate::gateway::{Gateway, Kind, Notification, Reason};
 use crate::time::{Now, Span, Tick};
 
-const MODE: Attr = Attr(17);
+const MODE: Attr = Attr(Attr::SETPOINT.0 + 1);
 
 /// A live gateway with one profile, and its history.
 struct Rig {

@@ -218,6 +218,7 @@ fn true_values_are_not_refused() {
                 r#"{"time":1799055000000,"value":18.5}"#,
                 "a temperature=18.5",
             ),
+            ("dev/a/temperature", "−4,25", "a temperature=-4.25"),
             ("dev/a/open", r#"{"value":"ON"}"#, "a open=true"),
             ("dev/a/humidity", r#"{"rh":40}"#, "!malformed"),
         ],
@@ -336,7 +337,7 @@ fn an_unread_key_is_listed_with_lines_that_read_it_and_cost_no_other_value() {
         (
             "format = 'text'\nserial = 'p'\nsensor = 'a'",
             "",
-            "H=40 VOC=120",
+            "H=40 VOC=120 ppb",
             "VOC",
             "a humidity=40 voc=120",
         ),
@@ -346,6 +347,13 @@ fn an_unread_key_is_listed_with_lines_that_read_it_and_cost_no_other_value() {
             "ON",
             "leak",
             "a flood=true",
+        ),
+        (
+            "format = 'text'\nserial = 'p'\nsensor = 'a'",
+            "",
+            "T=20 Boiler=140 F",
+            "Boiler",
+            "a temperature=20 boiler=140",
         ),
         ("format = 'senml'", "senml", r#"[{"bn":"a:","n":"pm25","v":7}]"#, "pm25", "a pm25=7"),
     ] {

@@ -86,6 +86,12 @@ fn sensor_list_and_explain_show_the_keys_that_are_not_read() {
 }
 
 #[test]
+fn decode_says_so_when_there_is_nothing_to_print() {
+    let output = run("decode --format csv", "temperature,humidity\n");
+    assert!(String::from_utf8(output.stderr).unwrap().contains("no readings"));
+}
+
+#[test]
 fn a_capture_of_a_radio_is_read_on_its_own_clock() {
     let line =
         |time| format!(r#"{{"time":"2027-01-04 09:{time}","model":"M","id":1,"humidity":50}}"#);

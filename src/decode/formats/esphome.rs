@@ -83,9 +83,9 @@ fn decode(scan: &mut Scan, payload: &str) -> Result<(), Fault> {
     // An `internal_temperature` is the chip's, but an `internal_door` is a door.
     let is_contact = found.is_some() && kind == Some("binary_sensor");
     let has_any = |text: &str, words: &[&str]| text.split(['_', '-']).any(|it| words.contains(&it));
+    let part = found.map_or("", |(part, _)| part);
     match found {
-        _ if !is_contact && has_any(id, &ABOUT_THE_NODE) => Ok(()),
-        Some((part, _)) if !is_contact && has_any(part, &NOT_THE_AIR) => {
+        _ if !is_contact && (has_any(id, &ABOUT_THE_NODE) || has_any(part, &NOT_THE_AIR)) => {
             scan.extracted.put_unread(object_id, Raw::Text(payload));
             Ok(())
         }

@@ -158,8 +158,8 @@ fn read_value<'t>(scan: &mut Scan, name: &str, text: &'t str) -> &'t str {
     if let Some(node) = node {
         let part = scan.extracted.keep(part);
         scan.extracted.put_at(scan.rules, node, raw, "", part);
-    } else if let Some((_, unit)) = number {
-        scan.extracted.put_unread(name, Raw::Text(&text[..text.len() - unit.len()]));
+    } else if number.is_some() {
+        scan.extracted.put_unread(name, Raw::Text(text[..text.len() - rest.len()].trim_end()));
     }
     rest
 }

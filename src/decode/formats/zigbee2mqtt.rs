@@ -86,6 +86,8 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
             (Attr::PRESSURE, Raw::Number(50.0..120.0, unit)) if !mapping.unit_is_known => {
                 *unit = Some(Unit::Kilopascal);
             }
+            // A pressure mat says only whether it is pressed.
+            (Attr::PRESSURE, Raw::Bool(_)) => return false,
             // A thermostat that has not yet reported its setpoint is not faulty.
             (Attr::SETPOINT, Raw::Bad(Cause::UnknownValue)) => return false,
             (attr, Raw::Text(word)) if scan.schema[attr].kind == Kind::Boolean => {
