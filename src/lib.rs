@@ -7,6 +7,8 @@ pub mod time;
 
 pub mod backoff;
 
+pub mod allowance;
+
 pub mod text;
 
 pub mod topics;

@@ -38,6 +38,14 @@ impl Changes {
         }
     }
 
+    /// Puts a record, or with no value deletes it.
+    pub fn write(&mut self, shelf: Shelf, key: &str, value: Option<impl Serialize>) {
+        match value {
+            Some(value) => self.put(shelf, key, &value),
+            None => self.delete(shelf, key),
+        }
+    }
+
     pub fn delete(&mut self, shelf: Shelf, key: &str) {
         self.push(shelf, key, None);
     }

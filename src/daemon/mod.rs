@@ -38,6 +38,7 @@ use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
 use crate::io::mqtt::Message;
 use crate::saved::Depth;
+use crate::sensors::Feed;
 use crate::site::Site;
 use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
@@ -54,6 +55,7 @@ use topics::{Inbound, Topics};
 /// notifications also end a batch, so that input can be held back while the broker catches up.
 const BATCH: usize = 256;
 const CHORES_EVERY: Span = Span::seconds(1);
+const STALL: Span = Span::seconds(1);
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
 pub struct Daemon {
@@ -151,12 +153,12 @@ impl Daemon {
         loop {
             let now = tokio::select! {
                 input = self.delivery.next() => {
-                    let now = self.clock.now();
+                    let now = self.read_clock();
                     self.take_batch(now, input);
                     now
                 }
                 arrival = wired.next() => {
-                    let now = self.clock.now();
+                    let now = self.read_clock();
                     self.site.arrival(now, arrival);
                     while let Some(arrival) = wired.try_next() {
                         self.site.arrival(now, arrival);
@@ -186,7 +188,7 @@ impl Daemon {
                 }
                 () = &mut timer => {
                     timer_due = Tick(i64::MAX);
-                    self.clock.now()
+                    self.read_clock()
                 }
                 () = &mut stop => break,
             };
@@ -203,9 +205,19 @@ impl Daemon {
         self.stop().await;
     }
 
+    /// The loop turns at least once for each round of chores, so a later time means that the
+    /// process has been stopped or held up, and that input may be waiting.
+    fn read_clock(&mut self) -> Now {
+        let now = self.clock.now();
+        if now.tick - self.next_chores > STALL {
+            self.site.gateway_mut().stalled(now);
+        }
+        now
+    }
+
     /// Reads the clock, and lets the site do what has become due.
     fn catch_up(&mut self) -> Now {
-        let now = self.clock.now();
+        let now = self.read_clock();
         self.site.advance(now);
         now
     }
@@ -246,6 +258,7 @@ impl Daemon {
         match input {
             Input::Message(message) => self.route(now, &message),
             Input::Ready => {
+                self.site.gateway_mut().await_backlog(now, Feed::OwnBroker);
                 self.publisher.connected(now);
                 self.monitor.connected();
                 self.announce(now);
@@ -254,13 +267,15 @@ impl Daemon {
                     links.connected(now, Via::OwnBroker, &refused, self.site.gateway_mut());
                 }
             }
-            Input::BacklogTaken | Input::Source(..) => {}
+            Input::BacklogTaken => self.site.backlog_taken(now, &Feed::OwnBroker),
+            Input::Source(..) => {}
             Input::Accounts(accounts) => {
                 self.site.review_accounts(now, accounts.owners());
                 // A newcomer must not find the last holder's retained states.
                 self.next_chores = now.tick;
             }
             Input::Down => {
+                self.site.gateway_mut().await_backlog(now, Feed::OwnBroker);
                 self.monitor.disconnected();
                 if let Some(links) = &mut self.links {
                     let why = "no connection to this gateway's broker";
@@ -385,7 +400,7 @@ impl Daemon {
     async fn stop(mut self) {
         tell_systemd(NotifyState::Stopping);
         self.tasks.shutdown().await;
-        let now = self.clock.now();
+        let now = self.read_clock();
         (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
         self.end_batch(now);
         if let Some(links) = self.links.take() {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::ids::Set;
+use super::ids::{Map, Set};
 use super::notification::{Kind, Notification, NotificationId};
 use super::stream::{Change, ChangeStream};
 use super::timers::Timers;
@@ -24,11 +25,24 @@ pub(super) struct Effects {
 #[derive(Default)]
 struct Unsaved {
     records: Changes,
+    /// Records that follow from a sensor's values, and wait while that sensor is flapping. Only the
+    /// last under each key is kept.
+    of_sensors: Map<String, SensorsRecord>,
+    has_new_of_sensors: bool,
     /// The sensors that go into the very next save.
     sensors: Set<SensorId>,
     /// The profiles for which the stream is yet to get a [`Change::ProfileState`]. A storm would
     /// otherwise add one for each alert.
     profile_states: Set<ProfileKey>,
+    /// How many notifications there had been at the last save.
+    notified: u64,
+}
+
+struct SensorsRecord {
+    sensor: SensorId,
+    shelf: Shelf,
+    /// `None` deletes the record.
+    value: Option<Box<RawValue>>,
 }
 
 impl Effects {
@@ -68,13 +82,58 @@ impl Effects {
 
     /// Writes a record with the next save, or with no value deletes it.
     pub fn save(&mut self, shelf: Shelf, key: &str, value: Option<impl Serialize>) {
-        match (&mut self.unsaved, value) {
-            (Some(unsaved), Some(value)) => unsaved.records.put(shelf, key, &value),
-            (Some(unsaved), None) => unsaved.records.delete(shelf, key),
-            (None, _) => (),
+        let Some(unsaved) = &mut self.unsaved else { return };
+        unsaved.of_sensors.remove(key);
+        unsaved.records.write(shelf, key, value);
+    }
+
+    /// The same for a record that a start can work out from its sensor's values, if need be.
+    pub fn save_with_sensor(
+        &mut self,
+        sensor: SensorId,
+        shelf: Shelf,
+        key: String,
+        value: Option<impl Serialize>,
+    ) {
+        if let Some(unsaved) = &mut self.unsaved {
+            let value = value.and_then(|value| to_raw_value(&value).ok());
+            unsaved.of_sensors.insert(key, SensorsRecord { sensor, shelf, value });
+            unsaved.has_new_of_sensors = true;
         }
     }
 
+    #[inline]
+    pub fn has_new_records_of_sensors(&self) -> bool {
+        self.unsaved.as_ref().is_some_and(|unsaved| unsaved.has_new_of_sensors)
+    }
+
+    /// Moves those records to `changes`, but for the ones whose sensor `must_wait`.
+    #[inline]
+    pub fn take_records_of_sensors(
+        &mut self,
+        must_wait: impl Fn(SensorId) -> bool,
+        changes: &mut Changes,
+    ) {
+        let Some(unsaved) = &mut self.unsaved else { return };
+        for (key, record) in unsaved.of_sensors.extract_if(|_, it| !must_wait(it.sensor)) {
+            changes.write(record.shelf, &key, record.value);
+        }
+        unsaved.of_sensors.shrink_to(64);
+        unsaved.has_new_of_sensors = false;
+    }
+
+    /// Whether anything has been notified or recorded since the last call that cannot wait.
+    #[inline]
+    pub fn needs_commit(&mut self) -> bool {
+        let notified = self.notified();
+        self.unsaved.as_mut().is_some_and(|unsaved| {
+            std::mem::replace(&mut unsaved.notified, notified) != notified
+                || !unsaved.records.is_empty()
+                || !unsaved.sensors.is_empty()
+        })
+    }
+
+    /// Puts a sensor into the very next save.
     pub fn save_sensor(&mut self, id: SensorId) {
         self.unsaved.iter_mut().for_each(|unsaved| _ = unsaved.sensors.insert(id));
     }

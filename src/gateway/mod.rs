@@ -9,9 +9,13 @@
 //! | `state` | each sensor's values, silence and faults |
 //! | `alerts` | the profiles in force, and what each has made of each sensor |
 //! | `remote` | what is shared with linked gateways, and how current the mirrors of theirs are |
+//! | `backlog` | which brokers and links are away, so that timers must wait |
+//! | `saving` | which sensors are worth a write now |
 //! | `effects` | the timers, the stream and the unsaved records that all of them add to |
 
 mod alerts;
+mod backlog;
+mod clock;
 mod effects;
 mod ids;
 mod json;
@@ -21,6 +25,7 @@ mod notification;
 mod persist;
 mod readings;
 mod remote;
+mod saving;
 mod sensors;
 mod settings;
 mod state;
@@ -52,11 +57,12 @@ use crate::profile::{Profile, ProfileKey};
 use crate::sensors::{PerSensor, Registry};
 use crate::time::{Now, Tick};
 use alerts::{Alerts, Context};
+use backlog::Backlogs;
 use effects::Effects;
 use remote::{Mirrors, Progress, Sharing};
+use saving::SavePolicy;
 use sensors::Sensors;
 use state::SensorState;
-use timers::Timer;
 
 pub struct Gateway {
     settings: Settings,
@@ -67,8 +73,13 @@ pub struct Gateway {
     progress: Progress,
     sharing: Option<Sharing>,
     effects: Effects,
+    backlogs: Backlogs,
+    saving: SavePolicy,
+    now: Now,
     /// When this run took over from an earlier one; long ago if it did not.
     started: Tick,
+    /// When timers last went on after a start or a wait.
+    resumed: Tick,
     /// Room for a sensor's values before a change, kept so as not to allocate.
     values_before: Point,
 }
@@ -86,7 +97,11 @@ impl Gateway {
             progress: Progress::default(),
             sharing: None,
             effects: Effects::new(run, now),
+            backlogs: Backlogs::default(),
+            saving: SavePolicy::default(),
+            now,
             started: Tick(i64::MIN),
+            resumed: Tick(i64::MIN),
             values_before: Point::default(),
         }
     }
@@ -119,8 +134,8 @@ impl Gateway {
     #[inline]
     fn alerts_at(&mut self, now: Now) -> (&mut Alerts, Context<'_>) {
         let sensors = Sensors::new(&self.settings, &self.registry, &self.states, &self.mirrors);
-        let (started, effects) = (self.started, &mut self.effects);
-        (&mut self.alerts, Context { now, started, sensors, effects })
+        let (started, resumed, effects) = (self.started, self.resumed, &mut self.effects);
+        (&mut self.alerts, Context { now, started, resumed, sensors, effects })
     }
 
     #[inline]
@@ -189,6 +204,9 @@ impl Gateway {
             self.settle(now);
         }
         self.install(now, &gone, profiles);
+        if now.tick == self.started {
+            self.restart_holds_of_flapping_sensors(now);
+        }
         self.advance(now);
     }
 
@@ -241,52 +259,5 @@ impl Gateway {
         self.advance(now);
         let (alerts, mut context) = self.alerts_at(now);
         alerts.acknowledge(key, &mut context)
-    }
-
-    /// When [`Gateway::advance`] next has something to do.
-    #[inline]
-    pub fn next_due(&self) -> Option<Tick> {
-        self.effects.timers.next_due().into_iter().chain(self.alerts.next_pause_end()).min()
-    }
-
-    /// Fires the timers that are due by `now`, each at its own time. The other methods that take
-    /// input do this first.
-    #[inline]
-    pub fn advance(&mut self, now: Now) {
-        self.advance_sparing(now, None);
-    }
-
-    /// The same, but `for` and `repeat` wait if they are due at the `spared` instant.
-    fn advance_sparing(&mut self, now: Now, spared: Option<Tick>) {
-        if self.effects.timers.notice_clock_step(now) {
-            self.alerts.recalculate_schedules(now.tick, &mut self.effects.timers);
-            self.alerts.recalculate_pauses(now, &mut self.effects);
-        }
-        let is_alert = |timer| matches!(timer, Timer::Alert(..));
-        while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
-            let then = now.at(due);
-            while let Some(timer) = self.effects.timers.pop(due, |timer| !is_alert(timer)) {
-                self.fire(then, timer);
-            }
-            self.alerts.end_due_pauses(due, &mut self.effects);
-            self.settle(then);
-            self.pass_on_interests();
-            if spared == Some(due) {
-                break;
-            }
-            while let Some(timer) = self.effects.timers.pop(due, is_alert) {
-                self.fire(then, timer);
-            }
-        }
-    }
-
-    fn fire(&mut self, now: Now, timer: Timer) {
-        let (alerts, mut context) = self.alerts_at(now);
-        match timer {
-            Timer::Schedule(gate) => alerts.follow_schedule(gate, &mut context),
-            Timer::Alert(profile, sensor) => alerts.alert_due(profile, sensor, &mut context),
-            Timer::Silence(sensor) => self.check_silence(now, sensor),
-            Timer::Fault(sensor) => self.confirm_faults(now, sensor),
-        }
     }
 }

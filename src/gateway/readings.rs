@@ -1,12 +1,12 @@
 //! The steps in which a sensor changes: its state first, then its alerts, then the stream.
 
 use super::Gateway;
-use super::alerts::Transition;
+use super::alerts::{Outlook, Transition};
 use super::remote::Cause;
 use super::state::{Loss, SensorState};
 use super::stream::{Change, Happening, Reading, SensorChange};
 use super::timers::Timers;
-use crate::event::{Attr, Event, Name, Origin, Zone};
+use crate::event::{Attr, AttrSet, Event, Name, Origin, Zone};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
@@ -120,8 +120,10 @@ impl Gateway {
         if was_outdated {
             alerts.catch_up(id, context.sensors);
         }
-        if has_crossed || was_outdated {
+        if was_outdated {
             self.effects.save_sensor(id);
+        } else if has_crossed && self.effects.is_saving() {
+            self.saving.note_crossing(id);
         }
         self.values_before = before;
         loss
@@ -138,10 +140,16 @@ impl Gateway {
         }
     }
 
-    /// Whether merging this event would put a value on the other side of some bound.
-    pub fn would_cross(&mut self, id: SensorId, event: &Event) -> bool {
-        let state = self.states.get(id);
-        state.is_none_or(|it| it.is_silent() || self.alerts.would_notice(id, it.point(), event))
+    /// Whether merging this event would be saved at once.
+    pub fn would_be_saved(&mut self, id: SensorId, event: &Event) -> bool {
+        let Some(state) = self.states.get(id).filter(|state| !state.is_silent()) else {
+            return true;
+        };
+        match self.alerts.foresee(id, state.point(), event) {
+            Outlook::Quiet => false,
+            Outlook::Crosses => !self.saving.is_flapping(id),
+            Outlook::MayNotify => true,
+        }
     }
 
     pub(super) fn check_silence(&mut self, now: Now, id: SensorId) {
@@ -158,6 +166,18 @@ impl Gateway {
             |state: &mut SensorState, timers: &mut _| Some(state.confirm_faults(now.tick, timers));
         if let Some(loss) = self.change_sensor(now, id, Placement::Stays, confirm) {
             self.share_step(id, Cause::Fault(loss.attrs), None);
+        }
+    }
+
+    /// A sensor no longer has these attributes. What rests on them lapses as removed.
+    pub fn withdraw(&mut self, now: Now, id: SensorId, attrs: AttrSet) {
+        self.advance(now);
+        if self.states.get(id).is_some_and(|state| state.knows_any(attrs)) {
+            self.change_sensor(now, id, Placement::Stays, |state, timers| {
+                Some(state.withdraw(attrs, timers))
+            });
+            self.settle(now);
+            self.share_step(id, Cause::Other, None);
         }
     }
 

@@ -15,25 +15,42 @@ pub(super) enum Timer {
     Silence(SensorId),
     Fault(SensorId),
     Schedule(GateId),
+    /// Some backlog may have been awaited for long enough.
+    BacklogDeadline,
     /// The end of `for`, or a reminder.
     Alert(ProfileId, SensorId),
 }
 
 pub(super) struct Timers {
     queue: BTreeSet<(Tick, Timer)>,
+    /// Timers that are overdue, and wait for a backlog: those of sensors, then those of alerts.
+    postponed: [BTreeSet<(Tick, Timer)>; 2],
     /// The wall clock less the steady one, when the timers for wall times were last set.
     clock_offset: i64,
 }
 
+impl Timer {
+    pub fn is_alert(self) -> bool {
+        matches!(self, Timer::Alert(..))
+    }
+}
+
 impl Timers {
     pub fn new(now: Now) -> Timers {
-        Timers { queue: BTreeSet::new(), clock_offset: clock_offset(now) }
+        Timers {
+            queue: BTreeSet::new(),
+            postponed: Default::default(),
+            clock_offset: clock_offset(now),
+        }
     }
 
     /// Moves a timer; `None` is no timer.
     pub fn reset(&mut self, timer: Timer, from: Option<Tick>, to: Option<Tick>) {
         if from != to {
-            from.map(|tick| self.queue.remove(&(tick, timer)));
+            from.map(|tick| {
+                self.queue.remove(&(tick, timer))
+                    || self.postponed[usize::from(timer.is_alert())].remove(&(tick, timer))
+            });
             to.map(|tick| self.queue.insert((tick, timer)));
         }
     }
@@ -43,10 +60,35 @@ impl Timers {
         self.queue.first().map(|(due, _)| *due)
     }
 
-    /// Takes out the first timer, if it is due by `at` and is `wanted`.
+    /// Takes out the first timer, if it is due at `at` and is `wanted`.
     pub fn pop(&mut self, at: Tick, wanted: impl Fn(Timer) -> bool) -> Option<Timer> {
-        self.queue.first().filter(|(due, timer)| *due <= at && wanted(*timer))?;
+        self.queue.first().filter(|(due, timer)| *due == at && wanted(*timer))?;
         self.queue.pop_first().map(|(_, timer)| timer)
+    }
+
+    /// Puts aside a timer that has been popped.
+    pub fn postpone(&mut self, due: Tick, timer: Timer) {
+        self.postponed[usize::from(timer.is_alert())].insert((due, timer));
+    }
+
+    pub fn resume_all(&mut self) {
+        self.queue.extend(std::mem::take(&mut self.postponed).into_iter().flatten());
+    }
+
+    pub fn resume_alerts_until(&mut self, time: Tick) {
+        let [_, alerts] = &mut self.postponed;
+        while alerts.first().is_some_and(|(due, _)| *due <= time) {
+            self.queue.extend(alerts.pop_first());
+        }
+    }
+
+    /// The sensors whose silence timer has been put aside.
+    pub fn postponed_silences(&self) -> Vec<SensorId> {
+        let sensors = self.postponed[0].iter().filter_map(|(_, timer)| match timer {
+            Timer::Silence(sensor) => Some(*sensor),
+            _ => None,
+        });
+        sensors.collect()
     }
 
     /// Whether the wall clock has been stepped since the last call.

@@ -1,6 +1,6 @@
 //! What the configuration says about sensors, and what follows when that changes.
 
-use super::SensorId;
+use super::id::{Feed, SensorId};
 use crate::event::{Name, Zone};
 use crate::time::Span;
 
@@ -16,6 +16,8 @@ pub struct Declarations {
 pub struct DeclaredSource {
     /// Recognizes the source after a restart or a reload.
     pub label: String,
+    /// `None` for a wired source.
+    pub feed: Option<Feed>,
     /// The one sensor that it speaks for.
     pub sensor: Option<Name>,
     pub zone: Option<Zone>,
@@ -39,8 +41,18 @@ pub struct Reconciliation {
     /// The sensors that are to change their zone. One that had its zone from the configuration
     /// loses it with that.
     pub moves: Vec<(SensorId, Option<Zone>)>,
-    /// Devices that went by another name until now: the former sensor, then the declared one.
-    pub renamings: Vec<(SensorId, SensorId)>,
+    pub renamings: Vec<Renaming>,
+    /// Sensors whose `device` is now another one.
+    pub replaced: Vec<SensorId>,
     /// Names that only the configuration gave, so that nothing will speak under them again.
     pub abandoned: Vec<SensorId>,
+}
+
+/// A declared sensor's `device` is also known as another sensor, which nothing declares.
+#[derive(Debug)]
+pub struct Renaming {
+    pub former: SensorId,
+    pub declared: SensorId,
+    /// Whether the declared sensor did not have this `device` before.
+    pub is_new: bool,
 }

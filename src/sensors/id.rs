@@ -12,6 +12,16 @@ pub struct SensorId(pub(super) u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId(u32);
 
+/// A connection that queues readings while the gateway cannot reach it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Feed {
+    OwnBroker,
+    /// The broker of sources that have one of their own, by its name.
+    SourceBroker(Box<str>),
+    /// The link toward this gateway.
+    Gateway(Box<Name>),
+}
+
 /// Which sensor, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {

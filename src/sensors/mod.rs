@@ -7,6 +7,6 @@ mod declarations;
 mod id;
 mod registry;
 
-pub use declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation};
-pub use id::{Identity, PerSensor, SensorId, SourceId};
+pub use declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation, Renaming};
+pub use id::{Feed, Identity, PerSensor, SensorId, SourceId};
 pub use registry::{MAX_SENSORS, RESERVED_SENSORS, Registry};

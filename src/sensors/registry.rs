@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation};
-use super::id::{Identity, SensorId, SourceId};
+use super::declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation, Renaming};
+use super::id::{Feed, Identity, SensorId, SourceId};
 use crate::event::{Name, Zone};
 use crate::saved::{Changes, Saved, Shelf};
 use crate::time::{Span, Tick};
@@ -204,6 +204,11 @@ impl Registry {
         self.declaration(id)?.table.as_ref()
     }
 
+    #[inline]
+    fn device(&self, id: SensorId) -> Option<&str> {
+        self.table(id)?.device.as_deref()
+    }
+
     /// The sources that have it as their `sensor`. If there are any, no other may speak for it.
     #[inline]
     pub fn bound_sources(&self, id: SensorId) -> &[SourceId] {
@@ -221,7 +226,7 @@ impl Registry {
     #[inline]
     pub fn admits_name(&self, id: SensorId, source: SourceId) -> bool {
         match self.bound_sources(id) {
-            [] => self.table(id).is_none_or(|table| table.device.is_none()),
+            [] => self.device(id).is_none(),
             bound => bound.contains(&source),
         }
     }
@@ -254,6 +259,21 @@ impl Registry {
             self.count_against(source, id);
         }
         former
+    }
+
+    pub fn feed(&self, source: SourceId) -> Option<&Feed> {
+        self.sources[source.index()].declared.feed.as_ref()
+    }
+
+    /// Whether a sensor's readings come through a feed. One whose source is not known is taken to
+    /// use the gateway's own broker.
+    pub fn is_fed_by(&self, id: SensorId, feed: &Feed) -> bool {
+        let source = self.source(id).or(self.bound_sources(id).first().copied());
+        match (&self.identity(id).gateway, source) {
+            (Some(owner), _) => matches!(feed, Feed::Gateway(gateway) if gateway == owner),
+            (None, Some(source)) => self.feed(source) == Some(feed),
+            (None, None) => *feed == Feed::OwnBroker,
+        }
     }
 
     pub fn label(&self, source: SourceId) -> &str {
@@ -336,11 +356,21 @@ impl Registry {
         let mut outcome = Reconciliation::default();
         // The undeclared sensors, by the default name of the device that each stands for.
         let mut former_names = HashMap::default();
+        let mut has_new_device = foldhash::HashSet::default();
         for id in Vec::from_iter(self.ids().filter(|id| self.identity(*id).is_local())) {
             let before = earlier.remove(&id).unwrap_or_default();
             self.reconcile_zone(id, &before, &mut outcome);
             self.save_binding(id, &before);
             if self.is_declared(id) {
+                let device_before = before.binding.as_ref().and_then(Binding::device);
+                match (device_before, self.device(id)) {
+                    (Some(old), Some(new)) if old.eq_ignore_ascii_case(new) => (),
+                    (_, None) => (),
+                    (old, Some(_)) => {
+                        has_new_device.insert(id);
+                        outcome.replaced.extend(old.map(|_| id));
+                    }
+                }
                 continue;
             }
             self.source(id).into_iter().for_each(|source| self.count_against(source, id));
@@ -353,8 +383,8 @@ impl Registry {
             }
         }
         let renamings = self.ids().filter_map(|id| {
-            let device = self.table(id)?.device.as_deref()?;
-            Some((former_names.remove(&default_name(device))?, id))
+            let former = former_names.remove(&default_name(self.device(id)?))?;
+            Some(Renaming { former, declared: id, is_new: has_new_device.contains(&id) })
         });
         outcome.renamings = renamings.collect();
         outcome

@@ -1,17 +1,26 @@
 //! What lies behind a site's decoders, and how events enter it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::budget::WriteBudgets;
 use super::own::OwnProfiles;
 use crate::config::Config;
 use crate::decode::{Refusal, Sink};
 use crate::event::{Event, Name, Zone};
-use crate::gateway::Gateway;
-use crate::sensors::{Registry, SensorId};
-use crate::time::Now;
+use crate::gateway::{ChangeStream, Gateway, Kind};
+use crate::profile::{Profile, ProfileKey};
+use crate::sensors::{Registry, SensorId, SourceId};
+use crate::time::{Now, Tick};
+
+const TOO_NOISY: &str = "it notifies too often, and comes back by itself in an hour or more; \
+                         `for` or `until` would calm it";
 
 pub(super) struct Core {
     pub config: Config,
     pub gateway: Gateway,
     pub own: OwnProfiles,
+    pub budgets: WriteBudgets,
 }
 
 struct CoreSink<'a, F> {
@@ -44,16 +53,62 @@ impl Core {
 
     /// Brings back the profiles that ended when a sensor left their grant, if it has returned.
     fn readmit_profiles(&mut self, now: Now, sensor: &Name) {
-        let Core { config, gateway, own } = self;
+        let mut keys = self.own.naming(sensor).to_vec();
+        keys.retain(|key| self.own.has_ended(key.as_str()) && !self.budgets.is_held_back(key));
+        self.judge_again(now, keys);
+    }
+
+    /// Puts own profiles in force as their texts have them, if they may be.
+    fn judge_again(&mut self, now: Now, keys: Vec<ProfileKey>) {
+        let Core { config, gateway, own, .. } = self;
         let mut reader = config.profile_reader();
-        for key in own.naming(sensor).to_vec() {
-            if own.has_ended(key.as_str()) {
-                let is_taken = gateway.view().profile(key.as_str()).is_some();
-                let zone_of = |sensor: &Name| gateway.view().zone_of(sensor).cloned();
-                let profile = own.judge(now.tick, &key, is_taken, &mut reader, config, &zone_of);
-                gateway.edit_profiles(now, &[], profile);
+        for key in keys {
+            let is_taken =
+                own.has_ended(key.as_str()) && gateway.view().profile(key.as_str()).is_some();
+            let zone_of = |sensor: &Name| gateway.view().zone_of(sensor).cloned();
+            let profile = own.judge(now.tick, &key, is_taken, &mut reader, config, &zone_of);
+            gateway.edit_profiles(now, &[], profile);
+        }
+    }
+
+    /// Charges occupants for the notifications of their own profiles, which are about to be
+    /// committed, and holds back the profiles that they cannot pay for.
+    #[inline]
+    pub fn charge_for(&mut self, changes: &ChangeStream) {
+        if changes.notification_count() == 0 {
+            return;
+        }
+        // For each profile: how many notifications, and how many of them are reminders.
+        let mut counts = BTreeMap::<&ProfileKey, (u32, u32)>::new();
+        for it in changes.notifications().filter(|it| self.own.text(it.profile.as_str()).is_some())
+        {
+            let (all, reminders) = counts.entry(&it.profile).or_default();
+            (*all, *reminders) = (*all + 1, *reminders + u32::from(it.kind == Kind::Reminder));
+        }
+        let (now, sharers) = (self.gateway.now(), counts.len() as u32);
+        for (key, (all, reminders)) in counts {
+            if self.budgets.charge_notifications(now.tick, key, all, sharers) {
+                continue;
+            }
+            match self.gateway.view().profile(key.as_str()).filter(|_| reminders > 0) {
+                Some(profile) => {
+                    tracing::warn!(
+                        "profile {key} sends too many reminders, and goes without for a while"
+                    );
+                    let profile = Profile { repeat: None, ..Profile::clone(profile) };
+                    self.gateway.edit_profiles(now, &[], [Arc::new(profile)]);
+                }
+                None => {
+                    self.own.end(now.tick, key, TOO_NOISY.to_owned());
+                    self.gateway.edit_profiles(now, std::slice::from_ref(key), []);
+                }
             }
         }
+    }
+
+    pub fn release_held_profiles(&mut self, now: Now) {
+        let keys = self.budgets.release(now.tick);
+        self.judge_again(now, keys);
     }
 }
 
@@ -87,7 +142,17 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
         (self.refused)(refusal);
     }
 
+    #[inline]
+    fn awaits_backlog(&self) -> bool {
+        self.core.gateway.awaits_backlog()
+    }
+
+    fn backdate(&mut self, now: Now, source: SourceId, id: SensorId, time: Tick) -> Option<Now> {
+        let feed = self.registry().feed(source)?.clone();
+        self.core.gateway.backdate(now, &feed, Some(id), time)
+    }
+
     fn matters(&mut self, id: SensorId, partial: &Event) -> bool {
-        self.core.gateway.would_cross(id, partial)
+        self.core.gateway.would_be_saved(id, partial)
     }
 }

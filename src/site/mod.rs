@@ -3,6 +3,7 @@
 //! This is all of the product that needs no I/O. `run`, `demo` and `replay` each drive one.
 
 mod admission;
+mod budget;
 mod core;
 mod holders;
 mod own;
@@ -26,19 +27,19 @@ use crate::event::{Attr, Event, Name, Origin};
 use crate::gateway::{ChangeStream, Gateway};
 use crate::profile::Profile;
 use crate::saved::{Changes, Depth, Saved};
-use crate::sensors::SensorId;
+use crate::sensors::{Feed, Reconciliation, Renaming, SensorId};
 use crate::time::{Now, Span, Tick};
 use holders::Holders;
 use own::OwnProfiles;
 
-/// How often to look for strays that are due to be retired.
+/// How often to look for strays that are due to be retired, and for held profiles that may go on.
 const SWEEP_EVERY: Span = Span::minutes(10);
 
 pub struct Site {
     intake: Intake,
     core: Core,
     holders: Holders,
-    /// When to look for strays next. A replay never does.
+    /// When that is next done. A replay never does it.
     next_sweep: Option<Tick>,
 }
 
@@ -63,6 +64,12 @@ impl Site {
         site.core.own = OwnProfiles::restored(saved);
         site.holders = Holders::restored(saved);
         site.intake.restore(now, saved, site.core.gateway.registry_mut());
+        // The embedded broker stops with the gateway, so it has queued nothing meanwhile.
+        let is_embedded =
+            |feed: &Feed| *feed == Feed::OwnBroker && site.core.config.mqtt.endpoint.is_none();
+        for feed in Vec::from_iter(site.intake.feeds().filter(|feed| !is_embedded(feed))) {
+            site.core.gateway.await_backlog(now, feed);
+        }
         site.reconcile(now, profiles);
         site.next_sweep = Some(now.tick);
         site
@@ -71,11 +78,12 @@ impl Site {
     fn empty(config: Config, run: u64, now: Now) -> Site {
         let settings = config.gateway.clone();
         let intake =
-            Intake::new(settings.schema.clone(), settings.timezone.clone(), config.all_sources());
+            Intake::new(settings.schema.clone(), settings.timezone.clone(), config.all_sources())
+                .with_stale_after(settings.stale_after);
         let (gateway, own) = (Gateway::new(settings, run, now), OwnProfiles::default());
         Site {
             intake,
-            core: Core { config, gateway, own },
+            core: Core { config, gateway, own, budgets: Default::default() },
             holders: Holders::default(),
             next_sweep: None,
         }
@@ -97,7 +105,7 @@ impl Site {
 
     /// Brings sensors and profiles in line with the configuration, at a start and a reload alike.
     fn reconcile(&mut self, now: Now, mut profiles: Vec<Arc<Profile>>) {
-        let Core { config, gateway, own } = &mut self.core;
+        let Core { config, gateway, own, .. } = &mut self.core;
         let outcome = self.intake.reconcile(&config.sensors, gateway.registry_mut());
         let moves: foldhash::HashMap<_, _> =
             outcome.moves.iter().map(|(id, to)| (*id, to)).collect();
@@ -109,21 +117,38 @@ impl Site {
         self.holders.suspend(config, &mut profiles, &coming_zone);
         own.review(now.tick, config, &mut profiles, &coming_zone);
         gateway.reconfigure(now, &outcome.moves, profiles);
+        self.follow_devices(now, outcome);
+        new_holders.iter().for_each(|occupant| self.hand_over(now, occupant));
+    }
 
-        let mut retired = BTreeSet::from_iter(outcome.abandoned);
+    /// Retires the names that no device has any more, and gives a device's values to its new name.
+    fn follow_devices(&mut self, now: Now, outcome: Reconciliation) {
+        let gateway = &mut self.core.gateway;
+        let (mut retired, mut replaced) =
+            (BTreeSet::from_iter(outcome.abandoned), BTreeSet::from_iter(outcome.replaced));
         retired.extend(gateway.never_heard_leftovers());
         let mut handed_over = Vec::new();
-        for (former, id) in outcome.renamings.into_iter().filter(|(_, id)| gateway.is_unheard(*id))
-        {
+        for Renaming { former, declared, is_new } in outcome.renamings {
+            if !gateway.is_unheard(declared) {
+                if !is_new {
+                    continue;
+                }
+                replaced.insert(declared);
+            }
             retired.insert(former);
-            handed_over.extend(values_to_hand_over(now, gateway, former, id).map(|it| (id, it)));
+            let values = values_to_hand_over(now, gateway, former, declared);
+            handed_over.extend(values.map(|event| (declared, event)));
+        }
+        for id in replaced {
+            // It stays declared and where it is, so occupants' profiles that name it go on.
+            self.intake.forget(id, gateway.registry());
+            gateway.retire(now, id);
         }
         gateway.expect_declared(now);
         retired.into_iter().for_each(|id| self.retire(now, id));
         for (id, event) in handed_over {
             self.core.gateway.apply_to(now, id, &event, None);
         }
-        new_holders.iter().for_each(|occupant| self.hand_over(now, occupant));
     }
 
     /// Takes note of a configuration that is not in force yet, as it may turn out to be a slip.
@@ -182,7 +207,14 @@ impl Site {
             for id in self.core.gateway.expired_strays(now) {
                 self.retire(now, id);
             }
+            self.core.release_held_profiles(now);
         }
+    }
+
+    /// All that a broker had queued has come; see [`Gateway::await_backlog`].
+    pub fn backlog_taken(&mut self, now: Now, feed: &Feed) {
+        self.intake.end_all_gathering(now, &mut self.core.sink());
+        self.core.gateway.backlog_taken(now, feed);
     }
 
     pub fn next_due(&self) -> Option<Tick> {
@@ -234,6 +266,7 @@ impl Site {
             self.core.gateway.report_ended(profile, why);
         }
         self.core.gateway.take_changes(reader);
+        self.core.charge_for(reader);
     }
 
     pub fn config(&self) -> &Config {

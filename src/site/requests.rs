@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::core::Core;
 use super::{Site, admission};
 use crate::event::Name;
 use crate::gateway::PauseEnd;
@@ -101,6 +102,51 @@ impl Site {
                     .map_err(|error| error.to_string())?;
             }
         }
+        Ok(())
+    }
+
+    /// Charges an occupant for a message of `bytes` that may be a request, and for its reply.
+    /// Returns false if they have used up their share of the disk's writes.
+    pub fn admit_request(
+        &mut self,
+        now: Now,
+        occupant: &str,
+        request: Option<&Request>,
+        bytes: usize,
+    ) -> bool {
+        let is_calming =
+            matches!(request, Some(Request::Acknowledge { .. } | Request::Remove { .. }));
+        self.core.budgets.charge_request(now.tick, occupant, bytes, is_calming)
+    }
+
+    /// Like [`Site::request`], and charges `occupant` for the writes that it sets off.
+    pub fn request_of(
+        &mut self,
+        now: Now,
+        occupant: &str,
+        request: &Request,
+    ) -> Result<(), String> {
+        self.advance(now);
+        let is_new = matches!(request, Request::Put { profile, .. } if self.own_text(profile.as_str()).is_none());
+        let waiting = self.core.gateway.waiting_notifications();
+        self.request(now, request)?;
+        let Core { gateway, budgets, .. } = &mut self.core;
+        let mut records = gateway.waiting_notifications().saturating_sub(waiting);
+        match request {
+            // What a pause ends may be raised again after it.
+            Request::Pause { .. } => records *= 2,
+            Request::Put { profile, .. } => {
+                let areas =
+                    gateway.view().profile(profile.as_str()).into_iter().flat_map(|it| it.areas());
+                // Its sensors are saved with it, at about four to a kilobyte.
+                records += gateway.view().ids_in(areas).len() / 4;
+                if is_new {
+                    budgets.charge_new_profile(now.tick, profile);
+                }
+            }
+            Request::Remove { .. } | Request::Acknowledge { .. } => (),
+        }
+        budgets.charge_effects(now.tick, occupant, records);
         Ok(())
     }
 

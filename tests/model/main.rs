@@ -35,7 +35,10 @@ fn happen(gateway: &mut Gateway, now: Now, happening: &Happening, profiles: &[Ar
     let key = |rule: &usize| profiles[*rule].key.clone();
     match happening {
         Happening::Add(rule) => gateway.edit_profiles(now, &[], [profiles[*rule].clone()]),
-        Happening::Remove(rule) => gateway.edit_profiles(now, &[key(rule)], []),
+        Happening::Remove(rule) => {
+            gateway.edit_profiles(now, &[key(rule)], []);
+            gateway.drop_pause(&profiles[*rule].key);
+        }
         Happening::Acknowledge(rule) => _ = gateway.acknowledge(now, key(rule).as_str()),
         Happening::Pause(rule, length) => {
             let end = length.map(|minutes| PauseEnd::After(Span::minutes(minutes)));

@@ -143,3 +143,31 @@ fn a_fault_in_what_only_until_names_ends_nothing() {
     day.until("09:30").read("desk", r#"{"humidity":40}"#);
     assert_eq!(told(&mut day, "09:30"), ["09:00 Raised", "09:30 Cleared"]);
 }
+
+#[test]
+fn a_replaced_device_starts_clean_under_the_old_name_and_leaves_no_ghost() {
+    let keys = |device: &str| {
+        profile(&format!(
+            "when = 'temperature > 26 or not online'; [[source]]; topic = 'dev/{{sensor}}'; [sensor.fridge]; {device}"
+        ))
+    };
+    for (first, before) in [("old", "device = 'old'"), ("fridge", "")] {
+        for restarts in [false, true] {
+            let mut day = Rig::start(&keys(before));
+            day.live(&format!("dev/{first}"), r#"{"temperature":30,"battery":3,"rain_total":7}"#);
+            day.until("09:00").live("dev/new", r#"{"temperature":4}"#);
+            assert_eq!(told(&mut day, "10:00"), ["00:00 Raised"]);
+            match restarts {
+                true => day = day.restarted(Depth::Exact, day.now, &keys("device = 'new'")),
+                false => _ = day.reload(&keys("device = 'new'")),
+            }
+            assert_eq!(told(&mut day, "10:00"), ["10:00 Lapsed(Removed)"]);
+            let values =
+                |day: &Rig| serde_json::to_string(&day.sensor("fridge").unwrap().values).unwrap();
+            assert_eq!(values(&day), r#"{"temperature":4}"#);
+            day.live("dev/new", r#"{"rain_total":9}"#).restart(Depth::Exact);
+            assert!(values(&day).contains(r#""rain_24h":0,"#), "{}", values(&day));
+            assert_eq!(day.view().counts().sensors, 1);
+        }
+    }
+}

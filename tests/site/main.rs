@@ -4,7 +4,9 @@
 mod changes;
 mod moving;
 mod old_news;
+mod outages;
 #[path = "../support/site.rs"]
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+mod writes;

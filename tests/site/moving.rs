@@ -88,7 +88,7 @@ fn a_mistyped_grant_ends_a_profile_and_mending_it_within_a_month_brings_it_back(
 
 #[test]
 fn an_occupant_cannot_ask_for_more_than_ten_reminders_a_second() {
-    let mut site = Rig::start(&plan(["b", "a", "b"]));
+    let mut site = Rig::start(&format!("{}; [occupant.'*']; zones = ['a']", plan(["b", "a", "b"])));
     for room in 0..25 {
         let reading = format!(r#"{{"zone":"a/{room}","open":true}}"#);
         site.read(&format!("door-{room}"), &reading);

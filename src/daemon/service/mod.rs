@@ -39,7 +39,7 @@ use access::Subject;
 /// The parts of the running gateway, which the loop lends for one call.
 pub(super) struct Parts<'a> {
     pub site: &'a mut Site,
-    pub delivery: &'a Delivery,
+    pub delivery: &'a mut Delivery,
     pub publisher: &'a mut Publisher,
     pub links: Option<&'a mut Links>,
     pub lookups: &'a mut Lookups,
@@ -74,7 +74,10 @@ impl Service<'_> {
     /// Saves, removes, pauses or acknowledges a profile.
     pub fn request(&mut self, request: &Request) -> Result<(), Error> {
         self.asker.permit(Subject::of(request))?;
-        Ok(self.parts.site.request(self.now, request)?)
+        Ok(match &self.asker {
+            Asker::Operator => self.parts.site.request(self.now, request),
+            Asker::Occupant(name) => self.parts.site.request_of(self.now, name, request),
+        }?)
     }
 
     pub fn holdings(&self, occupant: &str) -> Result<Holdings, Error> {

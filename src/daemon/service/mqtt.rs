@@ -5,8 +5,10 @@ use super::{Asker, Parts, Service};
 use crate::decode::MAX_PAYLOAD_BYTES;
 use crate::event::Name;
 use crate::io::mqtt::Message;
-use crate::site::Request;
+use crate::io::mqtt::topic::is_publishable;
+use crate::site::{Reply, Request};
 use crate::time::Now;
+use crate::topics::Topic;
 
 /// Carries out a message on `verb/subject`, and returns the reply if one is due. The asker is the
 /// occupant in the topic, because the broker lets nobody else publish there.
@@ -17,10 +19,17 @@ pub(in crate::daemon) fn answer(
     subject: &str,
     message: &Message,
 ) -> Option<Result<(), String>> {
-    if message.payload.len() > MAX_PAYLOAD_BYTES {
-        return Some(Err("the request is too large".to_owned()));
+    let request = match message.payload.len() {
+        0..=MAX_PAYLOAD_BYTES => Request::from_message(verb, subject, &message.payload),
+        _ => Err("the request is too large".to_owned()),
+    };
+    let bytes = request.as_ref().map_or(0, |_| message.payload.len());
+    if !message.retained
+        && !parts.site.admit_request(now, occupant_in(subject), request.as_ref().ok(), bytes)
+    {
+        refuse_without_a_write(parts, subject);
+        return None;
     }
-    let request = Request::from_message(verb, subject, &message.payload);
     if message.retained {
         // The broker repeats what is retained at every connection. Obeying it would undo a later
         // removal, or start a fortnight's pause over.
@@ -33,4 +42,14 @@ pub(in crate::daemon) fn answer(
         let mut service = Service { asker: Asker::Occupant(occupant), now, parts };
         service.request(&request).map_err(|error| error.to_string())
     }))
+}
+
+/// The reply has QoS 0 and bypasses the outbox, or refusing would wear the disk as much as obeying.
+fn refuse_without_a_write(parts: Parts, subject: &str) {
+    let why = "too many requests and notifications of late; try again later";
+    let payload = serde_json::to_vec(&Reply::from(Err(why.to_owned()))).unwrap_or_default();
+    let topic = parts.publisher.topics().of(Topic::Replies, subject);
+    if is_publishable(&topic, &payload) {
+        parts.delivery.send_volatile(&topic, &payload);
+    }
 }

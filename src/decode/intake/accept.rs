@@ -8,9 +8,9 @@ use crate::decode::rain::{self, Meter};
 use crate::decode::reading::{Gathering, Reading};
 use crate::decode::timestamp;
 use crate::decode::topic::Captures;
-use crate::event::Event;
+use crate::event::{Event, Origin};
 use crate::saved::Depth;
-use crate::sensors::SensorId;
+use crate::sensors::{SensorId, SourceId};
 use crate::time::Now;
 
 impl Intake {
@@ -38,6 +38,12 @@ impl Intake {
             return Ok(true);
         }
 
+        let now = if sink.awaits_backlog() {
+            self.queued_time(now, source_id, id, reading, sink)
+        } else {
+            now
+        };
+        let (source, registry) = (&self.sources[source_id.index()], sink.registry());
         let memory = self.memories.get_or_insert_with(id, SensorMemory::default);
         let mut meter = reading.meter(&source.format);
         meter.counter = memory.counter.or(meter.counter);
@@ -65,6 +71,28 @@ impl Intake {
             self.gather(now, id, reading, meter, sink);
         }
         Ok(true)
+    }
+
+    /// When a reading that a broker may have queued was made, if it says so plausibly; else `now`.
+    #[cold]
+    fn queued_time(
+        &mut self,
+        now: Now,
+        source: SourceId,
+        id: SensorId,
+        reading: &Reading,
+        sink: &mut impl Sink,
+    ) -> Now {
+        // A gauge's sums have already moved on to the present.
+        let has_gauge = self.memories.get(id).is_some_and(|memory| memory.gauge.is_some());
+        let is_datable = reading.event.origin == Origin::Live
+            && reading.gathering == Gathering::No
+            && !has_gauge;
+        let time = is_datable.then(|| timestamp::device_time(&reading.time, &self.timezone));
+        let Some(time) = time.flatten() else { return now };
+        // What came before it must be in before the timers up to its time fire.
+        self.end_all_gathering(now, sink);
+        sink.backdate(now, source, id, now.tick_of(time)).unwrap_or(now)
     }
 
     /// In a capture, what a device says is the only time there is.

@@ -80,6 +80,15 @@ impl Intake {
         }
     }
 
+    /// Emits all events that are being gathered, as they stand.
+    pub fn end_all_gathering(&mut self, now: Now, sink: &mut impl Sink) {
+        while let Some((_, id)) = self.gathering.pop_front() {
+            if self.memories.get(id).is_some() {
+                self.end_gathering(now, id, sink);
+            }
+        }
+    }
+
     /// Emits what has been gathered for a sensor, if anything.
     #[inline(always)]
     pub(super) fn end_gathering(&mut self, now: Now, id: SensorId, sink: &mut impl Sink) {

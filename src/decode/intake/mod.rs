@@ -32,8 +32,8 @@ use super::{
 };
 use crate::event::{AttrSet, Event, Name, Schema};
 use crate::sensors::{
-    Declarations, DeclaredSensor, DeclaredSource, Identity, PerSensor, Reconciliation, Registry,
-    SensorId, SourceId,
+    Declarations, DeclaredSensor, DeclaredSource, Feed, Identity, PerSensor, Reconciliation,
+    Registry, SensorId, SourceId,
 };
 use crate::time::{Now, Span, Tick};
 use gather::Partial;
@@ -103,6 +103,10 @@ impl<'a> Input<'a> {
     }
 }
 
+fn feed_of(source: &Source) -> Option<Feed> {
+    (!source.is_wired()).then_some(Feed::OwnBroker)
+}
+
 impl Intake {
     /// `sources` should include [`Source::inbox`], at any place. [`Intake::reconcile`] must come
     /// before any input.
@@ -146,6 +150,7 @@ impl Intake {
     pub fn reconcile(&mut self, tables: &[SensorEntry], registry: &mut Registry) -> Reconciliation {
         let sources = self.sources.iter().map(|source| DeclaredSource {
             label: source.label(),
+            feed: feed_of(source),
             sensor: source.sensor.clone(),
             zone: source.zone.clone(),
             silence_limit: source.silence_limit(),
@@ -163,6 +168,11 @@ impl Intake {
         }
         self.namer.unnamed.drop_named(registry);
         outcome
+    }
+
+    /// The broker of each source that has one.
+    pub fn feeds(&self) -> impl Iterator<Item = Feed> + '_ {
+        self.sources.iter().filter_map(feed_of)
     }
 
     /// An MQTT message. It goes to the source whose topic is the most specific; of several with

@@ -2,8 +2,8 @@
 
 use crate::decode::refusal::Refusal;
 use crate::event::Event;
-use crate::sensors::{Registry, SensorId};
-use crate::time::Now;
+use crate::sensors::{Registry, SensorId, SourceId};
+use crate::time::{Now, Tick};
 
 /// Where an [`Intake`](super::Intake) looks sensors up, and delivers their events.
 pub trait Sink {
@@ -18,6 +18,22 @@ pub trait Sink {
     fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
 
     fn refused(&mut self, _refusal: &Refusal) {}
+
+    /// Whether any readings may have been queued, so that their own times are of use.
+    fn awaits_backlog(&self) -> bool {
+        false
+    }
+
+    /// The moment from which a reading counts that carries `time`, if that is not `now`.
+    fn backdate(
+        &mut self,
+        _now: Now,
+        _source: SourceId,
+        _sensor: SensorId,
+        _time: Tick,
+    ) -> Option<Now> {
+        None
+    }
 
     /// Whether a half-gathered event must survive a crash. Its message is acknowledged before the
     /// gathering ends.

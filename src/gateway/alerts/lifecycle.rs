@@ -1,7 +1,7 @@
 //! How an [`Alert`] passes from one state to the next.
 
 use super::alert::{Alert, Ending};
-use super::record::save_alert;
+use super::record::{ALERTS, AlertRecord, key};
 use super::{Alerts, Context};
 use crate::gateway::effects::Effects;
 use crate::gateway::ids::ProfileId;
@@ -79,10 +79,26 @@ impl Alerts {
             Some(Alert::Raised { since, .. }) => (since, Kind::Reminder),
             _ => return,
         };
-        // Of the reminders missed while the gateway was down, one is enough.
-        let alert = Alert::raised(since, active.profile.repeat, now.max(context.started));
+        // Of the reminders missed while the gateway was down or deaf, one is enough.
+        let alert = Alert::raised(since, active.profile.repeat, now.max(context.resumed));
         self.set_alert(id, sensor, Some(alert), context);
         self.notify(kind, id, sensor, context);
+    }
+
+    /// Starts `for` over in the alerts that rest on `uncertain` sensors, whose breaks may have been
+    /// missed.
+    pub fn restart_holds(&mut self, uncertain: impl Fn(SensorId) -> bool, context: &mut Context) {
+        let mut restarted = Vec::new();
+        for (index, active) in &self.profiles {
+            let (id, due) = (ProfileId(index as u32), context.now.tick + active.profile.hold);
+            let pending =
+                active.alerts.iter().filter(|(_, it)| matches!(it, Alert::Pending { .. }));
+            let pending = pending.filter(|(sensor, _)| self.rests_on(id, *sensor, &uncertain));
+            restarted.extend(pending.map(|(sensor, _)| (id, sensor, due)));
+        }
+        for (id, sensor, due) in restarted {
+            self.set_alert(id, sensor, Some(Alert::Pending { due }), context);
+        }
     }
 
     /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`
@@ -107,9 +123,19 @@ impl Alerts {
         context: &mut Context,
     ) {
         let old = self.place_alert(id, sensor, new, context.effects);
-        if context.effects.is_saving() && old.into_iter().chain(new).any(Alert::is_stored) {
+        if context.effects.is_saving()
+            && old != new
+            && old.into_iter().chain(new).any(Alert::is_stored)
+        {
             let profile = &self.profiles[id.index()].profile;
-            save_alert(profile, context.sensors.identity(sensor), new, context.effects);
+            let (key, record) = (
+                key(&profile.key, context.sensors.identity(sensor)),
+                AlertRecord::of(profile, new),
+            );
+            match old.into_iter().chain(new).any(|alert| alert.raised_since().is_some()) {
+                true => context.effects.save(ALERTS, &key, record),
+                false => context.effects.save_with_sensor(sensor, ALERTS, key, record),
+            }
         }
     }
 

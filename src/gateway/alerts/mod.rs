@@ -38,7 +38,7 @@ use crate::engine::{self, Cursor, Engine, Point, Scope};
 use crate::event::{AttrSet, Event};
 use crate::profile::{Place, Profile, ProfileKey};
 use crate::sensors::{Identity, PerSensor, SensorId};
-use crate::time::{Now, Tick};
+use crate::time::{Now, Span, Tick};
 use gates::Gates;
 use packed::AlertMap;
 use pauses::Pauses;
@@ -71,6 +71,8 @@ pub(super) struct Context<'a> {
     pub now: Now,
     /// When this run took over from an earlier one.
     pub started: Tick,
+    /// When timers last went on after a start or a wait.
+    pub resumed: Tick,
     pub sensors: Sensors<'a>,
     pub effects: &'a mut Effects,
 }
@@ -81,6 +83,14 @@ pub(super) struct Transition<'a> {
     pub before: &'a Point,
     pub loss: Option<Loss>,
     pub moved_from: Option<Arc<Identity>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outlook {
+    Quiet,
+    /// A bound is crossed, but nobody is told.
+    Crosses,
+    MayNotify,
 }
 
 pub(super) struct ActiveProfile {
@@ -301,8 +311,8 @@ impl Alerts {
         self.step.matches = matches;
     }
 
-    /// Whether merging an event into `present` would cross a bound or make a match.
-    pub fn would_notice(&mut self, id: SensorId, present: &Point, event: &Event) -> bool {
+    /// What merging an event into `present` would come to.
+    pub fn foresee(&mut self, id: SensorId, present: &Point, event: &Event) -> Outlook {
         let (Step { trial_point, crossed, matches, .. }, scopes) =
             (&mut self.step, self.scopes.around(id));
         trial_point.clone_from(present);
@@ -313,7 +323,51 @@ impl Alerts {
         self.crossings.changes_with(cursor, scopes, present, trial_point, crossed);
         matches.clear();
         self.every.matches(scopes, trial_point, matches);
-        crossed.crossed || !matches.is_empty()
+        let Step { crossed, matches, .. } = &self.step;
+        let owners = crossed.entered.iter().chain(&crossed.left);
+        if !matches.is_empty()
+            || crossed.crossed && owners.copied().any(|it| self.may_notify(it.into(), id))
+        {
+            Outlook::MayNotify
+        } else if crossed.crossed {
+            Outlook::Crosses
+        } else {
+            Outlook::Quiet
+        }
+    }
+
+    /// Whether a new verdict of this condition on a sensor can be told of at once.
+    fn may_notify(&self, owner: Owner, id: SensorId) -> bool {
+        let is_raised = |active: &ActiveProfile| {
+            active.alerts.get(id).is_some_and(|it| it.raised_since().is_some())
+        };
+        match owner {
+            Owner::When(profile) => match &self.profiles[profile.index()] {
+                active if is_raised(active) => active
+                    .profile
+                    .until
+                    .as_ref()
+                    .is_none_or(|until| until.condition().matches(&self.step.trial_point)),
+                active => active.profile.hold == Span::ZERO,
+            },
+            Owner::Until(profile) => self.watched[id].awaiting_until.contains(&profile),
+            Owner::While(gate) => !self.gates[gate].dependents.is_empty(),
+        }
+    }
+
+    /// Whether an alert rests on sensors that are all `uncertain`: on its own, or on all that hold
+    /// one of its `while` entries true.
+    pub fn rests_on(
+        &self,
+        profile: ProfileId,
+        id: SensorId,
+        uncertain: impl Fn(SensorId) -> bool,
+    ) -> bool {
+        let mut gates =
+            self.profiles[profile.index()].gates.iter().map(|it| &self.gates[*it].witnesses);
+        uncertain(id)
+            || gates
+                .any(|witnesses| !witnesses.is_empty() && witnesses.iter().all(|it| uncertain(*it)))
     }
 
     /// Whether some `when` or `while` is true of a sensor.

@@ -13,7 +13,7 @@ use crate::sensors::{Identity, SensorId};
 use crate::time::Tick;
 
 /// Under `occupant/profile/` and the sensor's key.
-const ALERTS: Shelf = "alert";
+pub(super) const ALERTS: Shelf = "alert";
 
 pub(in crate::gateway) type CarriedAlerts = BTreeMap<ProfileKey, Vec<CarriedAlert>>;
 
@@ -30,7 +30,7 @@ pub(in crate::gateway) struct CarriedAlert {
 
 /// Pending if it has no `since`; `due` is the end of `for` or the next reminder.
 #[derive(Serialize, Deserialize)]
-struct AlertRecord {
+pub(super) struct AlertRecord {
     rules: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     since: Option<Tick>,
@@ -41,6 +41,15 @@ struct AlertRecord {
 }
 
 impl AlertRecord {
+    pub fn of(profile: &Profile, alert: Option<Alert>) -> Option<AlertRecord> {
+        alert.filter(|alert| alert.is_stored()).map(|alert| AlertRecord {
+            rules: profile.fingerprint(),
+            since: alert.raised_since(),
+            due: alert.due(),
+            acknowledged: alert.is_acknowledged(),
+        })
+    }
+
     fn alert(&self) -> Option<Alert> {
         Some(match (self.since, self.due) {
             (None, due) => Alert::Pending { due: due? },
@@ -50,26 +59,11 @@ impl AlertRecord {
     }
 }
 
-fn key(profile: &ProfileKey, sensor: &Identity) -> String {
+pub(super) fn key(profile: &ProfileKey, sensor: &Identity) -> String {
     match &sensor.gateway {
         Some(gateway) => [profile.as_str(), gateway, &sensor.name].join("/"),
         None => [profile.as_str(), &sensor.name].join("/"),
     }
-}
-
-pub(super) fn save_alert(
-    profile: &Profile,
-    sensor: &Identity,
-    alert: Option<Alert>,
-    effects: &mut Effects,
-) {
-    let record = alert.filter(|alert| alert.is_stored()).map(|alert| AlertRecord {
-        rules: profile.fingerprint(),
-        since: alert.raised_since(),
-        due: alert.due(),
-        acknowledged: alert.is_acknowledged(),
-    });
-    effects.save(ALERTS, &key(&profile.key, sensor), record);
 }
 
 pub(super) fn delete_alert(profile: &ProfileKey, sensor: &Identity, effects: &mut Effects) {

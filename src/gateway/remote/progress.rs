@@ -22,8 +22,6 @@ pub(in crate::gateway) struct Progress {
     unsaved: BTreeSet<Box<str>>,
     /// A gateway's first mark is saved at once.
     has_new_gateway: bool,
-    /// How many notifications there had been at the last save.
-    notified: u64,
 }
 
 impl Progress {
@@ -45,15 +43,16 @@ impl Progress {
         self.marks = saved.read(MARKS).map(|(gateway, mark)| (gateway.into(), mark)).collect();
     }
 
-    /// Marks go to disk with whatever their steps caused, be it a record or one of the `notified`
-    /// notifications. They are not worth a write of their own, unless `is_exact` asks for one.
-    pub fn save(&mut self, is_exact: bool, notified: u64, changes: &mut Changes) {
-        let has_notified = std::mem::replace(&mut self.notified, notified) != notified;
-        if is_exact || has_notified || !changes.is_empty() || self.has_new_gateway {
-            self.has_new_gateway = false;
-            while let Some(gateway) = self.unsaved.pop_first() {
-                changes.put(MARKS, &gateway, &self.marks[&gateway]);
-            }
+    /// Whether a mark is waiting that is worth a write of its own. The others go to disk with
+    /// whatever their steps caused.
+    pub fn needs_commit(&self) -> bool {
+        self.has_new_gateway
+    }
+
+    pub fn save(&mut self, changes: &mut Changes) {
+        self.has_new_gateway = false;
+        while let Some(gateway) = self.unsaved.pop_first() {
+            changes.put(MARKS, &gateway, &self.marks[&gateway]);
         }
     }
 }

@@ -233,6 +233,17 @@ impl SensorState {
         self.set_silent_at(self.silent_at.map(|at| (at + longer_by).max(earliest)), timers);
     }
 
+    /// Gives it the same time to speak from `now` on as after a start.
+    pub fn excuse_silence(&mut self, now: Tick, timers: &mut Timers) {
+        self.set_silent_at(
+            self.silent_at.map(|at| match at <= now {
+                true => self.end_of_start_grace(now),
+                false => at,
+            }),
+            timers,
+        );
+    }
+
     fn end_of_start_grace(&self, started: Tick) -> Tick {
         started + self.stale_after.min(START_GRACE)
     }
@@ -299,6 +310,26 @@ impl SensorState {
         self.faulted = self.faulted.union(expired);
         self.values.set(Attr::FAULTY, &Value::Bool(true));
         Loss::fault(expired)
+    }
+
+    /// Forgets that it ever had these attributes.
+    pub fn withdraw(&mut self, attrs: AttrSet, timers: &mut Timers) -> Loss {
+        attrs.iter().for_each(|attr| self.values.unset(attr));
+        self.reported = self.reported.without(attrs);
+        self.edit_pending_faults(timers, |faults| {
+            faults.retain(|(attr, _)| !attrs.contains(*attr))
+        });
+        let was_faulty = !self.faulted.is_empty();
+        self.faulted = self.faulted.without(attrs);
+        if was_faulty && self.faulted.is_empty() {
+            self.values.set(Attr::FAULTY, &Value::Bool(false));
+        }
+        Loss { reason: Reason::Removed, attrs }
+    }
+
+    /// Whether it has, or has had, any of these attributes.
+    pub fn knows_any(&self, attrs: AttrSet) -> bool {
+        self.reported.union(self.faulted).union(self.pending_fault_attrs()).intersects(attrs)
     }
 
     pub fn cancel_timers(mut self, timers: &mut Timers) {

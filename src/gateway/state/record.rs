@@ -18,6 +18,9 @@ pub(in crate::gateway) struct SensorRecord<S: Ord> {
     heard: Option<Tick>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stray_since: Option<Tick>,
+    /// Whether it may have crossed bounds since, unsaved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flapping: bool,
     /// In seconds.
     stale_after: i64,
     #[serde(rename = "doubted")]
@@ -33,7 +36,7 @@ pub(in crate::gateway) struct SensorRecord<S: Ord> {
 }
 
 impl SensorState {
-    /// Its record, which from now on counts as saved. The registry's two fields are left empty.
+    /// Its record, which from now on counts as saved. The public fields are left for the caller.
     pub fn record<'s>(&mut self, schema: &'s Schema) -> SensorRecord<&'s str> {
         (self.is_saved, self.saved_pending_faults) = (true, self.pending_fault_attrs());
         let names = |attrs: AttrSet| attrs.iter().map(|attr| schema.name(attr)).collect();
@@ -42,6 +45,7 @@ impl SensorState {
         SensorRecord {
             zone: None,
             stray_since: None,
+            flapping: false,
             values: values.map(|(attr, value)| (schema.name(attr), value)).collect(),
             heard: self.heard,
             stale_after: (self.stale_after.0 + 999) / 1000,
