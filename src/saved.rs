@@ -1,7 +1,7 @@
 //! State on its way to and from the disk, as records that the logic can make without any I/O.
 //!
-//! A record is a JSON value under a key on a shelf. Each part of the gateway names its own shelf
-//! and owns the shape of what lies on it.
+//! A record is a JSON value under a key in a namespace. Each part of the gateway names its own namespace
+//! and owns the shape of what is in it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,8 +9,9 @@ use std::ops::Range;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The name of one kind of record. It is part of the stored format.
-pub type Shelf = &'static str;
+/// The name of one kind of record. It is part of the stored format, whose tables call it `shelf`.
+pub type Namespace = &'static str;
+pub type Shelf = Namespace;
 
 /// How much to write down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,42 +27,42 @@ pub enum Depth {
 pub struct Changes {
     keys: String,
     values: Vec<u8>,
-    entries: Vec<(Shelf, Range<usize>, Option<Range<usize>>)>,
+    entries: Vec<(Namespace, Range<usize>, Option<Range<usize>>)>,
 }
 
 impl Changes {
-    pub fn put(&mut self, shelf: Shelf, key: &str, value: &impl Serialize) {
+    pub fn put(&mut self, namespace: Namespace, key: &str, value: &impl Serialize) {
         let start = self.values.len();
         match serde_json::to_writer(&mut self.values, value) {
-            Ok(()) => self.push(shelf, key, Some(start..self.values.len())),
-            Err(error) => tracing::error!("cannot save {shelf} {key:?}: {error}"),
+            Ok(()) => self.push(namespace, key, Some(start..self.values.len())),
+            Err(error) => tracing::error!("cannot save {namespace} {key:?}: {error}"),
         }
     }
 
     /// Puts a record, or with no value deletes it.
-    pub fn write(&mut self, shelf: Shelf, key: &str, value: Option<impl Serialize>) {
+    pub fn write(&mut self, namespace: Namespace, key: &str, value: Option<impl Serialize>) {
         match value {
-            Some(value) => self.put(shelf, key, &value),
-            None => self.delete(shelf, key),
+            Some(value) => self.put(namespace, key, &value),
+            None => self.delete(namespace, key),
         }
     }
 
-    pub fn delete(&mut self, shelf: Shelf, key: &str) {
-        self.push(shelf, key, None);
+    pub fn delete(&mut self, namespace: Namespace, key: &str) {
+        self.push(namespace, key, None);
     }
 
-    fn push(&mut self, shelf: Shelf, key: &str, value: Option<Range<usize>>) {
+    fn push(&mut self, namespace: Namespace, key: &str, value: Option<Range<usize>>) {
         let start = self.keys.len();
         self.keys.push_str(key);
-        self.entries.push((shelf, start..self.keys.len(), value));
+        self.entries.push((namespace, start..self.keys.len(), value));
     }
 
     /// Moves all of `other` to the end of these.
     pub fn append(&mut self, other: &mut Changes) {
-        for (shelf, key, value) in other.iter() {
+        for (namespace, key, value) in other.iter() {
             let start = self.values.len();
             self.values.extend_from_slice(value.unwrap_or_default());
-            self.push(shelf, key, value.map(|_| start..self.values.len()));
+            self.push(namespace, key, value.map(|_| start..self.values.len()));
         }
         other.clear();
     }
@@ -84,10 +85,10 @@ impl Changes {
         self.entries.shrink_to(1024);
     }
 
-    /// Shelf, key and JSON of each change; no JSON means a deletion.
-    pub fn iter(&self) -> impl Iterator<Item = (Shelf, &str, Option<&[u8]>)> {
-        self.entries.iter().map(|(shelf, key, value)| {
-            (*shelf, &self.keys[key.clone()], value.clone().map(|value| &self.values[value]))
+    /// Namespace, key and JSON of each change; no JSON means a deletion.
+    pub fn iter(&self) -> impl Iterator<Item = (Namespace, &str, Option<&[u8]>)> {
+        self.entries.iter().map(|(namespace, key, value)| {
+            (*namespace, &self.keys[key.clone()], value.clone().map(|value| &self.values[value]))
         })
     }
 }
@@ -95,10 +96,10 @@ impl Changes {
 /// Every record that an earlier run left.
 #[derive(Clone, Debug, Default)]
 pub struct Saved {
-    shelves: BTreeMap<String, Log>,
+    namespaces: BTreeMap<String, Log>,
 }
 
-/// The writes to one shelf, end to end: a map would take twice the memory for a million alerts,
+/// The writes to one namespace, end to end: a map would take twice the memory for a million alerts,
 /// and leave the heap in holes. An empty value is a deletion.
 #[derive(Clone, Debug, Default)]
 struct Log {
@@ -129,10 +130,10 @@ impl Log {
 
 impl Saved {
     /// Writes one record, or with no value deletes it.
-    pub fn set(&mut self, shelf: &str, key: &str, value: Option<&[u8]>) {
-        let log = match self.shelves.get_mut(shelf) {
+    pub fn set(&mut self, namespace: &str, key: &str, value: Option<&[u8]>) {
+        let log = match self.namespaces.get_mut(namespace) {
             Some(log) => log,
-            None => self.shelves.entry(shelf.to_owned()).or_default(),
+            None => self.namespaces.entry(namespace.to_owned()).or_default(),
         };
         log.keys.push_str(key);
         log.values.extend_from_slice(value.unwrap_or_default());
@@ -140,24 +141,31 @@ impl Saved {
     }
 
     pub fn apply(&mut self, changes: &Changes) {
-        changes.iter().for_each(|(shelf, key, value)| self.set(shelf, key, value));
+        changes.iter().for_each(|(namespace, key, value)| self.set(namespace, key, value));
     }
 
-    /// One record, if it is there and parses. It searches the shelf from end to end.
-    pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<T> {
-        let log = self.shelves.get(shelf)?;
+    /// One record, if it is there and parses. It searches the namespace from end to end.
+    pub fn get<T: DeserializeOwned>(&self, namespace: Namespace, key: &str) -> Option<T> {
+        let log = self.namespaces.get(namespace)?;
         let mut writes = (0..log.ends.len()).map(|index| log.write(index));
         serde_json::from_slice(writes.rfind(|write| write.0 == key)?.1).ok()
     }
 
-    /// The records of a shelf in order of key. One that does not parse is logged and passed over.
-    pub fn read<T: DeserializeOwned>(&self, shelf: Shelf) -> impl Iterator<Item = (&str, T)> {
-        self.shelves.get(shelf).into_iter().flat_map(Log::records).filter_map(move |(key, json)| {
-            serde_json::from_slice(json)
-                .inspect_err(|error| tracing::error!("saved {shelf} {key:?} is damaged: {error}"))
-                .ok()
-                .map(|value| (key, value))
-        })
+    /// The records of a namespace in order of key. One that does not parse is logged and passed over.
+    pub fn read<T: DeserializeOwned>(
+        &self,
+        namespace: Namespace,
+    ) -> impl Iterator<Item = (&str, T)> {
+        self.namespaces.get(namespace).into_iter().flat_map(Log::records).filter_map(
+            move |(key, json)| {
+                serde_json::from_slice(json)
+                    .inspect_err(|error| {
+                        tracing::error!("saved {namespace} {key:?} is damaged: {error}")
+                    })
+                    .ok()
+                    .map(|value| (key, value))
+            },
+        )
     }
 }
 
@@ -171,9 +179,9 @@ mod tests {
         let writes =
             [("b", "1"), ("c", "2"), ("a", "3"), ("b", "4"), ("c", ""), ("a", ""), ("a", "5")];
         for (key, json) in writes {
-            saved.set("shelf", key, (!json.is_empty()).then_some(json.as_bytes()));
+            saved.set("namespace", key, (!json.is_empty()).then_some(json.as_bytes()));
         }
-        assert_eq!(Vec::from_iter(saved.read("shelf")), [("a", 5), ("b", 4)]);
-        assert_eq!(["b", "c"].map(|key| saved.get("shelf", key)), [Some(4), None]);
+        assert_eq!(Vec::from_iter(saved.read("namespace")), [("a", 5), ("b", 4)]);
+        assert_eq!(["b", "c"].map(|key| saved.get("namespace", key)), [Some(4), None]);
     }
 }
