@@ -5,6 +5,7 @@
 mod slips;
 #[path = "../support/mod.rs"]
 mod support;
+mod troubles;
 
 use std::fs::File;
 
