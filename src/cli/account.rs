@@ -61,7 +61,7 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
         bail!(Usage(format!("{why} {endpoint}; add the user there")));
     }
     if config.broker.accounts.is_none() {
-        super::service::assume_user(file)?;
+        super::system_user::assume_user(file)?;
     }
     let path = config.broker.accounts_file(&config.state_dir);
     match action {
@@ -146,10 +146,6 @@ fn add(file: &ConfigFile, config: &Config, path: &Path, new: New) -> anyhow::Res
     };
     for other in removed.iter().filter(|other| **other != name) {
         eprintln!("Removed {other}, which was the last person's.");
-    }
-    let has_webhook = |occupant: &&Name| new_person && config.webhooks.contains_key(*occupant);
-    if let Some(occupant) = account.occupant.as_ref().filter(has_webhook) {
-        eprintln!("See that the `url` under [webhook.{occupant}] is the new person's.");
     }
     eprintln!("Added {name} to {}{}", path.display(), rights(&account, &config.mqtt.prefix));
     if first {

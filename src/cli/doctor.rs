@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::client::NotRunning;
 use super::print::{Format, Out, counted};
-use super::{ConfigFile, client, service};
+use super::{ConfigFile, client, system_user};
 use crate::board::diagnose::{Finding, Level};
 use crate::board::{Machine, Survey};
 use crate::config::{Config, Endpoint, Loaded, Problem, Secret};
@@ -31,11 +31,11 @@ struct Diagnosis {
 }
 
 pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
-    service::assume_user(file)?;
+    system_user::assume_user(file)?;
     let machine = Machine::this();
     let survey = machine.survey(machine.board());
     let mut findings = survey.machine();
-    match (file.path(), service::user_of(file)) {
+    match (file.path(), system_user::user_of(file)) {
         (Err(missing), _) => findings.push(Finding::problem("config", missing.0)),
         // Another user's rights would say nothing about the service's.
         (_, Some(user)) if user.uid != rustix::process::geteuid().as_raw() => findings

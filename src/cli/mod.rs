@@ -19,8 +19,8 @@ pub mod recording;
 mod replay;
 mod run;
 mod sensor;
-mod service;
 mod status;
+mod system_user;
 mod watch;
 
 use std::io::IsTerminal;

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
-    super::service::assume_user(file)?;
+    super::system_user::assume_user(file)?;
     wait_for_whole_files(file.path()?);
     serve(async {
         let stop = stop_signal()?;

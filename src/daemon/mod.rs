@@ -99,9 +99,12 @@ impl Daemon {
         let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
         let edits = reload::watch_files(&config, stamp, &mut tasks)?;
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
-        let publisher = Publisher::restore(topics, &config, &saved, &mut delivery);
         let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
+        if let Some(accounts) = delivery.take_new_accounts() {
+            site.review_accounts(now, accounts.owners());
+        }
         reload::log_suspensions(&site);
+        let publisher = Publisher::restore(topics, site.config(), &saved, &mut delivery);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
@@ -271,8 +274,7 @@ impl Daemon {
             Input::Source(..) => {}
             Input::Accounts(accounts) => {
                 self.site.review_accounts(now, accounts.owners());
-                // A newcomer must not find the last holder's retained states.
-                self.next_chores = now.tick;
+                self.reconfigure_publisher(now);
             }
             Input::Down => {
                 self.site.gateway_mut().await_backlog(now, Feed::OwnBroker);
@@ -319,13 +321,19 @@ impl Daemon {
                 let share = self.site.config().federation.share.clone();
                 links.federation_mut().set_share(share, self.site.gateway_mut());
             }
-            self.publisher.configure(self.site.config(), &mut self.delivery);
+            self.reconfigure_publisher(now);
             let wanted = self.publisher.topics().subscriptions(self.site.config());
             if wanted != subscribed {
                 self.delivery.resubscribe(wanted);
             }
         }
         self.monitor.reloaded(now, outcome);
+    }
+
+    fn reconfigure_publisher(&mut self, now: Now) {
+        self.publisher.configure(self.site.config(), &mut self.delivery);
+        // If a name has passed on, the last holder's retained states must go in this same batch.
+        self.next_chores = now.tick;
     }
 
     /// Shows all that has changed in the site to each follower. The links may change it again.

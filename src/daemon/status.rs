@@ -26,7 +26,7 @@ const MAX_LISTED: usize = 1000;
 const COUNTS_EVERY: Span = Span::minutes(1);
 /// How long a source whose input is refused stays a trouble once it has gone quiet.
 const REFUSAL_LASTS: Span = Span::hours(1);
-/// The most suspended profiles that are named.
+/// The most suspended profiles and webhooks that are named.
 const MAX_SUSPENSIONS: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -149,7 +149,7 @@ impl Monitor {
     fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
         let Monitored { site, delivery, publisher, links } = parts;
         let mut troubles = delivery.troubles(now.tick);
-        let sources = site.intake().report(now).sources;
+        let sources = site.intake().source_reports();
         troubles.extend(sources.iter().filter_map(|source| source_trouble(now, source)));
         if site.gateway().registry().is_full() {
             troubles.push(format!(
@@ -162,7 +162,7 @@ impl Monitor {
         troubles.extend(needs_restart.iter().map(|setting| reload::needs_restart(setting)));
         troubles.extend(site.suspended().iter().take(MAX_SUSPENSIONS).map(ToString::to_string));
         if let more @ 1.. = site.suspended().len().saturating_sub(MAX_SUSPENSIONS) {
-            troubles.push(format!("profiles that are suspended besides: {more}"));
+            troubles.push(format!("{more} more in the files are suspended"));
         }
         troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
         troubles.extend(publisher.home_assistant_trouble());

@@ -69,7 +69,7 @@ impl Topics {
 
 /// The topic and payload that the broker is to retain if the gateway's connection breaks.
 pub fn will(config: &Config) -> (String, Vec<u8>) {
-    (Topics::new(config).status, br#"{"online":false}"#.to_vec())
+    (Topics::new(config).status, super::delivery::OFFLINE.to_vec())
 }
 
 /// Serializes into a buffer that is used again and again.

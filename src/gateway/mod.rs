@@ -249,7 +249,7 @@ impl Gateway {
             Vec::new(),
             &mut context,
         );
-        self.effects.stream.discard_for(occupant);
+        self.effects.stream.forget_occupant(occupant);
         self.install(now, &[], profiles);
     }
 

@@ -120,8 +120,8 @@ impl ChangeStream {
         self.changes.push(change);
     }
 
-    /// Drops all that is addressed to an occupant.
-    pub(super) fn discard_for(&mut self, occupant: &str) {
+    /// Drops all that is addressed to an occupant, and tells followers to do the same.
+    pub(super) fn forget_occupant(&mut self, occupant: &str) {
         self.changes.retain(|change| match change {
             Change::Notification(Notification { profile, .. })
             | Change::ProfileEnded { profile, .. } => profile.occupant() != occupant,

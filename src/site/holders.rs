@@ -7,23 +7,26 @@
 //! - its tables are removed from the configuration and return with another webhook address.
 //!
 //! Tables that return as they were, a new home and a new address alone all keep the holder.
+//!
+//! The operator's files may lag behind a move or a handover. Whatever in them would then tell one
+//! person about another's home is suspended.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Config;
+use crate::config::{Config, Webhook, Webhooks};
 use crate::event::{Name, Zone};
 use crate::profile::{Profile, ProfileKey};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
 /// A [`Holder`] under each name.
-const SHELF: Shelf = "holder";
+const NAMESPACE: Namespace = "holder";
 const MAX_FORMER_HOMES: usize = 16;
-/// How long after an `[occupant]` table has returned its webhook may follow, in another edit.
-const RETURN_TAKES: Span = Span::hours(24);
+/// Edits that are at most this far apart count as steps of one handover.
+const HANDOVER_TAKES: Span = Span::hours(24);
 
 #[derive(Default)]
 pub(super) struct Holders {
@@ -43,11 +46,15 @@ pub struct AccountOwner {
     pub is_new: bool,
 }
 
-/// A profile from the operator's files that is out of force, as it names a former home.
+/// Something in the operator's files that is out of force.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Suspension {
-    pub profile: ProfileKey,
-    pub former_home: Zone,
+pub enum Suspension {
+    Profile {
+        key: ProfileKey,
+        former_home: Zone,
+    },
+    /// This occupant's webhook still has the address of the name's last holder.
+    Webhook(Name),
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +64,10 @@ struct Holder {
     absence: Option<Absence>,
     /// A digest of the last webhook address that was known to be this person's.
     address: Option<u64>,
+    /// When that replaced another.
+    address_changed: Option<Tick>,
+    /// The last holder's address, for as long as the configuration has it.
+    leavers_address: Option<u64>,
     has_had_account: bool,
     person: Option<String>,
     home: Option<Zone>,
@@ -85,7 +96,7 @@ enum Absence {
 impl Holders {
     pub fn restored(saved: &Saved) -> Holders {
         let named = |(name, holder): (&str, _)| Some((Name::new(name).ok()?, holder));
-        Holders { by_name: saved.read(SHELF).filter_map(named).collect(), ..Holders::default() }
+        Holders { by_name: saved.read(NAMESPACE).filter_map(named).collect(), ..Holders::default() }
     }
 
     pub fn save(&mut self, changes: &mut Changes) {
@@ -94,6 +105,7 @@ impl Holders {
 
     /// Takes in a configuration that is going into force. Returns the names with a new holder.
     pub fn review_tables(&mut self, now: Tick, config: &Config) -> Vec<Name> {
+        self.suspended.clear();
         let listed = config.occupants.named.keys().chain(config.webhooks.keys());
         let names: BTreeSet<_> = listed.chain(self.by_name.keys()).cloned().collect();
         let has_new_holder = |name: &Name| {
@@ -117,16 +129,20 @@ impl Holders {
     }
 
     /// Takes in the accounts file. Returns the names with a new holder.
-    pub fn review_accounts(&mut self, owners: BTreeMap<Name, AccountOwner>) -> Vec<Name> {
+    pub fn review_accounts(
+        &mut self,
+        now: Tick,
+        owners: BTreeMap<Name, AccountOwner>,
+    ) -> Vec<Name> {
         let has_new_holder = |(name, owner): (Name, AccountOwner)| {
-            self.update(&name, |holder| holder.take_account(owner)).then_some(name)
+            self.update(&name, |holder| holder.take_account(now, owner)).then_some(name)
         };
         owners.into_iter().filter_map(has_new_holder).collect()
     }
 
     /// Takes out of the operator's `profiles` those that would tell an occupant about a home that
     /// they have left, and to which they have no grant.
-    pub fn suspend(
+    pub fn suspend_profiles(
         &mut self,
         config: &Config,
         profiles: &mut Vec<Arc<Profile>>,
@@ -141,12 +157,21 @@ impl Holders {
             let mut zones = profile.local_zones(zone_of).filter(|zone| !grant.covers(Some(zone)));
             zones.find_map(|zone| holder.former_homes.iter().find(|home| home.covers(&zone)))
         };
-        self.suspended.clear();
         profiles.retain(|profile| {
             let Some(former_home) = former_home_in(profile).cloned() else { return true };
-            self.suspended.push(Suspension { profile: profile.key.clone(), former_home });
+            self.suspended.push(Suspension::Profile { key: profile.key.clone(), former_home });
             false
         });
+    }
+
+    /// Takes out the webhooks that still lead to a name's last holder.
+    pub fn suspend_webhooks(&mut self, webhooks: &mut Webhooks) {
+        let is_leavers = |name: &Name, webhook: &mut Arc<Webhook>| {
+            let leavers = self.by_name.get(name).and_then(|holder| holder.leavers_address);
+            leavers.is_some_and(|address| address == webhook.address_digest())
+        };
+        let names = webhooks.extract_if(.., is_leavers).map(|(name, _)| name);
+        self.suspended.extend(names.map(Suspension::Webhook));
     }
 
     pub fn suspended(&self) -> &[Suspension] {
@@ -158,7 +183,7 @@ impl Holders {
         let before = holder.clone();
         let outcome = change(holder);
         if *holder != before {
-            self.unsaved.put(SHELF, name, holder);
+            self.unsaved.put(NAMESPACE, name, holder);
         }
         outcome
     }
@@ -196,27 +221,34 @@ impl Holder {
 
     /// Returns whether the address shows that someone else holds the name now.
     fn readdress(&mut self, now: Tick, address: Option<u64>) -> bool {
+        self.leavers_address = self.leavers_address.filter(|_| self.leavers_address == address);
         let has_just_returned = match self.absence {
             Some(Absence::Removed) => return false,
-            Some(Absence::Returned(at)) => now < at + RETURN_TAKES,
+            Some(Absence::Returned(at)) => now < at + HANDOVER_TAKES,
             None => false,
         };
         let differs = has_just_returned && address != self.address;
         if differs && address.is_none() {
             return false;
         }
+        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
+            self.address_changed = Some(now);
+        }
         (self.absence, self.address) = (None, address.or(self.address));
         differs
     }
 
     /// Returns whether the account shows that someone else holds the name now.
-    fn take_account(&mut self, AccountOwner { person, is_new }: AccountOwner) -> bool {
+    fn take_account(&mut self, now: Tick, AccountOwner { person, is_new }: AccountOwner) -> bool {
         let is_another = person.is_some() && person != self.person;
         let is_handover = is_another && (self.has_had_account || is_new);
         (self.has_had_account, self.person) = (true, person.or(self.person.take()));
         if is_handover {
-            // The newcomer's address may still be to come, and must not count as a second handover.
-            (self.absence, self.address) = (None, None);
+            let is_newcomers =
+                self.address_changed.take().is_some_and(|at| now < at + HANDOVER_TAKES);
+            self.leavers_address = self.address.filter(|_| !is_newcomers);
+            // Tables that return after this must not count as a second handover.
+            self.absence = None;
         }
         is_handover
     }
@@ -224,11 +256,18 @@ impl Holder {
 
 impl std::fmt::Display for Suspension {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Suspension { profile, former_home }, occupant) = (self, self.profile.occupant());
-        write!(
-            f,
-            "{profile} is suspended, as it watches {former_home}, where {occupant} no longer lives; \
-             write `zone = \"{{home}}\"` in it, or add that zone to {occupant}'s `zones`"
-        )
+        match self {
+            Suspension::Profile { key, former_home } => write!(
+                f,
+                "{key} is suspended, as it watches {former_home}, where {0} no longer lives; write \
+                 `zone = \"{{home}}\"` in it, or add that zone to {0}'s `zones`",
+                key.occupant()
+            ),
+            Suspension::Webhook(name) => write!(
+                f,
+                "the webhook of {name} is suspended, as its `url` is that of the last person with \
+                 this name; give it the new person's, or remove it"
+            ),
+        }
     }
 }

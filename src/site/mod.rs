@@ -114,7 +114,8 @@ impl Site {
             moves.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
         };
         let new_holders = self.holders.review_tables(now.tick, config);
-        self.holders.suspend(config, &mut profiles, &coming_zone);
+        self.holders.suspend_webhooks(&mut config.webhooks);
+        self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
         own.review(now.tick, config, &mut profiles, &coming_zone);
         gateway.reconfigure(now, &outcome.moves, profiles);
         self.follow_devices(now, outcome);
@@ -159,9 +160,10 @@ impl Site {
     /// Takes in whose the embedded broker's accounts are, by occupant.
     pub fn review_accounts(&mut self, now: Now, owners: BTreeMap<Name, AccountOwner>) {
         self.advance(now);
-        for occupant in self.holders.review_accounts(owners) {
+        for occupant in self.holders.review_accounts(now.tick, owners) {
             self.hand_over(now, &occupant);
         }
+        self.holders.suspend_webhooks(&mut self.core.config.webhooks);
     }
 
     /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.

@@ -56,11 +56,7 @@ fn the_limit_of_sensors_is_a_trouble_until_there_is_room_again() {
     let readings = Vec::from_iter(0..eaves::sensors::MAX_SENSORS);
     for some in readings.chunks(1000) {
         let some = some.iter().map(|n| json!({"sensor": format!("s{n}"), "open": false}));
-        client.send(
-            "many",
-            serde_json::Value::from_iter(some).to_string(),
-            Delivery::Assured,
-        );
+        client.send("many", serde_json::Value::from_iter(some).to_string(), Delivery::Assured);
     }
     wait_until("it is full", || troubles(&gateway).contains("100000 sensors"));
     assert!(gateway.output(&["sensor", "forget", "s0"]).status.success());

@@ -158,6 +158,33 @@ fn tables_that_return_with_another_address_are_a_new_persons() {
 }
 
 #[test]
+#[cfg(feature = "webhooks")]
+fn the_leavers_webhook_is_told_nothing_of_the_newcomer() {
+    let port = free_port();
+    let config = |path| format!("{TENANT}[webhook.room]\nurl = 'http://127.0.0.1:{port}/{path}'\n");
+    let mut gateway = tenant_is_away(&config("leaver"));
+    let is_suspended = |gateway: &Gateway| {
+        let status = status(gateway);
+        let is_told = status["troubles"].to_string().contains("webhook of room is suspended");
+        assert_eq!(status["webhooks"]["room"].is_null(), is_told, "{status}");
+        is_told
+    };
+    add_account(&gateway, "room", &["--replace", "--new-person"]);
+    wait_until("it is suspended", || is_suspended(&gateway));
+    gateway.stop();
+    gateway.run();
+    assert!(is_suspended(&gateway));
+    reload(&gateway, &format!("{BUILDING}{}", config("newcomer")));
+    assert!(!is_suspended(&gateway));
+
+    // The address may just as well be changed first.
+    reload(&gateway, &format!("{BUILDING}{}", config("next")));
+    add_account(&gateway, "room", &["--replace", "--new-person"]);
+    wait_until("it has passed on", || gateway.log().matches("is a new person").count() == 2);
+    assert!(!is_suspended(&gateway));
+}
+
+#[test]
 fn a_profile_that_names_a_former_home_is_suspended_and_the_operator_told() {
     let config = |ada: &str| {
         let profile = |id, scope| {
@@ -181,6 +208,8 @@ fn a_profile_that_names_a_former_home_is_suspended_and_the_operator_told() {
     for _ in ["after the reload", "after a restart"] {
         wait_until("it is raised", || raised_for(&gateway) == json!(["caretaker", "caretaker"]));
         assert!(status(&gateway)["troubles"].to_string().contains("ada/sensor is suspended"));
+        let explained = gateway.output(&["explain", "ada/zone"]).stderr;
+        assert!(String::from_utf8_lossy(&explained).contains("no longer lives"));
         gateway.stop();
         gateway.run();
     }

@@ -74,7 +74,7 @@ const SHELF: Shelf = "courier";
 /// A message is removed from the store in the same write that counts its loss, so that need not be
 /// soon. A client that loses messages all day then does not wear the card.
 const SAVE_LOSSES_WITHIN: Duration = Duration::from_secs(60);
-const OFFLINE: &[u8] = br#"{"online":false}"#;
+pub(super) const OFFLINE: &[u8] = br#"{"online":false}"#;
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -194,7 +194,7 @@ impl Delivery {
 
     /// Input that has already arrived.
     pub fn try_next(&mut self) -> Option<Input> {
-        if let Some(accounts) = self.broker.transport_mut().take_new_accounts() {
+        if let Some(accounts) = self.take_new_accounts() {
             return Some(Input::Accounts(accounts));
         }
         if self.log.is_overloaded(&self.outbox) {
@@ -207,6 +207,11 @@ impl Delivery {
         }
         let input = self.sources.try_next(self.intake(), &mut self.log);
         input.inspect(|_| self.backpressure.took_input())
+    }
+
+    /// What would otherwise come as [`Input::Accounts`].
+    pub fn take_new_accounts(&mut self) -> Option<Accounts> {
+        self.broker.transport_mut().take_new_accounts()
     }
 
     /// Records that go into the next commit.

@@ -14,7 +14,7 @@ use crate::event::{Name, nearest, printable};
 use crate::federation::LinkReport;
 use crate::gateway::{Explanation, Gateway, SensorView};
 use crate::profile::{Profile, ProfileKey};
-use crate::site::Site;
+use crate::site::{Site, Suspension};
 use crate::time::Now;
 
 /// The gateway at one moment.
@@ -154,7 +154,8 @@ impl<'a> View<'a> {
     }
 
     fn no_such_profile(&self, key: &ProfileKey) -> String {
-        if let Some(suspension) = self.site().suspended().iter().find(|it| it.profile == *key) {
+        let is_it = |it: &&_| matches!(it, Suspension::Profile { key: other, .. } if other == key);
+        if let Some(suspension) = self.site().suspended().iter().find(is_it) {
             return suspension.to_string();
         }
         let siblings = self.gateway().view().profiles_of(key.occupant());

@@ -408,10 +408,14 @@ impl Intake {
         self.decoders.iter().map(Decoder::unread_count).sum()
     }
 
-    pub fn report(&self, _now: Now) -> IntakeStatus {
+    pub fn source_reports(&self) -> Vec<super::SourceReport> {
         let sources = self.counters.iter().zip(&self.sources);
+        sources.map(|(counters, source)| counters.report(source, &self.schema)).collect()
+    }
+
+    pub fn report(&self, _now: Now) -> IntakeStatus {
         IntakeStatus {
-            sources: sources.map(|(counters, it)| counters.report(it, &self.schema)).collect(),
+            sources: self.source_reports(),
             unnamed: self.namer.unnamed.list(&self.sources, &self.schema),
         }
     }
