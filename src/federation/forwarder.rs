@@ -224,10 +224,10 @@ impl Forwarder {
         }
         if is_watched && is_new {
             let notifications = cx.gateway.waiting_notifications();
-            self.apply(cx, &report, is_snapshot, is_current);
+            let trailer = if is_snapshot { None } else { Some(Trailer::of(encoded)) };
+            self.apply(cx, &report, trailer, is_current);
             if cx.gateway.waiting_notifications() > notifications
-                && !is_snapshot
-                && Trailer::of(encoded).is_unstored
+                && trailer.is_some_and(|trailer| trailer.is_unstored)
             {
                 cx.net.links[link].send(&Message::Ping(Ping::save_request(origin, report.sensor)));
             }
@@ -238,8 +238,14 @@ impl Forwarder {
         Ok(())
     }
 
-    /// Hands another gateway's report to the core.
-    fn apply(&mut self, cx: &mut Context, report: &Report, is_snapshot: bool, is_current: bool) {
+    /// Hands another gateway's report to the core. A snapshot has no `trailer`.
+    fn apply(
+        &mut self,
+        cx: &mut Context,
+        report: &Report,
+        trailer: Option<Trailer>,
+        is_current: bool,
+    ) {
         let warn = |attribute: &str| {
             if self.mismatched.insert(attribute.to_owned()) {
                 let gateway = report.gateway;
@@ -250,10 +256,16 @@ impl Forwarder {
             }
         };
         if let Some(mut step) = report.step(&cx.gateway.settings().schema, warn) {
-            if is_snapshot && step.cause != Cause::Gone {
+            if trailer.is_none() && step.cause != Cause::Gone {
                 step.cause = Cause::Other;
             }
-            cx.gateway.mirror(cx.now, &step, is_current);
+            let then = match trailer {
+                Some(Trailer { age: age @ 1.., .. }) => {
+                    cx.gateway.time_of_step(cx.now, &step, Span(age.into()))
+                }
+                _ => cx.now,
+            };
+            cx.gateway.mirror(then, &step, is_current);
         }
     }
 
@@ -397,7 +409,7 @@ impl Forwarder {
                     cx.net.links[link].send(&Message::Snapshot(encoded.clone()));
                 }
                 Side::Local if cx.subscriptions.is_watched_locally(&scopes) => {
-                    self.apply(cx, &report, true, true);
+                    self.apply(cx, &report, None, true);
                 }
                 _ => continue,
             }

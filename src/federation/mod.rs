@@ -125,6 +125,7 @@ impl Federation {
     pub fn restore(&mut self, now: Now, saved: &Saved, gateway: &mut Gateway) {
         for (name, link) in self.journal.restore_routes(saved, &self.net.links) {
             self.subscriptions.assume_all(link);
+            gateway.cut_off(now, &name, now.tick);
             self.net.routes.restore(name, link);
         }
         gateway.retain_mirrors(now, |name| self.net.routes.side_of(GatewayId::of(name)).is_some());
@@ -375,7 +376,7 @@ impl Federation {
     ) -> Result<(), CloseReason> {
         let (net, from) = (&mut self.net, Side::Link(link));
         match message {
-            Message::Joined(members) => self.join(link, members, gateway)?,
+            Message::Joined(members) => self.join(now, link, members, gateway)?,
             _ if !net.links[link].is_introduced() => {
                 return Err(CloseReason::Malformed("a message before naming itself"));
             }
@@ -417,9 +418,8 @@ impl Federation {
             Message::Pong(pong) => {
                 self.serve_snapshots(now, gateway);
                 self.route_pong(pong);
-                // All its snapshots have come, so a sensor that had none no longer exists.
                 if let Some(name) = self.net.routes.end_ping(pong) {
-                    gateway.forget_unvouched(now, name);
+                    gateway.caught_up(now, name);
                 }
             }
             Message::Heartbeat { offered, interval } => {
@@ -450,6 +450,7 @@ impl Federation {
     /// These gateways have become reachable over `link`.
     fn join(
         &mut self,
+        now: Now,
         link: LinkId,
         members: Vec<Member>,
         gateway: &mut Gateway,
@@ -475,7 +476,7 @@ impl Federation {
                 gateway.set_mark(name, member.sequence);
                 routes.behind_mut(link, id).map(|route| route.see(member.sequence));
             }
-            if gateway.has_mirrors_of(name) {
+            if gateway.rejoined(now, name) {
                 self.unsent_pings.extend(routes.start_ping(id));
             }
         }

@@ -7,8 +7,8 @@ use crate::time::{Span, Tick};
 
 /// The longest that timers wait for one outage.
 const LONGEST_WAIT: Span = Span::minutes(10);
-/// How long a broker can have been gone before that is noticed.
-const UNNOTICED: Span = Span::seconds(30);
+/// How long a broker or a link can have been gone before that is noticed.
+const UNNOTICED: Span = Span::seconds(40);
 /// How long it takes to read what came in while the process was not running.
 const AFTER_A_STALL: Span = Span::seconds(1);
 
@@ -38,6 +38,11 @@ impl Backlogs {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether a feed's backlog is still to come, even if timers have given up on it.
+    pub fn contains(&self, feed: &Feed) -> bool {
+        self.0.iter().any(|backlog| backlog.feed.as_ref() == Some(feed))
     }
 
     /// Starts to wait for a feed that was last known to be heard at `since`, or else just now.

@@ -1,15 +1,21 @@
 //! What the links ask of the core: to share its sensors, and to mirror those of other gateways.
 
+use std::collections::BTreeSet;
+
 use super::Gateway;
 use super::remote::{Cause, Mark, SensorStep, Sharing};
 use super::stream::Change;
 use crate::event::{Name, Value};
 use crate::profile::{Area, Grant, Part, Place, Reach};
-use crate::sensors::{Identity, SensorId};
-use crate::time::{Now, Tick};
+use crate::sensors::{Feed, Identity, SensorId};
+use crate::time::{Now, Span, Tick};
 
 /// A gateway that knows this many sensors takes on no more of others'.
 pub const MAX_LINKED_SENSORS: usize = 200_000;
+
+fn feed_of(gateway: &Name) -> Feed {
+    Feed::Gateway(Box::new(gateway.clone()))
+}
 
 impl Gateway {
     /// Links the gateway, or changes what it shares. The stream gets the steps that bring others up
@@ -93,13 +99,17 @@ impl Gateway {
         }
     }
 
+    /// At a start, the gateways of the stored mirrors may have reports waiting.
+    pub(super) fn await_backlogs_of_mirrors(&mut self, now: Now) {
+        let gateways = self.mirrors.ids().map(|id| self.all_sensors().gateway_of(id).clone());
+        for gateway in BTreeSet::from_iter(gateways) {
+            self.await_backlog(now, feed_of(&gateway));
+        }
+    }
+
     fn mirrors_of(&self, gateway: &Name) -> Vec<SensorId> {
         let reach = Reach::Gateway(Box::new(gateway.clone()));
         self.alerts.sensors_in([Place { reach, part: Part::Everywhere }])
-    }
-
-    pub fn has_mirrors_of(&self, gateway: &Name) -> bool {
-        !self.mirrors_of(gateway).is_empty()
     }
 
     /// Whether this is another gateway's sensor, and that gateway is answering for it.
@@ -107,8 +117,12 @@ impl Gateway {
         self.mirrors.is_confirmed(id)
     }
 
-    /// A gateway has been out of reach `since` then, so its sensors' silence runs from there.
+    /// A gateway has been out of reach `since` then, so its sensors' silence runs from there. Their
+    /// timers wait for the reports that it keeps meanwhile.
     pub fn cut_off(&mut self, now: Now, gateway: &Name, since: Tick) {
+        if self.mirrors.are_wanted() {
+            self.await_backlog(now, feed_of(gateway));
+        }
         for id in self.mirrors_of(gateway) {
             let state = &mut self.states[id];
             if self.mirrors.is_confirmed(id) && !state.is_silent() {
@@ -119,11 +133,30 @@ impl Gateway {
         }
     }
 
-    /// A gateway has told all that it has, so the sensors that it did not confirm are gone.
-    pub fn forget_unvouched(&mut self, now: Now, gateway: &Name) {
+    /// A gateway is within reach again. Returns whether [`Gateway::caught_up`] must follow.
+    pub fn rejoined(&mut self, now: Now, gateway: &Name) -> bool {
+        let is_behind =
+            self.backlogs.contains(&feed_of(gateway)) || !self.mirrors_of(gateway).is_empty();
+        if is_behind {
+            self.await_backlog(now, feed_of(gateway));
+        }
+        is_behind
+    }
+
+    /// The moment from which a step counts that has waited for `age` on its way here.
+    pub fn time_of_step(&mut self, now: Now, step: &SensorStep, age: Span) -> Now {
+        let Some(gateway) = &step.sensor.gateway else { return now };
+        let id = self.registry.find(&step.sensor.key());
+        self.backdate(now, &feed_of(gateway), id, now.tick - age).unwrap_or(now)
+    }
+
+    /// A gateway has sent all its reports and snapshots, so the sensors that it did not confirm are
+    /// gone, and timers need wait no longer.
+    pub fn caught_up(&mut self, now: Now, gateway: &Name) {
         let mut ids = self.mirrors_of(gateway);
         ids.retain(|id| !self.mirrors.is_confirmed(*id));
         ids.into_iter().for_each(|id| self.retire(now, id));
+        self.backlog_taken(now, &feed_of(gateway));
     }
 
     /// Drops the mirrors of the gateways that no link can lead to any more.

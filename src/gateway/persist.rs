@@ -105,5 +105,6 @@ impl Gateway {
         self.mirrors.restore(saved);
         self.progress.restore(saved);
         self.effects.start_saving();
+        self.await_backlogs_of_mirrors(now);
     }
 }

@@ -6,6 +6,7 @@ mod equivalence;
 mod links;
 #[path = "../../benches/common/network.rs"]
 mod network;
+mod outages;
 mod routing;
 mod support;
 mod writes;

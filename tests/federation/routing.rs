@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use eaves::event::{Attr, Attribute, Event, Kind, Milli, Schema, Value};
-use eaves::federation::Strategy;
+use eaves::federation::{LinkState, Strategy};
 use eaves::time::Span;
 
 use crate::network::{Network, Plan};
@@ -168,7 +168,7 @@ fn rain_matches_once_for_the_event_that_brought_it() {
 }
 
 #[test]
-fn a_quiet_sensor_stays_alive_while_linked_and_goes_stale_as_usual_when_cut_off() {
+fn a_quiet_sensor_stays_alive_while_linked_and_goes_stale_ten_minutes_into_a_cut() {
     for announced in [true, false] {
         let plan =
             Plan { stale_after: Span::minutes(5), ..Plan::new(settings(Strategy::Auto, "a")) };
@@ -184,7 +184,7 @@ fn a_quiet_sensor_stays_alive_while_linked_and_goes_stale_as_usual_when_cut_off(
         assert_eq!(live(&mut network, 60), ["Raised 27"]);
         assert_eq!(network.link(0, 1).sent.readings, 1);
         network.cut(0, 1, announced);
-        assert!(live(&mut network, 4).is_empty());
+        assert!(live(&mut network, 9).is_empty());
         assert_eq!(live(&mut network, 2), ["Lapsed(Stale)"]);
         network.heal(0, 1);
         assert_eq!(live(&mut network, 20), ["Raised 27"]);
@@ -240,6 +240,8 @@ fn a_silent_cut_is_noticed_as_soon_as_a_short_lived_sensor_would_be_stale() {
     network.temperature(0, 27.0);
     network.cut(1, 2, false);
     network.wait(Span::seconds(5));
+    assert_ne!(network.link(2, 1).state, LinkState::Up);
+    network.wait(Span::minutes(10));
     assert_eq!(network.heard(), ["Raised 27", "Lapsed(Stale)"]);
 }
 

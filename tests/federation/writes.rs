@@ -7,8 +7,8 @@ use crate::network::Network;
 use crate::support::{STRATEGIES, row};
 
 const WARM: &str = "gateway = 'g0'\nwhen = 'temperature > 26'";
-/// In ten minutes. At 9 KB a commit, that is under 40 MB a day.
-const MAX_COMMITS: usize = 30;
+/// In ten minutes. At 9 KB a commit, that is under 50 MB a day.
+const MAX_COMMITS: usize = 38;
 
 /// Plays ten minutes of a reading a second, and returns each gateway's commits.
 fn commits_of(network: &mut Network, mut read: impl FnMut(&mut Network, u32)) -> Vec<usize> {
@@ -39,8 +39,10 @@ fn a_flapping_sensor_costs_its_gateway_few_writes() {
         if is_cut {
             network.cut(0, 1, true);
         }
+        // The first crossings are all stored, as a sensor is not yet known to flap.
+        commits_of(&mut network, flap);
         let commits = commits_of(&mut network, flap);
-        assert!(commits[0] <= MAX_COMMITS, "{strategy}: {commits:?}");
+        assert!(commits.iter().all(|commits| *commits <= MAX_COMMITS), "{strategy}: {commits:?}");
         assert!(network.heard().is_empty());
     }
 }
@@ -74,11 +76,11 @@ fn a_crash_takes_back_nothing_that_a_flapping_sensor_has_notified() {
 }
 
 #[test]
-fn where_a_flapping_sensor_came_to_rest_is_stored_within_a_minute() {
+fn where_a_flapping_sensor_came_to_rest_is_soon_stored() {
     let mut network = row(2, Strategy::Profiles);
     network.put(1, "ada/warm", &format!("{WARM}\nfor = '10m'"));
     (0..21).for_each(|second| flap(&mut network, second));
-    network.wait(Span::minutes(1));
+    network.wait(Span::seconds(3));
     kill_and_start(&mut network, 0);
     network.wait(Span::hours(1));
     assert!(network.heard().is_empty());

@@ -72,7 +72,7 @@ fn a_kill_of_either_side_announces_nothing_twice_and_misses_no_ending() {
 }
 
 #[test]
-fn the_sensors_of_a_dead_neighbour_go_stale_and_local_work_goes_on() {
+fn the_sensors_of_a_dead_neighbour_wait_for_it_and_local_work_goes_on() {
     let mut south = Gateway::start(&(south_config() + "stale_after = '4s'"));
     let north = Gateway::start(&north_config(south.port).replace("'south'\nwhen", "'*'\nwhen"));
     let ada = north.client(&["eaves/notify/#"]);
@@ -80,7 +80,7 @@ fn the_sensors_of_a_dead_neighbour_go_stale_and_local_work_goes_on() {
     rain(&south.client(&[]), 5);
     assert_eq!(ada.next_json()["kind"], "raised");
     south.kill();
-    assert_eq!(ada.next_json()["reason"], "stale");
+    assert!(ada.next_within(Duration::from_secs(5)).is_none(), "its backlog may yet come");
     rain(&ada, 5);
     assert_eq!(ada.next_json()["gateway"], "north");
     let status = String::from_utf8(north.output(&["status"]).stdout).unwrap();

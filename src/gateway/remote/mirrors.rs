@@ -54,6 +54,11 @@ impl Mirrors {
         self.mirrors.remove(id);
     }
 
+    /// Whether any profile is about other gateways.
+    pub fn are_wanted(&self) -> bool {
+        self.digest != 0
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = SensorId> + '_ {
         self.mirrors.iter().map(|(id, _)| id)
     }
