@@ -8,7 +8,7 @@ mod server;
 mod support;
 
 use serde_json::{Value, json};
-use support::Gateway;
+use support::{Gateway, Peer};
 
 #[test]
 fn format_1_keeps_its_alerts_profiles_pauses_and_rain() {
@@ -58,4 +58,31 @@ fn sends_what_waited(store: &str) {
 #[cfg(feature = "webhooks")]
 fn format_1_keeps_what_waited_in_its_tables_and_its_journal() {
     sends_what_waited("1-queued");
+}
+
+#[test]
+fn format_1_keeps_its_accounts_sessions_and_what_they_were_owed() {
+    let config = include_str!("stores/1-sessions/eaves.toml").replace(":18833", ":{port}");
+    let mut gateway = Gateway::new(&config);
+    let (port, read) = (gateway.port, |it| std::fs::read(format!("tests/stores/1-sessions/{it}")));
+    for name in ["state.db", "state.db-wal"] {
+        gateway.write(&format!("state/{name}"), read(name).unwrap());
+    }
+    gateway.run();
+    assert!(Peer::try_connect(port, Peer::persistent("phone")).is_err(), "it had accounts");
+    assert!(gateway.stop().success());
+    gateway.write("state/accounts.toml", read("accounts.toml").unwrap());
+    gateway.run();
+
+    for client_id in ["phone", "tablet"] {
+        let login = Some(rumqttc::Login::new("ada", "5a9axf82w95ge4fevgqiwgf4"));
+        let mut ada =
+            Peer::connect(port, rumqttc::Connect { login, ..Peer::persistent(client_id) });
+        let told = [(); 3].map(|()| serde_json::from_slice::<Value>(&ada.take().payload).unwrap());
+        assert_eq!(
+            json!(told.map(|it| json!([it["sensor"], it["kind"]]))),
+            json!([["desk", "raised"], ["desk", "cleared"], ["shelf", "raised"]])
+        );
+        ada.ping();
+    }
 }

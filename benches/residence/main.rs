@@ -63,27 +63,31 @@ fn residence(broker: Broker, occupants: usize) -> Rows {
     let mut row = |what: &str, figure: String| rows.push((what.to_owned(), figure));
     sleep(AFTERMATH);
     let alone = site.resident_bytes();
-    site.subscribe_all();
+    site.subscribe(0..occupants);
     let kilobytes = site.resident_bytes().saturating_sub(alone) as f64 / 1e3 / occupants as f64;
     row("Memory of a connected session", format!("{kilobytes:.1} KB"));
 
-    // The first storm also makes room for the alerts.
-    storm(&mut site, 1, occupants);
-    for sensors in [1, OUTDOORS] {
-        let count = sensors * occupants * PROFILES;
-        row(&format!("Storm of {count}, all present"), storm(&mut site, sensors, occupants));
-    }
     site.phones.keep(occupants / 2);
-    let count = occupants * PROFILES;
-    row(&format!("Storm of {count}, half away"), storm(&mut site, 1, occupants / 2));
-
     let readings = (TRIM_INTERVAL.as_millis() / READING_INTERVAL.as_millis()) as usize;
     let cpu = site.cpu_of(|site| calm(site, readings));
     row("CPU a reading, at 17 a second", micros(cpu, readings));
     row("Delay from reading to subscriber", delays(&mut site));
-    row("Resident memory, after the storms", megabytes(site.resident_bytes()));
+    row("Resident memory", megabytes(site.resident_bytes()));
+
+    let count = occupants * PROFILES;
+    row(&format!("Storm of {count}, half away"), storm(&mut site, 1, occupants / 2));
     row("Peak memory", megabytes(site.peak_bytes()));
+    sleep(TRIM_INTERVAL - AFTERMATH);
+    row("Resident memory after it", megabytes(site.resident_bytes()));
     row("CPU a QoS 1 reading, in a flood", flood(&mut site));
+
+    // The absent half is owed a raising and an ending of each profile.
+    site.subscribe(occupants / 2..occupants);
+    site.phones.receive(count);
+    for sensors in [1, OUTDOORS] {
+        let what = format!("Storm of {}, all present", sensors * count);
+        row(&what, storm(&mut site, sensors, occupants));
+    }
 
     site.phones.keep(0);
     let began = site.restart_broker();
@@ -125,13 +129,14 @@ fn calm(site: &mut Site, readings: usize) {
 }
 
 fn delays(site: &mut Site) -> String {
-    let probe = |room| {
+    let probe = |(room, temperature)| {
         sleep(READING_INTERVAL);
         let began = Instant::now();
-        site.report(&format!("room-{room}"), 24.2);
+        site.report(&format!("room-{room}"), temperature);
         site.phones.receive(1) - began
     };
-    let mut delays: Vec<_> = (1..=50).map(probe).collect();
+    let mut delays: Vec<_> =
+        (1..=25).flat_map(|room| [(room, 24.2), (room, 21.0)]).map(probe).collect();
     delays.sort_unstable();
     let [median, worst] = [25, 49].map(|rank| delays[rank].as_secs_f64() * 1e3);
     format!("median {median:.1} ms, worst of 50 {worst:.1} ms")
@@ -172,7 +177,7 @@ fn chosen_passwords() {
 /// The bytes that a day writes to the disk, in two parts. It takes six minutes.
 fn day() {
     let mut site = Site::start(Broker::Embedded, 1000, Logins::generated());
-    site.subscribe_all();
+    site.subscribe(0..1000);
     site.phones.keep(500);
     // Each room swings by 5 K a day, around a mean and with a phase of its own. Every twentieth
     // minute is played, each reading by itself, so that commits are as many as in a real day.

@@ -3,6 +3,7 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
+use std::ops::Range;
 use std::process::Command;
 use std::thread::scope;
 use std::time::{Duration, Instant};
@@ -85,13 +86,17 @@ impl Site {
         self.mosquitto.as_ref().map_or(self.gateway.port, |mosquitto| mosquitto.port)
     }
 
-    /// Gives each occupant a persistent session on their notifications and states.
-    pub fn subscribe_all(&mut self) {
+    /// Connects these occupants, each with a persistent session on their notifications and states.
+    pub fn subscribe(&mut self, rooms: Range<usize>) {
         let port = self.port();
-        for name in (0..self.occupants).map(occupant) {
+        for name in rooms.map(occupant) {
             let filters = ["notify", "state"].map(|kind| format!("eaves/{kind}/{name}/#"));
-            let peer = Peer::connect(port, self.logins.connect(&name));
-            self.phones.listen(peer.subscribe(&[&filters[0], &filters[1]]));
+            self.phones.listen(
+                match Peer::try_connect(port, self.logins.connect(&name)).unwrap() {
+                    (resumed, true) => resumed,
+                    (new, false) => new.subscribe(&[&filters[0], &filters[1]]),
+                },
+            );
         }
     }
 

@@ -24,6 +24,10 @@ fn status(gateway: &Gateway) -> Value {
     serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap()
 }
 
+fn commits(gateway: &Gateway) -> u64 {
+    status(gateway)["mqtt"]["store"]["commits"].as_u64().unwrap()
+}
+
 /// Takes so many different notifications, and fails if any more are waiting.
 fn take_notifications(subscriber: &mut Peer, count: usize) {
     let mut payloads = HashSet::new();
@@ -154,8 +158,7 @@ fn readings_cause_no_write_for_a_subscriber_that_takes_them_nor_for_being_retain
     let mut logger =
         Peer::connect(gateway.port, Peer::persistent("log")).subscribe(&["eaves/in/#"]);
     let mut device = Peer::connect(gateway.port, Connect::new("desk"));
-    let commits = || status(&gateway)["mqtt"]["store"]["commits"].as_u64().unwrap();
-    let before = commits();
+    let before = commits(&gateway);
     for n in 0..500 {
         let reading = json!({ "temperature": 20.0 + f64::from(n) / 1000.0 }).to_string();
         let publish = Publish::new("eaves/in/desk", QoS::AtLeastOnce, reading.clone());
@@ -163,7 +166,7 @@ fn readings_cause_no_write_for_a_subscriber_that_takes_them_nor_for_being_retain
         assert!(matches!(device.next(), Packet::PubAck(_)));
         assert_eq!(logger.take().payload, reading);
     }
-    assert!(commits() < before + 65);
+    assert!(commits(&gateway) < before + 65);
 }
 
 #[test]
@@ -184,4 +187,21 @@ fn a_slow_subscriber_gets_other_clients_messages_in_order_across_its_breaks() {
         }
     }
     logger.ping();
+}
+
+#[test]
+fn a_subscriber_that_has_stalled_causes_no_commit_for_each_message() {
+    let gateway = Gateway::start("");
+    let _stalled = Peer::connect(gateway.port, Peer::persistent("logger")).subscribe(&["log"]);
+    let mut publisher = Peer::connect(gateway.port, Connect::new("publisher"));
+    // These fill its window, and then what the broker keeps in memory for it.
+    (0..300).for_each(|_| publisher.publish("log", "small"));
+    (0..5).for_each(|_| publisher.publish("log", vec![0; 1_000_000]));
+    let before = commits(&gateway);
+    for _ in 0..200 {
+        publisher.publish("log", "small");
+        // Longer than a commit takes, so that none would be shared.
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    assert!(commits(&gateway) < before + 65);
 }

@@ -14,8 +14,8 @@ use crate::io::mqtt::{Delivery, Event};
 use crate::io::outbox::{Outbox, Rank};
 use crate::saved::Saved;
 
-/// Publications with QoS 1 that are taken between two calls of [`Embedded::serve`].
-const MAX_UNROUTED: usize = 1024;
+/// Publications with QoS 1 that have been taken, and not yet reported as accepted.
+const MAX_IN_FLIGHT: usize = 1024;
 
 pub(super) struct Embedded {
     pub broker: Broker,
@@ -47,7 +47,7 @@ impl Embedded {
 
     /// Says whether there was room for the message.
     pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) -> bool {
-        let has_room = delivery == Delivery::Once || self.unrouted.len() < MAX_UNROUTED;
+        let has_room = delivery == Delivery::Once || self.has_room();
         self.unrouted.extend(has_room.then(|| (topic.into(), payload, delivery)));
         has_room
     }
@@ -59,12 +59,15 @@ impl Embedded {
         }
     }
 
-    /// Serves the clients, and says whether that has made a commit due or room to publish.
+    /// Serves the clients, and says whether that has made a commit due.
     pub fn serve(&mut self, cx: &mut Context, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         while self.awaited.pop_front_if(|commit| *commit <= log.stored()).is_some() {
             self.broker.commit_ended();
         }
-        let was_full = self.unrouted.len() >= MAX_UNROUTED;
+        if !self.has_room() {
+            // The publisher may be waiting for nothing but the room that this makes.
+            cx.waker().wake_by_ref();
+        }
         let has_sealed = self.unrouted.iter().any(|(.., delivery)| *delivery == Delivery::Assured);
         if has_sealed {
             log.seal();
@@ -79,7 +82,7 @@ impl Embedded {
             }
         }
         self.broker.serve(cx, outbox);
-        self.save(log) || was_full || has_sealed
+        self.save(log) || has_sealed
     }
 
     /// Makes a commit due if the broker wants one, and says so.
@@ -90,5 +93,9 @@ impl Embedded {
             self.awaited.push_back(log.latest());
         }
         wants_commit
+    }
+
+    fn has_room(&self) -> bool {
+        self.unrouted.len() + self.accepted < MAX_IN_FLIGHT
     }
 }

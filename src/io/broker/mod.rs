@@ -191,7 +191,9 @@ impl Broker {
 
     /// Why clients may be unable to log in.
     pub fn trouble(&self) -> Option<String> {
-        self.accounts_file.trouble()
+        let (is_full, count) = (self.sockets.len() >= self.max_sockets, self.max_sockets);
+        let full = || format!("the embedded broker has {count} clients, and can take no more");
+        self.accounts_file.trouble().or_else(|| is_full.then(full))
     }
 
     /// Serves the clients as far as is possible now, and wakes `cx` when there is more to do.

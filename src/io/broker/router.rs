@@ -60,7 +60,7 @@ pub struct Router {
 struct Saving {
     /// A connected subscriber waits for a commit.
     is_commit_awaited: bool,
-    /// The outbox has clients' messages for absent subscribers that no commit was asked for.
+    /// The outbox has clients' messages that no commit was asked for.
     has_unsaved_messages: bool,
     is_due: bool,
     prompt_saves: Allowance,
@@ -180,7 +180,6 @@ impl Router {
         session.presence = Presence::Connected(connection);
         if let Some(queue) = &mut session.queue {
             queue.connected(outbox);
-            self.saving.is_commit_awaited |= queue.has_unsent_spill(outbox);
             self.is_busy = true;
         }
     }
@@ -306,7 +305,15 @@ impl Router {
         let accepts = &|topic: &str, publish: &Publish| {
             identity.may_read(topic) && publish.size() <= max_packet_bytes
         };
-        queue.as_mut()?.next_packet(&Receiver { max_in_flight, accepts }, &self.retained, turn)
+        let (queue, receiver) = (queue.as_mut()?, Receiver { max_in_flight, accepts });
+        let packet = queue.next_packet(&receiver, &self.retained, turn);
+        // Only a subscriber that could take more is worth a commit. One that has stalled would
+        // otherwise cause one for each reading.
+        self.saving.is_commit_awaited |= packet.is_none()
+            && self.saving.has_unsaved_messages
+            && queue.has_room(&receiver)
+            && queue.has_unsent_spill(turn.outbox);
+        packet
     }
 
     pub fn wake(&mut self, connection: ConnectionId) {
@@ -420,7 +427,7 @@ impl Router {
                     queue.spill(copy, outbox);
                     self.saving.has_unsaved_messages = true;
                 } else if is_assured {
-                    self.saving.is_commit_awaited |= queue.push_assured(copy, outbox);
+                    self.saving.has_unsaved_messages |= queue.push_assured(copy, outbox);
                 } else {
                     queue.push_volatile(copy, outbox);
                 }

@@ -122,6 +122,10 @@ impl SessionQueue {
         is_empty || self.idle_ticks >= TICKS_UNTIL_STALLED
     }
 
+    pub fn has_room(&self, receiver: &Receiver) -> bool {
+        self.in_flight.len() < receiver.max_in_flight
+    }
+
     /// Whether clients' messages wait in the outbox.
     pub fn has_unsent_spill(&self, outbox: &Outbox) -> bool {
         self.last_spilled > self.cursor
@@ -295,7 +299,7 @@ impl SessionQueue {
         retained: &RetainedMessages,
         turn: &mut Turn,
     ) -> Option<(Publication, Source, Option<u16>)> {
-        let has_room = self.in_flight.len() < receiver.max_in_flight;
+        let has_room = self.has_room(receiver);
         if has_room && let Some((topic, delivery)) = self.due_topics.pop_first() {
             let removal = || Publication {
                 topic: topic.clone(),
@@ -324,10 +328,11 @@ impl SessionQueue {
             ));
         }
         let next = self.backlog.pop_front_if(|it| has_room || it.envelope.qos == QoS::AtMostOnce);
-        if next.is_none() && self.in_flight.is_empty() {
-            // The room that a burst needed is not kept.
-            self.backlog.shrink_to(4);
-            self.in_flight.shrink_to(16);
+        if next.is_none() && self.in_flight.is_empty() && self.weight() == 0 {
+            // Most subscribers are idle most of the time, and then hold no room.
+            self.due_topics.clear();
+            self.backlog.shrink_to_fit();
+            self.in_flight.shrink_to_fit();
         }
         next.map(|publication| (publication.clone(), Source::Backlog(Box::new(publication)), None))
     }

@@ -12,6 +12,8 @@ use super::tree::SubscriptionTree;
 const BYTES_PER_LEVEL: usize = 256;
 /// For all sessions together, reckoned as if no two filters shared a node.
 const MAX_BYTES: usize = 64 << 20;
+/// In one message. They are stored with it, and a client could make thousands match.
+const MAX_SUBSCRIPTION_IDS: usize = 16;
 
 #[derive(Default)]
 pub struct Subscriptions {
@@ -112,6 +114,7 @@ impl Subscriptions {
                 }
                 earlier.retain |= later.retain;
                 earlier.subscription_ids.append(&mut later.subscription_ids);
+                earlier.subscription_ids.truncate(MAX_SUBSCRIPTION_IDS);
             }
             is_same
         });

@@ -7,26 +7,35 @@ use foldhash::HashMap;
 pub struct SubscriptionTree<T> {
     /// The items of the filter that ends here.
     items: Vec<T>,
-    /// By the next level, which may be `+` or `#`.
+    /// The items of the filter that ends in `#` after this level.
+    items_below: Vec<T>,
+    /// By the next level, which may be `+`.
     children: HashMap<Box<str>, SubscriptionTree<T>>,
 }
 
 impl<T> Default for SubscriptionTree<T> {
     fn default() -> SubscriptionTree<T> {
-        SubscriptionTree { items: Vec::new(), children: HashMap::default() }
+        SubscriptionTree {
+            items: Vec::new(),
+            items_below: Vec::new(),
+            children: HashMap::default(),
+        }
     }
 }
 
 impl<T> SubscriptionTree<T> {
     /// Changes the items under a filter, and removes the branches that this leaves empty.
     pub fn edit(&mut self, filter: &str, change: impl FnOnce(&mut Vec<T>)) {
+        if filter == "#" {
+            return change(&mut self.items_below);
+        }
         let (level, rest) = first_level(filter);
         let child = self.children.entry(level.into()).or_default();
         match rest {
             Some(rest) => child.edit(rest, change),
             None => change(&mut child.items),
         }
-        if child.items.is_empty() && child.children.is_empty() {
+        if child.items.is_empty() && child.items_below.is_empty() && child.children.is_empty() {
             self.children.remove(level);
         }
     }
@@ -42,9 +51,7 @@ impl<T> SubscriptionTree<T> {
 
     fn visit_levels(&mut self, levels: Option<&str>, visitor: &mut impl FnMut(&mut T)) {
         // `a/#` matches `a` too.
-        if let Some(wildcard) = self.children.get_mut("#") {
-            wildcard.items.iter_mut().for_each(&mut *visitor);
-        }
+        self.items_below.iter_mut().for_each(&mut *visitor);
         match levels.map(first_level) {
             None => self.items.iter_mut().for_each(visitor),
             Some((level, rest)) => {
@@ -94,6 +101,6 @@ mod tests {
             assert_eq!(found, Vec::from_iter(scanned), "{topic}");
         }
         filters.iter().for_each(|filter| tree.edit(filter, Vec::clear));
-        assert!(tree.children.is_empty());
+        assert!(tree.children.is_empty() && tree.items_below.is_empty());
     }
 }
