@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::{Setup, StartError};
 use crate::io::accounts::{self, Accounts, FileVersion};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 
-const SHELF: Shelf = "broker";
+const NAMESPACE: Namespace = "broker";
 /// The key of the record that says that this store has been used with accounts.
 const HAD_ACCOUNTS: &str = "had-accounts";
 
@@ -35,7 +35,7 @@ impl AccountsFile {
             return Err(StartError::NoAccounts(address));
         }
         // A store that was restored without its accounts must not show its queues to anyone.
-        let stored = saved.get(SHELF, HAD_ACCOUNTS);
+        let stored = saved.get(NAMESPACE, HAD_ACCOUNTS);
         let requires_login = version.is_some()
             || settings.accounts.is_some()
             || (stored.unwrap_or(has_logins) && !settings.allow_anonymous);
@@ -83,7 +83,7 @@ impl AccountsFile {
         let is_outdated = self.stored_requires_login != self.requires_login;
         if is_outdated {
             self.stored_requires_login = self.requires_login;
-            changes.put(SHELF, HAD_ACCOUNTS, &self.requires_login);
+            changes.put(NAMESPACE, HAD_ACCOUNTS, &self.requires_login);
         }
         is_outdated
     }

@@ -2,20 +2,20 @@
 
 use std::fmt::Arguments;
 
-use super::allowance::Allowance;
-use crate::time::{Span, Tick};
+use crate::allowance::{Allowance, Rate};
+use crate::time::Tick;
 
+/// After the first twenty, one every five seconds.
+const LINES: Rate = Rate { per_day: 17_280, burst: 20 };
+
+#[derive(Default)]
 pub struct ClientLog {
     lines: Allowance,
 }
 
 impl ClientLog {
-    pub fn new() -> ClientLog {
-        ClientLog { lines: Allowance::new(20, Span::seconds(5)) }
-    }
-
     pub fn warn(&mut self, now: Tick, line: Arguments) {
-        if self.lines.take(now) {
+        if self.lines.try_spend(now, LINES, 1) {
             tracing::warn!("{line}");
         }
     }

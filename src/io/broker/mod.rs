@@ -15,7 +15,6 @@
 //! answered only after the commit that holds its message's effect.
 
 mod accounts_file;
-mod allowance;
 mod authenticator;
 mod codec;
 mod connection;
@@ -286,14 +285,16 @@ impl Broker {
     }
 
     /// Disconnects an occupant's clients, and drops their sessions with all that is queued for
-    /// them, and the requests that they have retained.
+    /// them, and what is retained on their topics.
     pub fn forget_occupant(&mut self, occupant: &str, outbox: &mut Outbox) {
         let turn = &mut Turn { now: self.clock.now(), outbox };
         for key in self.sessions_of(occupant) {
             self.server.end_session(key, Ending::Lost(Cause::Handover), turn);
         }
-        for filter in Permissions::of_occupant(occupant, &self.prefix).publish {
-            self.server.router.retained_mut().remove_matching(&filter);
+        // Their states go too. The gateway would replace those only at its next second.
+        let Permissions { publish, subscribe } = Permissions::of_occupant(occupant, &self.prefix);
+        for filter in publish.iter().chain(&subscribe) {
+            self.server.router.retained_mut().remove_matching(filter);
         }
         self.server.router.save_all_soon();
     }

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::authenticator::Identity;
 use super::publication::{Envelope, Publication, StoredPayload};
 use crate::io::mqtt::topic::covers;
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 
 /// Keyed by topic.
-const SHELF: Shelf = "broker-retained";
+const NAMESPACE: Namespace = "broker-retained";
 /// For all clients together, and for one account that is only an occupant's.
 const MAX_BYTES: usize = 16 << 20;
 const MAX_OCCUPANT_BYTES: usize = 32 << 10;
@@ -50,7 +50,7 @@ struct Record {
 impl RetainedMessages {
     pub fn restore(saved: &Saved) -> RetainedMessages {
         let mut messages = RetainedMessages::default();
-        for (topic, Record { account, payload, envelope }) in saved.read(SHELF) {
+        for (topic, Record { account, payload, envelope }) in saved.read(NAMESPACE) {
             let publication =
                 Publication { topic: topic.into(), payload: payload.into(), envelope };
             messages.set(&publication, Publisher::Client { account });
@@ -114,9 +114,9 @@ impl RetainedMessages {
                         payload: (&publication.payload).into(),
                         envelope: publication.envelope.clone(),
                     };
-                    changes.put(SHELF, &topic, &record);
+                    changes.put(NAMESPACE, &topic, &record);
                 }
-                _ => changes.delete(SHELF, &topic),
+                _ => changes.delete(NAMESPACE, &topic),
             }
         }
     }

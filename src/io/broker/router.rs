@@ -10,7 +10,6 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
 use serde::Deserialize;
 
-use super::allowance::Allowance;
 use super::authenticator::{Authenticator, Identity, split_shared};
 use super::publication::{Envelope, Publication, StoredPayload};
 use super::retained::RetainedMessages;
@@ -19,13 +18,14 @@ use super::session_queue::{Delivery, Receiver, SessionQueue};
 use super::sessions::{self, Sessions};
 use super::subscriptions::{Query, Subscriptions, delivery};
 use super::{ConnectionId, SessionKey, Turn};
+use crate::allowance::{Allowance, Rate};
 use crate::io::outbox::{Cause, Outbox, QueueId, Rank, Reader};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 use crate::topics::Topic;
 
 /// In format 1 of the store, the messages that sessions were owed, keyed by `NUMBER/CLIENT`.
-const FORMAT_1_QUEUES: Shelf = "broker-queue";
+const FORMAT_1_QUEUES: Namespace = "broker-queue";
 const QUEUE_PREFIX: &str = "session/";
 
 /// For one session. Home Assistant makes one for each sensor and each profile that it is shown.
@@ -33,10 +33,11 @@ const MAX_SUBSCRIPTIONS: usize = 8192;
 /// The length of all filters of one session, if its account is only an occupant's.
 const MAX_OCCUPANT_FILTER_BYTES: usize = 16 << 10;
 
-/// Clients' retained and queued messages are stored within a second while they are rare, and
-/// otherwise at this interval. A commit for each would wear out the disk at a building's pace.
+/// The longest that a change to a session is deferred.
 const SAVE_INTERVAL: Span = Span::minutes(15);
-const PROMPT_SAVES: Allowance = Allowance::new(60, SAVE_INTERVAL);
+/// Clients' retained and queued messages are stored within a second while they are rare, and
+/// otherwise every 15 minutes. A commit for each would wear out the disk at a building's pace.
+const PROMPT_SAVES: Rate = Rate { per_day: 96, burst: 60 };
 
 pub struct Router {
     sessions: Sessions,
@@ -123,11 +124,11 @@ impl Router {
                 is_commit_awaited: false,
                 has_unsaved_messages: false,
                 is_due: false,
-                prompt_saves: PROMPT_SAVES,
+                prompt_saves: Allowance::default(),
                 next_interval: turn.now.tick + SAVE_INTERVAL,
             },
         };
-        for (client_id, record) in saved.read::<Record>(sessions::SHELF) {
+        for (client_id, record) in saved.read::<Record>(sessions::NAMESPACE) {
             let identity = authenticator.identity(record.user.as_deref());
             let key = router.sessions.insert_stored(Session {
                 expiry_seconds: record.expiry_seconds(),
@@ -369,7 +370,7 @@ impl Router {
             self.sessions.stop_deferring();
         }
         if self.saving.has_unsaved_messages || self.retained.has_unsaved() {
-            self.saving.is_due |= self.saving.prompt_saves.take(now);
+            self.saving.is_due |= self.saving.prompt_saves.try_spend(now, PROMPT_SAVES, 1);
         }
     }
 

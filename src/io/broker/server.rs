@@ -56,7 +56,7 @@ impl Server {
             authenticator,
             connections: Connections::new(),
             unchecked: BTreeSet::new(),
-            log: ClientLog::new(),
+            log: ClientLog::default(),
             last_tick: now,
             bytes_since_shedding: 0,
         }

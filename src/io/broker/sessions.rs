@@ -7,20 +7,20 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use super::SessionKey;
-use super::allowance::Allowance;
 use super::session::{Record, Session};
+use crate::allowance::{Allowance, Rate};
 use crate::io::outbox::Outbox;
-use crate::saved::{Changes, Saved, Shelf};
-use crate::time::{Span, Tick};
+use crate::saved::{Changes, Namespace, Saved};
+use crate::time::Tick;
 
 /// Keyed by client id.
-pub const SHELF: Shelf = "broker-session";
+pub const NAMESPACE: Namespace = "broker-session";
 const MAX_SESSIONS: usize = 16_384;
 /// For an account that is only an occupant's. Each session stores its own copy of a notification.
 const MAX_OCCUPANT_SESSIONS: usize = 16;
 /// How often such an account's changes to its sessions are stored at once. Further ones wait for
 /// [`Sessions::stop_deferring`], so that subscribing in a loop cannot wear out the disk.
-const OCCUPANT_WRITES: Allowance = Allowance::new(64, Span::minutes(15));
+const OCCUPANT_WRITES: Rate = Rate { per_day: 96, burst: 64 };
 
 #[derive(Default)]
 pub struct Sessions {
@@ -41,7 +41,7 @@ struct AccountSessions {
 
 /// Whether a stored session belongs to an account.
 pub fn any_has_an_account(saved: &Saved) -> bool {
-    saved.read::<Record>(SHELF).any(|(_, record)| record.user.is_some())
+    saved.read::<Record>(NAMESPACE).any(|(_, record)| record.user.is_some())
 }
 
 impl Sessions {
@@ -71,7 +71,7 @@ impl Sessions {
         let key = SessionKey(self.all.vacant_key());
         self.by_client_id.insert(session.client_id.clone(), key);
         let account = self.by_account.entry(session.identity.account.clone());
-        let none = || AccountSessions { keys: Vec::new(), writes: OCCUPANT_WRITES };
+        let none = || AccountSessions { keys: Vec::new(), writes: Allowance::default() };
         account.or_insert_with(none).keys.push(key);
         self.all.insert(session);
         key
@@ -129,7 +129,7 @@ impl Sessions {
         let is_prompt = !session.identity.is_occupant_only
             || self.changed.contains(client_id)
             || (self.by_account.get_mut(&session.identity.account))
-                .is_some_and(|account| account.writes.take(now));
+                .is_some_and(|account| account.writes.try_spend(now, OCCUPANT_WRITES, 1));
         if is_prompt { &mut self.changed } else { &mut self.deferred }.insert(client_id.clone());
         is_prompt
     }
@@ -152,10 +152,10 @@ impl Sessions {
         for client_id in std::mem::take(&mut self.changed) {
             self.deferred.remove(&client_id);
             if let Some((_, session)) = self.find(&client_id).filter(|it| it.1.is_persistent()) {
-                changes.put(SHELF, &client_id, &session.record());
+                changes.put(NAMESPACE, &client_id, &session.record());
                 self.stored.insert(client_id);
             } else if self.stored.remove(&client_id) {
-                changes.delete(SHELF, &client_id);
+                changes.delete(NAMESPACE, &client_id);
             }
         }
     }
