@@ -237,3 +237,16 @@ fn keys_of_json_lines_that_are_not_read_are_shown_too() {
     let events = lines(site.output(&["replay", "--events", "rows.jsonl", &fields[0]]));
     assert_eq!(events[1]["temperature"], 17);
 }
+
+#[test]
+fn advice_neither_guesses_a_unit_nor_takes_a_sum_of_rain_for_an_increment() {
+    let gateway = Gateway::new("");
+    gateway.write(
+        "log.csv",
+        "time,sensor,co2,t,Daily Rain(mm),Fan Status,Noise\n0,a,640,62.6,4,1,38\n",
+    );
+    let output = gateway.output(&["replay", "--events", "log.csv"]);
+    let expected = ["temperature=t:UNIT", "daily_rain=Daily Rain(mm)", "noise=Noise"];
+    assert_eq!(advised_fields(&output), expected.map(|field| format!("--field={field}")));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("not reading Fan Status"));
+}

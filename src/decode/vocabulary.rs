@@ -52,6 +52,7 @@ const HINTS: &[(&str, &[&str])] = &[
     ("illuminance", &["light", "light_level", "light_intensity", "intensity", "brightness"]),
     ("wind_speed", &["wind"]),
     ("battery", &["batt"]),
+    ("rain", &["rainfall", "precip", "precipitation"]),
     ("open", &["contact"]),
 ];
 
@@ -254,12 +255,14 @@ pub(super) fn meaning<'s>(schema: &'s Schema, name: &str) -> Option<Meaning<'s>>
     let is_place = |word: &String| is_number(word) || PLACES.contains(&word.as_str());
     let is_certain = match attr {
         // Daily, weekly and event rain are all sums, of which the gateway knows nothing.
-        Some(Attr::RAIN) => before.is_empty() && after.iter().all(is_number),
+        Some(Attr::RAIN) => rank == 0 && before.is_empty() && after.iter().all(is_number),
         _ => stated.is_some() || rank != HINT_RANK && after.iter().all(is_place),
     };
     // `front_door` and `front_window` are two sensors, so the word stays in their names.
     let is_thing = attr == Some(Attr::OPEN) && rank > 0 && run.len() < count;
-    let head = words.written(0..if is_thing { run.start + 1 } else { run.start });
+    // `Supply Air Setpoint` is of the same part as `Supply Air Temperature`.
+    let air = usize::from(before.last().is_some_and(|word| word == "air"));
+    let head = words.written(0..if is_thing { run.start + 1 } else { run.start - air });
     let tail = words.written(run.end..end);
     let part = [head, tail].join(if head.is_empty() || tail.is_empty() { "" } else { "_" });
     Some(Meaning { attribute, part, rank, is_certain })
@@ -375,6 +378,8 @@ mod tests {
             ("rain_rate_mm_h", "rain_rate mm/h"),
             ("rain_in", "rain in"),
             ("rain_1h", "rain_1h"),
+            ("AHU Supply Air Temperature Set Point", "setpoint of AHU Supply"),
+            ("Luftfeuchte [%rF]", "humidity %"),
             ("Daily Rain(mm)", "rain mm of Daily?"),
             ("lux", "illuminance lx"),
             ("light_lux", "illuminance lx"),

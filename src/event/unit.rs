@@ -49,7 +49,7 @@ units! {
     Celsius: Temperature, 1.0, 0.0, ["°C", "C", "degC", "ºC", "*C", "℃", "Cel", "celsius"];
     Fahrenheit: Temperature, 5.0 / 9.0, 32.0, ["°F", "F", "degF", "ºF", "*F", "℉", "fahrenheit"];
     Kelvin: Temperature, 1.0, 273.15, ["K", "kelvin"];
-    Percent: Share, 1.0, 0.0, ["%", "%RH", "percent"];
+    Percent: Share, 1.0, 0.0, ["%", "%RH", "% RH", "%rF", "%HR", "percent"];
     Ratio: Share, 100.0, 0.0, ["ratio"];
     Hectopascal: Pressure, 1.0, 0.0, ["hPa", "mbar", "mb"];
     Pascal: Pressure, 0.01, 0.0, ["Pa"];

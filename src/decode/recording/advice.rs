@@ -3,17 +3,24 @@
 use std::collections::BTreeSet;
 
 use crate::decode::{number, vocabulary};
-use crate::event::{Schema, printable};
+use crate::event::{Attr, Quantity, Schema, Unit, printable};
 
 /// At most this many names are shown for each file.
 const MAX_NAMES: usize = 30;
 /// And at most this many are judged.
 const MAX_JUDGED: usize = 1000;
 
+/// Words in the names of numbers that are no measurements.
+#[rustfmt::skip]
+const BOOKKEEPING: &[&str] = &["id", "serial", "number", "no", "record", "row", "seq", "other",
+    "time", "timestamp", "epoch", "year", "month", "day", "hour", "minute", "channel", "status"];
+
 /// The names in one file that are not read, or not for certain.
 pub(super) struct Advice<'a> {
     schema: &'a Schema,
     seen: BTreeSet<String>,
+    /// The attributes that the user has been told to declare.
+    suggested: BTreeSet<String>,
     /// Those that look like measurements, each with its cure.
     measurements: Vec<(String, String)>,
     has_more_measurements: bool,
@@ -24,9 +31,15 @@ pub(super) struct Advice<'a> {
 
 impl<'a> Advice<'a> {
     pub fn new(schema: &'a Schema) -> Advice<'a> {
-        let (seen, measurements, has_more_measurements, others, taken_as_celsius) =
-            Default::default();
-        Advice { schema, seen, measurements, has_more_measurements, others, taken_as_celsius }
+        Advice {
+            schema,
+            seen: BTreeSet::new(),
+            suggested: BTreeSet::new(),
+            measurements: Vec::new(),
+            has_more_measurements: false,
+            others: Vec::new(),
+            taken_as_celsius: None,
+        }
     }
 
     /// Whether `name` has yet to be noted, and there is room for it.
@@ -44,19 +57,7 @@ impl<'a> Advice<'a> {
         if values.is_empty() {
             return;
         }
-        let is_value = |it: &&str| {
-            number::leading(it).is_some() || number::state(it).is_some() || number::is_unknown(it)
-        };
-        let has_fraction = |it: &&str| {
-            it.contains(['.', ','])
-                && number::leading_with_comma(it).is_some_and(|it| it.1.is_empty())
-        };
-        let attribute = vocabulary::suggested_attribute(self.schema, described)
-            .filter(|_| values.iter().any(is_value))
-            .or_else(|| {
-                values.iter().any(has_fraction).then(|| vocabulary::attribute_name(described))
-            });
-        match attribute {
+        match self.attribute_for(described, &values) {
             Some(attribute) => {
                 let cure = self.cure(name, described, attribute, values[0]);
                 self.explain(name, cure);
@@ -83,13 +84,45 @@ impl<'a> Advice<'a> {
         self.taken_as_celsius.get_or_insert_with(|| name.to_owned());
     }
 
-    fn cure(&self, name: &str, described: &str, attribute: String, value: &str) -> String {
-        let known = self.schema.find(&attribute);
-        if known.is_some_and(|attr| vocabulary::stated_unit(self.schema, attr, described).is_ok()) {
-            return format!("add --field {attribute}={}", quoted(name));
+    /// The attribute to suggest, if these values under this name look like a measurement.
+    fn attribute_for(&self, name: &str, values: &[&str]) -> Option<String> {
+        let numbers = values.iter().filter_map(|it| number::leading_with_comma(it));
+        let numbers: Vec<_> =
+            numbers.filter(|(_, rest)| !rest.contains(char::is_numeric)).map(|it| it.0).collect();
+        let has_states =
+            values.iter().any(|it| number::state(it).is_some() || number::is_unknown(it));
+        if numbers.is_empty() && !has_states {
+            return None;
         }
-        // `Battery (V)` needs an attribute of its own.
-        let attribute = if known.is_some() { format!("other_{attribute}") } else { attribute };
+        let own_name = vocabulary::attribute_name(name);
+        let counts_rows =
+            numbers.len() > 1 && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
+        let is_bookkeeping =
+            counts_rows || own_name.split('_').any(|word| BOOKKEEPING.contains(&word));
+        match vocabulary::meaning(self.schema, name) {
+            // Such sums would be counted again with each row, if they were taken for `rain`.
+            Some(sum) if sum.attribute == "rain" && !sum.part.is_empty() => Some(own_name),
+            _ => vocabulary::suggested_attribute(self.schema, name)
+                .or((!numbers.is_empty() && !is_bookkeeping).then_some(own_name)),
+        }
+    }
+
+    fn cure(&mut self, name: &str, described: &str, mut attribute: String, value: &str) -> String {
+        match self
+            .schema
+            .find(&attribute)
+            .map(|attr| (attr, vocabulary::stated_unit(self.schema, attr, described)))
+        {
+            Some((attr, Ok(_))) => {
+                return format!("add {}", field_option(self.schema, attr, name, described));
+            }
+            // `Battery (V)` needs an attribute of its own.
+            Some((_, Err(_))) => attribute.insert_str(0, "other_"),
+            None => {}
+        }
+        if !self.suggested.insert(attribute.clone()) {
+            attribute = format!("{attribute:.27}_{}", self.seen.len());
+        }
         let key = match vocabulary::split(described).unit {
             Some(unit) => {
                 format!(" with unit = {:?}", number::unit(unit).map_or(unit, |unit| unit.symbol()))
@@ -127,6 +160,18 @@ impl<'a> Advice<'a> {
             tracing::info!("{file}: not reading {}", self.others.join(", "));
         }
     }
+}
+
+/// The option that maps a column. It asks for the unit where `described` lacks one that matters.
+pub(super) fn field_option(schema: &Schema, attr: Attr, name: &str, described: &str) -> String {
+    use Quantity::{Depth, RainRate, Speed, Temperature};
+    let varies = matches!(
+        schema[attr].unit.map(Unit::quantity),
+        Some(Temperature | Speed | Depth | RainRate)
+    );
+    let is_unstated = vocabulary::stated_unit(schema, attr, described) == Ok(None);
+    let unit = if varies && is_unstated { ":UNIT" } else { "" };
+    format!("--field {}={}{unit}", schema.name(attr), quoted(name))
 }
 
 /// A column's name as it is typed after `--field ATTRIBUTE=` in a shell.

@@ -26,7 +26,7 @@ use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
 use crate::decode::timestamp::{self, WrittenTime};
 use crate::decode::{Cause, number};
-use crate::event::{AttrSet, Kind, MAX_VALUES, Value, printable};
+use crate::event::{Attr, AttrSet, Kind, MAX_VALUES, Value, printable};
 use header::Header;
 use long::LongSheet;
 use notation::Notation;
@@ -175,11 +175,9 @@ impl<'a> Reader<'a> {
             };
             let likeliest =
                 header.column(header::VALUE).or((0..header.names.len()).rfind(holds_numbers));
-            let column =
-                likeliest.map_or("COLUMN".to_owned(), |at| advice::quoted(&header.names[at]));
-            return Err(format!(
-                "there is no attribute {among}; map one, as in --field temperature={column}"
-            ));
+            let column = likeliest.map_or("COLUMN", |at| &header.names[at]);
+            let example = advice::field_option(self.schema, Attr::TEMPERATURE, column, column);
+            return Err(format!("there is no attribute {among}; map one, as in {example}"));
         }
         let is_named =
             header.sensor.is_some() || self.options.sensor.is_some() || format_keys.is_some();

@@ -66,7 +66,7 @@ pub(super) fn interpret(
     columns.retain(|column| column.series.vet(header.sampled(column.at), advice));
     for column in &mut columns {
         let next = column.at + 1;
-        if header.names.get(next).is_some_and(|name| is_own_status(name))
+        if header.names.get(next).is_some_and(|name| is_status_of(&column.series.name, name))
             && !is_read[next]
             && !header.is_label(next)
         {
@@ -87,10 +87,13 @@ pub(super) fn interpret(
     Ok(by_sensor(columns))
 }
 
-/// Whether a column such as `Room 101 Status` is about the column before it.
-fn is_own_status(name: &str) -> bool {
-    let name = vocabulary::squeezed(name);
-    FLAGS.iter().any(|ending| name.ends_with(ending))
+/// Whether a column is about the one before it, as `Room 1 Status` is about `Room 1 Temp`.
+fn is_status_of(previous: &str, name: &str) -> bool {
+    let (previous, name) = (vocabulary::squeezed(previous), vocabulary::squeezed(name));
+    FLAGS
+        .iter()
+        .filter_map(|ending| name.strip_suffix(ending))
+        .any(|rest| previous.starts_with(rest))
 }
 
 fn by_format_key(rules: &Rules, name: &str) -> Option<Series> {
