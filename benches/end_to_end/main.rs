@@ -21,7 +21,7 @@ use rig::{Input, Plan, Rig, Run};
 use rumqttc::QoS;
 use support::{Signal, cpu, memory, statistic};
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("saturated", saturated),
     ("latency", latency),
     ("qos1", qos1),
@@ -31,6 +31,7 @@ const SECTIONS: [(&str, fn()); 11] = [
     ("start", || start(1)),
     ("tenfold", tenfold),
     ("day", disk::day),
+    ("wear", disk::wear),
     ("journal", journal::compare),
     ("soak", soak),
 ];
