@@ -151,6 +151,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         eprintln!("… and {}", counted(refusals.0 - MAX_REFUSALS_SHOWN, "more refusal"));
     }
     out.flush()?;
+    site.gateway().view().unreported().iter().for_each(|it| eprintln!("warning: {it}"));
     // The process ends here, and freeing a large site piece by piece would only hold that up.
     std::mem::forget(site);
     Ok(())

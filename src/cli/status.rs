@@ -46,6 +46,9 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     for trouble in &status.troubles {
         writeln!(out, "Trouble   {}", printable(trouble))?;
     }
+    for unreported in &status.unreported {
+        writeln!(out, "Warning   {unreported}")?;
+    }
     if !intake.unnamed.is_empty() {
         writeln!(
             out,

@@ -30,8 +30,10 @@ pub(super) struct GatewayTable {
     pub quota: Quota,
 }
 
-pub(super) fn gateway(root: &mut Table) -> GatewayTable {
-    let schema = Arc::new(schema(root));
+pub(super) fn gateway(root: &mut Table, running: Option<&Schema>) -> GatewayTable {
+    let schema = schema(root);
+    let schema =
+        Arc::new(running.and_then(|running| schema.numbered_like(running)).unwrap_or(schema));
     root.table_or_empty("gateway", |table| {
         let timezone = timezone(table);
         let stale_after = table.get("stale_after").unwrap_or(Span::hours(25));

@@ -13,6 +13,7 @@ use super::{BrokerSettings, MqttSettings, WebSettings};
 use super::{Document, Problems, Stamp, Table};
 use super::{HomeAssistantSettings, Webhooks};
 use crate::decode::{ReadOptions, SensorEntry, Source};
+use crate::event::Schema;
 use crate::gateway::Settings;
 use crate::profile::Occupants;
 use crate::sources::{self, Device, Sources};
@@ -54,21 +55,45 @@ pub struct Loaded {
 impl Config {
     /// Reads a configuration and the profile files that it names.
     pub fn load(file: &Path) -> Result<Loaded, Problems> {
+        Config::load_for(file, None)
+    }
+
+    /// The same for a gateway that may be `running`, whose attributes then keep their numbers.
+    pub fn load_for(file: &Path, running: Option<&Schema>) -> Result<Loaded, Problems> {
         let mut problems = Problems::default();
         let stamp = Stamp::default().and(&[file]);
-        Config::parse_stamped(file, &read_text(file, &mut problems).ok_or(problems)?, stamp)
+        Config::parse_stamped(
+            file,
+            &read_text(file, &mut problems).ok_or(problems)?,
+            stamp,
+            running,
+        )
     }
 
     /// Like [`Config::load`], for text that stands for the contents of `file`.
     pub fn parse(file: &Path, text: &str) -> Result<Loaded, Problems> {
-        Config::parse_stamped(file, text, Stamp::default())
+        Config::parse_for(file, text, None)
     }
 
-    fn parse_stamped(file: &Path, text: &str, mut stamp: Stamp) -> Result<Loaded, Problems> {
+    /// Like [`Config::load_for`], for such text.
+    pub fn parse_for(
+        file: &Path,
+        text: &str,
+        running: Option<&Schema>,
+    ) -> Result<Loaded, Problems> {
+        Config::parse_stamped(file, text, Stamp::default(), running)
+    }
+
+    fn parse_stamped(
+        file: &Path,
+        text: &str,
+        mut stamp: Stamp,
+        running: Option<&Schema>,
+    ) -> Result<Loaded, Problems> {
         let (parts, mut problems, mut in_profiles) =
             (split(text), Problems::default(), Problems::default());
         let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
-            let config = Config::read(file, root);
+            let config = Config::read(file, root, running);
             let mut collector = Collector::new(config.profile_reader());
             collector.read_parts(file, text, &parts, &mut in_profiles);
             collector.read_tables(root);
@@ -95,8 +120,8 @@ impl Config {
         }
     }
 
-    fn read(file: &Path, root: &mut Table) -> Config {
-        let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root);
+    fn read(file: &Path, root: &mut Table, running: Option<&Schema>) -> Config {
+        let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root, running);
         let Sources { sources, devices } = sources::sources(root, &settings.schema);
         let sensors = super::sensors(root);
         Config {
@@ -146,8 +171,11 @@ impl Config {
         if gateway.id != self.gateway.id {
             return Err("`id` under [gateway]");
         }
-        if gateway.schema != self.gateway.schema {
+        if !gateway.schema.continues(&self.gateway.schema) {
             return Err("[attribute]");
+        }
+        if gateway.schema != self.gateway.schema {
+            self.gateway.schema = gateway.schema;
         }
         (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
         (self.sensors, self.recording) = (sensors, recording);

@@ -15,7 +15,7 @@ use super::reload::{self, ReloadStatus};
 use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkReport;
-use crate::gateway::{Counts, RaisedView, SensorView};
+use crate::gateway::{Counts, RaisedView, SensorView, Unreported};
 use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
@@ -47,6 +47,9 @@ pub struct Status {
     /// Who has lost messages in the last 30 days: an occupant, or an account of the embedded broker.
     #[serde(default)]
     pub losses: BTreeMap<String, Loss>,
+    /// Attributes that profiles name though no sensor in their scope reports them.
+    #[serde(default)]
+    pub unreported: Vec<Unreported>,
     /// Sensors that are silent or faulty.
     pub ailing: Vec<SensorView>,
     pub raised: Vec<RaisedView>,
@@ -141,6 +144,7 @@ impl Monitor {
             links: links.map(|links| links.report(now)).unwrap_or_default(),
             webhooks: delivery.channel_statuses("webhook"),
             losses: delivery.losses(),
+            unreported: gateway.unreported(),
             ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
         }

@@ -106,6 +106,11 @@ impl Decoder {
         decoders
     }
 
+    /// Takes over what an earlier decoder of the same source has learnt of its devices.
+    pub fn continue_from(&mut self, earlier: Decoder) {
+        self.memory = earlier.memory;
+    }
+
     /// Leaves the message's readings and faults in the scratch's batch. `has_own_sensor` is as
     /// [`Scan::has_own_sensor`].
     #[inline(always)]

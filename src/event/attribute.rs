@@ -38,6 +38,8 @@ pub struct Schema {
     attributes: Vec<Attribute>,
     /// The built-in attributes that give way to a declaration, and have not yet done so.
     replaceable: AttrSet,
+    /// Attributes that a reload has taken out. They keep their numbers, which may still be in use.
+    withdrawn: AttrSet,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -247,7 +249,7 @@ impl Default for Schema {
             ..Attribute::new(name, *kind, unit.map_or("", Unit::symbol))
         });
         let replaceable = [Attr::FLOOD, Attr::SETPOINT].into_iter().collect();
-        Schema { attributes: attributes.collect(), replaceable }
+        Schema { attributes: attributes.collect(), replaceable, withdrawn: AttrSet::EMPTY }
     }
 }
 
@@ -283,6 +285,45 @@ impl Schema {
         Ok(Attr(self.attributes.len() as u8 - 1))
     }
 
+    /// The same attributes, with the numbers that they have in a `running` gateway, so that all
+    /// which holds such numbers stays right. `None` if there are too few numbers left for that.
+    pub fn numbered_like(&self, running: &Schema) -> Option<Schema> {
+        let all = (0..running.attributes.len()).map(|index| Attr(index as u8)).collect();
+        let mut schema = Schema { withdrawn: all, ..running.clone() };
+        for (_, attribute) in self.iter() {
+            match running.attributes.iter().position(|known| known.name == attribute.name) {
+                Some(index) => {
+                    schema.attributes[index] = attribute.clone();
+                    schema.withdrawn.remove(Attr(index as u8));
+                }
+                None => schema.attributes.push(attribute.clone()),
+            }
+        }
+        (schema.attributes.len() <= Schema::MAX).then_some(schema)
+    }
+
+    /// Whether every number of `earlier` stands for the same name here.
+    pub fn continues(&self, earlier: &Schema) -> bool {
+        self.attributes.len() >= earlier.attributes.len()
+            && earlier
+                .attributes
+                .iter()
+                .zip(&self.attributes)
+                .all(|(old, new)| old.name == new.name)
+    }
+
+    /// The attributes of `earlier` whose values mean nothing here, as they have been taken out or
+    /// have another type or unit. This schema must [continue](Schema::continues) that one.
+    pub fn invalidated_since(&self, earlier: &Schema) -> AttrSet {
+        let is_changed = |attr: Attr, old: &Attribute| {
+            (old.kind, &old.symbol) != (self[attr].kind, &self[attr].symbol)
+        };
+        let changed = earlier
+            .iter()
+            .filter(|(attr, old)| self.withdrawn.contains(*attr) || is_changed(*attr, old));
+        changed.map(|(attr, _)| attr).collect()
+    }
+
     /// The attribute of this name, in any letter case.
     pub fn find(&self, name: &str) -> Option<Attr> {
         self.iter().find(|(_, known)| known.name.eq_ignore_ascii_case(name)).map(|(attr, _)| attr)
@@ -291,7 +332,7 @@ impl Schema {
     /// Like [`Schema::find`], with an error that says what was probably meant.
     pub fn require(&self, name: &str) -> Result<Attr, String> {
         self.find(name).ok_or_else(|| {
-            let names = self.attributes.iter().map(|known| known.name.as_str());
+            let names = self.iter().map(|(_, known)| known.name.as_str());
             match super::nearest(name, names.clone()) {
                 Some(near) => format!("unknown attribute {name:?}; did you mean `{near}`?"),
                 None => {
@@ -307,8 +348,10 @@ impl Schema {
         &self[attr].name
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Attr, &Attribute)> {
-        self.attributes.iter().enumerate().map(|(index, known)| (Attr(index as u8), known))
+    pub fn iter(&self) -> impl Iterator<Item = (Attr, &Attribute)> + Clone {
+        let all =
+            self.attributes.iter().enumerate().map(|(index, known)| (Attr(index as u8), known));
+        all.filter(|(attr, _)| !self.withdrawn.contains(*attr))
     }
 }
 

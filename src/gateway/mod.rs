@@ -39,7 +39,7 @@ use std::sync::Arc;
 pub use crate::sensors::{Identity, SensorId};
 pub use alerts::{
     ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
-    SensorExplanation, Standing,
+    SensorExplanation, Standing, Unreported,
 };
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};

@@ -1,12 +1,14 @@
 //! The steps in which a sensor changes: its state first, then its alerts, then the stream.
 
+use std::sync::Arc;
+
 use super::Gateway;
 use super::alerts::{Outlook, Transition};
 use super::remote::Cause;
 use super::state::{Loss, SensorState};
 use super::stream::{Change, Happening, Reading, SensorChange};
 use super::timers::Timers;
-use crate::event::{Attr, AttrSet, Event, Name, Origin, Zone};
+use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Zone};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
@@ -179,6 +181,16 @@ impl Gateway {
             self.settle(now);
             self.share_step(id, Cause::Other, None);
         }
+    }
+
+    /// Takes on other attributes, which [continue](Schema::continues) the present ones. Values
+    /// that have lost their meaning are withdrawn.
+    pub fn set_schema(&mut self, now: Now, schema: Arc<Schema>) {
+        let invalidated = schema.invalidated_since(&self.settings.schema);
+        for id in Vec::from_iter(self.all_sensors().ids()) {
+            self.withdraw(now, id, invalidated);
+        }
+        self.settings.schema = schema;
     }
 
     /// The port of a sensor has gone away, so it is stale as soon as a blip can be ruled out.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::alerts::{ActiveProfile, Alerts, Explainer, Explanation, ProfileState, RaisedView};
+use super::alerts::{
+    ActiveProfile, Alerts, Explainer, Explanation, ProfileState, RaisedView, Unreported,
+};
 use super::remote::Sharing;
 use super::sensors::{SensorView, Sensors};
 use super::settings::Settings;
@@ -223,6 +225,11 @@ impl<'a> View<'a> {
         let raised = active.raised(now, self.sensors).take(MAX_LISTED).collect();
         let (count, paused_until) = self.standing_of(now, key);
         Some(ProfileState { count, raised, paused_until })
+    }
+
+    /// The attributes that profiles name though no sensor in their scope reports them.
+    pub fn unreported(self) -> Vec<Unreported> {
+        self.alerts.unreported(self.sensors)
     }
 
     /// Explains a profile for up to `limit` of its sensors; `None` if there is no such profile.

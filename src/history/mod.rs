@@ -91,7 +91,21 @@ impl History {
                 _ => (),
             }
         }
+        if !Arc::ptr_eq(&self.schema, &gateway.settings().schema) {
+            self.follow_schema(now, gateway);
+        }
         added.into_iter().for_each(|sensor| self.begin_track(now, gateway, sensor));
+    }
+
+    /// Rows do not say of what type their values are, so the history begins anew if an attribute's
+    /// values no longer mean what they did.
+    fn follow_schema(&mut self, now: Now, gateway: &Gateway) {
+        let earlier = std::mem::replace(&mut self.schema, gateway.settings().schema.clone());
+        if !self.schema.invalidated_since(&earlier).is_empty() {
+            *self = History::new(gateway.settings(), self.limit, now);
+            let local = gateway.view().roster().filter(|(sensor, _)| sensor.is_local());
+            local.for_each(|(sensor, _)| self.begin_track(now, gateway, &sensor.name));
+        }
     }
 
     /// A sensor from the store or the configuration has sent no event, so its track begins with the

@@ -99,6 +99,12 @@ impl Site {
     ) -> Result<Vec<&'static str>, &'static str> {
         self.advance(now);
         let postponed = self.core.config.adopt(config)?;
+        let schema = self.core.config.gateway.schema.clone();
+        if schema != self.core.gateway.settings().schema {
+            self.intake.end_all_gathering(now, &mut self.core.sink());
+            self.intake.set_schema(schema.clone());
+            self.core.gateway.set_schema(now, schema);
+        }
         self.reconcile(now, profiles);
         Ok(postponed)
     }

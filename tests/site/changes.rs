@@ -79,7 +79,7 @@ fn stored_alerts_keep_their_fingerprint_in_every_release() {
     let keys = "when = 'temperature > 26 or mode in [\"eco\"]'; until = 'not open'; for = '5m'; \
                 during = 'mon'; while = [{ zone = 'a', gateway = '*', when = 'raining' }]; \
                 [attribute.mode]; type = 'text'";
-    assert_eq!(load(&profile(keys)).files.profiles[0].fingerprint(), 806_696_643);
+    assert_eq!(load(&profile(keys), None).files.profiles[0].fingerprint(), 806_696_643);
 }
 
 #[test]
@@ -170,4 +170,48 @@ fn a_replaced_device_starts_clean_under_the_old_name_and_leaves_no_ghost() {
             assert_eq!(day.view().counts().sensors, 1);
         }
     }
+}
+
+#[test]
+fn attributes_come_change_and_go_on_a_reload_and_disturb_no_other() {
+    let file = |when: &str, attributes: &str| {
+        let other = "[[profile]]; id = 'q'; occupant = 'ada'; when = 'voc > 5'; for = '1h'";
+        profile(&format!("when = '{when}'; {other}; [attribute]; {attributes}; voc = {{}}"))
+    };
+    let values = |day: &Rig| serde_json::to_string(&day.sensor("a").unwrap().values).unwrap();
+    let mut day = Rig::start(&file("open", ""));
+    day.read("a", r#"{"voc":9,"dust":40}"#);
+    // It is declared ahead of `voc`, so a start would number the two the other way round.
+    day.until("00:10").reload(&file("dust > 25", "dust = {}")).read("a", r#"{"dust":41}"#);
+    assert_eq!(values(&day), r#"{"dust":41,"voc":9}"#);
+    assert_eq!(told(&mut day, "00:20"), ["00:10 Raised"]);
+
+    day.reload(&file("dust > 25", "dust = { max = 50 }")).read("a", r#"{"dust":51}"#);
+    assert_eq!(
+        (values(&day).as_str(), told(&mut day, "00:25").len()),
+        (r#"{"dust":41,"voc":9}"#, 0)
+    );
+    day.reload(&file("dust", "dust = { type = 'boolean' }"));
+    assert_eq!(values(&day), r#"{"voc":9}"#);
+    day.read("a", r#"{"dust":false}"#).reload(&file("open", "")).read("a", r#"{"dust":true}"#);
+    assert_eq!(values(&day), r#"{"voc":9}"#);
+    assert_eq!(told(&mut day, "00:30"), ["00:25 Lapsed(Removed)"]);
+    assert_eq!(told(day.restart(Depth::Essential), "02:00"), ["01:00 Raised"]);
+}
+
+#[test]
+fn an_attribute_that_no_sensor_in_scope_reports_is_pointed_out() {
+    let keys = "zone = 'a'; when = 'flood or not online'; while = { zone = 'b', when = 'raining' }";
+    let mut day = Rig::start(&profile(keys));
+    let notes =
+        |day: &mut Rig| Vec::from_iter(day.view().unreported().iter().map(ToString::to_string));
+    assert_eq!(notes(day.read("far", r#"{"zone":"c","flood":true}"#)), NOTHING);
+    day.read("leak", r#"{"zone":"a/1","battery":90}"#);
+    assert_eq!(notes(&mut day), ["ada/p names `flood`, which no sensor in its scope reports"]);
+    day.read("leak", r#"{"flood":false}"#).read("roof", r#"{"zone":"b","temperature":3}"#);
+    assert_eq!(notes(&mut day), ["ada/p names `raining`, which no sensor in its scope reports"]);
+    assert_eq!(
+        notes(day.read("roof", r#"{"rain":0}"#).until("23:59").restart(Depth::Exact)),
+        NOTHING
+    );
 }

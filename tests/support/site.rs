@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use eaves::config::{Config, Loaded};
-use eaves::event::Event;
+use eaves::event::{Event, Schema};
 use eaves::gateway::{Change, ChangeStream, Notification, SensorView, View};
 use eaves::saved::{Changes, Depth, Saved};
 use eaves::site::{Request, Site};
@@ -27,8 +27,8 @@ pub fn at(time: &str) -> Now {
 }
 
 /// A configuration in UTC, in which `; ` stands for the end of a line.
-pub fn load(toml: &str) -> Loaded {
-    let loaded = Config::parse(Path::new("eaves.toml"), &toml.replace("; ", "\n"));
+pub fn load(toml: &str, running: Option<&Schema>) -> Loaded {
+    let loaded = Config::parse_for(Path::new("eaves.toml"), &toml.replace("; ", "\n"), running);
     let mut loaded = loaded.unwrap_or_else(|problems| panic!("{problems}"));
     loaded.config.gateway.timezone = jiff::tz::TimeZone::UTC;
     loaded
@@ -41,7 +41,7 @@ impl Rig {
     }
 
     fn on_disk(disk: Saved, now: Now, toml: &str) -> Rig {
-        let Loaded { config, files, .. } = load(toml);
+        let Loaded { config, files, .. } = load(toml, None);
         let site = Site::restore(config, files.profiles, 1, now, &disk);
         let (toml, notifications) = (toml.to_owned(), Vec::new());
         Rig { site, disk, now, recorded: None, toml, notifications, ended_profiles: 0 }
@@ -68,7 +68,7 @@ impl Rig {
     }
 
     pub fn reload(&mut self, toml: &str) -> &mut Rig {
-        let Loaded { config, files, .. } = load(toml);
+        let Loaded { config, files, .. } = load(toml, Some(&self.site.config().gateway.schema));
         self.site.reload(self.now, config, files.profiles).unwrap();
         toml.clone_into(&mut self.toml);
         self

@@ -9,9 +9,12 @@ mod entities;
 mod published;
 mod unknown;
 
+use std::sync::Arc;
+
 use super::delivery::Delivery;
 use super::topics::Topics;
 use crate::config::{Config, HomeAssistantSettings};
+use crate::event::Schema;
 use crate::gateway::{ChangeStream, Gateway};
 use crate::io::mqtt::Message;
 use crate::saved::{Changes, Saved};
@@ -29,6 +32,8 @@ const REPEAT_AT_MOST_EVERY: Span = Span::seconds(10);
 pub(super) struct HomeAssistant {
     /// `None` while discovery is switched off.
     settings: Option<HomeAssistantSettings>,
+    /// The attributes that the entities were made from.
+    schema: Arc<Schema>,
     entities: Entities,
     published: PublishedTopics,
     unknown: UnknownProfiles,
@@ -45,6 +50,7 @@ impl HomeAssistant {
     pub fn restored(saved: &Saved) -> HomeAssistant {
         HomeAssistant {
             settings: None,
+            schema: Arc::default(),
             entities: Entities::default(),
             published: PublishedTopics::restored(saved),
             unknown: UnknownProfiles::restored(saved),
@@ -55,7 +61,8 @@ impl HomeAssistant {
     }
 
     pub fn configure(&mut self, config: &Config) {
-        if self.settings != config.home_assistant {
+        if self.settings != config.home_assistant || self.schema != config.gateway.schema {
+            self.schema = config.gateway.schema.clone();
             (self.settings, self.entities) = (config.home_assistant.clone(), Entities::default());
         }
     }

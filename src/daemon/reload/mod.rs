@@ -7,6 +7,7 @@
 mod line_counts;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -18,6 +19,7 @@ use tokio::task::{JoinError, JoinSet, spawn_blocking};
 pub use line_counts::wait_for_whole_files;
 
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
+use crate::event::Schema;
 use crate::site::Site;
 use crate::time::Now;
 use line_counts::{LineCounts, Loss};
@@ -100,6 +102,7 @@ pub(super) fn watch_files(
         loaded: stamp,
         in_force: LineCounts::of(config),
         state_dir: config.state_dir.clone(),
+        schema: config.gateway.schema.clone(),
         held: None,
     };
     watcher.in_force.record(&config.state_dir);
@@ -114,6 +117,8 @@ struct FileWatcher {
     loaded: Stamp,
     in_force: LineCounts,
     state_dir: PathBuf,
+    /// The attributes as they were last passed on, whose numbers the next load keeps.
+    schema: Arc<Schema>,
     held: Option<Held>,
 }
 
@@ -147,6 +152,9 @@ impl FileWatcher {
             {
                 let state_dir = self.state_dir.clone();
                 self.in_force = counts.clone();
+                if loaded.config.gateway.schema.continues(&self.schema) {
+                    self.schema = loaded.config.gateway.schema.clone();
+                }
                 spawn_blocking(move || counts.record(&state_dir)).await?;
                 loads.reserve().await?.send(Edit::Final(Box::new(Ok(loaded))));
             }
@@ -155,8 +163,10 @@ impl FileWatcher {
 
     /// Loads the files into `held`, unless they change meanwhile. Returns what to tell at once.
     async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Edit>, JoinError> {
-        let main = self.files.main.clone();
-        let load = move || Config::load(&main).map(|it| (LineCounts::of(&it.config), it));
+        let (main, schema) = (self.files.main.clone(), self.schema.clone());
+        let load = move || {
+            Config::load_for(&main, Some(&schema)).map(|it| (LineCounts::of(&it.config), it))
+        };
         let result = spawn_blocking(load).await?;
         if self.files.stamp().await? != stamp {
             return Ok(None);

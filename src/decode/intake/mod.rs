@@ -146,6 +146,13 @@ impl Intake {
         self
     }
 
+    /// Takes on other attributes, which [continue](Schema::continues) the present ones.
+    pub fn set_schema(&mut self, schema: Arc<Schema>) {
+        let earlier = std::mem::replace(&mut self.decoders, Decoder::all(&self.sources, &schema));
+        self.decoders.iter_mut().zip(earlier).for_each(|(new, old)| new.continue_from(old));
+        self.schema = schema;
+    }
+
     /// Declares the sources and these `[sensor]` tables to the registry.
     pub fn reconcile(&mut self, tables: &[SensorEntry], registry: &mut Registry) -> Reconciliation {
         let sources = self.sources.iter().map(|source| DeclaredSource {

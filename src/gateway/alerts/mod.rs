@@ -14,6 +14,7 @@ mod profiles;
 mod record;
 mod scopes;
 mod standing;
+mod unreported;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Stan
 pub use pauses::{PauseEnd, PauseError};
 pub(super) use record::read_alerts;
 pub use standing::{ProfileState, RaisedView};
+pub use unreported::Unreported;
 
 use super::effects::Effects;
 use super::ids::{GateId, ProfileId, Set};
