@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let (schema, mut problems) = (Schema::default(), Problems::default());
     let tables = Document::new(Path::new("eaves.toml"), text).read(&mut problems, |root| {
         recording(root, &schema, &[]);
-        (sources(root, &schema).sources, sensors(root))
+        (sources(root, &schema, |_| None).sources, sensors(root))
     });
     problems.to_string();
     if let Some((sources, sensors)) = tables.filter(|_| !problems.has_errors()) {

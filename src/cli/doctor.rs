@@ -12,7 +12,7 @@ use super::print::{Format, Out, counted};
 use super::{ConfigFile, client, system_user};
 use crate::board::diagnose::{Finding, Level};
 use crate::board::{Machine, Survey};
-use crate::config::{Config, Endpoint, Loaded, Problem, Secret};
+use crate::config::{Config, Endpoint, Loaded, Problem, Secret, SourceEndpoint};
 use crate::daemon::control::Command;
 use crate::daemon::{Status, will};
 use crate::event::printable;
@@ -53,6 +53,12 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
                     // then holds the port, and a second login could throw it off another broker.
                     if status.as_ref().err().is_none_or(|error| error.is::<NotRunning>()) {
                         findings.push(broker(&loaded.config, status.as_ref().ok())?);
+                    }
+                    // A running gateway tries its sources' brokers itself, and tells of failures.
+                    if status.as_ref().is_err_and(|error| error.is::<NotRunning>()) {
+                        for broker in &loaded.config.source_brokers {
+                            findings.push(source_broker(broker)?);
+                        }
                     }
                 }
                 Err(problems) => findings.extend(problems.errors().take(MAX_SHOWN).map(|error| {
@@ -122,17 +128,10 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
     let why = match running {
         // The gateway keeps trying by itself, and a second login could get in its way.
         Some(mqtt) => mqtt.connection.error.clone().unwrap_or("still connecting".to_owned()),
-        None => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let outcome = runtime.block_on(log_in(endpoint, config));
-            runtime.shutdown_background();
-            match outcome {
-                Ok(()) => {
-                    return Ok(Finding::ok("broker", format!("{endpoint} lets the gateway in")));
-                }
-                Err(why) => why,
-            }
-        }
+        None => match try_login(endpoint, &config.mqtt.client_id, Some(will(config)))? {
+            Ok(()) => return Ok(Finding::ok("broker", format!("{endpoint} lets the gateway in"))),
+            Err(why) => why,
+        },
     };
     let fix = if why.contains("refused the login") {
         "set `username` and `password_file` under [mqtt] to an account of the broker that may \
@@ -142,6 +141,18 @@ fn broker(config: &Config, status: Option<&Status>) -> io::Result<Finding> {
          retained messages; Mosquitto needs a `listener` line to hear other machines"
     };
     Ok(Finding::problem("broker", format!("no connection to {endpoint}: {why}")).fix(fix))
+}
+
+fn source_broker(broker: &SourceEndpoint) -> io::Result<Finding> {
+    let SourceEndpoint { name, endpoint, client_id } = broker;
+    if let Some(finding) = credentials("source", endpoint) {
+        return Ok(finding);
+    }
+    Ok(match try_login(endpoint, client_id, None)? {
+        Ok(()) => Finding::ok("source", format!("{name} lets the gateway in")),
+        Err(why) => Finding::problem("source", format!("no connection to {name}: {why}"))
+            .fix("compare the source's `url`, `username` and password with the broker's settings"),
+    })
 }
 
 fn links(config: &Config) -> impl Iterator<Item = Finding> {
@@ -177,12 +188,22 @@ fn embedded_broker(config: &Config, is_running: bool) -> Finding {
 }
 
 /// Logs in as the gateway does. Closing the session properly keeps the will from being published.
-async fn log_in(endpoint: &Endpoint, config: &Config) -> Result<(), String> {
+fn try_login(
+    endpoint: &Endpoint,
+    client_id: &str,
+    will: Option<(String, Vec<u8>)>,
+) -> io::Result<Result<(), String>> {
     // Under the gateway's own client id, the broker would send what it has queued for the gateway.
     // A broker that takes the user name for the id does so anyway, and a clean start would wipe that.
-    let options = Options::new(endpoint.clone(), &format!("{}-doctor", config.mqtt.client_id));
-    let mut session =
-        Session::new(Options { persistent: true, will: Some(will(config)), ..options });
+    let options = Options::new(endpoint.clone(), &format!("{client_id}-doctor"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(log_in(Options { persistent: true, will, ..options }));
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
+async fn log_in(options: Options) -> Result<(), String> {
+    let mut session = Session::new(options);
     match tokio::time::timeout(TIMEOUT, session.next()).await {
         Ok(Event::Down(why)) => return Err(why),
         Ok(_) => session.close().await,

@@ -8,6 +8,7 @@ use super::file::read_text;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
+use super::source_brokers::{SourceEndpoint, source_broker};
 use super::split::split;
 use super::{BrokerSettings, MqttSettings, WebSettings};
 use super::{Document, Problems, Stamp, Table};
@@ -33,6 +34,8 @@ pub struct Config {
     pub sources: Vec<Source>,
     /// The device of each wired source, in the same order.
     pub devices: Vec<Device>,
+    /// The brokers of the sources that do not use the gateway's own.
+    pub source_brokers: Vec<SourceEndpoint>,
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
     pub webhooks: Webhooks,
@@ -122,7 +125,9 @@ impl Config {
 
     fn read(file: &Path, root: &mut Table, running: Option<&Schema>) -> Config {
         let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root, running);
-        let Sources { sources, devices } = sources::sources(root, &settings.schema);
+        let (mqtt, mut source_brokers) = (super::mqtt(root, &settings.id), Vec::new());
+        let broker_of = |table: &mut Table| source_broker(table, &mqtt, &mut source_brokers);
+        let Sources { sources, devices } = sources::sources(root, &settings.schema, broker_of);
         let sensors = super::sensors(root);
         Config {
             file: file.to_owned(),
@@ -130,11 +135,12 @@ impl Config {
             profile_patterns: patterns,
             quota,
             occupants: gateway::occupants(root),
-            mqtt: super::mqtt(root, &settings.id),
+            mqtt,
             broker: super::broker(root),
             web: super::web(root),
             sources,
             devices,
+            source_brokers,
             recording: super::recording(root, &settings.schema, &sensors),
             sensors,
             webhooks: super::webhook::webhooks(root),
@@ -161,6 +167,7 @@ impl Config {
             web,
             sources,
             devices,
+            source_brokers,
             sensors,
             recording,
             webhooks,
@@ -178,6 +185,7 @@ impl Config {
             self.gateway.schema = gateway.schema;
         }
         (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
+        (self.sources, self.devices, self.source_brokers) = (sources, devices, source_brokers);
         (self.sensors, self.recording) = (sensors, recording);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
         self.federation.share = federation.share;
@@ -188,11 +196,17 @@ impl Config {
             (mqtt != self.mqtt, "[mqtt]"),
             (broker != self.broker, "[broker]"),
             (web != self.web, "[web]"),
-            (sources != self.sources || devices != self.devices, "[[source]]"),
             (federation.strategy != self.federation.strategy, "`strategy` under [federation]"),
             (links != self.links, "[[link]]"),
         ];
         Ok(fixed.into_iter().filter_map(|(differs, setting)| differs.then_some(setting)).collect())
+    }
+
+    /// The MQTT filters that the sources need at one of their brokers, or at the gateway's own.
+    pub fn source_filters(&self, broker: Option<&str>) -> Vec<String> {
+        let mut sources = self.all_sources();
+        sources.retain(|source| source.broker.as_deref() == broker);
+        crate::decode::filters(&sources)
     }
 
     /// The configured sources, followed by the built-in one on `PREFIX/in/SENSOR`.

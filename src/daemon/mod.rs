@@ -42,7 +42,7 @@ use crate::sensors::Feed;
 use crate::site::Site;
 use crate::sources::Tasks;
 use crate::time::{Now, Span, Tick};
-use delivery::{Delivery, Input, Setup};
+use delivery::{Delivery, Input, Setup, SourceBroker};
 use find::Lookups;
 use links::{Links, Via};
 use publisher::Publisher;
@@ -66,6 +66,8 @@ pub struct Daemon {
     /// How many notifications the followers have been shown in this batch.
     batch_notifications: usize,
     delivery: Delivery,
+    /// The tasks of the wired sources.
+    wired: Tasks,
     publisher: Publisher,
     links: Option<Links>,
     recorder: Option<Recorder>,
@@ -122,6 +124,7 @@ impl Daemon {
             batch_notifications: 0,
             recorder,
             delivery,
+            wired: Tasks::start(&[]),
             publisher,
             links,
             lookups: Lookups::default(),
@@ -149,7 +152,7 @@ impl Daemon {
 
     /// Runs until `stop`, then saves everything and disconnects from the broker.
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
-        let mut wired = Tasks::start(&self.site.config().devices);
+        self.update_sources();
         let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
         let mut timer_due = self.next_chores;
         tell_systemd(NotifyState::Ready);
@@ -160,10 +163,10 @@ impl Daemon {
                     self.take_batch(now, input);
                     now
                 }
-                arrival = wired.next() => {
+                arrival = self.wired.next() => {
                     let now = self.read_clock();
                     self.site.arrival(now, arrival);
-                    while let Some(arrival) = wired.try_next() {
+                    while let Some(arrival) = self.wired.try_next() {
                         self.site.arrival(now, arrival);
                     }
                     now
@@ -204,7 +207,7 @@ impl Daemon {
                 timer.as_mut().reset(Instant::now() + (due - self.clock.tick()).to_std());
             }
         }
-        drop(wired);
+        self.wired.update(&[]);
         self.stop().await;
     }
 
@@ -271,7 +274,7 @@ impl Daemon {
                 }
             }
             Input::BacklogTaken => self.site.backlog_taken(now, &Feed::OwnBroker),
-            Input::Source(..) => {}
+            Input::Source(broker, input) => self.take_from_source_broker(now, &broker, *input),
             Input::Accounts(accounts) => {
                 self.site.review_accounts(now, accounts.owners());
                 self.reconfigure_publisher(now);
@@ -285,6 +288,38 @@ impl Daemon {
                 }
             }
         }
+    }
+
+    /// A source's own broker brings readings only: no requests, and no frames of links.
+    fn take_from_source_broker(&mut self, now: Now, broker: &str, input: Input) {
+        let feed = || Feed::SourceBroker(broker.into());
+        match input {
+            Input::Message(Message { topic, payload, retained }) => {
+                self.site.message_from(now, Some(broker), &topic, &payload, retained);
+            }
+            Input::Ready | Input::Down => self.site.gateway_mut().await_backlog(now, feed()),
+            Input::BacklogTaken => self.site.backlog_taken(now, &feed()),
+            Input::Source(..) | Input::Accounts(_) => (),
+        }
+    }
+
+    /// Brings the wired tasks and the subscriptions in line with the sources. What has not changed
+    /// is not disturbed.
+    fn update_sources(&mut self) {
+        self.wired.update(&self.site.config().devices);
+        self.update_subscriptions();
+    }
+
+    fn update_subscriptions(&mut self) {
+        let config = self.site.config();
+        self.delivery.resubscribe(self.publisher.topics().subscriptions(config));
+        let brokers = config.source_brokers.iter().map(|broker| SourceBroker {
+            name: broker.name.clone(),
+            endpoint: broker.endpoint.clone(),
+            client_id: broker.client_id.clone(),
+            filters: config.source_filters(Some(&broker.name)),
+        });
+        self.delivery.set_source_brokers(brokers.collect());
     }
 
     /// Hands a message from the broker to the part that its topic is for.
@@ -314,7 +349,6 @@ impl Daemon {
     }
 
     fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
-        let subscribed = self.publisher.topics().subscriptions(self.site.config());
         let outcome = reload::apply(now, loaded, &mut self.site);
         if outcome.is_ok() {
             if let Some(links) = &mut self.links {
@@ -322,10 +356,7 @@ impl Daemon {
                 links.federation_mut().set_share(share, self.site.gateway_mut());
             }
             self.reconfigure_publisher(now);
-            let wanted = self.publisher.topics().subscriptions(self.site.config());
-            if wanted != subscribed {
-                self.delivery.resubscribe(wanted);
-            }
+            self.update_sources();
         }
         self.monitor.reloaded(now, outcome);
     }

@@ -126,8 +126,15 @@ impl Monitor {
     pub fn status(&self, now: Now, parts: Monitored) -> Status {
         let Monitored { site, delivery, links, .. } = parts;
         let (gateway, mut intake) = (site.gateway().view(), site.intake().report(now));
-        for source in intake.sources.iter_mut().filter(|_| !delivery.is_connected()) {
-            if source.state == SourceState::Listening {
+        let connections = BTreeMap::from_iter(delivery.source_statuses());
+        for (source, configured) in intake.sources.iter_mut().zip(site.config().all_sources()) {
+            if let Some(connection) = configured.broker.and_then(|name| connections.get(&*name)) {
+                (source.state, source.error) = match (connection.connected, &connection.error) {
+                    (true, _) => (SourceState::Connected, None),
+                    (false, None) => (SourceState::Connecting, None),
+                    (false, error) => (SourceState::Disconnected, error.clone()),
+                };
+            } else if source.state == SourceState::Listening && !delivery.is_connected() {
                 source.state = SourceState::Disconnected;
                 source.error = Some("no connection to the broker".to_owned());
             }

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::links;
 use crate::config::Config;
-use crate::decode::filters;
 use crate::topics::Topic;
 
 pub(super) struct Topics {
@@ -57,7 +56,8 @@ impl Topics {
         let birth = config.home_assistant.iter().flat_map(|settings| settings.birth_topics());
         let links = links::subscriptions(config);
         let statuses = config.mqtt.endpoint.as_ref().map(|_| self.of(Topic::Status, "+"));
-        filters(&config.all_sources())
+        config
+            .source_filters(None)
             .into_iter()
             .chain(requests)
             .chain(birth)

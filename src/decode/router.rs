@@ -1,6 +1,7 @@
 //! Which sources a topic belongs to, in time that does not depend on how many there are.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -19,9 +20,16 @@ pub(super) struct Route {
     pub source: Option<usize>,
 }
 
+/// A router for each broker, so that a source hears only its own.
+#[derive(Debug, Default)]
+pub(super) struct Routers {
+    own: Router,
+    others: HashMap<Arc<str>, Router>,
+}
+
 /// A tree of topic levels.
 #[derive(Debug, Default)]
-pub(super) struct Router {
+struct Router {
     root: Branch,
 }
 
@@ -37,11 +45,35 @@ struct Branch {
     spanning: Vec<Route>,
 }
 
+impl Routers {
+    pub fn new(sources: &[Source]) -> Routers {
+        let mut others = HashMap::default();
+        for broker in sources.iter().filter_map(|source| source.broker.as_ref()) {
+            others.entry(broker.clone()).or_insert_with(|| Router::new(sources, Some(broker)));
+        }
+        Routers { own: Router::new(sources, None), others }
+    }
+
+    #[inline]
+    pub fn route(
+        &self,
+        broker: Option<&str>,
+        topic: &str,
+        take: &mut impl FnMut(&[Route]) -> bool,
+    ) {
+        if let Some(router) = broker.map_or(Some(&self.own), |name| self.others.get(name)) {
+            router.route(topic, take);
+        }
+    }
+}
+
 impl Router {
-    pub fn new(sources: &[Source]) -> Router {
+    fn new(sources: &[Source], broker: Option<&str>) -> Router {
         let mut router = Router::default();
         for (index, source) in sources.iter().enumerate() {
-            if let Transport::Mqtt(patterns) = &source.transport {
+            if let Transport::Mqtt(patterns) = &source.transport
+                && source.broker.as_deref() == broker
+            {
                 patterns.iter().for_each(|pattern| router.add(pattern.clone(), Some(index)));
             }
         }
@@ -49,7 +81,9 @@ impl Router {
         for (index, source) in sources.iter().enumerate() {
             if let Transport::Inbox { prefix } = &source.transport {
                 let own = Topic::ALL.into_iter().map(|topic| (topic.of(prefix, "#"), None));
-                for (text, source) in own.chain([(source.label(), Some(index))]) {
+                for (text, source) in
+                    own.chain(broker.is_none().then(|| (source.label(), Some(index))))
+                {
                     text.parse().into_iter().for_each(|pattern| router.add(pattern, source));
                 }
             }
@@ -78,7 +112,7 @@ impl Router {
     /// Offers the routes whose filters fit, the most specific first and equal ones together, until
     /// `take` returns true.
     #[inline]
-    pub fn route(&self, topic: &str, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
+    fn route(&self, topic: &str, take: &mut impl FnMut(&[Route]) -> bool) -> bool {
         self.root.route(Some(topic.as_bytes()), take)
     }
 }
@@ -172,7 +206,7 @@ mod tests {
                     Some((levels, Source::new(transport, Format::Json)))
                 })
                 .unzip();
-            let (router, mut captures) = (Router::new(&sources), Captures::default());
+            let (router, mut captures) = (Router::new(&sources, None), Captures::default());
             for topic in (0..100).map(|_| levels(&NAMES)) {
                 let (text, mut found) = (topic.join("/"), Vec::new());
                 router.route(&text, &mut |routes| {

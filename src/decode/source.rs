@@ -1,5 +1,7 @@
 //! What the configuration says about sources and sensors.
 
+use std::sync::Arc;
+
 use super::{Counter, Field, Format, Pattern, Point};
 use crate::event::{Attr, Name, Schema, Unit, Zone};
 use crate::time::Span;
@@ -8,6 +10,8 @@ use crate::time::Span;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub transport: Transport,
+    /// The name of the broker that its topics are on, unless that is the gateway's own.
+    pub broker: Option<Arc<str>>,
     pub format: Format,
     /// The one sensor that it speaks for.
     pub sensor: Option<Name>,
@@ -63,6 +67,7 @@ impl Source {
     pub fn new(transport: Transport, format: Format) -> Source {
         Source {
             transport,
+            broker: None,
             format,
             sensor: None,
             zone: None,
@@ -82,6 +87,13 @@ impl Source {
 
     /// What status and logs call it.
     pub fn label(&self) -> String {
+        match &self.broker {
+            Some(broker) => format!("{} at {broker}", self.transport_label()),
+            None => self.transport_label(),
+        }
+    }
+
+    fn transport_label(&self) -> String {
         match &self.transport {
             Transport::Inbox { prefix } => format!("{prefix}/in/{{sensor}}"),
             Transport::Mqtt(patterns) => match &patterns[..] {
@@ -105,6 +117,12 @@ impl Source {
             Transport::Mqtt(patterns) => patterns.clone(),
             _ => Vec::new(),
         }
+    }
+
+    /// Whether what a decoder has learnt under `other` still holds for this source.
+    pub(super) fn is_decoded_like(&self, other: &Source) -> bool {
+        (self.format, &self.columns, self.address, self.has_one_topic())
+            == (other.format, &other.columns, other.address, other.has_one_topic())
     }
 
     pub(super) fn is_inbox(&self) -> bool {

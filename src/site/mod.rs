@@ -105,6 +105,7 @@ impl Site {
             self.intake.set_schema(schema.clone());
             self.core.gateway.set_schema(now, schema);
         }
+        self.intake.set_sources(self.core.config.all_sources());
         self.reconcile(now, profiles);
         Ok(postponed)
     }
@@ -190,8 +191,20 @@ impl Site {
 
     /// An MQTT message for the sources.
     pub fn message(&mut self, now: Now, topic: &str, payload: &[u8], retained: bool) {
+        self.message_from(now, None, topic, payload, retained);
+    }
+
+    /// The same from the broker of this name, or with none from the gateway's own.
+    pub fn message_from(
+        &mut self,
+        now: Now,
+        broker: Option<&str>,
+        topic: &str,
+        payload: &[u8],
+        retained: bool,
+    ) {
         self.intake.advance(now, &mut self.core.sink());
-        self.intake.message(now, topic, payload, retained, &mut self.core.sink());
+        self.intake.message_from(now, broker, topic, payload, retained, &mut self.core.sink());
     }
 
     /// Something from a wired source.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::device::Device;
 use super::fields::{fields, sent_attribute, silence_limit, units};
@@ -25,10 +26,18 @@ struct PortInUse {
     registers: Option<HashMap<u8, Vec<Register>>>,
 }
 
-pub fn sources(root: &mut Table, schema: &Schema) -> Sources {
+/// `broker` reads the keys with which an MQTT source may name a broker of its own.
+pub fn sources(
+    root: &mut Table,
+    schema: &Schema,
+    mut broker: impl FnMut(&mut Table) -> Option<Arc<str>>,
+) -> Sources {
     let (mut ports, mut devices) = (HashMap::new(), Vec::new());
     let sources = root.tables("source", |table| {
-        let (source, device) = source(table, schema)?;
+        let (mut source, device) = source(table, schema)?;
+        if device.is_none() {
+            source.broker = broker(table);
+        }
         device.iter().for_each(|device| verify_port(table, device, &mut ports));
         devices.extend(device);
         Some(source)

@@ -37,12 +37,17 @@ impl Tasks {
 
     /// Brings the tasks in line with `devices`. One whose devices are unchanged is not disturbed.
     pub fn update(&mut self, devices: &[Device]) {
-        let mut former = std::mem::take(&mut self.running);
+        let groups = grouped_by_port(devices);
+        // Tasks that end are stopped first, so that their ports are free for those that begin.
+        let mut kept = std::mem::take(&mut self.running);
+        kept.retain(|task| {
+            groups.iter().any(|places| places.iter().map(|&at| &devices[at]).eq(&task.devices))
+        });
         self.places.clear();
-        for places in grouped_by_port(devices) {
+        for places in groups {
             let wanted: Vec<_> = places.iter().map(|&place| devices[place].clone()).collect();
-            let task = match former.iter().position(|task| task.devices == wanted) {
-                Some(at) => former.swap_remove(at),
+            let task = match kept.iter().position(|task| task.devices == wanted) {
+                Some(at) => kept.swap_remove(at),
                 None => self.spawn(wanted),
             };
             self.places.extend(task.outlets.iter().copied().zip(places));

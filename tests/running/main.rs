@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod slips;
+mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod troubles;

@@ -2,7 +2,6 @@
 //! effect is stored. The gateway has one for its own broker, and one for each source's.
 
 use std::collections::VecDeque;
-use std::io;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use super::{Input, OpenError, SHELF, Setup};
 use crate::config::Endpoint;
 use crate::event::printable;
 use crate::io::clock::Clock;
-use crate::io::mqtt::{self, Delivery, Event, MAX_MESSAGE_BYTES, Options, Session, topic};
+use crate::io::mqtt::{Delivery, Event, MAX_MESSAGE_BYTES, Options, Session, topic};
 use crate::io::outbox::Outbox;
 use crate::saved::Saved;
 
@@ -80,8 +79,7 @@ impl BrokerConnection {
         mut options: Options,
         saved: &Saved,
         log: &mut CommitLog,
-    ) -> io::Result<BrokerConnection> {
-        mqtt::verify(&options.endpoint)?;
+    ) -> BrokerConnection {
         let mut subscriptions = Subscriptions::restore(name, saved);
         if name.is_empty() {
             subscriptions.migrate(saved, log.incidental());
@@ -93,7 +91,7 @@ impl BrokerConnection {
         (options.persistent, options.unwanted) = (true, subscriptions.unwanted());
         let url = options.endpoint.to_string();
         let transport = Transport::External(Box::new(Session::new(options)));
-        Ok(BrokerConnection::new(name, transport, url, Some(subscriptions), saved))
+        BrokerConnection::new(name, transport, url, Some(subscriptions), saved)
     }
 
     /// Starts the embedded broker.

@@ -146,7 +146,8 @@ impl Delivery {
                     subscriptions: setup.subscriptions,
                     ..Options::new(endpoint, &setup.mqtt.client_id)
                 };
-                BrokerConnection::dial("", options, &records, &mut log)?
+                crate::io::mqtt::verify(&options.endpoint)?;
+                BrokerConnection::dial("", options, &records, &mut log)
             }
         };
         let delivery = Delivery {
@@ -176,9 +177,9 @@ impl Delivery {
     }
 
     /// Connects to these brokers and no others, besides the gateway's own. A connection that stays
-    /// only changes its subscriptions. On an error, the others are in force all the same.
-    pub fn set_source_brokers(&mut self, brokers: Vec<SourceBroker>) -> std::io::Result<()> {
-        self.sources.configure(brokers, &mut self.log)
+    /// only changes its subscriptions.
+    pub fn set_source_brokers(&mut self, brokers: Vec<SourceBroker>) {
+        self.sources.configure(brokers, &mut self.log);
     }
 
     /// Waits for input, and meanwhile commits, sends, acknowledges and reconnects.
@@ -359,8 +360,7 @@ impl Delivery {
     pub fn troubles(&self, now: Tick) -> Vec<String> {
         let mut troubles = self.status().troubles();
         troubles.extend(self.broker.transport().trouble());
-        troubles
-            .extend(self.sources.statuses().flat_map(|(_, it)| status::connection_troubles(it)));
+        troubles.extend(self.sources.statuses().flat_map(|(_, it)| status::reception_troubles(it)));
         for (whose, (kind, error)) in status::by_cause(self.channels.failing()) {
             troubles.push(format!("the {kind} of {whose} is failing: {error}"));
         }

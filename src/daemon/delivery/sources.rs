@@ -1,7 +1,6 @@
 //! The connections of sources that have a broker of their own. The gateway only listens there.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -38,10 +37,9 @@ impl SourceConnections {
         SourceConnections { by_name: BTreeMap::new(), saved: own }
     }
 
-    pub fn configure(&mut self, wanted: Vec<SourceBroker>, log: &mut CommitLog) -> io::Result<()> {
+    pub fn configure(&mut self, wanted: Vec<SourceBroker>, log: &mut CommitLog) {
         let (mut earlier, saved) =
             (std::mem::take(&mut self.by_name), std::mem::take(&mut self.saved));
-        let mut outcome = Ok(());
         for broker in wanted {
             let SourceBroker { name, endpoint, client_id, filters } = broker.clone();
             let connection = match earlier.remove(&name) {
@@ -51,7 +49,7 @@ impl SourceConnections {
                     if old.filters != filters {
                         connection.resubscribe(filters, log);
                     }
-                    Ok(connection)
+                    connection
                 }
                 _ => {
                     let options =
@@ -59,12 +57,8 @@ impl SourceConnections {
                     BrokerConnection::dial(&name, options, &saved, log)
                 }
             };
-            match connection {
-                Ok(connection) => _ = self.by_name.insert(name, (broker, connection)),
-                Err(error) => outcome = Err(error),
-            }
+            self.by_name.insert(name, (broker, connection));
         }
-        outcome
     }
 
     pub fn connections(&mut self) -> impl Iterator<Item = &mut BrokerConnection> {

@@ -51,7 +51,9 @@ impl DeliveryStatus {
     }
 }
 
-pub(super) fn connection_troubles(status: &ConnectionStatus) -> Vec<String> {
+/// What keeps messages from coming in at all. A source's broker is held only to this, since hosted
+/// servers may offer nothing but QoS 0.
+pub(super) fn reception_troubles(status: &ConnectionStatus) -> Vec<String> {
     let (broker, mut troubles) = (&status.broker, Vec::new());
     if !status.connected {
         let why = status.error.as_deref().unwrap_or("still connecting");
@@ -59,6 +61,11 @@ pub(super) fn connection_troubles(status: &ConnectionStatus) -> Vec<String> {
     }
     let refused = status.refused_subscriptions.iter();
     troubles.extend(refused.map(|it| format!("the broker refuses the subscription to {it}")));
+    troubles
+}
+
+fn connection_troubles(status: &ConnectionStatus) -> Vec<String> {
+    let (broker, mut troubles) = (&status.broker, reception_troubles(status));
     if !status.qos0_subscriptions.is_empty() {
         troubles.push(format!(
             "{broker} grants only QoS 0 for {}, so what is published there is lost whenever the \

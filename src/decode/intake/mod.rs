@@ -4,6 +4,7 @@ mod accept;
 mod gather;
 mod gauges;
 mod naming;
+mod reload;
 mod save;
 mod sink;
 mod unnamed;
@@ -23,7 +24,7 @@ use super::keys::Label;
 use super::rain::{Gauge, Meter};
 use super::refusal::Fault;
 use super::repeats::LastMeasurement;
-use super::router::{Route, Router};
+use super::router::{Route, Routers};
 use super::status::SourceCounters;
 use super::topic::Captures;
 use super::unread::UnreadKey;
@@ -84,10 +85,10 @@ struct SensorMemory {
     is_listed: [bool; 2],
 }
 
-/// The router, and buffers that are kept so as not to allocate.
+/// The routers, and buffers that are kept so as not to allocate.
 #[derive(Debug, Default)]
 struct Work {
-    router: Router,
+    routers: Routers,
     captures: Captures,
     scratch: Scratch,
 }
@@ -104,25 +105,25 @@ impl<'a> Input<'a> {
 }
 
 fn feed_of(source: &Source) -> Option<Feed> {
-    (!source.is_wired()).then_some(Feed::OwnBroker)
+    match &source.broker {
+        Some(broker) => Some(Feed::SourceBroker(broker.as_ref().into())),
+        None => (!source.is_wired()).then_some(Feed::OwnBroker),
+    }
 }
 
 impl Intake {
     /// `sources` should include [`Source::inbox`], at any place. [`Intake::reconcile`] must come
     /// before any input.
     pub fn new(schema: Arc<Schema>, timezone: TimeZone, sources: Vec<Source>) -> Intake {
-        Intake {
-            decoders: Decoder::all(&sources, &schema),
-            counters: sources.iter().map(SourceCounters::new).collect(),
-            wired: (0..sources.len())
-                .filter(|&at| sources[at].is_wired())
-                .map(SourceId::at)
-                .collect(),
-            work: Some(Box::new(Work { router: Router::new(&sources), ..Work::default() })),
+        let mut intake = Intake {
+            decoders: Vec::new(),
+            counters: Vec::new(),
+            wired: Vec::new(),
+            work: Some(Box::default()),
             schema,
             timezone,
             stale_after: Span(i64::MAX),
-            sources,
+            sources: Vec::new(),
             namer: Namer::default(),
             memories: PerSensor::default(),
             gathering: VecDeque::new(),
@@ -131,7 +132,9 @@ impl Intake {
             unsaved: Default::default(),
             forgotten: Vec::new(),
             is_reading_a_capture: false,
-        }
+        };
+        intake.set_sources(sources);
+        intake
     }
 
     /// Sets the gateway's `stale_after`, past which a bridge's cached values are not taken.
@@ -140,9 +143,11 @@ impl Intake {
     }
 
     /// For saved device output: the devices' own times are believed, every radio device counts,
-    /// and nothing is logged.
+    /// all messages come from one broker, and nothing is logged.
     pub fn for_capture(mut self) -> Intake {
         (self.is_reading_a_capture, self.namer.admits_all) = (true, true);
+        let sources = self.sources.iter().map(|it| Source { broker: None, ..it.clone() });
+        self.set_sources(sources.collect());
         self
     }
 
@@ -182,8 +187,8 @@ impl Intake {
         self.sources.iter().filter_map(feed_of)
     }
 
-    /// An MQTT message. It goes to the source whose topic is the most specific; of several with
-    /// equal topics, to all that have a `sensor` or `fields` of their own and the first of the rest.
+    /// A message from the gateway's own broker.
+    #[inline]
     pub fn message(
         &mut self,
         now: Now,
@@ -192,10 +197,25 @@ impl Intake {
         retained: bool,
         sink: &mut impl Sink,
     ) {
+        self.message_from(now, None, topic, payload, retained, sink);
+    }
+
+    /// A message from a source's [broker](Source::broker). It goes to the source whose topic is the
+    /// most specific; of several with equal topics, to all that have a `sensor` or `fields` of their
+    /// own and the first of the rest.
+    pub fn message_from(
+        &mut self,
+        now: Now,
+        broker: Option<&str>,
+        topic: &str,
+        payload: &[u8],
+        retained: bool,
+        sink: &mut impl Sink,
+    ) {
         let Some(mut work) = self.work.take() else { return };
-        let Work { router, captures, scratch } = &mut *work;
+        let Work { routers, captures, scratch } = &mut *work;
         let kind = if retained { MessageKind::Retained } else { MessageKind::Live };
-        router.route(topic, &mut |routes| {
+        routers.route(broker, topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
             for Route { pattern, source } in routes {
                 if !pattern.capture(topic, captures) {

@@ -59,6 +59,13 @@ impl UnnamedDevices {
         }
     }
 
+    /// Follows a reload. `successors` has each earlier source's new id, if it still exists.
+    pub fn renumber_sources(&mut self, successors: &[Option<SourceId>]) {
+        self.0.retain(|_, it| {
+            successors[it.source.index()].inspect(|new| it.source = *new).is_some()
+        });
+    }
+
     /// Drops the devices that have been given a table.
     pub fn drop_named(&mut self, registry: &Registry) {
         let (mut scratch, has_table) =
