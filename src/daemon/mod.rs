@@ -136,7 +136,8 @@ impl Daemon {
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
             page_address,
         };
-        daemon.show_changes(now);
+        // A start can raise and end alerts. As in any batch, messages and records commit together.
+        daemon.end_batch(now);
         Ok(daemon)
     }
 
