@@ -115,8 +115,9 @@ fn a_storm_reaches_each_of_a_thousand_sessions_whether_present_absent_or_stalled
     let mut gateway = Gateway::start(&(homes + &profiles("*", 10)));
     let port = gateway.port;
     let connect = |name: &str| Peer::connect(port, Peer::persistent(name));
-    let subscribe = |name: &String| connect(name).subscribe(&[&format!("eaves/notify/{name}/#")]);
-    let mut present: Vec<_> = names.iter().map(subscribe).collect();
+    let ask = |name: &String| connect(name).begin_subscribing(&[&format!("eaves/notify/{name}/#")]);
+    let asking: Vec<_> = names.iter().map(ask).collect();
+    let mut present: Vec<_> = asking.into_iter().map(Peer::subscribed).collect();
     let _stalled = present.split_off(900);
     present.truncate(500);
 

@@ -51,10 +51,19 @@ impl Peer {
     }
 
     /// Subscribes with QoS 1, and waits for the answer.
-    pub fn subscribe(mut self, filters: &[&str]) -> Peer {
+    pub fn subscribe(self, filters: &[&str]) -> Peer {
+        self.begin_subscribing(filters).subscribed()
+    }
+
+    /// The answer waits for a commit, which a crowd shares if all ask before any waits.
+    pub fn begin_subscribing(mut self, filters: &[&str]) -> Peer {
         let each = filters.iter().map(|it| SubscribeFilter::new(it.to_string(), QoS::AtLeastOnce));
         let subscribe = Subscribe { pkid: self.next_id(), filters: each.collect() };
         self.send(Packet::Subscribe(subscribe));
+        self
+    }
+
+    pub fn subscribed(mut self) -> Peer {
         assert!(matches!(self.next(), Packet::SubAck(_)));
         self
     }

@@ -334,7 +334,7 @@ impl Server {
             self.disconnect(earlier, Reason::SessionTakenOver, turn);
         }
         if !is_resumed {
-            let ending = if may_resume { Ending::Unwanted } else { Ending::Lost(Cause::Handover) };
+            let ending = if may_resume { Ending::Unwanted } else { Ending::Lost(Cause::Expired) };
             self.router.end_session(key, ending, turn);
             self.publish_due_wills(turn);
         }
