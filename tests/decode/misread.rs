@@ -384,3 +384,21 @@ fn the_list_of_unread_keys_is_bounded_and_leaves_out_the_neighbours() {
     let listed = rig.intake.unread().into_iter().map(|it| (it.key, it.sensors.concat()));
     assert_eq!(listed.collect::<Vec<_>>(), [("uvi".to_owned(), "mast".to_owned())]);
 }
+
+#[test]
+fn a_name_that_only_sounds_like_a_flood_is_none() {
+    check(Format::Tasmota, &[(TASMOTA, r#"{"SML":{"Water":412.5}}"#, "")]);
+    check(Format::Esphome, &[("loft/binary_sensor/gas_leak/state", "ON", "!no_values")]);
+}
+
+#[test]
+fn a_sketchs_header_states_its_units_as_a_recordings_does() {
+    for header in ["Temperature_Fahrenheit", "Temp [°F]", "temperature_F", "Temperature in F"] {
+        let mut rig = source("format = 'csv'\nserial = 'p'\nsensor = 'a'")();
+        assert_eq!(
+            rig.send("", header).send("", "62.6").events(),
+            ["a temperature=17"],
+            "{header}"
+        );
+    }
+}

@@ -54,6 +54,9 @@ fn describe(attr: Attr, attribute: &Attribute) -> (String, Option<&'static str>)
         Attr::RAINING => ("Raining", "moisture"),
         Attr::OPEN => ("Opening", "opening"),
         Attr::OCCUPIED => ("Occupancy", "occupancy"),
+        Attr::FLOOD if attribute.name == "flood" && attribute.kind == Kind::Boolean => {
+            ("Flood", "moisture")
+        }
         Attr::ONLINE => ("Connectivity", "connectivity"),
         Attr::FAULTY => ("Fault", "problem"),
         _ => {

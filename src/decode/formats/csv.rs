@@ -5,12 +5,12 @@
 //! 19.6,47.3
 //! ```
 
-use super::{Naming, Payload, Scan, Spec, text};
+use super::{Memory, Naming, Payload, Scan, Spec, text};
 use crate::decode::extracted::TextRange;
 use crate::decode::field::Raw;
-use crate::decode::keys::{Key, Label, Node, Rule, Rules, label};
+use crate::decode::keys::{Key, Label, Rule, Rules, label};
 use crate::decode::refusal::Fault;
-use crate::decode::{Cause, number};
+use crate::decode::{Cause, number, vocabulary};
 use crate::event::{Schema, Unit};
 
 pub(in crate::decode) static CSV: Spec = Spec {
@@ -24,53 +24,40 @@ fn keys(schema: &Schema) -> Vec<Key> {
     [text::keys(schema), vec![label("time", Label::Time)]].concat()
 }
 
-/// The rules for a column such as `Wind speed`, `Temperature (°F)` or `rain_mm`, and its unit.
-pub(in crate::decode) fn column<'r>(
-    rules: &'r Rules,
-    schema: &Schema,
-    name: &str,
-) -> Result<Option<(&'r Node, Option<Unit>)>, Cause> {
-    let find = |name: &str| {
-        let joined = || text::joined(name).and_then(|name| rules.root.get(&name));
-        rules.root.get(name.trim()).or_else(joined).filter(|node| !node.rules.is_empty())
-    };
-    let name = name.trim();
-    if let Some(node) = find(name) {
-        let fits = |unit: &Unit| {
-            attribute(rules, schema, node)
-                .and_then(|it| it.unit)
-                .is_some_and(|own| own.quantity() == unit.quantity())
-        };
-        return Ok(Some((node, text::split_unit(name).1.filter(fits))));
-    }
-    let bracketed = name.strip_suffix([')', ']']).and_then(|inner| inner.rsplit_once(['(', '[']));
-    let last_word = || name.rsplit_once([' ', '_']);
-    let Some((node, written)) =
-        bracketed.or_else(last_word).and_then(|(name, unit)| Some((find(name)?, unit)))
-    else {
-        return Ok(None);
-    };
-    let Some(attribute) = attribute(rules, schema, node) else {
-        return Ok(bracketed.map(|_| (node, None)));
-    };
-    let fits = |unit: &Unit| attribute.unit.is_some_and(|own| own.quantity() == unit.quantity());
-    match number::unit(written).filter(fits) {
-        Some(unit) => Ok(Some((node, Some(unit)))),
-        None if written.trim() == attribute.symbol => Ok(Some((node, None))),
-        None if bracketed.is_some() => Err(Cause::WrongUnit),
-        None => Ok(None),
-    }
+/// What the name of a column means.
+#[derive(Debug, PartialEq)]
+pub(super) struct Column {
+    /// The key under which its rules are.
+    key: String,
+    /// The unit that the name states besides that key.
+    unit: Option<Unit>,
 }
 
-fn attribute<'s>(
-    rules: &Rules,
-    schema: &'s Schema,
-    node: &Node,
-) -> Option<&'s crate::event::Attribute> {
-    node.rules.iter().find_map(|&rule| match &rules[rule] {
-        Rule::Value(mapping) => Some(&schema[mapping.field.attr]),
-        Rule::Label(_) => None,
-    })
+/// Reads a name such as `Wind speed`, `Temperature (°F)` or `rain_mm`. None if it has no rule.
+fn column(rules: &Rules, schema: &Schema, name: &str) -> Result<Option<Column>, Cause> {
+    let key_of = |name: &str| {
+        let spellings = [name.to_owned(), text::joined(name).unwrap_or_default().to_string()];
+        spellings.into_iter().find(|key| rules.root.get(key).is_some_and(|it| !it.rules.is_empty()))
+    };
+    // The rules of a whole name know its unit already.
+    if let Some(key) = key_of(name.trim()) {
+        return Ok(Some(Column { key, unit: None }));
+    }
+    let apart = key_of(vocabulary::split(name).stem);
+    let meant =
+        || vocabulary::meaning(schema, name).filter(|it| it.is_certain && it.part.is_empty());
+    let Some(key) = apart.clone().or_else(|| key_of(meant()?.attribute)) else { return Ok(None) };
+    let attr =
+        rules.root.get(&key).into_iter().flat_map(|node| &node.rules).find_map(
+            |&rule| match &rules[rule] {
+                Rule::Value(mapping) => Some(mapping.field.attr),
+                Rule::Label(_) => None,
+            },
+        );
+    let unit = attr.map_or(Ok(None), |attr| vocabulary::stated_unit(schema, attr, name));
+    let unit = unit.map_err(|_| Cause::WrongUnit)?;
+    // A synonym without a unit, such as `rain_intensity`, may be the raw number of an analog input.
+    Ok((apart.is_some() || unit.is_some()).then_some(Column { key, unit }))
 }
 
 fn cells(line: &str) -> impl Iterator<Item = &str> + Clone {
@@ -104,8 +91,9 @@ fn is_header(scan: &Scan, line: &str) -> bool {
         return false;
     }
     let is_value = |(name, cell): (&String, &str)| {
-        let node = column(rules, schema, name).ok().flatten();
-        node.iter().flat_map(|(node, _)| &node.rules).all(|&rule| match &rules[rule] {
+        let node =
+            column(rules, schema, name).ok().flatten().and_then(|it| rules.root.get(&it.key));
+        node.iter().flat_map(|node| &node.rules).all(|&rule| match &rules[rule] {
             Rule::Value(mapping) => mapping.field.value(schema, Raw::Text(cell)).is_ok(),
             Rule::Label(_) => !cell.eq_ignore_ascii_case(name),
         })
@@ -122,10 +110,11 @@ fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
     if is_header(scan, line) {
         if !scan.memory.has_fixed_columns {
             scan.memory.columns = cells(line).map(str::to_owned).collect();
+            scan.memory.column_meanings.clear();
         }
         return Ok(());
     }
-    let columns = &scan.memory.columns;
+    let Memory { columns, column_meanings: meanings, .. } = &mut *scan.memory;
     if columns.is_empty() {
         return Err(Fault::new(Cause::NoValues, "there has been no header; set `columns`"));
     }
@@ -133,8 +122,18 @@ fn row(scan: &mut Scan, line: &str) -> Result<(), Fault> {
         return Err(Fault::malformed("the row does not have one value for each column"));
     }
     scan.extracted.start_over();
-    for (name, cell) in columns.iter().zip(cells(line)).filter(|(_, cell)| !cell.is_empty()) {
-        let Some((node, unit)) = column(rules, schema, name)? else {
+    if meanings.is_empty() {
+        *meanings = columns.iter().map(|name| column(rules, schema, name)).collect();
+    }
+    for ((name, meaning), cell) in columns.iter().zip(&*meanings).zip(cells(line)) {
+        let (node, unit) = match meaning {
+            _ if cell.is_empty() => continue,
+            Err(cause) => return Err((*cause).into()),
+            Ok(column) => {
+                column.as_ref().map_or((None, None), |it| (rules.root.get(&it.key), it.unit))
+            }
+        };
+        let Some(node) = node else {
             scan.extracted.put_unread(name, Raw::Text(cell));
             continue;
         };

@@ -28,7 +28,8 @@ fn keys(schema: &Schema) -> Vec<Key> {
         ("illuminance", &["lux"]),
         ("open", &["window", "door"]),
         ("occupied", &["occupancy", "presence", "motion"]),
-        ("flood", &["water_leak", "leak"]),
+        // Not `leak` alone, which also ends `gas_leak`.
+        ("flood", &["water_leak"]),
         ("dew_point", &["dew_point_temperature", "dewpoint"]),
         ("rain_total", &["total_rain", "total_rainfall", "total_acc"]),
     ] {

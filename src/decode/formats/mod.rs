@@ -58,6 +58,8 @@ pub(super) struct Scan<'a> {
 pub(super) struct Memory {
     /// The `columns` of the source, or else those of the last header.
     columns: Vec<String>,
+    /// What each of them means, once a row has needed that.
+    column_meanings: Vec<Result<Option<csv::Column>, Cause>>,
     has_fixed_columns: bool,
     /// The address of the source's own device.
     address: Option<char>,

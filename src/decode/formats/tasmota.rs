@@ -32,6 +32,15 @@ const BEST_CHIPS: [&str; 6] = ["BME", "SHT", "HTU", "SI70", "AHT", "AM23"];
 /// An analog input may be a thermistor in the room, but is often one on the circuit board.
 const WORST_CHIP: &str = "ANALOG";
 
+/// Keys that mean this only in a Zigbee device. A meter's `Water` is a volume.
+const ZIGBEE_ONLY: [(&str, &str); 5] = [
+    ("BatteryPercentage", "battery"),
+    ("Occupancy", "occupied"),
+    ("Movement", "occupied"),
+    ("Contact", "open"),
+    ("Water", "flood"),
+];
+
 fn keys(schema: &Schema) -> Vec<Key> {
     let mut keys = vec![
         label("*.Id", Label::Id),
@@ -40,7 +49,7 @@ fn keys(schema: &Schema) -> Vec<Key> {
     ];
     // A chip's values stand under `*.`. So may a Zigbee device's, since options leave out the
     // wrapper around them, the device's address, or both.
-    for prefix in ["ZbReceived.*.", "*.", "ZbReceived.", ""] {
+    for prefix in ["ZbReceived.*.", "ZbReceived.", "", "*."] {
         // As parts, wrapped values are still read where `fields` replaces a chip's key.
         let part = if prefix == "ZbReceived.*." { "bridged" } else { "" };
         let under = |name: &str, attribute| key(format!("{prefix}{name}"), attribute).part(part);
@@ -49,12 +58,8 @@ fn keys(schema: &Schema) -> Vec<Key> {
             under("Temperature", "temperature"),
             under("Humidity", "humidity"),
             under("Pressure", "pressure"),
-            under("BatteryPercentage", "battery"),
-            under("Occupancy", "occupied"),
-            under("Movement", "occupied"),
-            under("Contact", "open"),
-            under("Water", "flood"),
         ]);
+        keys.extend(ZIGBEE_ONLY.map(|(name, attribute)| under(name, attribute)));
     }
     keys.extend(declared_names(schema, "*."));
     keys.extend([
@@ -90,11 +95,12 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
             scan.state_units(&[unit], |_| true);
         }
     }
-    // The heat of the processor, of a CO2 sensor's lamp, and of the board of a relay.
-    leave_unread(scan, |mapping, chip| {
-        let is_board = || chip == WORST_CHIP && text.contains("\"ENERGY\"");
-        mapping.field.attr == Attr::TEMPERATURE
-            && (matches!(chip, "ESP32" | "MHZ19B") || is_board())
+    leave_unread(scan, |mapping, chip| match mapping.field.attr {
+        // The heat of the processor, of a CO2 sensor's lamp, and of the board of a relay.
+        Attr::TEMPERATURE => {
+            matches!(chip, "ESP32" | "MHZ19B") || chip == WORST_CHIP && text.contains("\"ENERGY\"")
+        }
+        _ => ZIGBEE_ONLY.iter().any(|(name, _)| mapping.path.ends_with(name)),
     });
     let mut items = std::mem::take(&mut scan.extracted.items);
     assign_parts(scan, &mut items);

@@ -185,7 +185,7 @@ fn skip_second_unit(text: &str) -> &str {
 }
 
 /// `Temperature (°F)` as its name and unit.
-pub(super) fn split_unit(name: &str) -> (&str, Option<Unit>) {
+fn split_unit(name: &str) -> (&str, Option<Unit>) {
     let name = name.trim();
     let split = name.strip_suffix([')', ']']).and_then(|inner| inner.rsplit_once(['(', '[']));
     match split.and_then(|(name, unit)| Some((name, number::unit(unit)?))) {
