@@ -55,6 +55,9 @@ use topics::{Inbound, Topics};
 /// notifications also end a batch, so that input can be held back while the broker catches up.
 const BATCH: usize = 256;
 const CHORES_EVERY: Span = Span::seconds(1);
+/// How long before a timer the brokers are asked for a sign of life, once with each round of chores.
+const PULSE_AHEAD: Span = Span::seconds(3);
+/// A round of chores that is later than this shows that the process has stood still.
 const STALL: Span = Span::seconds(1);
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
@@ -415,6 +418,12 @@ impl Daemon {
 
     fn do_chores(&mut self, now: Now) {
         self.next_chores = now.tick + CHORES_EVERY;
+        // A connection can fall silent without breaking, which must be known before a timer fires.
+        let is_timer_near =
+            self.site.gateway().next_due().is_some_and(|due| due - now.tick < PULSE_AHEAD);
+        for feed in self.delivery.check_pulses(is_timer_near) {
+            self.site.gateway_mut().await_backlog(now, feed);
+        }
         if now.tick >= self.next_exact_save {
             self.next_exact_save = now.tick + EXACT_SAVE_EVERY;
             self.site.save(Depth::Exact, self.delivery.changes());

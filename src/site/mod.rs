@@ -234,8 +234,10 @@ impl Site {
 
     /// All that a broker had queued has come; see [`Gateway::await_backlog`].
     pub fn backlog_taken(&mut self, now: Now, feed: &Feed) {
-        self.intake.end_all_gathering(now, &mut self.core.sink());
-        self.core.gateway.backlog_taken(now, feed);
+        if self.core.gateway.awaits_backlog() {
+            self.intake.end_all_gathering(now, &mut self.core.sink());
+            self.core.gateway.backlog_taken(now, feed);
+        }
     }
 
     pub fn next_due(&self) -> Option<Tick> {

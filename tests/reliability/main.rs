@@ -10,6 +10,7 @@ mod brokers;
 mod clock;
 mod commits;
 mod crowd;
+mod deafness;
 mod disk;
 mod kills;
 #[path = "../linked/nats.rs"]

@@ -188,6 +188,10 @@ impl BrokerConnection {
         self.transport.publish(topic, payload, delivery)
     }
 
+    pub fn check_pulse(&mut self, ask: bool) -> bool {
+        self.transport.check_pulse(ask)
+    }
+
     /// Dials again without waiting, after a break whose cause has been dealt with.
     pub fn redial(&mut self) {
         self.transport.redial();

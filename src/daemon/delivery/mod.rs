@@ -66,6 +66,7 @@ use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, Cause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
 use crate::saved::{Changes, Saved, Shelf};
+use crate::sensors::Feed;
 use crate::time::Tick;
 
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
@@ -256,6 +257,17 @@ impl Delivery {
     /// Publishes with QoS 0, or drops the message if the broker cannot take it now.
     pub fn send_volatile(&mut self, topic: &str, payload: &[u8]) {
         self.mqtt.offer_once(topic, Bytes::copy_from_slice(payload), &mut self.broker);
+    }
+
+    /// The brokers that have been silent since an earlier call asked them for a sign of life. With
+    /// `ask`, this call does so. [`Input::BacklogTaken`] follows from each that answers.
+    pub fn check_pulses(&mut self, ask: bool) -> Vec<Feed> {
+        let own = self.broker.check_pulse(ask).then_some(Feed::OwnBroker);
+        self.sources
+            .check_pulses(ask)
+            .map(|name| Feed::SourceBroker(name.into()))
+            .chain(own)
+            .collect()
     }
 
     /// Publishes with QoS 0, and says whether the broker had room.

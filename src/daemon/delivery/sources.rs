@@ -65,6 +65,14 @@ impl SourceConnections {
         self.by_name.values_mut().map(|(_, connection)| connection)
     }
 
+    /// The names of the brokers that owe a sign of life.
+    pub fn check_pulses(&mut self, ask: bool) -> impl Iterator<Item = &str> {
+        let all = self.by_name.iter_mut();
+        all.filter_map(move |(name, (_, connection))| {
+            connection.check_pulse(ask).then_some(&**name)
+        })
+    }
+
     pub fn statuses(&self) -> impl Iterator<Item = (&str, &ConnectionStatus)> {
         self.by_name.iter().map(|(name, (_, connection))| (&**name, connection.status()))
     }

@@ -119,6 +119,13 @@ impl Transport {
         }
     }
 
+    pub fn check_pulse(&mut self, ask: bool) -> bool {
+        match self {
+            Transport::External(session) => session.check_pulse(ask),
+            _ => false,
+        }
+    }
+
     pub fn redial(&mut self) {
         if let Transport::External(session) = self {
             session.redial();

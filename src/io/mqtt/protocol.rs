@@ -50,6 +50,8 @@ pub(super) struct Protocol {
     /// The filters refused in the answers so far.
     refused: Vec<String>,
     backlog: Backlog,
+    /// Whether [`Protocol::check_pulse`] has asked for a sign of life, and no byte has come since.
+    awaits_pulse: bool,
     /// Received messages that the owner has not acknowledged yet.
     unacknowledged: usize,
     /// Acknowledgements since the last ping.
@@ -94,6 +96,7 @@ impl Protocol {
             subscribing: VecDeque::new(),
             refused: Vec::new(),
             backlog: Backlog::Subscribing { resumed: false },
+            awaits_pulse: false,
             unacknowledged: 0,
             unconfirmed: 0,
             pings: VecDeque::new(),
@@ -167,8 +170,18 @@ impl Protocol {
                 return Poll::Ready(Ok(event));
             }
             ready!(self.connection.poll_fill(cx))?;
-            self.silent_beats = 0;
+            (self.silent_beats, self.awaits_pulse) = (0, false);
         }
+    }
+
+    /// Returns whether the broker has been silent since an earlier call asked it for a sign of life.
+    /// With `ask`, this call does so. [`Event::BacklogTaken`] follows once the broker has answered.
+    pub fn check_pulse(&mut self, ask: bool) -> bool {
+        let is_silent = self.awaits_pulse;
+        if ask && matches!(self.backlog, Backlog::Taken) {
+            (self.backlog, self.awaits_pulse) = (Backlog::Arriving, true);
+        }
+        is_silent
     }
 
     fn probe_backlog(&mut self, cx: &mut Context) {

@@ -103,6 +103,11 @@ impl Session {
         }
     }
 
+    /// Returns whether the broker has been silent since an earlier call with `ask`.
+    pub fn check_pulse(&mut self, ask: bool) -> bool {
+        self.open().is_some_and(|open| open.check_pulse(ask))
+    }
+
     /// Whether the broker might give a new message the packet id of a recent one.
     pub fn reuses_ids(&self) -> bool {
         !matches!(&self.state, State::Open(open) if open.counts_ids())
