@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 
 /// The name of one kind of record. It is part of the stored format, whose tables call it `shelf`.
 pub type Namespace = &'static str;
-pub type Shelf = Namespace;
 
 /// How much to write down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,11 +10,11 @@ use super::delivery::Delivery;
 use super::topics::{Topics, json};
 use crate::gateway::Gateway;
 use crate::profile::ProfileKey;
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::Now;
 use crate::topics::Topic;
 
-const SHELF: Shelf = "state";
+const NAMESPACE: Namespace = "state";
 /// The share of the room for retained messages that states may take. The rest wait a second.
 const MAX_SHARE: f32 = 0.25;
 
@@ -27,14 +27,14 @@ pub(super) struct States {
 
 impl States {
     pub fn restored(saved: &Saved) -> States {
-        let listed = saved.read::<()>(SHELF).filter_map(|(key, ())| key.parse().ok()).collect();
+        let listed = saved.read::<()>(NAMESPACE).filter_map(|(key, ())| key.parse().ok()).collect();
         States { listed, outdated: HashSet::default() }
     }
 
     /// Marks a profile's topic as outdated.
     pub fn note(&mut self, key: &ProfileKey, changes: &mut Changes) {
         if self.listed.insert(key.clone()) {
-            changes.put(SHELF, key.as_str(), &());
+            changes.put(NAMESPACE, key.as_str(), &());
         }
         self.outdated.insert(key.clone());
     }
@@ -73,7 +73,7 @@ impl States {
             };
             self.listed
                 .extract_if(is_empty)
-                .for_each(|key| delivery.changes().delete(SHELF, key.as_str()));
+                .for_each(|key| delivery.changes().delete(NAMESPACE, key.as_str()));
         }
     }
 }

@@ -17,14 +17,14 @@ use super::settings::{MAX_GATEWAYS, MAX_LINKS};
 use super::subscriptions::KEEP_WHILE_AWAY;
 use super::wire::{EncodedReport, GatewayId, Report, Trailer, VERSION, encode};
 use crate::event::Name;
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
 /// Pages of reports, each under its number in hexadecimal.
-const REPORTS: Shelf = "report";
+const REPORTS: Namespace = "report";
 /// Under a gateway's name, the neighbour behind which it lies. A gateway that returns begins with
 /// its backlog, so the subscriptions about it must be in place along the route before it does.
-const ROUTES: Shelf = "route";
+const ROUTES: Namespace = "route";
 /// For how long deleting an old page waits for a commit that is made anyway.
 const DELETION_DELAY: Span = Span::minutes(1);
 

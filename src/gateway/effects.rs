@@ -10,7 +10,7 @@ use super::notification::{Kind, Notification, NotificationId};
 use super::stream::{Change, ChangeStream};
 use super::timers::Timers;
 use crate::profile::ProfileKey;
-use crate::saved::{Changes, Shelf};
+use crate::saved::{Changes, Namespace};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
@@ -40,7 +40,7 @@ struct Unsaved {
 
 struct SensorsRecord {
     sensor: SensorId,
-    shelf: Shelf,
+    namespace: Namespace,
     /// `None` deletes the record.
     value: Option<Box<RawValue>>,
 }
@@ -81,23 +81,23 @@ impl Effects {
     }
 
     /// Writes a record with the next save, or with no value deletes it.
-    pub fn save(&mut self, shelf: Shelf, key: &str, value: Option<impl Serialize>) {
+    pub fn save(&mut self, namespace: Namespace, key: &str, value: Option<impl Serialize>) {
         let Some(unsaved) = &mut self.unsaved else { return };
         unsaved.of_sensors.remove(key);
-        unsaved.records.write(shelf, key, value);
+        unsaved.records.write(namespace, key, value);
     }
 
     /// The same for a record that a start can work out from its sensor's values, if need be.
     pub fn save_with_sensor(
         &mut self,
         sensor: SensorId,
-        shelf: Shelf,
+        namespace: Namespace,
         key: String,
         value: Option<impl Serialize>,
     ) {
         if let Some(unsaved) = &mut self.unsaved {
             let value = value.and_then(|value| to_raw_value(&value).ok());
-            unsaved.of_sensors.insert(key, SensorsRecord { sensor, shelf, value });
+            unsaved.of_sensors.insert(key, SensorsRecord { sensor, namespace, value });
             unsaved.has_new_of_sensors = true;
         }
     }
@@ -116,7 +116,7 @@ impl Effects {
     ) {
         let Some(unsaved) = &mut self.unsaved else { return };
         for (key, record) in unsaved.of_sensors.extract_if(|_, it| !must_wait(it.sensor)) {
-            changes.write(record.shelf, &key, record.value);
+            changes.write(record.namespace, &key, record.value);
         }
         unsaved.of_sensors.shrink_to(64);
         unsaved.has_new_of_sensors = false;

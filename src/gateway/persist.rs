@@ -9,12 +9,12 @@ use super::alerts::read_alerts;
 use super::ids::Set;
 use super::saving::Commit;
 use super::state::SensorRecord;
-use crate::saved::{Changes, Depth, Saved, Shelf};
+use crate::saved::{Changes, Depth, Namespace, Saved};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
 /// Under `name`, or `gateway/name` for another gateway's.
-const SENSORS: Shelf = "sensor";
+const SENSORS: Namespace = "sensor";
 
 impl Gateway {
     /// Adds to `changes` what has changed since the last save.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation, Renaming};
 use super::id::{Feed, Identity, SensorId, SourceId};
 use crate::event::{Name, Zone};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
 /// How many sensors the sources together may introduce, besides those in the configuration.
@@ -18,9 +18,9 @@ pub const MAX_SENSORS: usize = 100_000;
 pub const RESERVED_SENSORS: usize = 1_000;
 
 /// The [`Binding`] of each name that has one, as its device or `null`.
-const BINDINGS: Shelf = "bound";
+const BINDINGS: Namespace = "bound";
 /// The names of the sensors that have their zone from the configuration.
-const CONFIGURED_ZONES: Shelf = "placed";
+const CONFIGURED_ZONES: Namespace = "placed";
 
 #[derive(Debug, Default)]
 pub struct Registry {

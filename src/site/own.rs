@@ -10,13 +10,13 @@ use super::admission::{check_grant, read};
 use crate::config::{Config, ProfileReader};
 use crate::event::{Name, Zone};
 use crate::profile::{Area, Part, Profile, ProfileKey};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
 /// The text of each profile, as it was sent, under `occupant/profile`.
-const TEXTS: Shelf = "profile";
+const TEXTS: Namespace = "profile";
 /// When each profile that is out of force ended, under the same key.
-const ENDED: Shelf = "profile-ended";
+const ENDED: Namespace = "profile-ended";
 const KEPT_FOR: Span = Span::hours(30 * 24);
 
 #[derive(Default)]

@@ -10,11 +10,11 @@ use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::SHELF;
+use super::NAMESPACE;
 use crate::io::clock::Clock;
 use crate::io::outbox::{Entry, Outbox};
 use crate::io::store::{self, Batch, Health, Store};
-use crate::saved::{Changes, Shelf};
+use crate::saved::{Changes, Namespace};
 
 /// A batch of this size is written even if nobody waits for it.
 const LARGE_BATCH_BYTES: usize = 1 << 20;
@@ -119,7 +119,7 @@ impl CommitLog {
     }
 
     /// Adds a record that is to be written [`SOON`].
-    pub fn put_soon(&mut self, shelf: Shelf, key: &str, value: &impl Serialize) {
+    pub fn put_soon(&mut self, shelf: Namespace, key: &str, value: &impl Serialize) {
         self.incidental.put(shelf, key, value);
         self.write_within(SOON);
     }
@@ -192,8 +192,8 @@ impl CommitLog {
     /// Hands the store all that has gathered, with what has changed in the outbox.
     pub fn write(&mut self, outbox: &mut Outbox) {
         let last_number = outbox.write_to(&mut self.gathering);
-        self.incidental.put(SHELF, "clock", &self.clock.mark());
-        self.incidental.put(SHELF, "number", &last_number);
+        self.incidental.put(NAMESPACE, "clock", &self.clock.mark());
+        self.incidental.put(NAMESPACE, "number", &last_number);
         self.gathering.take(&mut self.incidental);
         let batch = std::mem::replace(&mut self.gathering, std::mem::take(&mut self.spare));
         self.jobs.send(Job::Commit(batch)).ok();

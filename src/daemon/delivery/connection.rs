@@ -12,7 +12,7 @@ use super::commit_log::{Commit, CommitLog, SOON};
 use super::receipts::Receipts;
 use super::subscriptions::Subscriptions;
 use super::transport::Transport;
-use super::{Input, OpenError, SHELF, Setup};
+use super::{Input, NAMESPACE, OpenError, Setup};
 use crate::config::Endpoint;
 use crate::event::printable;
 use crate::io::clock::Clock;
@@ -118,7 +118,7 @@ impl BrokerConnection {
         let embedded = transport.embedded_address().is_some();
         BrokerConnection {
             transport,
-            receipts: Receipts::new(saved.get(SHELF, &receipts_key).unwrap_or_default()),
+            receipts: Receipts::new(saved.get(NAMESPACE, &receipts_key).unwrap_or_default()),
             receipts_key,
             subscriptions,
             held: VecDeque::new(),
@@ -216,7 +216,7 @@ impl BrokerConnection {
     /// Adds the receipts to the write that is about to begin.
     pub fn save(&mut self, log: &mut CommitLog) {
         if let Some(receipts) = self.receipts.for_commit(log.has_effects()) {
-            log.incidental().put(SHELF, &self.receipts_key, &receipts);
+            log.incidental().put(NAMESPACE, &self.receipts_key, &receipts);
         }
     }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::SHELF;
+use super::NAMESPACE;
 use crate::event::printable;
 use crate::io::outbox::{Cause, Outbox};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Now, Span, Tick};
 
-const BY_OWNER: Shelf = "dropped";
+const BY_OWNER: Namespace = "dropped";
 /// How long after an occupant's last loss their count is kept.
 const KEPT_FOR: Span = Span::hours(30 * 24);
 /// How long a loss is a trouble.
@@ -53,7 +53,7 @@ impl Losses {
                 false => changes.delete(BY_OWNER, owner),
             }
         }
-        let total = saved.get(SHELF, "dropped").unwrap_or(0);
+        let total = saved.get(NAMESPACE, "dropped").unwrap_or(0);
         Losses { total, by_owner, unsaved: BTreeSet::new(), has_logged: false }
     }
 
@@ -87,7 +87,7 @@ impl Losses {
 
     pub fn save(&mut self, changes: &mut Changes) {
         if !self.unsaved.is_empty() {
-            changes.put(SHELF, "dropped", &self.total);
+            changes.put(NAMESPACE, "dropped", &self.total);
         }
         for owner in std::mem::take(&mut self.unsaved) {
             match self.by_owner.get(&*owner) {

@@ -65,13 +65,13 @@ use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, Cause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
 use crate::time::Tick;
 
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
 /// from format 1 of the store.
-const SHELF: Shelf = "courier";
+const NAMESPACE: Namespace = "courier";
 /// A message is removed from the store in the same write that counts its loss, so that need not be
 /// soon. A client that loses messages all day then does not wear the card.
 const SAVE_LOSSES_WITHIN: Duration = Duration::from_secs(60);
@@ -135,9 +135,9 @@ impl Delivery {
     /// Locks the state directory, and starts the embedded broker or begins to dial the external one.
     pub async fn open(setup: Setup) -> Result<(Delivery, Saved, Clock), OpenError> {
         let (store, store::Contents { records, mut outbox }) = Store::open(&setup.state_dir)?;
-        let clock = Clock::resume(records.get(SHELF, "clock"));
+        let clock = Clock::resume(records.get(NAMESPACE, "clock"));
         let mut log = CommitLog::start(store, clock)?;
-        outbox.last_number = outbox.last_number.max(records.get(SHELF, "number").unwrap_or(0));
+        outbox.last_number = outbox.last_number.max(records.get(NAMESPACE, "number").unwrap_or(0));
         let mut outbox = Outbox::new(outbox, setup.mqtt.outbox_limit);
         let broker = match setup.mqtt.endpoint.clone() {
             None => BrokerConnection::embedded(&setup, clock, &records, &mut outbox, &mut log)?,

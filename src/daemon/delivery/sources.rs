@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use super::commit_log::CommitLog;
 use super::connection::{BrokerConnection, ConnectionStatus, Intake, Signal};
-use super::{Input, SHELF, subscriptions};
+use super::{Input, NAMESPACE, subscriptions};
 use crate::config::Endpoint;
 use crate::io::mqtt::Options;
 use crate::saved::Saved;
@@ -29,7 +29,7 @@ pub(super) struct SourceConnections {
 impl SourceConnections {
     pub fn restore(saved: &Saved) -> SourceConnections {
         let mut own = Saved::default();
-        for shelf in [SHELF, subscriptions::FILTERS] {
+        for shelf in [NAMESPACE, subscriptions::FILTERS] {
             for (key, json) in saved.read::<Box<serde_json::value::RawValue>>(shelf) {
                 own.set(shelf, key, Some(json.get().as_bytes()));
             }

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use super::SHELF;
-use crate::saved::{Changes, Saved, Shelf};
+use super::NAMESPACE;
+use crate::saved::{Changes, Namespace, Saved};
 
 /// A record for each filter, under the connection's name, a tab and the filter.
-pub(super) const FILTERS: Shelf = "subscription";
+pub(super) const FILTERS: Namespace = "subscription";
 
 pub(super) struct Subscriptions {
     /// What the keys of this connection's records begin with.
@@ -26,9 +26,9 @@ impl Subscriptions {
 
     /// Takes over the one list that format 1 of the store had.
     pub fn migrate(&mut self, saved: &Saved, changes: &mut Changes) {
-        if let Some(filters) = saved.get::<Vec<String>>(SHELF, "subscriptions") {
+        if let Some(filters) = saved.get::<Vec<String>>(NAMESPACE, "subscriptions") {
             self.want(&filters, changes);
-            changes.delete(SHELF, "subscriptions");
+            changes.delete(NAMESPACE, "subscriptions");
         }
     }
 

@@ -3,10 +3,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
-const SHELF: Shelf = "home_assistant";
+const NAMESPACE: Namespace = "home_assistant";
 /// A broker does not keep a removal for a client that is away, as Home Assistant is just after a
 /// restart of the embedded broker. So each is sent again for a while.
 const REPEAT_EVERY: Span = Span::minutes(1);
@@ -29,7 +29,7 @@ struct Removal {
 
 impl PublishedTopics {
     pub fn restored(saved: &Saved) -> PublishedTopics {
-        let live = saved.read::<()>(SHELF).map(|(topic, ())| topic.into()).collect();
+        let live = saved.read::<()>(NAMESPACE).map(|(topic, ())| topic.into()).collect();
         PublishedTopics { live, removing: HashMap::default() }
     }
 
@@ -47,7 +47,7 @@ impl PublishedTopics {
 
     pub fn insert(&mut self, topic: &str, changes: &mut Changes) {
         if self.live.insert(topic.into()) && self.removing.remove(topic).is_none() {
-            changes.put(SHELF, topic, &());
+            changes.put(NAMESPACE, topic, &());
         }
     }
 
@@ -79,7 +79,7 @@ impl PublishedTopics {
     pub fn prune(&mut self, now: Tick, changes: &mut Changes) {
         let is_old = |removal: &Removal| removal.first_sent.is_some_and(|at| now >= at + KEEP_FOR);
         let old = self.removing.extract_if(|_, removal| is_old(removal));
-        old.for_each(|(topic, _)| changes.delete(SHELF, &topic));
+        old.for_each(|(topic, _)| changes.delete(NAMESPACE, &topic));
     }
 }
 

@@ -10,10 +10,10 @@ use foldhash::HashSet;
 use crate::config::ProfilePattern;
 use crate::gateway::{Change, ChangeStream, Gateway, Happening, Health, Kind, Reason};
 use crate::profile::ProfileKey;
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::time::Now;
 
-const SHELF: Shelf = "home_assistant_doubt";
+const NAMESPACE: Namespace = "home_assistant_doubt";
 
 #[derive(Default)]
 pub struct UnknownProfiles {
@@ -30,7 +30,7 @@ fn has_failed(health: Health) -> bool {
 impl UnknownProfiles {
     pub fn restored(saved: &Saved) -> UnknownProfiles {
         let records =
-            saved.read(SHELF).filter_map(|(key, sensors)| Some((key.parse().ok()?, sensors)));
+            saved.read(NAMESPACE).filter_map(|(key, sensors)| Some((key.parse().ok()?, sensors)));
         UnknownProfiles { failed_sensors: records.collect(), is_reviewed: false }
     }
 
@@ -77,7 +77,7 @@ impl UnknownProfiles {
             if !suspects.is_empty() {
                 let sensors = self.failed_sensors.entry(key.clone()).or_default();
                 sensors.extend(suspects);
-                changes.put(SHELF, key.as_str(), sensors);
+                changes.put(NAMESPACE, key.as_str(), sensors);
             }
         }
     }
@@ -98,9 +98,9 @@ impl UnknownProfiles {
                 gateway.view().sensor(now, sensor).is_some_and(|it| has_failed(it.health))
             });
             if sensors.is_empty() {
-                changes.delete(SHELF, key.as_str());
+                changes.delete(NAMESPACE, key.as_str());
             } else if sensors.len() < before {
-                changes.put(SHELF, key.as_str(), sensors);
+                changes.put(NAMESPACE, key.as_str(), sensors);
             }
             sensors.is_empty()
         });
@@ -109,6 +109,6 @@ impl UnknownProfiles {
 
     pub fn retain(&mut self, is_kept: impl Fn(&ProfileKey) -> bool, changes: &mut Changes) {
         let gone = self.failed_sensors.extract_if(.., |key, _| !is_kept(key));
-        gone.for_each(|(key, _)| changes.delete(SHELF, key.as_str()));
+        gone.for_each(|(key, _)| changes.delete(NAMESPACE, key.as_str()));
     }
 }

@@ -9,11 +9,11 @@ use super::gather::Partial;
 use super::{Intake, SensorMemory};
 use crate::decode::rain::{Gauge, Meter};
 use crate::event::{Event, Kind, Name, Origin, Schema, Value, Zone};
-use crate::saved::{Changes, Depth, Saved, Shelf};
+use crate::saved::{Changes, Depth, Namespace, Saved};
 use crate::sensors::{Identity, Registry, SensorId};
 use crate::time::Now;
 
-const SHELF: Shelf = "intake";
+const NAMESPACE: Namespace = "intake";
 
 #[derive(Serialize, Deserialize)]
 struct Record<G> {
@@ -75,7 +75,7 @@ impl Intake {
 
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, registry: &Registry, changes: &mut Changes) {
-        self.forgotten.drain(..).for_each(|name| changes.delete(SHELF, &name));
+        self.forgotten.drain(..).for_each(|name| changes.delete(NAMESPACE, &name));
         for depth in 0..=depth as usize {
             for id in self.unsaved[depth].drain(..) {
                 let memory = self.memories.get_mut(id).filter(|memory| memory.is_listed[depth]);
@@ -87,7 +87,7 @@ impl Intake {
                     gathered: partial.map(|partial| Gathered::of(partial, &self.schema)),
                     source: registry.source(id).map(|source| registry.label(source).to_owned()),
                 };
-                changes.put(SHELF, &registry.identity(id).name, &record);
+                changes.put(NAMESPACE, &registry.identity(id).name, &record);
             }
         }
     }
@@ -95,7 +95,7 @@ impl Intake {
     /// Takes up what an earlier run saved. A half-gathered event is due at once.
     /// [`Intake::reconcile`] must follow.
     pub fn restore(&mut self, now: Now, saved: &Saved, registry: &mut Registry) {
-        for (name, record) in saved.read::<Record<Box<Gauge>>>(SHELF) {
+        for (name, record) in saved.read::<Record<Box<Gauge>>>(NAMESPACE) {
             let Ok(name) = Name::new(name) else { continue };
             let id = registry.add(Identity::local(name.clone()));
             record.source.into_iter().for_each(|label| registry.restore_source(id, label));

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::{Alerts, Context};
 use crate::gateway::effects::Effects;
 use crate::profile::{Profile, ProfileKey};
-use crate::saved::{Saved, Shelf};
+use crate::saved::{Namespace, Saved};
 use crate::time::{Now, Span, Tick};
 
 /// Under `occupant` or `occupant/profile`.
-const PAUSES: Shelf = "pause";
+const PAUSES: Namespace = "pause";
 
 /// When a pause ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::alert::Alert;
 use crate::gateway::effects::Effects;
 use crate::profile::{Profile, ProfileKey};
-use crate::saved::{Saved, Shelf};
+use crate::saved::{Namespace, Saved};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Tick;
 
 /// Under `occupant/profile/` and the sensor's key.
-pub(super) const ALERTS: Shelf = "alert";
+pub(super) const ALERTS: Namespace = "alert";
 
 pub(in crate::gateway) type CarriedAlerts = BTreeMap<ProfileKey, Vec<CarriedAlert>>;
 

@@ -11,11 +11,11 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::step::Interest;
 use crate::profile::{Area, Profile};
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::{PerSensor, SensorId};
 
 /// Under `digest`.
-const PROFILES: Shelf = "remote-profiles";
+const PROFILES: Namespace = "remote-profiles";
 
 #[derive(Default)]
 pub(in crate::gateway) struct Mirrors {

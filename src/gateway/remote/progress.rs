@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::saved::{Changes, Saved, Shelf};
+use crate::saved::{Changes, Namespace, Saved};
 
 /// Under the name of a gateway.
-const MARKS: Shelf = "mark";
+const MARKS: Namespace = "mark";
 
 /// A place in the sequence of one gateway's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,11 +10,11 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::saved::{Saved, Shelf};
+use crate::saved::{Namespace, Saved};
 use crate::time::{Span, Tick};
 
 /// A [`Destination`] for each queue, under the queue's name.
-pub const SHELF: Shelf = "channel";
+pub const NAMESPACE: Namespace = "channel";
 const KEPT_FOR: Span = Span::hours(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ struct Kept {
 }
 
 pub fn restore(saved: &Saved) -> BTreeMap<String, Destination> {
-    saved.read(SHELF).map(|(name, destination)| (name.to_owned(), destination)).collect()
+    saved.read(NAMESPACE).map(|(name, destination)| (name.to_owned(), destination)).collect()
 }
 
 impl Destination {

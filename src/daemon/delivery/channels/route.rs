@@ -199,7 +199,7 @@ impl Route {
         // Those made after the removal were never owed to this channel, and are no loss.
         outbox.retire(self.queue, through + 1..);
         outbox.close(self.queue, Cause::Expired);
-        log.incidental().delete(destination::SHELF, &self.name);
+        log.incidental().delete(destination::NAMESPACE, &self.name);
         true
     }
 
@@ -301,7 +301,7 @@ impl Route {
     }
 
     fn save(&self, log: &mut CommitLog) {
-        log.put_soon(destination::SHELF, &self.name, &self.destination);
+        log.put_soon(destination::NAMESPACE, &self.name, &self.destination);
     }
 
     /// Such as "the webhook of ada".
