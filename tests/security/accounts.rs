@@ -182,3 +182,28 @@ fn an_account_that_loses_a_right_is_not_sent_what_was_queued_under_it() {
     let first = phone.next_json();
     assert_eq!([&first["occupant"], &first["kind"]], ["bob", "cleared"]);
 }
+
+#[test]
+fn an_account_whose_accents_are_stored_apart_logs_in_under_either_spelling() {
+    let (composed, decomposed) = ("zo\u{eb}", "zoe\u{308}");
+    let mut gateway = Gateway::new(
+        &PROFILES.replace("occupant = [\"ada\"", &format!("occupant = [\"{decomposed}\"")),
+    );
+    add_account(&gateway, composed, &[]);
+    add_account(&gateway, "desk", &["--publish", "eaves/in/+"]);
+    fs::copy(gateway.path(composed), gateway.path(decomposed)).unwrap();
+    let accounts = fs::read_to_string(gateway.path("state/accounts.toml")).unwrap();
+    gateway.write("state/accounts.toml", accounts.replace(composed, decomposed));
+    gateway.run();
+
+    let client = |name, filters: &[&str]| {
+        Client::with(login(gateway.port, gateway.directory(), name, filters)).unwrap()
+    };
+    let filter = format!("eaves/notify/{composed}/#");
+    let clients = [composed, decomposed].map(|name| client(name, &[&filter]));
+    let desk = client("desk", &[]);
+    desk.publish("eaves/in/desk", WARM);
+    for client in clients {
+        assert_eq!(client.next_json()["occupant"], composed);
+    }
+}

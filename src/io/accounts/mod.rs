@@ -82,6 +82,10 @@ impl Accounts {
             let keys = root.keys();
             keys.filter_map(|key| {
                 let name = root.check(key, Name::new(key))?;
+                if *name != *key && root.has(&name) {
+                    tracing::warn!("the account {name} is there in two encodings; one is ignored");
+                    return None;
+                }
                 Some((name, root.entry_table(key, read_account)??))
             })
             .collect()

@@ -181,7 +181,8 @@ impl Authenticator {
     }
 
     fn known(&self, account: Option<&str>) -> Option<&KnownAccount> {
-        self.accounts.as_ref()?.get(account?)
+        // A session from a store of format 1 has its account as it was typed.
+        self.accounts.as_ref()?.get(&*crate::text::canonical(account?))
     }
 }
 

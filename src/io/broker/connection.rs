@@ -217,7 +217,7 @@ impl Connection {
                 false => client_id.into(),
             },
             is_id_assigned,
-            account: username,
+            account: crate::text::canonical(&username).into_owned(),
             password,
             clean_start,
             expiry_seconds: properties.session_expiry_interval.unwrap_or(0).min(MAX_EXPIRY_SECONDS),
