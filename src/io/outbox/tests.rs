@@ -77,7 +77,7 @@ fn what_waits_leaves_memory_and_comes_back_in_order_or_is_counted() {
     for _ in 0..3 {
         let (mut outbox, mut store) = open(directory.path(), 64 << 20);
         let ids = [0, 1, 2, 3, 4].map(|n| outbox.open(&format!("webhook/{n}"), "ada"));
-        for _ in 0..25 {
+        for _ in 0..35 {
             for _ in 0..random.usize(..300) {
                 let (at, label) = (random.usize(..5), outbox.last_number().to_string());
                 outbox.push(ids[at], message(&label, Rank::Change));
