@@ -46,18 +46,27 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Reads the times of a file's rows. Working out a date such as `04.01.2027` takes most of the
-/// time, and the next row nearly always has the same one, so it remembers the last.
+/// Reads the times of a file's rows. The next row nearly always has the same date, and in a
+/// building often the same second, so it remembers the last of each.
 #[derive(Debug, Default)]
 pub(super) struct TimeParser {
-    /// The date as it was written, up to the time of day, and what it means.
+    /// A local date as it was written, up to the time of day, and what it means.
     last_date: Option<(String, Date)>,
+    /// A second in UTC, written as `2027-01-04T09:30:00`, and what it means.
+    last_second: Option<([u8; 19], Timestamp)>,
 }
 
 impl TimeParser {
     /// Gives what [`parse`] gives.
     #[inline]
     pub fn parse(&mut self, text: &str, order: DateOrder) -> Option<WrittenTime> {
+        if let Some((second, nanoseconds)) = split_utc_fraction(text) {
+            if self.last_second.is_none_or(|(last, _)| last != *second) {
+                let WrittenTime::Exact(time) = parse(text, order)? else { return None };
+                self.last_second = Some((*second, time.checked_sub(nanoseconds).ok()?));
+            }
+            return self.last_second?.1.checked_add(nanoseconds).ok().map(WrittenTime::Exact);
+        }
         if let Some((written, date)) = &self.last_date
             && let Some(clock) = text.strip_prefix(written.as_str())
             && matches!(clock.as_bytes(), [_, _, b':', _, _] | [_, _, b':', _, _, b':', _, _])
@@ -76,6 +85,21 @@ impl TimeParser {
         }
         Some(time)
     }
+}
+
+/// Splits `2027-01-04T09:30:00.250Z` into its text up to the fraction, and that fraction.
+#[inline]
+fn split_utc_fraction(text: &str) -> Option<(&[u8; 19], SignedDuration)> {
+    let (second, fraction) = text.strip_suffix('Z')?.as_bytes().split_first_chunk::<19>()?;
+    let digits = match (second[4], second[16], fraction) {
+        (b'-', b':', []) => &[][..],
+        (b'-', b':', [b'.', digits @ ..]) if (1..=9).contains(&digits.len()) => digits,
+        _ => return None,
+    };
+    let add =
+        |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
+    let nanoseconds = digits.iter().try_fold(0, add)? * 10_i64.pow(9 - digits.len() as u32);
+    Some((second, SignedDuration::from_nanos(nanoseconds)))
 }
 
 /// Reads the time in a device's message. Devices write the year first, or a Unix time.
@@ -227,11 +251,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn remembering_the_date_changes_no_time() {
-        let days =
-            ["04.01.2027 ", "04.01.2027T", "05.01.2027 ", "4/1/20", "2027-01-04 ", "20270104T"];
-        let clocks =
-            ["", "21", "09:30", "23:59:59", "24:00", "9:30 PM", "09:30+02", "09:61", "09:30Z"];
+    fn remembering_changes_no_time() {
+        let days = [
+            "04.01.2027 ",
+            "04.01.2027T",
+            "05.01.2027 ",
+            "4/1/20",
+            "2027-01-04 ",
+            "20270104T",
+            "1969-12-31T",
+        ];
+        let clocks = [
+            "",
+            "21",
+            "09:30",
+            "23:59:59",
+            "24:00",
+            "9:30 PM",
+            "09:30+02",
+            "09:61",
+            "09:30Z",
+            "09:30:07Z",
+            "09:30:07.25Z",
+            "09:30:07.000000001Z",
+            "09:30:07.2xZ",
+            "09:30:08.5Z",
+        ];
         let (mut parser, mut rng) = (TimeParser::default(), fastrand::Rng::with_seed(1));
         for _ in 0..5000 {
             let text = [days[rng.usize(..days.len())], clocks[rng.usize(..clocks.len())]].concat();
