@@ -1,6 +1,10 @@
 //! The keys and raw values that a format extracts from one message. The buffers are reused from one
 //! message to the next.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+
 use super::field::Raw;
 use super::keys::{Label, Node, Rule, Rules};
 use crate::event::Name;
@@ -23,16 +27,22 @@ pub(super) struct Extracted {
     pub items: Vec<Item>,
     labels: [TextRange; Label::COUNT],
     text: String,
-    /// Where jiter undoes the escapes of a string.
-    pub tape: Vec<u8>,
+    pub unescaped: Unescaped,
     /// Whether there were keys without a rule.
     pub has_unread_keys: bool,
     /// Those of them that have a value, in the whole message.
     unread: Vec<Unread>,
     /// How many readings of the message came before the one being extracted.
     pub readings_before: usize,
-    /// The path to the JSON value that is being read.
-    pub path: String,
+    /// A hash of the unread keys, by which a message with no new ones is known.
+    pub unread_hash: u64,
+}
+
+/// Room for a JSON string with its escapes undone, and for jiter to work in.
+#[derive(Debug, Default)]
+pub(super) struct Unescaped {
+    pub text: String,
+    pub tape: Vec<u8>,
 }
 
 /// A value under a key that has no rule.
@@ -60,7 +70,7 @@ impl Extracted {
     pub fn clear(&mut self) {
         self.text.clear();
         self.unread.clear();
-        self.readings_before = 0;
+        (self.readings_before, self.unread_hash) = (0, 0);
         self.start_over();
     }
 
@@ -112,6 +122,34 @@ impl Extracted {
         TextRange(start, self.text.len() as u32)
     }
 
+    /// The path of a JSON key within the object at `path`.
+    #[inline]
+    pub fn path_to(&mut self, path: TextRange, key: TextRange) -> TextRange {
+        if path.is_empty() {
+            return key;
+        }
+        let start = self.text.len() as u32;
+        self.text.extend_from_within(path.0 as usize..path.1 as usize);
+        self.text.push('.');
+        self.text.extend_from_within(key.0 as usize..key.1 as usize);
+        TextRange(start, self.text.len() as u32)
+    }
+
+    /// The path of an element of the JSON array at `path`.
+    pub fn path_to_element(&mut self, path: TextRange, index: &str) -> TextRange {
+        let start = self.text.len() as u32;
+        self.text.extend_from_within(path.0 as usize..path.1 as usize);
+        self.text.extend(["[", index, "]"]);
+        TextRange(start, self.text.len() as u32)
+    }
+
+    /// Keeps the string that is in [`Extracted::unescaped`].
+    pub fn keep_unescaped(&mut self) -> TextRange {
+        let start = self.text.len() as u32;
+        self.text.push_str(&self.unescaped.text);
+        TextRange(start, self.text.len() as u32)
+    }
+
     /// Notes a value under a key at the top of the message, and returns whether it has a rule.
     pub fn put(&mut self, rules: &Rules, key: &str, raw: Raw<&str>) -> bool {
         let node = rules.root.get(key).filter(|node| !node.rules.is_empty());
@@ -133,11 +171,14 @@ impl Extracted {
     }
 
     /// Like [`Extracted::put_unread`], for text that has been kept already.
+    #[inline]
     pub fn put_kept_unread(&mut self, key: TextRange, raw: Raw<TextRange>) {
         self.has_unread_keys = true;
         let is_blank =
             matches!(raw, Raw::Bad(_)) || matches!(raw, Raw::Text(text) if text.is_empty());
         if !is_blank && self.has_room_for_unread() {
+            let bytes = &self.text.as_bytes()[key.0 as usize..key.1 as usize];
+            self.unread_hash = FixedState::with_seed(self.unread_hash).hash_one(bytes);
             self.unread.push(Unread { key, raw, reading: self.readings_before });
         }
     }
@@ -160,8 +201,8 @@ impl Extracted {
         written: &str,
         part: TextRange,
     ) {
-        let raw = raw.map_text(|text| self.keep(text));
-        self.put_kept(rules, node, raw, written.as_bytes(), part);
+        let (raw, written) = (raw.map_text(|text| self.keep(text)), self.keep(written));
+        self.put_kept(rules, node, raw, written, part);
     }
 
     /// Like [`Extracted::put_at`], for text that has been kept already. `written` is a number or a
@@ -172,7 +213,7 @@ impl Extracted {
         rules: &Rules,
         node: &Node,
         raw: Raw<TextRange>,
-        written: &[u8],
+        written: TextRange,
         part: TextRange,
     ) {
         for &rule in &node.rules {
@@ -183,7 +224,7 @@ impl Extracted {
             let text = match raw {
                 Raw::Text(text) => text,
                 Raw::Bad(_) => continue,
-                _ => self.keep(str::from_utf8(written).unwrap_or_default()),
+                _ => written,
             };
             match part.is_empty() {
                 true => self.labels[label as usize] = text,

@@ -8,7 +8,7 @@ use super::onewire::{self, OneWire};
 use super::outlet::Outlet;
 use super::port::Port;
 use super::serial::{self, Serial};
-use crate::decode::{Format, Source};
+use crate::decode::{Format, Source, Transport};
 use crate::event::Schema;
 use crate::table::Table;
 
@@ -33,12 +33,26 @@ impl Device {
     /// Reads the table's keys for a device, and completes `source` with what they say. None if the
     /// table is about MQTT.
     pub(super) fn read(table: &mut Table, schema: &Schema, source: &mut Source) -> Option<Device> {
-        Some(match source.format {
+        let device = match source.format {
             Format::Modbus => Device::Modbus(modbus::read(table, schema, source)),
-            Format::Ds18b20 => Device::OneWire(onewire::read(table, source)),
+            Format::Ds18b20 => Device::OneWire(onewire::read(table)),
             _ if table.has("serial") => Device::Serial(serial::read(table, source)),
             _ => return None,
-        })
+        };
+        source.transport = device.transport();
+        Some(device)
+    }
+
+    /// What status and logs call it, and how often it is asked.
+    fn transport(&self) -> Transport {
+        let (label, poll) = match self {
+            Device::Serial(it) => (it.port.path.display().to_string(), it.poll),
+            Device::Modbus(it) => {
+                (format!("{} address {}", it.port.path.display(), it.address), Some(it.poll))
+            }
+            Device::OneWire(it) => (it.directory.display().to_string(), Some(it.poll)),
+        };
+        Transport::Wired { label, poll }
     }
 
     /// The serial port that it is on. Devices with the same port share one task.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use super::fields;
 use super::outlet::{Outlet, Presence};
 use crate::board::is_thermometer;
-use crate::decode::{Cause, Received, Source, Transport};
+use crate::decode::{Cause, Received};
 use crate::table::Table;
 use crate::time::Span;
 
@@ -19,14 +19,12 @@ use crate::time::Span;
 #[derive(Clone, Debug, PartialEq)]
 pub struct OneWire {
     pub directory: PathBuf,
-    poll: Span,
+    pub(super) poll: Span,
 }
 
-pub(super) fn read(table: &mut Table, source: &mut Source) -> OneWire {
+pub(super) fn read(table: &mut Table) -> OneWire {
     let directory = table.path("onewire").unwrap_or("/sys/bus/w1/devices".into());
     let poll = fields::poll(table).unwrap_or(Span::seconds(30));
-    source.transport =
-        Transport::Wired { label: directory.display().to_string(), poll: Some(poll) };
     OneWire { directory, poll }
 }
 

@@ -96,6 +96,13 @@ impl OpenPort {
         }
         Ok(OpenPort(Some(stream)))
     }
+
+    /// Whether it holds what was written before it was opened, from the start. Only a
+    /// pseudo-terminal does. Bytes that wait in a real port may begin anywhere in a line.
+    pub fn has_backlog(&self, port: &Port) -> io::Result<bool> {
+        let is_pseudo = port.path.canonicalize().is_ok_and(|path| path.starts_with("/dev/pts"));
+        Ok(is_pseudo && self.bytes_to_read()? > 0)
+    }
 }
 
 impl Drop for OpenPort {

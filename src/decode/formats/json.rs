@@ -4,8 +4,6 @@
 //! {"time":"2027-01-04T09:30:00Z","sensor":"desk-7","zone":"north/2/214","temperature":21.5}
 //! ```
 
-use jiter::Peek;
-
 use super::{Naming, Scan, Spec, json_walk};
 use crate::decode::Cause;
 use crate::decode::keys::{Key, Label, label, own_names};
@@ -35,20 +33,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if !text.starts_with('[') || scan.rules.root.get("0").is_some() {
         return json_walk::read(scan, text).and_then(|()| reading(scan));
     }
-    json_walk::parse(scan, text, |scan, json| {
-        let mut next = json.next_array()?;
-        while let Some(peek) = next {
-            if peek != Peek::Object {
-                return Err(json_walk::NOT_JSON);
-            }
-            scan.extracted.start_over();
-            scan.extracted.readings_before = scan.batch.readings().len();
-            json_walk::extract(scan, json, Some(&scan.rules.root), "")?;
-            reading(scan)?;
-            next = json.array_step()?;
-        }
-        Ok(())
-    })
+    json_walk::read_each(scan, text, reading)
 }
 
 #[inline(always)]

@@ -7,11 +7,10 @@
 //! The last piece of a record's name is the key, and the rest is the device. A key that is not
 //! known counts by its unit, as a sensor of its own: `water` in `Cel` is not the roof's air.
 
-use jiter::Jiter;
-
-use super::{Scan, Spec, json_walk, text};
+use super::json_walk::Cursor;
+use super::{Scan, Spec, text};
 use crate::decode::Cause;
-use crate::decode::extracted::{Item, TextRange};
+use crate::decode::extracted::{Item, TextRange, Unescaped};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Node, Rule, key};
 use crate::decode::refusal::Fault;
@@ -45,33 +44,43 @@ fn keys(schema: &Schema) -> Vec<Key> {
 
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     let mut records = std::mem::take(&mut scan.memory.records);
-    let done = json_walk::parse(scan, text, |scan, json| read(scan, json, &mut records))
-        .and_then(|()| group(scan, &mut records));
+    let mut unescaped = std::mem::take(&mut scan.extracted.unescaped);
+    let done =
+        read(scan, text, &mut unescaped, &mut records).and_then(|()| group(scan, &mut records));
+    scan.extracted.unescaped = unescaped;
     scan.memory.records = records;
     done
 }
 
-fn read(scan: &mut Scan, json: &mut Jiter, records: &mut Vec<Record>) -> Result<(), Fault> {
+fn read(
+    scan: &mut Scan,
+    text: &str,
+    unescaped: &mut Unescaped,
+    records: &mut Vec<Record>,
+) -> Result<(), Fault> {
     records.clear();
-    let (mut next, mut base) = (json.next_array()?, Base::default());
-    while next.is_some() {
-        records.extend(read_record(scan, json, &mut base)?);
+    let (mut cursor, mut base) = (Cursor::new(text), Base::default());
+    let mut more = cursor.open(b"[]")?;
+    while more {
+        records.extend(read_record(scan, &mut cursor, unescaped, &mut base)?);
         if records.len() > 4000 {
             return Err(Fault::new(Cause::TooLong, "a pack holds at most 4,000 records"));
         }
-        next = json.array_step()?;
+        more = cursor.more(b"[]")?;
     }
-    Ok(())
+    Ok(cursor.finish()?)
 }
 
 fn read_record(
     scan: &mut Scan,
-    json: &mut Jiter,
+    cursor: &mut Cursor,
+    unescaped: &mut Unescaped,
     base: &mut Base,
 ) -> Result<Option<Record>, Fault> {
     let (mut name, mut unit, mut time, mut value) = (TextRange::default(), None, 0.0, None);
-    let mut next = json.next_object()?;
-    while let Some(key) = next {
+    let mut more = cursor.open(b"{}")?;
+    while more {
+        let key = cursor.key(unescaped)?;
         if key.ends_with('_') {
             return Err(Fault::malformed(
                 "a field that ends in `_` must be understood, and is not",
@@ -79,8 +88,8 @@ fn read_record(
         }
         let known = ["bn", "bu", "bt", "bv", "bver", "n", "u", "t", "v", "vb", "vs"];
         let key = known.into_iter().find(|known| *known == key).unwrap_or_default();
-        let peek = json.peek()?;
-        match (key, json_walk::scalar(json, peek, scan.extracted)?) {
+        let raw = cursor.value(unescaped)?;
+        match (key, raw.map_text(|text| scan.extracted.keep(text))) {
             ("bn" | "n", Raw::Text(text)) if scan.extracted.text(text).len() > 255 => {
                 return Err(Cause::BadName.into());
             }
@@ -97,7 +106,7 @@ fn read_record(
             ("bver", _) => return Err(Fault::malformed("SenML versions after 10 are not known")),
             _ => return Err(Fault::malformed("a SenML field has the wrong type")),
         }
-        next = json.next_key()?;
+        more = cursor.more(b"{}")?;
     }
     Ok(value.map(|raw| Record {
         time: base.time + time,

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::registers::{Function, Register, RegisterType, WordOrder};
-use crate::decode::{Field, Point, Source, Transport};
+use crate::decode::{Field, Point, Source};
 use crate::event::{Attr, Schema};
 use crate::sources::fields::{USUAL_POLL, fields, poll, within};
 use crate::sources::port::Port;
@@ -15,7 +15,7 @@ use crate::time::Span;
 pub struct Modbus {
     pub port: Port,
     pub address: u8,
-    pub(super) poll: Span,
+    pub(in crate::sources) poll: Span,
     pub(super) timeout: Span,
     /// Where each of the source's points is, in the same order.
     pub registers: Vec<Register>,
@@ -98,8 +98,6 @@ pub(in crate::sources) fn read(table: &mut Table, schema: &Schema, source: &mut 
     let address = within(table, "address", 1..=255).map(|address| address as u8);
     let address = address.unwrap_or(preset.map_or(1, Preset::address));
     let (port, poll) = (Port::read(table, 9600), poll(table).unwrap_or(USUAL_POLL));
-    let label = format!("{} address {address}", port.path.display());
-    source.transport = Transport::Wired { label, poll: Some(poll) };
     if let Some(sensor) = &source.sensor {
         let point = |field| Point { sensor: sensor.clone(), field };
         source.points = fields.into_iter().map(point).collect();

@@ -1,6 +1,6 @@
 //! The keys of a source with `serial`.
 
-use crate::decode::{Format, Source, Transport};
+use crate::decode::{Format, Source};
 use crate::sources::fields::{USUAL_POLL, poll};
 use crate::sources::port::Port;
 use crate::table::Table;
@@ -15,7 +15,7 @@ pub struct Serial {
     pub(super) start: Vec<String>,
     /// Sent every `poll`.
     pub(super) request: Vec<String>,
-    pub(super) poll: Option<Span>,
+    pub(in crate::sources) poll: Option<Span>,
 }
 
 pub(in crate::sources) fn read(table: &mut Table, source: &mut Source) -> Serial {
@@ -45,7 +45,6 @@ pub(in crate::sources) fn read(table: &mut Table, source: &mut Source) -> Serial
     let asked = request.first().and_then(|first| first.chars().next());
     let asked = asked.filter(|&asked| request.iter().all(|other| other.starts_with(asked)));
     source.address = address.map(|address| asked.unwrap_or(address));
-    source.transport = Transport::Wired { label: port.path.display().to_string(), poll };
     Serial { port, format, start, request, poll }
 }
 

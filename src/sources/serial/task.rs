@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_serial::SerialPort;
 
 use super::settings::Serial;
 use crate::decode::{Lines, MAX_LINE_BYTES, Payload, Received};
@@ -38,9 +37,8 @@ async fn converse(
     let mut lines = Lines::new(MAX_LINE_BYTES);
     // A line may be under way as the port opens. Where values have no names, its tail would be
     // mistaken for a whole line.
-    if matches!(device.format.payload, Payload::Row | Payload::BareValue)
-        && stream.bytes_to_read()? == 0
-    {
+    let has_no_names = matches!(device.format.payload, Payload::Row | Payload::BareValue);
+    if has_no_names && !stream.has_backlog(&device.port)? {
         let under_way = timeout(Duration::from_millis(25), stream.read_buf(&mut lines.buffer));
         if under_way.await.is_ok() {
             lines.skip_line();
