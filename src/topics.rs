@@ -57,3 +57,7 @@ impl Topic {
         Some((Topic::ALL.into_iter().find(|kind| kind.level() == level)?, subject))
     }
 }
+
+/// Where the topics of links begin. It lies outside the prefix, so that neither end of a link needs
+/// to know the other's.
+pub const LINK_ROOT: &str = "eaves-link/";

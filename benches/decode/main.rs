@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod discovery;
 #[path = "../../tests/decode/rig.rs"]
 mod rig;
 
@@ -37,8 +38,12 @@ impl Sink for Counter {
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let parts: [(&str, fn()); 3] =
-        [("formats", formats), ("routing", routing), ("recordings", recordings)];
+    let parts: [(&str, fn()); 4] = [
+        ("formats", formats),
+        ("discovery", discovery::run),
+        ("routing", routing),
+        ("recordings", recordings),
+    ];
     for (_, run) in parts.iter().filter(|part| only.as_deref().is_none_or(|only| only == part.0)) {
         run();
         println!();

@@ -125,7 +125,12 @@ fn sources(
     };
     let [usual, others] =
         topics.map(|it| Source { transport: Transport::Mqtt(it), ..wired.clone() });
-    Ok(vec![wired, usual, others])
+    // Announcements come only on the usual topics, and name all others.
+    Ok(if args.format.payload == Payload::Announced {
+        vec![usual]
+    } else {
+        vec![wired, usual, others]
+    })
 }
 
 /// On a thread, so that gathering can end on time while a pipe is quiet.
@@ -210,7 +215,7 @@ impl Decoding<'_> {
         }
         if !self.has_noted_topic
             && !self.format.topics.is_empty()
-            && self.intake.report(now).sources[TRIAL_SOURCE].readings > 0
+            && self.intake.report(now).sources.get(TRIAL_SOURCE).is_some_and(|it| it.readings > 0)
         {
             self.has_noted_topic = true;
             notes.push(

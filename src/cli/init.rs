@@ -30,6 +30,9 @@ pub struct Args {
     /// What is on a serial port, as in /dev/ttyUSB0=rg15 or =xy-md02; may be repeated
     #[arg(long, value_name = "PORT=FORMAT", value_parser = device)]
     serial: Vec<(PathBuf, Device)>,
+    /// Read the devices that announce themselves for Home Assistant
+    #[arg(long)]
+    discovery: bool,
     /// A broker to use [default: Mosquitto if it is installed, or else the embedded one]
     #[arg(long, value_name = "URL")]
     mqtt: Option<String>,
@@ -210,6 +213,12 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
         )?;
     }
     writeln!(text, "# JSON such as {{\"temperature\":21.5}} on eaves/in/NAME needs no source.\n")?;
+    let off = if args.discovery { "" } else { "# " };
+    writeln!(
+        text,
+        "# Whatever announces itself for Home Assistant: ESPHome, Zigbee2MQTT, Z-Wave JS and others.\n\
+         {off}[[source]]\n{off}format = \"discovery\"\n"
+    )?;
     let source = |path: &Path, Device { key, name }: &Device, sensor: &str| {
         let path = quoted(path.display());
         format!("[[source]]\nserial = {path}\n{key} = \"{name}\"\nsensor = \"{sensor}\"")

@@ -19,10 +19,8 @@ use crate::gateway::Gateway;
 use crate::io::mqtt::{self, Event, Message, Options, Session};
 use crate::saved::Saved;
 use crate::time::{Now, Span, Tick};
+use crate::topics::LINK_ROOT;
 
-/// The root of the links' topics. It lies outside `prefix`, so that neither side needs to know the
-/// other's.
-pub(super) const TOPIC_ROOT: &str = "eaves-link/";
 /// The most frames of one link that are taken from the federation before the broker has them.
 const MAX_WAITING: usize = 64;
 /// How soon frames that wait for the store or the broker are tried again.
@@ -79,7 +77,7 @@ pub(super) fn subscriptions(config: &Config) -> impl Iterator<Item = String> + '
 }
 
 fn topic(from: &str, to: &str) -> String {
-    format!("{TOPIC_ROOT}{from}/{to}")
+    format!("{LINK_ROOT}{from}/{to}")
 }
 
 fn own_endpoint<'a>(link: &'a crate::config::Link, config: &Config) -> Option<&'a Endpoint> {

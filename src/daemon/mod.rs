@@ -316,12 +316,17 @@ impl Daemon {
 
     fn update_subscriptions(&mut self) {
         let config = self.site.config();
-        self.delivery.resubscribe(self.publisher.topics().subscriptions(config));
+        let with_announced = |mut filters: Vec<String>, broker| {
+            filters.extend(self.site.intake().announced_topics(broker).map(str::to_owned));
+            filters
+        };
+        self.delivery
+            .resubscribe(with_announced(self.publisher.topics().subscriptions(config), None));
         let brokers = config.source_brokers.iter().map(|broker| SourceBroker {
             name: broker.name.clone(),
             endpoint: broker.endpoint.clone(),
             client_id: broker.client_id.clone(),
-            filters: config.source_filters(Some(&broker.name)),
+            filters: with_announced(config.source_filters(Some(&broker.name)), Some(&broker.name)),
         });
         self.delivery.set_source_brokers(brokers.collect());
     }
@@ -402,6 +407,9 @@ impl Daemon {
             links.advance(now, self.site.gateway_mut());
             self.lookups.hand_out_findings(links);
             self.show_changes(now);
+        }
+        if self.site.take_topic_change() {
+            self.update_subscriptions();
         }
         self.batch_notifications = 0;
         if now.tick >= self.next_chores {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::links;
 use crate::config::Config;
-use crate::topics::Topic;
+use crate::topics::{LINK_ROOT, Topic};
 
 pub(super) struct Topics {
     prefix: String,
@@ -38,7 +38,7 @@ impl Topics {
     }
 
     pub fn classify<'a>(&self, topic: &'a str) -> Inbound<'a> {
-        if topic.starts_with(links::TOPIC_ROOT) {
+        if topic.starts_with(LINK_ROOT) {
             return Inbound::Link;
         }
         match Topic::parse(&self.prefix, topic) {

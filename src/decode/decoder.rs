@@ -196,16 +196,15 @@ impl Decoder {
         if (format.ignores)(captures) {
             return Ok(());
         }
-        if payload.len() > MAX_PAYLOAD_BYTES {
-            return Err(Fault::new(Cause::TooLong, "a payload is at most 256 KiB"));
-        }
         let Scratch { extracted, batch, repaired } = scratch;
-        let text = match std::str::from_utf8(trimmed(payload)) {
+        let text = match checked_text(payload) {
             // An empty payload is how a retained message is deleted.
             Ok("") if format.payload != Payload::File => return Ok(()),
             Ok(text) => text,
             // Sketches print their degree signs in whatever encoding their editor had.
-            Err(_) if matches!(format.payload, Payload::FreeText | Payload::Row) => {
+            Err(Fault { cause: Cause::NotText, .. })
+                if matches!(format.payload, Payload::FreeText | Payload::Row) =>
+            {
                 repaired.clear();
                 for chunk in trimmed(payload).utf8_chunks() {
                     repaired.push_str(chunk.valid());
@@ -213,7 +212,7 @@ impl Decoder {
                 }
                 repaired
             }
-            Err(_) => return Err(Cause::NotText.into()),
+            Err(fault) => return Err(fault),
         };
         let mut scan = Scan {
             schema,
@@ -253,6 +252,14 @@ fn complete_fields(source: &Source) -> Vec<Field> {
         field.from.get_or_insert(Field::ANY_KEY.to_owned());
     }
     fields
+}
+
+#[inline]
+pub(super) fn checked_text(payload: &[u8]) -> Result<&str, Fault> {
+    if payload.len() > MAX_PAYLOAD_BYTES {
+        return Err(Fault::new(Cause::TooLong, "a payload is at most 256 KiB"));
+    }
+    std::str::from_utf8(trimmed(payload)).map_err(|_| Cause::NotText.into())
 }
 
 /// The payload without a byte-order mark, white space, and the terminator that C firmware sends along.

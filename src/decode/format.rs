@@ -52,6 +52,7 @@ formats! {
     Ecowitt => ecowitt::ECOWITT,
     Ttn => lorawan::TTN,
     Chirpstack => lorawan::CHIRPSTACK,
+    Discovery => discovery::DISCOVERY,
 }
 
 impl FromStr for Format {

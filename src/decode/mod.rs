@@ -9,6 +9,7 @@
 //! is which attribute, and in which unit, is data: the format's own keys, then the source's `fields`.
 
 mod decoder;
+mod discovery;
 mod extracted;
 mod field;
 mod format;

@@ -9,6 +9,7 @@ use super::rain::Meter;
 use super::refusal::Fault;
 use super::{Cause, Counter, Naming, Spec};
 use crate::event::{Attr, AttrSet, Edition, Event, Origin, Schema, Value};
+use crate::time::Span;
 
 /// One sensor's values from one message, before the sensor is identified.
 #[derive(Debug)]
@@ -27,6 +28,8 @@ pub(super) struct Reading {
     pub stamp: Option<u64>,
     /// For a bridge's state that has no stamp, how often the bridge has sent its cache again.
     pub cache_resends: Option<u32>,
+    /// The limit of silence that the device has announced.
+    pub expires_after: Option<Span>,
     pub counter: Counter,
     /// Which of a device's several rain counters it is, as [`Mapping::identity`].
     counter_key: u64,
@@ -71,6 +74,7 @@ impl Reading {
             event: Event::new(nameless()),
             stamp: None,
             cache_resends: None,
+            expires_after: None,
             counter: Counter::default(),
             counter_key: 0,
             gathering: Gathering::No,
@@ -89,7 +93,7 @@ impl Reading {
         event.edition = Edition::BARE;
         (self.stamp, self.cache_resends, self.gathering) = (None, None, Gathering::No);
         (self.is_elsewhere, self.is_only_part, self.has_nothing_read) = (false, false, false);
-        self.counter = Counter::default();
+        (self.counter, self.expires_after) = (Counter::default(), None);
     }
 
     /// What is known about the rain counter behind this reading.
@@ -167,7 +171,7 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn open(&mut self) -> Result<&mut Reading, Fault> {
+    pub fn open(&mut self) -> Result<&mut Reading, Fault> {
         if self.len == Batch::MAX_READINGS {
             return Err(Fault::new(Cause::TooLong, "a message holds at most 1,000 readings"));
         }
@@ -178,6 +182,10 @@ impl Batch {
         let reading = &mut self.readings[self.len - 1];
         reading.clear();
         Ok(reading)
+    }
+
+    pub fn discard_last(&mut self) {
+        self.len = self.len.saturating_sub(1);
     }
 
     /// The reading of this device, which is opened if there is none yet.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::topic::first_level;
-use super::{Pattern, Source, Transport};
+use super::{Pattern, Payload, Source, Transport};
 use crate::topics::Topic;
 
 /// A map's key that is nearly always inline, which saves a cache miss among thousands.
@@ -73,6 +73,7 @@ impl Router {
         for (index, source) in sources.iter().enumerate() {
             if let Transport::Mqtt(patterns) = &source.transport
                 && source.broker.as_deref() == broker
+                && source.format.payload != Payload::Announced
             {
                 patterns.iter().for_each(|pattern| router.add(pattern.clone(), Some(index)));
             }

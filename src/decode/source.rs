@@ -125,6 +125,14 @@ impl Source {
             == (other.format, &other.columns, other.address, other.has_one_topic())
     }
 
+    /// For a `discovery` source, what the topics of its announcements begin with.
+    pub fn announcement_prefix(&self) -> Option<String> {
+        let Transport::Mqtt(patterns) = &self.transport else { return None };
+        let [pattern] = &patterns[..] else { return None };
+        let prefix = pattern.to_string().strip_suffix('#')?.to_owned();
+        (!prefix.is_empty() && !prefix.contains(['+', '{'])).then_some(prefix)
+    }
+
     pub(super) fn is_inbox(&self) -> bool {
         matches!(self.transport, Transport::Inbox { .. })
     }

@@ -137,23 +137,10 @@ impl UnreadKeys {
                 None => self.attribute_for(key, kind, schema),
             };
             let symbol = if listed.symbol.is_empty() { symbol } else { &listed.symbol };
-            let declaration = schema.find(&attribute).is_none().then(|| match (kind, symbol) {
-                (Kind::Boolean, _) => format!("{attribute} = {{ type = \"boolean\" }}"),
-                (Kind::Text, _) => format!("{attribute} = {{ type = \"text\" }}"),
-                (Kind::Number, "") => format!("{attribute} = {{}}"),
-                (Kind::Number, unit) => format!("{attribute} = {{ unit = \"{unit}\" }}"),
-            });
-            let key = printable(key).to_string();
-            let quoted = serde_json::Value::from(key.as_str());
-            UnreadKey {
-                source: source.to_owned(),
-                field: offered.is_none().then(|| format!("fields.{attribute} = {quoted}")),
-                key,
-                example: printable(&listed.example).to_string(),
-                sensors: listed.sensors.iter().map(|name| printable(name).to_string()).collect(),
-                attribute,
-                declaration,
-            }
+            let sensors = listed.sensors.iter().map(|name| &**name);
+            let unread = UnreadKey::new(source, key, &listed.example, sensors);
+            let unread = unread.mapped_to(attribute, (kind, symbol), schema);
+            UnreadKey { field: unread.field.filter(|_| offered.is_none()), ..unread }
         };
         self.listed.iter().map(describe).collect()
     }
@@ -234,6 +221,42 @@ fn kind_of(example: &str) -> Kind {
 }
 
 impl UnreadKey {
+    pub(super) fn new<'a>(
+        source: &str,
+        key: &str,
+        example: &str,
+        sensors: impl Iterator<Item = &'a str>,
+    ) -> UnreadKey {
+        let shown = |text| printable(text).to_string();
+        UnreadKey {
+            source: source.to_owned(),
+            key: shown(key),
+            example: shown(example),
+            sensors: sensors.map(|name| printable(name).to_string()).collect(),
+            attribute: String::new(),
+            declaration: None,
+            field: None,
+        }
+    }
+
+    /// Adds the lines that read it as an attribute of this kind and unit.
+    pub(super) fn mapped_to(
+        self,
+        attribute: String,
+        (kind, unit): (Kind, &str),
+        schema: &Schema,
+    ) -> UnreadKey {
+        let quoted = |text: &str| serde_json::Value::from(printable(text).to_string());
+        let declaration = schema.find(&attribute).is_none().then(|| match (kind, unit) {
+            (Kind::Boolean, _) => format!("{attribute} = {{ type = \"boolean\" }}"),
+            (Kind::Text, _) => format!("{attribute} = {{ type = \"text\" }}"),
+            (Kind::Number, "") => format!("{attribute} = {{}}"),
+            (Kind::Number, unit) => format!("{attribute} = {{ unit = {} }}", quoted(unit)),
+        });
+        let field = Some(format!("fields.{attribute} = {}", quoted(&self.key)));
+        UnreadKey { attribute, declaration, field, ..self }
+    }
+
     /// What to add to the configuration, in words.
     pub fn fix(&self) -> String {
         let declare = self.declaration.iter().map(|line| format!("`{line}` under [attribute]"));

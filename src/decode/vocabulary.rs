@@ -218,6 +218,15 @@ pub(super) fn stated_unit<'n>(
     })
 }
 
+/// Whether a name in which [`meaning`] finds nothing is about a limit, an average or a derived value.
+pub(super) fn is_other_measure(name: &str) -> bool {
+    const RUN_TOGETHER: [&str; 7] =
+        ["feels", "index", "chill", "point", "humidex", "simmer", "24h"];
+    let squeezed = squeezed(name);
+    RUN_TOGETHER.iter().any(|part| squeezed.contains(part))
+        || Words::of(name).lower.iter().any(|word| OTHER_MEASURES.contains(&word.as_str()))
+}
+
 /// What a name means, if it is a measurement that the gateway knows.
 pub(super) fn meaning<'s>(schema: &'s Schema, name: &str) -> Option<Meaning<'s>> {
     let is_name = name.len() <= MAX_NAME_BYTES && name.contains(char::is_alphabetic);

@@ -101,6 +101,12 @@ built_in! {
     18 SETPOINT "setpoint" Number Some(Unit::Celsius), -90.0..=300.0;
 }
 
+impl Attr {
+    pub fn is_built_in(self) -> bool {
+        usize::from(self.0) < BUILT_IN.len()
+    }
+}
+
 /// Words that mean something else in an event, a condition or a message.
 const RESERVED: &[&str] = &[
     "time",

@@ -46,6 +46,8 @@ struct Entry {
     introduced_by: Option<SourceId>,
     /// When it turned up, until it is heard a second time or the configuration names it.
     stray_since: Option<Tick>,
+    /// The limit of silence that its device has announced.
+    announced_limit: Option<Span>,
 }
 
 /// How the configuration names a sensor. The last two fields are stored, so that a start notices
@@ -138,6 +140,7 @@ impl Registry {
                 source: None,
                 introduced_by: None,
                 stray_since: None,
+                announced_limit: None,
             }) as u32)
         })
     }
@@ -290,12 +293,17 @@ impl Registry {
         own.or_else(|| self.bound_declarations(id).find_map(|source| source.zone.as_ref()))
     }
 
-    /// The limit of silence that its table gives it, or else its source.
+    pub fn set_announced_limit(&mut self, id: SensorId, limit: Option<Span>) {
+        self.entries[id.index()].announced_limit = limit;
+    }
+
+    /// The limit of silence that its table gives it, or else its source, or else its device.
     #[inline]
     pub fn silence_limit(&self, id: SensorId) -> Option<Span> {
         let own = self.table(id).and_then(|table| table.stale_after);
         own.or_else(|| match self.source(id) {
-            Some(source) => self.sources[source.index()].declared.silence_limit,
+            Some(source) => (self.sources[source.index()].declared.silence_limit)
+                .or(self.entries[id.index()].announced_limit),
             None => self.bound_declarations(id).find_map(|source| source.silence_limit),
         })
     }

@@ -7,7 +7,7 @@ use super::budget::WriteBudgets;
 use super::own::OwnProfiles;
 use crate::config::Config;
 use crate::decode::{Refusal, Sink};
-use crate::event::{Event, Name, Zone};
+use crate::event::{AttrSet, Event, Name, Zone};
 use crate::gateway::{ChangeStream, Gateway, Kind};
 use crate::profile::{Profile, ProfileKey};
 use crate::sensors::{Registry, SensorId, SourceId};
@@ -36,6 +36,15 @@ impl Core {
 
     pub fn sink_with(&mut self, refused: impl FnMut(&Refusal)) -> impl Sink {
         CoreSink { core: self, refused }
+    }
+
+    /// The intake must have forgotten the sensor first.
+    pub fn retire(&mut self, now: Now, id: SensorId) {
+        let sensor = self.gateway.registry().identity(id).clone();
+        self.gateway.retire(now, id);
+        if sensor.is_local() {
+            self.end_profiles_outside_grant(now, &sensor.name, None);
+        }
     }
 
     /// Ends the profiles that name a sensor whose zone is not granted to their owners.
@@ -136,6 +145,14 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
     fn unplugged(&mut self, now: Now, id: SensorId) {
         let name = self.registry().identity(id).name.clone();
         self.core.gateway.unplugged(now, &name);
+    }
+
+    fn withdraw(&mut self, now: Now, id: SensorId, attrs: AttrSet) {
+        self.core.gateway.withdraw(now, id, attrs);
+    }
+
+    fn retire(&mut self, now: Now, id: SensorId) {
+        self.core.retire(now, id);
     }
 
     fn refused(&mut self, refusal: &Refusal) {

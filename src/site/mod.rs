@@ -265,14 +265,10 @@ impl Site {
 
     fn retire(&mut self, now: Now, id: SensorId) {
         let registry = self.core.gateway.registry();
-        let sensor = registry.identity(id).clone();
-        if sensor.is_local() {
+        if registry.identity(id).is_local() {
             self.intake.forget(id, registry);
         }
-        self.core.gateway.retire(now, id);
-        if sensor.is_local() {
-            self.core.end_profiles_outside_grant(now, &sensor.name, None);
-        }
+        self.core.retire(now, id);
     }
 
     /// Adds to `changes` what has changed since the last save.
@@ -294,6 +290,11 @@ impl Site {
 
     pub fn config(&self) -> &Config {
         &self.core.config
+    }
+
+    /// Whether the topics that announcements name have changed since the last call.
+    pub fn take_topic_change(&mut self) -> bool {
+        self.intake.take_topic_change()
     }
 
     pub fn intake(&self) -> &Intake {

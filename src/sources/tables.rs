@@ -122,6 +122,19 @@ fn attribute(table: &mut Table, schema: &Schema, fields: &mut Vec<Field>) {
 
 fn verify(table: &Table, source: &Source) {
     let Source { format, sensor, .. } = source;
+    if format.payload == Payload::Announced {
+        if source.announcement_prefix().is_none() {
+            let fix = "`topic = \"homeassistant/#\"`, which is the default";
+            table
+                .error("topic", format!("`{format}` reads one prefix of MQTT topics, as in {fix}"));
+        }
+        if sensor.is_some() {
+            table.error(
+                "sensor",
+                "announced devices name themselves; rename one with a [sensor] table",
+            );
+        }
+    }
     if sensor.is_none() && !source.captures_sensor() && format.naming == Naming::BySource {
         let or_topic = if source.is_wired() { "" } else { ", or put {sensor} in the topic" };
         let fix = format!("add a line like `sensor = \"roof\"`{or_topic}");

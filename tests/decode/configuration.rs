@@ -8,11 +8,13 @@ use eaves::decode::{Cause, Format};
 use crate::rig;
 
 const DEVICES: &str = include_str!("../../docs/devices.md");
+const DISCOVERY: &str = include_str!("../../docs/discovery.md");
 const EVENTS: &str = include_str!("../../docs/events.md");
 
 #[test]
 fn the_manual_has_lines_that_work_for_every_format() {
-    let blocks = [DEVICES, EVENTS].into_iter().flat_map(|page| page.split("```toml\n").skip(1));
+    let blocks =
+        [DEVICES, DISCOVERY, EVENTS].into_iter().flat_map(|page| page.split("```toml\n").skip(1));
     let sources = blocks.flat_map(|block| rig::config(block.split("```").next().unwrap()).sources);
     let shown: Vec<_> = sources.map(|source| source.format).collect();
     for format in Format::ALL {

@@ -3,6 +3,7 @@
 
 mod allocation;
 mod configuration;
+mod discovery;
 mod exports;
 mod faults;
 #[path = "../../benches/common/heap.rs"]

@@ -58,6 +58,7 @@ fn no_damage_makes_a_decoder_panic_invent_the_impossible_or_miss_the_next_good_m
             rig.feed(format, (topic, &damaged(payload, &mut rng))).wait(rng.f64() * 600.0);
         }
         rig.wait(200_000.0).assert_sane();
+        rig.announce(format);
         rig.seen.events.clear();
         assert!(!rig.feed(format, messages[0]).wait(1.0).events().is_empty(), "{format}");
     }

@@ -122,7 +122,18 @@ impl Rig {
             }
             _ => "",
         };
-        Rig::new(&format!("[[source]]\nformat = '{format}'\n{keys}"))
+        let mut rig = Rig::new(&format!("[[source]]\nformat = '{format}'\n{keys}"));
+        rig.announce(format);
+        rig
+    }
+
+    /// Sends the announcements in a format's sample, without which its other messages mean nothing.
+    pub fn announce(&mut self, format: Format) {
+        let file = include_bytes!("../samples/discovery.txt");
+        let messages = sample(file).filter(|it| it.0 == format).into_iter().flat_map(|it| it.1);
+        for (topic, payload) in messages.filter(|(topic, _)| topic.ends_with("/config")) {
+            self.send(topic, payload);
+        }
     }
 
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {

@@ -2,6 +2,7 @@
 #![cfg(feature = "broker")]
 #![allow(clippy::unwrap_used)]
 
+mod discovery;
 mod slips;
 mod sources;
 #[path = "../support/mod.rs"]

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod changes;
+mod discovery;
 mod moving;
 mod old_news;
 mod outages;

@@ -1,6 +1,7 @@
 //! One file for each format. To add one, write its [`Spec`] and list it here and in `format.rs`.
 
 pub(super) mod csv;
+pub(super) mod discovery;
 pub(super) mod ds18b20;
 pub(super) mod ecowitt;
 pub(super) mod esphome;

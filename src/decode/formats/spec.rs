@@ -58,6 +58,8 @@ pub enum Payload {
     File,
     /// No bytes at all: the source's task delivers typed points.
     Points,
+    /// Whatever each device has announced that it sends.
+    Announced,
 }
 
 /// How a message says which sensor it is from.

@@ -3,11 +3,11 @@
 use super::naming::Sender;
 use super::sink::Sink;
 use super::{Input, Intake, SensorMemory};
-use crate::decode::Cause;
 use crate::decode::rain::{self, Meter};
 use crate::decode::reading::{Gathering, Reading};
 use crate::decode::timestamp;
 use crate::decode::topic::Captures;
+use crate::decode::{Cause, Payload};
 use crate::event::{Event, Origin};
 use crate::saved::Depth;
 use crate::sensors::{SensorId, SourceId};
@@ -31,6 +31,13 @@ impl Intake {
         let zone = if captures.zone.is_empty() { &reading.zone } else { &captures.zone };
         let sender = Sender { source_id, source, device, zone, reading, time: now.wall };
         let Some((id, zone)) = self.namer.identify(sender, registry)? else { return Ok(false) };
+        if source.format.payload == Payload::Announced {
+            // A device chooses its announced name itself, so it must not join another's sensor.
+            if registry.source(id).is_some_and(|other| other != source_id) {
+                return Err(Cause::WrongSource);
+            }
+            registry.set_announced_limit(id, reading.expires_after);
+        }
         reading.event.set_zone(zone.as_ref());
         reading.event.sensor.clone_from(&registry.identity(id).name);
 

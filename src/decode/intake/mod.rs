@@ -1,6 +1,7 @@
 //! Turns all that sources deliver into finished events of known sensors.
 
 mod accept;
+mod discovered;
 mod gather;
 mod gauges;
 mod naming;
@@ -37,6 +38,7 @@ use crate::sensors::{
     Registry, SensorId, SourceId,
 };
 use crate::time::{Now, Span, Tick};
+use discovered::Discoveries;
 use gather::Partial;
 use naming::Namer;
 
@@ -53,6 +55,7 @@ pub struct Intake {
     counters: Vec<SourceCounters>,
     /// The wired sources, in the order in which an [`Arrival`] counts them.
     wired: Vec<SourceId>,
+    discoveries: Discoveries,
     namer: Namer,
     memories: PerSensor<SensorMemory>,
     /// Taken out while in use.
@@ -124,6 +127,7 @@ impl Intake {
             timezone,
             stale_after: Span(i64::MAX),
             sources: Vec::new(),
+            discoveries: Discoveries::default(),
             namer: Namer::default(),
             memories: PerSensor::default(),
             gathering: VecDeque::new(),
@@ -179,6 +183,7 @@ impl Intake {
             self.memories.get_or_insert_with(id, SensorMemory::default).counter = table.counter;
         }
         self.namer.unnamed.drop_named(registry);
+        self.reconsider_announcements(tables, registry);
         outcome
     }
 
@@ -213,8 +218,15 @@ impl Intake {
         sink: &mut impl Sink,
     ) {
         let Some(mut work) = self.work.take() else { return };
-        let Work { routers, captures, scratch } = &mut *work;
         let kind = if retained { MessageKind::Retained } else { MessageKind::Live };
+        let message = Message { topic, payload, kind };
+        if !self.discoveries.is_empty()
+            && self.take_announced(now, broker, message, &mut work, sink)
+        {
+            self.work = Some(work);
+            return;
+        }
+        let Work { routers, captures, scratch } = &mut *work;
         routers.route(broker, topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
             for Route { pattern, source } in routes {
@@ -229,10 +241,7 @@ impl Intake {
                     is_named |= sensor.is_none();
                     self.take(
                         now,
-                        &Input {
-                            source: SourceId::at(source),
-                            message: Message { topic, payload, kind },
-                        },
+                        &Input { source: SourceId::at(source), message },
                         (captures, scratch),
                         sink,
                     );
@@ -301,8 +310,7 @@ impl Intake {
         (captures, scratch): (&Captures, &mut Scratch),
         sink: &mut impl Sink,
     ) {
-        let counters = &mut self.counters[input.source.index()];
-        (counters.received, counters.last_received) = (counters.received + 1, Some(now.wall));
+        self.count_received(now, input.source);
         let (index, registry) = (input.source.index(), &*sink.registry());
         let source = &self.sources[index];
         let has_own_sensor =
@@ -329,6 +337,12 @@ impl Intake {
         for &fault in scratch.batch.faults.iter().filter(|_| is_ours) {
             self.refuse(now, input, fault, sink);
         }
+    }
+
+    #[inline]
+    fn count_received(&mut self, now: Now, source: SourceId) {
+        let counters = &mut self.counters[source.index()];
+        (counters.received, counters.last_received) = (counters.received + 1, Some(now.wall));
     }
 
     /// Lists the keys of a message that made no reading, under its device's sensor if there is one.
@@ -388,13 +402,22 @@ impl Intake {
     /// When [`Intake::advance`] next has work. It may turn out to have none.
     pub fn next_due(&self) -> Option<Tick> {
         let falling = self.falling_sums.peek().map(|next| next.0.0);
-        self.gathering.front().map(|next| next.0).into_iter().chain(falling).min()
+        self.gathering
+            .front()
+            .map(|next| next.0)
+            .into_iter()
+            .chain(falling)
+            .chain(self.discoveries.next_due())
+            .min()
     }
 
     /// Emits the events that are due by `now`, each with its own time.
     #[inline]
     pub fn advance(&mut self, now: Now, sink: &mut impl Sink) {
-        if !self.gathering.is_empty() || !self.falling_sums.is_empty() {
+        if !self.gathering.is_empty()
+            || !self.falling_sums.is_empty()
+            || !self.discoveries.is_empty()
+        {
             self.emit_due(now, sink);
         }
     }
@@ -406,6 +429,8 @@ impl Intake {
                 if partial.is_some_and(|partial| partial.due == due) {
                     self.end_gathering(now, id, sink);
                 }
+            } else if self.discoveries.next_due() == Some(due) {
+                self.fire_discovery_timer(now.at(due), sink);
             } else if let Some(Reverse((_, id))) = self.falling_sums.pop() {
                 self.emit_fallen_sums(now.at(due), id, sink);
             }
@@ -427,12 +452,16 @@ impl Intake {
     /// The keys that look like measurements and are not read, source by source.
     pub fn unread(&self) -> Vec<UnreadKey> {
         let sources = self.decoders.iter().zip(&self.counters);
-        sources.flat_map(|(decoder, it)| decoder.unread(&it.label, &self.schema)).collect()
+        sources
+            .flat_map(|(decoder, it)| decoder.unread(&it.label, &self.schema))
+            .chain(self.unread_announcements())
+            .collect()
     }
 
-    /// The length of [`Intake::unread`], which costs far less.
+    /// The length of [`Intake::unread`], which for most formats costs far less.
     pub fn unread_count(&self) -> usize {
-        self.decoders.iter().map(Decoder::unread_count).sum()
+        self.decoders.iter().map(Decoder::unread_count).sum::<usize>()
+            + self.unread_announcements().count()
     }
 
     pub fn source_reports(&self) -> Vec<super::SourceReport> {

@@ -98,6 +98,14 @@ impl Namer {
         Ok(Some((id, self.zone(sender, Some(id), registry)?)))
     }
 
+    /// The sensor that a reading would go to, if there is one already.
+    pub fn find(&mut self, sender: Sender, registry: &Registry) -> Option<SensorId> {
+        self.find_directly(sender, registry).ok()?.or_else(|| {
+            self.spell_default_name(sender, registry);
+            registry.find_local(&self.scratch)
+        })
+    }
+
     /// The usual cases: a source's own `sensor`, a configured `device`, or a name that is known.
     #[inline(always)]
     fn find_directly(

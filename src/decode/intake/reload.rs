@@ -31,6 +31,7 @@ impl Intake {
                 decoders[at].continue_from(decoder);
             }
         }
+        self.discoveries.set_sources(&sources);
         self.namer.unnamed.renumber_sources(&successors);
         let wired = (0..sources.len()).filter(|&at| sources[at].is_wired());
         self.wired = wired.map(SourceId::at).collect();

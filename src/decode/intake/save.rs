@@ -76,6 +76,7 @@ impl Intake {
     /// Adds to `changes` what has changed since the last save.
     pub fn save(&mut self, depth: Depth, registry: &Registry, changes: &mut Changes) {
         self.forgotten.drain(..).for_each(|name| changes.delete(NAMESPACE, &name));
+        self.discoveries.save(changes);
         for depth in 0..=depth as usize {
             for id in self.unsaved[depth].drain(..) {
                 let memory = self.memories.get_mut(id).filter(|memory| memory.is_listed[depth]);
@@ -95,6 +96,7 @@ impl Intake {
     /// Takes up what an earlier run saved. A half-gathered event is due at once.
     /// [`Intake::reconcile`] must follow.
     pub fn restore(&mut self, now: Now, saved: &Saved, registry: &mut Registry) {
+        self.restore_announcements(now.tick, saved);
         for (name, record) in saved.read::<Record<Box<Gauge>>>(NAMESPACE) {
             let Ok(name) = Name::new(name) else { continue };
             let id = registry.add(Identity::local(name.clone()));

@@ -1,7 +1,7 @@
 //! What lies behind the decoders.
 
 use crate::decode::refusal::Refusal;
-use crate::event::Event;
+use crate::event::{AttrSet, Event};
 use crate::sensors::{Registry, SensorId, SourceId};
 use crate::time::{Now, Tick};
 
@@ -14,8 +14,16 @@ pub trait Sink {
     /// what a recording holds.
     fn event(&mut self, now: Now, sensor: SensorId, event: &Event, measured: Option<&Event>);
 
-    /// The sensor's port went away, and the configuration gives it no `stale_after`.
+    /// The sensor's port or bridge went away, and the configuration gives it no `stale_after`.
     fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
+
+    /// The sensor's device has taken back the announcement of these attributes.
+    fn withdraw(&mut self, _now: Now, _sensor: SensorId, _attrs: AttrSet) {}
+
+    /// The sensor's device has taken back all its announcements.
+    fn retire(&mut self, _now: Now, sensor: SensorId) {
+        self.registry().retire(sensor);
+    }
 
     fn refused(&mut self, _refusal: &Refusal) {}
 

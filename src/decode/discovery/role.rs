@@ -1,0 +1,146 @@
+//! What an announced entity measures: its attribute and unit, and which part of its device it is about.
+//!
+//! The device class says what kind of value it is, and the name whether it is the one that the
+//! attribute means: a dew point has the class `temperature` too.
+
+use super::announcement::Entity;
+use crate::decode::refusal::Fault;
+use crate::decode::vocabulary::{self, Meaning, squeezed};
+use crate::decode::{Cause, Field, Source, number, units};
+use crate::event::{Attr, Kind, Quantity, Schema, Unit};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Role {
+    pub field: Field,
+    /// What its name says beyond the attribute: `fridge` for "Fridge temperature". Often empty.
+    pub qualifier: String,
+    /// Of two entities with the same attribute and qualifier, the lower rank is read.
+    pub rank: usize,
+}
+
+impl Role {
+    /// There is none for an entity that is no attribute of this gateway's.
+    pub fn of(
+        entity: &Entity,
+        label: &str,
+        source: &Source,
+        schema: &Schema,
+    ) -> Result<Option<Role>, Fault> {
+        let is_called = |from: &str| [label, &entity.id].map(squeezed).contains(&squeezed(from));
+        let chosen = source.fields.iter().find(|it| it.from.as_deref().is_some_and(is_called));
+        let (field, qualifier, rank) = match chosen {
+            Some(field) => (field.clone(), String::new(), 0),
+            None => {
+                let Some((attr, qualifier, rank)) = recognize(entity, label, schema) else {
+                    return Ok(None);
+                };
+                let adjusts = |field: &&Field| field.attr == attr && field.from.is_none();
+                let field = source.fields.iter().find(adjusts).cloned();
+                (field.unwrap_or(Field::new(attr)), qualifier, rank.saturating_add(1))
+            }
+        };
+        let unit = unit_of(entity, &field, source, schema)?;
+        let words: Vec<_> = qualifier.split([' ', '_']).filter(|word| !word.is_empty()).collect();
+        let qualifier = words.join("-").to_lowercase();
+        Ok(Some(Role { field: Field { unit, ..field }, qualifier, rank }))
+    }
+}
+
+/// An entity's name without its device's, which older firmware puts in front.
+pub(super) fn label<'a>(entity: &'a Entity, device_name: &str) -> &'a str {
+    let is_device = |(start, _): &(&str, &str)| start.eq_ignore_ascii_case(device_name);
+    match entity.name.split_at_checked(device_name.len()).filter(is_device) {
+        Some((_, rest)) if !rest.starts_with(char::is_alphanumeric) => {
+            rest.trim_start_matches([' ', '_', '-'])
+        }
+        _ => &entity.name,
+    }
+}
+
+/// The attribute, the qualifier and the rank.
+fn recognize(entity: &Entity, label: &str, schema: &Schema) -> Option<(Attr, String, usize)> {
+    let is_boolean = entity.state.on_off.is_some();
+    let suits = |attr: &Attr| is_boolean == (schema[*attr].kind == Kind::Boolean);
+    let by_class = schema.find(attribute_of_class(entity, label)).filter(suits);
+    let named = vocabulary::meaning(schema, label);
+    let by_name = |Meaning { attribute, part, rank, .. }: Meaning| {
+        let attr = match schema.find(attribute).filter(suits)? {
+            Attr::RAIN if entity.is_total => Attr::RAIN_TOTAL,
+            // Whether that is a tip, a rate or a day's sum, only the user can say.
+            Attr::RAIN => return None,
+            attr => attr,
+        };
+        Some((attr, part, rank))
+    };
+    let quantity = |attr: Attr| schema[attr].unit.map(Unit::quantity);
+    let recognized = match (by_class, named) {
+        (None, named) => by_name(named.filter(|it| it.is_certain && !has_other_class(entity))?),
+        (Some(class), Some(named)) => match schema.find(named.attribute) {
+            Some(attr) if attr == class || !is_boolean && quantity(attr) == quantity(class) => {
+                by_name(named)
+            }
+            None if !is_boolean => None,
+            _ => Some((class, label.to_owned(), 0)),
+        },
+        (Some(class), None) => {
+            let can_be_derived = !is_boolean && class != Attr::BATTERY;
+            let is_derived = can_be_derived && vocabulary::is_other_measure(label);
+            (!is_derived).then(|| (class, label.to_owned(), 0))
+        }
+    };
+    // A chip's temperature is not the room's.
+    let is_built_in = |attr: Attr| attr.is_built_in() && attr != Attr::BATTERY;
+    recognized.filter(|(attr, ..)| !(entity.is_diagnostic && is_built_in(*attr)))
+}
+
+/// Any other class counts where an `[attribute]` table has its name.
+fn attribute_of_class<'a>(entity: &'a Entity, label: &str) -> &'a str {
+    match (&*entity.class, entity.state.on_off.is_some()) {
+        ("atmospheric_pressure", false) => "pressure",
+        ("carbon_dioxide", false) => "co2",
+        ("precipitation", false) if entity.is_total => "rain_total",
+        ("precipitation_intensity", false) => "rain_rate",
+        ("door" | "window" | "opening" | "garage_door", true) => "open",
+        ("motion" | "occupancy" | "presence", true) => "occupied",
+        ("moisture", true) => {
+            let mut words =
+                [label, &entity.id].into_iter().flat_map(|it| it.split([' ', '_', '-']));
+            let is_rain = words.any(|word| squeezed(word).starts_with("rain"));
+            if is_rain { "raining" } else { "flood" }
+        }
+        (class, _) => class,
+    }
+}
+
+/// Whether its class rules out the attribute that its name suggests, as "Battery" in volts does.
+fn has_other_class(entity: &Entity) -> bool {
+    !["", "precipitation", "speed", "enum"].contains(&&*entity.class)
+}
+
+/// The announced unit, or else the one that the configuration gives.
+fn unit_of(
+    entity: &Entity,
+    field: &Field,
+    source: &Source,
+    schema: &Schema,
+) -> Result<Option<Unit>, Fault> {
+    use Quantity::{Concentration, Illuminance, Share};
+    let attribute = &schema[field.attr];
+    let quantity = attribute.unit.map(Unit::quantity);
+    let fits = |unit: &Unit| Some(unit.quantity()) == quantity;
+    // A `scale` makes another number of it, whose unit only the field knows.
+    if field.scale != 1.0 || quantity.is_none() {
+        return Ok(field.unit);
+    }
+    if !entity.unit.is_empty() {
+        let wrong = Fault::from(Cause::WrongUnit).of(field.attr, None);
+        return number::unit(&entity.unit).filter(fits).or(field.unit).ok_or(wrong).map(Some);
+    }
+    match field.unit.or(units::fitting(schema, field.attr, &source.units)) {
+        None if !matches!(quantity, Some(Share | Concentration | Illuminance)) => {
+            let cure = "no unit is announced; set `unit` in the source";
+            Err(Fault::new(Cause::Ambiguous, cure).of(field.attr, None))
+        }
+        unit => Ok(unit),
+    }
+}
