@@ -46,7 +46,12 @@ impl Gateway {
 
     /// Tells the mirrors and the links how the profiles about other gateways have changed.
     pub(super) fn pass_on_interests(&mut self) {
-        for interest in self.alerts.take_interests() {
+        let interests = self.alerts.take_interests();
+        // The profiles of a start were in force before it, as far as can be known.
+        if !interests.is_empty() && self.now.tick != self.started {
+            self.mirrors.note_arrivals(self.now.tick, &interests);
+        }
+        for interest in interests {
             self.mirrors.follow(&interest);
             if self.sharing.is_some() {
                 self.effects.stream.push(Change::Interest(interest));

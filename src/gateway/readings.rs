@@ -115,7 +115,7 @@ impl Gateway {
             self.report(now, id, Happening::Health(health));
         }
 
-        let was_outdated = self.mirrors.refresh(id);
+        let was_outdated = self.mirrors.refresh(id, now.tick);
         let (alerts, context) = self.alerts_at(now);
         let transition = Transition { sensor: id, before: &before, loss, moved_from };
         let has_crossed = alerts.observe(transition, &context);

@@ -11,6 +11,7 @@ use super::settings::Settings;
 use super::state::{Health, SensorState};
 use crate::engine::Condition;
 use crate::event::{AttrSet, Name, Value, Zone};
+use crate::profile::ProfileKey;
 use crate::sensors::{Identity, PerSensor, Registry, SensorId};
 use crate::time::Now;
 
@@ -73,8 +74,12 @@ impl<'a> Sensors<'a> {
         condition.matches(self.state(id).point())
     }
 
-    /// Whether a sensor's state can be held against every profile in force. That is all that the
-    /// alert logic needs to know about links.
+    /// Whether a sensor's state is from before a profile came into force, and so must start nothing.
+    pub fn predates(self, id: SensorId, profile: &ProfileKey) -> bool {
+        self.mirrors.predates(id, profile)
+    }
+
+    /// Whether a sensor's state can be held against every profile in force.
     pub fn is_current(self, id: SensorId) -> bool {
         !self.mirrors.is_outdated(id) || self.state(id).is_silent()
     }

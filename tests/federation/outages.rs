@@ -122,3 +122,30 @@ fn a_hold_waits_for_a_remote_while_and_a_local_one_goes_on() {
     network.wait(Span::minutes(1));
     assert_eq!(network.heard(), [""; 0]);
 }
+
+#[test]
+fn a_profile_that_is_new_in_a_cut_hears_nothing_from_before_and_a_reworded_one_hears_all() {
+    let warm = "gateway = 'g0'\nwhen = 'temperature > 26'";
+    let every = format!("{warm}\nnotify = 'every'");
+    for strategy in STRATEGIES {
+        let mut network = row(2, strategy);
+        stay(&mut network, 20.0, 1);
+        network.put(1, "ada/log", &every);
+        network.put(1, "ada/warm", warm);
+        network.cut(0, 1, true);
+        [27.0, 21.0, 28.0].into_iter().for_each(|degrees| stay(&mut network, degrees, 5));
+        network.put(1, "ada/log", &format!("{every}\nmessage = 'Warm'"));
+        network.put(1, "bo/log", &every);
+        network.put(1, "bo/warm", warm);
+        network.wait(Span::seconds(5));
+        network.temperature(0, 29.0);
+        network.heal(0, 1);
+        network.settle();
+        let told = |key: &str| {
+            let made = network.notifications.iter().filter(|(_, it)| it.profile.as_str() == key);
+            Vec::from_iter(made.map(|(_, it)| it.values[0].1.to_string())).join(" ")
+        };
+        let told = ["ada/log", "ada/warm", "bo/log", "bo/warm"].map(told);
+        assert_eq!(told, ["27 28 29", "27 21 28", "29", "29"], "{strategy}");
+    }
+}

@@ -53,6 +53,7 @@ impl Alerts {
             }
             _ if !when || obstacle.is_some() => (idle, None),
             Some(Alert::Pending { .. }) => (old, None),
+            _ if sensors.predates(sensor, &profile.key) => (idle, None),
             _ if profile.hold > Span::ZERO => {
                 (Some(Alert::Pending { due: now + profile.hold }), None)
             }

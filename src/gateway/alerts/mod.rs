@@ -306,7 +306,10 @@ impl Alerts {
         for owner in &matches {
             let Owner::When(profile) = (*owner).into() else { continue };
             let active = &self.profiles[profile.index()];
-            if active.profile.when.named().intersects(carried) && self.obstacle(active).is_none() {
+            if active.profile.when.named().intersects(carried)
+                && self.obstacle(active).is_none()
+                && !context.sensors.predates(id, &active.profile.key)
+            {
                 self.notify(Kind::Match, profile, id, context);
             }
         }

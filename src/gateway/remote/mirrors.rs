@@ -7,12 +7,14 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::step::Interest;
-use crate::profile::{Area, Profile};
+use crate::profile::{Area, Profile, ProfileKey};
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::{PerSensor, SensorId};
+use crate::time::Tick;
 
 /// Under `digest`.
 const PROFILES: Namespace = "remote-profiles";
@@ -27,6 +29,9 @@ pub(in crate::gateway) struct Mirrors {
     saved_digest: u64,
     /// Whether the mirrors are from the store, and no profile has been put in force since.
     is_just_restored: bool,
+    /// When each profile came into force that has done so since the start, and the last of them.
+    arrivals: HashMap<ProfileKey, Tick>,
+    last_arrival: Option<Tick>,
 }
 
 #[derive(Default)]
@@ -35,6 +40,8 @@ struct Mirror {
     is_confirmed: bool,
     /// The generation of its latest step.
     generation: u64,
+    /// The time of its latest step, if some profile has come into force after it.
+    early_step: Option<Tick>,
 }
 
 /// What a profile asks of mirrors, as a number; none for one that is all local.
@@ -69,11 +76,37 @@ impl Mirrors {
         self.mirrors.get(id).is_some_and(|mirror| mirror.generation < self.generation)
     }
 
-    /// Notes a step of a sensor, and returns whether it [was outdated](Mirrors::is_outdated).
+    /// Notes a step of a sensor, made at `time`. Returns whether all profiles must now look at it:
+    /// if it [was outdated](Mirrors::is_outdated), or its last step [predated](Mirrors::predates) some.
     #[inline]
-    pub fn refresh(&mut self, id: SensorId) -> bool {
+    pub fn refresh(&mut self, id: SensorId, time: Tick) -> bool {
         let Some(mirror) = self.mirrors.get_mut(id) else { return false };
-        std::mem::replace(&mut mirror.generation, self.generation) < self.generation
+        let is_early = self.last_arrival.is_some_and(|arrival| time < arrival);
+        let was_early = mirror.early_step.is_some();
+        mirror.early_step = is_early.then_some(time);
+        std::mem::replace(&mut mirror.generation, self.generation) < self.generation || was_early
+    }
+
+    /// Whether this is a mirror whose latest step came out of a backlog, and is older than the
+    /// profile. The profile may be a new tenant's, so that step is none of its business.
+    #[inline]
+    pub fn predates(&self, id: SensorId, profile: &ProfileKey) -> bool {
+        let step = self.mirrors.get(id).and_then(|mirror| mirror.early_step);
+        step.is_some_and(|step| self.arrivals.get(profile).is_some_and(|arrival| step < *arrival))
+    }
+
+    /// Notes which of these profiles are new, changed or resumed as of `now`.
+    pub fn note_arrivals(&mut self, now: Tick, interests: &[Interest]) {
+        let unpaused = || interests.iter().filter(|interest| !interest.paused);
+        let departed = unpaused().filter(|interest| !interest.in_force);
+        let mut departed: HashMap<_, _> =
+            departed.map(|it| (&it.profile.key, digest(&it.profile))).collect();
+        for Interest { profile, .. } in unpaused().filter(|interest| interest.in_force) {
+            if departed.remove(&profile.key) != Some(digest(profile)) {
+                self.arrivals.insert(profile.key.clone(), *self.last_arrival.insert(now));
+            }
+        }
+        departed.into_keys().for_each(|key| _ = self.arrivals.remove(key));
     }
 
     pub fn is_confirmed(&self, id: SensorId) -> bool {
