@@ -135,6 +135,9 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         Results { out, lines: Vec::new(), prints_events: args.events, summary, plot, refusals };
     let start = recording.start().unwrap_or_default();
     let mut site = Site::new(config, profiles, Now::recorded(start));
+    if !results.prints_events && results.plot.is_none() {
+        site.gateway_mut().omit_readings();
+    }
     let end = play(&mut recording, &mut site, &mut results)?.unwrap_or(start);
 
     let Results { out, summary, plot, refusals, .. } = &mut results;

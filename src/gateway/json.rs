@@ -1,6 +1,9 @@
-//! Writing a notification's JSON. A serializer spends half of its time on looking for something to
-//! escape in each short string. Here the whole is written as it stands and looked over once, and
-//! only in the rare case that this finds something is it written again, with care.
+//! Writing a notification's JSON by hand, because with serde a replay that prints many
+//! notifications takes two fifths longer.
+//!
+//! A serializer spends much of its time looking for something to escape in each short string. Here
+//! the whole is written as it stands and checked once. Only in the rare case that it has a character
+//! to escape is it written again, with escapes.
 
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;

@@ -157,6 +157,11 @@ impl Gateway {
         notifications.into_iter()
     }
 
+    /// Leaves readings out of the stream, which saves copying each for a caller that follows none.
+    pub fn omit_readings(&mut self) {
+        self.effects.stream.omits_readings = true;
+    }
+
     /// How many notifications the stream holds.
     pub fn waiting_notifications(&self) -> usize {
         self.effects.stream.notification_count()

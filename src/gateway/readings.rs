@@ -283,6 +283,9 @@ impl Gateway {
         event: &Event,
         measured: Option<&Event>,
     ) {
+        if self.effects.stream.omits_readings {
+            return;
+        }
         let (stream, sensor) = (&mut self.effects.stream, self.registry.identity(id).clone());
         let before_rain_sums = measured.map(|measured| stream.copy_of(measured));
         let event = stream.copy_of(event);

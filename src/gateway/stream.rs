@@ -81,6 +81,8 @@ pub enum Happening {
 pub struct ChangeStream {
     changes: Vec<Change>,
     notifications: usize,
+    /// Whether no follower wants [`Change::Reading`].
+    pub(super) omits_readings: bool,
     #[expect(clippy::vec_box, reason = "the boxes move to and from readings")]
     spare_events: Vec<Box<Event>>,
 }
@@ -114,7 +116,7 @@ impl ChangeStream {
         self.notifications
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, change: Change) {
         self.notifications += usize::from(matches!(change, Change::Notification(_)));
         self.changes.push(change);
@@ -144,6 +146,10 @@ impl ChangeStream {
     pub(super) fn hand_over(&mut self, reader: &mut ChangeStream) {
         std::mem::swap(&mut self.changes, &mut reader.changes);
         reader.notifications = self.notifications;
+        if self.omits_readings {
+            // There are no events to keep, so nothing need be moved out.
+            self.changes.clear();
+        }
         self.clear(drop);
     }
 

@@ -121,7 +121,8 @@ impl Rehearsal {
             readers.push((reader, &sensor.name, sensor.zone.as_ref()));
         }
         let reached = queue.peek().map_or(from, |Reverse((first, _))| from.min(*first));
-        let gateway = Gateway::new(self.settings.clone(), 0, now.at(reached));
+        let mut gateway = Gateway::new(self.settings.clone(), 0, now.at(reached));
+        gateway.omit_readings();
         let mut replay =
             Replay { gateway, rehearsal: self, is_in_force: false, reached, notified: 0, notify };
 

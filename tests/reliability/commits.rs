@@ -163,7 +163,7 @@ async fn a_sources_own_broker_keeps_its_readings_while_the_gateway_is_away() {
     };
     for expected in [vec![], vec!["while away"], vec!["while away"]] {
         let mut delivery = ready(embedded(directory.path(), 0)).await;
-        delivery.set_source_brokers(vec![source.clone()]).unwrap();
+        delivery.set_source_brokers(vec![source.clone()]);
         let mut payloads = Vec::new();
         loop {
             let Input::Source(_, input) = take(&mut delivery).await else { continue };
