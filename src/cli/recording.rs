@@ -21,7 +21,7 @@ pub struct Mapping {
     /// The names of the columns of CSV that has no header, such as time,temperature
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     pub columns: Vec<String>,
-    /// The sensor of readings that name none
+    /// The sensor's name; a recording's rows that name their own keep it
     #[arg(long, value_name = "NAME")]
     pub sensor: Option<Name>,
     /// The zone of every reading

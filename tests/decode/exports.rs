@@ -134,6 +134,8 @@ fn a_long_sheet_may_name_attribute_and_unit_in_columns() {
     ] {
         assert_reads("", file, &expected);
     }
+    let declared = "sensor = 'a'\n[attribute.value]";
+    assert_reads(declared, "time,name,value\n0,pump,7", &["1970-01-01T00:00:00Z a value=7"]);
 }
 
 #[test]

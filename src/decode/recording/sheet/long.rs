@@ -47,7 +47,8 @@ fn without_domain(name: &str) -> &str {
 impl<'a> LongSheet<'a> {
     /// `None` if the sheet is wide.
     pub fn recognize(header: &Header, interpreter: Interpreter<'a>) -> Option<LongSheet<'a>> {
-        let value = header.column(VALUE)?;
+        let is_declared = |at: &usize| interpreter.schema.find(&header.names[*at]).is_some();
+        let value = header.column(VALUE).filter(|at| !is_declared(at))?;
         let fallback = interpreter.mapped(&header.names[value]).next().cloned();
         let unit = header.column(&["unit", "units", "unitofmeasurement"]);
         let mut others = header.names.iter().enumerate().filter(|(at, _)| *at != value);
