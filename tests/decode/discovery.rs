@@ -53,6 +53,8 @@ fn class_name_and_unit_decide_the_attribute() {
         ("atmospheric_pressure", "", "kPa", "101.3", "d pressure=1013"),
         ("carbon_dioxide", "CO2", "ppm", "640", "d co2=640"),
         ("carbon_dioxide", "co2_24h", "ppm", "640", ""),
+        ("temperature", "tempin", "°C", "21", "d-indoor-unit temperature=21"),
+        ("temperature", "tf_ch1", "°C", "21", "d-tf-ch1 temperature=21"),
         ("humidity", "", "", "48", "d humidity=48"),
         ("battery", "", "V", "3.0", "wrong_unit"),
         ("voltage", "Battery", "V", "3.0", ""),
@@ -186,6 +188,16 @@ fn two_thermometers_get_the_same_names_in_either_order() {
             assert_eq!(events, expected);
         }
     }
+}
+
+#[test]
+fn entities_without_names_are_told_apart_by_their_ids() {
+    let mut rig = rig();
+    for id in ["external_temperature", "temperature"] {
+        announce(&mut rig, &format!("sensor/d/{id}"), thermometer(""));
+    }
+    rig.send("d/external_temperature", "4").send("d/temperature", "21");
+    assert_eq!(rig.events(), ["d-external temperature=4", "d temperature=21"]);
 }
 
 #[test]

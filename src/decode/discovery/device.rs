@@ -25,7 +25,7 @@ pub(super) struct Device {
 /// An entity that is an attribute, made ready to be read.
 #[derive(Debug)]
 pub(super) struct Channel {
-    role: Role,
+    pub role: Role,
     id: Box<str>,
     pub state: Reader,
     pub mapping: Mapping,
@@ -165,14 +165,21 @@ impl Device {
                 }
             }
             for alike in distinct.chunk_by(|a, b| a.role.qualifier == b.role.qualifier) {
-                plan.extend(alike.iter().map(|channel| Binding {
-                    part: match (distinct.len(), alike.len()) {
-                        (1, _) => "".into(),
-                        (_, 1) => channel.role.qualifier.as_str().into(),
-                        _ => channel.id.clone(),
-                    },
-                    channel: Arc::clone(channel),
-                }));
+                let is_plainest = |it: &Channel| {
+                    let plain = alike.iter().filter(|other| other.role.id_qualifier.is_empty());
+                    plain.map(|other| &other.id).min() == Some(&it.id)
+                };
+                for &channel in alike {
+                    let Role { qualifier, id_qualifier, .. } = &channel.role;
+                    let part = match (distinct.len(), alike.len()) {
+                        (1, _) if !channel.role.is_remote_unit() => "",
+                        (_, 1) => qualifier,
+                        _ if is_plainest(channel) => qualifier,
+                        _ if qualifier.is_empty() && !id_qualifier.is_empty() => id_qualifier,
+                        _ => &channel.id,
+                    };
+                    plan.push(Binding { part: part.into(), channel: channel.clone() });
+                }
             }
         }
         plan

@@ -31,6 +31,8 @@ pub(super) struct Sensor {
     pub part: Box<str>,
     /// Empty unless it is a zone's name.
     pub area: Box<str>,
+    /// As [`Reading::is_elsewhere`].
+    pub is_elsewhere: bool,
     pub channels: Vec<Arc<Channel>>,
 }
 
@@ -96,6 +98,7 @@ impl Sensor {
         reading.device.push_str(&self.device_name);
         reading.part.push_str(&self.part);
         reading.zone.push_str(&self.area);
+        reading.is_elsewhere = self.is_elsewhere;
         Ok(reading)
     }
 }

@@ -247,6 +247,7 @@ impl Discovery {
             device_name,
             part,
             area,
+            is_elsewhere: channels.iter().any(|channel| channel.role.is_remote_unit()),
             channels,
         })
     }

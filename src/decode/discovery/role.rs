@@ -9,6 +9,8 @@ use crate::decode::vocabulary::{self, Meaning, squeezed};
 use crate::decode::{Cause, Field, Source, number, units};
 use crate::event::{Attr, Kind, Quantity, Schema, Unit};
 
+const INDOOR: &str = "indoor-unit";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Role {
     pub field: Field,
@@ -16,6 +18,8 @@ pub(super) struct Role {
     pub qualifier: String,
     /// Of two entities with the same attribute and qualifier, the lower rank is read.
     pub rank: usize,
+    /// What its id says beyond the attribute. That tells apart entities which have the same name.
+    pub id_qualifier: String,
 }
 
 impl Role {
@@ -40,10 +44,23 @@ impl Role {
             }
         };
         let unit = unit_of(entity, &field, source, schema)?;
-        let words: Vec<_> = qualifier.split([' ', '_']).filter(|word| !word.is_empty()).collect();
-        let qualifier = words.join("-").to_lowercase();
-        Ok(Some(Role { field: Field { unit, ..field }, qualifier, rank }))
+        let by_id = vocabulary::meaning(schema, &entity.id).filter(|it| it.rank <= 1);
+        let id_qualifier = hyphenated(by_id.as_ref().map_or(&*entity.id, |it| &it.part));
+        let (field, qualifier) = (Field { unit, ..field }, hyphenated(&qualifier));
+        Ok(Some(Role { field, qualifier, rank, id_qualifier }))
     }
+
+    /// Whether it is a weather station's indoor unit or one of its channels. Those stand elsewhere,
+    /// so they are not the device's own even where it has no other.
+    pub fn is_remote_unit(&self) -> bool {
+        let channel = self.qualifier.rsplit('-').next().and_then(|last| last.strip_prefix("ch"));
+        self.qualifier == INDOOR || channel.is_some_and(|number| number.parse::<u8>().is_ok())
+    }
+}
+
+fn hyphenated(text: &str) -> String {
+    let words: Vec<_> = text.split([' ', '_']).filter(|word| !word.is_empty()).collect();
+    words.join("-").to_lowercase()
 }
 
 /// An entity's name without its device's, which older firmware puts in front.
@@ -62,7 +79,15 @@ fn recognize(entity: &Entity, label: &str, schema: &Schema) -> Option<(Attr, Str
     let is_boolean = entity.state.on_off.is_some();
     let suits = |attr: &Attr| is_boolean == (schema[*attr].kind == Kind::Boolean);
     let by_class = schema.find(attribute_of_class(entity, label)).filter(suits);
-    let named = vocabulary::meaning(schema, label);
+    // Weather stations call their indoor values `tempin` and `humidityin`.
+    let indoor = || {
+        let meaning = vocabulary::meaning(schema, label.strip_suffix("in")?)?;
+        meaning.part.is_empty().then(|| Meaning { part: INDOOR.to_owned(), ..meaning })
+    };
+    let named = vocabulary::meaning(schema, label).or_else(indoor);
+    if !is_boolean && named.as_ref().is_some_and(|it| vocabulary::is_other_measure(&it.part)) {
+        return None;
+    }
     let by_name = |Meaning { attribute, part, rank, .. }: Meaning| {
         let attr = match schema.find(attribute).filter(suits)? {
             Attr::RAIN if entity.is_total => Attr::RAIN_TOTAL,
