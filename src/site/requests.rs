@@ -49,12 +49,7 @@ impl From<Result<(), String>> for Reply {
 }
 
 impl Request {
-    /// The topics under the prefix on which requests come.
-    pub const FILTERS: [&str; 3] = ["profiles/+/#", "ack/+/#", "pause/+/#"];
-
-    pub const VERBS: [&str; 3] = ["profiles", "ack", "pause"];
-
-    /// Reads a message on `verb/subject`, where `verb` is one of [`Request::VERBS`].
+    /// Reads a message on `verb/subject`, where `verb` is the level of a request's topic.
     pub fn from_message(verb: &str, subject: &str, payload: &[u8]) -> Result<Request, String> {
         let text =
             || str::from_utf8(payload).map_err(|_| "the payload is not UTF-8 text".to_owned());

@@ -28,7 +28,7 @@ pub(super) const SOON: Duration = Duration::from_millis(100);
 /// How long a large journal, which is also held in memory, may wait to be folded.
 const FOLD_WITHIN: Duration = Duration::from_secs(2);
 
-/// Counts the commits that someone waits for.
+/// The serial number of a commit. A write that nobody waits for gets no new number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Commit(pub(super) u64);
 

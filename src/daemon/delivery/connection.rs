@@ -53,7 +53,7 @@ pub(super) enum Signal {
 
 /// Whether messages may be handed out now, or should wait while the outbox drains.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Intake {
+pub(super) enum InputFlow {
     Open,
     Held,
 }
@@ -145,11 +145,11 @@ impl BrokerConnection {
     }
 
     /// What has already been read from the broker.
-    pub fn try_next(&mut self, intake: Intake, log: &mut CommitLog) -> Option<Signal> {
+    pub fn try_next(&mut self, input_flow: InputFlow, log: &mut CommitLog) -> Option<Signal> {
         loop {
-            let signal = match self.release(intake) {
+            let signal = match self.release(input_flow) {
                 Some(event) => self.handle(event, log),
-                None => self.transport.try_next().map(|it| self.receive(it, intake, log))?,
+                None => self.transport.try_next().map(|it| self.receive(it, input_flow, log))?,
             };
             if signal.is_some() {
                 return signal;
@@ -161,11 +161,11 @@ impl BrokerConnection {
     pub fn poll(
         &mut self,
         cx: &mut Context,
-        intake: Intake,
+        input_flow: InputFlow,
         log: &mut CommitLog,
     ) -> Poll<Option<Signal>> {
         let event = ready!(self.transport.poll_next(cx));
-        Poll::Ready(self.receive(event, intake, log))
+        Poll::Ready(self.receive(event, input_flow, log))
     }
 
     /// Like [`BrokerConnection::poll`] for a gateway that is stopping. Messages are left
@@ -179,7 +179,7 @@ impl BrokerConnection {
         self.held_bytes = 0;
         Poll::Ready(match ready!(self.transport.poll_next(cx)) {
             Event::Message(..) | Event::Oversized(..) => None,
-            event => self.receive(event, Intake::Open, log),
+            event => self.receive(event, InputFlow::Open, log),
         })
     }
 
@@ -230,11 +230,18 @@ impl BrokerConnection {
         self.held.clear();
         self.status.connected = false;
         let events = self.transport.close(outbox, log).await.into_iter();
-        events.filter_map(|event| self.receive(event, Intake::Open, log)).collect()
+        events.filter_map(|event| self.receive(event, InputFlow::Open, log)).collect()
     }
 
-    fn receive(&mut self, event: Event, intake: Intake, log: &mut CommitLog) -> Option<Signal> {
-        if matches!(event, Event::Accepted(_)) || (self.held.is_empty() && intake == Intake::Open) {
+    fn receive(
+        &mut self,
+        event: Event,
+        input_flow: InputFlow,
+        log: &mut CommitLog,
+    ) -> Option<Signal> {
+        if matches!(event, Event::Accepted(_))
+            || (self.held.is_empty() && input_flow == InputFlow::Open)
+        {
             return self.handle(event, log);
         }
         self.held_bytes += weight(&event);
@@ -243,10 +250,10 @@ impl BrokerConnection {
     }
 
     /// The oldest event that was held back, if it may be handled now.
-    fn release(&mut self, intake: Intake) -> Option<Event> {
+    fn release(&mut self, input_flow: InputFlow) -> Option<Event> {
         // The next connection must not begin before the end of this one has been handled.
         let has_ended = matches!(self.held.back()?, Event::Down(_));
-        let may_go = has_ended || intake == Intake::Open || self.held_bytes > MAX_HELD_BYTES;
+        let may_go = has_ended || input_flow == InputFlow::Open || self.held_bytes > MAX_HELD_BYTES;
         let event = self.held.pop_front_if(|_| may_go)?;
         self.held_bytes -= weight(&event);
         if self.held.is_empty() {
@@ -286,7 +293,7 @@ impl BrokerConnection {
                 }
             }
             Event::Connected { resumed: true } => {}
-            Event::Connected { resumed: false } | Event::CaughtUp => {
+            Event::Connected { resumed: false } | Event::RedeliveryEnded => {
                 if self.receipts.forget_inherited() {
                     log.write_within(SOON);
                 }

@@ -24,7 +24,7 @@ mod flood;
 mod losses;
 mod mqtt_sender;
 mod receipts;
-mod refusals;
+mod rejections;
 mod retained;
 mod sources;
 mod status;
@@ -48,7 +48,7 @@ use channels::Channels;
 pub use commit_log::Commit;
 use commit_log::CommitLog;
 pub use connection::ConnectionStatus;
-use connection::{BrokerConnection, Intake, Signal};
+use connection::{BrokerConnection, InputFlow, Signal};
 use flood::Flood;
 pub use losses::Loss;
 use losses::Losses;
@@ -72,7 +72,7 @@ use crate::time::Tick;
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
 /// from format 1 of the store.
 const NAMESPACE: Namespace = "courier";
-/// A message is removed from the store in the same write that counts its loss, so that need not be
+/// A dropped message leaves the store in the write that counts its loss, so that write need not be
 /// soon. A client that loses messages all day then does not wear the card.
 const SAVE_LOSSES_WITHIN: Duration = Duration::from_secs(60);
 pub(super) const OFFLINE: &[u8] = br#"{"online":false}"#;
@@ -202,12 +202,12 @@ impl Delivery {
         if self.log.is_overloaded(&self.outbox) {
             return None;
         }
-        while let Some(signal) = self.broker.try_next(self.intake(), &mut self.log) {
+        while let Some(signal) = self.broker.try_next(self.input_flow(), &mut self.log) {
             if let Some(input) = self.handle(signal) {
                 return Some(input);
             }
         }
-        let input = self.sources.try_next(self.intake(), &mut self.log);
+        let input = self.sources.try_next(self.input_flow(), &mut self.log);
         input.inspect(|_| self.backpressure.took_input())
     }
 
@@ -256,7 +256,7 @@ impl Delivery {
 
     /// Publishes with QoS 0, or drops the message if the broker cannot take it now.
     pub fn send_volatile(&mut self, topic: &str, payload: &[u8]) {
-        self.mqtt.offer_once(topic, Bytes::copy_from_slice(payload), &mut self.broker);
+        self.mqtt.send_volatile(topic, Bytes::copy_from_slice(payload), &mut self.broker);
     }
 
     /// The brokers that have been silent since an earlier call asked them for a sign of life. With
@@ -348,7 +348,7 @@ impl Delivery {
             delivered: self.mqtt.delivered(),
             dropped: self.losses.total(),
             dropped_volatile: self.mqtt.dropped_volatile(),
-            set_aside: self.mqtt.refusals().topics().map(str::to_owned).collect(),
+            set_aside: self.mqtt.rejections().topics().map(str::to_owned).collect(),
             store: self.log.health().clone(),
         }
     }
@@ -442,8 +442,8 @@ impl Delivery {
             if let Some(input) = self.try_next() {
                 return Poll::Ready(input);
             }
-            let (intake, log) = (self.intake(), &mut self.log);
-            let input = match self.sources.poll_either(cx, &mut self.broker, intake, log) {
+            let (input_flow, log) = (self.input_flow(), &mut self.log);
+            let input = match self.sources.poll_either(cx, &mut self.broker, input_flow, log) {
                 Poll::Ready(Some(signal)) => self.handle(signal),
                 Poll::Ready(None) => None,
                 Poll::Pending => return Poll::Pending,
@@ -487,7 +487,7 @@ impl Delivery {
         self.sources.connections().for_each(|connection| connection.save(&mut self.log));
         self.collect_losses();
         self.losses.save(self.log.incidental());
-        self.mqtt.refusals_mut().forget_old(self.clock.tick());
+        self.mqtt.rejections_mut().forget_old(self.clock.tick());
     }
 
     fn collect_losses(&mut self) {
@@ -497,10 +497,10 @@ impl Delivery {
         }
     }
 
-    fn intake(&self) -> Intake {
+    fn input_flow(&self) -> InputFlow {
         match self.is_connected() && self.backpressure.is_on(&self.outbox) {
-            true => Intake::Held,
-            false => Intake::Open,
+            true => InputFlow::Held,
+            false => InputFlow::Open,
         }
     }
 
@@ -518,7 +518,7 @@ impl Delivery {
                 return Some(input);
             }
             Signal::Accepted(count) => self.mqtt.accepted(count, &mut self.outbox),
-            Signal::Unreachable => self.mqtt.refusals_mut().forget_all(),
+            Signal::Unreachable => self.mqtt.rejections_mut().forget_all(),
         }
         None
     }

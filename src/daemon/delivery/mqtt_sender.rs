@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::connection::BrokerConnection;
-use super::refusals::Refusals;
+use super::rejections::Rejections;
 use super::retained::Retained;
 use super::turns::Turns;
 use crate::io::mqtt::{Delivery, topic};
@@ -21,7 +21,7 @@ pub(super) struct MqttSender {
     status_topic: Arc<str>,
     /// Published with QoS 1 and not yet accepted, in order.
     in_flight: VecDeque<InFlight>,
-    refusals: Refusals,
+    rejections: Rejections,
     delivered: u64,
     dropped_volatile: u64,
 }
@@ -79,23 +79,23 @@ impl MqttSender {
 
     /// Publishes with QoS 0, and says whether that was possible now.
     pub fn offer(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) -> bool {
-        !self.refusals.is_trial_on()
+        !self.rejections.is_trial_on()
             && !self.is_trying_suspect()
             && broker.publish(topic, payload, Delivery::Once)
     }
 
     /// Like [`MqttSender::offer`], for a message that is dropped if it cannot go now.
-    pub fn offer_once(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) {
+    pub fn send_volatile(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) {
         let message = Message { topic: topic.into(), payload, retain: false, rank: Rank::Ordinary };
-        let is_taken = if self.refusals.is_refused(&message) {
+        let is_taken = if self.rejections.is_rejected(&message) {
             false
-        } else if self.refusals.is_suspect(&message) {
+        } else if self.rejections.is_suspect(&message) {
             // It is tried with QoS 1, and waits for its turn as a retained message does.
             broker.status().connected && self.retained.replace(message)
         } else {
             let is_sent = self.offer(topic, message.payload, broker);
             if is_sent {
-                self.refusals.sent_unconfirmed(message.topic);
+                self.rejections.sent_unconfirmed(message.topic);
             }
             is_sent
         };
@@ -111,9 +111,11 @@ impl MqttSender {
             let retained = self.retained.get(&self.status_topic).or(self.retained.first()).cloned();
             let turn = self.turns.first();
             if retained.is_none() && turn.is_none() {
-                if self.refusals.is_trial_on() && self.is_all_accepted() && self.is_all_sent(outbox)
+                if self.rejections.is_trial_on()
+                    && self.is_all_accepted()
+                    && self.is_all_sent(outbox)
                 {
-                    self.refusals.end_trial();
+                    self.rejections.end_trial();
                 }
                 return;
             }
@@ -143,7 +145,7 @@ impl MqttSender {
     /// The broker has taken the oldest publications.
     pub fn accepted(&mut self, count: usize, outbox: &mut Outbox) {
         for sent in self.in_flight.drain(..count.min(self.in_flight.len())) {
-            self.refusals.accepted(&sent.message);
+            self.rejections.accepted(&sent.message);
             if let Some((id, number)) = sent.queued {
                 self.delivered += outbox.retire(id, ..=number);
                 // Replies go to any name that a request has in its topic, so queues must not pile up.
@@ -158,7 +160,7 @@ impl MqttSender {
     /// The connection has broken, so what the broker had not accepted is to be sent again.
     pub fn disconnected(&mut self, now: Tick, outbox: &Outbox, broker: &mut BrokerConnection) {
         let in_flight: Vec<_> = self.in_flight.iter().map(|sent| &sent.message).collect();
-        if self.refusals.broken(now, &in_flight, &self.status_topic) {
+        if self.rejections.broken(now, &in_flight, &self.status_topic) {
             broker.redial();
         }
         for sent in self.in_flight.drain(..).rev().filter(|sent| sent.queued.is_none()) {
@@ -167,12 +169,12 @@ impl MqttSender {
         self.turns.rewind(outbox);
     }
 
-    pub fn refusals(&self) -> &Refusals {
-        &self.refusals
+    pub fn rejections(&self) -> &Rejections {
+        &self.rejections
     }
 
-    pub fn refusals_mut(&mut self) -> &mut Refusals {
-        &mut self.refusals
+    pub fn rejections_mut(&mut self) -> &mut Rejections {
+        &mut self.rejections
     }
 
     pub fn retained_share(&self) -> f32 {
@@ -200,12 +202,12 @@ impl MqttSender {
 
     fn send(&mut self, next: InFlight, broker: &mut BrokerConnection) -> Outcome {
         let message = &next.message;
-        if self.refusals.is_refused(message) {
+        if self.rejections.is_rejected(message) {
             return Outcome::SetAside;
         }
         let delivery = if message.retain { Delivery::Retained } else { Delivery::Assured };
         if self.is_trying_suspect()
-            || (self.refusals.is_suspect(message) && !self.in_flight.is_empty())
+            || (self.rejections.is_suspect(message) && !self.in_flight.is_empty())
             || !broker.publish(&message.topic, message.payload.clone(), delivery)
         {
             return Outcome::MustWait;
@@ -215,6 +217,6 @@ impl MqttSender {
     }
 
     fn is_trying_suspect(&self) -> bool {
-        self.in_flight.front().is_some_and(|sent| self.refusals.is_suspect(&sent.message))
+        self.in_flight.front().is_some_and(|sent| self.rejections.is_suspect(&sent.message))
     }
 }

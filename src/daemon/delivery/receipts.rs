@@ -20,7 +20,8 @@ pub(super) struct Receipts {
     open: VecDeque<Pending>,
     /// How many of them have been acknowledged.
     acknowledged: usize,
-    /// The same from earlier connections and runs.
+    /// The messages of earlier connections and runs whose acknowledgement is not known to have
+    /// arrived.
     inherited: VecDeque<Fingerprint>,
     /// Whether the store holds a receipt that has been forgotten.
     outdated: bool,
@@ -60,7 +61,8 @@ impl Receipts {
             let seed = u64::from(sender) << 16 | u64::from(receipt.packet_id);
             xxh3_64_with_seed(payload, xxh3_64_with_seed(topic.as_bytes(), seed)) >> 16
         });
-        let known = (hash.filter(|_| receipt.again)).and_then(|hash| self.find(hash, receipt));
+        let known =
+            (hash.filter(|_| receipt.may_be_duplicate)).and_then(|hash| self.find(hash, receipt));
         let fingerprint =
             known.or(hash.map(|hash| Fingerprint { hash, stored: false, sealed: false }));
         self.open.push_back(Pending { receipt, fingerprint, commit: UNSEALED });
@@ -157,7 +159,11 @@ mod tests {
     use super::*;
 
     fn deliver(receipts: &mut Receipts, packet_id: u16, again: bool, payload: &str) -> bool {
-        receipts.is_new(Receipt { packet_id, sender: Some(0), again }, "t", payload.as_bytes())
+        receipts.is_new(
+            Receipt { packet_id, sender: Some(0), may_be_duplicate: again },
+            "t",
+            payload.as_bytes(),
+        )
     }
 
     fn acknowledged(receipts: &mut Receipts, on_disk: u64) -> Vec<u16> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::commit_log::CommitLog;
-use super::connection::{BrokerConnection, ConnectionStatus, Intake, Signal};
+use super::connection::{BrokerConnection, ConnectionStatus, InputFlow, Signal};
 use super::{Input, NAMESPACE, subscriptions};
 use crate::config::Endpoint;
 use crate::io::mqtt::Options;
@@ -78,9 +78,10 @@ impl SourceConnections {
     }
 
     /// Input that has already been read from one of the brokers.
-    pub fn try_next(&mut self, intake: Intake, log: &mut CommitLog) -> Option<Input> {
+    pub fn try_next(&mut self, input_flow: InputFlow, log: &mut CommitLog) -> Option<Input> {
         self.by_name.iter_mut().find_map(|(name, (_, connection))| {
-            std::iter::from_fn(|| connection.try_next(intake, log)).find_map(|it| input(name, it))
+            std::iter::from_fn(|| connection.try_next(input_flow, log))
+                .find_map(|it| input(name, it))
         })
     }
 
@@ -89,7 +90,7 @@ impl SourceConnections {
         &mut self,
         cx: &mut Context,
         own: &mut BrokerConnection,
-        intake: Intake,
+        input_flow: InputFlow,
         log: &mut CommitLog,
     ) -> Poll<Option<Signal>> {
         // A different one is asked first each time, so that a flood on one starves no other.
@@ -97,8 +98,8 @@ impl SourceConnections {
         let first = if count > 1 { fastrand::usize(..count) } else { 0 };
         for index in (first..first + count).map(|index| index % count) {
             let polled = match self.by_name.iter_mut().nth(index) {
-                None => own.poll(cx, intake, log),
-                Some((name, (_, connection))) => (connection.poll(cx, intake, log))
+                None => own.poll(cx, input_flow, log),
+                Some((name, (_, connection))) => (connection.poll(cx, input_flow, log))
                     .map(|signal| input(name, signal?).map(Signal::Input)),
             };
             if polled.is_ready() {

@@ -137,7 +137,7 @@ impl Inbox {
     pub fn tick(&mut self, now: Tick) {
         self.confirm();
         if self.catching_up_until.take_if(|until| *until <= now).is_some() {
-            self.events.push_back(Event::CaughtUp);
+            self.events.push_back(Event::RedeliveryEnded);
         }
         // The room that a flood needed is not kept.
         self.events.shrink_to(256);

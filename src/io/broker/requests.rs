@@ -124,8 +124,10 @@ impl Handler<'_, '_> {
             if self.inbox.wants(topic) {
                 // The session knows what was repeated within this run. Only the gateway's stored
                 // receipts know what the last run took, and some devices set no DUP flag.
-                let again = follows_restart && (publish.dup || self.inbox.is_catching_up());
-                let assurance = answer.map(|answer| (Receipt { packet_id, sender, again }, answer));
+                let may_be_duplicate =
+                    follows_restart && (publish.dup || self.inbox.is_catching_up());
+                let assurance =
+                    answer.map(|answer| (Receipt { packet_id, sender, may_be_duplicate }, answer));
                 let (topic, payload) = (topic.to_owned(), publish.payload);
                 self.inbox.push(Message { topic, payload, retained: false }, assurance);
                 return Ok(Outcome::Nothing);

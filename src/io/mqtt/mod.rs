@@ -78,7 +78,7 @@ pub enum Event {
     /// This many more acknowledgements are known to have arrived, oldest first.
     Confirmed(usize),
     /// Nothing that an earlier connection delivered will come again.
-    CaughtUp,
+    RedeliveryEnded,
     /// The connection broke or could not be made; the next attempt follows by itself.
     Down(String),
 }
@@ -98,7 +98,7 @@ pub struct Receipt {
     /// Tells apart senders that count their packets separately; none for one that never repeats.
     pub sender: Option<u32>,
     /// The sender may have delivered this before.
-    pub again: bool,
+    pub may_be_duplicate: bool,
 }
 
 impl Options {

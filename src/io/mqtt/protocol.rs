@@ -313,12 +313,12 @@ impl Protocol {
         if !publish.dup {
             self.end_repeats();
         }
-        Some(Receipt { packet_id: publish.pkid, sender: Some(0), again: publish.dup })
+        Some(Receipt { packet_id: publish.pkid, sender: Some(0), may_be_duplicate: publish.dup })
     }
 
     fn end_repeats(&mut self) {
         if !std::mem::replace(&mut self.repeats_ended, true) {
-            self.events.push_back(Event::CaughtUp);
+            self.events.push_back(Event::RedeliveryEnded);
         }
     }
 

@@ -263,7 +263,8 @@ impl Store {
             database.checkpoint().ok();
         }
         let operations = self.unfolded.net_effect(self.highest_folded);
-        // Also if the fold fails, as it may have reached the disk all the same.
+        // `highest_folded` rises before the fold, because a fold that fails may still have reached
+        // the disk.
         self.highest_folded =
             operations.iter().copied().map(number_of).fold(self.highest_folded, u64::max);
         if let Err(fault) = database.fold(&operations) {

@@ -10,8 +10,8 @@
 mod destination;
 mod digest;
 mod pace;
+mod queue;
 mod retry;
-mod route;
 mod thread;
 #[cfg(feature = "webhooks")]
 mod webhook;
@@ -27,8 +27,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, Sleep, sleep};
 
 use digest::Digest;
+use queue::{ChannelQueue, Draft, Progress};
 use retry::Failure;
-use route::{Draft, Progress, Route};
 use thread::SendingThread;
 
 use super::commit_log::CommitLog;
@@ -64,7 +64,8 @@ enum Attempt {
 
 /// An occupant's channel, as the configuration has it.
 struct Recipient {
-    /// Such as `webhook`. It begins the queue's name, and so is part of the stored format.
+    /// Such as `webhook`. It begins the queue's name, so it is part of the stored format, and is
+    /// neither `mqtt` nor `session`.
     kind: &'static str,
     occupant: Name,
     /// A hash of where messages go. Another address may be another person.
@@ -89,9 +90,9 @@ pub struct ChannelStatus {
 
 pub(super) struct Channels {
     clock: Clock,
-    routes: BTreeMap<QueueId, Route>,
+    queues: BTreeMap<QueueId, ChannelQueue>,
     by_occupant: HashMap<Box<str>, Vec<QueueId>>,
-    /// When to look at a route again. An entry that is no longer right does no harm.
+    /// When to look at a queue again. An entry that is no longer right does no harm.
     schedule: BTreeSet<(Tick, QueueId)>,
     timer: Pin<Box<Sleep>>,
     timer_due: Option<Tick>,
@@ -108,10 +109,10 @@ impl Channels {
         for (_, name) in outbox.queues(Reader::Channels) {
             destinations.entry(name.to_owned()).or_default();
         }
-        let routes = destinations.into_iter().map(|(name, it)| Route::new(name, it, outbox));
+        let queues = destinations.into_iter().map(|(name, it)| ChannelQueue::new(name, it, outbox));
         Channels {
             clock,
-            routes: routes.map(|route| (route.queue(), route)).collect(),
+            queues: queues.map(|queue| (queue.id(), queue)).collect(),
             by_occupant: HashMap::default(),
             schedule: BTreeSet::new(),
             timer: Box::pin(sleep(Default::default())),
@@ -127,17 +128,17 @@ impl Channels {
         for recipient in KINDS.iter().flat_map(|recipients| recipients(config)) {
             let name = format!("{}/{}", recipient.kind, recipient.occupant);
             let id = outbox.open(&name, &recipient.occupant);
-            let new = || Route::new(name, Default::default(), outbox);
-            self.routes.entry(id).or_insert_with(new).configure(now, recipient, outbox, log);
+            let new = || ChannelQueue::new(name, Default::default(), outbox);
+            self.queues.entry(id).or_insert_with(new).configure(now, recipient, outbox, log);
             configured.insert(id);
         }
         self.by_occupant.clear();
-        for (id, route) in &mut self.routes {
+        for (id, queue) in &mut self.queues {
             if !configured.contains(id) {
-                route.remove(now, outbox, log);
+                queue.remove(now, outbox, log);
             }
-            self.by_occupant.entry(route.occupant().into()).or_default().push(*id);
-            self.schedule.extend(route.next_due().map(|due| (due, *id)));
+            self.by_occupant.entry(queue.occupant().into()).or_default().push(*id);
+            self.schedule.extend(queue.next_due().map(|due| (due, *id)));
         }
         if configured.is_empty() {
             self.thread = None;
@@ -147,10 +148,10 @@ impl Channels {
     /// Queues a notification for each channel of its occupant.
     pub fn notify(&mut self, notification: &Notification, message: &Message, outbox: &mut Outbox) {
         for id in self.by_occupant.get(notification.profile.occupant()).into_iter().flatten() {
-            if let Some(route) = self.routes.get_mut(id) {
+            if let Some(queue) = self.queues.get_mut(id) {
                 outbox.push(*id, message.clone());
-                route.queued(self.clock.tick(), notification);
-                self.schedule.extend(route.next_due().map(|due| (due, *id)));
+                queue.queued(self.clock.tick(), notification);
+                self.schedule.extend(queue.next_due().map(|due| (due, *id)));
             }
         }
     }
@@ -158,22 +159,22 @@ impl Channels {
     /// Stops sending what was made for an occupant whose name has passed to someone else.
     pub fn forget(&mut self, occupant: &str, log: &mut CommitLog) {
         self.abandon_draft(self.clock.tick());
-        let theirs = self.routes.values_mut().filter(|route| route.occupant() == occupant);
-        theirs.for_each(|route| route.forget(log));
+        let theirs = self.queues.values_mut().filter(|queue| queue.occupant() == occupant);
+        theirs.for_each(|queue| queue.forget(log));
     }
 
     /// Takes in the outcomes of attempts, and begins those that are due.
     pub fn poll(&mut self, cx: &mut Context, outbox: &mut Outbox, log: &mut CommitLog) {
         // The draft is the only reader that can be waiting, and it tries again in any case.
         while outbox.pop_readable(Reader::Channels).is_some() {}
-        if self.routes.is_empty() {
+        if self.queues.is_empty() {
             return;
         }
         let now = self.clock.now();
         while let Some(Poll::Ready(sent)) = self.thread.as_mut().map(|thread| thread.poll(cx)) {
-            if let Some(route) = self.routes.get_mut(&sent.queue) {
-                route.attempted(now, sent, outbox, log);
-                self.schedule.extend(route.next_due().map(|due| (due, route.queue())));
+            if let Some(queue) = self.queues.get_mut(&sent.queue) {
+                queue.attempted(now, sent, outbox, log);
+                self.schedule.extend(queue.next_due().map(|due| (due, queue.id())));
             }
         }
         if self.draft.is_none() {
@@ -199,29 +200,29 @@ impl Channels {
     }
 
     pub fn statuses(&self, kind: &str, outbox: &Outbox) -> BTreeMap<Name, ChannelStatus> {
-        let statuses = self.routes.values().filter_map(|route| {
-            let recipient = route.recipient().filter(|recipient| recipient.kind == kind)?;
-            Some((recipient.occupant.clone(), route.status(outbox)))
+        let statuses = self.queues.values().filter_map(|queue| {
+            let recipient = queue.recipient().filter(|recipient| recipient.kind == kind)?;
+            Some((recipient.occupant.clone(), queue.status(outbox)))
         });
         statuses.collect()
     }
 
     /// Each occupant whose last attempt has failed, with the kind of channel and the error.
     pub fn failing(&self) -> impl Iterator<Item = (&str, (&str, &str))> {
-        let routes = self.routes.values();
-        routes.filter_map(|it| Some((it.occupant(), (it.recipient()?.kind, it.error()?))))
+        let queues = self.queues.values();
+        queues.filter_map(|it| Some((it.occupant(), (it.recipient()?.kind, it.error()?))))
     }
 
     fn next_draft(&mut self, now: Tick, outbox: &mut Outbox, log: &mut CommitLog) -> Option<Draft> {
         while let Some(&(due, id)) = self.schedule.first().filter(|(due, _)| *due <= now) {
             self.schedule.remove(&(due, id));
-            let Some(route) = self.routes.get_mut(&id) else { continue };
-            if route.expire(now, outbox, log) {
-                self.routes.remove(&id);
+            let Some(queue) = self.queues.get_mut(&id) else { continue };
+            if queue.expire(now, outbox, log) {
+                self.queues.remove(&id);
                 continue;
             }
-            let draft = route.begin(now, outbox);
-            self.schedule.extend(route.next_due().map(|due| (due, id)));
+            let draft = queue.begin(now, outbox);
+            self.schedule.extend(queue.next_due().map(|due| (due, id)));
             if draft.is_some() {
                 return draft;
             }
@@ -231,18 +232,18 @@ impl Channels {
 
     fn send_draft(&mut self, now: Now, outbox: &mut Outbox) {
         let Some(draft) = self.draft.take() else { return };
-        if let Some(route) = self.routes.get_mut(&draft.queue()) {
+        if let Some(queue) = self.queues.get_mut(&draft.queue()) {
             let thread = self.thread.get_or_insert_with(SendingThread::default);
-            route.send(now, draft, thread, outbox);
-            self.schedule.extend(route.next_due().map(|due| (due, route.queue())));
+            queue.send(now, draft, thread, outbox);
+            self.schedule.extend(queue.next_due().map(|due| (due, queue.id())));
         }
     }
 
     /// The draft may hold notifications that must no longer go to its recipient.
     fn abandon_draft(&mut self, now: Tick) {
-        if let Some(route) = self.draft.take().and_then(|it| self.routes.get_mut(&it.queue())) {
-            route.start_over(now);
-            self.schedule.insert((now, route.queue()));
+        if let Some(queue) = self.draft.take().and_then(|it| self.queues.get_mut(&it.queue())) {
+            queue.start_over(now);
+            self.schedule.insert((now, queue.id()));
         }
     }
 }

@@ -6,9 +6,9 @@ use crate::time::{Span, Tick};
 const FIRST_WAIT: Span = Span::seconds(1);
 const LONGEST_WAIT: Span = Span::minutes(2);
 const LONGEST_ASKED_WAIT: Span = Span::hours(1);
-/// How often a message is offered that the server finds fault with.
+/// A message is dropped after the server has rejected it this many times.
 const REJECTIONS: u32 = 3;
-/// For how long it is offered to a server that answers with any other error.
+/// A message is dropped when the server has answered with other errors for this long.
 const PATIENCE: Span = Span::hours(24);
 
 #[derive(Clone, Debug, PartialEq)]

@@ -16,7 +16,7 @@ use crate::daemon::delivery::channels::retry::{Failure, FailureKind};
 use crate::event::printable;
 use crate::time::Span;
 
-/// Requests to one server that are begun side by side.
+/// The most requests to one server that hold a turn at the same time.
 const TURNS: usize = 4;
 /// After this long a request gives its turn to the next, so that slow ones hold up no others.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
@@ -26,7 +26,8 @@ const MAX_ANSWER_BYTES: usize = 16 << 10;
 #[derive(Default)]
 pub struct Poster {
     plain: OnceCell<Client>,
-    /// Apart, because it loads the system's certificate authorities.
+    /// The client for HTTPS. It is made only when needed, because it loads the system's certificate
+    /// authorities.
     secure: OnceCell<Client>,
     turns: Mutex<Vec<(Group, Weak<Semaphore>)>>,
 }
@@ -49,7 +50,7 @@ impl Poster {
         let unreached = |error| Failure::unreached(cause(error, webhook));
         let is_secure = url.scheme() == "https";
         let client = if is_secure { &self.secure } else { &self.plain };
-        let client = client.get_or_try_init(|| async { connect(is_secure) }).await;
+        let client = client.get_or_try_init(|| async { build_client(is_secure) }).await;
         let mut request = (client.map_err(unreached)?.post(url.clone()))
             .timeout(webhook.timeout.to_std())
             .header(CONTENT_TYPE, "application/json")
@@ -92,7 +93,7 @@ impl Poster {
     }
 }
 
-fn connect(is_secure: bool) -> reqwest::Result<Client> {
+fn build_client(is_secure: bool) -> reqwest::Result<Client> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
     let builder = Client::builder()

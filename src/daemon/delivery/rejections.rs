@@ -24,14 +24,15 @@ const TRIAL_MESSAGES: usize = 4096;
 const STRIKES: u32 = 2;
 const REMEMBERED_FOR: Span = Span::hours(1);
 const MAX_REMEMBERED: usize = 256;
-/// So many refused topics with the same last level, which is a profile's name, stand for all such.
+/// Once this many refused topics end in the same profile name, every topic that ends in it counts
+/// as refused.
 const TOPICS_OF_A_KIND: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Refusals {
+pub(super) struct Rejections {
     /// By topic: how often the connection has broken with that message alone in flight.
     suspects: HashMap<Arc<str>, u32>,
-    refused: BTreeMap<Arc<str>, Refusal>,
+    rejected: BTreeMap<Arc<str>, Rejection>,
     /// Whether the broker has accepted anything on this connection.
     takes_others: bool,
     /// How many more messages must be accepted before the suspects in flight have all been tried.
@@ -40,25 +41,25 @@ pub(super) struct Refusals {
     unconfirmed: VecDeque<Arc<str>>,
 }
 
-struct Refusal {
+struct Rejection {
     payload_bytes: usize,
     until: Tick,
 }
 
-impl Refusals {
+impl Rejections {
     pub fn is_suspect(&self, message: &Message) -> bool {
         !self.suspects.is_empty() && self.suspects.contains_key(&message.topic)
     }
 
-    pub fn is_refused(&self, message: &Message) -> bool {
-        if self.refused.is_empty() {
+    pub fn is_rejected(&self, message: &Message) -> bool {
+        if self.rejected.is_empty() {
             return false;
         }
-        let covers = |refusal: &Refusal| message.payload.len() >= refusal.payload_bytes;
+        let covers = |rejection: &Rejection| message.payload.len() >= rejection.payload_bytes;
         let name = message.topic.rsplit('/').next();
-        let mut alike = (self.refused.iter())
-            .filter(|(topic, refusal)| covers(refusal) && topic.rsplit('/').next() == name);
-        self.refused.get(&message.topic).is_some_and(covers)
+        let mut alike = (self.rejected.iter())
+            .filter(|(topic, rejection)| covers(rejection) && topic.rsplit('/').next() == name);
+        self.rejected.get(&message.topic).is_some_and(covers)
             || alike.nth(TOPICS_OF_A_KIND - 1).is_some()
     }
 
@@ -103,7 +104,7 @@ impl Refusals {
         {
             *strikes += 1;
             if *strikes >= STRIKES {
-                self.refuse(now, only);
+                self.reject(now, only);
             }
             return takes_others;
         }
@@ -115,29 +116,29 @@ impl Refusals {
 
     /// A broker that has been out of reach may come back with other settings.
     pub fn forget_all(&mut self) {
-        *self = Refusals::default();
+        *self = Rejections::default();
     }
 
     pub fn forget_old(&mut self, now: Tick) {
-        self.refused.retain(|_, refusal| refusal.until > now);
+        self.rejected.retain(|_, rejection| rejection.until > now);
     }
 
     /// The topics on which messages are being set aside.
     pub fn topics(&self) -> impl Iterator<Item = &str> {
-        self.refused.keys().map(|topic| &**topic)
+        self.rejected.keys().map(|topic| &**topic)
     }
 
-    fn refuse(&mut self, now: Tick, message: &Message) {
+    fn reject(&mut self, now: Tick, message: &Message) {
         let (topic, payload_bytes) = (printable(&message.topic), message.payload.len());
         tracing::error!(
             "the broker hangs up on a message of {payload_bytes} bytes on {topic}; it is set aside"
         );
-        if self.refused.len() >= MAX_REMEMBERED {
-            self.refused.pop_first();
+        if self.rejected.len() >= MAX_REMEMBERED {
+            self.rejected.pop_first();
         }
         self.suspects.remove(&message.topic);
-        let refusal = Refusal { payload_bytes, until: now + REMEMBERED_FOR };
-        self.refused.insert(message.topic.clone(), refusal);
+        let rejection = Rejection { payload_bytes, until: now + REMEMBERED_FOR };
+        self.rejected.insert(message.topic.clone(), rejection);
     }
 }
 
@@ -151,34 +152,34 @@ mod tests {
         Message { topic, payload, retain: false, rank: Rank::Change }
     }
 
-    fn hang_up_thrice(refusals: &mut Refusals, on: &Message) {
+    fn hang_up_thrice(rejections: &mut Rejections, on: &Message) {
         for _ in 0..3 {
-            assert!(!refusals.is_refused(on));
-            refusals.accepted(&message("status", 1));
-            refusals.broken(Tick(0), &[on], "status");
+            assert!(!rejections.is_rejected(on));
+            rejections.accepted(&message("status", 1));
+            rejections.broken(Tick(0), &[on], "status");
         }
     }
 
     #[test]
     fn a_broker_that_takes_nothing_costs_no_notification() {
-        let (mut refusals, alarm) = (Refusals::default(), message("ada/frost", 300));
-        (0..100).for_each(|_| assert!(!refusals.broken(Tick(0), &[&alarm], "status")));
-        assert!(!refusals.is_refused(&alarm));
+        let (mut rejections, alarm) = (Rejections::default(), message("ada/frost", 300));
+        (0..100).for_each(|_| assert!(!rejections.broken(Tick(0), &[&alarm], "status")));
+        assert!(!rejections.is_rejected(&alarm));
     }
 
     #[test]
-    fn a_refusal_covers_larger_messages_of_its_kind_for_an_hour() {
-        let mut refusals = Refusals::default();
-        hang_up_thrice(&mut refusals, &message("ada/warm", 300));
-        let refused = |refusals: &Refusals| {
+    fn a_rejection_covers_larger_messages_of_its_kind_for_an_hour() {
+        let mut rejections = Rejections::default();
+        hang_up_thrice(&mut rejections, &message("ada/warm", 300));
+        let refused = |rejections: &Rejections| {
             [("ada/warm", 301), ("ada/warm", 299), ("zoe/warm", 300), ("ada/frost", 300)]
-                .map(|(topic, bytes)| refusals.is_refused(&message(topic, bytes)))
+                .map(|(topic, bytes)| rejections.is_rejected(&message(topic, bytes)))
         };
-        assert_eq!(refused(&refusals), [true, false, false, false]);
-        hang_up_thrice(&mut refusals, &message("bob/warm", 300));
-        hang_up_thrice(&mut refusals, &message("eve/warm", 300));
-        assert_eq!(refused(&refusals), [true, false, true, false]);
-        refusals.forget_old(Tick(0) + REMEMBERED_FOR);
-        assert_eq!(refused(&refusals), [false; 4]);
+        assert_eq!(refused(&rejections), [true, false, false, false]);
+        hang_up_thrice(&mut rejections, &message("bob/warm", 300));
+        hang_up_thrice(&mut rejections, &message("eve/warm", 300));
+        assert_eq!(refused(&rejections), [true, false, true, false]);
+        rejections.forget_old(Tick(0) + REMEMBERED_FOR);
+        assert_eq!(refused(&rejections), [false; 4]);
     }
 }

@@ -18,7 +18,7 @@ const READ_AT_ONCE: usize = 128;
 /// A digest ends at this many pairs of profile and sensor. The rest follow in another message.
 const MAX_SUBJECTS: usize = 10_000;
 
-pub struct Route {
+pub struct ChannelQueue {
     /// The queue's name: the kind of channel, a `/` and the occupant.
     name: String,
     queue: QueueId,
@@ -39,7 +39,7 @@ enum State {
     Drafting,
     Sending {
         task: AbortHandle,
-        draft: Extent,
+        extent: Extent,
     },
 }
 
@@ -96,14 +96,23 @@ impl Draft {
     }
 }
 
-impl Route {
-    pub fn new(name: String, destination: Destination, outbox: &mut Outbox) -> Route {
+impl ChannelQueue {
+    pub fn new(name: String, destination: Destination, outbox: &mut Outbox) -> ChannelQueue {
         let queue = outbox.open(&name, name.split_once('/').unwrap_or_default().1);
         let (recipient, pace, retry, status) = Default::default();
-        Route { name, queue, destination, recipient, pace, retry, state: State::Paced, status }
+        ChannelQueue {
+            name,
+            queue,
+            destination,
+            recipient,
+            pace,
+            retry,
+            state: State::Paced,
+            status,
+        }
     }
 
-    pub fn queue(&self) -> QueueId {
+    pub fn id(&self) -> QueueId {
         self.queue
     }
 
@@ -183,12 +192,12 @@ impl Route {
         }
     }
 
-    /// When [`Route::expire`] or [`Route::begin`] will have something to do.
+    /// When [`ChannelQueue::expire`] or [`ChannelQueue::begin`] will have something to do.
     pub fn next_due(&self) -> Option<Tick> {
         self.message_due().into_iter().chain(self.destination.next_expiry()).min()
     }
 
-    /// Drops what has been kept long enough for an address that is gone. Says whether the route
+    /// Drops what has been kept long enough for an address that is gone. Says whether the queue
     /// itself has ended.
     pub fn expire(&mut self, now: Tick, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         if let Some(through) = self.destination.expire_former(now) {
@@ -240,14 +249,14 @@ impl Route {
         let message = recipient.channel.format(&draft.digest, now.wall);
         let attempt = if self.error().is_some() { Attempt::AfterFailure } else { Attempt::First };
         match thread.spawn(self.queue, recipient.channel.clone().send(message, attempt)) {
-            Ok(task) => self.state = State::Sending { task, draft: extent },
+            Ok(task) => self.state = State::Sending { task, extent },
             Err(error) => self.failed(now.tick, extent, &Failure::unreached(error), outbox),
         }
     }
 
     pub fn attempted(&mut self, now: Now, sent: Sent, outbox: &mut Outbox, log: &mut CommitLog) {
         let extent = match &self.state {
-            State::Sending { task, draft } if task.id() == sent.task => *draft,
+            State::Sending { task, extent } if task.id() == sent.task => *extent,
             // The settings have changed since the attempt began.
             _ => return,
         };
