@@ -17,7 +17,7 @@ pub(super) enum Inbound<'a> {
     Reading,
     /// An occupant's request, on `verb/subject`.
     Request {
-        verb: &'a str,
+        verb: Topic,
         subject: &'a str,
     },
     /// A frame from a linked gateway.
@@ -44,7 +44,7 @@ impl Topics {
         match Topic::parse(&self.prefix, topic) {
             Some((Topic::Status, gateway)) if topic != self.status => Inbound::StatusOf(gateway),
             Some((verb, subject)) if Topic::REQUESTS.contains(&verb) => {
-                Inbound::Request { verb: verb.level(), subject }
+                Inbound::Request { verb, subject }
             }
             Some(_) => Inbound::OwnOutput,
             None => Inbound::Reading,

@@ -10,6 +10,7 @@ use crate::event::Name;
 use crate::gateway::PauseEnd;
 use crate::profile::{Profile, ProfileKey};
 use crate::time::Now;
+use crate::topics::Topic;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,13 +50,13 @@ impl From<Result<(), String>> for Reply {
 }
 
 impl Request {
-    /// Reads a message on `verb/subject`, where `verb` is the level of a request's topic.
-    pub fn from_message(verb: &str, subject: &str, payload: &[u8]) -> Result<Request, String> {
+    /// Reads a message on `verb/subject`, where `verb` is one of [`Topic::REQUESTS`].
+    pub fn from_message(verb: Topic, subject: &str, payload: &[u8]) -> Result<Request, String> {
         let text =
             || str::from_utf8(payload).map_err(|_| "the payload is not UTF-8 text".to_owned());
         Ok(match verb {
-            "ack" => Request::Acknowledge { profile: subject.parse()? },
-            "pause" => Request::Pause { subject: subject.to_owned(), end: text()?.to_owned() },
+            Topic::Ack => Request::Acknowledge { profile: subject.parse()? },
+            Topic::Pause => Request::Pause { subject: subject.to_owned(), end: text()?.to_owned() },
             _ if payload.trim_ascii().is_empty() => Request::Remove { profile: subject.parse()? },
             _ => Request::Put { profile: subject.parse()?, text: text()?.to_owned() },
         })

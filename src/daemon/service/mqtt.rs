@@ -15,7 +15,7 @@ use crate::topics::Topic;
 pub(in crate::daemon) fn answer(
     now: Now,
     parts: Parts,
-    verb: &str,
+    verb: Topic,
     subject: &str,
     message: &Message,
 ) -> Option<Result<(), String>> {
