@@ -14,7 +14,7 @@ use bytes::Bytes;
 use super::delivery::{Commit, Delivery};
 use crate::config::{Config, Endpoint};
 use crate::event::printable;
-use crate::federation::{Federation, LinkId, LinkReport};
+use crate::federation::{Federation, LinkId, LinkStatus};
 use crate::gateway::Gateway;
 use crate::io::mqtt::{self, Event, Message, Options, Session};
 use crate::saved::Saved;
@@ -135,7 +135,7 @@ impl Links {
         &mut self.federation
     }
 
-    pub fn report(&self, now: Now) -> Vec<LinkReport> {
+    pub fn report(&self, now: Now) -> Vec<LinkStatus> {
         self.federation.report(now)
     }
 

@@ -14,7 +14,7 @@ use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
 use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
-use crate::federation::LinkReport;
+use crate::federation::LinkStatus;
 use crate::gateway::{Counts, RaisedView, SensorView, Unreported};
 use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
@@ -41,7 +41,7 @@ pub struct Status {
     #[serde(flatten)]
     pub intake: decode::IntakeStatus,
     pub reload: ReloadStatus,
-    pub links: Vec<LinkReport>,
+    pub links: Vec<LinkStatus>,
     /// By occupant.
     pub webhooks: BTreeMap<Name, ChannelStatus>,
     /// Who has lost messages in the last 30 days: an occupant, or an account of the embedded broker.

@@ -49,7 +49,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub use collections::LinkId;
 pub use connection::Traffic;
 pub use settings::{MAX_LINKS, Settings, Strategy};
-pub use status::{LinkReport, LinkState};
+pub use status::{LinkState, LinkStatus};
 
 use crate::event::Name;
 use crate::gateway::{Cause, Change, ChangeStream, Gateway, Mark};
@@ -262,17 +262,17 @@ impl Federation {
     }
 
     /// The state of each link, in the order of the configuration.
-    pub fn report(&self, now: Now) -> Vec<LinkReport> {
+    pub fn report(&self, now: Now) -> Vec<LinkStatus> {
         self.link_ids().map(|link| self.link_status(now, link)).collect()
     }
 
-    fn link_status(&self, now: Now, id: LinkId) -> LinkReport {
+    fn link_status(&self, now: Now, id: LinkId) -> LinkStatus {
         let (link, routes) = (&self.net.links[id], &self.net.routes);
         let (subscribed, backlog) = (self.subscriptions.neighbour(id), self.forwarder.backlog(id));
         let mut reaches: Vec<_> =
             routes.reachable_behind(id).map(|(_, it)| it.to_string()).collect();
         reaches.sort_unstable();
-        LinkReport {
+        LinkStatus {
             gateway: link.neighbour().clone(),
             state: link.state(),
             since: now.at(link.since()).wall,

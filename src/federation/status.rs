@@ -8,7 +8,7 @@ use super::settings::Strategy;
 use crate::event::Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LinkReport {
+pub struct LinkStatus {
     pub gateway: Name,
     pub state: LinkState,
     /// When it last came up or went down.
@@ -45,7 +45,7 @@ pub enum LinkState {
     Refused,
 }
 
-impl LinkReport {
+impl LinkStatus {
     /// What needs someone's attention, in words.
     pub fn trouble(&self) -> Option<String> {
         let (gateway, problem) = (&self.gateway, self.problem.as_ref()?);

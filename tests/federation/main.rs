@@ -3,6 +3,7 @@
 
 mod campus;
 mod equivalence;
+mod format;
 mod links;
 #[path = "../../benches/common/network.rs"]
 mod network;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eaves::config::ProfileReader;
 use eaves::event::{Event, Milli, Value};
-use eaves::federation::{LinkReport, Settings, Strategy};
+use eaves::federation::{LinkStatus, Settings, Strategy};
 use eaves::gateway::Gateway;
 use eaves::profile::{Grant, Occupants, Profile, ProfileKey};
 
@@ -75,7 +75,7 @@ impl Network {
     }
 
     /// The link from one gateway to another, as the first reports it.
-    pub fn link(&self, near: usize, far: usize) -> LinkReport {
+    pub fn link(&self, near: usize, far: usize) -> LinkStatus {
         let node = &self.nodes[near];
         node.federation.report(self.now).swap_remove(node.link_to(far).0)
     }

@@ -11,7 +11,7 @@ use crate::daemon::status::{Monitored, Status};
 use crate::decode::{UnnamedDevice, UnreadKey};
 use crate::event::{Name, nearest, printable};
 #[cfg(feature = "web")]
-use crate::federation::LinkReport;
+use crate::federation::LinkStatus;
 use crate::gateway::{Explanation, Gateway, SensorView};
 use crate::profile::{Profile, ProfileKey};
 use crate::site::{Site, Suspension};
@@ -80,7 +80,7 @@ impl<'a> View<'a> {
     }
 
     #[cfg(feature = "web")]
-    pub fn links(&self) -> Vec<LinkReport> {
+    pub fn links(&self) -> Vec<LinkStatus> {
         self.parts.links.as_ref().map(|links| links.report(self.now)).unwrap_or_default()
     }
 

@@ -13,7 +13,7 @@ use axum::response::IntoResponse;
 use super::{App, Failure};
 use crate::daemon::Status;
 use crate::decode::{SourceReport, SourceState};
-use crate::federation::{LinkReport, LinkState, Traffic};
+use crate::federation::{LinkState, LinkStatus, Traffic};
 
 /// A loop that takes longer than this to answer is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
@@ -149,8 +149,8 @@ impl Scrape {
     }
 
     fn links(&mut self, Status { links, .. }: &Status) {
-        let name = |link: &LinkReport| label("link", &link.gateway);
-        let each = |count: fn(&LinkReport) -> u64| links.iter().map(move |l| (name(l), count(l)));
+        let name = |link: &LinkStatus| label("link", &link.gateway);
+        let each = |count: fn(&LinkStatus) -> u64| links.iter().map(move |l| (name(l), count(l)));
         self.gauges("link_up", "Whether a link is up", each(|l| (l.state == LinkState::Up).into()));
         self.gauges("link_waiting", "Readings kept for a link", each(|l| l.waiting as u64));
         self.counters("link_dropped", "Readings that a link had no room for", each(|l| l.dropped));
