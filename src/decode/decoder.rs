@@ -157,8 +157,14 @@ impl Decoder {
         reading: Option<usize>,
         sensor: &str,
     ) {
-        for (_, key, value) in extracted.unread().filter(|it| reading.is_none_or(|at| at == it.0)) {
-            self.unread.note(key, value, sensor, &self.rules, schema);
+        if extracted.unread_hash != 0
+            && self.unread.is_new((extracted.unread_hash, reading, sensor))
+        {
+            for (_, key, value) in
+                extracted.unread().filter(|it| reading.is_none_or(|at| at == it.0))
+            {
+                self.unread.note(key, value, sensor, &self.rules, schema);
+            }
         }
     }
 

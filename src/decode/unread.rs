@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::fmt;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::field::Raw;
@@ -31,13 +31,15 @@ pub struct UnreadKey {
     pub field: Option<String>,
 }
 
-/// One source's unread keys. A key is judged once, and after that costs one look-up.
+/// One source's unread keys. A key is judged once, and a message with no new key costs one look-up.
 #[derive(Debug, Default)]
 pub(super) struct UnreadKeys {
     /// By the hash of each key that has been judged, its place in `listed` if it has one.
     judged: HashMap<u64, Option<usize>>,
     listed: Vec<Listed>,
     sensors_listed: usize,
+    /// The hash of each set of keys that has been noted for a sensor.
+    noted: HashSet<u64>,
     /// The attributes that the source does deliver.
     pub delivered: AttrSet,
 }
@@ -83,6 +85,15 @@ impl UnreadKeys {
     /// For all keys together.
     const MAX_SENSORS: usize = 10_000;
     const MAX_KEY_BYTES: usize = 200;
+
+    /// Whether a sensor's set of keys has yet to be noted. Forgetting one only costs time.
+    #[inline]
+    pub fn is_new(&mut self, sensor_and_keys: impl Hash) -> bool {
+        if self.noted.len() == Self::MAX_SENSORS {
+            self.noted.clear();
+        }
+        self.noted.insert(self.noted.hasher().hash_one(sensor_and_keys))
+    }
 
     pub fn note(
         &mut self,

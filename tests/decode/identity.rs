@@ -1,6 +1,7 @@
 //! Which source a message is for, which sensor it is from, and when its event is whole.
 
 use eaves::decode::{Format, Received};
+use eaves::event::Attr;
 use eaves::sensors::MAX_SENSORS;
 use eaves::time::Span;
 
@@ -65,6 +66,17 @@ fn a_message_counts_once_however_the_topics_overlap() {
         || Rig::new("[[source]]\ntopic = '#'"),
         &[("eaves/events/a", NAMED, ""), ("b", NAMED, "payload@p co2=640")],
     );
+}
+
+#[test]
+fn sources_that_share_a_topic_give_a_sensor_each_value_once() {
+    let (plain, mapped) =
+        ("{ topic = 's/{sensor}' }", "{ topic = 's/{sensor}', fields.co2 = 'c' }");
+    for sources in [[plain, mapped], [mapped, plain], [mapped, mapped]] {
+        let mut rig = Rig::new(&format!("source = [{}]", sources.join(",")));
+        rig.send("s/roof", r#"{"rain":0.2,"c":640}"#).send("s/roof", r#"{"rain":0.2}"#);
+        assert_eq!((rig.rain(), rig.series(Attr::CO2)), (0.4, vec![640.0]), "{sources:?}");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::decode::reading::{Gathering, Reading};
 use crate::decode::timestamp;
 use crate::decode::topic::Captures;
 use crate::decode::{Cause, Payload};
-use crate::event::{Event, Origin};
+use crate::event::{AttrSet, Event, Origin};
 use crate::saved::Depth;
 use crate::sensors::{SensorId, SourceId};
 use crate::time::Now;
@@ -41,7 +41,8 @@ impl Intake {
         reading.event.set_zone(zone.as_ref());
         reading.event.sensor.clone_from(&registry.identity(id).name);
 
-        if reading.has_nothing_read {
+        if reading.has_nothing_read || self.is_all_given_already(id, source_id, &mut reading.event)
+        {
             return Ok(true);
         }
 
@@ -100,6 +101,22 @@ impl Intake {
         // What came before it must be in before the timers up to its time fire.
         self.end_all_gathering(now, sink);
         sink.backdate(now, source, id, now.tick_of(time)).unwrap_or(now)
+    }
+
+    /// Where sources share a topic, takes out of an event what an earlier one has read from the same
+    /// message for the same sensor. Returns whether that leaves nothing.
+    #[inline]
+    fn is_all_given_already(&mut self, id: SensorId, source: SourceId, event: &mut Event) -> bool {
+        let Some(shared) = &mut self.shared else { return false };
+        let (given, attrs) =
+            (shared.entry(id).or_default(), event.values.attrs().union(event.unknown));
+        let of_others =
+            given.iter().filter(|it| it.0 != source).map(|it| it.1).reduce(AttrSet::union);
+        given.push((source, attrs));
+        let Some(of_others) = of_others else { return false };
+        of_others.iter().for_each(|attr| _ = event.values.remove(attr));
+        event.unknown = event.unknown.without(of_others);
+        attrs.without(of_others).is_empty()
     }
 
     /// In a capture, what a device says is the only time there is.

@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
 pub(super) use gather::merge;
@@ -57,6 +58,8 @@ pub struct Intake {
     wired: Vec<SourceId>,
     discoveries: Discoveries,
     namer: Namer,
+    /// While several sources take one message, the attributes that each has given to each sensor.
+    shared: Option<HashMap<SensorId, Vec<(SourceId, AttrSet)>>>,
     memories: PerSensor<SensorMemory>,
     /// Taken out while in use.
     work: Option<Box<Work>>,
@@ -129,6 +132,7 @@ impl Intake {
             sources: Vec::new(),
             discoveries: Discoveries::default(),
             namer: Namer::default(),
+            shared: None,
             memories: PerSensor::default(),
             gathering: VecDeque::new(),
             falling_sums: BinaryHeap::new(),
@@ -229,6 +233,7 @@ impl Intake {
         let Work { routers, captures, scratch } = &mut *work;
         routers.route(broker, topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
+            self.shared = (routes.len() > 1).then(HashMap::default);
             for Route { pattern, source } in routes {
                 if !pattern.capture(topic, captures) {
                     continue;
@@ -247,6 +252,7 @@ impl Intake {
                     );
                 }
             }
+            self.shared = None;
             is_taken
         });
         self.work = Some(work);
