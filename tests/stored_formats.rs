@@ -86,3 +86,9 @@ fn format_1_keeps_its_accounts_sessions_and_what_they_were_owed() {
         ada.ping();
     }
 }
+
+#[test]
+#[cfg(feature = "webhooks")]
+fn format_2_keeps_what_waited_in_its_tables_and_its_journal() {
+    sends_what_waited("2");
+}

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::connection::BrokerConnection;
+
 /// Messages a millisecond that make a flood: five times what a large building sends.
 const RATE: u128 = 5;
 /// How often the rate is worked out.
@@ -30,9 +32,10 @@ impl Flood {
         self.is_on && self.window.0.elapsed() < 2 * WINDOW
     }
 
-    /// Called before each turn of the loop, with the count of all messages received.
-    pub async fn let_gather(&mut self, received: u64) {
-        if self.wants_pause(Instant::now(), received) {
+    /// Called before each turn of the loop.
+    pub async fn let_gather(&mut self, broker: &mut BrokerConnection) {
+        if self.wants_pause(Instant::now(), broker.status().received) {
+            broker.transport_mut().let_gather();
             // The runtime rounds this up to its next millisecond.
             sleep(Duration::from_micros(1)).await;
         }

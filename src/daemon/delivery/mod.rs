@@ -187,7 +187,7 @@ impl Delivery {
     pub async fn next(&mut self) -> Input {
         // A sender that waits for acknowledgements would only be slowed by a pause.
         if !self.broker.receipts().are_in_use() {
-            self.flood.let_gather(self.broker.status().received).await;
+            self.flood.let_gather(&mut self.broker).await;
         }
         // Input that never runs dry must still leave the other tasks their turn.
         tokio::task::coop::consume_budget().await;

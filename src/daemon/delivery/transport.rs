@@ -126,6 +126,12 @@ impl Transport {
         }
     }
 
+    pub fn let_gather(&mut self) {
+        if let Transport::External(session) = self {
+            session.let_gather();
+        }
+    }
+
     pub fn redial(&mut self) {
         if let Transport::External(session) = self {
             session.redial();

@@ -1,6 +1,7 @@
 //! Packets over one stream, through a buffer each way.
 
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
@@ -19,6 +20,8 @@ const MAX_HEAD_BYTES: usize = 5 + 2 + 65_535 + 2;
 
 pub(super) struct Connection {
     stream: Box<dyn Stream>,
+    socket: OwnedFd,
+    is_gathering: bool,
     incoming: BytesMut,
     outgoing: BytesMut,
     unflushed: bool,
@@ -33,9 +36,30 @@ pub(super) enum Frame {
 }
 
 impl Connection {
-    pub fn new(stream: Box<dyn Stream>) -> Connection {
+    pub fn new(stream: Box<dyn Stream>, socket: OwnedFd) -> Connection {
         let (incoming, outgoing) = Default::default();
-        Connection { stream, incoming, outgoing, unflushed: false, skipping: 0 }
+        Connection {
+            stream,
+            socket,
+            is_gathering: false,
+            incoming,
+            outgoing,
+            unflushed: false,
+            skipping: 0,
+        }
+    }
+
+    /// While gathering, the kernel calls the socket readable only once it holds much. Otherwise the
+    /// runtime wakes for each packet of a flood, even with no task waiting for it.
+    #[allow(unsafe_code, reason = "no dependency offers SO_RCVLOWAT")]
+    pub fn set_gathering(&mut self, is_gathering: bool) {
+        if std::mem::replace(&mut self.is_gathering, is_gathering) != is_gathering {
+            let bytes: libc::c_int = if is_gathering { READ_BYTES as _ } else { 1 };
+            let (socket, value) = (self.socket.as_raw_fd(), (&raw const bytes).cast());
+            let length = size_of_val(&bytes) as libc::socklen_t;
+            // SAFETY: the socket is open, and `value` points to `length` bytes for the whole call.
+            unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, length) };
+        }
     }
 
     pub fn write(&mut self, packet: &Packet) {
@@ -65,6 +89,7 @@ impl Connection {
 
     /// Reads more bytes for [`Connection::frame`].
     pub fn poll_fill(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
+        self.set_gathering(false);
         if self.incoming.capacity() - self.incoming.len() < READ_BYTES / 4 {
             self.incoming.reserve(READ_BYTES);
         }

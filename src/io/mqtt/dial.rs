@@ -1,6 +1,7 @@
 //! From an endpoint to an open stream and the packet that logs in.
 
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +19,13 @@ use crate::config::{ClientTls, Endpoint};
 pub(in crate::io) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
+pub(super) struct Dialled {
+    pub stream: Box<dyn Stream>,
+    /// The socket under `stream`, for its options.
+    pub socket: OwnedFd,
+    pub connect: Connect,
+}
+
 const KEEP_ALIVE_SECONDS: u16 = 30;
 
 /// Reads the endpoint's password and certificates, so that a mistake in them fails the start
@@ -27,7 +35,7 @@ pub fn verify(endpoint: &Endpoint) -> io::Result<()> {
     endpoint.tls.as_ref().map(tls_config).transpose().map(drop)
 }
 
-pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Connect)> {
+pub(super) async fn dial(options: Options) -> io::Result<Dialled> {
     let Options { endpoint, client_id, persistent, will, .. } = options;
     let mut connect = Connect::new(client_id);
     connect.keep_alive = KEEP_ALIVE_SECONDS;
@@ -38,10 +46,17 @@ pub(super) async fn dial(options: Options) -> io::Result<(Box<dyn Stream>, Conne
 
     let tcp = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
     tcp.set_nodelay(true)?;
-    let Some(tls) = &endpoint.tls else { return Ok((Box::new(tcp), connect)) };
+    let socket = tcp.as_fd().try_clone_to_owned()?;
+    let Some(tls) = &endpoint.tls else {
+        return Ok(Dialled { stream: Box::new(tcp), socket, connect });
+    };
     let name = ServerName::try_from(endpoint.host).map_err(io::Error::other)?;
     let stream = TlsConnector::from(Arc::new(tls_config(tls)?)).connect(name, tcp).await;
-    Ok((Box::new(stream.map_err(|error| with_advice(error, tls))?), connect))
+    Ok(Dialled {
+        stream: Box::new(stream.map_err(|error| with_advice(error, tls))?),
+        socket,
+        connect,
+    })
 }
 
 fn with_advice(error: io::Error, tls: &ClientTls) -> io::Error {

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rumqttc::{
-    Connect, ConnectReturnCode, Packet, PubAck, Publish, QoS, Subscribe, SubscribeFilter,
+    ConnectReturnCode, Packet, PubAck, Publish, QoS, Subscribe, SubscribeFilter,
     SubscribeReasonCode, Unsubscribe,
 };
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::connection::{Connection, Frame};
-use super::dial::Stream;
+use super::dial::Dialled;
 use super::{Delivery, Event, Message, Options, Receipt};
 
 /// The time allowed for dialling, and between two pings. Two without a byte end the connection.
@@ -79,8 +79,8 @@ enum Backlog {
 }
 
 impl Protocol {
-    pub fn new(stream: Box<dyn Stream>, connect: Connect) -> Protocol {
-        let mut connection = Connection::new(stream);
+    pub fn new(Dialled { stream, socket, connect }: Dialled) -> Protocol {
+        let mut connection = Connection::new(stream, socket);
         connection.write(&Packet::Connect(connect));
         Protocol {
             connection,
@@ -126,6 +126,10 @@ impl Protocol {
     /// Whether the broker is seen to count through all packet ids, and so reuses none soon.
     pub fn counts_ids(&self) -> bool {
         self.consecutive_ids >= COUNTING_RUN
+    }
+
+    pub fn let_gather(&mut self) {
+        self.connection.set_gathering(true);
     }
 
     pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) {

@@ -8,15 +8,14 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use rumqttc::Connect;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dial::{Stream, dial};
+use super::dial::{Dialled, dial};
 use super::protocol::{HEARTBEAT, Protocol, no_answer};
 use super::{Delivery, Event, Options, Receipt, topic};
 use crate::backoff::Backoff;
 
-type Dialling = Pin<Box<dyn Future<Output = io::Result<(Box<dyn Stream>, Connect)>> + Send>>;
+type Dialling = Pin<Box<dyn Future<Output = io::Result<Dialled>> + Send>>;
 
 pub struct Session {
     options: Options,
@@ -65,8 +64,8 @@ impl Session {
             let outcome = match &mut self.state {
                 State::Open(open) => ready!(open.poll_next(cx, &self.options)),
                 State::Dialling(dialling) => match ready!(dialling.as_mut().poll(cx)) {
-                    Ok((stream, connect)) => {
-                        self.state = State::Open(Box::new(Protocol::new(stream, connect)));
+                    Ok(dialled) => {
+                        self.state = State::Open(Box::new(Protocol::new(dialled)));
                         continue;
                     }
                     Err(error) => Err(error),
@@ -128,6 +127,13 @@ impl Session {
         unwanted.retain(|filter| !wanted.contains(filter));
         unwanted.extend(removed);
         *subscriptions = filters;
+    }
+
+    /// Keeps small amounts of input from waking the thread, until the session is next driven.
+    pub fn let_gather(&mut self) {
+        if let Some(open) = self.open() {
+            open.let_gather();
+        }
     }
 
     /// Dials again at once, for a caller that knows the cause of the last break and has removed it.
