@@ -49,7 +49,7 @@ fn class_name_and_unit_decide_the_attribute() {
         ("temperature", "Dew point", "°C", "9", ""),
         ("temperature", "feelslike", "°C", "9", ""),
         ("temperature", "CPU Temperature", "°C", "60", ""),
-        ("temperature", "", "", "62.6", "ambiguous"),
+        ("temperature", "", "", "62.6", "no_unit"),
         ("atmospheric_pressure", "", "kPa", "101.3", "d pressure=1013"),
         ("carbon_dioxide", "CO2", "ppm", "640", "d co2=640"),
         ("carbon_dioxide", "co2_24h", "ppm", "640", ""),

@@ -164,7 +164,7 @@ fn unit_of(
     match field.unit.or(units::fitting(schema, field.attr, &source.units)) {
         None if !matches!(quantity, Some(Share | Concentration | Illuminance)) => {
             let cure = "no unit is announced; set `unit` in the source";
-            Err(Fault::new(Cause::Ambiguous, cure).of(field.attr, None))
+            Err(Fault::new(Cause::NoUnit, cure).of(field.attr, None))
         }
         unit => Ok(unit),
     }
