@@ -6,7 +6,7 @@ mod support;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 use serde_json::{Value, json};
 use support::{Gateway, Mosquitto, Process, wait_until};
 use tokio_serial::{SerialPort, SerialStream};
@@ -88,7 +88,7 @@ fn mosquitto_sub_hears_what_a_replay_prints() {
             publisher.send(
                 &format!("eaves/in/{}", reading["sensor"].as_str().unwrap()),
                 reading.to_string(),
-                Delivery::Assured,
+                PublishMode::AtLeastOnce,
             );
             continue;
         }

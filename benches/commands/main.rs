@@ -25,7 +25,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::Duration;
 
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 use server::Server;
 use site::Site;
 use support::{Client, Process};
@@ -102,7 +102,7 @@ fn requests(site: &mut Site) {
     let client = site.gateway.client(&["eaves/replies/ada/#"]);
     site.time("A room's profile over MQTT, to its reply", RUNS, |_, run| {
         let keys = format!("zone = 'b0/f0/r1'\nwhen = 'temperature > 4{run}'");
-        client.send(&format!("eaves/profiles/{}", key(run)), keys, Delivery::Assured);
+        client.send(&format!("eaves/profiles/{}", key(run)), keys, PublishMode::AtLeastOnce);
         assert_eq!(client.next_json()["ok"], true);
     });
 }
@@ -150,7 +150,7 @@ fn gales(site: &Site) -> (Vec<String>, String) {
 fn blow(client: &Client, gale: usize, gusts: usize) {
     for speed in 1..=gusts {
         let reading = format!(r#"{{"wind_speed":{speed}}}"#);
-        client.send(&format!("eaves/in/gale-{}", gale % 2), reading, Delivery::Once);
+        client.send(&format!("eaves/in/gale-{}", gale % 2), reading, PublishMode::AtMostOnce);
     }
 }
 

@@ -7,7 +7,7 @@ use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use eaves::daemon::control::{Command, with_address};
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 
 use crate::support::{Gateway, cpu, wait_until};
 use crate::workload;
@@ -44,7 +44,7 @@ impl Site {
         for (n, (topic, payload)) in workload::readings(buildings, 1).take(sensors).enumerate() {
             match n % 500 == 0 || n + 1 == sensors {
                 true => client.publish(&topic, payload),
-                false => client.send(&topic, payload, Delivery::Once),
+                false => client.send(&topic, payload, PublishMode::AtMostOnce),
             }
         }
         let site = Site { gateway, sensors, rows: Vec::new() };

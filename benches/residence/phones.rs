@@ -66,7 +66,7 @@ impl Phones {
     /// Waits for so many notifications, and returns the time at which the last arrived.
     pub fn receive(&self, count: usize) -> Instant {
         let next = |_| self.arrivals.1.recv_timeout(PATIENCE).expect("a notification is missing");
-        (0..count).map(next).last().unwrap()
+        (0..count).map(next).max().unwrap()
     }
 
     /// How many have arrived that [`Phones::receive`] has not taken.

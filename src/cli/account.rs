@@ -108,10 +108,8 @@ fn add(file: &ConfigFile, config: &Config, path: &Path, new: New) -> anyhow::Res
         }
         // Replacing one occupant's account by another's passes no name on.
         Some(occupant) if replace && !same_person && !new_person => {
-            if Accounts::load(path)?
-                .get(&name)
-                .is_none_or(|old| old.occupant.as_ref() == Some(occupant))
-            {
+            let accounts = Accounts::load(path)?;
+            if accounts.get(&name).is_none_or(|old| old.occupant.as_ref() == Some(occupant)) {
                 ensure_nothing_is_held(file, config, occupant)?;
             }
         }

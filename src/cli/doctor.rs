@@ -16,7 +16,7 @@ use crate::config::{Config, Endpoint, Loaded, Problem, Secret, SourceEndpoint};
 use crate::daemon::control::Command;
 use crate::daemon::{Status, will};
 use crate::event::printable;
-use crate::io::mqtt::{self, Event, Options, Session};
+use crate::io::mqtt::{self, Options, Session, SessionEvent};
 use crate::sources::Device;
 
 /// How long the gateway and the broker each get to answer.
@@ -205,7 +205,7 @@ fn try_login(
 async fn log_in(options: Options) -> Result<(), String> {
     let mut session = Session::new(options);
     match tokio::time::timeout(TIMEOUT, session.next()).await {
-        Ok(Event::Down(why)) => return Err(why),
+        Ok(SessionEvent::Down(why)) => return Err(why),
         Ok(_) => session.close().await,
         Err(_) => return Err("it does not answer".to_owned()),
     };

@@ -16,7 +16,7 @@ use crate::config::{Config, Endpoint};
 use crate::event::printable;
 use crate::federation::{Federation, LinkId, LinkStatus};
 use crate::gateway::Gateway;
-use crate::io::mqtt::{self, Event, Message, Options, Session};
+use crate::io::mqtt::{self, Message, Options, Session, SessionEvent};
 use crate::saved::Saved;
 use crate::time::{Now, Span, Tick};
 use crate::topics::LINK_ROOT;
@@ -65,9 +65,9 @@ struct RemoteBroker {
     endpoint: Endpoint,
 }
 
-pub(super) struct SessionEvent {
+pub(super) struct LinkInput {
     session: usize,
-    event: Event,
+    event: SessionEvent,
 }
 
 /// The inbound topics of the links that use the gateway's own connection.
@@ -140,23 +140,23 @@ impl Links {
     }
 
     /// Drives the sessions until one has an event. It is cancel-safe, and without links never ends.
-    pub async fn next(links: &mut Option<Links>) -> SessionEvent {
+    pub async fn next(links: &mut Option<Links>) -> LinkInput {
         poll_fn(|cx| links.as_mut().map_or(Poll::Pending, |links| links.poll_next(cx))).await
     }
 
-    fn poll_next(&mut self, cx: &mut Context) -> Poll<SessionEvent> {
+    fn poll_next(&mut self, cx: &mut Context) -> Poll<LinkInput> {
         // A busy session must not always be asked first.
         let (count, first) = (self.sessions.len(), fastrand::usize(..=self.sessions.len()));
         for index in (first..first + count).map(|index| index % count) {
             if let Poll::Ready(event) = self.sessions[index].session.poll_next(cx) {
-                return Poll::Ready(SessionEvent { session: index, event });
+                return Poll::Ready(LinkInput { session: index, event });
             }
         }
         Poll::Pending
     }
 
     /// Handles an event, and those that its session has read besides.
-    pub fn take_batch(&mut self, now: Now, first: SessionEvent, gateway: &mut Gateway) {
+    pub fn take_batch(&mut self, now: Now, first: LinkInput, gateway: &mut Gateway) {
         let index = first.session;
         self.handle(now, index, first.event, gateway);
         for _ in 1..super::BATCH {
@@ -168,17 +168,21 @@ impl Links {
         }
     }
 
-    fn handle(&mut self, now: Now, index: usize, event: Event, gateway: &mut Gateway) {
+    fn handle(&mut self, now: Now, index: usize, event: SessionEvent, gateway: &mut Gateway) {
         let RemoteBroker { session, endpoint } = &mut self.sessions[index];
-        if let Event::Message(_, Some(receipt)) | Event::Oversized(_, Some(receipt)) = event {
+        if let SessionEvent::Message(_, Some(receipt)) | SessionEvent::Oversized(_, Some(receipt)) =
+            event
+        {
             session.ack(receipt);
         }
         match event {
-            Event::Message(message, _) => self.receive(now, Via::Session(index), &message, gateway),
-            Event::Subscribed { refused } => {
+            SessionEvent::Message(message, _) => {
+                self.receive(now, Via::Session(index), &message, gateway)
+            }
+            SessionEvent::Subscribed { refused } => {
                 self.connected(now, Via::Session(index), &refused, gateway)
             }
-            Event::Down(why) => {
+            SessionEvent::Down(why) => {
                 let why = format!("no connection to {endpoint}: {}", printable(&why));
                 self.disconnected(now, Via::Session(index), &why, gateway);
             }
@@ -242,7 +246,11 @@ impl Links {
                     _ if !delivery.is_stored(*commit) => false,
                     Via::Session(session) => {
                         let session = &mut self.sessions[session].session;
-                        session.publish(&transport.outbound, frame.clone(), mqtt::Delivery::Once)
+                        session.publish(
+                            &transport.outbound,
+                            frame.clone(),
+                            mqtt::PublishMode::AtMostOnce,
+                        )
                     }
                     Via::OwnBroker => delivery.offer(&transport.outbound, frame.clone()),
                 };
@@ -279,7 +287,7 @@ impl Links {
                 Via::Session(index) => self.sessions[index].session.publish(
                     &transport.outbound,
                     Bytes::new(),
-                    mqtt::Delivery::Once,
+                    mqtt::PublishMode::AtMostOnce,
                 ),
                 Via::OwnBroker => delivery.offer(&transport.outbound, Bytes::new()),
             };

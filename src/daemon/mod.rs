@@ -58,7 +58,9 @@ const CHORES_EVERY: Span = Span::seconds(1);
 /// How long before a timer the brokers are asked for a sign of life, once with each round of chores.
 const PULSE_AHEAD: Span = Span::seconds(3);
 /// A round of chores that is later than this shows that the process has stood still.
+/// A turn of the loop that is this late means that the process was stopped or held up.
 const STALL: Span = Span::seconds(1);
+/// How often all changed sensors are saved, also those that crossed no threshold.
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
 pub struct Daemon {
@@ -203,7 +205,7 @@ impl Daemon {
                 () = &mut stop => break,
             };
             self.end_batch(now);
-            // The timer is only ever moved forward in time by firing: a spare turn of the loop
+            // The timer is reset only to an earlier time, because a needless turn of the loop
             // costs less than resetting it after every batch.
             let due = self.next_due();
             if due < timer_due {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::delivery::{ChannelStatus, Delivery, DeliveryStatus, Loss};
+use super::delivery::{ChannelStatus, Delivery, DeliveryStatus, DropCount};
 use super::links::Links;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
@@ -46,7 +46,7 @@ pub struct Status {
     pub webhooks: BTreeMap<Name, ChannelStatus>,
     /// Who has lost messages in the last 30 days: an occupant, or an account of the embedded broker.
     #[serde(default)]
-    pub losses: BTreeMap<String, Loss>,
+    pub losses: BTreeMap<String, DropCount>,
     /// Attributes that profiles name though no sensor in their scope reports them.
     #[serde(default)]
     pub unreported: Vec<Unreported>,

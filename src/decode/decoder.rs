@@ -8,12 +8,12 @@ use super::extracted::Extracted;
 use super::formats::{Memory, Scan};
 use super::keys::Rules;
 use super::points::PointMap;
-use super::reading::{Batch, Gathering};
+use super::reading::{Gathering, Readings};
 use super::refusal::Fault;
 use super::topic::Captures;
 use super::unread::{UnreadKey, UnreadKeys};
 use super::{Cause, Field, Format, MAX_PAYLOAD_BYTES, Payload, Sample, Source};
-use crate::event::{Edition, Origin, Schema};
+use crate::event::{Origin, RetainedVersion, Schema};
 
 #[derive(Debug)]
 pub(super) struct Decoder {
@@ -26,7 +26,7 @@ pub(super) struct Decoder {
 
 /// Something that a source has delivered.
 #[derive(Clone, Copy)]
-pub(super) struct Message<'a> {
+pub(super) struct RawMessage<'a> {
     /// The MQTT topic, or a probe's id. Empty for a line from a port.
     pub topic: &'a str,
     pub payload: &'a [u8],
@@ -47,7 +47,7 @@ pub(super) enum MessageKind<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
     pub extracted: Extracted,
-    pub batch: Batch,
+    pub batch: Readings,
     /// A payload that was not UTF-8, with replacement characters.
     repaired: String,
 }
@@ -117,7 +117,7 @@ impl Decoder {
     pub fn decode(
         &mut self,
         schema: &Schema,
-        message: &Message,
+        message: &RawMessage,
         captures: &Captures,
         has_own_sensor: &dyn Fn(&str) -> bool,
         scratch: &mut Scratch,
@@ -148,7 +148,7 @@ impl Decoder {
         }
     }
 
-    /// Lists the unread keys that came with a reading of the message just decoded, or with any.
+    /// Lists the unread keys of the message just decoded: those of one reading, or with `None` all.
     #[inline]
     pub fn note_unread(
         &mut self,
@@ -177,15 +177,15 @@ impl Decoder {
         self.unread.list(label, self.format.values_path, &self.rules, schema)
     }
 
-    fn mark_retained(&self, payload: &[u8], batch: &mut Batch) {
+    fn mark_retained(&self, payload: &[u8], batch: &mut Readings) {
         let hash = xxh3_64(payload) as u32;
         for reading in batch.readings() {
             reading.event.origin = Origin::LastKnown;
-            reading.event.edition = match reading.gathering {
-                _ if self.format.retains_everything => Edition::Latest,
-                Gathering::No => Edition::Of(hash),
+            reading.event.retained_version = match reading.gathering {
+                _ if self.format.retains_everything => RetainedVersion::Latest,
+                Gathering::No => RetainedVersion::Of(hash),
                 // A gathered event has several payloads, which may come in any order.
-                _ => Edition::BARE,
+                _ => RetainedVersion::BARE,
             };
         }
     }
@@ -193,7 +193,7 @@ impl Decoder {
     fn decode_payload(
         &mut self,
         schema: &Schema,
-        &Message { topic, payload, kind }: &Message,
+        &RawMessage { topic, payload, kind }: &RawMessage,
         captures: &Captures,
         has_own_sensor: &dyn Fn(&str) -> bool,
         scratch: &mut Scratch,

@@ -13,8 +13,8 @@ pub(super) enum Label {
     Time,
     /// A recorded reading that was a last known value.
     Retained,
-    /// Which retained payload that was: an [`Edition`](crate::event::Edition).
-    Edition,
+    /// Which retained payload that was: an [`RetainedVersion`](crate::event::Edition).
+    RetainedVersion,
     /// A second name of the device: a radio id, a probe's id or an EUI.
     Id,
     Channel,

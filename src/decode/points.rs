@@ -5,7 +5,7 @@
 
 use super::field::Raw;
 use super::keys::Mapping;
-use super::reading::Batch;
+use super::reading::Readings;
 use super::refusal::Fault;
 use super::{Cause, Field, units};
 use crate::event::{Name, Schema, Unit};
@@ -53,7 +53,7 @@ impl PointMap {
         &self,
         samples: &[Sample],
         schema: &Schema,
-        batch: &mut Batch,
+        batch: &mut Readings,
     ) -> Result<(), Fault> {
         for Sample { point, value } in samples {
             let Some((sensor, mapping)) = self.0.get(*point) else { continue };

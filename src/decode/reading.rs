@@ -8,7 +8,7 @@ use super::keys::{Label, Mapping, Rule, Rules};
 use super::rain::Meter;
 use super::refusal::Fault;
 use super::{Cause, Counter, Naming, Spec};
-use crate::event::{Attr, AttrSet, Edition, Event, Origin, Schema, Value};
+use crate::event::{Attr, AttrSet, Event, Origin, RetainedVersion, Schema, Value};
 use crate::time::Span;
 
 /// One sensor's values from one message, before the sensor is identified.
@@ -56,7 +56,7 @@ pub(super) enum Gathering {
 
 /// The readings and faults of one message.
 #[derive(Debug, Default)]
-pub(super) struct Batch {
+pub(super) struct Readings {
     /// Only the first `len` are of this message. The rest are kept for their buffers.
     readings: Vec<Reading>,
     len: usize,
@@ -90,7 +90,7 @@ impl Reading {
         [device, part, alias, zone, time].into_iter().for_each(String::clear);
         event.values.clear();
         (event.unknown, event.origin) = (AttrSet::EMPTY, Origin::Live);
-        event.edition = Edition::BARE;
+        event.retained_version = RetainedVersion::BARE;
         (self.stamp, self.cache_resends, self.gathering) = (None, None, Gathering::No);
         (self.is_elsewhere, self.is_only_part, self.has_nothing_read) = (false, false, false);
         (self.counter, self.expires_after) = (Counter::default(), None);
@@ -156,7 +156,7 @@ impl Reading {
     }
 }
 
-impl Batch {
+impl Readings {
     /// More than a pack of SenML or a board full of probes holds.
     const MAX_READINGS: usize = 1000;
     const MAX_FAULTS: usize = 64;
@@ -172,7 +172,7 @@ impl Batch {
 
     #[inline(always)]
     pub fn open(&mut self) -> Result<&mut Reading, Fault> {
-        if self.len == Batch::MAX_READINGS {
+        if self.len == Readings::MAX_READINGS {
             return Err(Fault::new(Cause::TooLong, "a message holds at most 1,000 readings"));
         }
         if self.len == self.readings.len() {
@@ -211,9 +211,9 @@ impl Batch {
         append(&mut reading.time, extracted.label(Label::Time));
         if extracted.label(Label::Retained) == "true" {
             reading.event.origin = Origin::LastKnown;
-            reading.event.edition = match extracted.label(Label::Edition) {
-                "latest" => Edition::Latest,
-                hash => hash.parse().map_or(Edition::BARE, Edition::Of),
+            reading.event.retained_version = match extracted.label(Label::RetainedVersion) {
+                "latest" => RetainedVersion::Latest,
+                hash => hash.parse().map_or(RetainedVersion::BARE, RetainedVersion::Of),
             };
         }
         Ok(reading)
@@ -266,7 +266,7 @@ impl Batch {
 
 #[cold]
 fn note(faults: &mut Vec<Fault>, fault: Fault) {
-    if faults.len() < Batch::MAX_FAULTS {
+    if faults.len() < Readings::MAX_FAULTS {
         faults.push(fault);
     }
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::formats::Repeats;
 use super::reading::Reading;
 use super::timestamp;
-use crate::event::{AttrSet, Edition, Event, Origin};
+use crate::event::{AttrSet, Event, Origin, RetainedVersion};
 use crate::time::{Now, Span, Tick};
 
 /// What is remembered of a sensor's last measurement.
@@ -16,7 +16,7 @@ pub(super) struct LastMeasurement(Option<Measurement>);
 
 #[derive(Clone, Copy, Debug)]
 struct Measurement {
-    /// Of its stamp, its values or both, as [`Repeats`] requires.
+    /// A hash of its stamp, its values or both, as [`Repeats`] requires.
     hash: u64,
     made: Tick,
     /// As [`Reading::cache_resends`], when it last came.
@@ -96,7 +96,7 @@ impl LastMeasurement {
 fn mark_cached(event: &mut Event) {
     if event.origin == Origin::Live {
         // The values may still be new: the bridge itself ends an occupancy after a timeout.
-        (event.origin, event.edition) = (Origin::LastKnown, Edition::Latest);
+        (event.origin, event.retained_version) = (Origin::LastKnown, RetainedVersion::Latest);
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Event {
     /// Attributes that were sent with an impossible or unknown value.
     pub unknown: AttrSet,
     pub origin: Origin,
-    pub edition: Edition,
+    pub retained_version: RetainedVersion,
     /// How long the sensor may be silent, if it or its source sets that.
     pub stale_after: Option<Span>,
 }
@@ -48,16 +48,16 @@ pub enum Origin {
 /// What tells a last known state from an earlier one that was the same. A window may really be
 /// back where it was, or the broker may only be repeating an old message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Edition {
+pub enum RetainedVersion {
     /// A hash of the message, whose other keys, such as a time, differ in a new one.
     Of(u32),
     /// Its sender retains or caches all that it sends, so nothing can be newer.
     Latest,
 }
 
-impl Edition {
+impl RetainedVersion {
     /// Nothing but the values is known of the message.
-    pub const BARE: Edition = Edition::Of(0);
+    pub const BARE: RetainedVersion = RetainedVersion::Of(0);
 }
 
 /// At most one value for each attribute, in the order in which they were first set.
@@ -80,7 +80,7 @@ impl Event {
             values: Values::default(),
             unknown: AttrSet::EMPTY,
             origin: Origin::Live,
-            edition: Edition::BARE,
+            retained_version: RetainedVersion::BARE,
             stale_after: None,
         }
     }
@@ -89,7 +89,7 @@ impl Event {
     /// whole fixed-size array.
     #[inline]
     pub fn copy_from(&mut self, other: &Event) {
-        let Event { sensor, zone, values, unknown, origin, edition, stale_after } = other;
+        let Event { sensor, zone, values, unknown, origin, retained_version, stale_after } = other;
         self.sensor.clone_from(sensor);
         self.set_zone(zone.as_ref());
         self.values.clear();
@@ -101,7 +101,8 @@ impl Event {
             };
         }
         self.unknown = *unknown;
-        (self.origin, self.edition, self.stale_after) = (*origin, *edition, *stale_after);
+        (self.origin, self.retained_version, self.stale_after) =
+            (*origin, *retained_version, *stale_after);
     }
 
     /// Unlike `Option`'s `clone_from`, this copies nothing where there is no zone.

@@ -13,7 +13,7 @@ use super::topology::Topology;
 use super::wire::{EncodedReport, GatewayId, Message, Ping, Report, Scope, Trailer, Transition};
 use super::write_policy::WritePolicy;
 use crate::event::{Schema, Zone};
-use crate::gateway::{Cause, Gateway, Mark, SensorStep};
+use crate::gateway::{Gateway, Mark, SensorStep, StepCause};
 use crate::profile::Grant;
 use crate::time::{Now, Span, Tick};
 
@@ -166,7 +166,7 @@ impl Forwarder {
     ) -> Option<Parcel> {
         let own = net.routes.own_id();
         let earlier = self.cache.get(own, &step.sensor.name).map(|cached| cached.report.clone());
-        if earlier.is_none() && step.cause == Cause::Gone {
+        if earlier.is_none() && step.cause == StepCause::Gone {
             return None;
         }
         let sequence = net.routes.next_sequence()?;
@@ -256,8 +256,8 @@ impl Forwarder {
             }
         };
         if let Some(mut step) = report.step(&cx.gateway.settings().schema, warn) {
-            if trailer.is_none() && step.cause != Cause::Gone {
-                step.cause = Cause::Other;
+            if trailer.is_none() && step.cause != StepCause::Gone {
+                step.cause = StepCause::Other;
             }
             let then = match trailer {
                 Some(Trailer { age: age @ 1.., .. }) => {

@@ -52,7 +52,7 @@ pub use settings::{MAX_LINKS, Settings, Strategy};
 pub use status::{LinkState, LinkStatus};
 
 use crate::event::Name;
-use crate::gateway::{Cause, Change, ChangeStream, Gateway, Mark};
+use crate::gateway::{Change, ChangeStream, Gateway, Mark, StepCause};
 use crate::profile::{Grant, Notify, Profile};
 use crate::saved::{Changes, Saved};
 use crate::time::{Now, Span, Tick};
@@ -179,7 +179,7 @@ impl Federation {
         let mut has_withdrawn = false;
         for change in changes.iter() {
             let Change::Shared(step) = change else { continue };
-            let is_gone = step.cause == Cause::Gone;
+            let is_gone = step.cause == StepCause::Gone;
             if self.initial_states > 0 {
                 self.initial_states -= 1;
                 self.forwarder.cache_local(&mut self.net, step, &gateway.settings().schema);

@@ -1,4 +1,4 @@
-//! Being deaf is not the same as knowing. While a broker or a link is away, the readings that would
+//! Holding timers back during an outage. While a broker or a link is away, the readings that would
 //! end a `for` or a silence may be queued there, so those timers wait until the backlog is in.
 
 use super::timers::{Timer, Timers};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Gateway;
-use super::remote::{Cause, Mark, SensorStep, Sharing};
+use super::remote::{Mark, SensorStep, Sharing, StepCause};
 use super::stream::Change;
 use crate::event::{Name, Value};
 use crate::profile::{Area, Grant, Part, Place, Reach};
@@ -31,12 +31,12 @@ impl Gateway {
             }
         }
         for id in Vec::from_iter(self.all_sensors().ids()) {
-            self.share_step(id, Cause::Other, None);
+            self.share_step(id, StepCause::Other, None);
         }
     }
 
     #[inline]
-    pub(super) fn share_step(&mut self, id: SensorId, cause: Cause, rain: Option<&Value>) {
+    pub(super) fn share_step(&mut self, id: SensorId, cause: StepCause, rain: Option<&Value>) {
         let Some(sharing) = &mut self.sharing else { return };
         let sensor = (id, self.registry.identity(id), &self.states[id]);
         if let Some(step) = sharing.step(sensor, cause, rain, &self.settings.schema) {
@@ -72,12 +72,12 @@ impl Gateway {
         let (mut known, zone) = (self.registry.find(&step.sensor.key()), step.sensor.zone.as_ref());
         // Only a sensor that was retired and came back can have lost its zone.
         let has_lost_zone = |id| zone.is_none() && self.registry.identity(id).zone.is_some();
-        if let Some(id) = known.take_if(|id| step.cause == Cause::Gone || has_lost_zone(*id)) {
+        if let Some(id) = known.take_if(|id| step.cause == StepCause::Gone || has_lost_zone(*id)) {
             self.retire(now, id);
         }
         let id = match known {
             Some(id) => id,
-            None if step.cause == Cause::Gone || self.registry.len() >= MAX_LINKED_SENSORS => {
+            None if step.cause == StepCause::Gone || self.registry.len() >= MAX_LINKED_SENSORS => {
                 return;
             }
             None if !self.alerts.would_watch(&step.sensor) => return,

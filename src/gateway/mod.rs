@@ -43,7 +43,7 @@ pub use alerts::{
 };
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};
-pub use remote::{Cause, Interest, Mark, SensorStep};
+pub use remote::{Interest, Mark, SensorStep, StepCause};
 pub use sensors::SensorView;
 pub use settings::Settings;
 pub use state::Health;

@@ -7,7 +7,7 @@
 use super::Gateway;
 use super::alerts::read_alerts;
 use super::ids::Set;
-use super::saving::Commit;
+use super::saving::CommitContents;
 use super::state::SensorRecord;
 use crate::saved::{Changes, Depth, Namespace, Saved};
 use crate::sensors::{Identity, SensorId};
@@ -24,9 +24,9 @@ impl Gateway {
         let is_needed =
             self.effects.needs_commit() || self.progress.needs_commit() || depth == Depth::Exact;
         let commit = match (is_needed, changes.is_empty()) {
-            (true, _) => Commit::Needed,
-            (false, false) => Commit::Incidental,
-            (false, true) => Commit::Empty,
+            (true, _) => CommitContents::Needed,
+            (false, false) => CommitContents::Incidental,
+            (false, true) => CommitContents::Empty,
         };
         let mut ids = self.effects.take_unsaved(changes);
         ids.extend(self.saving.select(self.now.tick, commit));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Gateway;
 use super::alerts::{Outlook, Transition};
-use super::remote::Cause;
+use super::remote::StepCause;
 use super::state::{Loss, SensorState};
 use super::stream::{Change, Happening, Reading, SensorChange};
 use super::timers::Timers;
@@ -33,7 +33,8 @@ impl Gateway {
     /// The same for an event whose sensor has been looked up. If sums of rain were added to it,
     /// `measured` is the event without them.
     pub fn apply_to(&mut self, now: Now, id: SensorId, event: &Event, measured: Option<&Event>) {
-        // Rain that dries up by itself is a kind of silence, which comes before `for` and `repeat`.
+        // A derived event, such as a falling sum of rain, is applied before the `for` and `repeat`
+        // timers of the same instant, as silence is.
         self.advance_sparing(now, (event.origin == Origin::Derived).then_some(now.tick));
         if self.states.get(id).is_none() {
             if event.origin == Origin::Derived {
@@ -50,7 +51,7 @@ impl Gateway {
                 self.merge(now, id, event);
                 self.share_step(
                     id,
-                    Cause::Reading(event.values.attrs()),
+                    StepCause::Reading(event.values.attrs()),
                     event.values.get(Attr::RAIN),
                 );
                 return self.match_every(now, id, event);
@@ -64,7 +65,7 @@ impl Gateway {
             }
             Origin::Derived => self.merge(now, id, event),
         }
-        self.share_step(id, Cause::Other, None);
+        self.share_step(id, StepCause::Other, None);
     }
 
     fn merge(&mut self, now: Now, id: SensorId, event: &Event) {
@@ -159,7 +160,7 @@ impl Gateway {
             self.change_sensor(now, id, Placement::Stays, |state, timers| {
                 Some(state.fall_silent(timers))
             });
-            self.share_step(id, Cause::Other, None);
+            self.share_step(id, StepCause::Other, None);
         }
     }
 
@@ -167,7 +168,7 @@ impl Gateway {
         let confirm =
             |state: &mut SensorState, timers: &mut _| Some(state.confirm_faults(now.tick, timers));
         if let Some(loss) = self.change_sensor(now, id, Placement::Stays, confirm) {
-            self.share_step(id, Cause::Fault(loss.attrs), None);
+            self.share_step(id, StepCause::Fault(loss.attrs), None);
         }
     }
 
@@ -179,7 +180,7 @@ impl Gateway {
                 Some(state.withdraw(attrs, timers))
             });
             self.settle(now);
-            self.share_step(id, Cause::Other, None);
+            self.share_step(id, StepCause::Other, None);
         }
     }
 
@@ -219,7 +220,7 @@ impl Gateway {
             return;
         }
         self.change_sensor(now, id, Placement::MovesTo(zone), |_, _| None);
-        self.share_step(id, Cause::Other, None);
+        self.share_step(id, StepCause::Other, None);
     }
 
     /// Starts the silence of the sensors that the configuration names, so that they go stale even
@@ -247,7 +248,7 @@ impl Gateway {
                 state.set_silent_at(Some(now.tick + limit), timers);
             }
             if is_new || has_new_limit {
-                self.share_step(id, Cause::Other, None);
+                self.share_step(id, StepCause::Other, None);
             }
         }
     }
@@ -264,7 +265,7 @@ impl Gateway {
             self.mirrors.remove(id);
             let (alerts, mut context) = self.alerts_at(now);
             alerts.remove_sensor(id, &mut context);
-            self.share_step(id, Cause::Gone, None);
+            self.share_step(id, StepCause::Gone, None);
             self.report(now, id, Happening::Retired);
             self.delete_sensor_record(id);
         }

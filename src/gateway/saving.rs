@@ -37,7 +37,7 @@ pub(super) struct SavePolicy {
 
 /// What the commit that is being made holds, apart from crossings.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Commit {
+pub(super) enum CommitContents {
     /// Nothing, so it takes place only for their sake.
     Empty,
     /// Records of the decoders, which may be there only because of a crossing.
@@ -74,13 +74,13 @@ impl SavePolicy {
     /// The sensors to write now. Any commit takes all that are held back, so that the sensors on
     /// disk always fit the alerts there.
     #[inline]
-    pub fn select(&mut self, now: Tick, commit: Commit) -> Set<SensorId> {
+    pub fn select(&mut self, now: Tick, commit: CommitContents) -> Set<SensorId> {
         if self.crossed.is_empty() && self.flapping.is_empty() {
             return Set::default();
         }
-        let mut is_due = commit != Commit::Empty;
+        let mut is_due = commit != CommitContents::Empty;
         // One write serves all the sensors in it, so the shared allowance pays for it only once.
-        let mut is_paid = commit == Commit::Needed;
+        let mut is_paid = commit == CommitContents::Needed;
         for id in self.crossed.drain() {
             self.held.insert(id);
             if let Some(last_crossing) = self.flapping.get_mut(&id) {

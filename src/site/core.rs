@@ -67,7 +67,7 @@ impl Core {
         self.judge_again(now, keys);
     }
 
-    /// Puts own profiles in force as their texts have them, if they may be.
+    /// Parses these occupants' own profiles again, and puts in force those that are allowed.
     fn judge_again(&mut self, now: Now, keys: Vec<ProfileKey>) {
         let Core { config, gateway, own, .. } = self;
         let mut reader = config.profile_reader();
@@ -169,7 +169,7 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
         self.core.gateway.backdate(now, &feed, Some(id), time)
     }
 
-    fn matters(&mut self, id: SensorId, partial: &Event) -> bool {
+    fn must_be_saved(&mut self, id: SensorId, partial: &Event) -> bool {
         self.core.gateway.would_be_saved(id, partial)
     }
 }

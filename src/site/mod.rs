@@ -39,7 +39,7 @@ pub struct Site {
     intake: Intake,
     core: Core,
     holders: Holders,
-    /// When that is next done. A replay never does it.
+    /// When the next sweep is due (see [`SWEEP_EVERY`]). `None` in a replay, which never sweeps.
     next_sweep: Option<Tick>,
 }
 
@@ -305,7 +305,8 @@ impl Site {
         &self.core.gateway
     }
 
-    /// Input that is given to it directly goes after [`Site::advance`].
+    /// Call [`Site::advance`] before giving the gateway input directly, so that events which are
+    /// due come first.
     pub fn gateway_mut(&mut self) -> &mut Gateway {
         &mut self.core.gateway
     }

@@ -58,7 +58,7 @@ impl Sink for Seen {
         self.unplugged.push(self.registry.identity(sensor).name.to_string());
     }
 
-    fn matters(&mut self, _: SensorId, _: &Event) -> bool {
+    fn must_be_saved(&mut self, _: SensorId, _: &Event) -> bool {
         self.everything_matters
     }
 }

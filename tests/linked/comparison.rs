@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -85,7 +85,7 @@ impl Trial {
         for ((client, topic), zone) in [index, BIG].into_iter().zip(topics).zip(zones) {
             reading["zone"] = zone.into();
             // A cluster that is choosing a leader may drop what it should store.
-            self.clients[client].send(&topic, reading.to_string(), Delivery::Once);
+            self.clients[client].send(&topic, reading.to_string(), PublishMode::AtMostOnce);
         }
     }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use eaves::config::Secret;
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 
 use crate::support::{Client, Gateway, Mosquitto, wait_until};
 use crate::{identity, link, links, wait_until_linked};
@@ -180,7 +180,7 @@ fn on_a_shared_broker_each_match_comes_once_though_both_sides_are_killed_in_turn
     let mut matches = BTreeMap::new();
     for co2 in 1..=READINGS {
         let reading = format!(r#"{{"zone":"a","co2":{co2}}}"#);
-        client.send("south/in/air", reading, Delivery::Assured);
+        client.send("south/in/air", reading, PublishMode::AtLeastOnce);
         if co2 % 200 == 100 {
             while matches.len() < co2 as usize - 99 {
                 let told = client.next_json();
@@ -252,7 +252,7 @@ fn the_example_acl_lets_a_link_work_and_gives_it_nothing_else() {
     assert_eq!(ada.next_json()["sensor"], "desk-7");
 
     // An occupant can neither read the link nor write to it.
-    occupant.send("eaves-link/north/south", [0xff], Delivery::Once);
+    occupant.send("eaves-link/north/south", [0xff], PublishMode::AtMostOnce);
     occupant.publish("eaves-link/south/north", [0xff]);
     report(0);
     assert_eq!(ada.next_json()["kind"], "cleared");

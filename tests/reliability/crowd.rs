@@ -8,7 +8,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 use rumqttc::{Connect, Packet};
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ fn kill_amid_a_crowd(gateway: &mut Gateway, port: u16) -> usize {
     let mut stalled = stall(port);
     for _ in 0..1500 {
         let (sensor, payload) = script.temperature();
-        publisher.send(&format!("eaves/in/{sensor}"), payload, Delivery::Assured);
+        publisher.send(&format!("eaves/in/{sensor}"), payload, PublishMode::AtLeastOnce);
     }
     publisher.publish("eaves/in/barrier", COOL);
     // A temperature that is sent again, as this client does after a break, changes nothing.
@@ -200,7 +200,7 @@ fn what_waits_for_the_broker_is_on_disk_and_not_in_memory() {
     let (gateway, mut line, proxy) = cut_off(&mosquitto, &greedy_profiles(), 64);
     let mut kilobytes_after = |tips: std::ops::Range<usize>| {
         for tip in tips.step_by(10) {
-            line.write(&TIP.repeat(10));
+            line.write(TIP.repeat(10));
             wait_until_made(&gateway, (tip + 10) * 100);
         }
         statistic(gateway.pid(), "status", "RssAnon:")

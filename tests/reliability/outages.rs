@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use eaves::io::mqtt::{Delivery, Options};
+use eaves::io::mqtt::{Options, PublishMode};
 
 use crate::script::{PROFILES, Script};
 use crate::support::{Client, Direction, Gateway, Line, Mosquitto, Proxy, wait_until};
@@ -140,7 +140,7 @@ fn a_storm_of_several_times_the_outbox_waits_as_readings_and_loses_nothing() {
     let profiles = (0..100).map(profile).collect::<String>();
     let gateway = Gateway::start(&(profiles + "[mqtt]\noutbox_megabytes = 1"));
     let client = gateway.client(NOTIFICATIONS);
-    (0..100).for_each(|n| client.send(&format!("eaves/in/s{n}"), WARM, Delivery::Once));
+    (0..100).for_each(|n| client.send(&format!("eaves/in/s{n}"), WARM, PublishMode::AtMostOnce));
     let ids: HashSet<_> = (0..10_000).map(|_| client.next_json()["id"].to_string()).collect();
     assert_eq!((ids.len(), &delivery(&gateway)["dropped"]), (10_000, &0.into()));
 }

@@ -70,7 +70,7 @@ impl Script {
             let topic = format!("eaves/in/{sensor}");
             match left {
                 0 => publisher.publish(&topic, payload),
-                _ => publisher.send(&topic, payload, eaves::io::mqtt::Delivery::Assured),
+                _ => publisher.send(&topic, payload, eaves::io::mqtt::PublishMode::AtLeastOnce),
             }
         }
     }

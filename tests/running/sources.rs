@@ -129,7 +129,11 @@ fn each_reading_from_a_sources_broker_counts_once_through_kills() {
         }
     };
     for co2 in 1..=READINGS {
-        device.send("far/air", format!(r#"{{"co2":{co2}}}"#), eaves::io::mqtt::Delivery::Assured);
+        device.send(
+            "far/air",
+            format!(r#"{{"co2":{co2}}}"#),
+            eaves::io::mqtt::PublishMode::AtLeastOnce,
+        );
         if co2 % 100 == 50 {
             hear_until(co2 - 49);
             gateway.kill();

@@ -1,6 +1,6 @@
 //! Is all that keeps alarms from being raised or delivered a trouble, and only while it lasts?
 
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 use serde_json::json;
 
 use super::support::{Client, Gateway, free_port, wait_for, wait_until};
@@ -56,7 +56,11 @@ fn the_limit_of_sensors_is_a_trouble_until_there_is_room_again() {
     let readings = Vec::from_iter(0..eaves::sensors::MAX_SENSORS);
     for some in readings.chunks(1000) {
         let some = some.iter().map(|n| json!({"sensor": format!("s{n}"), "open": false}));
-        client.send("many", serde_json::Value::from_iter(some).to_string(), Delivery::Assured);
+        client.send(
+            "many",
+            serde_json::Value::from_iter(some).to_string(),
+            PublishMode::AtLeastOnce,
+        );
     }
     wait_until("it is full", || troubles(&gateway).contains("100000 sensors"));
     assert!(gateway.output(&["sensor", "forget", "s0"]).status.success());
@@ -70,7 +74,7 @@ fn dropped_messages_are_shown_against_the_occupant_who_lost_them() {
     drop(Client::persistent(gateway.port, "ada", &["eaves/notify/ada/#"]));
     let client = gateway.client(&[]);
     for n in 0..3000 {
-        client.send(&format!("eaves/in/s{n}"), r#"{"open":true}"#, Delivery::Assured);
+        client.send(&format!("eaves/in/s{n}"), r#"{"open":true}"#, PublishMode::AtLeastOnce);
     }
     wait_until("some are dropped", || troubles(&gateway).contains("messages for ada were dropped"));
     let shown = String::from_utf8(gateway.output(&["status"]).stdout).unwrap();

@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use eaves::io::mqtt::{Delivery, Options};
+use eaves::io::mqtt::{Options, PublishMode};
 
 use crate::support::{Client, Gateway, Mosquitto, wait_until};
 use crate::{COOL, PROFILES, WARM, add_account, login};
@@ -151,7 +151,7 @@ fn one_account_can_neither_end_nor_read_the_session_of_another() {
     };
     drop(phone("ada", true, &["eaves/notify/ada/#"]).unwrap());
     let bob = Client::with(login(port, &directory, "bob", &["eaves/notify/bob/#"])).unwrap();
-    bob.send("eaves/in/desk", WARM, Delivery::Once);
+    bob.send("eaves/in/desk", WARM, PublishMode::AtMostOnce);
     bob.next();
     gateway.kill();
     gateway.run();

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use eaves::io::mqtt::Delivery;
+use eaves::io::mqtt::PublishMode;
 
 use crate::support::{Gateway, Mosquitto, memory};
 use crate::{PROFILES, WARM};
@@ -41,7 +41,7 @@ fn a_flood_of_retained_junk_neither_stops_others_nor_fills_memory() {
     let (flooder, client) = (gateway.client(&[]), gateway.client(&["eaves/notify/ada/#"]));
     let (usual, junk) = (memory(gateway.pid()).peak, vec![b'x'; 100_000]);
     for n in 0..1500 {
-        flooder.send(&format!("eaves/in/junk-{n}"), &junk, Delivery::Retained);
+        flooder.send(&format!("eaves/in/junk-{n}"), &junk, PublishMode::Retained);
     }
     client.publish("eaves/in/desk", WARM);
     assert_eq!(client.next_json()["sensor"], "desk");

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eaves::config::Endpoint;
-use eaves::io::mqtt::{Delivery, Event, Message, Options, Session};
+use eaves::io::mqtt::{Message, Options, PublishMode, Session, SessionEvent};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -23,7 +23,7 @@ pub struct Client {
 }
 
 /// Whoever waits is told when the broker has accepted it.
-type Publication = (String, Bytes, Delivery, Option<mpsc::Sender<()>>);
+type Publication = (String, Bytes, PublishMode, Option<mpsc::Sender<()>>);
 
 impl Client {
     /// Returns once the subscriptions (QoS 1) are in place.
@@ -61,16 +61,16 @@ impl Client {
     /// Publishes with QoS 1, and waits until the broker has accepted it.
     #[track_caller]
     pub fn publish(&self, topic: &str, payload: impl AsRef<[u8]>) {
-        self.publish_as(topic, payload.as_ref(), Delivery::Assured);
+        self.publish_as(topic, payload.as_ref(), PublishMode::AtLeastOnce);
     }
 
     #[track_caller]
     pub fn publish_retained(&self, topic: &str, payload: impl AsRef<[u8]>) {
-        self.publish_as(topic, payload.as_ref(), Delivery::Retained);
+        self.publish_as(topic, payload.as_ref(), PublishMode::Retained);
     }
 
     /// Publishes in order with the others, without waiting.
-    pub fn send(&self, topic: &str, payload: impl AsRef<[u8]>, delivery: Delivery) {
+    pub fn send(&self, topic: &str, payload: impl AsRef<[u8]>, delivery: PublishMode) {
         self.queue(topic, payload.as_ref(), delivery, None);
     }
 
@@ -100,13 +100,19 @@ impl Client {
     }
 
     #[track_caller]
-    fn publish_as(&self, topic: &str, payload: &[u8], delivery: Delivery) {
+    fn publish_as(&self, topic: &str, payload: &[u8], delivery: PublishMode) {
         let (waiter, accepted) = mpsc::channel();
         self.queue(topic, payload, delivery, Some(waiter));
         accepted.recv_timeout(PATIENCE).expect("the broker did not accept the message");
     }
 
-    fn queue(&self, topic: &str, payload: &[u8], how: Delivery, waiter: Option<mpsc::Sender<()>>) {
+    fn queue(
+        &self,
+        topic: &str,
+        payload: &[u8],
+        how: PublishMode,
+        waiter: Option<mpsc::Sender<()>>,
+    ) {
         assert!(eaves::io::mqtt::topic::is_publishable(topic, payload));
         let publication = (topic.to_owned(), Bytes::copy_from_slice(payload), how, waiter);
         self.outgoing.as_ref().unwrap().send(publication).unwrap();
@@ -131,7 +137,7 @@ async fn serve(
     let (mut unsent, mut in_flight) = (VecDeque::<Publication>::new(), VecDeque::new());
     loop {
         while let Some(next) = unsent.pop_front_if(|p| session.publish(&p.0, p.1.clone(), p.2)) {
-            in_flight.extend((next.2 != Delivery::Once).then_some(next));
+            in_flight.extend((next.2 != PublishMode::AtMostOnce).then_some(next));
         }
         let waits_for_room = !unsent.is_empty();
         let event = std::future::poll_fn(|cx| match session.poll_next(cx) {
@@ -144,16 +150,16 @@ async fn serve(
                 None => break,
             },
             event = event => match event {
-                Some(Event::Message(message, receipt)) => {
+                Some(SessionEvent::Message(message, receipt)) => {
                     deliver.send(message).ok();
                     receipt.into_iter().for_each(|receipt| session.ack(receipt));
                 }
-                Some(Event::Accepted(count)) => {
+                Some(SessionEvent::Accepted(count)) => {
                     let waiters = in_flight.drain(..count).filter_map(|sent| sent.3);
                     waiters.for_each(|waiter| waiter.send(()).unwrap_or_default());
                 }
-                Some(Event::Subscribed { refused }) => drop(started.send(Ok(refused))),
-                Some(Event::Down(reason)) => {
+                Some(SessionEvent::Subscribed { refused }) => drop(started.send(Ok(refused))),
+                Some(SessionEvent::Down(reason)) => {
                     started.send(Err(reason)).ok();
                     in_flight.drain(..).rev().for_each(|sent| unsent.push_front(sent));
                     breaks.fetch_add(1, Ordering::Relaxed);

@@ -9,7 +9,7 @@ use tokio_serial::{SerialPort, SerialStream};
 
 use super::building::{self, ROOMS, Room, WIRED_ROOMS};
 use crate::config::Endpoint;
-use crate::io::mqtt::{Delivery, Options, Session};
+use crate::io::mqtt::{Options, PublishMode, Session};
 
 /// Each room reports once in this many ticks of a tenth of a second.
 const TICKS_PER_ROUND: usize = 50;
@@ -73,7 +73,7 @@ pub async fn rooms(mut terminal: PseudoTerminal, broker: Endpoint) -> anyhow::Re
                     _ = session.publish(
                         &format!("building/{}", room.sensor()),
                         line,
-                        Delivery::Once,
+                        PublishMode::AtMostOnce,
                     )
                 }
                 None => (),

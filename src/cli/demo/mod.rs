@@ -14,7 +14,7 @@ use super::run::{serve, stop_signal};
 use super::watch::NotificationText;
 use crate::config::{Config, Endpoint, WebSettings};
 use crate::daemon::Daemon;
-use crate::io::mqtt::{Event, Options, Session};
+use crate::io::mqtt::{Options, Session, SessionEvent};
 use devices::PseudoTerminal;
 
 /// The time between two lines.
@@ -98,7 +98,7 @@ async fn show(broker: Endpoint) -> anyhow::Result<()> {
     let (mut timer, mut last) = (tokio::time::interval(PRINT_EVERY), String::new());
     loop {
         tokio::select! {
-            event = session.next() => if let Event::Message(message, receipt) = event {
+            event = session.next() => if let SessionEvent::Message(message, receipt) = event {
                 receipt.into_iter().for_each(|receipt| session.ack(receipt));
                 let Ok(line) = serde_json::from_slice::<NotificationText>(&message.payload) else { continue };
                 let (lines, skipped) = waiting.entry(line.profile.clone()).or_default();

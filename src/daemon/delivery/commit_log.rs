@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::NAMESPACE;
 use crate::io::clock::Clock;
 use crate::io::outbox::{Entry, Outbox};
-use crate::io::store::{self, Batch, Health, Store};
+use crate::io::store::{self, Batch, Store, StoreHealth};
 use crate::saved::{Changes, Namespace};
 
 /// A batch of this size is written even if nobody waits for it.
@@ -51,7 +51,7 @@ pub(super) struct CommitLog {
     last_write: Instant,
     timer: Pin<Box<Sleep>>,
     is_timer_set: bool,
-    health: Health,
+    health: StoreHealth,
 }
 
 #[derive(Clone, Copy)]
@@ -70,11 +70,11 @@ enum Reply {
     /// Hands the batch back, so that its buffer is used again.
     Committed {
         batch: Batch,
-        health: Health,
+        health: StoreHealth,
         unfolded_bytes: usize,
     },
     Page(Vec<Entry>),
-    Closed(Health),
+    Closed(StoreHealth),
 }
 
 impl CommitLog {
@@ -104,7 +104,7 @@ impl CommitLog {
         })
     }
 
-    pub fn health(&self) -> &Health {
+    pub fn health(&self) -> &StoreHealth {
         &self.health
     }
 
@@ -222,7 +222,7 @@ impl CommitLog {
     }
 
     /// Writes what has gathered, and waits until the store has let go of its directory.
-    pub async fn close(mut self, outbox: &mut Outbox) -> Health {
+    pub async fn close(mut self, outbox: &mut Outbox) -> StoreHealth {
         self.write(outbox);
         let CommitLog { jobs, mut replies, mut health, .. } = self;
         drop(jobs);

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::commit_log::{Commit, CommitLog, SOON};
 use super::receipts::Receipts;
 use super::subscriptions::Subscriptions;
-use super::transport::Transport;
+use super::transport::BrokerKind;
 use super::{Input, NAMESPACE, OpenError, Setup};
 use crate::config::Endpoint;
 use crate::event::printable;
 use crate::io::clock::Clock;
-use crate::io::mqtt::{Delivery, Event, MAX_MESSAGE_BYTES, Options, Session, topic};
+use crate::io::mqtt::{MAX_MESSAGE_BYTES, Options, PublishMode, Session, SessionEvent, topic};
 use crate::io::outbox::Outbox;
 use crate::saved::Saved;
 
@@ -59,14 +59,14 @@ pub(super) enum InputFlow {
 }
 
 pub(super) struct BrokerConnection {
-    transport: Transport,
+    transport: BrokerKind,
     /// The key of the record that holds the receipts.
     receipts_key: String,
     receipts: Receipts,
     /// The embedded broker keeps no session for the gateway, and so needs none.
     subscriptions: Option<Subscriptions>,
     /// Events that wait, in order. Reading goes on meanwhile, to see the broker's acknowledgements.
-    held: VecDeque<Event>,
+    held: VecDeque<SessionEvent>,
     held_bytes: usize,
     status: ConnectionStatus,
 }
@@ -90,7 +90,7 @@ impl BrokerConnection {
         }
         (options.persistent, options.unwanted) = (true, subscriptions.unwanted());
         let url = options.endpoint.to_string();
-        let transport = Transport::External(Box::new(Session::new(options)));
+        let transport = BrokerKind::External(Box::new(Session::new(options)));
         BrokerConnection::new(name, transport, url, Some(subscriptions), saved)
     }
 
@@ -102,14 +102,14 @@ impl BrokerConnection {
         outbox: &mut Outbox,
         log: &mut CommitLog,
     ) -> Result<BrokerConnection, OpenError> {
-        let transport = Transport::embedded(setup, clock, saved, outbox, log)?;
+        let transport = BrokerKind::embedded(setup, clock, saved, outbox, log)?;
         let url = transport.embedded_address().map(|it| Endpoint::plain(it).to_string());
         Ok(BrokerConnection::new("", transport, url.unwrap_or_default(), None, saved))
     }
 
     fn new(
         name: &str,
-        transport: Transport,
+        transport: BrokerKind,
         broker: String,
         subscriptions: Option<Subscriptions>,
         saved: &Saved,
@@ -131,12 +131,12 @@ impl BrokerConnection {
         &self.status
     }
 
-    pub fn transport(&self) -> &Transport {
+    pub fn transport(&self) -> &BrokerKind {
         &self.transport
     }
 
     /// For what concerns only the embedded broker.
-    pub fn transport_mut(&mut self) -> &mut Transport {
+    pub fn transport_mut(&mut self) -> &mut BrokerKind {
         &mut self.transport
     }
 
@@ -178,13 +178,13 @@ impl BrokerConnection {
         self.held.clear();
         self.held_bytes = 0;
         Poll::Ready(match ready!(self.transport.poll_next(cx)) {
-            Event::Message(..) | Event::Oversized(..) => None,
+            SessionEvent::Message(..) | SessionEvent::Oversized(..) => None,
             event => self.receive(event, InputFlow::Open, log),
         })
     }
 
     /// Says whether there was room for the message.
-    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) -> bool {
+    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: PublishMode) -> bool {
         self.transport.publish(topic, payload, delivery)
     }
 
@@ -235,11 +235,11 @@ impl BrokerConnection {
 
     fn receive(
         &mut self,
-        event: Event,
+        event: SessionEvent,
         input_flow: InputFlow,
         log: &mut CommitLog,
     ) -> Option<Signal> {
-        if matches!(event, Event::Accepted(_))
+        if matches!(event, SessionEvent::Accepted(_))
             || (self.held.is_empty() && input_flow == InputFlow::Open)
         {
             return self.handle(event, log);
@@ -250,9 +250,9 @@ impl BrokerConnection {
     }
 
     /// The oldest event that was held back, if it may be handled now.
-    fn release(&mut self, input_flow: InputFlow) -> Option<Event> {
+    fn release(&mut self, input_flow: InputFlow) -> Option<SessionEvent> {
         // The next connection must not begin before the end of this one has been handled.
-        let has_ended = matches!(self.held.back()?, Event::Down(_));
+        let has_ended = matches!(self.held.back()?, SessionEvent::Down(_));
         let may_go = has_ended || input_flow == InputFlow::Open || self.held_bytes > MAX_HELD_BYTES;
         let event = self.held.pop_front_if(|_| may_go)?;
         self.held_bytes -= weight(&event);
@@ -262,9 +262,9 @@ impl BrokerConnection {
         Some(event)
     }
 
-    fn handle(&mut self, event: Event, log: &mut CommitLog) -> Option<Signal> {
+    fn handle(&mut self, event: SessionEvent, log: &mut CommitLog) -> Option<Signal> {
         match event {
-            Event::Message(message, receipt) => {
+            SessionEvent::Message(message, receipt) => {
                 let (topic, payload) = (&message.topic, &message.payload);
                 if receipt.is_none_or(|receipt| self.receipts.is_new(receipt, topic, payload)) {
                     self.status.received += 1;
@@ -273,7 +273,7 @@ impl BrokerConnection {
                 self.status.redelivered += 1;
                 self.receipts.seal_last(log.latest());
             }
-            Event::Oversized(topic, receipt) => {
+            SessionEvent::Oversized(topic, receipt) => {
                 self.status.oversized += 1;
                 if self.status.oversized.is_power_of_two() {
                     let topic = printable(&topic[..topic.floor_char_boundary(200)]);
@@ -286,28 +286,28 @@ impl BrokerConnection {
                     self.receipts.seal_last(log.latest());
                 }
             }
-            Event::Accepted(count) => return Some(Signal::Accepted(count)),
-            Event::Confirmed(count) => {
+            SessionEvent::Accepted(count) => return Some(Signal::Accepted(count)),
+            SessionEvent::Confirmed(count) => {
                 if self.receipts.confirmed(count) && self.transport.reuses_ids() {
                     log.write_within(SOON);
                 }
             }
-            Event::Connected { resumed: true } => {}
-            Event::Connected { resumed: false } | Event::RedeliveryEnded => {
+            SessionEvent::Connected { resumed: true } => {}
+            SessionEvent::Connected { resumed: false } | SessionEvent::RedeliveryEnded => {
                 if self.receipts.forget_inherited() {
                     log.write_within(SOON);
                 }
             }
-            Event::GrantedQos0(filter) => {
+            SessionEvent::GrantedQos0(filter) => {
                 tracing::warn!("the broker grants only QoS 0 for {filter}");
                 self.status.qos0_subscriptions.push(filter);
             }
-            Event::Subscribed { refused } => return self.subscribed(refused),
-            Event::BacklogTaken => {
+            SessionEvent::Subscribed { refused } => return self.subscribed(refused),
+            SessionEvent::BacklogTaken => {
                 self.subscriptions.iter_mut().for_each(|it| it.withdrawn(log.incidental()));
                 return Some(Signal::Input(Input::BacklogTaken));
             }
-            Event::Down(reason) => return Some(self.down(reason)),
+            SessionEvent::Down(reason) => return Some(self.down(reason)),
         }
         None
     }
@@ -346,11 +346,11 @@ impl BrokerConnection {
     }
 }
 
-fn weight(event: &Event) -> usize {
-    size_of::<Event>()
+fn weight(event: &SessionEvent) -> usize {
+    size_of::<SessionEvent>()
         + match event {
-            Event::Message(message, _) => message.topic.len() + message.payload.len(),
-            Event::Oversized(topic, _) => topic.len(),
+            SessionEvent::Message(message, _) => message.topic.len() + message.payload.len(),
+            SessionEvent::Oversized(topic, _) => topic.len(),
             _ => 0,
         }
 }

@@ -10,7 +10,7 @@ use super::Setup;
 use super::commit_log::{Commit, CommitLog};
 use crate::io::broker::{self, Broker, StartError};
 use crate::io::clock::Clock;
-use crate::io::mqtt::{Delivery, Event};
+use crate::io::mqtt::{PublishMode, SessionEvent};
 use crate::io::outbox::{Outbox, Rank};
 use crate::saved::Saved;
 
@@ -20,7 +20,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 pub(super) struct Embedded {
     pub broker: Broker,
     /// What was published as to an external broker, and waits for [`Embedded::serve`].
-    unrouted: Vec<(Arc<str>, Bytes, Delivery)>,
+    unrouted: Vec<(Arc<str>, Bytes, PublishMode)>,
     /// How many of those with QoS 1 have been routed, and not yet reported as accepted.
     accepted: usize,
     /// The commits that the broker has asked for, and has not been told the end of.
@@ -46,16 +46,16 @@ impl Embedded {
     }
 
     /// Says whether there was room for the message.
-    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) -> bool {
-        let has_room = delivery == Delivery::Once || self.has_room();
+    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: PublishMode) -> bool {
+        let has_room = delivery == PublishMode::AtMostOnce || self.has_room();
         self.unrouted.extend(has_room.then(|| (topic.into(), payload, delivery)));
         has_room
     }
 
-    pub fn try_next(&mut self) -> Option<Event> {
+    pub fn try_next(&mut self) -> Option<SessionEvent> {
         match std::mem::take(&mut self.accepted) {
             0 => self.broker.try_next(),
-            count => Some(Event::Accepted(count)),
+            count => Some(SessionEvent::Accepted(count)),
         }
     }
 
@@ -68,17 +68,20 @@ impl Embedded {
             // The publisher may be waiting for nothing but the room that this makes.
             cx.waker().wake_by_ref();
         }
-        let has_sealed = self.unrouted.iter().any(|(.., delivery)| *delivery == Delivery::Assured);
+        let has_sealed =
+            self.unrouted.iter().any(|(.., delivery)| *delivery == PublishMode::AtLeastOnce);
         if has_sealed {
             log.seal();
         }
         for (topic, payload, delivery) in std::mem::take(&mut self.unrouted) {
-            self.accepted += usize::from(delivery != Delivery::Once);
+            self.accepted += usize::from(delivery != PublishMode::AtMostOnce);
             match delivery {
-                Delivery::Once => self.broker.offer(&topic, payload, outbox),
-                Delivery::Retained => self.broker.retain(&topic, payload, outbox),
+                PublishMode::AtMostOnce => self.broker.offer(&topic, payload, outbox),
+                PublishMode::Retained => self.broker.retain(&topic, payload, outbox),
                 // An earlier run left this for an external broker, or in format 1 of the store.
-                Delivery::Assured => self.broker.publish(topic, payload, Rank::Change, outbox),
+                PublishMode::AtLeastOnce => {
+                    self.broker.publish(topic, payload, Rank::Change, outbox)
+                }
             }
         }
         self.broker.serve(cx, outbox);

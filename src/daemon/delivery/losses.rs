@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NAMESPACE;
 use crate::event::printable;
-use crate::io::outbox::{Cause, Outbox};
+use crate::io::outbox::{DropCause, Outbox};
 use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Now, Span, Tick};
 
@@ -22,17 +22,17 @@ const MAX_OWNERS: usize = 20_000;
 
 /// What one occupant, or one account of the embedded broker, has lost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loss {
+pub struct DropCount {
     pub count: u64,
     /// When the last message was dropped, and why.
     pub last: Timestamp,
-    pub cause: Cause,
+    pub cause: DropCause,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     #[serde(flatten)]
-    loss: Loss,
+    loss: DropCount,
     tick: Tick,
 }
 
@@ -63,7 +63,7 @@ impl Losses {
             let before = self.total;
             self.total += count;
             self.unsaved.insert(owner.clone());
-            if cause == Cause::Handover {
+            if cause == DropCause::Handover {
                 continue;
             }
             // Once for each doubling, so that a long outage does not fill the log.
@@ -74,7 +74,7 @@ impl Losses {
             }
             let earlier = self.by_owner.get(&*owner).map(|record| record.loss.count);
             if earlier.is_some() || self.by_owner.len() < MAX_OWNERS {
-                let loss = Loss { count: earlier.unwrap_or(0) + count, last: now.wall, cause };
+                let loss = DropCount { count: earlier.unwrap_or(0) + count, last: now.wall, cause };
                 self.by_owner.insert(owner.to_string(), Record { loss, tick: now.tick });
             }
         }
@@ -102,7 +102,7 @@ impl Losses {
         self.total
     }
 
-    pub fn by_owner(&self) -> impl Iterator<Item = (&str, &Loss)> {
+    pub fn by_owner(&self) -> impl Iterator<Item = (&str, &DropCount)> {
         self.by_owner.iter().map(|(owner, record)| (owner.as_str(), &record.loss))
     }
 
@@ -113,13 +113,13 @@ impl Losses {
     }
 }
 
-fn explain(cause: Cause) -> &'static str {
+fn explain(cause: DropCause) -> &'static str {
     match cause {
-        Cause::Full => "the outbox was full",
-        Cause::Refused => "the broker or server refused them",
-        Cause::Expired => "their session or webhook had ended",
-        Cause::Handover => "the name has passed to someone else",
-        Cause::Unreadable => "the store could not give them back",
+        DropCause::Full => "the outbox was full",
+        DropCause::Refused => "the broker or server refused them",
+        DropCause::Expired => "their session or webhook had ended",
+        DropCause::Handover => "the name has passed to someone else",
+        DropCause::Unreadable => "the store could not give them back",
     }
 }
 
@@ -131,8 +131,8 @@ mod tests {
     fn a_loss_is_a_trouble_for_an_hour_and_is_counted_across_restarts() {
         let (now, mut saved) = (Now::recorded(Timestamp::UNIX_EPOCH), Saved::default());
         let (mut outbox, mut changes) = (Outbox::new(Default::default(), 0), Changes::default());
-        outbox.count_dropped("ada", Cause::Full, 3);
-        outbox.count_dropped("bob", Cause::Handover, 4);
+        outbox.count_dropped("ada", DropCause::Full, 3);
+        outbox.count_dropped("bob", DropCause::Handover, 4);
         let mut losses = Losses::restore(now.tick, &saved, &mut changes);
         losses.collect(now, &mut outbox);
         losses.save(&mut changes);

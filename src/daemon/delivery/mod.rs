@@ -50,7 +50,7 @@ use commit_log::CommitLog;
 pub use connection::ConnectionStatus;
 use connection::{BrokerConnection, InputFlow, Signal};
 use flood::Flood;
-pub use losses::Loss;
+pub use losses::DropCount;
 use losses::Losses;
 use mqtt_sender::MqttSender;
 pub use sources::SourceBroker;
@@ -63,7 +63,7 @@ use crate::gateway::{Kind, Notification};
 use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
-use crate::io::outbox::{self, Cause, Outbox, Rank, Reader};
+use crate::io::outbox::{self, DropCause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
@@ -278,7 +278,7 @@ impl Delivery {
     /// Drops all that waits for an occupant, whose name has passed to someone else.
     pub fn forget(&mut self, occupant: &str) {
         self.broker.transport_mut().forget(occupant, &mut self.outbox, &mut self.log);
-        self.outbox.discard_owner(occupant, Cause::Handover);
+        self.outbox.discard_owner(occupant, DropCause::Handover);
         self.channels.forget(occupant, &mut self.log);
         self.collect_losses();
         self.losses.forget(occupant);
@@ -364,7 +364,7 @@ impl Delivery {
     }
 
     /// Who has lost messages in the last 30 days.
-    pub fn losses(&self) -> BTreeMap<String, Loss> {
+    pub fn losses(&self) -> BTreeMap<String, DropCount> {
         self.losses.by_owner().map(|(owner, loss)| (owner.to_owned(), loss.clone())).collect()
     }
 
@@ -424,7 +424,7 @@ impl Delivery {
             self.mqtt.queue(occupant, message, &mut self.outbox, &mut self.broker);
         } else {
             tracing::error!("no broker would take a message for {}", printable(&message.topic));
-            self.outbox.count_dropped(occupant, Cause::Refused, 1);
+            self.outbox.count_dropped(occupant, DropCause::Refused, 1);
         }
     }
 

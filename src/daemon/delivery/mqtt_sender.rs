@@ -9,8 +9,8 @@ use super::connection::BrokerConnection;
 use super::rejections::Rejections;
 use super::retained::Retained;
 use super::turns::Turns;
-use crate::io::mqtt::{Delivery, topic};
-use crate::io::outbox::{Cause, Entry, Message, Outbox, QueueId, Rank, Reader};
+use crate::io::mqtt::{PublishMode, topic};
+use crate::io::outbox::{DropCause, Entry, Message, Outbox, QueueId, Rank, Reader};
 use crate::time::Tick;
 
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl MqttSender {
     pub fn offer(&mut self, topic: &str, payload: Bytes, broker: &mut BrokerConnection) -> bool {
         !self.rejections.is_trial_on()
             && !self.is_trying_suspect()
-            && broker.publish(topic, payload, Delivery::Once)
+            && broker.publish(topic, payload, PublishMode::AtMostOnce)
     }
 
     /// Like [`MqttSender::offer`], for a message that is dropped if it cannot go now.
@@ -135,7 +135,7 @@ impl MqttSender {
             };
             match self.send(InFlight { message, queued: Some((id, number)) }, broker) {
                 Outcome::Sent => {}
-                Outcome::SetAside => outbox.discard(id, number..=number, Cause::Refused),
+                Outcome::SetAside => outbox.discard(id, number..=number, DropCause::Refused),
                 Outcome::MustWait => return,
             }
             self.turns.sent(id, number, outbox);
@@ -150,7 +150,7 @@ impl MqttSender {
                 self.delivered += outbox.retire(id, ..=number);
                 // Replies go to any name that a request has in its topic, so queues must not pile up.
                 if outbox.len(id) == 0 {
-                    outbox.close(id, Cause::Expired);
+                    outbox.close(id, DropCause::Expired);
                     self.turns.forget(id);
                 }
             }
@@ -205,7 +205,8 @@ impl MqttSender {
         if self.rejections.is_rejected(message) {
             return Outcome::SetAside;
         }
-        let delivery = if message.retain { Delivery::Retained } else { Delivery::Assured };
+        let delivery =
+            if message.retain { PublishMode::Retained } else { PublishMode::AtLeastOnce };
         if self.is_trying_suspect()
             || (self.rejections.is_suspect(message) && !self.in_flight.is_empty())
             || !broker.publish(&message.topic, message.payload.clone(), delivery)

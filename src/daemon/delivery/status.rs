@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::connection::ConnectionStatus;
 use crate::event::printable;
-use crate::io::store::Health;
+use crate::io::store::StoreHealth;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeliveryStatus {
@@ -28,7 +28,7 @@ pub struct DeliveryStatus {
     /// The topics of messages on which the broker hangs up.
     #[serde(default)]
     pub set_aside: Vec<String>,
-    pub store: Health,
+    pub store: StoreHealth,
 }
 
 impl DeliveryStatus {
@@ -41,7 +41,7 @@ impl DeliveryStatus {
                 list(&self.set_aside)
             ));
         }
-        let Health { failing, damaged, .. } = &self.store;
+        let StoreHealth { failing, damaged, .. } = &self.store;
         troubles.extend(failing.iter().map(|why| format!("nothing is being saved: {why}")));
         let damaged = damaged.iter().filter(|kept| kept.exists()).map(|kept| kept.display());
         troubles.extend(damaged.map(|kept| {

@@ -14,27 +14,27 @@ use super::embedded::Embedded;
 use super::{OpenError, Setup};
 use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
-use crate::io::mqtt::{Delivery, Event, Receipt, Session};
+use crate::io::mqtt::{PublishMode, Receipt, Session, SessionEvent};
 use crate::io::outbox::{Message, Outbox};
 use crate::saved::Saved;
 
-pub(super) enum Transport {
+pub(super) enum BrokerKind {
     External(Box<Session>),
     #[cfg(feature = "broker")]
     Embedded(Box<Embedded>),
     Closed,
 }
 
-impl Transport {
+impl BrokerKind {
     pub fn embedded(
         setup: &Setup,
         clock: Clock,
         saved: &Saved,
         outbox: &mut Outbox,
         log: &mut CommitLog,
-    ) -> Result<Transport, OpenError> {
+    ) -> Result<BrokerKind, OpenError> {
         #[cfg(feature = "broker")]
-        return Ok(Transport::Embedded(Box::new(Embedded::start(
+        return Ok(BrokerKind::Embedded(Box::new(Embedded::start(
             setup, clock, saved, outbox, log,
         )?)));
         #[cfg(not(feature = "broker"))]
@@ -44,7 +44,7 @@ impl Transport {
     pub fn embedded_address(&self) -> Option<SocketAddr> {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => Some(embedded.broker.address()),
+            BrokerKind::Embedded(embedded) => Some(embedded.broker.address()),
             _ => None,
         }
     }
@@ -53,35 +53,35 @@ impl Transport {
     pub fn serve(&mut self, cx: &mut Context, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.serve(cx, outbox, log),
+            BrokerKind::Embedded(embedded) => embedded.serve(cx, outbox, log),
             _ => false,
         }
     }
 
-    /// The embedded broker has only the events that [`Transport::serve`] has brought.
-    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Event> {
+    /// The embedded broker has only the events that [`BrokerKind::serve`] has brought.
+    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<SessionEvent> {
         match self {
-            Transport::External(session) => session.poll_next(cx),
+            BrokerKind::External(session) => session.poll_next(cx),
             _ => self.try_next().map_or(Poll::Pending, Poll::Ready),
         }
     }
 
-    pub fn try_next(&mut self) -> Option<Event> {
+    pub fn try_next(&mut self) -> Option<SessionEvent> {
         match self {
-            Transport::External(session) => session.try_next(),
+            BrokerKind::External(session) => session.try_next(),
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.try_next(),
-            Transport::Closed => None,
+            BrokerKind::Embedded(embedded) => embedded.try_next(),
+            BrokerKind::Closed => None,
         }
     }
 
     /// Says whether there was room for the message.
-    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) -> bool {
+    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: PublishMode) -> bool {
         match self {
-            Transport::External(session) => session.publish(topic, payload, delivery),
+            BrokerKind::External(session) => session.publish(topic, payload, delivery),
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.publish(topic, payload, delivery),
-            Transport::Closed => false,
+            BrokerKind::Embedded(embedded) => embedded.publish(topic, payload, delivery),
+            BrokerKind::Closed => false,
         }
     }
 
@@ -89,7 +89,7 @@ impl Transport {
     pub fn route(&mut self, message: Message, outbox: &mut Outbox) -> Result<(), Message> {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => {
+            BrokerKind::Embedded(embedded) => {
                 embedded.broker.publish(message.topic, message.payload, message.rank, outbox);
                 Ok(())
             }
@@ -99,41 +99,41 @@ impl Transport {
 
     pub fn ack(&mut self, receipt: Receipt) {
         match self {
-            Transport::External(session) => session.ack(receipt),
+            BrokerKind::External(session) => session.ack(receipt),
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.ack(),
-            Transport::Closed => {}
+            BrokerKind::Embedded(embedded) => embedded.broker.ack(),
+            BrokerKind::Closed => {}
         }
     }
 
     pub fn reuses_ids(&self) -> bool {
-        !matches!(self, Transport::External(session) if !session.reuses_ids())
+        !matches!(self, BrokerKind::External(session) if !session.reuses_ids())
     }
 
     pub fn resubscribe(&mut self, filters: Vec<String>) {
         match self {
-            Transport::External(session) => session.resubscribe(filters),
+            BrokerKind::External(session) => session.resubscribe(filters),
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.resubscribe(filters),
-            Transport::Closed => {}
+            BrokerKind::Embedded(embedded) => embedded.broker.resubscribe(filters),
+            BrokerKind::Closed => {}
         }
     }
 
     pub fn check_pulse(&mut self, ask: bool) -> bool {
         match self {
-            Transport::External(session) => session.check_pulse(ask),
+            BrokerKind::External(session) => session.check_pulse(ask),
             _ => false,
         }
     }
 
     pub fn let_gather(&mut self) {
-        if let Transport::External(session) = self {
+        if let BrokerKind::External(session) = self {
             session.let_gather();
         }
     }
 
     pub fn redial(&mut self) {
-        if let Transport::External(session) = self {
+        if let BrokerKind::External(session) = self {
             session.redial();
         }
     }
@@ -142,7 +142,7 @@ impl Transport {
     pub fn is_settled(&self, outbox: &Outbox) -> bool {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.is_settled(outbox),
+            BrokerKind::Embedded(embedded) => embedded.broker.is_settled(outbox),
             _ => true,
         }
     }
@@ -151,7 +151,7 @@ impl Transport {
     pub fn trouble(&self) -> Option<String> {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.trouble(),
+            BrokerKind::Embedded(embedded) => embedded.broker.trouble(),
             _ => None,
         }
     }
@@ -159,7 +159,7 @@ impl Transport {
     pub fn take_new_accounts(&mut self) -> Option<Accounts> {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.take_new_accounts(),
+            BrokerKind::Embedded(embedded) => embedded.broker.take_new_accounts(),
             _ => None,
         }
     }
@@ -168,7 +168,7 @@ impl Transport {
     pub fn count_sessions(&self, occupant: &str) -> usize {
         match self {
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.count_sessions(occupant),
+            BrokerKind::Embedded(embedded) => embedded.broker.count_sessions(occupant),
             _ => 0,
         }
     }
@@ -176,19 +176,19 @@ impl Transport {
     /// Ends an occupant's sessions on the embedded broker.
     pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox, log: &mut CommitLog) {
         #[cfg(feature = "broker")]
-        if let Transport::Embedded(embedded) = self {
+        if let BrokerKind::Embedded(embedded) = self {
             embedded.broker.forget_occupant(occupant, outbox);
             embedded.save(log);
         }
     }
 
     /// Returns the broker's last answers.
-    pub async fn close(&mut self, outbox: &mut Outbox, log: &mut CommitLog) -> Vec<Event> {
-        match std::mem::replace(self, Transport::Closed) {
-            Transport::External(session) => return session.close().await,
+    pub async fn close(&mut self, outbox: &mut Outbox, log: &mut CommitLog) -> Vec<SessionEvent> {
+        match std::mem::replace(self, BrokerKind::Closed) {
+            BrokerKind::External(session) => return session.close().await,
             #[cfg(feature = "broker")]
-            Transport::Embedded(embedded) => embedded.broker.stop(outbox, log.incidental()),
-            Transport::Closed => {}
+            BrokerKind::Embedded(embedded) => embedded.broker.stop(outbox, log.incidental()),
+            BrokerKind::Closed => {}
         }
         Vec::new()
     }

@@ -13,7 +13,7 @@ use super::template::{Step, Template};
 use super::{DeviceId, SensorName};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
-use crate::decode::reading::{Batch, Gathering, Reading};
+use crate::decode::reading::{Gathering, Reading, Readings};
 use crate::decode::refusal::Fault;
 use crate::event::{AttrSet, Schema, Value};
 use crate::time::Span;
@@ -93,7 +93,7 @@ impl Sensor {
     }
 
     #[inline]
-    pub fn open_reading<'b>(&self, batch: &'b mut Batch) -> Result<&'b mut Reading, Fault> {
+    pub fn open_reading<'b>(&self, batch: &'b mut Readings) -> Result<&'b mut Reading, Fault> {
         let reading = batch.open()?;
         reading.device.push_str(&self.device_name);
         reading.part.push_str(&self.part);
@@ -152,7 +152,7 @@ impl Listeners {
         (topic, payload): (&str, &str),
         bridge_restarts: u32,
         schema: &Schema,
-        batch: &mut Batch,
+        batch: &mut Readings,
         consequences: &mut Vec<Consequence>,
     ) -> Result<(), Fault> {
         for listener in self.0.get_mut(topic).into_iter().flatten() {
@@ -180,7 +180,7 @@ impl Listener {
         &self,
         payload: &str,
         schema: &Schema,
-        batch: &'b mut Batch,
+        batch: &'b mut Readings,
     ) -> Result<Option<&'b mut Reading>, Fault> {
         let reading = self.sensor.open_reading(batch)?;
         (reading.gathering, reading.expires_after) = (self.gathering, self.expires_after);

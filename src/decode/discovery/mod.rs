@@ -28,7 +28,7 @@ use slab::Slab;
 
 use super::Source;
 use super::field::Raw;
-use super::reading::Batch;
+use super::reading::Readings;
 use super::refusal::Fault;
 use crate::event::{AttrSet, Origin, Schema};
 use crate::saved::Changes;
@@ -147,7 +147,7 @@ impl Discovery {
         &mut self,
         (topic, payload): (&str, &str),
         around: &Surroundings,
-        batch: &mut Batch,
+        batch: &mut Readings,
     ) -> Result<(), Fault> {
         let (restarts, consequences) = (self.bridge_restarts, &mut self.consequences);
         let outcome =
@@ -184,7 +184,7 @@ impl Discovery {
         (topic, payload): (&str, &str),
         is_live: bool,
         around: &Surroundings,
-        batch: &mut Batch,
+        batch: &mut Readings,
     ) -> Result<(), Fault> {
         let rest = topic.strip_prefix(around.topic_prefix).unwrap_or_default();
         // Bridges send every cached state again when Home Assistant starts.
@@ -213,7 +213,7 @@ impl Discovery {
     }
 
     /// Does what is due first, and adds to the batch what comes of it.
-    pub fn fire_timer(&mut self, around: &Surroundings, batch: &mut Batch) -> Result<(), Fault> {
+    pub fn fire_timer(&mut self, around: &Surroundings, batch: &mut Readings) -> Result<(), Fault> {
         let sensor = |device: DeviceId, part: &str| {
             self.devices.get(device.0)?.sensors.iter().find(|it| *it.part == *part).cloned()
         };

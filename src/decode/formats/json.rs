@@ -22,7 +22,7 @@ pub(in crate::decode) fn keys(schema: &Schema) -> Vec<Key> {
         label("zone", Label::Zone),
         label("time", Label::Time),
         label("retained", Label::Retained),
-        label("retained_edition", Label::Edition),
+        label("retained_edition", Label::RetainedVersion),
     ];
     [&labels[..], &own_names(schema, "")].concat()
 }

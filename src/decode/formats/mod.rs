@@ -30,7 +30,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::extracted::{Extracted, Item};
 use super::field::Raw;
 use super::keys::{Label, Mapping, Rule, Rules};
-use super::reading::{Batch, Gathering};
+use super::reading::{Gathering, Readings};
 use super::refusal::Fault;
 use super::topic::Captures;
 use super::{Cause, number, units};
@@ -51,7 +51,7 @@ pub(super) struct Scan<'a> {
     pub captures: &'a Captures,
     pub memory: &'a mut Memory,
     pub extracted: &'a mut Extracted,
-    pub batch: &'a mut Batch,
+    pub batch: &'a mut Readings,
 }
 
 /// A source's settings for its format, and what the format keeps from one message to the next.

@@ -2,7 +2,7 @@
 
 use super::naming::Sender;
 use super::sink::Sink;
-use super::{Input, Intake, SensorMemory};
+use super::{Intake, SensorMemory, SourceMessage};
 use crate::decode::rain::{self, Meter};
 use crate::decode::reading::{Gathering, Reading};
 use crate::decode::timestamp;
@@ -19,7 +19,7 @@ impl Intake {
     pub(super) fn accept(
         &mut self,
         now: Now,
-        input: &Input,
+        input: &SourceMessage,
         captures: &Captures,
         reading: &mut Reading,
         sink: &mut impl Sink,

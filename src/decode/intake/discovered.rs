@@ -3,16 +3,16 @@
 use foldhash::HashSet;
 
 use super::naming::Sender;
-use super::{Input, Intake, Sink, Work};
-use crate::decode::decoder::{Message, MessageKind, checked_text};
+use super::{Intake, Sink, SourceMessage, Work};
+use crate::decode::decoder::{MessageKind, RawMessage, checked_text};
 use crate::decode::discovery::{self, Discovery, Loss, OtherReader, Surroundings, Withdrawal};
-use crate::decode::reading::Batch;
+use crate::decode::reading::Readings;
 use crate::decode::refusal::Fault;
 use crate::decode::router::Routers;
 use crate::decode::topic::Captures;
 use crate::decode::vocabulary::squeezed;
 use crate::decode::{Naming, Payload, SensorEntry, Source, Transport, UnreadKey};
-use crate::event::{Edition, Origin};
+use crate::event::{Origin, RetainedVersion};
 use crate::saved::{Changes, Saved};
 use crate::sensors::{Registry, SensorId, SourceId};
 use crate::time::{Now, Tick};
@@ -132,11 +132,11 @@ impl Intake {
         &mut self,
         now: Now,
         broker: Option<&str>,
-        message: Message,
+        message: RawMessage,
         work: &mut Work,
         sink: &mut impl Sink,
     ) -> bool {
-        let Message { topic, payload, kind } = message;
+        let RawMessage { topic, payload, kind } = message;
         let is_live = matches!(kind, MessageKind::Live);
         self.discoveries.latest = now.tick;
         for at in 0..self.discoveries.active.len() {
@@ -147,7 +147,7 @@ impl Intake {
             if !is_known || self.sources[id.index()].broker.as_deref() != broker {
                 continue;
             }
-            let input = Input { source: *id, message };
+            let input = SourceMessage { source: *id, message };
             self.count_received(now, input.source);
             self.run_discovery(now, at, &input, work, sink, |discovery, around, batch| {
                 let message = (topic, checked_text(payload)?);
@@ -163,8 +163,8 @@ impl Intake {
                 }
                 // A device that retains its state retains each, so this one is its latest.
                 for reading in batch.readings().iter_mut().filter(|_| !is_live) {
-                    (reading.event.origin, reading.event.edition) =
-                        (Origin::LastKnown, Edition::Latest);
+                    (reading.event.origin, reading.event.retained_version) =
+                        (Origin::LastKnown, RetainedVersion::Latest);
                 }
                 Ok(())
             });
@@ -181,7 +181,7 @@ impl Intake {
         let Some(at) = self.discoveries.active.iter().position(is_due) else { return };
         let Some(mut work) = self.work.take() else { return };
         self.discoveries.latest = now.tick;
-        let input = Input::wired(self.discoveries.active[at].id, b"");
+        let input = SourceMessage::wired(self.discoveries.active[at].id, b"");
         self.run_discovery(now, at, &input, &mut work, sink, Discovery::fire_timer);
         self.work = Some(work);
     }
@@ -192,10 +192,10 @@ impl Intake {
         &mut self,
         now: Now,
         at: usize,
-        input: &Input,
+        input: &SourceMessage,
         work: &mut Work,
         sink: &mut impl Sink,
-        step: impl FnOnce(&mut Discovery, &Surroundings, &mut Batch) -> Result<(), Fault>,
+        step: impl FnOnce(&mut Discovery, &Surroundings, &mut Readings) -> Result<(), Fault>,
     ) {
         let batch = &mut work.scratch.batch;
         batch.clear();
@@ -285,7 +285,7 @@ impl Intake {
         part: &str,
         registry: &Registry,
     ) -> Option<SensorId> {
-        let mut batch = Batch::default();
+        let mut batch = Readings::default();
         let reading = batch.open().ok()?;
         reading.part.push_str(part);
         let (source, time) = (&self.sources[source_id.index()], Default::default());

@@ -74,7 +74,7 @@ impl Intake {
             return self.end_gathering(now, id, sink);
         }
         let is_increment = event.origin == Origin::Live && has.contains(Attr::RAIN);
-        if partial.is_saved || is_increment || sink.matters(id, &partial.event) {
+        if partial.is_saved || is_increment || sink.must_be_saved(id, &partial.event) {
             partial.is_saved = true;
             self.list_for_saving(id, Depth::Essential);
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::sink::Sink;
-use super::{Input, Intake, SensorMemory};
+use super::{Intake, SensorMemory, SourceMessage};
 use crate::decode::rain::Meter;
 use crate::decode::refusal::Fault;
 use crate::event::{Attr, AttrSet, Event, Origin};
@@ -31,7 +31,9 @@ impl Intake {
             let fault = Fault::from(cause).of(Attr::RAIN_TOTAL, total);
             let payload = event.sensor.as_bytes();
             match sink.registry().source(id) {
-                Some(source) => self.refuse(now, &Input::wired(source, payload), fault, sink),
+                Some(source) => {
+                    self.refuse(now, &SourceMessage::wired(source, payload), fault, sink)
+                }
                 None => sink.refused(&fault.refusal(&self.schema, "recording", payload)),
             }
         }

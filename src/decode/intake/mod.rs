@@ -20,7 +20,7 @@ use jiff::tz::TimeZone;
 pub(super) use gather::merge;
 pub use sink::Sink;
 
-use super::decoder::{Decoder, Message, MessageKind, Scratch};
+use super::decoder::{Decoder, MessageKind, RawMessage, Scratch};
 use super::extracted::Extracted;
 use super::keys::Label;
 use super::rain::{Gauge, Meter};
@@ -50,7 +50,7 @@ pub struct Intake {
     timezone: TimeZone,
     /// The gateway's limit of silence, for the sensors and sources that have none.
     stale_after: Span,
-    /// The next two lists are in the same order, which is that of the [`SourceId`]s.
+    /// `sources`, `decoders` and `counters` are all indexed by [`SourceId`].
     sources: Vec<Source>,
     decoders: Vec<Decoder>,
     counters: Vec<SourceCounters>,
@@ -61,7 +61,8 @@ pub struct Intake {
     /// While several sources take one message, the attributes that each has given to each sensor.
     shared: Option<HashMap<SensorId, Vec<(SourceId, AttrSet)>>>,
     memories: PerSensor<SensorMemory>,
-    /// Taken out while in use.
+    /// The router and buffers. They are taken out during a message, so that `self` can be borrowed
+    /// beside them.
     work: Option<Box<Work>>,
     /// When each half-gathered event is due, and when each rain gauge's sums next fall. Both queues
     /// keep entries that have been overtaken, and pass over them when they fall due.
@@ -99,14 +100,17 @@ struct Work {
     scratch: Scratch,
 }
 
-struct Input<'a> {
+struct SourceMessage<'a> {
     source: SourceId,
-    message: Message<'a>,
+    message: RawMessage<'a>,
 }
 
-impl<'a> Input<'a> {
-    fn wired(source: SourceId, payload: &'a [u8]) -> Input<'a> {
-        Input { source, message: Message { topic: "", payload, kind: MessageKind::Live } }
+impl<'a> SourceMessage<'a> {
+    fn wired(source: SourceId, payload: &'a [u8]) -> SourceMessage<'a> {
+        SourceMessage {
+            source,
+            message: RawMessage { topic: "", payload, kind: MessageKind::Live },
+        }
     }
 }
 
@@ -223,7 +227,7 @@ impl Intake {
     ) {
         let Some(mut work) = self.work.take() else { return };
         let kind = if retained { MessageKind::Retained } else { MessageKind::Live };
-        let message = Message { topic, payload, kind };
+        let message = RawMessage { topic, payload, kind };
         if !self.discoveries.is_empty()
             && self.take_announced(now, broker, message, &mut work, sink)
         {
@@ -246,7 +250,7 @@ impl Intake {
                     is_named |= sensor.is_none();
                     self.take(
                         now,
-                        &Input { source: SourceId::at(source), message },
+                        &SourceMessage { source: SourceId::at(source), message },
                         (captures, scratch),
                         sink,
                     );
@@ -273,24 +277,26 @@ impl Intake {
                     self.unplug(now, source, sink);
                 }
             }
-            Received::Line(line) => self.take_wired(now, &Input::wired(source, &line), sink),
+            Received::Line(line) => {
+                self.take_wired(now, &SourceMessage::wired(source, &line), sink)
+            }
             Received::Probe { id, file, is_only } => {
                 let kind = if is_only { MessageKind::OnlyProbe } else { MessageKind::Live };
-                let message = Message { topic: &id, payload: &file, kind };
-                self.take_wired(now, &Input { source, message }, sink)
+                let message = RawMessage { topic: &id, payload: &file, kind };
+                self.take_wired(now, &SourceMessage { source, message }, sink)
             }
             Received::Points(samples) => {
                 let message =
-                    Message { topic: "", payload: b"", kind: MessageKind::Points(&samples) };
-                self.take_wired(now, &Input { source, message }, sink)
+                    RawMessage { topic: "", payload: b"", kind: MessageKind::Points(&samples) };
+                self.take_wired(now, &SourceMessage { source, message }, sink)
             }
             Received::Failed(cause, input) => {
-                self.refuse(now, &Input::wired(source, &input), cause.into(), sink);
+                self.refuse(now, &SourceMessage::wired(source, &input), cause.into(), sink);
             }
         }
     }
 
-    fn take_wired(&mut self, now: Now, input: &Input, sink: &mut impl Sink) {
+    fn take_wired(&mut self, now: Now, input: &SourceMessage, sink: &mut impl Sink) {
         let Some(mut work) = self.work.take() else { return };
         self.take(now, input, (&Captures::default(), &mut work.scratch), sink);
         self.work = Some(work);
@@ -312,7 +318,7 @@ impl Intake {
     fn take(
         &mut self,
         now: Now,
-        input: &Input,
+        input: &SourceMessage,
         (captures, scratch): (&Captures, &mut Scratch),
         sink: &mut impl Sink,
     ) {
@@ -372,7 +378,7 @@ impl Intake {
     }
 
     #[cold]
-    fn refuse(&mut self, now: Now, input: &Input, fault: Fault, sink: &mut impl Sink) {
+    fn refuse(&mut self, now: Now, input: &SourceMessage, fault: Fault, sink: &mut impl Sink) {
         let counters = &mut self.counters[input.source.index()];
         let logged = counters.refuse(now, fault, input.message.topic, input.message.payload);
         let refusal = fault.refusal(&self.schema, &counters.label, input.message.payload);

@@ -75,7 +75,7 @@ impl<'a> Sender<'a> {
 
     /// A station that sends no name goes by its format's.
     #[inline]
-    fn or_format<'s>(self, name: &'s str, admits_all: bool) -> &'s str {
+    fn or_format(self, name: &str, admits_all: bool) -> &str {
         let format = &self.source.format;
         let is_nameless = || admits_all || format.naming == Naming::Station;
         if name.is_empty() && is_nameless() { format.name } else { name }

@@ -45,7 +45,7 @@ pub trait Sink {
 
     /// Whether a half-gathered event must survive a crash. Its message is acknowledged before the
     /// gathering ends.
-    fn matters(&mut self, _sensor: SensorId, _partial: &Event) -> bool {
+    fn must_be_saved(&mut self, _sensor: SensorId, _partial: &Event) -> bool {
         false
     }
 }

@@ -154,7 +154,8 @@ impl Reader<'_> {
                 .extend(event.values.iter().map(|(attr, value)| self.recording.pack(attr, value)));
             values.extend(event.unknown.iter().map(PackedValue::unknown));
             values.extend(
-                (event.origin == Origin::LastKnown).then(|| PackedValue::retained(event.edition)),
+                (event.origin == Origin::LastKnown)
+                    .then(|| PackedValue::retained(event.retained_version)),
             );
             self.add(&reading.time, &reading.device, &reading.zone, values)?;
         }

@@ -23,7 +23,7 @@ use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
 use super::timestamp::{DateOrder, TimeParser, WrittenTime};
 use super::{Cause, Field, Refusal, SensorEntry};
-use crate::event::{Edition, Event, Name, Origin, Schema, Unit, Zone, printable};
+use crate::event::{Event, Name, Origin, RetainedVersion, Schema, Unit, Zone, printable};
 
 /// How to read files that are not in the gateway's own shape.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,7 +59,7 @@ impl DeviceNames {
             .filter_map(|it| Some((DeviceNames::key(it.device.as_ref()?), it.name.clone())));
         let mut names: HashMap<_, _> = named.collect();
         // A row that has a sensor's name is from that sensor, whatever some device is called.
-        sensors.iter().for_each(|sensor| drop(names.remove(&DeviceNames::key(&sensor.name))));
+        sensors.iter().for_each(|sensor| _ = names.remove(&DeviceNames::key(&sensor.name)));
         DeviceNames(names)
     }
 
@@ -287,10 +287,11 @@ pub fn write_reading(
     }
     let unknown = event.unknown.iter().map(|attr| (schema.name(attr), ())).collect();
     let retained = event.origin == Origin::LastKnown;
-    let retained_edition = (event.edition != Edition::BARE).then(|| match event.edition {
-        Edition::Of(hash) => hash.to_string(),
-        Edition::Latest => "latest".to_owned(),
-    });
+    let retained_edition =
+        (event.retained_version != RetainedVersion::BARE).then(|| match event.retained_version {
+            RetainedVersion::Of(hash) => hash.to_string(),
+            RetainedVersion::Latest => "latest".to_owned(),
+        });
     let line =
         RecordedEvent { event: event.json(time, schema), unknown, retained, retained_edition };
     serde_json::to_writer(&mut *out, &line)?;

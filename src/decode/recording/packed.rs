@@ -7,7 +7,7 @@ use crate::decode::Cause;
 use crate::decode::extracted::nameless;
 use crate::decode::intake::merge;
 use crate::decode::refusal::Fault;
-use crate::event::{Attr, AttrSet, Edition, Event, Milli, Name, Origin, Text, Value, Zone};
+use crate::event::{Attr, AttrSet, Event, Milli, Name, Origin, RetainedVersion, Text, Value, Zone};
 use crate::time::Now;
 
 /// Readings from any number of files.
@@ -77,10 +77,10 @@ impl PackedValue {
         PackedValue::new(PackedValue::BOOL, attr, flag.into())
     }
 
-    pub fn retained(edition: Edition) -> PackedValue {
-        let hash = match edition {
-            Edition::Of(hash) => hash.into(),
-            Edition::Latest => -1,
+    pub fn retained(retained_version: RetainedVersion) -> PackedValue {
+        let hash = match retained_version {
+            RetainedVersion::Of(hash) => hash.into(),
+            RetainedVersion::Latest => -1,
         };
         PackedValue::new(PackedValue::RETAINED, Attr(0), hash)
     }
@@ -233,7 +233,7 @@ impl Recording {
         event.set_zone(place.zone.as_ref());
         event.values.clear();
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
-        event.edition = Edition::BARE;
+        event.retained_version = RetainedVersion::BARE;
         for &PackedValue(bits) in &self.values[row.first_value as usize..] {
             let (attr, value) = (Attr((bits >> 4 & 63) as u8), bits >> 10);
             match bits >> 1 & 7 {
@@ -245,7 +245,8 @@ impl Recording {
                 PackedValue::UNKNOWN => event.unknown.insert(attr),
                 PackedValue::RETAINED => {
                     event.origin = Origin::LastKnown;
-                    event.edition = value.try_into().map_or(Edition::Latest, Edition::Of);
+                    event.retained_version =
+                        value.try_into().map_or(RetainedVersion::Latest, RetainedVersion::Of);
                 }
                 _ => {}
             }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::scope::{BUILT_IN, GatewayId, Place, Scope, Slot, declared_slot};
 use crate::engine::{self, Key, Point};
 use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
-use crate::gateway::{Cause, Identity, Mark, SensorStep};
+use crate::gateway::{Identity, Mark, SensorStep, StepCause};
 use crate::time::Span;
 
 const MAX_BYTES: usize = 16 << 10;
@@ -172,19 +172,19 @@ impl<'a> Report<'a> {
             Value::Text(text) => Datum::Text(text),
         };
         let change = match step.cause {
-            Cause::Reading(carried) => {
+            StepCause::Reading(carried) => {
                 let flags = step.values.iter().rev().map(|(attr, _)| carried.contains(*attr));
                 Change::Reading(flags.fold(0, |bits, flag| bits << 1 | u64::from(flag)))
             }
-            Cause::Fault(lost) => {
+            StepCause::Fault(lost) => {
                 Change::Fault(lost.iter().map(|a| Label::of(a, schema)).collect())
             }
-            Cause::Other => Change::Other,
-            Cause::Gone => Change::Gone,
+            StepCause::Other => Change::Other,
+            StepCause::Gone => Change::Gone,
         };
         let former = earlier.map(|earlier| earlier.zone);
         let zone = match step.cause {
-            Cause::Gone => former.flatten(),
+            StepCause::Gone => former.flatten(),
             _ => step.sensor.zone.as_deref(),
         };
         let values = step.values.iter();
@@ -319,12 +319,12 @@ impl<'a> Report<'a> {
             values.push((attr, value));
         }
         let cause = match &self.change {
-            Change::Gone => Cause::Gone,
-            Change::Reading(_) => Cause::Reading(carried),
+            Change::Gone => StepCause::Gone,
+            Change::Reading(_) => StepCause::Reading(carried),
             Change::Fault(lost) => {
-                Cause::Fault(lost.iter().filter_map(|l| l.attr(schema)).collect())
+                StepCause::Fault(lost.iter().filter_map(|l| l.attr(schema)).collect())
             }
-            Change::Other => Cause::Other,
+            Change::Other => StepCause::Other,
         };
         let identity = Identity {
             gateway: Some(Box::new(Name::new(self.gateway).ok()?)),

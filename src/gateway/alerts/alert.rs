@@ -20,8 +20,8 @@ pub(super) enum Alert {
         since: Tick,
         reminder: Tick,
     },
-    /// Raised with no reminder to come.
-    Quiet {
+    /// Raised, with no reminder to come: the profile has no `repeat`, or the alert is acknowledged.
+    RaisedWithoutReminder {
         since: Tick,
         acknowledged: bool,
     },
@@ -36,14 +36,16 @@ pub(super) enum Ending {
 impl Alert {
     /// Raised at `since`. Its next reminder is the first that falls later than `after`.
     pub fn raised(since: Tick, repeat: Option<Span>, after: Tick) -> Alert {
-        let Some(Span(repeat)) = repeat else { return Alert::Quiet { since, acknowledged: false } };
+        let Some(Span(repeat)) = repeat else {
+            return Alert::RaisedWithoutReminder { since, acknowledged: false };
+        };
         let sent = (after - since).0.max(0) / repeat.max(1);
         Alert::Raised { since, reminder: since + Span(repeat.saturating_mul(sent + 1)) }
     }
 
     pub fn raised_since(self) -> Option<Tick> {
         match self {
-            Alert::Raised { since, .. } | Alert::Quiet { since, .. } => Some(since),
+            Alert::Raised { since, .. } | Alert::RaisedWithoutReminder { since, .. } => Some(since),
             Alert::Blocked | Alert::Pending { .. } => None,
         }
     }
@@ -51,7 +53,7 @@ impl Alert {
     pub fn due(self) -> Option<Tick> {
         match self {
             Alert::Pending { due } | Alert::Raised { reminder: due, .. } => Some(due),
-            Alert::Blocked | Alert::Quiet { .. } => None,
+            Alert::Blocked | Alert::RaisedWithoutReminder { .. } => None,
         }
     }
 
@@ -61,7 +63,7 @@ impl Alert {
     }
 
     pub fn is_acknowledged(self) -> bool {
-        matches!(self, Alert::Quiet { acknowledged: true, .. })
+        matches!(self, Alert::RaisedWithoutReminder { acknowledged: true, .. })
     }
 }
 

@@ -155,7 +155,7 @@ impl Explainer<'_> {
         let holds = || self.sensors.meets(id, active.profile.when.condition());
         match active.alerts.get(id) {
             Some(alert) if alert.is_acknowledged() => Standing::Acknowledged,
-            Some(Alert::Raised { .. } | Alert::Quiet { .. }) => Standing::Raised,
+            Some(Alert::Raised { .. } | Alert::RaisedWithoutReminder { .. }) => Standing::Raised,
             Some(Alert::Pending { .. }) => Standing::Pending,
             Some(Alert::Blocked) => Standing::Blocked,
             None if active.profile.notify == Notify::Changes || !holds() => Standing::Idle,

@@ -31,7 +31,7 @@ impl Alerts {
         let old = active.alerts.get(sensor);
         let idle = when.then_some(Alert::Blocked);
         let (new, kind) = match old {
-            Some(Alert::Raised { .. } | Alert::Quiet { .. }) => {
+            Some(Alert::Raised { .. } | Alert::RaisedWithoutReminder { .. }) => {
                 let until = profile.until.as_ref();
                 let ending = match watched.loss {
                     _ if when => obstacle,
@@ -80,7 +80,7 @@ impl Alerts {
             Some(Alert::Raised { since, .. }) => (since, Kind::Reminder),
             _ => return,
         };
-        // Of the reminders missed while the gateway was down or deaf, one is enough.
+        // Of the reminders missed while the gateway was down or cut off from its broker, one is enough.
         let alert = Alert::raised(since, active.profile.repeat, now.max(context.resumed));
         self.set_alert(id, sensor, Some(alert), context);
         self.notify(kind, id, sensor, context);
@@ -110,7 +110,12 @@ impl Alerts {
         let raised: Vec<_> =
             alerts.filter_map(|(sensor, alert)| Some((sensor, alert.raised_since()?))).collect();
         for &(sensor, since) in &raised {
-            self.set_alert(id, sensor, Some(Alert::Quiet { since, acknowledged: true }), context);
+            self.set_alert(
+                id,
+                sensor,
+                Some(Alert::RaisedWithoutReminder { since, acknowledged: true }),
+                context,
+            );
         }
         Some(raised.len())
     }

@@ -23,7 +23,7 @@ impl From<Alert> for Packed {
             Alert::Blocked => (0, Tick(0), Span::ZERO),
             Alert::Pending { due } => (1, due, Span::ZERO),
             Alert::Raised { since, reminder } => (2, since, reminder - since),
-            Alert::Quiet { since, acknowledged } => {
+            Alert::RaisedWithoutReminder { since, acknowledged } => {
                 (3 + i128::from(acknowledged), since, Span::ZERO)
             }
         };
@@ -45,7 +45,7 @@ impl From<Packed> for Alert {
             0 => Alert::Blocked,
             1 => Alert::Pending { due: tick },
             2 => Alert::Raised { since: tick, reminder: tick + wait },
-            kind => Alert::Quiet { since: tick, acknowledged: kind == 4 },
+            kind => Alert::RaisedWithoutReminder { since: tick, acknowledged: kind == 4 },
         }
     }
 }
@@ -89,8 +89,8 @@ mod tests {
                 Alert::Blocked,
                 Alert::Pending { due: since },
                 Alert::Raised { since, reminder: since + Span::hours(24 * 365 * 200) },
-                Alert::Quiet { since, acknowledged: false },
-                Alert::Quiet { since, acknowledged: true },
+                Alert::RaisedWithoutReminder { since, acknowledged: false },
+                Alert::RaisedWithoutReminder { since, acknowledged: true },
             ] {
                 assert_eq!(Alert::from(Packed::from(alert)), alert);
             }

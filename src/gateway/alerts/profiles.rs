@@ -178,7 +178,7 @@ impl Alerts {
             Alert::Raised { since, reminder } => {
                 Alert::raised(since, profile.repeat, now.min(reminder - Span(1)))
             }
-            Alert::Quiet { since, acknowledged: false } => {
+            Alert::RaisedWithoutReminder { since, acknowledged: false } => {
                 Alert::raised(since, profile.repeat, now)
             }
             other => other,

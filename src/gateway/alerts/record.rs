@@ -54,7 +54,9 @@ impl AlertRecord {
         Some(match (self.since, self.due) {
             (None, due) => Alert::Pending { due: due? },
             (Some(since), Some(reminder)) => Alert::Raised { since, reminder },
-            (Some(since), None) => Alert::Quiet { since, acknowledged: self.acknowledged },
+            (Some(since), None) => {
+                Alert::RaisedWithoutReminder { since, acknowledged: self.acknowledged }
+            }
         })
     }
 }

@@ -9,4 +9,4 @@ pub(super) use mirrors::Mirrors;
 pub use progress::Mark;
 pub(super) use progress::Progress;
 pub(super) use sharing::Sharing;
-pub use step::{Cause, Interest, SensorStep};
+pub use step::{Interest, SensorStep, StepCause};

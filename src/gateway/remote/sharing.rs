@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::step::{Cause, SensorStep};
+use super::step::{SensorStep, StepCause};
 use crate::event::{Attr, AttrSet, Schema, Value};
 use crate::gateway::state::SensorState;
 use crate::profile::Grant;
@@ -44,19 +44,22 @@ impl Sharing {
     pub fn step(
         &mut self,
         (id, sensor, state): (SensorId, &Arc<Identity>, &SensorState),
-        cause: Cause,
+        cause: StepCause,
         rain: Option<&Value>,
         schema: &Schema,
     ) -> Option<SensorStep> {
         let (sensor, stale_after) = (sensor.clone(), state.stale_after());
-        if cause == Cause::Gone || !sensor.is_local() || !self.zones.covers(sensor.zone.as_ref()) {
+        if cause == StepCause::Gone
+            || !sensor.is_local()
+            || !self.zones.covers(sensor.zone.as_ref())
+        {
             self.shared.remove(id)?;
             self.revision += 1;
             return Some(SensorStep {
                 sensor,
                 values: SmallVec::new(),
                 stale_after,
-                cause: Cause::Gone,
+                cause: StepCause::Gone,
             });
         }
         let listed = self.shared.get_or_insert_with(id, || AttrSet::EMPTY);

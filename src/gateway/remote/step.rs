@@ -18,11 +18,11 @@ pub struct SensorStep {
     /// In order of attribute, except that a reading's `rain` comes last.
     pub values: SmallVec<[(Attr, Value); 6]>,
     pub stale_after: Span,
-    pub cause: Cause,
+    pub cause: StepCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum StepCause {
     /// A live event that carried these attributes.
     Reading(AttrSet),
     /// These attributes were forgotten after bad values.
@@ -52,7 +52,7 @@ impl SensorStep {
 
     /// The reading that caused it, if one did.
     pub(in crate::gateway) fn reading(&self) -> Option<Event> {
-        let Cause::Reading(carried) = self.cause else { return None };
+        let StepCause::Reading(carried) = self.cause else { return None };
         let mut event = Event::new(self.sensor.name.clone());
         event.set_zone(self.sensor.zone.as_ref());
         event.stale_after = Some(self.stale_after);
@@ -69,7 +69,7 @@ impl SensorStep {
         let vanished = mirror.values().attrs().without(attrs);
         match self.cause {
             _ if self.is_silent() => (!mirror.is_silent()).then_some(Loss::SILENCE),
-            Cause::Fault(attrs) => Some(Loss::fault(attrs.union(vanished))),
+            StepCause::Fault(attrs) => Some(Loss::fault(attrs.union(vanished))),
             // A cached event can fill a sensor that has not spoken, which then has no `online`.
             _ if vanished.without(AttrSet::HEALTH).is_empty() => None,
             _ if self.says(Attr::FAULTY, true) => Some(Loss::fault(vanished)),

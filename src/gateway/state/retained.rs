@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::event::{Attr, AttrSet, Edition, Event, Schema, Value};
+use crate::event::{Attr, AttrSet, Event, RetainedVersion, Schema, Value};
 
 /// A number that stands for what last came retained or cached: for each attribute, and under `None`
 /// for the zone.
@@ -49,9 +49,9 @@ impl RetainedVersions {
         let mut news = event.clone();
         // A new number nearly always differs from the last. A state such as `open` comes round
         // again, so there the rest of the message has to tell.
-        let of_state = |key: i64| match event.edition {
-            Edition::Of(hash) => Some(key ^ i64::from(hash) << 1),
-            Edition::Latest => None,
+        let of_state = |key: i64| match event.retained_version {
+            RetainedVersion::Of(hash) => Some(key ^ i64::from(hash) << 1),
+            RetainedVersion::Latest => None,
         };
         for attr in event.values.attrs().union(event.unknown).iter() {
             let version = match event.values.get(attr) {

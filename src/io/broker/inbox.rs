@@ -9,7 +9,7 @@ use rumqttc::v5::mqttbytes::v5::{Packet, PubAck, PubAckReason, PubRec, PubRecRea
 
 use super::ConnectionId;
 use super::tree::SubscriptionTree;
-use crate::io::mqtt::{Event, Message, Receipt};
+use crate::io::mqtt::{Message, Receipt, SessionEvent};
 use crate::time::{Span, Tick};
 
 /// How many acknowledgements may be on their way to publishers. An older one is taken to have
@@ -21,7 +21,7 @@ const CATCHING_UP: Span = Span::minutes(1);
 pub struct Inbox {
     filters: Vec<String>,
     wanted: SubscriptionTree<()>,
-    events: VecDeque<Event>,
+    events: VecDeque<SessionEvent>,
     /// In order. The first always waits for the gateway, and the rest may only wait their turn.
     answers: VecDeque<(Answer, WaitsFor)>,
     /// Acknowledgements sent before the last tick, and since.
@@ -62,10 +62,10 @@ impl Answer {
 impl Inbox {
     pub fn new(now: Tick) -> Inbox {
         let greeting = [
-            Event::Connected { resumed: true },
-            Event::Subscribed { refused: Vec::new() },
+            SessionEvent::Connected { resumed: true },
+            SessionEvent::Subscribed { refused: Vec::new() },
             // The broker was away whenever the gateway was, so it has queued nothing for it.
-            Event::BacklogTaken,
+            SessionEvent::BacklogTaken,
         ];
         Inbox {
             filters: Vec::new(),
@@ -99,7 +99,7 @@ impl Inbox {
     pub fn push(&mut self, message: Message, assurance: Option<(Receipt, Answer)>) {
         let (receipt, answer) = assurance.unzip();
         self.answers.extend(answer.map(|answer| (answer, WaitsFor::Gateway)));
-        self.events.push_back(Event::Message(message, receipt));
+        self.events.push_back(SessionEvent::Message(message, receipt));
     }
 
     /// Takes the answer to a message that the gateway is not handed, and gives it back if it can
@@ -129,7 +129,7 @@ impl Inbox {
         self.events.len()
     }
 
-    pub fn pop(&mut self) -> Option<Event> {
+    pub fn pop(&mut self) -> Option<SessionEvent> {
         self.events.pop_front()
     }
 
@@ -137,7 +137,7 @@ impl Inbox {
     pub fn tick(&mut self, now: Tick) {
         self.confirm();
         if self.catching_up_until.take_if(|until| *until <= now).is_some() {
-            self.events.push_back(Event::RedeliveryEnded);
+            self.events.push_back(SessionEvent::RedeliveryEnded);
         }
         // The room that a flood needed is not kept.
         self.events.shrink_to(256);
@@ -148,7 +148,7 @@ impl Inbox {
         let [arrived, recent] = self.in_transit;
         self.in_transit = [recent, 0];
         if arrived > 0 {
-            self.events.push_front(Event::Confirmed(arrived));
+            self.events.push_front(SessionEvent::Confirmed(arrived));
         }
     }
 }

@@ -52,14 +52,14 @@ use tokio::time::{Interval, MissedTickBehavior, interval};
 use accounts_file::AccountsFile;
 use authenticator::{Authenticator, PasswordCheck};
 use publication::{Envelope, Publication};
-use router::{Ending, Origin, Router};
+use router::{Ending, Producer, Router};
 use server::Server;
 use sockets::{Listener, ReadyList, Socket};
 
 use super::accounts::{self, Accounts, Permissions};
 use super::clock::Clock;
-use super::mqtt::{Event, Message, topic};
-use super::outbox::{Cause, Outbox, Rank};
+use super::mqtt::{Message, SessionEvent, topic};
+use super::outbox::{DropCause, Outbox, Rank};
 use crate::config::BrokerSettings;
 use crate::saved::{Changes, Saved};
 use crate::time::Now;
@@ -220,7 +220,7 @@ impl Broker {
     }
 
     /// The next event among the bytes already read.
-    pub fn try_next(&mut self) -> Option<Event> {
+    pub fn try_next(&mut self) -> Option<SessionEvent> {
         self.server.inbox.pop()
     }
 
@@ -232,7 +232,7 @@ impl Broker {
     /// Queues a message with QoS 1 for each subscriber, to leave after the next commit.
     pub fn publish(&mut self, topic: Arc<str>, payload: Bytes, rank: Rank, outbox: &mut Outbox) {
         let make = || Publication { topic: topic.clone(), payload, envelope: Envelope::default() };
-        self.server.router.route(&topic, false, Origin::Notification(rank), outbox, make);
+        self.server.router.route(&topic, false, Producer::Notification(rank), outbox, make);
     }
 
     /// Publishes a retained message, which is not stored.
@@ -240,14 +240,14 @@ impl Broker {
         let envelope = Envelope { retain: true, ..Envelope::default() };
         let publication = Publication { topic: topic.into(), payload, envelope };
         self.server.router.retained_mut().set_for_gateway(&publication);
-        self.server.router.route(topic, true, Origin::State, outbox, || publication);
+        self.server.router.route(topic, true, Producer::State, outbox, || publication);
     }
 
     /// Publishes with QoS 0 to the subscribers that are connected.
     pub fn offer(&mut self, topic: &str, payload: Bytes, outbox: &mut Outbox) {
         let envelope = Envelope::new(QoS::AtMostOnce);
         let make = || Publication { topic: topic.into(), payload, envelope };
-        self.server.router.route(topic, false, Origin::Other(None), outbox, make);
+        self.server.router.route(topic, false, Producer::Other(None), outbox, make);
     }
 
     /// Replaces the gateway's filters, and hands it what is retained under the new ones.
@@ -289,7 +289,7 @@ impl Broker {
     pub fn forget_occupant(&mut self, occupant: &str, outbox: &mut Outbox) {
         let turn = &mut Turn { now: self.clock.now(), outbox };
         for key in self.sessions_of(occupant) {
-            self.server.end_session(key, Ending::Lost(Cause::Handover), turn);
+            self.server.end_session(key, Ending::Lost(DropCause::Handover), turn);
         }
         // Their states go too. The gateway would replace those only at its next second.
         let Permissions { publish, subscribe } = Permissions::of_occupant(occupant, &self.prefix);

@@ -15,7 +15,7 @@ use super::connection::OpenSession;
 use super::inbox::{Answer, Inbox};
 use super::log::{ClientLog, shown};
 use super::publication::{Envelope, Publication, is_topic};
-use super::router::{Origin, Router, Subscribed};
+use super::router::{Producer, Router, Subscribed};
 use super::session::{MAX_EXPIRY_SECONDS, SubscriptionOptions};
 use super::{ConnectionId, SessionKey, Turn};
 use crate::io::mqtt::{Message, Receipt, topic};
@@ -159,7 +159,7 @@ impl Handler<'_, '_> {
         {
             self.log.warn(now.tick, format_args!("no room to retain {:?}", shown(topic)));
         }
-        let (origin, make) = (Origin::Other(publisher), || retained.unwrap_or_else(make));
+        let (origin, make) = (Producer::Other(publisher), || retained.unwrap_or_else(make));
         self.router.route(topic, publish.retain, origin, self.turn.outbox, make);
     }
 

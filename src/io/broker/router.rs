@@ -14,12 +14,12 @@ use super::authenticator::{Authenticator, Identity, split_shared};
 use super::publication::{Envelope, Publication, StoredPayload};
 use super::retained::RetainedMessages;
 use super::session::{Past, Presence, Record, Session, SubscriptionOptions};
-use super::session_queue::{Delivery, Receiver, SessionQueue};
+use super::session_queue::{Receiver, SendOptions, SessionQueue};
 use super::sessions::{self, Sessions};
 use super::subscriptions::{Query, Subscriptions, delivery};
 use super::{ConnectionId, SessionKey, Turn};
 use crate::allowance::{Allowance, Rate};
-use crate::io::outbox::{Cause, Outbox, QueueId, Rank, Reader};
+use crate::io::outbox::{DropCause, Outbox, QueueId, Rank, Reader};
 use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 use crate::topics::Topic;
@@ -47,7 +47,7 @@ pub struct Router {
     /// The beginning of the topics of notifications, up to the occupant's name.
     notify_prefix: String,
     /// The sessions that the message in hand goes to.
-    found: Vec<(SessionKey, Delivery)>,
+    found: Vec<(SessionKey, SendOptions)>,
     /// Connections that may have something new to send.
     woken: BTreeSet<ConnectionId>,
     due_wills: Vec<(Arc<Identity>, Publish)>,
@@ -70,7 +70,7 @@ struct Saving {
 
 /// Where a message comes from, which decides where it waits.
 #[derive(Clone, Copy)]
-pub enum Origin {
+pub enum Producer {
     /// The gateway's, which may leave only after the commit that stores it.
     Notification(Rank),
     /// The gateway's, of which only the latest for each topic matters.
@@ -84,7 +84,7 @@ pub enum Origin {
 pub enum Ending {
     /// Its client wants nothing that is still queued, so that is no loss.
     Unwanted,
-    Lost(Cause),
+    Lost(DropCause),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -277,12 +277,12 @@ impl Router {
         &mut self,
         topic: &str,
         retain: bool,
-        origin: Origin,
+        origin: Producer,
         outbox: &mut Outbox,
         make: impl FnOnce() -> Publication,
     ) {
         let is_connected = &|key| self.sessions.get(key).and_then(Session::connection).is_some();
-        let publisher = if let Origin::Other(publisher) = origin { publisher } else { None };
+        let publisher = if let Producer::Other(publisher) = origin { publisher } else { None };
         self.subscriptions.find(&Query { topic, retain, publisher, is_connected }, &mut self.found);
         if self.found.is_empty() {
             return;
@@ -399,8 +399,8 @@ impl Router {
         &mut self,
         key: SessionKey,
         publication: &Publication,
-        delivery: Delivery,
-        origin: Origin,
+        delivery: SendOptions,
+        origin: Producer,
         outbox: &mut Outbox,
     ) {
         let Some(session) = self.sessions.get_mut(key) else { return };
@@ -412,13 +412,13 @@ impl Router {
         }
         self.is_busy |= connection.is_some();
         match origin {
-            Origin::Notification(rank) => {
+            Producer::Notification(rank) => {
                 queue.push_stored(delivery.apply(publication), rank, outbox);
                 // The outbox wakes the connection after the commit.
                 return self.sessions.stop_deferring_one(key);
             }
-            Origin::State => queue.mark_due(publication.topic.clone(), delivery),
-            Origin::Other(_) => {
+            Producer::State => queue.mark_due(publication.topic.clone(), delivery),
+            Producer::Other(_) => {
                 if publication.envelope.retain {
                     // This is the retained message now, which must not arrive twice.
                     queue.unmark_due(&publication.topic);
@@ -498,7 +498,7 @@ impl Router {
         }
         let expired = self.sessions.iter().filter(|(_, session)| is_due(session.expires_at()));
         for key in Vec::from_iter(expired.map(|(key, _)| key)) {
-            self.end_session(key, Ending::Lost(Cause::Expired), turn);
+            self.end_session(key, Ending::Lost(DropCause::Expired), turn);
         }
         let dues = self.sessions.iter().flat_map(|(_, it)| [it.expires_at(), it.will_due_at()]);
         self.next_expiry = dues.flatten().min().unwrap_or(Tick(i64::MAX));
@@ -524,7 +524,7 @@ fn close_queue(queue: QueueId, ending: Ending, outbox: &mut Outbox) {
         Ending::Lost(cause) => outbox.close(queue, cause),
         Ending::Unwanted => {
             outbox.retire(queue, ..);
-            outbox.close(queue, Cause::Expired);
+            outbox.close(queue, DropCause::Expired);
         }
     }
 }

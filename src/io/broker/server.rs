@@ -20,7 +20,7 @@ use super::router::{Ending, Router};
 use super::session::{Past, Session};
 use super::{ConnectionId, SessionKey, Turn};
 use crate::io::accounts::Accounts;
-use crate::io::outbox::Cause;
+use crate::io::outbox::DropCause;
 use crate::saved::Changes;
 use crate::time::{Span, Tick};
 
@@ -307,7 +307,7 @@ impl Server {
             let line =
                 format_args!("the account {account:?} began a session too many; one has ended");
             self.log.warn(now, line);
-            self.end_session(surplus, Ending::Lost(Cause::Expired), turn);
+            self.end_session(surplus, Ending::Lost(DropCause::Expired), turn);
         }
     }
 
@@ -334,7 +334,8 @@ impl Server {
             self.disconnect(earlier, Reason::SessionTakenOver, turn);
         }
         if !is_resumed {
-            let ending = if may_resume { Ending::Unwanted } else { Ending::Lost(Cause::Expired) };
+            let ending =
+                if may_resume { Ending::Unwanted } else { Ending::Lost(DropCause::Expired) };
             self.router.end_session(key, ending, turn);
             self.publish_due_wills(turn);
         }

@@ -20,7 +20,7 @@ use rumqttc::v5::mqttbytes::v5::{Packet, PubRel, Publish};
 use super::Turn;
 use super::publication::{Envelope, Publication, lower_qos};
 use super::retained::RetainedMessages;
-use crate::io::outbox::{Cause, Outbox, QueueId, Rank};
+use crate::io::outbox::{DropCause, Outbox, QueueId, Rank};
 
 /// The most messages that await one subscriber's acknowledgement.
 pub const MAX_IN_FLIGHT: usize = 256;
@@ -42,7 +42,7 @@ pub struct SessionQueue {
     backlog: VecDeque<Publication>,
     backlog_bytes: usize,
     /// Only the topic is kept, so a newer retained message replaces one that was not sent yet.
-    due_topics: BTreeMap<Arc<str>, Delivery>,
+    due_topics: BTreeMap<Arc<str>, SendOptions>,
     in_flight: VecDeque<InFlight>,
     /// What was in flight when an earlier connection broke. It is sent again under the same ids.
     interrupted: VecDeque<InFlight>,
@@ -52,7 +52,7 @@ pub struct SessionQueue {
 
 /// How a subscriber is to get a message.
 #[derive(Clone)]
-pub struct Delivery {
+pub struct SendOptions {
     pub max_qos: QoS,
     pub retain: bool,
     pub subscription_ids: Vec<usize>,
@@ -67,19 +67,19 @@ pub struct Receiver<'a> {
 
 struct InFlight {
     packet_id: u16,
-    source: Source,
+    source: KeptIn,
 }
 
 /// Where a message is kept until it is acknowledged.
-enum Source {
+enum KeptIn {
     Outbox(u64),
     Backlog(Box<Publication>),
-    Retained(Box<(Arc<str>, Delivery)>),
+    Retained(Box<(Arc<str>, SendOptions)>),
     /// Nowhere: the subscriber has the QoS 2 message, and only its PUBCOMP is awaited.
     Released,
 }
 
-impl Delivery {
+impl SendOptions {
     pub fn apply(self, publication: &Publication) -> Publication {
         let mut copy = publication.clone();
         copy.envelope.qos = lower_qos(copy.envelope.qos, self.max_qos);
@@ -142,7 +142,7 @@ impl SessionQueue {
     /// Adds a message with QoS 0 for a connected subscriber, or drops it if that is far behind.
     pub fn push_volatile(&mut self, publication: Publication, outbox: &mut Outbox) {
         if self.try_push_backlog(publication).is_some() {
-            outbox.count_dropped(&self.owner, Cause::Full, 1);
+            outbox.count_dropped(&self.owner, DropCause::Full, 1);
         }
     }
 
@@ -167,7 +167,7 @@ impl SessionQueue {
     }
 
     /// The subscriber is to get whatever is retained at the topic by the time it can take it.
-    pub fn mark_due(&mut self, topic: Arc<str>, delivery: Delivery) {
+    pub fn mark_due(&mut self, topic: Arc<str>, delivery: SendOptions) {
         self.due_topics.insert(topic, delivery);
     }
 
@@ -182,7 +182,7 @@ impl SessionQueue {
         retained: &RetainedMessages,
         turn: &mut Turn,
     ) -> Option<Packet> {
-        if let Some(released) = self.take_interrupted(|it| matches!(it, Source::Released)) {
+        if let Some(released) = self.take_interrupted(|it| matches!(it, KeptIn::Released)) {
             let packet = Packet::PubRel(PubRel::new(released.packet_id, None));
             self.in_flight.push_back(released);
             return Some(packet);
@@ -222,7 +222,7 @@ impl SessionQueue {
     pub fn release(&mut self, packet_id: u16, outbox: &mut Outbox) {
         let mut all = self.in_flight.iter_mut().chain(&mut self.interrupted);
         if let Some(received) = all.find(|it| it.packet_id == packet_id) {
-            let source = std::mem::replace(&mut received.source, Source::Released);
+            let source = std::mem::replace(&mut received.source, KeptIn::Released);
             self.finish(source, outbox);
         }
     }
@@ -239,7 +239,7 @@ impl SessionQueue {
         (self.backlog, self.backlog_bytes, self.cursor) = (VecDeque::new(), 0, 0);
         for in_flight in std::mem::take(&mut self.in_flight) {
             match in_flight.source {
-                Source::Retained(due) => _ = self.due_topics.entry(due.0).or_insert(due.1),
+                KeptIn::Retained(due) => _ = self.due_topics.entry(due.0).or_insert(due.1),
                 _ => self.interrupted.push_back(in_flight),
             }
         }
@@ -249,7 +249,7 @@ impl SessionQueue {
     pub fn shed(&mut self, outbox: &mut Outbox) {
         self.spill_backlog(outbox);
         let dropped = self.backlog.len() + self.due_topics.len();
-        outbox.count_dropped(&self.owner, Cause::Full, dropped as u64);
+        outbox.count_dropped(&self.owner, DropCause::Full, dropped as u64);
         (self.backlog, self.backlog_bytes, self.due_topics) = Default::default();
     }
 
@@ -276,9 +276,9 @@ impl SessionQueue {
     fn spill_backlog(&mut self, outbox: &mut Outbox) {
         let mut in_flight = std::mem::take(&mut self.in_flight);
         for InFlight { source, .. } in &mut in_flight {
-            if let Source::Backlog(publication) = source {
+            if let KeptIn::Backlog(publication) = source {
                 self.backlog_bytes -= publication.weight();
-                *source = Source::Outbox(self.spill((**publication).clone(), outbox));
+                *source = KeptIn::Outbox(self.spill((**publication).clone(), outbox));
             }
         }
         self.in_flight = in_flight;
@@ -298,7 +298,7 @@ impl SessionQueue {
         receiver: &Receiver,
         retained: &RetainedMessages,
         turn: &mut Turn,
-    ) -> Option<(Publication, Source, Option<u16>)> {
+    ) -> Option<(Publication, KeptIn, Option<u16>)> {
         let has_room = self.has_room(receiver);
         if has_room && let Some((topic, delivery)) = self.due_topics.pop_first() {
             let removal = || Publication {
@@ -308,22 +308,22 @@ impl SessionQueue {
             };
             let latest = retained.get(&topic).cloned().unwrap_or_else(removal);
             let publication = delivery.clone().apply(&latest);
-            return Some((publication, Source::Retained(Box::new((topic, delivery))), None));
+            return Some((publication, KeptIn::Retained(Box::new((topic, delivery))), None));
         }
         while has_room && let Some(entry) = turn.outbox.next(self.id, self.cursor) {
             let number = entry.number;
             self.cursor = number;
-            let is_this = |source: &Source| matches!(source, Source::Outbox(it) if *it == number);
+            let is_this = |source: &KeptIn| matches!(source, KeptIn::Outbox(it) if *it == number);
             // A message that was spilled while it was in flight has been sent already.
             if number <= self.last_spilled && self.in_flight.iter().any(|it| is_this(&it.source)) {
                 continue;
             }
             let earlier_id = self.take_interrupted(is_this).map(|earlier| earlier.packet_id);
             // An interrupted message with a lower number has been dropped from the outbox.
-            self.interrupted.retain(|it| !matches!(it.source, Source::Outbox(n) if n < number));
+            self.interrupted.retain(|it| !matches!(it.source, KeptIn::Outbox(n) if n < number));
             return Some((
                 Publication::from_stored(entry.message),
-                Source::Outbox(number),
+                KeptIn::Outbox(number),
                 earlier_id,
             ));
         }
@@ -334,10 +334,10 @@ impl SessionQueue {
             self.backlog.shrink_to_fit();
             self.in_flight.shrink_to_fit();
         }
-        next.map(|publication| (publication.clone(), Source::Backlog(Box::new(publication)), None))
+        next.map(|publication| (publication.clone(), KeptIn::Backlog(Box::new(publication)), None))
     }
 
-    fn take_interrupted(&mut self, is_wanted: impl Fn(&Source) -> bool) -> Option<InFlight> {
+    fn take_interrupted(&mut self, is_wanted: impl Fn(&KeptIn) -> bool) -> Option<InFlight> {
         self.interrupted.remove(self.interrupted.iter().position(|it| is_wanted(&it.source))?)
     }
 
@@ -352,11 +352,11 @@ impl SessionQueue {
     }
 
     /// Forgets a message that the subscriber is no longer owed.
-    fn finish(&mut self, source: Source, outbox: &mut Outbox) {
+    fn finish(&mut self, source: KeptIn, outbox: &mut Outbox) {
         match source {
-            Source::Outbox(number) => _ = outbox.retire(self.id, number..=number),
-            Source::Backlog(publication) => self.backlog_bytes -= publication.weight(),
-            Source::Retained(_) | Source::Released => {}
+            KeptIn::Outbox(number) => _ = outbox.retire(self.id, number..=number),
+            KeptIn::Backlog(publication) => self.backlog_bytes -= publication.weight(),
+            KeptIn::Retained(_) | KeptIn::Released => {}
         }
         if std::mem::take(&mut self.idle_ticks) >= TICKS_UNTIL_STALLED {
             outbox.set_flowing(self.id, true);
@@ -364,11 +364,11 @@ impl SessionQueue {
     }
 
     /// Drops a message that the subscriber cannot be sent, and counts it.
-    fn reject(&mut self, source: Source, outbox: &mut Outbox) {
-        if let Source::Outbox(number) = source {
-            outbox.discard(self.id, number..=number, Cause::Refused);
+    fn reject(&mut self, source: KeptIn, outbox: &mut Outbox) {
+        if let KeptIn::Outbox(number) = source {
+            outbox.discard(self.id, number..=number, DropCause::Refused);
         } else {
-            outbox.count_dropped(&self.owner, Cause::Refused, 1);
+            outbox.count_dropped(&self.owner, DropCause::Refused, 1);
             self.finish(source, outbox);
         }
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::SessionKey;
 use super::authenticator::split_shared;
 use super::session::SubscriptionOptions;
-use super::session_queue::Delivery;
+use super::session_queue::SendOptions;
 use super::tree::SubscriptionTree;
 
 /// The memory of one node of the tree, roughly.
@@ -90,7 +90,7 @@ impl Subscriptions {
 
     /// Fills `found` with each session that is to get a message, once however many of its filters
     /// match.
-    pub fn find(&mut self, query: &Query, found: &mut Vec<(SessionKey, Delivery)>) {
+    pub fn find(&mut self, query: &Query, found: &mut Vec<(SessionKey, SendOptions)>) {
         self.tree.visit(query.topic, &mut |subscriber| {
             let member = match subscriber {
                 Subscriber::Single(member) => Some(*member),
@@ -131,9 +131,9 @@ impl Group {
     }
 }
 
-pub fn delivery(options: SubscriptionOptions, retain: bool) -> Delivery {
+pub fn delivery(options: SubscriptionOptions, retain: bool) -> SendOptions {
     let subscription_ids = options.id.iter().map(|id| *id as usize).collect();
-    Delivery { max_qos: options.max_qos, retain, subscription_ids }
+    SendOptions { max_qos: options.max_qos, retain, subscription_ids }
 }
 
 fn weight(filter: &str) -> usize {

@@ -13,7 +13,7 @@ use super::codec::{self, Version};
 use super::router::Router;
 use super::server::Server;
 use super::{ConnectionId, Turn};
-use crate::io::mqtt::Event;
+use crate::io::mqtt::SessionEvent;
 use crate::io::outbox::{Outbox, Reader};
 use crate::io::store::Batch;
 use crate::saved::{Changes, Saved};
@@ -58,7 +58,7 @@ impl Rig {
     /// Plays the gateway and the store, and lets some time pass.
     fn commit(&mut self, elapsed: Span) {
         while let Some(event) = self.server.inbox.pop() {
-            if let Event::Message(_, Some(_)) = event {
+            if let SessionEvent::Message(_, Some(_)) = event {
                 self.server.acknowledge();
             }
         }

@@ -3,7 +3,7 @@
 //! A [`Session`] has no task of its own: it dials, reads, writes and pings while its owner awaits
 //! [`Session::next`], which is cancel-safe. [`Session::publish`] and [`Session::ack`] only fill a
 //! buffer, so a burst leaves in one write. Nothing is kept across a broken connection: after
-//! [`Event::Down`], the owner sends again whatever had no [`Event::Accepted`].
+//! [`SessionEvent::Down`], the owner sends again whatever had no [`SessionEvent::Accepted`].
 //!
 //! ```no_run
 //! # use eaves::io::mqtt::{Delivery, Options, Session};
@@ -49,17 +49,17 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub enum PublishMode {
     /// QoS 0.
-    Once,
-    /// QoS 1: an [`Event::Accepted`] follows.
-    Assured,
+    AtMostOnce,
+    /// QoS 1: an [`SessionEvent::Accepted`] follows.
+    AtLeastOnce,
     /// QoS 1, and retained.
     Retained,
 }
 
 #[derive(Debug)]
-pub enum Event {
+pub enum SessionEvent {
     /// Publishing is possible. `resumed` says whether the broker still had the session.
     Connected { resumed: bool },
     /// The broker has answered for every subscription, and refused these.
@@ -67,7 +67,7 @@ pub enum Event {
     /// The broker has granted only QoS 0 for this filter, so it keeps nothing during an outage.
     GrantedQos0(String),
     /// The broker has sent all that it queued while the client was away. Follows each connection's
-    /// first [`Event::Subscribed`].
+    /// first [`SessionEvent::Subscribed`].
     BacklogTaken,
     /// With a receipt, the message is QoS 1 and must be acknowledged, in order.
     Message(Message, Option<Receipt>),

@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::connection::{Connection, Frame};
 use super::dial::Dialled;
-use super::{Delivery, Event, Message, Options, Receipt};
+use super::{Message, Options, PublishMode, Receipt, SessionEvent};
 
 /// The time allowed for dialling, and between two pings. Two without a byte end the connection.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ const COUNTING_RUN: u32 = 256;
 
 pub(super) struct Protocol {
     connection: Connection,
-    events: VecDeque<Event>,
+    events: VecDeque<SessionEvent>,
     connected: bool,
     repeats_ended: bool,
     beat: Pin<Box<Sleep>>,
@@ -132,11 +132,11 @@ impl Protocol {
         self.connection.set_gathering(true);
     }
 
-    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: Delivery) {
+    pub fn publish(&mut self, topic: &str, payload: Bytes, delivery: PublishMode) {
         let mut publish = Publish::from_bytes(topic, QoS::AtMostOnce, payload);
-        if delivery != Delivery::Once {
+        if delivery != PublishMode::AtMostOnce {
             (publish.qos, publish.pkid) = (QoS::AtLeastOnce, self.next_id());
-            publish.retain = delivery == Delivery::Retained;
+            publish.retain = delivery == PublishMode::Retained;
             self.in_flight.push_back(InFlight { packet_id: publish.pkid, is_accepted: false });
         }
         self.connection.write(&Packet::Publish(publish));
@@ -154,7 +154,11 @@ impl Protocol {
         self.connection.write(&Packet::Disconnect);
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context, options: &Options) -> Poll<io::Result<Event>> {
+    pub fn poll_next(
+        &mut self,
+        cx: &mut Context,
+        options: &Options,
+    ) -> Poll<io::Result<SessionEvent>> {
         loop {
             if self.beat.as_mut().poll(cx).is_ready() {
                 self.on_beat()?;
@@ -179,7 +183,7 @@ impl Protocol {
     }
 
     /// Returns whether the broker has been silent since an earlier call asked it for a sign of life.
-    /// With `ask`, this call does so. [`Event::BacklogTaken`] follows once the broker has answered.
+    /// With `ask`, this call does so. [`SessionEvent::BacklogTaken`] follows once the broker has answered.
     pub fn check_pulse(&mut self, ask: bool) -> bool {
         let is_silent = self.awaits_pulse;
         if ask && matches!(self.backlog, Backlog::Taken) {
@@ -221,18 +225,21 @@ impl Protocol {
         Ok(())
     }
 
-    pub fn buffered(&mut self, options: &Options) -> io::Result<Option<Event>> {
+    pub fn buffered(&mut self, options: &Options) -> io::Result<Option<SessionEvent>> {
         while self.events.is_empty() {
             match self.connection.frame()? {
                 None => break,
                 Some(Frame::Oversized(publish)) => {
                     let receipt = self.receipt(&publish);
-                    self.events.push_back(Event::Oversized(publish.topic, receipt));
+                    self.events.push_back(SessionEvent::Oversized(publish.topic, receipt));
                 }
                 Some(Frame::Packet(Packet::Publish(publish))) => {
                     let receipt = self.receipt(&publish);
                     let Publish { topic, payload, retain: retained, .. } = publish;
-                    return Ok(Some(Event::Message(Message { topic, payload, retained }, receipt)));
+                    return Ok(Some(SessionEvent::Message(
+                        Message { topic, payload, retained },
+                        receipt,
+                    )));
                 }
                 Some(Frame::Packet(packet)) => self.on_answer(packet, options)?,
             }
@@ -244,7 +251,7 @@ impl Protocol {
         match packet {
             Packet::ConnAck(answer) if answer.code == ConnectReturnCode::Success => {
                 self.connected = true;
-                self.events.push_back(Event::Connected { resumed: answer.session_present });
+                self.events.push_back(SessionEvent::Connected { resumed: answer.session_present });
                 self.backlog = Backlog::Subscribing { resumed: answer.session_present };
                 self.subscribe(options.subscriptions.clone(), &options.unwanted);
                 self.finish_subscribing();
@@ -256,7 +263,7 @@ impl Protocol {
                     match code {
                         SubscribeReasonCode::Failure => self.refused.push(filter),
                         SubscribeReasonCode::Success(QoS::AtMostOnce) => {
-                            self.events.push_back(Event::GrantedQos0(filter));
+                            self.events.push_back(SessionEvent::GrantedQos0(filter));
                         }
                         SubscribeReasonCode::Success(_) => {}
                     }
@@ -273,14 +280,15 @@ impl Protocol {
                 self.in_flight.drain(..accepted);
                 if accepted > 0 {
                     self.ignored_beats = 0;
-                    self.events.push_back(Event::Accepted(accepted));
+                    self.events.push_back(SessionEvent::Accepted(accepted));
                 }
             }
             Packet::PingResp => {
-                self.events.extend(self.pings.pop_front().filter(|n| *n > 0).map(Event::Confirmed));
+                self.events
+                    .extend(self.pings.pop_front().filter(|n| *n > 0).map(SessionEvent::Confirmed));
                 if let Backlog::Probing = self.backlog {
                     self.backlog = Backlog::Taken;
-                    self.events.push_back(Event::BacklogTaken);
+                    self.events.push_back(SessionEvent::BacklogTaken);
                 }
             }
             Packet::UnsubAck(_) => {}
@@ -291,7 +299,8 @@ impl Protocol {
 
     fn finish_subscribing(&mut self) {
         if self.subscribing.is_empty() {
-            self.events.push_back(Event::Subscribed { refused: std::mem::take(&mut self.refused) });
+            self.events
+                .push_back(SessionEvent::Subscribed { refused: std::mem::take(&mut self.refused) });
             match self.backlog {
                 Backlog::Subscribing { resumed: false } => self.backlog = Backlog::Arriving,
                 Backlog::Subscribing { resumed: true } => {
@@ -322,7 +331,7 @@ impl Protocol {
 
     fn end_repeats(&mut self) {
         if !std::mem::replace(&mut self.repeats_ended, true) {
-            self.events.push_back(Event::RedeliveryEnded);
+            self.events.push_back(SessionEvent::RedeliveryEnded);
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{Dialled, dial};
 use super::protocol::{HEARTBEAT, Protocol, no_answer};
-use super::{Delivery, Event, Options, Receipt, topic};
+use super::{Options, PublishMode, Receipt, SessionEvent, topic};
 use crate::backoff::Backoff;
 
 type Dialling = Pin<Box<dyn Future<Output = io::Result<Dialled>> + Send>>;
@@ -35,7 +35,7 @@ impl Session {
     }
 
     /// Drives the connection until something happens.
-    pub async fn next(&mut self) -> Event {
+    pub async fn next(&mut self) -> SessionEvent {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
@@ -59,7 +59,7 @@ impl Session {
         .await;
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Event> {
+    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<SessionEvent> {
         loop {
             let outcome = match &mut self.state {
                 State::Open(open) => ready!(open.poll_next(cx, &self.options)),
@@ -76,7 +76,7 @@ impl Session {
     }
 
     /// The next event among the bytes already read.
-    pub fn try_next(&mut self) -> Option<Event> {
+    pub fn try_next(&mut self) -> Option<SessionEvent> {
         let State::Open(open) = &mut self.state else { return None };
         open.buffered(&self.options).unwrap_or_else(|error| Some(self.fail(&error)))
     }
@@ -87,7 +87,12 @@ impl Session {
     }
 
     /// Queues a message, and says whether it could: see [`Session::has_room`].
-    pub fn publish(&mut self, topic: &str, payload: impl Into<Bytes>, delivery: Delivery) -> bool {
+    pub fn publish(
+        &mut self,
+        topic: &str,
+        payload: impl Into<Bytes>,
+        delivery: PublishMode,
+    ) -> bool {
         let payload = payload.into();
         let possible = self.has_room() && topic::is_publishable(topic, &payload);
         let Some(open) = self.open().filter(|_| possible) else { return false };
@@ -112,7 +117,7 @@ impl Session {
         !matches!(&self.state, State::Open(open) if open.counts_ids())
     }
 
-    /// Changes the subscriptions. If there is a connection, [`Event::Subscribed`] follows new ones.
+    /// Changes the subscriptions. If there is a connection, [`SessionEvent::Subscribed`] follows new ones.
     pub fn resubscribe(&mut self, filters: Vec<String>) {
         let Options { subscriptions, unwanted, .. } = &mut self.options;
         let (earlier, wanted) =
@@ -145,7 +150,7 @@ impl Session {
 
     /// Says goodbye, so that the broker does not publish the will, and returns the last
     /// confirmations. Unread messages are discarded unacknowledged.
-    pub async fn close(mut self) -> Vec<Event> {
+    pub async fn close(mut self) -> Vec<SessionEvent> {
         let mut last = Vec::new();
         if let Some(open) = self.open() {
             open.disconnect();
@@ -153,8 +158,10 @@ impl Session {
             let hung_up = async {
                 loop {
                     match self.next().await {
-                        Event::Down(_) => break,
-                        event @ (Event::Accepted(_) | Event::Confirmed(_)) => last.push(event),
+                        SessionEvent::Down(_) => break,
+                        event @ (SessionEvent::Accepted(_) | SessionEvent::Confirmed(_)) => {
+                            last.push(event)
+                        }
                         _ => {}
                     }
                 }
@@ -171,10 +178,10 @@ impl Session {
         }
     }
 
-    fn fail(&mut self, error: &io::Error) -> Event {
+    fn fail(&mut self, error: &io::Error) -> SessionEvent {
         let delay = self.backoff.failed(Instant::now().into_std());
         self.state = State::dialling(&self.options, delay);
-        Event::Down(error.to_string())
+        SessionEvent::Down(error.to_string())
     }
 }
 

@@ -52,7 +52,7 @@ pub enum Reader {
 /// Why messages were dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Cause {
+pub enum DropCause {
     /// The outbox was full.
     Full,
     /// The broker or server would not take them.
@@ -83,7 +83,7 @@ pub struct Outbox {
     /// Queues whose next message after this number is on disk only.
     wanted: VecDeque<(QueueId, u64)>,
     fetching: Option<Page>,
-    losses: BTreeMap<(Arc<str>, Cause), u64>,
+    losses: BTreeMap<(Arc<str>, DropCause), u64>,
 }
 
 /// What the store is reading, and for whom.
@@ -96,11 +96,11 @@ struct Page {
 #[derive(Default)]
 struct ReaderState {
     readable: VecDeque<QueueId>,
-    depth: Depth,
+    depth: QueueDepth,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Depth {
+pub struct QueueDepth {
     pub messages: usize,
     pub bytes: usize,
 }
@@ -168,7 +168,7 @@ impl Outbox {
     }
 
     /// Ends a queue, and drops what it holds. Its id then stands for a queue that is always empty.
-    pub fn close(&mut self, id: QueueId, cause: Cause) {
+    pub fn close(&mut self, id: QueueId, cause: DropCause) {
         self.discard(id, .., cause);
         if let Some(queue) = self.queues.remove(&id) {
             self.by_name.remove(&queue.name);
@@ -244,13 +244,13 @@ impl Outbox {
     }
 
     /// Removes messages that will never be delivered, and counts them against the queue's owner.
-    pub fn discard(&mut self, id: QueueId, numbers: impl RangeBounds<u64>, cause: Cause) {
+    pub fn discard(&mut self, id: QueueId, numbers: impl RangeBounds<u64>, cause: DropCause) {
         let count = self.retire(id, numbers);
         self.count_dropped_from(id, cause, count);
     }
 
     /// Drops all that is held for an owner, in every queue.
-    pub fn discard_owner(&mut self, owner: &str, cause: Cause) {
+    pub fn discard_owner(&mut self, owner: &str, cause: DropCause) {
         let theirs = self.queues.iter().filter(|(_, queue)| *queue.owner == *owner);
         for id in theirs.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.discard(id, .., cause);
@@ -263,14 +263,14 @@ impl Outbox {
     }
 
     /// Counts messages that were lost before they reached a queue.
-    pub fn count_dropped(&mut self, owner: &str, cause: Cause, count: u64) {
+    pub fn count_dropped(&mut self, owner: &str, cause: DropCause, count: u64) {
         if count > 0 {
             *self.losses.entry((owner.into(), cause)).or_default() += count;
         }
     }
 
     /// How many messages each owner has lost since the last call, and why.
-    pub fn take_losses(&mut self) -> BTreeMap<(Arc<str>, Cause), u64> {
+    pub fn take_losses(&mut self) -> BTreeMap<(Arc<str>, DropCause), u64> {
         std::mem::take(&mut self.losses)
     }
 
@@ -287,7 +287,7 @@ impl Outbox {
         self.queues.get(&id).map_or(0, |queue| queue.dropped)
     }
 
-    pub fn depth(&self, reader: Reader) -> Depth {
+    pub fn depth(&self, reader: Reader) -> QueueDepth {
         self.readers[reader as usize].depth
     }
 
@@ -371,7 +371,7 @@ impl Outbox {
         let Page { queues, messages } = self.fetching.take().unwrap_or_default();
         for (id, number) in messages {
             if self.cache.get(number).is_none() {
-                self.discard(id, number..=number, Cause::Unreadable);
+                self.discard(id, number..=number, DropCause::Unreadable);
             }
         }
         for id in queues {
@@ -386,7 +386,7 @@ impl Outbox {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let (depth, bytes) = (&mut self.readers[queue.reader as usize].depth, slot.bytes as usize);
         queue.push(slot);
-        *depth = Depth { messages: depth.messages + 1, bytes: depth.bytes + bytes };
+        *depth = QueueDepth { messages: depth.messages + 1, bytes: depth.bytes + bytes };
         self.bytes += bytes;
         self.flow.entered += if queue.is_flowing { bytes as u64 } else { 0 };
     }
@@ -400,13 +400,13 @@ impl Outbox {
             (count, bytes) = (count + 1, bytes + slot.bytes as usize);
         });
         let depth = &mut self.readers[queue.reader as usize].depth;
-        *depth = Depth { messages: depth.messages - count, bytes: depth.bytes - bytes };
+        *depth = QueueDepth { messages: depth.messages - count, bytes: depth.bytes - bytes };
         self.bytes -= bytes;
         self.flow.left += if queue.is_flowing { bytes as u64 } else { 0 };
         count as u64
     }
 
-    fn count_dropped_from(&mut self, id: QueueId, cause: Cause, count: u64) {
+    fn count_dropped_from(&mut self, id: QueueId, cause: DropCause, count: u64) {
         if let Some(queue) = self.queues.get_mut(&id).filter(|_| count > 0) {
             queue.dropped += count;
             *self.losses.entry((queue.owner.clone(), cause)).or_default() += count;
@@ -440,7 +440,7 @@ impl Outbox {
             // A part at a time, so that owners and queues of like size lose alike.
             let (before, part) = (self.bytes, (self.bytes - target).min(length.div_ceil(16)));
             let count = self.remove(id, |queue, removed| queue.shed(part, removed));
-            self.count_dropped_from(id, Cause::Full, count);
+            self.count_dropped_from(id, DropCause::Full, count);
             let freed = before - self.bytes;
             queues[owner].push((length - freed, id));
             owners.push((held - freed, owner));

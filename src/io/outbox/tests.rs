@@ -54,7 +54,7 @@ fn the_largest_owner_loses_reminders_first_and_nobody_else_loses_anything() {
     commit(&mut outbox, &mut store);
     assert_eq!(read(&mut outbox, &mut store, ada), ["frost", "1", "2", "3", "4"]);
     assert_eq!(read(&mut outbox, &mut store, bob), ["bob's reminder"]);
-    assert_eq!(Vec::from_iter(outbox.take_losses()), [(("ada".into(), Cause::Full), 103)]);
+    assert_eq!(Vec::from_iter(outbox.take_losses()), [(("ada".into(), DropCause::Full), 103)]);
 }
 
 #[test]
@@ -104,5 +104,5 @@ fn what_waits_leaves_memory_and_comes_back_in_order_or_is_counted() {
     assert_eq!(outbox.next(id, 0), None);
     let missing = outbox.wanted_page().unwrap().len() as u64;
     outbox.load_page(Vec::new());
-    assert_eq!(outbox.take_losses()[&("ada".into(), Cause::Unreadable)], missing);
+    assert_eq!(outbox.take_losses()[&("ada".into(), DropCause::Unreadable)], missing);
 }

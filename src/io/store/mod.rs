@@ -49,7 +49,7 @@ pub struct Store {
     /// not fit this run's, so it is set aside.
     unread: bool,
     last_failure: Option<Instant>,
-    health: Health,
+    health: StoreHealth,
 }
 
 /// What an earlier run left.
@@ -76,7 +76,7 @@ pub struct StoredQueue {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Health {
+pub struct StoreHealth {
     /// Why nothing is being written, while that lasts.
     pub failing: Option<String>,
     /// Where a damaged store was set aside during this run.
@@ -147,7 +147,7 @@ impl Store {
             highest_folded: 0,
             unread: false,
             last_failure: None,
-            health: Health::default(),
+            health: StoreHealth::default(),
         };
         if let Err(TryLockError::WouldBlock) = store.lock() {
             return Err(OpenError::InUse(directory.to_owned()));
@@ -182,7 +182,7 @@ impl Store {
         Ok((store, contents))
     }
 
-    pub fn health(&self) -> &Health {
+    pub fn health(&self) -> &StoreHealth {
         &self.health
     }
 
@@ -236,7 +236,7 @@ impl Store {
     }
 
     /// Leaves everything in the tables of one file, where it can be inspected and copied.
-    pub fn close(mut self) -> Health {
+    pub fn close(mut self) -> StoreHealth {
         self.retry();
         if let Some(Err(fault)) = self.database.as_ref().map(Database::checkpoint) {
             tracing::warn!("cannot tidy {}: {fault}", self.path.display());

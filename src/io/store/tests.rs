@@ -169,7 +169,7 @@ fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
         let (store, found) = Store::open(copy.path()).unwrap();
         let last = values(&found).first().map_or(0, |record| record.1);
         assert_eq!(numbers(&found), (1..=last).map(|n| ("", n)).collect::<Vec<_>>());
-        assert_eq!(*store.health(), Health::default());
+        assert_eq!(*store.health(), StoreHealth::default());
         recovered.push(last);
     }
     assert!(recovered.is_sorted() && recovered.contains(&10) && recovered.ends_with(&[20]));

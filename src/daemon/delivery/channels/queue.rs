@@ -10,7 +10,7 @@ use super::thread::{SendingThread, Sent};
 use super::{Attempt, ChannelStatus, Recipient};
 use crate::daemon::delivery::commit_log::{CommitLog, SOON};
 use crate::gateway::Notification;
-use crate::io::outbox::{Cause, Outbox, QueueId};
+use crate::io::outbox::{DropCause, Outbox, QueueId};
 use crate::time::{Now, Span, Tick};
 
 /// Notifications that are read into a digest in one turn of the loop.
@@ -85,7 +85,7 @@ impl Draft {
             self.read = entry.number;
             match Published::read(&entry.message.payload) {
                 Some(notification) => self.digest.add(notification),
-                None => outbox.discard(self.queue, self.read..=self.read, Cause::Unreadable),
+                None => outbox.discard(self.queue, self.read..=self.read, DropCause::Unreadable),
             }
         }
         Progress::Partial
@@ -142,7 +142,7 @@ impl ChannelQueue {
     ) {
         let before = self.destination.clone();
         if let Some(lost) = self.destination.set(now, new.address, outbox.last_number()) {
-            outbox.discard(self.queue, lost, Cause::Expired);
+            outbox.discard(self.queue, lost, DropCause::Expired);
         }
         if self.destination != before {
             self.save(log);
@@ -201,13 +201,13 @@ impl ChannelQueue {
     /// itself has ended.
     pub fn expire(&mut self, now: Tick, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         if let Some(through) = self.destination.expire_former(now) {
-            outbox.discard(self.queue, ..=through, Cause::Expired);
+            outbox.discard(self.queue, ..=through, DropCause::Expired);
             self.save(log);
         }
         let Some(through) = self.destination.ended(now) else { return false };
         // Those made after the removal were never owed to this channel, and are no loss.
         outbox.retire(self.queue, through + 1..);
-        outbox.close(self.queue, Cause::Expired);
+        outbox.close(self.queue, DropCause::Expired);
         log.incidental().delete(destination::NAMESPACE, &self.name);
         true
     }
@@ -286,7 +286,7 @@ impl ChannelQueue {
             Next::Wait(wait) => Span(wait.0 + fastrand::i64(0..=wait.0 / 4)),
             Next::Drop(through) => {
                 let first = self.destination.readable_after() + 1;
-                outbox.discard(self.queue, first..=through, Cause::Refused);
+                outbox.discard(self.queue, first..=through, DropCause::Refused);
                 Span::ZERO
             }
         };

@@ -38,6 +38,7 @@ use wide::SensorColumns;
 /// Words with which building systems mark a value as not measured, as in Niagara's `{down,stale}`.
 const INVALID_FLAGS: [&str; 7] = ["null", "fault", "down", "stale", "disabled", "hidden", "bad"];
 
+#[expect(clippy::large_enum_variant, reason = "a file has only one")]
 enum Shape<'a> {
     Wide(Vec<SensorColumns>),
     Long(LongSheet<'a>),
