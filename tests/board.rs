@@ -138,7 +138,7 @@ fn the_tables_that_init_comments_out_are_valid() {
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     pi.gateway.write("eaves.toml", lines.collect::<Vec<_>>().join("\n"));
     let checked = said(&pi.run(&["check"]));
-    assert!(checked.contains("is valid: 1 source"), "{checked}");
+    assert!(checked.contains("is valid: 2 sources"), "{checked}");
 }
 
 #[test]

@@ -137,7 +137,8 @@ impl Daemon {
             calls,
             edits,
             tasks,
-            next_chores: now.tick,
+            // The first chores come in the loop, after systemd has heard that the gateway is ready.
+            next_chores: now.tick + Span(1),
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
             page_address,
         };
