@@ -162,6 +162,10 @@ impl Gateway {
         self.effects.stream.omits_readings = true;
     }
 
+    pub fn streams_readings(&self) -> bool {
+        !self.effects.stream.omits_readings
+    }
+
     /// How many notifications the stream holds.
     pub fn waiting_notifications(&self) -> usize {
         self.effects.stream.notification_count()

@@ -142,6 +142,10 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
         }
     }
 
+    fn wants_measured(&self) -> bool {
+        self.core.gateway.streams_readings()
+    }
+
     fn unplugged(&mut self, now: Now, id: SensorId) {
         let name = self.registry().identity(id).name.clone();
         self.core.gateway.unplugged(now, &name);

@@ -24,7 +24,9 @@ impl Intake {
         let memory = self.memories.get_or_insert_with(id, SensorMemory::default);
         let gauge = memory.gauge.get_or_insert_default();
         let counted = gauge.count(now, event, meter, &self.timezone);
-        let measured = counted.for_recording(event).unwrap_or_else(|| event.clone());
+        let measured = sink
+            .wants_measured()
+            .then(|| counted.for_recording(event).unwrap_or_else(|| event.clone()));
         gauge.derive(now.tick, event);
         if let Some(cause) = counted.note {
             let total = event.values.number(Attr::RAIN_TOTAL).map(|total| total.to_f64());
@@ -45,7 +47,7 @@ impl Intake {
             );
             self.schedule_falling_sums(id);
         }
-        sink.event(now, id, event, Some(&measured));
+        sink.event(now, id, event, measured.as_ref());
     }
 
     /// Delivers a gauge's sums at the moment when some rain leaves one of them.

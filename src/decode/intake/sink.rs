@@ -14,6 +14,11 @@ pub trait Sink {
     /// what a recording holds.
     fn event(&mut self, now: Now, sensor: SensorId, event: &Event, measured: Option<&Event>);
 
+    /// Whether anything reads the `measured` of [`Sink::event`], which costs a copy of each event.
+    fn wants_measured(&self) -> bool {
+        true
+    }
+
     /// The sensor's port or bridge went away, and the configuration gives it no `stale_after`.
     fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
 
