@@ -40,6 +40,8 @@ fn an_outage_invents_no_alarm_and_hides_none_whether_or_not_the_connection_break
         client.publish("eaves/in/brief", r#"{"open":true}"#);
         warm();
         assert_eq!(client.next_json()["profile"], "warm");
+        // Cut off from its acknowledgement, that notification would rightly come again.
+        wait_until("the broker has acknowledged it", || delivery(&gateway)["outbox"] == 0);
 
         proxy.block(true);
         match breaks {
