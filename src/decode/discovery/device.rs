@@ -57,12 +57,18 @@ impl Reader {
 }
 
 impl Channel {
+    /// All that decides how it reads a message, whatever the topic.
+    pub fn shape(&self) -> String {
+        let Feed { template, on_off, topic: _ } = &self.state.feed;
+        format!("{:?}", (template, on_off, &self.mapping.field, self.off_delay))
+    }
+
     fn new(entity: &Entity, role: Role) -> Result<Channel, Fault> {
         let span = |seconds: u32| Span::seconds(seconds.into());
         Ok(Channel {
             id: entity.id.clone(),
             state: Reader::new(&entity.state)?,
-            mapping: Mapping::new(&entity.id, role.field.clone()),
+            mapping: Mapping::new(&entity.state.template, role.field.clone()),
             expires_after: entity.expires_after.map(span),
             off_delay: entity.off_delay.filter(|_| entity.state.on_off.is_some()).map(span),
             availability: entity.availability.iter().map(Reader::new).collect::<Result<_, _>>()?,

@@ -1,6 +1,6 @@
 //! The announced state topics, and the readings that their messages make.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -36,14 +36,24 @@ pub(super) struct Sensor {
     pub channels: Vec<Arc<Channel>>,
 }
 
+/// Thousands of topics take turns, so a message should touch little memory that is its topic's
+/// alone. Keys and listeners lie in the table itself, and devices of one kind share their channels.
 #[derive(Debug, Default)]
-pub(super) struct Listeners(HashMap<Box<str>, Vec<Listener>>);
+pub(super) struct Listeners {
+    by_topic: HashMap<SmallVec<[u8; 32]>, SmallVec<[Listener; 1]>>,
+    /// By the [`Channel::shape`]s of its channels.
+    shared_channels: HashMap<String, Weak<[Arc<Channel>]>>,
+}
 
 /// The channels of one sensor that are on one topic.
 #[derive(Debug)]
 struct Listener {
     sensor: Arc<Sensor>,
-    channels: Vec<Arc<Channel>>,
+    /// The sensor's device name, if it has neither a part nor an area. Reading it here spares a
+    /// cache miss.
+    plain_name: Option<Box<str>>,
+    /// These may be another sensor's, of the same shape.
+    channels: Arc<[Arc<Channel>]>,
     gathering: Gathering,
     expires_after: Option<Span>,
     /// Whether a bridge speaks for it, which may send its last state again when it restarts.
@@ -105,27 +115,30 @@ impl Sensor {
 
 impl Listeners {
     pub fn topics(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(|topic| &**topic)
+        self.by_topic.keys().flat_map(|topic| std::str::from_utf8(topic))
     }
 
     #[inline]
     pub fn has(&self, topic: &str) -> bool {
-        self.0.contains_key(topic)
+        self.by_topic.contains_key(topic.as_bytes())
     }
 
     pub fn add(&mut self, sensor: &Arc<Sensor>) -> Result<(), Fault> {
         let mut channels = sensor.channels.clone();
         channels.sort_by(|a, b| a.state.feed.topic.cmp(&b.state.feed.topic));
         for on_topic in channels.chunk_by(|a, b| a.state.feed.topic == b.state.feed.topic) {
-            let listeners = self.0.entry(on_topic[0].state.feed.topic.clone()).or_default();
+            let shared = self.share(on_topic);
+            let listeners =
+                self.by_topic.entry(on_topic[0].state.feed.topic.as_bytes().into()).or_default();
             if listeners.len() == MAX_LISTENERS {
                 return Err(Fault::new(Cause::TooManySensors, "at most 64 sensors share a topic"));
             }
             let is_whole = on_topic.len() == channels.len();
-            listeners.reserve_exact(1);
+            let is_plain = sensor.part.is_empty() && sensor.area.is_empty();
             listeners.push(Listener {
                 sensor: sensor.clone(),
-                channels: on_topic.to_vec(),
+                plain_name: is_plain.then(|| sensor.device_name.clone()),
+                channels: shared,
                 gathering: if is_whole { Gathering::No } else { Gathering::Timed },
                 expires_after: sensor.expires_after(),
                 is_bridged: sensor.availability_topics().any(is_of_bridge),
@@ -135,12 +148,25 @@ impl Listeners {
         Ok(())
     }
 
+    fn share(&mut self, channels: &[Arc<Channel>]) -> Arc<[Arc<Channel>]> {
+        // Shapes that nobody has any more go when the table would otherwise grow.
+        if self.shared_channels.len() == self.shared_channels.capacity() {
+            self.shared_channels.retain(|_, shared| shared.strong_count() > 0);
+        }
+        let shape: String = channels.iter().map(|channel| channel.shape()).collect();
+        self.shared_channels.get(&shape).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let shared = channels.into();
+            self.shared_channels.insert(shape, Arc::downgrade(&shared));
+            shared
+        })
+    }
+
     pub fn remove(&mut self, sensor: &Arc<Sensor>) {
         for topic in sensor.state_topics() {
-            let Some(listeners) = self.0.get_mut(topic) else { continue };
+            let Some(listeners) = self.by_topic.get_mut(topic.as_bytes()) else { continue };
             listeners.retain(|listener| !Arc::ptr_eq(&listener.sensor, sensor));
             if listeners.is_empty() {
-                self.0.remove(topic);
+                self.by_topic.remove(topic.as_bytes());
             }
         }
     }
@@ -155,7 +181,7 @@ impl Listeners {
         batch: &mut Readings,
         consequences: &mut Vec<Consequence>,
     ) -> Result<(), Fault> {
-        for listener in self.0.get_mut(topic).into_iter().flatten() {
+        for listener in self.by_topic.get_mut(topic.as_bytes()).into_iter().flatten() {
             let Some(reading) = listener.read(payload, schema, batch)? else { continue };
             reading.cache_resends = listener.is_bridged.then_some(bridge_restarts);
             if !std::mem::replace(&mut listener.has_spoken, true) {
@@ -182,7 +208,14 @@ impl Listener {
         schema: &Schema,
         batch: &'b mut Readings,
     ) -> Result<Option<&'b mut Reading>, Fault> {
-        let reading = self.sensor.open_reading(batch)?;
+        let reading = match &self.plain_name {
+            Some(name) => {
+                let reading = batch.open()?;
+                reading.device.push_str(name);
+                reading
+            }
+            None => self.sensor.open_reading(batch)?,
+        };
         (reading.gathering, reading.expires_after) = (self.gathering, self.expires_after);
         let mut faults = SmallVec::<[Fault; 1]>::new();
         let readers = self.channels.iter().map(|channel| &channel.state);

@@ -1,11 +1,12 @@
 //! Reading the messages on announced topics.
 
-use jiter::{Jiter, JiterError, Peek};
 use smallvec::SmallVec;
 
 use super::device::Reader;
 use super::template::{Step, Template, Variables};
+use crate::decode::extracted::Unescaped;
 use crate::decode::field::Raw;
+use crate::decode::formats::json_walk::{Cursor, NotJson};
 use crate::decode::refusal::Fault;
 use crate::decode::{Cause, number};
 
@@ -36,59 +37,70 @@ pub(super) fn read<'r>(
     if paths.is_empty() {
         return Ok(());
     }
-    let mut json = Jiter::new(payload.as_bytes()).with_allow_inf_nan();
-    let walked = follow(&mut json, &paths, &mut found).and_then(|()| json.finish());
+    let mut walk =
+        Walk { payload, cursor: Cursor::new(payload), unescaped: Default::default(), found };
+    let walked = walk.follow(&paths).and_then(|()| walk.cursor.finish());
     walked.map_err(|_| Fault::malformed("the announced template reads JSON, and this is none"))
 }
 
-/// For each reader, its place and the steps that are left of its path.
-type Paths<'r> = SmallVec<[(usize, &'r Reader, &'r [Step]); 8]>;
+/// A reader's place, the reader, and the steps that are left of its path.
+type Path<'r> = (usize, &'r Reader, &'r [Step]);
+type Paths<'r> = SmallVec<[Path<'r>; 8]>;
 
-/// Takes the next JSON value, into which `paths` lead.
-fn follow(
-    json: &mut Jiter,
-    paths: &Paths,
-    found: &mut impl FnMut(usize, Result<Raw<&str>, Fault>),
-) -> Result<(), JiterError> {
-    let inside = |is_next: &dyn Fn(&Step) -> bool| {
-        let mut inner = Paths::new();
-        for &(place, reader, steps) in paths {
-            if let Some((_, rest)) = steps.split_first().filter(|(step, _)| is_next(step)) {
-                inner.push((place, reader, rest));
-            }
-        }
-        inner
-    };
-    let peek = json.peek()?;
-    let raw = match peek {
-        _ if paths.is_empty() => return json.known_skip(peek),
-        Peek::Object => {
-            let mut key = json.known_object()?;
-            while let Some(name) = key {
-                let inner = inside(&|step| matches!(step, Step::Key(key) if **key == *name));
-                follow(json, &inner, found)?;
-                key = json.next_key()?;
-            }
-            Raw::Bad(Cause::WrongType)
-        }
-        Peek::Array => {
-            let (mut next, mut index) = (json.known_array()?, 0);
-            while next.is_some() {
-                follow(json, &inside(&|step| *step == Step::Index(index)), found)?;
-                (next, index) = (json.array_step()?, index + 1);
-            }
-            Raw::Bad(Cause::WrongType)
-        }
-        Peek::String => Raw::Text(json.known_str()?),
-        Peek::True | Peek::False => Raw::Bool(json.known_bool(peek)?),
+struct Walk<'a, F> {
+    payload: &'a str,
+    cursor: Cursor<'a>,
+    unescaped: Unescaped,
+    found: F,
+}
+
+impl<F: FnMut(usize, Result<Raw<&str>, Fault>)> Walk<'_, F> {
+    /// Takes the next JSON value, into which `paths` lead.
+    #[inline(always)]
+    fn follow(&mut self, paths: &[Path]) -> Result<(), NotJson> {
+        let first = self.cursor.peek();
         // Bridges send null for each value that the device has not reported yet.
-        Peek::Null => return json.known_null(),
-        _ => Raw::Number(json.known_float(peek)?, None),
-    };
-    for (place, reader, _) in paths.iter().filter(|(.., steps)| steps.is_empty()) {
-        found(*place, Ok(reader.interpret(raw)));
+        let is_null = first == b'n' && self.payload[self.cursor.position()..].starts_with("null");
+        let raw = match first {
+            b'{' | b'[' if !paths.is_empty() => {
+                self.enter(first, paths)?;
+                Raw::Bad(Cause::WrongType)
+            }
+            _ => self.cursor.value(&mut self.unescaped)?,
+        };
+        for (place, reader, _) in paths.iter().filter(|(.., steps)| steps.is_empty() && !is_null) {
+            (self.found)(*place, Ok(reader.interpret(raw)));
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Takes the object or array that begins with `bracket`.
+    fn enter(&mut self, bracket: u8, paths: &[Path]) -> Result<(), NotJson> {
+        let brackets = if bracket == b'{' { b"{}" } else { b"[]" };
+        let (mut more, mut index, mut inner) = (self.cursor.open(brackets)?, 0, Paths::new());
+        while more {
+            if bracket == b'{' {
+                let name = self.cursor.key(&mut self.unescaped)?;
+                descend(paths, |step| matches!(step, Step::Key(key) if **key == *name), &mut inner);
+            } else {
+                descend(paths, |step| *step == Step::Index(index), &mut inner);
+            }
+            self.follow(&inner)?;
+            (more, index) = (self.cursor.more(brackets)?, index + 1);
+        }
+        Ok(())
+    }
+}
+
+/// Sets `inner` to the rest of those paths whose next step is this one.
+#[inline]
+fn descend<'r>(paths: &[Path<'r>], is_next: impl Fn(&Step) -> bool, inner: &mut Paths<'r>) {
+    inner.clear();
+    for &(place, reader, steps) in paths {
+        if let Some((_, rest)) = steps.split_first().filter(|(step, _)| is_next(step)) {
+            inner.push((place, reader, rest));
+        }
+    }
 }
 
 impl Reader {

@@ -7,7 +7,7 @@ pub(super) mod ecowitt;
 pub(super) mod esphome;
 pub(super) mod hydreon;
 pub(super) mod json;
-mod json_walk;
+pub(super) mod json_walk;
 pub(super) mod lorawan;
 pub(super) mod modbus;
 pub(super) mod nmea;

@@ -7,8 +7,7 @@ use crate::decode::extracted::{Extracted, TextRange};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Node, Rules};
 use crate::decode::refusal::Fault;
-pub(super) use cursor::Cursor;
-use cursor::NotJson;
+pub(in crate::decode) use cursor::{Cursor, NotJson};
 
 /// Extracts the values of a whole message.
 pub(super) fn read(scan: &mut Scan, text: &str) -> Result<(), Fault> {
