@@ -152,10 +152,13 @@ impl Rig {
     pub fn check_nothing_lost(&self) {
         wait_until("the outbox is empty", || self.report()["outbox"] == 0);
         let report = self.report();
-        assert_eq!(
-            (&report["dropped"], &report["delivered"]),
-            (&0.into(), &(self.notifications + self.probes).into())
-        );
+        assert_eq!(report["dropped"], 0);
+        // Occupants take turns in a backlog, so the last probe may have overtaken some of them.
+        let mut received = self.notifications + self.probes;
+        wait_until("all that was delivered has come", || {
+            received += self.subscriber.drain().len();
+            report["delivered"] == received
+        });
         assert_eq!(self.status()["sources"][0]["received"], self.played + self.probes);
     }
 
