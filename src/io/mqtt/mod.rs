@@ -6,11 +6,11 @@
 //! [`SessionEvent::Down`], the owner sends again whatever had no [`SessionEvent::Accepted`].
 //!
 //! ```no_run
-//! # use eaves::io::mqtt::{Delivery, Options, Session};
+//! # use eaves::io::mqtt::{Options, PublishMode, Session};
 //! # async fn publish(endpoint: eaves::config::Endpoint) {
 //! let mut session = Session::new(Options::new(endpoint, "thermometer"));
 //! session.ready().await;
-//! session.publish("eaves/in/desk", r#"{"temperature":21}"#, Delivery::Once);
+//! session.publish("eaves/in/desk", r#"{"temperature":21}"#, PublishMode::AtMostOnce);
 //! session.flush().await;
 //! # }
 //! ```
