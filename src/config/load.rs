@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::file::read_text;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
@@ -18,11 +17,13 @@ use crate::event::Schema;
 use crate::gateway::Settings;
 use crate::profile::Occupants;
 use crate::sources::{self, Device, Sources};
+use crate::table::{Inputs, read_text};
 
 /// All that the operator has set, apart from the profiles.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub file: PathBuf,
+    pub inputs: Inputs,
     pub gateway: Settings,
     pub state_dir: PathBuf,
     pub profile_patterns: Patterns,
@@ -109,6 +110,7 @@ impl Config {
                 Err(error) => root.error("gateway", error),
             }
             let files = collector.collected;
+            stamp = config.inputs.stamp_with(stamp);
             let Config { webhooks, occupants, .. } = &config;
             super::webhook::warn_of_unknown_occupants(root, webhooks, occupants, &files.profiles);
             (config, files)
@@ -148,6 +150,7 @@ impl Config {
             federation: super::federation::federation(root),
             links: super::federation::links(root, &settings.id),
             gateway: settings,
+            inputs: root.take_inputs(),
         }
     }
 
@@ -157,6 +160,7 @@ impl Config {
     pub fn adopt(&mut self, new: Config) -> Result<Vec<&'static str>, &'static str> {
         let Config {
             file: _,
+            inputs: _,
             gateway,
             state_dir,
             profile_patterns,

@@ -2,7 +2,6 @@
 
 mod broker;
 mod federation;
-mod file;
 mod gateway;
 mod home_assistant;
 mod load;
@@ -13,7 +12,6 @@ mod recording;
 mod sensor;
 mod source_brokers;
 mod split;
-mod stamp;
 mod typo_warnings;
 mod web;
 mod webhook;
@@ -29,8 +27,7 @@ pub use profile_files::ProfileFiles;
 pub use recording::recording;
 pub use sensor::sensors;
 pub use source_brokers::SourceEndpoint;
-pub use stamp::Stamp;
 pub use web::{WebSettings, web};
 pub use webhook::{Hidden, Preset, Webhook, Webhooks};
 
-pub use crate::table::{Document, Problem, Problems, Severity, Table};
+pub use crate::table::{Document, Problem, Problems, Severity, Stamp, Table};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::file::read_text;
 use super::profile::ProfileReader;
 use super::split::{Split, split};
 use super::{Document, Problem, Problems, Severity, Table};
 use crate::profile::{Profile, ProfileKey, redundant};
+use crate::table::read_text;
 
 /// The most profiles that the files may hold.
 const MAX_PROFILES: usize = 2_000_000;

@@ -45,7 +45,7 @@ pub use recording::{BadRecording, Decimal, DeviceNames, ReadOptions, Recording, 
 pub use refusal::{Cause, Refusal};
 pub use source::{SensorEntry, Source, Transport};
 pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};
-pub use timestamp::DateOrder;
+pub use timestamp::{DateOrder, written_day};
 pub use topic::{BadPattern, Pattern};
 pub use unread::UnreadKey;
 

@@ -110,6 +110,16 @@ pub(super) fn device_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     }
 }
 
+/// Reads a day in a sheet's cell. Any time of day after it is left aside.
+pub fn written_day(text: &str, order: DateOrder) -> Option<Date> {
+    // The years from 1982 to 2119, in a cell that has lost its format.
+    let days = text.parse().ok().filter(|days| (30_000.0..80_000.0).contains(days));
+    match days.map_or_else(|| parse(text, order), spreadsheet_days)? {
+        WrittenTime::Local(time) => Some(time.date()),
+        WrittenTime::Exact(_) => Pieces::parse(text).ok().map(|pieces| pieces.date()),
+    }
+}
+
 /// Reads a time in any usual notation. `order` is used only for a date that could be read in
 /// several ways.
 #[inline]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::Serialize;
 
+use super::cell::column_letters;
 use crate::event::printable;
 
 /// A line with one of these is not quoted. They cover the keys that other programs have, too.
@@ -64,6 +65,12 @@ impl Problem {
 
     pub(crate) fn at_line(self, line: usize) -> Problem {
         Problem { line, column: 1, ..self }
+    }
+
+    /// Points the problem at a sheet's cell. `column` counts from 0.
+    pub(super) fn at_cell(self, row: usize, column: usize) -> Problem {
+        let message = format!("row {row}, column {}: {}", column_letters(column), self.message);
+        Problem { line: row, column: column + 1, message, ..self }
     }
 
     /// For text that was converted before it was read, where a place in it would mislead.

@@ -40,10 +40,12 @@ impl Loss {
 }
 
 impl LineCounts {
-    /// Reads the main file and the profile files of a configuration.
+    /// Reads the files of a configuration. A workbook has no lines, and shows if it is cut off.
     pub fn of(config: &Config) -> LineCounts {
         let profile_files = config.profile_patterns.files().unwrap_or_default();
-        LineCounts::of_files(profile_files.iter().chain([&config.file]))
+        let is_text = |file: &&PathBuf| file.extension().is_none_or(|ending| ending != "xlsx");
+        let inputs = config.inputs.files().iter().filter(is_text);
+        LineCounts::of_files(profile_files.iter().chain(inputs).chain([&config.file]))
     }
 
     fn of_files<'a>(files: impl Iterator<Item = &'a PathBuf>) -> LineCounts {

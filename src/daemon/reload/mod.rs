@@ -66,6 +66,7 @@ impl ReloadStatus {
 struct Files {
     main: PathBuf,
     patterns: Patterns,
+    inputs: Vec<PathBuf>,
     /// Files in which the last load found errors. `patterns` may lack them, because the patterns
     /// of a configuration that failed to load are not known.
     faulty: Vec<PathBuf>,
@@ -76,14 +77,16 @@ impl Files {
         Files {
             main: config.file.clone(),
             patterns: config.profile_patterns.clone(),
+            inputs: config.inputs.files().to_vec(),
             faulty: Vec::new(),
         }
     }
 
     async fn stamp(&self) -> Result<Stamp, JoinError> {
-        let Files { main, patterns, faulty } = self.clone();
+        let Files { main, patterns, inputs, faulty } = self.clone();
         spawn_blocking(move || {
-            Stamp::default().and(&[main]).and(&patterns.files().unwrap_or_default()).and(&faulty)
+            let profile_files = patterns.files().unwrap_or_default();
+            Stamp::default().and(&[main]).and(&profile_files).and(&inputs).and(&faulty)
         })
         .await
     }

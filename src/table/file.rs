@@ -1,14 +1,14 @@
-//! Reading a configuration or profile file as text.
+//! Reading one of the operator's files as text.
 
 use std::io::Read;
 use std::path::Path;
 
-use super::Problems;
+use super::problem::Problems;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// The text of a file. If it cannot be read, the reason is added to `problems`.
-pub(super) fn read_text(file: &Path, problems: &mut Problems) -> Option<String> {
+pub fn read_text(file: &Path, problems: &mut Problems) -> Option<String> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(file).and_then(|opened| {
         crate::text::decoded(opened.take(MAX_FILE_BYTES + 1)).read_to_end(&mut bytes)
