@@ -17,6 +17,8 @@ pub mod saved;
 
 pub mod event;
 
+pub mod locale;
+
 pub mod sensors;
 
 pub mod svg;

@@ -1,6 +1,5 @@
-//! The tables `[gateway]`, `[attribute.NAME]` and `[occupant.NAME]`.
+//! The tables `[gateway]` and `[attribute.NAME]`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::Table;
 use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable, nearest};
 use crate::gateway::Settings;
-use crate::profile::{Grant, Occupant, Occupants};
+use crate::profile::Grant;
 use crate::time::Span;
 
 /// How many profiles of their own occupants may have.
@@ -158,37 +157,13 @@ fn schema(root: &mut Table) -> Schema {
     schema
 }
 
-pub(super) fn occupants(root: &mut Table) -> Occupants {
-    let mut occupants = Occupants::default();
-    root.named("occupant", |name, table| {
-        let grant = grant(table, "zones");
-        if name == "*" {
-            occupants.everyone = grant;
-            return None;
-        }
-        let remote_grants = table.table("zones_at", remote_grants).unwrap_or_default();
-        let occupant = Occupant { home: table.get("home"), remote_grants, grant };
-        occupants.named.insert(table.check("", Name::new(name))?, occupant)
-    });
-    occupants
-}
-
-/// `zones_at`, which has a list of zones under each gateway's name.
-fn remote_grants(table: &mut Table) -> BTreeMap<Name, Grant> {
-    let each = table.keys().filter_map(|gateway| {
-        let zones = table.entry_list(gateway);
-        Some((table.check(gateway, Name::new(gateway))?, grant_of(table, gateway, zones)))
-    });
-    each.collect()
-}
-
 /// A list of zones in which `"*"` is everywhere.
 pub(super) fn grant(table: &mut Table, key: &'static str) -> Grant {
     let zones = table.list(key);
     grant_of(table, key, zones)
 }
 
-fn grant_of(table: &Table, key: &str, zones: Vec<String>) -> Grant {
+pub(super) fn grant_of(table: &Table, key: &str, zones: Vec<String>) -> Grant {
     let (all, zones): (Vec<_>, Vec<_>) = zones.into_iter().partition(|zone| zone == "*");
     let zones = zones.iter().filter_map(|zone| table.check(key, Zone::new(zone)));
     Grant { everywhere: !all.is_empty(), zones: zones.collect() }

@@ -136,7 +136,7 @@ impl Config {
             state_dir,
             profile_patterns: patterns,
             quota,
-            occupants: gateway::occupants(root),
+            occupants: super::occupant::occupants(root),
             mqtt,
             broker: super::broker(root),
             web: super::web(root),

@@ -6,6 +6,7 @@ mod gateway;
 mod home_assistant;
 mod load;
 mod mqtt;
+mod occupant;
 mod profile;
 mod profile_files;
 mod recording;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::area::Reach;
+use super::preferences::Preferences;
 use crate::event::{Name, Zone};
 
 /// The zones that someone may watch, each with all the zones inside it.
@@ -20,6 +21,9 @@ pub struct Occupant {
     pub grant: Grant,
     /// Their `zones_at`: what they may also watch at single other gateways.
     pub remote_grants: BTreeMap<Name, Grant>,
+    /// The person's own name, such as "Ada Müller".
+    pub name: Option<String>,
+    pub preferences: Preferences,
 }
 
 /// The `[occupant]` tables.
@@ -28,6 +32,8 @@ pub struct Occupants {
     pub named: BTreeMap<Name, Occupant>,
     /// What `[occupant."*"]` grants to all, whether they are named or not.
     pub everyone: Grant,
+    /// The preferences in that table.
+    pub defaults: Preferences,
 }
 
 impl Grant {
@@ -45,6 +51,12 @@ impl Grant {
 impl Occupants {
     pub fn home(&self, occupant: &str) -> Option<&Zone> {
         self.named.get(occupant)?.home.as_ref()
+    }
+
+    /// What the operator's files say. The occupant may have chosen otherwise.
+    pub fn preferences(&self, occupant: &str) -> Preferences {
+        let own = self.named.get(occupant).map(|own| own.preferences.clone());
+        own.unwrap_or_default().or(&self.defaults)
     }
 
     /// All that an occupant may see at this gateway: their home, their zones and everyone's.
