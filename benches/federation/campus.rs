@@ -58,7 +58,7 @@ fn events(reading: Reading) -> impl Iterator<Item = Event> {
     let event = |sensor: &str, zone: &str, skipped: usize| {
         let mut event = Event { zone: zone.parse().ok(), ..Event::new(sensor.parse().unwrap()) };
         for (attr, value) in attrs.into_iter().zip(reading.values).skip(skipped) {
-            event.values.set(attr, Value::Number(Milli(value))).unwrap();
+            event.values.set(attr, Value::Number(Milli(value)));
         }
         event
     };

@@ -173,10 +173,7 @@ impl Workload {
     fn send(&self, network: &mut Network, gateway: usize, sensor: usize, value: i64) {
         let kind = format!("k{}", (gateway * SENSORS + sensor) % self.load.kinds);
         let mut event = Event::new(format!("s{sensor}").parse().unwrap());
-        event
-            .values
-            .set(self.schema.find(&kind).unwrap(), Value::Number(Milli(value * 1000)))
-            .unwrap();
+        event.values.set(self.schema.find(&kind).unwrap(), Value::Number(Milli(value * 1000)));
         network.act(gateway, |node, now| node.gateway.apply(now, &event));
         network.settle();
     }

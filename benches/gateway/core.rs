@@ -24,7 +24,7 @@ fn gateway(toml: &str) -> Gateway {
 
 fn event(sensor: &str, zone: &str, attr: Attr, value: Value) -> Event {
     let mut event = Event { zone: zone.parse().ok(), ..Event::new(sensor.parse().unwrap()) };
-    event.values.set(attr, value).unwrap();
+    event.values.set(attr, value);
     event
 }
 
@@ -86,7 +86,7 @@ pub fn timers_and_while() {
             .into_iter()
             .zip(reading.values)
         {
-            event.values.set(attr, Value::Number(Milli(value))).unwrap();
+            event.values.set(attr, Value::Number(Milli(value)));
         }
         event
     });

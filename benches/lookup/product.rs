@@ -53,7 +53,7 @@ impl Network {
                 let mut event =
                     Event { zone: zone.parse().ok(), ..Event::new(name.parse().unwrap()) };
                 for attr in kinds.iter().map(|kind| node.plan.schema.find(KINDS[*kind]).unwrap()) {
-                    event.values.set(attr, Value::Number(Milli(0))).unwrap();
+                    event.values.set(attr, Value::Number(Milli(0)));
                 }
                 node.gateway.apply(now, &event);
             }

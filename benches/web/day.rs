@@ -24,9 +24,9 @@ fn reading(room: &mut Room, rng: &mut Rng) -> Event {
     event.zone = Zone::new(&room.zone).ok();
     let attrs = [Attr::TEMPERATURE, Attr::HUMIDITY, Attr::CO2];
     for (attr, number) in attrs.into_iter().zip(room.measure(rng)) {
-        event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap())).unwrap();
+        event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap()));
     }
-    event.values.set(Attr::OPEN, Value::Bool(room.open)).unwrap();
+    event.values.set(Attr::OPEN, Value::Bool(room.open));
     event
 }
 

@@ -140,8 +140,7 @@ impl Reading {
         match value {
             _ if has_value && *rank < rule => Ok(false),
             Ok(value) => {
-                let full = |_| Fault::from(Cause::TooManyValues).of(attr, None);
-                event.values.set(attr, value).map_err(full)?;
+                event.values.set(attr, value);
                 event.unknown.remove(attr);
                 *rank = rule;
                 Ok(true)

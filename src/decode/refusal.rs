@@ -38,7 +38,6 @@ causes! {
     WrongUnit "wrong_unit" "the unit is unknown or measures something else";
     NoUnit "no_unit" "nothing says which unit the value is in; set `unit`";
     Ambiguous "ambiguous" "the value can be read in two ways";
-    TooManyValues "too_many_values" "an event carries at most 32 attributes";
     DeviceFault "device_fault" "the device reports a fault";
     NoReply "no_reply" "the device did not answer";
     NoSensor "no_sensor" "nothing says which sensor this is; set `sensor`";

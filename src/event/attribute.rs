@@ -1,14 +1,6 @@
 //! The attributes that a gateway knows, and which values each can really have.
 
-use super::{Milli, Unit, Value};
-
-/// An attribute's index in the [`Schema`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Attr(pub u8);
-
-/// A set of attributes, a bit each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct AttrSet(pub u64);
+use super::{Attr, AttrSet, Milli, Unit, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -127,67 +119,22 @@ const RESERVED: &[&str] = &[
 ];
 
 impl AttrSet {
-    pub const EMPTY: AttrSet = AttrSet(0);
     /// The attributes that only the gateway sets.
     pub const HEALTH: AttrSet = AttrSet::of(Attr::ONLINE).union(AttrSet::of(Attr::FAULTY));
-
-    pub const fn of(attr: Attr) -> AttrSet {
-        AttrSet(1 << (attr.0 % 64))
-    }
-
-    pub const fn union(self, other: AttrSet) -> AttrSet {
-        AttrSet(self.0 | other.0)
-    }
-
-    pub const fn without(self, other: AttrSet) -> AttrSet {
-        AttrSet(self.0 & !other.0)
-    }
-
-    pub const fn intersects(self, other: AttrSet) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    pub const fn contains(self, attr: Attr) -> bool {
-        self.intersects(AttrSet::of(attr))
-    }
-
-    pub const fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub fn insert(&mut self, attr: Attr) {
-        *self = self.union(AttrSet::of(attr));
-    }
-
-    pub fn remove(&mut self, attr: Attr) {
-        *self = self.without(AttrSet::of(attr));
-    }
-
-    pub fn iter(self) -> impl Iterator<Item = Attr> {
-        let mut bits = self.0;
-        std::iter::from_fn(move || {
-            let lowest = (bits != 0).then(|| Attr(bits.trailing_zeros() as u8))?;
-            bits &= bits - 1;
-            Some(lowest)
-        })
-    }
-}
-
-impl FromIterator<Attr> for AttrSet {
-    fn from_iter<I: IntoIterator<Item = Attr>>(attrs: I) -> AttrSet {
-        attrs.into_iter().map(AttrSet::of).fold(AttrSet::EMPTY, AttrSet::union)
-    }
 }
 
 impl Attribute {
     /// An attribute with no limits. `symbol` may be a known unit, any other label, or empty.
     pub fn new(name: &str, kind: Kind, symbol: &str) -> Attribute {
         let unit = Unit::parse(symbol);
+        // A meter's unit stays as it is declared: linked gateways compare the spelling, and to an
+        // older one it is only a label.
+        let respelt = unit.filter(|unit| !unit.quantity().is_metered());
         Attribute {
             name: name.to_owned(),
             kind,
             unit,
-            symbol: unit.map_or(symbol, |unit| unit.symbol()).to_owned(),
+            symbol: respelt.map_or(symbol, |unit| unit.symbol()).to_owned(),
             min: -Milli::LIMIT,
             max: Milli::LIMIT,
         }
@@ -260,7 +207,7 @@ impl Default for Schema {
 }
 
 impl Schema {
-    pub const MAX: usize = 64;
+    pub const MAX: usize = 256;
 
     pub fn declare(&mut self, attribute: Attribute) -> Result<Attr, BadAttribute> {
         let name = attribute.name.as_str();
@@ -269,14 +216,8 @@ impl Schema {
         if !starts_well || name.len() > 32 || !name.chars().all(allowed) {
             return Err(BadAttribute::Spelling);
         }
-        // `flood` and `setpoint` give way to a declaration of the same name, and to any other once
-        // there is no room left.
-        let is_full = self.attributes.len() == Schema::MAX;
-        let place = match self.find(name) {
-            Some(attr) => Some(attr).filter(|attr| self.replaceable.contains(*attr)),
-            None => self.replaceable.iter().last().filter(|_| is_full && !RESERVED.contains(&name)),
-        };
-        if let Some(attr) = place {
+        // `flood` and `setpoint` give way to a declaration of the same name.
+        if let Some(attr) = self.find(name).filter(|attr| self.replaceable.contains(*attr)) {
             self.replaceable.remove(attr);
             self.attributes[usize::from(attr.0)] = attribute;
             return Ok(attr);
@@ -284,11 +225,11 @@ impl Schema {
         if RESERVED.contains(&name) || self.find(name).is_some() {
             return Err(BadAttribute::Taken);
         }
-        if is_full {
+        if self.attributes.len() == Schema::MAX {
             return Err(BadAttribute::Full);
         }
         self.attributes.push(attribute);
-        Ok(Attr(self.attributes.len() as u8 - 1))
+        Ok(Attr((self.attributes.len() - 1) as u8))
     }
 
     /// The same attributes, with the numbers that they have in a `running` gateway, so that all
@@ -399,7 +340,7 @@ mod tests {
         for index in BUILT_IN.len()..Schema::MAX {
             assert_eq!(declare(&format!("a{index}")), Ok(Attr(index as u8)));
         }
-        assert_eq!([declare("flood"), declare("last")], [Ok(Attr::FLOOD), Ok(Attr::SETPOINT)]);
+        assert_eq!(declare("flood"), Ok(Attr::FLOOD));
         assert_eq!(declare("more"), Err(BadAttribute::Full));
     }
 }

@@ -1,5 +1,6 @@
-//! Typed events: attributes, units, values and names, all of fixed capacity.
+//! Typed events: attributes, units, values and names.
 
+mod attr_set;
 mod attribute;
 mod name;
 mod unit;
@@ -8,16 +9,15 @@ mod value;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::ser::SerializeMap;
+use smallvec::SmallVec;
 
-pub use attribute::{Attr, AttrSet, Attribute, BadAttribute, Implausible, Kind, Schema};
+pub use attr_set::{Attr, AttrSet};
+pub use attribute::{Attribute, BadAttribute, Implausible, Kind, Schema};
 pub use name::{BadName, Name, Zone, is_printable, nearest, printable};
 pub use unit::{Quantity, Unit};
 pub use value::{Milli, Text, Value};
 
 use crate::time::Span;
-
-/// The most attributes that one event carries.
-pub const MAX_VALUES: usize = 32;
 
 /// What one sensor reported at one moment, in the units of the [`Schema`].
 #[derive(Clone, Debug, PartialEq)]
@@ -63,13 +63,10 @@ impl RetainedVersion {
 /// At most one value for each attribute, in the order in which they were first set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Values {
-    entries: heapless::Vec<(Attr, Value), MAX_VALUES, u8>,
+    /// A weather station's fit without allocating. An air handler's go to the heap.
+    entries: SmallVec<[(Attr, Value); 16]>,
     attrs: AttrSet,
 }
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("an event carries at most {MAX_VALUES} attributes")]
-pub struct TooManyValues;
 
 impl Event {
     /// A live event with no values yet.
@@ -85,8 +82,7 @@ impl Event {
         }
     }
 
-    /// Copies `other`. Unlike `clone_from`, it copies only the values that are present, and not the
-    /// whole fixed-size array.
+    /// Copies `other`. Unlike `clone_from`, it keeps the room that it has for values.
     #[inline]
     pub fn copy_from(&mut self, other: &Event) {
         let Event { sensor, zone, values, unknown, origin, retained_version, stale_after } = other;
@@ -95,10 +91,10 @@ impl Event {
         self.values.clear();
         for (attr, value) in values.iter() {
             // Matching numbers apart copies 8 bytes where cloning a `Value` would copy 48.
-            _ = match value {
+            match value {
                 Value::Number(number) => self.values.set(attr, Value::Number(*number)),
                 other => self.values.set(attr, other.clone()),
-            };
+            }
         }
         self.unknown = *unknown;
         (self.origin, self.retained_version, self.stale_after) =
@@ -122,14 +118,13 @@ impl Event {
 
 impl Values {
     #[inline(always)]
-    pub fn set(&mut self, attr: Attr, value: Value) -> Result<(), TooManyValues> {
+    pub fn set(&mut self, attr: Attr, value: Value) {
         if !self.attrs.contains(attr) {
-            self.entries.push((attr, value)).map_err(|_| TooManyValues)?;
+            self.entries.push((attr, value));
             self.attrs.insert(attr);
         } else if let Some(entry) = self.entries.iter_mut().find(|entry| entry.0 == attr) {
             entry.1 = value;
         }
-        Ok(())
     }
 
     #[inline]

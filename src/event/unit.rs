@@ -15,6 +15,17 @@ pub enum Quantity {
     Illuminance,
     Depth,
     RainRate,
+    Power,
+    Energy,
+    Volume,
+    Flow,
+}
+
+impl Quantity {
+    /// Whether meters measure it. No built-in attribute does.
+    pub fn is_metered(self) -> bool {
+        matches!(self, Quantity::Power | Quantity::Energy | Quantity::Volume | Quantity::Flow)
+    }
 }
 
 /// What is known about one unit.
@@ -57,11 +68,15 @@ units! {
     Bar: Pressure, 1000.0, 0.0, ["bar"];
     InchOfMercury: Pressure, 33.8639, 0.0, ["inHg"];
     MillimetreOfMercury: Pressure, 1.33322, 0.0, ["mmHg"];
+    InchOfWater: Pressure, 2.490_889, 0.0, ["inH2O", "inH₂O", "inWC", "in.w.c.", "inwg"];
+    MillimetreOfWater: Pressure, 0.098_066_5, 0.0, ["mmH2O", "mmH₂O", "mmWS"];
+    Psi: Pressure, 68.947_57, 0.0, ["psi"];
     Ppm: Concentration, 1.0, 0.0, ["ppm"];
     MetresPerSecond: Speed, 1.0, 0.0, ["m/s", "mps"];
     KilometresPerHour: Speed, 1.0 / 3.6, 0.0, ["km/h", "kph", "kmh", "km/hr"];
     MilesPerHour: Speed, 0.44704, 0.0, ["mph", "mi/h"];
     Knots: Speed, 1852.0 / 3600.0, 0.0, ["kn", "kt", "knots"];
+    FeetPerMinute: Speed, 0.00508, 0.0, ["ft/min", "fpm"];
     Lux: Illuminance, 1.0, 0.0, ["lx", "lux"];
     Millimetres: Depth, 1.0, 0.0, ["mm", "l/m²", "l/m2"];
     Centimetres: Depth, 10.0, 0.0, ["cm"];
@@ -69,13 +84,42 @@ units! {
     MillimetresPerHour: RainRate, 1.0, 0.0, ["mm/h", "mmph", "mm/hr"];
     CentimetresPerHour: RainRate, 10.0, 0.0, ["cm/h"];
     InchesPerHour: RainRate, 25.4, 0.0, ["in/h", "iph", "in/hr"];
+    Watts: Power, 1.0, 0.0, ["W"];
+    Kilowatts: Power, 1e3, 0.0, ["kW"];
+    Megawatts: Power, 1e6, 0.0, ["MW"];
+    BtuPerHour: Power, 0.293_071_07, 0.0, ["BTU/h", "BTU/hr", "BTUh"];
+    KiloBtuPerHour: Power, 293.071_07, 0.0, ["kBTU/h", "kBTU/hr", "MBH"];
+    TonsOfRefrigeration: Power, 3_516.852_8, 0.0, ["tonR"];
+    KilowattHours: Energy, 1.0, 0.0, ["kWh"];
+    WattHours: Energy, 1e-3, 0.0, ["Wh"];
+    MegawattHours: Energy, 1e3, 0.0, ["MWh"];
+    Kilojoules: Energy, 1.0 / 3600.0, 0.0, ["kJ"];
+    Megajoules: Energy, 1.0 / 3.6, 0.0, ["MJ"];
+    Gigajoules: Energy, 1000.0 / 3.6, 0.0, ["GJ"];
+    Btu: Energy, 0.000_293_071_07, 0.0, ["BTU"];
+    KiloBtu: Energy, 0.293_071_07, 0.0, ["kBTU"];
+    Therms: Energy, 29.307_107, 0.0, ["therm", "therms"];
+    CubicMetres: Volume, 1.0, 0.0, ["m³", "m3"];
+    Litres: Volume, 1e-3, 0.0, ["l", "litres", "liters"];
+    CubicFeet: Volume, 0.028_316_846_592, 0.0, ["ft³", "ft3"];
+    UsGallons: Volume, 0.003_785_411_784, 0.0, ["gal"];
+    CubicMetresPerHour: Flow, 1.0, 0.0, ["m³/h", "m3/h", "m3h"];
+    CubicMetresPerSecond: Flow, 3600.0, 0.0, ["m³/s", "m3/s"];
+    LitresPerSecond: Flow, 3.6, 0.0, ["l/s"];
+    LitresPerMinute: Flow, 0.06, 0.0, ["l/min", "lpm"];
+    LitresPerHour: Flow, 1e-3, 0.0, ["l/h"];
+    CubicFeetPerMinute: Flow, 1.699_010_795_52, 0.0, ["cfm", "ft³/min"];
+    UsGallonsPerMinute: Flow, 0.227_124_707_04, 0.0, ["gpm", "gal/min"];
 }
 
 impl Unit {
-    /// Reads any usual spelling, in any letter case.
+    /// Reads any usual spelling, in any letter case, except that a milliwatt is no megawatt.
     pub fn parse(text: &str) -> Option<Unit> {
-        let spelt = |spellings: &[&str]| spellings.iter().any(|s| s.eq_ignore_ascii_case(text));
-        UNITS.iter().find(|row| spelt(row.spellings)).map(|row| row.unit)
+        let fits = |spelling: &&str| {
+            spelling.eq_ignore_ascii_case(text)
+                && !(spelling.starts_with('M') && text.starts_with('m'))
+        };
+        UNITS.iter().find(|row| row.spellings.iter().any(fits)).map(|row| row.unit)
     }
 
     pub fn symbol(self) -> &'static str {

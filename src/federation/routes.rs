@@ -239,7 +239,7 @@ fn owned_by(own: GatewayId, members: impl Iterator<Item = GatewayId>) -> u64 {
         let successor = ring.get(ring.partition_point(|(point, _)| *point < place));
         successor.or(ring.first()).is_some_and(|(_, id)| *id == own)
     };
-    Slot::each(!AttrSet::HEALTH.0).filter(is_owned).map(Slot::bit).sum()
+    Slot::each(!AttrSet::HEALTH.words()[0]).filter(is_owned).map(Slot::bit).sum()
 }
 
 #[cfg(test)]
@@ -251,7 +251,7 @@ mod tests {
         let ids: Vec<_> = (0..9).map(|n| GatewayId::of(&format!("g{n}"))).collect();
         let owned = |own: &GatewayId, count| owned_by(*own, ids[..count].iter().copied());
         let total: u128 = ids[..8].iter().map(|id| u128::from(owned(id, 8))).sum();
-        assert_eq!(total, u128::from(!AttrSet::HEALTH.0));
+        assert_eq!(total, u128::from(!AttrSet::HEALTH.words()[0]));
         for id in &ids[..8] {
             assert_eq!(owned(id, 9), owned(id, 8) & !owned(&ids[8], 9));
         }

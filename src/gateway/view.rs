@@ -171,7 +171,7 @@ impl<'a> View<'a> {
         };
         let attrs = state.values().attrs().without(AttrSet::HEALTH);
         for (attr, value) in state.values().of(attrs, &self.settings().schema) {
-            _ = event.values.set(attr, value);
+            event.values.set(attr, value);
         }
         Some(event)
     }

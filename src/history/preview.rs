@@ -89,7 +89,7 @@ impl<F: FnMut(Notification)> Replay<'_, F> {
         (event.origin, event.unknown) = (origin, row.unknown);
         event.values.clear();
         for (attr, value) in &row.values {
-            _ = event.values.set(*attr, value.clone());
+            event.values.set(*attr, value.clone());
         }
         self.gateway.apply(now, event);
     }
@@ -101,7 +101,7 @@ impl Rehearsal {
         let named = self.profile.whiles.iter().map(|entry| entry.when.named());
         let named = named.fold(self.profile.shown_attrs(), AttrSet::union);
         // Whether a sensor is faulty depends on all of its values.
-        if named.intersects(AttrSet::HEALTH) { AttrSet(u64::MAX) } else { named }
+        if named.intersects(AttrSet::HEALTH) { AttrSet::ALL } else { named }
     }
 
     /// Runs the profile as if it had been saved at the start of the window. `None` if it was given

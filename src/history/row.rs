@@ -102,17 +102,18 @@ impl Baseline {
     }
 
     fn carry(&mut self, attrs: AttrSet) {
-        let length = (64 - attrs.0.leading_zeros() as usize).max(self.keys.len());
+        let length = (64 - attrs.words()[0].leading_zeros() as usize).max(self.keys.len());
         self.keys.reserve_exact(length - self.keys.len());
         self.keys.resize(length, 0);
         self.attrs = attrs;
     }
 
     pub fn write(&mut self, row: &Row, out: &mut Vec<u8>) {
-        let attrs = row.attrs();
+        let attrs = AttrSet::from_mask(row.attrs().words()[0]);
+        let values = || row.values.iter().filter(|(attr, _)| attr.is_dimension());
         let optional = [
-            (NEW_ATTRS, attrs != self.attrs, attrs.0),
-            (HAS_UNKNOWN, !row.unknown.is_empty(), row.unknown.0),
+            (NEW_ATTRS, attrs != self.attrs, attrs.words()[0]),
+            (HAS_UNKNOWN, !row.unknown.is_empty(), row.unknown.words()[0]),
             (NEW_STALE_AFTER, row.stale_after != self.stale_after, row.stale_after.0 as u64),
         ];
         let present = optional.iter().filter(|field| field.1);
@@ -123,11 +124,11 @@ impl Baseline {
         (self.at, self.stale_after) = (row.at, row.stale_after);
         self.carry(attrs);
 
-        let changed = row.values.iter().rev().fold(0, |changed, (attr, value)| {
+        let changed = values().rev().fold(0, |changed, (attr, value)| {
             changed << 1 | u64::from(self.keys[usize::from(attr.0)] != value.key())
         });
         put(out, changed);
-        for (attr, value) in &row.values {
+        for (attr, value) in values() {
             let before = std::mem::replace(&mut self.keys[usize::from(attr.0)], value.key());
             match value {
                 _ if before == value.key() => (),
@@ -187,10 +188,11 @@ impl<'a> Reader<'a> {
             (CAUSES[usize::from(flags & 3)], flags & BEFORE_OMISSION != 0);
         self.row.at = self.row.at + Span(self.number()?.cast_signed());
         if flags & NEW_ATTRS != 0 {
-            let attrs = AttrSet(self.number()?);
+            let attrs = AttrSet::from_mask(self.number()?);
             self.baseline.carry(attrs);
         }
-        self.row.unknown = AttrSet(if flags & HAS_UNKNOWN != 0 { self.number()? } else { 0 });
+        self.row.unknown =
+            AttrSet::from_mask(if flags & HAS_UNKNOWN != 0 { self.number()? } else { 0 });
         if flags & NEW_STALE_AFTER != 0 {
             self.row.stale_after = Span(self.number()?.cast_signed());
         }

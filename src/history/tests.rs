@@ -38,7 +38,7 @@ fn kinds(told: &[Told]) -> Vec<Kind> {
 fn event(sensor: &str, values: impl IntoIterator<Item = (Attr, Value)>) -> Event {
     let mut event = Event::new(Name::new(sensor).unwrap());
     event.zone = Zone::new(&format!("house/{sensor}")).ok();
-    values.into_iter().for_each(|(attr, value)| event.values.set(attr, value).unwrap());
+    values.into_iter().for_each(|(attr, value)| event.values.set(attr, value));
     event
 }
 
@@ -135,7 +135,7 @@ fn thinned_day(keys: &str) -> (Vec<Told>, Vec<Told>) {
         let mut event = event("a", [degrees(tenths)]);
         // The contact speaks only when it moves.
         if let 0 | 700 | 701 | 11_111 | 11_113 = step {
-            event.values.set(Attr::OPEN, Value::Bool(matches!(step, 700 | 11_111))).unwrap();
+            event.values.set(Attr::OPEN, Value::Bool(matches!(step, 700 | 11_111)));
         }
         if (3000..3200).contains(&step) {
             event.values.clear();

@@ -64,7 +64,7 @@ impl Track {
             return;
         }
         self.expires = now + EXPIRE_EVERY;
-        let mut reader = self.reader(schema, AttrSet(u64::MAX));
+        let mut reader = self.reader(schema, AttrSet::ALL);
         let mut rows: Vec<_> = std::iter::from_fn(|| reader.advance().cloned()).collect();
         thin::expire(&mut rows, now - WINDOW);
         self.rewrite(&rows);

@@ -194,6 +194,9 @@ impl<'a> Parser<'a> {
         }
         let located = |message| SyntaxError { span: span.clone(), message };
         let attr = self.schema.require(name).map_err(located)?;
+        if !attr.is_dimension() {
+            return Err(located(format!("`{name}` is not among the first 64 attributes")));
+        }
         let attribute = &self.schema[attr];
         self.at = span.end;
 

@@ -218,7 +218,7 @@ impl Campus {
             match rng.u8(..12) {
                 0 if self.features.silence_and_faults => event.unknown.insert(attr),
                 0..4 => (),
-                _ => event.values.set(attr, value).unwrap(),
+                _ => event.values.set(attr, value),
             }
         }
         let zone = self.zones[index][sensor];

@@ -158,7 +158,7 @@ fn rain_matches_once_for_the_event_that_brought_it() {
     let mut network = row(2, Strategy::Profiles);
     network.put(1, "ada/tip", &every("a", "rain > 0"));
     let mut tip = Event { zone: "a".parse().ok(), ..Event::new("gauge".parse().unwrap()) };
-    tip.values.set(Attr::RAIN, Value::Number(Milli(200))).unwrap();
+    tip.values.set(Attr::RAIN, Value::Number(Milli(200)));
     for _ in 0..2 {
         network.act(0, |node, now| node.gateway.apply(now, &tip));
     }

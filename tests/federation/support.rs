@@ -54,7 +54,7 @@ impl Network {
             let mut event =
                 Event { zone: zone.parse().ok(), ..Event::new(sensor.parse().unwrap()) };
             let attr = node.plan.schema.find(attribute).unwrap();
-            event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap())).unwrap();
+            event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap()));
             node.gateway.apply(now, &event);
         });
         self.settle();

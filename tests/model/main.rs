@@ -58,7 +58,7 @@ fn happen(gateway: &mut Gateway, now: Now, happening: &Happening, profiles: &[Ar
                 } else {
                     Value::Number(Milli(value * 1000))
                 };
-                event.values.set(attr, value).unwrap();
+                event.values.set(attr, value);
             }
             gateway.apply(now, &event);
         }

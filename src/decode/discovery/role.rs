@@ -162,6 +162,7 @@ fn unit_of(
         return number::unit(&entity.unit).filter(fits).or(field.unit).ok_or(wrong).map(Some);
     }
     match field.unit.or(units::fitting(schema, field.attr, &source.units)) {
+        None if quantity.is_some_and(Quantity::is_metered) => Ok(None),
         None if !matches!(quantity, Some(Share | Concentration | Illuminance)) => {
             let cure = "no unit is announced; set `unit` in the source";
             Err(Fault::new(Cause::NoUnit, cure).of(field.attr, None))

@@ -85,7 +85,7 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
         && values.attrs().contains(Attr::RAINING)
         && values.number(Attr::RAIN_RATE).is_some_and(|rate| rate.0 > 0)
     {
-        values.set(Attr::RAINING, Value::Bool(true)).ok();
+        values.set(Attr::RAINING, Value::Bool(true));
     }
     if scan.extracted.label(Label::Time).is_empty() {
         return Ok(());

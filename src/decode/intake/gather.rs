@@ -24,19 +24,19 @@ pub(super) struct Partial {
     pub is_saved: bool,
 }
 
-/// Adds to `event` what `more` has, unless they share an attribute or the whole is too large. A
+/// Adds to `event` what `more` has, unless they share an attribute. A
 /// second value of one attribute is a second measurement.
 pub(in crate::decode) fn merge(event: &mut Event, more: &Event) -> bool {
     let attrs = |event: &Event| event.values.attrs().union(event.unknown);
-    let fits = attrs(event).union(attrs(more)).0.count_ones() as usize <= crate::event::MAX_VALUES;
-    if !fits || attrs(event).intersects(attrs(more)) || event.origin != more.origin {
+    if attrs(event).intersects(attrs(more)) || event.origin != more.origin {
         return false;
     }
     event.unknown = event.unknown.union(more.unknown);
     if more.zone.is_some() {
         event.zone.clone_from(&more.zone);
     }
-    more.values.iter().all(|(attr, value)| event.values.set(attr, value.clone()).is_ok())
+    more.values.iter().for_each(|(attr, value)| event.values.set(attr, value.clone()));
+    true
 }
 
 impl Intake {

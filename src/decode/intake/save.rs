@@ -57,8 +57,9 @@ impl Gathered {
                 Value::Bool(_) => schema[attr].kind == Kind::Boolean,
                 Value::Text(_) => schema[attr].kind == Kind::Text,
             };
-            if value.filter(fits).is_none_or(|value| event.values.set(attr, value).is_err()) {
-                event.unknown.insert(attr);
+            match value.filter(fits) {
+                Some(value) => event.values.set(attr, value),
+                None => event.unknown.insert(attr),
             }
         }
         event

@@ -82,7 +82,7 @@ impl Gauge {
     pub fn count(&mut self, now: Now, event: &mut Event, meter: Meter, zone: &TimeZone) -> Counted {
         let sent = event.values.attrs().union(event.unknown);
         if sent.intersects(DERIVED) {
-            self.own = (self.own.0 | (sent.0 & DERIVED.0), now.tick);
+            self.own = (self.own.0 | sent.intersection(DERIVED).words()[0], now.tick);
         } else if now.tick - self.own.1 > Span::hours(1) {
             self.own.0 = 0;
         }
@@ -169,7 +169,7 @@ impl Gauge {
     }
 
     fn own(&self) -> AttrSet {
-        AttrSet(self.own.0)
+        AttrSet::from_mask(self.own.0)
     }
 
     /// Sets the sliding figures as they stand at `now`.
@@ -200,10 +200,8 @@ impl Gauge {
     }
 }
 
-/// An event with no room left keeps what its device sent.
 #[inline(always)]
 fn set(event: &mut Event, attr: Attr, value: Value) {
-    if event.values.set(attr, value).is_ok() {
-        event.unknown.remove(attr);
-    }
+    event.values.set(attr, value);
+    event.unknown.remove(attr);
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::packed::PackedValue;
 use crate::decode::keys::{Label, Rule, Rules};
 use crate::decode::{Field, number};
-use crate::event::{AttrSet, Kind, MAX_VALUES, Schema};
+use crate::event::{AttrSet, Kind, Schema};
 
 pub(super) struct Layouts<'r> {
     rules: &'r Rules,
@@ -124,7 +124,7 @@ impl<'r> Layouts<'r> {
                 Follows::Ignored => drop(decimal(&mut rest)?),
                 Follows::End => {
                     line.length = text.len() - rest.len();
-                    return (1..=MAX_VALUES).contains(&values.len()).then_some(line);
+                    return (!values.is_empty()).then_some(line);
                 }
             }
         }

@@ -53,7 +53,7 @@ struct Place {
 }
 
 /// One value of a row. From the lowest bit up it has 1 bit that marks the row's last value, 3 bits
-/// of kind, 6 of attribute and 54 of value.
+/// of kind, 8 of attribute and 52 of value.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct PackedValue(i64);
 
@@ -66,7 +66,7 @@ impl PackedValue {
     const NOTHING: PackedValue = PackedValue::new(5, Attr(0), 0);
 
     const fn new(kind: i64, attr: Attr, value: i64) -> PackedValue {
-        PackedValue(value << 10 | (attr.0 as i64) << 4 | kind << 1)
+        PackedValue(value << 12 | (attr.0 as i64) << 4 | kind << 1)
     }
 
     pub fn number(attr: Attr, number: Milli) -> PackedValue {
@@ -235,12 +235,12 @@ impl Recording {
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
         event.retained_version = RetainedVersion::BARE;
         for &PackedValue(bits) in &self.values[row.first_value as usize..] {
-            let (attr, value) = (Attr((bits >> 4 & 63) as u8), bits >> 10);
+            let (attr, value) = (Attr((bits >> 4) as u8), bits >> 12);
             match bits >> 1 & 7 {
-                PackedValue::NUMBER => _ = event.values.set(attr, Value::Number(Milli(value))),
-                PackedValue::BOOL => _ = event.values.set(attr, Value::Bool(value != 0)),
+                PackedValue::NUMBER => event.values.set(attr, Value::Number(Milli(value))),
+                PackedValue::BOOL => event.values.set(attr, Value::Bool(value != 0)),
                 PackedValue::TEXT => {
-                    _ = event.values.set(attr, Value::Text(self.texts[value as usize].clone()))
+                    event.values.set(attr, Value::Text(self.texts[value as usize].clone()))
                 }
                 PackedValue::UNKNOWN => event.unknown.insert(attr),
                 PackedValue::RETAINED => {

@@ -12,7 +12,7 @@ use crate::event::{Attr, AttrSet, Kind, Milli, Name, Schema, Text, Value, Zone};
 use crate::gateway::{Identity, Mark, SensorStep, StepCause};
 use crate::time::Span;
 
-const MAX_BYTES: usize = 16 << 10;
+const MAX_BYTES: usize = 64 << 10;
 
 pub type EncodedReport = Arc<[u8]>;
 
@@ -39,6 +39,8 @@ enum Change<'a> {
     Fault(#[serde(borrow)] Vec<Label<'a>>),
     Other,
     Gone,
+    /// A `Reading` of a sensor with more than 64 values.
+    LargeReading([u64; 4]),
 }
 
 /// An attribute. Gateways number their declared attributes differently, so those go by name.
@@ -173,8 +175,14 @@ impl<'a> Report<'a> {
         };
         let change = match step.cause {
             StepCause::Reading(carried) => {
-                let flags = step.values.iter().rev().map(|(attr, _)| carried.contains(*attr));
-                Change::Reading(flags.fold(0, |bits, flag| bits << 1 | u64::from(flag)))
+                let mut bits = [0; 4];
+                for (index, (attr, _)) in step.values.iter().enumerate() {
+                    bits[index / 64 % 4] |= u64::from(carried.contains(*attr)) << (index % 64);
+                }
+                match step.values.len() {
+                    ..=64 => Change::Reading(bits[0]),
+                    _ => Change::LargeReading(bits),
+                }
             }
             StepCause::Fault(lost) => {
                 Change::Fault(lost.iter().map(|a| Label::of(a, schema)).collect())
@@ -247,7 +255,12 @@ impl<'a> Report<'a> {
 
     /// Whether the value at `index` came with the reading that caused the report.
     fn carries(&self, index: usize) -> bool {
-        matches!(self.change, Change::Reading(bits) if bits >> index & 1 == 1)
+        let words = match &self.change {
+            Change::Reading(bits) => std::slice::from_ref(bits),
+            Change::LargeReading(words) => words,
+            _ => return false,
+        };
+        words.get(index / 64).is_some_and(|bits| bits >> (index % 64) & 1 == 1)
     }
 
     /// All values but `rain`, which belongs to one event and is no state.
@@ -258,7 +271,7 @@ impl<'a> Report<'a> {
     pub fn transition(&self, gateway: GatewayId, earlier: Option<&Report>) -> Transition {
         let is_alike = |earlier: &&Report| {
             (earlier.zone, earlier.stale_after) == (self.zone, self.stale_after)
-                && matches!(self.change, Change::Reading(_) | Change::Other)
+                && !matches!(self.change, Change::Fault(_) | Change::Gone)
                 && earlier.lasting().map(|value| value.0).eq(self.lasting().map(|value| value.0))
         };
         let earlier = earlier.filter(is_alike);
@@ -320,7 +333,7 @@ impl<'a> Report<'a> {
         }
         let cause = match &self.change {
             Change::Gone => StepCause::Gone,
-            Change::Reading(_) => StepCause::Reading(carried),
+            Change::Reading(_) | Change::LargeReading(_) => StepCause::Reading(carried),
             Change::Fault(lost) => {
                 StepCause::Fault(lost.iter().filter_map(|l| l.attr(schema)).collect())
             }

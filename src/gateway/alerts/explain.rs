@@ -254,13 +254,15 @@ impl Explainer<'_> {
             .collect();
 
         let has_all = |reports: AttrSet| {
-            clause.condition().terms().any(|term| AttrSet(term.attrs()).without(reports).is_empty())
+            clause
+                .condition()
+                .terms()
+                .any(|term| AttrSet::from_mask(term.attrs()).without(reports).is_empty())
         };
         let all_reports = self.sensors.ids().map(|id| reports(&id)).fold(reported, AttrSet::union);
-        let mixes = clause
-            .condition()
-            .terms()
-            .any(|term| AttrSet(term.attrs()).without(AttrSet::HEALTH).iter().count() > 1);
+        let mixes = clause.condition().terms().any(|term| {
+            AttrSet::from_mask(term.attrs()).without(AttrSet::HEALTH).iter().count() > 1
+        });
         if mixes
             && !members.is_empty()
             && has_all(all_reports)

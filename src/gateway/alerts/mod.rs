@@ -321,7 +321,7 @@ impl Alerts {
         let (Step { trial_point, crossed, matches, .. }, scopes) =
             (&mut self.step, self.scopes.around(id));
         trial_point.clone_from(present);
-        for (attr, value) in event.values.iter() {
+        for (attr, value) in event.values.iter().filter(|(attr, _)| attr.is_dimension()) {
             trial_point.set(engine::Attr(attr.0), value.key());
         }
         let cursor = &mut self.watched[id].cursor;

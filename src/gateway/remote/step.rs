@@ -57,7 +57,7 @@ impl SensorStep {
         event.set_zone(self.sensor.zone.as_ref());
         event.stale_after = Some(self.stale_after);
         for (attr, value) in self.values.iter().filter(|(attr, _)| carried.contains(*attr)) {
-            _ = event.values.set(*attr, value.clone());
+            event.values.set(*attr, value.clone());
         }
         Some(event)
     }

@@ -77,7 +77,7 @@ impl Health {
 }
 
 impl Loss {
-    pub const SILENCE: Loss = Loss { reason: Reason::Stale, attrs: AttrSet(u64::MAX) };
+    pub const SILENCE: Loss = Loss { reason: Reason::Stale, attrs: AttrSet::ALL };
 
     pub fn fault(attrs: AttrSet) -> Loss {
         Loss { reason: Reason::Fault, attrs: attrs.union(AttrSet::of(Attr::FAULTY)) }

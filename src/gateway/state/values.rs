@@ -5,9 +5,23 @@ use crate::event::{Attr, AttrSet, Kind, Milli, Schema, Text, Value};
 
 #[derive(Default)]
 pub(in crate::gateway) struct LatestValues {
+    /// The attributes that are the engine's [dimensions](Attr::is_dimension).
     point: Point,
-    /// The point has only the hashes of these.
+    rare: Option<Box<RareValues>>,
+}
+
+/// What most sensors do not have.
+#[derive(Default)]
+struct RareValues {
+    /// The further attributes, 64 to a point.
+    points: [Point; 3],
+    /// The points have only the hashes of these.
     texts: Vec<(Attr, Text)>,
+}
+
+/// An attribute's place within its point.
+fn dimension(attr: Attr) -> engine::Attr {
+    engine::Attr(attr.0 % 64)
 }
 
 impl LatestValues {
@@ -15,30 +29,55 @@ impl LatestValues {
         &self.point
     }
 
+    #[inline]
+    fn point_of(&self, attr: Attr) -> Option<&Point> {
+        match usize::from(attr.0 / 64).checked_sub(1) {
+            None => Some(&self.point),
+            Some(further) => Some(&self.rare.as_ref()?.points[further]),
+        }
+    }
+
+    #[inline]
+    fn point_mut(&mut self, attr: Attr) -> &mut Point {
+        match usize::from(attr.0 / 64).checked_sub(1) {
+            None => &mut self.point,
+            Some(further) => &mut self.rare.get_or_insert_default().points[further],
+        }
+    }
+
     pub fn attrs(&self) -> AttrSet {
-        AttrSet(self.point.attrs())
+        let further = self.rare.as_ref().map(|rare| rare.points.each_ref().map(Point::attrs));
+        let [second, third, fourth] = further.unwrap_or_default();
+        AttrSet::from_words([self.point.attrs(), second, third, fourth])
     }
 
     pub(super) fn set(&mut self, attr: Attr, value: &Value) {
-        self.point.set(engine::Attr(attr.0), value.key());
+        self.point_mut(attr).set(dimension(attr), value.key());
         if let Value::Text(text) = value {
-            self.texts.retain(|(known, _)| *known != attr);
-            self.texts.push((attr, text.clone()));
+            let texts = &mut self.rare.get_or_insert_default().texts;
+            texts.retain(|(known, _)| *known != attr);
+            texts.push((attr, text.clone()));
         }
     }
 
     pub(super) fn unset(&mut self, attr: Attr) {
-        self.point.unset(engine::Attr(attr.0));
+        if self.key(attr).is_some() {
+            self.point_mut(attr).unset(dimension(attr));
+        }
     }
 
     pub(super) fn clear(&mut self) {
         self.point.clear();
-        self.texts.clear();
+        if let Some(rare) = &mut self.rare {
+            rare.points.iter_mut().for_each(Point::clear);
+            rare.texts.clear();
+        }
     }
 
     /// The value as the engine compares it.
+    #[inline]
     pub fn key(&self, attr: Attr) -> Option<i64> {
-        self.point.get(engine::Attr(attr.0))
+        self.point_of(attr)?.get(dimension(attr))
     }
 
     pub fn flag(&self, attr: Attr) -> Option<bool> {
@@ -50,7 +89,9 @@ impl LatestValues {
         Some(match schema[attr].kind {
             Kind::Number => Value::Number(Milli(key)),
             Kind::Boolean => Value::Bool(key != 0),
-            Kind::Text => Value::Text(self.texts.iter().find(|text| text.0 == attr)?.1.clone()),
+            Kind::Text => {
+                Value::Text(self.rare.as_ref()?.texts.iter().find(|text| text.0 == attr)?.1.clone())
+            }
         })
     }
 

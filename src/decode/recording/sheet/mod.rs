@@ -26,7 +26,7 @@ use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
 use crate::decode::timestamp::{self, WrittenTime};
 use crate::decode::{Cause, number};
-use crate::event::{Attr, AttrSet, Kind, MAX_VALUES, Value, printable};
+use crate::event::{Attr, AttrSet, Kind, Value, printable};
 use header::Header;
 use long::LongSheet;
 use notation::Notation;
@@ -362,7 +362,7 @@ impl<'a> Reader<'a> {
             filled.insert(attr);
             sheet.values.push(value);
         }
-        if sheet.values.len() > MAX_VALUES { Err(Cause::TooManyValues.into()) } else { Ok(()) }
+        Ok(())
     }
 
     /// Reads a cell that is more than a plain, possible number. `None` if it is blank.
