@@ -12,6 +12,7 @@ use crate::daemon::control::Command;
 use crate::daemon::service::ProfileView;
 use crate::decode::MAX_PAYLOAD_BYTES;
 use crate::event::Name;
+use crate::gateway::AlertId;
 use crate::profile::ProfileKey;
 use crate::site::{Reply, Request};
 
@@ -54,10 +55,16 @@ enum Action {
         #[arg(value_name = "OCCUPANT[/PROFILE]")]
         subject: String,
     },
-    /// Stop the reminders of what is raised now
+    /// Take what is raised now, which stops its reminders and its escalation
     Ack {
         #[arg(value_name = "OCCUPANT/PROFILE")]
         profile: ProfileKey,
+        /// Take only this one, as a notification's `alert` names it
+        #[arg(long, value_name = "ID")]
+        alert: Option<AlertId>,
+        /// A few words for the others who were told, and for the log
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
     },
 }
 
@@ -96,6 +103,9 @@ struct Keys {
     /// The text to send, with values such as {temperature}
     #[arg(long)]
     message: Option<String>,
+    /// How pressing it is on a person's channels
+    #[arg(long, value_parser = ["urgent", "normal", "low"])]
+    priority: Option<String>,
 }
 
 pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<()> {
@@ -108,8 +118,8 @@ pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<(
         Action::Remove { profile } => {
             (format!("{profile} is removed"), Request::Remove { profile })
         }
-        Action::Ack { profile } => {
-            (format!("{profile} is acknowledged"), Request::Acknowledge { profile })
+        Action::Ack { profile, alert, note } => {
+            (format!("{profile} is acknowledged"), Request::Acknowledge { profile, alert, note })
         }
         Action::Pause { subject, end } if !end.is_empty() => {
             (format!("{subject} is paused"), Request::Pause { subject, end })

@@ -1,6 +1,7 @@
 //! TOML into the gateway's types, with every error located.
 
 mod broker;
+mod escalate;
 mod federation;
 mod gateway;
 mod home_assistant;

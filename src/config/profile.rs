@@ -8,7 +8,8 @@ use foldhash::{HashMap, HashSet};
 use super::{Document, Problems, Table};
 use crate::event::{Attr, AttrSet, Name, Schema, Zone};
 use crate::profile::{
-    Area, Clause, Notify, Occupants, Part, Profile, ProfileKey, Reach, Schedule, Template, While,
+    Area, Clause, Notify, Occupants, Part, Priority, Profile, ProfileKey, Reach, Schedule, Step,
+    Template, While,
 };
 use crate::time::Span;
 
@@ -48,6 +49,8 @@ struct Draft {
     notify: Notify,
     message: Option<Arc<Template>>,
     pausable: bool,
+    priority: Priority,
+    escalate: Option<Arc<[Step]>>,
 }
 
 /// The copy of `value` in `pool`, which is added if there is none.
@@ -174,7 +177,10 @@ impl<'a> ProfileReader<'a> {
         let message = table.get("message").and_then(|text| self.template(table, text));
         let message = message.filter(|message| !message.text().trim().is_empty());
         let pausable = table.get("pausable").unwrap_or(true);
-        for key in ["for", "until", "repeat"] {
+        let priority = table.get("priority").unwrap_or(Priority::implied_by(pausable));
+        let steps = super::escalate::steps(table, priority);
+        let escalate = (!steps.is_empty()).then(|| steps.into());
+        for key in ["for", "until", "repeat", "escalate"] {
             if notify == Notify::Every && table.has(key) {
                 table.error(key, format!("`notify = \"every\"` raises nothing, so it takes no `{key}`; remove one of them"));
             }
@@ -191,7 +197,20 @@ impl<'a> ProfileReader<'a> {
                 format!("`for` never runs out, as `during` lasts {longest} at a time"),
             );
         }
-        Some(Draft { area, whiles, when, until, during, hold, repeat, notify, message, pausable })
+        Some(Draft {
+            area,
+            whiles,
+            when,
+            until,
+            during,
+            hold,
+            repeat,
+            notify,
+            message,
+            pausable,
+            priority,
+            escalate,
+        })
     }
 
     fn finish(&mut self, draft: &Draft, key: ProfileKey) -> Result<Profile, String> {
@@ -201,7 +220,7 @@ impl<'a> ProfileReader<'a> {
             Ok(interned(&mut self.whiles, entry))
         };
         let whiles = draft.whiles.iter().map(entry).collect::<Result<_, String>>()?;
-        let Draft { hold, repeat, notify, pausable, .. } = *draft;
+        let Draft { hold, repeat, notify, pausable, priority, .. } = *draft;
         let (when, until) = (draft.when.clone(), draft.until.clone());
         let (during, message) = (draft.during.clone(), draft.message.clone());
         Ok(Profile {
@@ -216,6 +235,8 @@ impl<'a> ProfileReader<'a> {
             notify,
             message,
             pausable,
+            priority,
+            escalate: draft.escalate.clone(),
         })
     }
 

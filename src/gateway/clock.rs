@@ -58,6 +58,8 @@ impl Gateway {
         match timer {
             Timer::Schedule(gate) => alerts.follow_schedule(gate, &mut context),
             Timer::Alert(profile, sensor) => alerts.alert_due(profile, sensor, &mut context),
+            Timer::Escalation(alert) => alerts.escalation_due(alert, &mut context),
+            Timer::MaintenanceEnd => alerts.end_due_silences(&mut context),
             Timer::Silence(sensor) => self.check_silence(now, sensor),
             Timer::Fault(sensor) => self.confirm_faults(now, sensor),
             Timer::BacklogDeadline => {
@@ -76,7 +78,10 @@ impl Gateway {
             Timer::Alert(profile, sensor) => {
                 self.alerts.rests_on(profile, sensor, |id| backlogs.may_hold(id, due, registry))
             }
-            Timer::Schedule(_) | Timer::BacklogDeadline => false,
+            Timer::Escalation(alert) => {
+                self.alerts.escalation_rests_on(alert, |id| backlogs.may_hold(id, due, registry))
+            }
+            Timer::Schedule(_) | Timer::MaintenanceEnd | Timer::BacklogDeadline => false,
         }
     }
 

@@ -1,17 +1,15 @@
 //! What steps leave behind: timers to fire, changes to follow and records to save.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::ids::{Map, Set};
-use super::notification::{Kind, Notification, NotificationId};
+use super::notification::{Notification, NotificationId};
 use super::stream::{Change, ChangeStream};
 use super::timers::Timers;
 use crate::profile::ProfileKey;
 use crate::saved::{Changes, Namespace};
-use crate::sensors::{Identity, SensorId};
+use crate::sensors::SensorId;
 use crate::time::Now;
 
 pub(super) struct Effects {
@@ -51,19 +49,12 @@ impl Effects {
         Effects { timers, stream, unsaved: None, next_id: NotificationId { run, serial: 1 } }
     }
 
-    /// A notification with the next id, and as yet no values or message of its own.
+    /// Adds a notification to the stream, under the next id.
     #[inline]
-    pub fn notification(
-        &mut self,
-        now: Now,
-        kind: Kind,
-        profile: ProfileKey,
-        sensor: Arc<Identity>,
-    ) -> Notification {
-        let (id, time) = (self.next_id, now.wall);
+    pub fn notify(&mut self, mut notification: Notification) {
+        notification.id = self.next_id;
         self.next_id.serial += 1;
-        let (values, template, urgent) = Default::default();
-        Notification { id, kind, time, profile, sensor, values, urgent, template }
+        self.stream.push(Change::Notification(notification));
     }
 
     /// How many notifications there have been in this run.

@@ -10,9 +10,19 @@ impl Notification {
     /// ending always gets the latter: "Your window is open" is no way to say that it is shut.
     #[inline]
     pub(super) fn write_message(&self, id: &str, settings: &Settings, out: &mut Json) {
-        match self.template.as_ref().filter(|_| !self.kind.is_ending()) {
+        let is_over = self.kind.is_ending() || self.kind == Kind::Acknowledged;
+        match self.template.as_ref().filter(|_| !is_over) {
             Some(template) => self.fill(template, settings, out),
             None => self.describe(id, settings, out),
+        }
+        if let Some(acknowledgement) = &self.acknowledgement {
+            out.ascii(b" Taken by ").text(&acknowledgement.by);
+            match &acknowledgement.note {
+                Some(note) => out.ascii(b": ").text(note),
+                None => out.ascii(b"."),
+            };
+        } else if self.kind == Kind::Escalated {
+            out.ascii(b" Nobody has acknowledged it.");
         }
     }
 
@@ -50,6 +60,8 @@ impl Notification {
         match self.kind {
             Kind::Raised | Kind::Match => out.ascii(b": "),
             Kind::Reminder => out.ascii(b" (reminder): "),
+            Kind::Escalated => out.ascii(b" (escalated): "),
+            Kind::Acknowledged => out.ascii(b" (acknowledged): "),
             Kind::Cleared => out.ascii(b" (cleared): "),
             Kind::Lapsed(_) => out.ascii(b" (no longer watched): "),
         };
@@ -74,6 +86,7 @@ impl Notification {
             Reason::Fault => ", because a value that it needs is faulty",
             Reason::Schedule => ", because its hours are over",
             Reason::Paused => ", because it is paused",
+            Reason::Silenced => ", because it is silenced for maintenance",
             Reason::Removed => ", because the profile or the sensor was changed or removed",
         }
     }

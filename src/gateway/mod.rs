@@ -13,8 +13,11 @@
 //! | `saving` | which sensors are worth a write now |
 //! | `effects` | the timers, the stream and the unsaved records that all of them add to |
 
+mod acknowledgement;
+mod alert_id;
 mod alerts;
 mod backlog;
+mod cause;
 mod clock;
 mod effects;
 mod ids;
@@ -28,6 +31,7 @@ mod remote;
 mod saving;
 mod sensors;
 mod settings;
+mod silence;
 mod state;
 mod strays;
 mod stream;
@@ -37,15 +41,19 @@ mod view;
 use std::sync::Arc;
 
 pub use crate::sensors::{Identity, SensorId};
+pub use acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
+pub use alert_id::AlertId;
 pub use alerts::{
     ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
-    SensorExplanation, Standing, Unreported,
+    SensorExplanation, SilenceError, Standing, Unreported,
 };
+pub use cause::{Cause, CauseKind};
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};
 pub use remote::{Interest, Mark, SensorStep, StepCause};
 pub use sensors::SensorView;
 pub use settings::Settings;
+pub use silence::{Silence, SilenceChange, SilenceEvent, SilenceScope};
 pub use state::Health;
 pub use strays::MAX_SILENT_STRAYS;
 pub use stream::{Change, ChangeStream, Happening, Reading, SensorChange};
@@ -252,7 +260,7 @@ impl Gateway {
         self.advance(now);
         let profiles: Vec<_> = self.alerts.profiles_of(occupant).cloned().collect();
         let (alerts, mut context) = self.alerts_at(now);
-        alerts.drop_pauses_of(occupant, context.effects);
+        alerts.forget_occupant(occupant, context.effects);
         alerts.edit(
             &Vec::from_iter(profiles.iter().map(|it| it.key.clone())),
             Vec::new(),
@@ -262,11 +270,36 @@ impl Gateway {
         self.install(now, &[], profiles);
     }
 
-    /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`
-    /// if there is no such profile.
-    pub fn acknowledge(&mut self, now: Now, key: &str) -> Option<usize> {
+    /// Takes what an occupant was told of under `key`, or `only` one alert of that. This stops its
+    /// reminders and its escalation.
+    pub fn acknowledge(
+        &mut self,
+        now: Now,
+        key: &ProfileKey,
+        only: Option<AlertId>,
+        acknowledgement: Acknowledgement,
+    ) -> Result<(), AcknowledgeError> {
         self.advance(now);
         let (alerts, mut context) = self.alerts_at(now);
-        alerts.acknowledge(key, &mut context)
+        alerts.acknowledge(key, only, acknowledgement, &mut context)
+    }
+
+    /// Begins a silence for maintenance, or gives the one of that scope a new end.
+    pub fn silence(
+        &mut self,
+        now: Now,
+        scope: SilenceScope,
+        end: PauseEnd,
+        reason: Option<String>,
+    ) -> Result<(), SilenceError> {
+        self.advance(now);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.silence(scope, end, reason, &mut context)
+    }
+
+    pub fn end_silence(&mut self, now: Now, scope: &SilenceScope) -> Result<(), SilenceError> {
+        self.advance(now);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.end_silence(scope, &mut context)
     }
 }

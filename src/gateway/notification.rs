@@ -6,23 +6,41 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::acknowledgement::Acknowledgement;
+use super::alert_id::AlertId;
+use super::cause::Cause;
 use super::json::Json;
 use super::settings::Settings;
 use crate::event::{Attr, Value};
-use crate::profile::{ProfileKey, Template};
+use crate::profile::{Priority, ProfileKey, Template};
 use crate::sensors::Identity;
+use crate::time::Now;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notification {
     pub id: NotificationId,
     pub kind: Kind,
     pub time: Timestamp,
+    /// Whom it is for, and under which id. With an `owner`, that need be no profile in force.
     pub profile: ProfileKey,
     pub sensor: Arc<Identity>,
     /// The sensor's values of the attributes that the profile names.
     pub values: SmallVec<[(Attr, Value); 1]>,
-    /// Whether the operator has set the profile not to be paused.
-    pub urgent: bool,
+    pub priority: Priority,
+    /// Whether its occupant may pause the profile.
+    pub pausable: bool,
+    /// A match has none.
+    pub alert: Option<AlertId>,
+    /// The profile that raised it, if this goes to someone to whom it was escalated.
+    pub owner: Option<ProfileKey>,
+    /// With [`Kind::Acknowledged`].
+    pub acknowledgement: Option<Arc<Acknowledgement>>,
+    /// Why its sensor is silent, or was.
+    pub cause: Option<Arc<Cause>>,
+    /// Set if it is about the `cause` itself, and stands for the notifications of so many sensors.
+    pub sensors_behind: Option<u32>,
+    /// What is wrong with the gateway itself.
+    pub trouble: Option<Arc<str>>,
     pub(super) template: Option<Arc<Template>>,
 }
 
@@ -37,6 +55,10 @@ pub struct NotificationId {
 pub enum Kind {
     Raised,
     Reminder,
+    /// Nobody has acknowledged it in time.
+    Escalated,
+    /// Someone has taken an alert that escalates. It is still raised.
+    Acknowledged,
     Cleared,
     Lapsed(Reason),
     Match,
@@ -51,6 +73,7 @@ pub enum Reason {
     Schedule,
     Paused,
     Removed,
+    Silenced,
 }
 
 impl Kind {
@@ -58,6 +81,8 @@ impl Kind {
         match self {
             Kind::Raised => "raised",
             Kind::Reminder => "reminder",
+            Kind::Escalated => "escalated",
+            Kind::Acknowledged => "acknowledged",
             Kind::Cleared => "cleared",
             Kind::Lapsed(_) => "lapsed",
             Kind::Match => "match",
@@ -77,6 +102,7 @@ impl Reason {
             Reason::Schedule => "schedule",
             Reason::Paused => "paused",
             Reason::Removed => "removed",
+            Reason::Silenced => "silenced",
         }
     }
 }
@@ -93,6 +119,47 @@ impl NotificationId {
 }
 
 impl Notification {
+    /// It gets its id when it is sent.
+    #[inline]
+    pub(super) fn new(now: Now, kind: Kind, profile: ProfileKey, sensor: Arc<Identity>) -> Self {
+        Notification {
+            id: NotificationId { run: 0, serial: 0 },
+            kind,
+            time: now.wall,
+            profile,
+            sensor,
+            values: SmallVec::new(),
+            priority: Priority::Normal,
+            pausable: false,
+            alert: None,
+            owner: None,
+            acknowledgement: None,
+            cause: None,
+            sensors_behind: None,
+            trouble: None,
+            template: None,
+        }
+    }
+
+    /// The same for someone to whom the alert is escalated.
+    pub(super) fn copy_for(&self, recipient: ProfileKey) -> Notification {
+        let owner = Some(self.profile.clone());
+        Notification { profile: recipient, owner, pausable: false, ..self.clone() }
+    }
+
+    /// Whether it goes to the channels for people. They hear of a cause once, not of each sensor
+    /// behind it, and nobody is told of their own acknowledgement.
+    pub fn is_for_people(&self) -> bool {
+        let is_own = |it: &Arc<Acknowledgement>| it.by.as_str() == self.profile.occupant();
+        (self.cause.is_none() || self.sensors_behind.is_some())
+            && !self.acknowledgement.as_ref().is_some_and(is_own)
+    }
+
+    /// Whether it is published over MQTT, where each sensor has its own notification.
+    pub fn is_for_programs(&self) -> bool {
+        self.sensors_behind.is_none()
+    }
+
     /// Appends the notification as it is published.
     pub fn write_json(&self, settings: &Settings, out: &mut Vec<u8>) {
         Json::write(out, |json| self.write(settings, json));
@@ -125,9 +192,34 @@ impl Notification {
                 _ => json.shown(value),
             };
         }
-        json.syntax(r#"},"message":""#);
+        json.syntax(r#"},"priority":""#).ascii(self.priority.name().as_bytes()).syntax("\"");
+        if let Some(alert) = self.alert {
+            json.syntax(r#","alert":""#).ascii(&alert.digits()).syntax("\"");
+        }
+        self.write_rare_keys(json);
+        json.syntax(r#","message":""#);
         self.write_message(id, settings, json);
         json.syntax(r#""}"#);
+    }
+
+    fn write_rare_keys(&self, json: &mut Json) {
+        let mut text = |key, text: &str| _ = json.syntax(key).text(text).syntax("\"");
+        if let Some(owner) = &self.owner {
+            text(r#","owner":""#, owner.occupant());
+        }
+        if let Some(acknowledgement) = &self.acknowledgement {
+            text(r#","by":""#, &acknowledgement.by);
+            acknowledgement.note.iter().for_each(|note| text(r#","note":""#, note));
+        }
+        if let Some(trouble) = &self.trouble {
+            text(r#","trouble":""#, trouble);
+        }
+        if let Some(cause) = &self.cause {
+            text(r#","cause":""#, &cause.to_string());
+        }
+        if let Some(count) = self.sensors_behind {
+            json.syntax(r#","sensors":"#).ascii(itoa::Buffer::new().format(count).as_bytes());
+        }
     }
 
     pub fn json(&self, settings: &Settings) -> Vec<u8> {

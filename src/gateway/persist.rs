@@ -21,6 +21,7 @@ impl Gateway {
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         self.registry.save(changes);
         self.mirrors.save(changes);
+        self.alerts.save(&mut self.effects);
         let is_needed =
             self.effects.needs_commit() || self.progress.needs_commit() || depth == Depth::Exact;
         let commit = match (is_needed, changes.is_empty()) {
@@ -100,7 +101,7 @@ impl Gateway {
             Some((id, self.registry.identity(id).clone()))
         });
         self.alerts.carry(alerts);
-        self.alerts.restore_pauses(now, saved, &mut self.effects);
+        self.alerts.restore(now, saved, &mut self.effects);
         self.registry.restore(saved);
         self.mirrors.restore(saved);
         self.progress.restore(saved);

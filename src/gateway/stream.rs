@@ -5,8 +5,10 @@
 
 use std::sync::Arc;
 
+use super::acknowledgement::Acknowledged;
 use super::notification::Notification;
 use super::remote::{Interest, SensorStep};
+use super::silence::SilenceChange;
 use super::state::Health;
 use crate::event::{Event, Origin};
 use crate::profile::ProfileKey;
@@ -25,6 +27,8 @@ pub enum Change {
     Reading(Reading),
     Sensor(SensorChange),
     Notification(Notification),
+    Acknowledged(Box<Acknowledged>),
+    Silence(Box<SilenceChange>),
     /// For which sensors this profile is raised, or its pause, may have changed.
     ProfileState(ProfileKey),
     /// Profiles were added, replaced or removed.

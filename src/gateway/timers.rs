@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::alert_id::AlertId;
 use super::ids::{GateId, ProfileId};
 use crate::sensors::SensorId;
 use crate::time::{Now, Span, Tick};
@@ -9,16 +10,19 @@ use crate::time::{Now, Span, Tick};
 /// A wall clock that moves this far against the steady one has been stepped.
 const CLOCK_STEP: Span = Span::seconds(1);
 
-/// Among timers of one instant, `Alert` sorts last: silence and `during` apply first.
+/// Among timers of one instant, those of alerts sort last: silence and `during` apply first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
     Silence(SensorId),
     Fault(SensorId),
     Schedule(GateId),
+    /// One of the operator's silences may be over.
+    MaintenanceEnd,
     /// Some backlog may have been awaited for long enough.
     BacklogDeadline,
     /// The end of `for`, or a reminder.
     Alert(ProfileId, SensorId),
+    Escalation(AlertId),
 }
 
 pub(super) struct Timers {
@@ -31,7 +35,7 @@ pub(super) struct Timers {
 
 impl Timer {
     pub fn is_alert(self) -> bool {
-        matches!(self, Timer::Alert(..))
+        matches!(self, Timer::Alert(..) | Timer::Escalation(_))
     }
 }
 

@@ -11,6 +11,7 @@ use super::alerts::{
 use super::remote::Sharing;
 use super::sensors::{SensorView, Sensors};
 use super::settings::Settings;
+use super::silence::Silence;
 use super::state::Health;
 use crate::event::{AttrSet, Event, Name, Origin, Zone};
 use crate::profile::{Area, Profile, ProfileKey};
@@ -199,7 +200,12 @@ impl<'a> View<'a> {
 
     /// All that is raised, in order of profile.
     pub fn raised(self, now: Now) -> impl Iterator<Item = RaisedView> + 'a {
-        self.alerts.all().flat_map(move |active| active.raised(now, self.sensors))
+        self.alerts.all().flat_map(move |active| self.alerts.raised(active, now, self.sensors))
+    }
+
+    /// The silences for maintenance that are in force.
+    pub fn silences(self) -> impl Iterator<Item = &'a Silence> {
+        self.alerts.silences()
     }
 
     /// Whether a profile is raised or paused.
@@ -222,7 +228,7 @@ impl<'a> View<'a> {
     /// The state of a profile that is raised or paused.
     pub fn state(self, now: Now, key: &str) -> Option<ProfileState> {
         let active = self.alerts.active(key).filter(|active| active.is_raised_or_paused())?;
-        let raised = active.raised(now, self.sensors).take(MAX_LISTED).collect();
+        let raised = self.alerts.raised(active, now, self.sensors).take(MAX_LISTED).collect();
         let (count, paused_until) = self.standing_of(now, key);
         Some(ProfileState { count, raised, paused_until })
     }

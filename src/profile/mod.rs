@@ -2,6 +2,7 @@
 
 mod area;
 mod clause;
+mod escalation;
 mod grant;
 mod parse;
 mod preferences;
@@ -19,6 +20,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub use area::{Area, Part, Place, Reach};
 pub use clause::Clause;
+pub use escalation::{Priority, Step};
 pub use grant::{Grant, Occupant, Occupants};
 pub use parse::{Comparison, MAX_CONDITION_BYTES, MAX_NESTING, Syntax, SyntaxError};
 pub use preferences::{ChannelKind, EmailAddress, Preferences, QuietHours};
@@ -44,6 +46,9 @@ pub struct Profile {
     pub notify: Notify,
     pub message: Option<Arc<Template>>,
     pub pausable: bool,
+    pub priority: Priority,
+    /// In the order in which they fall due, and never empty.
+    pub escalate: Option<Arc<[Step]>>,
 }
 
 /// A condition that some sensor in `area` must meet.
@@ -69,6 +74,11 @@ pub enum Notify {
 pub struct ProfileKey(Arc<str>);
 
 impl Profile {
+    /// The steps of `escalate`.
+    pub fn steps(&self) -> &[Step] {
+        self.escalate.as_deref().unwrap_or_default()
+    }
+
     /// The attributes whose values its notifications carry.
     pub fn shown_attrs(&self) -> AttrSet {
         let in_message = self.message.as_ref().map_or(AttrSet::EMPTY, |message| message.attrs());
@@ -124,6 +134,11 @@ fn digest(label: &str, numbers: impl IntoIterator<Item = i64>) -> u64 {
 impl ProfileKey {
     pub fn new(occupant: &Name, id: &Name) -> ProfileKey {
         ProfileKey([occupant.as_str(), id.as_str()].join("/").into())
+    }
+
+    /// The key under which another occupant hears of this profile.
+    pub fn for_occupant(&self, occupant: &Name) -> ProfileKey {
+        ProfileKey([occupant.as_str(), self.id()].join("/").into())
     }
 
     /// Its occupant and its id.

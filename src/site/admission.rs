@@ -25,6 +25,11 @@ pub(super) fn read(
         let errors: Vec<_> = problems.errors().take(10).map(|problem| problem.in_text()).collect();
         errors.join("\n")
     })?;
+    if profile.escalate.is_some() {
+        return Err(
+            "`escalate` tells other people, so only the operator's files may have it".into()
+        );
+    }
     if weight(&profile) > MAX_WEIGHT {
         let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
         return Err(format!("the profile has {limit}; split it into several"));

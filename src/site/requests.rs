@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::core::Core;
 use super::{Site, admission};
-use crate::event::Name;
-use crate::gateway::PauseEnd;
+use crate::event::{Name, is_printable};
+use crate::gateway::{Acknowledgement, AlertId, PauseEnd};
 use crate::profile::{Profile, ProfileKey};
 use crate::time::Now;
 use crate::topics::Topic;
@@ -23,8 +23,13 @@ pub enum Request {
     Remove {
         profile: ProfileKey,
     },
+    /// Takes what the occupant was told of under this key, or one `alert` of that.
     Acknowledge {
         profile: ProfileKey,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        alert: Option<AlertId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     /// Pauses `occupant` or `occupant/profile`; an empty `end` resumes.
     Pause {
@@ -41,6 +46,9 @@ pub struct Reply {
     pub error: Option<String>,
 }
 
+/// Who has acknowledged, if no occupant has.
+const OPERATOR: &str = "operator";
+const MAX_NOTE_CHARS: usize = 500;
 const OPERATORS: &str = "this profile is the operator's; it can be changed only in its file";
 
 impl From<Result<(), String>> for Reply {
@@ -49,13 +57,43 @@ impl From<Result<(), String>> for Reply {
     }
 }
 
+#[derive(Default, Deserialize)]
+struct AckPayload {
+    alert: Option<AlertId>,
+    note: Option<String>,
+}
+
+impl AckPayload {
+    /// Only a JSON object has a meaning, since buttons send words such as `PRESS`.
+    fn read(payload: &[u8]) -> Result<AckPayload, String> {
+        if !payload.trim_ascii_start().starts_with(b"{") {
+            return Ok(AckPayload::default());
+        }
+        let example = r#"{"alert":"…","note":"…"}"#;
+        serde_json::from_slice(payload).map_err(|error| format!("expected {example}: {error}"))
+    }
+}
+
+/// A person's remark as one line of bounded length, or nothing if it is blank.
+pub(super) fn remark(text: Option<&str>) -> Result<Option<String>, String> {
+    let words = text.unwrap_or_default().split(|c: char| c.is_whitespace() || !is_printable(c));
+    let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
+    if line.chars().count() > MAX_NOTE_CHARS {
+        return Err(format!("a note or a reason has at most {MAX_NOTE_CHARS} characters"));
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
+}
+
 impl Request {
     /// Reads a message on `verb/subject`, where `verb` is one of [`Topic::REQUESTS`].
     pub fn from_message(verb: Topic, subject: &str, payload: &[u8]) -> Result<Request, String> {
         let text =
             || str::from_utf8(payload).map_err(|_| "the payload is not UTF-8 text".to_owned());
         Ok(match verb {
-            Topic::Ack => Request::Acknowledge { profile: subject.parse()? },
+            Topic::Ack => {
+                let AckPayload { alert, note } = AckPayload::read(payload)?;
+                Request::Acknowledge { profile: subject.parse()?, alert, note }
+            }
             Topic::Pause => Request::Pause { subject: subject.to_owned(), end: text()?.to_owned() },
             _ if payload.trim_ascii().is_empty() => Request::Remove { profile: subject.parse()? },
             _ => Request::Put { profile: subject.parse()?, text: text()?.to_owned() },
@@ -64,8 +102,12 @@ impl Request {
 }
 
 impl Site {
-    /// Carries out a request, or says why not.
+    /// Carries out the operator's request, or says why not.
     pub fn request(&mut self, now: Now, request: &Request) -> Result<(), String> {
+        self.carry_out(now, OPERATOR, request)
+    }
+
+    fn carry_out(&mut self, now: Now, asker: &str, request: &Request) -> Result<(), String> {
         self.advance(now);
         let gateway = &mut self.core.gateway;
         match request {
@@ -88,8 +130,11 @@ impl Site {
                 gateway.drop_pause(profile);
             }
             Request::Remove { .. } => return Err("there is no such profile".into()),
-            Request::Acknowledge { profile } => {
-                gateway.acknowledge(now, profile.as_str()).ok_or("there is no such profile")?;
+            Request::Acknowledge { profile, alert, note } => {
+                let (by, note) = (Name::lossy(asker), remark(note.as_deref())?);
+                gateway
+                    .acknowledge(now, profile, *alert, Acknowledgement { by, time: now.wall, note })
+                    .map_err(|error| error.to_string())?;
             }
             Request::Pause { subject, end } => {
                 let parse = || PauseEnd::parse(end, &gateway.settings().timezone);
@@ -125,7 +170,7 @@ impl Site {
         self.advance(now);
         let is_new = matches!(request, Request::Put { profile, .. } if self.own_text(profile.as_str()).is_none());
         let waiting = self.core.gateway.waiting_notifications();
-        self.request(now, request)?;
+        self.carry_out(now, occupant, request)?;
         let Core { gateway, budgets, .. } = &mut self.core;
         let mut records = gateway.waiting_notifications().saturating_sub(waiting);
         match request {

@@ -32,6 +32,8 @@ pub struct Tally {
     pub cleared: u64,
     pub lapsed: u64,
     pub matches: u64,
+    /// How many alerts of other occupants were escalated to this one.
+    pub escalated: u64,
     /// Added up over its sensors.
     #[serde(rename = "raised_seconds", serialize_with = "seconds")]
     pub total: Span,
@@ -52,7 +54,9 @@ fn seconds<S: serde::Serializer>(span: &Span, serializer: S) -> Result<S::Ok, S:
 impl Episodes {
     /// The episode that this notification ends, if it ends one.
     pub fn add(&mut self, notification: &Notification) -> Option<Episode> {
-        let Notification { profile, sensor, time, kind, .. } = notification;
+        let Notification { profile, sensor, time, kind, owner: None, .. } = notification else {
+            return None;
+        };
         let key = (profile.clone(), sensor.key());
         if *kind == Kind::Raised {
             self.open.insert(
@@ -91,6 +95,8 @@ impl Summary {
         *match notification.kind {
             Kind::Raised => &mut tally.raised,
             Kind::Reminder => &mut tally.reminders,
+            Kind::Escalated => &mut tally.escalated,
+            Kind::Acknowledged => return,
             Kind::Cleared => &mut tally.cleared,
             Kind::Lapsed(_) => &mut tally.lapsed,
             Kind::Match => &mut tally.matches,

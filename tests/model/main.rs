@@ -39,7 +39,11 @@ fn happen(gateway: &mut Gateway, now: Now, happening: &Happening, profiles: &[Ar
             gateway.edit_profiles(now, &[key(rule)], []);
             gateway.drop_pause(&profiles[*rule].key);
         }
-        Happening::Acknowledge(rule) => _ = gateway.acknowledge(now, key(rule).as_str()),
+        Happening::Acknowledge(rule) => {
+            let by = "operator".parse().unwrap();
+            let taken = eaves::gateway::Acknowledgement { by, time: now.wall, note: None };
+            _ = gateway.acknowledge(now, &key(rule), None, taken);
+        }
         Happening::Pause(rule, length) => {
             let end = length.map(|minutes| PauseEnd::After(Span::minutes(minutes)));
             _ = gateway.pause(now, key(rule).as_str(), end);

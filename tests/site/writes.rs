@@ -125,7 +125,8 @@ fn requests_are_refused_past_the_share_but_an_acknowledgement_is_not() {
     let pause = Request::Pause { subject: "ada".into(), end: "1h".into() };
     let admitted = (0..5000).filter(|_| it.site.admit_request(it.now, "ada", Some(&pause), 2));
     assert_eq!(admitted.count(), 1500);
-    let acknowledge = Request::Acknowledge { profile: "ada/p".parse().unwrap() };
+    let acknowledge =
+        Request::Acknowledge { profile: "ada/p".parse().unwrap(), alert: None, note: None };
     assert!(it.site.admit_request(it.now, "ada", Some(&acknowledge), 0));
     assert!(it.site.admit_request(it.now, "bob", Some(&pause), 2));
     it.wait(Span::minutes(1));

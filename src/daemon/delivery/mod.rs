@@ -65,6 +65,7 @@ use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, DropCause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
+use crate::profile::Priority;
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
 use crate::time::Tick;
@@ -225,14 +226,18 @@ impl Delivery {
     pub fn notify(&mut self, notification: &Notification, topic: &str, json: &[u8]) {
         let rank = match notification.kind {
             Kind::Reminder => Rank::Reminder,
-            _ if notification.urgent => Rank::Urgent,
+            _ if notification.priority == Priority::Urgent => Rank::Urgent,
             Kind::Match => Rank::Ordinary,
-            Kind::Raised | Kind::Cleared | Kind::Lapsed(_) => Rank::Change,
+            _ => Rank::Change,
         };
         let payload = Bytes::copy_from_slice(json);
         let message = outbox::Message { topic: topic.into(), payload, retain: false, rank };
-        self.channels.notify(notification, &message, &mut self.outbox);
-        self.queue(notification.profile.occupant(), message);
+        if notification.is_for_people() {
+            self.channels.notify(notification, &message, &mut self.outbox);
+        }
+        if notification.is_for_programs() {
+            self.queue(notification.profile.occupant(), message);
+        }
     }
 
     /// Queues any other message for MQTT, in order with the occupant's notifications.

@@ -37,7 +37,7 @@ impl<'a> Subject<'a> {
         match request {
             Request::Put { profile, .. }
             | Request::Remove { profile }
-            | Request::Acknowledge { profile } => Subject::Occupant(profile.occupant()),
+            | Request::Acknowledge { profile, .. } => Subject::Occupant(profile.occupant()),
             Request::Pause { subject, .. } => Subject::of_key(subject),
         }
     }

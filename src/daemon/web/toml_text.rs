@@ -3,7 +3,7 @@
 use toml::Value;
 
 use crate::event::Name;
-use crate::profile::{Area, Notify, Part, Profile, Reach};
+use crate::profile::{Area, Notify, Part, Priority, Profile, Reach};
 use crate::time::Span;
 
 /// `key = "one"` or `key = ["one", "two"]`; nothing for no values.
@@ -45,6 +45,13 @@ pub(super) fn keys(profile: &Profile, here: &Name) -> String {
         format!("{{ {} }}", keys.collect::<Vec<_>>().join(", "))
     });
     let whiles: Vec<_> = whiles.collect();
+    let steps = profile.steps().iter().map(|step| {
+        let keys = entry("after", [step.after]).into_iter().chain(entry("to", [&step.to]));
+        format!("{{ {} }}", keys.collect::<Vec<_>>().join(", "))
+    });
+    let steps: Vec<_> = steps.collect();
+    let priority =
+        Some(profile.priority).filter(|it| *it != Priority::implied_by(profile.pausable));
     let rest = [
         entry("when", [profile.when.text()]),
         entry("until", profile.until.iter().map(|until| until.text())),
@@ -55,6 +62,8 @@ pub(super) fn keys(profile: &Profile, here: &Name) -> String {
         entry("notify", (profile.notify == Notify::Every).then_some("every")),
         entry("message", profile.message.iter().map(|message| message.text())),
         (!profile.pausable).then(|| "pausable = false".to_owned()),
+        entry("priority", priority.map(Priority::name)),
+        (!steps.is_empty()).then(|| format!("escalate = [{}]", steps.join(", "))),
     ];
     scope(&profile.area, here).chain(rest.into_iter().flatten()).map(|line| line + "\n").collect()
 }

@@ -112,6 +112,8 @@ impl Explainer<'_> {
             explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
             explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
             explained.blocking.extend(obstacles.iter().cloned());
+            let silences = self.alerts.silences.covering(self.sensors.identity(id));
+            explained.blocking.extend(silences.map(|it| format!("the silence of {}", it.scope)));
             if let Some((until, syntax)) = until.as_ref().filter(|_| explained.since.is_some()) {
                 explained.until = self.compare(id, until, syntax);
                 if !self.sensors.meets(id, profile.when.condition()) {
@@ -160,6 +162,7 @@ impl Explainer<'_> {
             Some(Alert::Blocked) => Standing::Blocked,
             None if active.profile.notify == Notify::Changes || !holds() => Standing::Idle,
             None if self.alerts.obstacle(active).is_some() => Standing::Blocked,
+            None if self.alerts.silences.obstacle(id, self.sensors).is_some() => Standing::Blocked,
             None => Standing::Holds,
         }
     }

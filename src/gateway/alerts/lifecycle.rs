@@ -15,7 +15,8 @@ impl Alerts {
     pub(super) fn reconcile(&mut self, id: ProfileId, sensor: SensorId, context: &mut Context) {
         let (active, sensors, now) =
             (&self.profiles[id.index()], context.sensors, context.now.tick);
-        let (profile, obstacle) = (&active.profile, self.obstacle(active));
+        let (profile, common_obstacle) = (&active.profile, self.obstacle(active));
+        let obstacle = common_obstacle.or_else(|| self.silences.obstacle(sensor, sensors));
         let is_in_scope = self.scopes.contains(&active.scopes, sensor);
         let when = is_in_scope && sensors.meets(sensor, profile.when.condition());
         let watched = &mut self.watched[sensor];
@@ -63,12 +64,13 @@ impl Alerts {
         if watched.moved_from.is_some() && active.raised > 0 {
             context.effects.note_profile_state(&profile.key);
         }
-        self.profiles[id.index()].was_unobstructed = obstacle.is_none();
+        self.profiles[id.index()].was_unobstructed = common_obstacle.is_none();
         if new != old {
             self.set_alert(id, sensor, new, context);
         }
         if let Some(kind) = kind {
-            self.notify(kind, id, sensor, context);
+            let since = old.into_iter().chain(new).find_map(Alert::raised_since);
+            self.notify(kind, id, sensor, since, context);
         }
     }
 
@@ -83,7 +85,7 @@ impl Alerts {
         // Of the reminders missed while the gateway was down or cut off from its broker, one is enough.
         let alert = Alert::raised(since, active.profile.repeat, now.max(context.resumed));
         self.set_alert(id, sensor, Some(alert), context);
-        self.notify(kind, id, sensor, context);
+        self.notify(kind, id, sensor, Some(since), context);
     }
 
     /// Starts `for` over in the alerts that rest on `uncertain` sensors, whose breaks may have been
@@ -100,24 +102,6 @@ impl Alerts {
         for (id, sensor, due) in restarted {
             self.set_alert(id, sensor, Some(Alert::Pending { due }), context);
         }
-    }
-
-    /// Stops the reminders of what is raised now, and tells for how many sensors that is; `None`
-    /// if there is no such profile.
-    pub fn acknowledge(&mut self, key: &str, context: &mut Context) -> Option<usize> {
-        let id = *self.by_key.get(key)?;
-        let alerts = self.profiles[id.index()].alerts.iter();
-        let raised: Vec<_> =
-            alerts.filter_map(|(sensor, alert)| Some((sensor, alert.raised_since()?))).collect();
-        for &(sensor, since) in &raised {
-            self.set_alert(
-                id,
-                sensor,
-                Some(Alert::RaisedWithoutReminder { since, acknowledged: true }),
-                context,
-            );
-        }
-        Some(raised.len())
     }
 
     /// Changes an alert, and sees that the change is saved.

@@ -4,7 +4,9 @@
 //! schedules and pauses, and it notes which pairs of profile and sensor that may concern. Then
 //! [`Alerts::settle`] holds each pair against the state after all of it.
 
+mod acknowledging;
 mod alert;
+mod escalations;
 mod explain;
 mod gates;
 mod lifecycle;
@@ -13,7 +15,9 @@ mod pauses;
 mod profiles;
 mod record;
 mod scopes;
+mod silences;
 mod standing;
+mod telling;
 mod unreported;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,26 +30,30 @@ pub(super) use explain::Explainer;
 pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
 pub use pauses::{PauseEnd, PauseError};
 pub(super) use record::read_alerts;
+pub use silences::SilenceError;
 pub use standing::{ProfileState, RaisedView};
 pub use unreported::Unreported;
 
 use super::effects::Effects;
 use super::ids::{GateId, ProfileId, Set};
-use super::notification::{Kind, Reason};
+use super::notification::Kind;
 use super::remote::Interest;
 use super::sensors::Sensors;
 use super::state::Loss;
-use super::stream::Change;
 use crate::engine::{self, Cursor, Engine, Point, Scope};
 use crate::event::{AttrSet, Event};
 use crate::profile::{Place, Profile, ProfileKey};
+use crate::saved::Saved;
 use crate::sensors::{Identity, PerSensor, SensorId};
 use crate::time::{Now, Span, Tick};
+use acknowledging::Acknowledgements;
+use escalations::Escalations;
 use gates::Gates;
 use packed::AlertMap;
 use pauses::Pauses;
 use record::CarriedAlerts;
 use scopes::{ScopeList, Scopes};
+use silences::Silences;
 
 #[derive(Default)]
 pub(super) struct Alerts {
@@ -54,6 +62,9 @@ pub(super) struct Alerts {
     gates: Gates,
     scopes: Scopes,
     pauses: Pauses,
+    silences: Silences,
+    escalations: Escalations,
+    acknowledgements: Acknowledgements,
     /// `when`, `until` and `while` conditions, of which only the changes matter.
     crossings: Engine,
     /// The conditions of `notify = "every"`, of which all matches do.
@@ -161,6 +172,26 @@ impl From<engine::Id> for Owner {
 }
 
 impl Alerts {
+    /// Takes up what an earlier run kept beside its alerts.
+    pub fn restore(&mut self, now: Now, saved: &Saved, effects: &mut Effects) {
+        self.restore_pauses(now, saved, effects);
+        self.silences.restore(now, saved, effects);
+        self.escalations = Escalations::restored(saved);
+        self.acknowledgements = Acknowledgements::restored(saved);
+    }
+
+    /// Hands `effects` the records that are written only once for a whole batch.
+    #[inline]
+    pub fn save(&mut self, effects: &mut Effects) {
+        self.escalations.save(effects);
+    }
+
+    /// Forgets an occupant's pauses, and what they were told of others' alerts.
+    pub fn forget_occupant(&mut self, occupant: &str, effects: &mut Effects) {
+        self.drop_pauses_of(occupant, effects);
+        self.escalations.forget_occupant(occupant);
+    }
+
     /// Starts watching a sensor that has no values yet.
     pub fn add_sensor(&mut self, id: SensorId, identity: &Identity) {
         self.watched.get_or_insert_with(id, WatchedSensor::default);
@@ -308,9 +339,10 @@ impl Alerts {
             let active = &self.profiles[profile.index()];
             if active.profile.when.named().intersects(carried)
                 && self.obstacle(active).is_none()
+                && self.silences.obstacle(id, context.sensors).is_none()
                 && !context.sensors.predates(id, &active.profile.key)
             {
-                self.notify(Kind::Match, profile, id, context);
+                self.notify(Kind::Match, profile, id, None, context);
             }
         }
         self.step.matches = matches;
@@ -403,21 +435,5 @@ impl Alerts {
         members.sort_unstable();
         members.dedup();
         members
-    }
-
-    fn notify(&self, kind: Kind, profile: ProfileId, id: SensorId, context: &mut Context) {
-        let (profile, sensors) = (&self.profiles[profile.index()].profile, context.sensors);
-        // A sensor that has left the scope may now be where this occupant has no business.
-        let (shown, moved_from) = match kind {
-            Kind::Lapsed(Reason::Removed) => (AttrSet::EMPTY, self.watched[id].moved_from.clone()),
-            _ => (profile.shown_attrs(), None),
-        };
-        let identity = moved_from.unwrap_or_else(|| sensors.identity(id).clone());
-        let mut made =
-            context.effects.notification(context.now, kind, profile.key.clone(), identity);
-        (made.template, made.urgent) = (profile.message.clone(), !profile.pausable);
-        let values = sensors.state(id).values().of(shown, &sensors.settings.schema);
-        values.for_each(|value| made.values.push(value));
-        context.effects.stream.push(Change::Notification(made));
     }
 }

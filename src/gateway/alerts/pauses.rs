@@ -41,7 +41,7 @@ pub enum PauseError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Pause {
-    ends: Tick,
+    pub ends: Tick,
     /// Where the end was given on the wall clock, which it follows if that steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     at: Option<Timestamp>,
@@ -66,9 +66,17 @@ impl PauseEnd {
 }
 
 impl Pause {
+    pub fn until(end: PauseEnd, now: Now) -> Result<Pause, PauseError> {
+        let pause = match end {
+            PauseEnd::After(span) => Pause { ends: now.tick + span, at: None },
+            PauseEnd::At(at) => Pause { ends: now.tick_of(at), at: Some(at) },
+        };
+        if pause.ends > now.tick { Ok(pause) } else { Err(PauseError::Past) }
+    }
+
     /// The pause after a step of the clock or a restart. It ends no sooner than now, so that nothing
     /// is raised in the past.
-    fn recalculated(self, now: Now) -> Pause {
+    pub fn recalculated(self, now: Now) -> Pause {
         Pause { ends: self.at.map_or(self.ends, |at| now.tick_of(at)).max(now.tick), ..self }
     }
 }
@@ -105,15 +113,7 @@ impl Alerts {
         end: Option<PauseEnd>,
         context: &mut Context,
     ) -> Result<(), PauseError> {
-        let now = context.now;
-        let pause = match end {
-            None => None,
-            Some(PauseEnd::After(span)) => Some(Pause { ends: now.tick + span, at: None }),
-            Some(PauseEnd::At(at)) => Some(Pause { ends: now.tick_of(at), at: Some(at) }),
-        };
-        if pause.is_some_and(|pause| pause.ends <= now.tick) {
-            return Err(PauseError::Past);
-        }
+        let pause = end.map(|end| Pause::until(end, context.now)).transpose()?;
         if subject.contains('/') {
             let profile = self.profile(subject).ok_or(PauseError::NoProfile)?;
             match pause {
@@ -143,7 +143,7 @@ impl Alerts {
     }
 
     /// Drops an occupant's pauses, of all their profiles and of single ones, without resuming any.
-    pub fn drop_pauses_of(&mut self, occupant: &str, effects: &mut Effects) {
+    pub(super) fn drop_pauses_of(&mut self, occupant: &str, effects: &mut Effects) {
         for subject in Vec::from_iter(self.pauses_of(occupant).cloned()) {
             self.drop_pause(&subject, effects);
         }
@@ -188,9 +188,10 @@ impl Alerts {
         for (subject, pause) in self.pauses.pauses.clone() {
             self.pauses.set(&subject, Some(pause.recalculated(now)), effects);
         }
+        self.silences.recalculate(now, effects);
     }
 
-    pub fn restore_pauses(&mut self, now: Now, saved: &Saved, effects: &mut Effects) {
+    pub(super) fn restore_pauses(&mut self, now: Now, saved: &Saved, effects: &mut Effects) {
         for (subject, pause) in saved.read::<Pause>(PAUSES) {
             self.pauses.set(subject, Some(pause.recalculated(now)), effects);
         }

@@ -8,8 +8,9 @@ use super::packed::AlertMap;
 use super::record::{CarriedAlert, CarriedAlerts, delete_alert};
 use super::{ActiveProfile, Alerts, Context, Owner};
 use crate::engine::{self, Condition, Engine, Scope};
+use crate::gateway::alert_id::AlertId;
 use crate::gateway::ids::ProfileId;
-use crate::gateway::notification::{Kind, Reason};
+use crate::gateway::notification::{Kind, Notification, Reason};
 use crate::gateway::remote::Interest;
 use crate::gateway::stream::Change;
 use crate::profile::{Notify, Profile, ProfileKey};
@@ -59,7 +60,9 @@ impl Alerts {
             self.settle(context);
         }
         for (key, alerts) in std::mem::take(&mut self.carried) {
-            alerts.into_iter().for_each(|old| end_carried(&key, old, Reason::Removed, context));
+            alerts
+                .into_iter()
+                .for_each(|old| self.end_carried(&key, old, Reason::Removed, context));
         }
         context.effects.stream.push(Change::ProfilesEdited);
     }
@@ -101,10 +104,10 @@ impl Alerts {
     pub fn withdraw(&mut self, key: &ProfileKey, context: &mut Context) {
         let Some(id) = self.by_key.remove(key) else { return };
         let ActiveProfile { profile, alerts, .. } = &self.profiles[id.index()];
-        let (fingerprint, urgent) = (profile.fingerprint(), !profile.pausable);
+        let (fingerprint, priority) = (profile.fingerprint(), profile.priority);
         let carried = alerts.iter().map(|(sensor, alert)| {
             let identity = context.sensors.identity(sensor).clone();
-            CarriedAlert { sensor, identity, alert, fingerprint, urgent }
+            CarriedAlert { sensor, identity, alert, fingerprint, priority }
         });
         let carried: Vec<_> = carried.collect();
         for old in &carried {
@@ -168,10 +171,10 @@ impl Alerts {
             && (is_unconfirmed || sensors.meets(old.sensor, profile.when.condition()))
             && self.obstacle(active).is_none();
         if !watches || !(has_same_rules || is_still_raised) {
-            return end_carried(&profile.key, old, Reason::Removed, context);
+            return self.end_carried(&profile.key.clone(), old, Reason::Removed, context);
         }
         if has_same_rules && has_missed_a_break(profile, old.alert, context) {
-            return end_carried(&profile.key, old, Reason::Schedule, context);
+            return self.end_carried(&profile.key.clone(), old, Reason::Schedule, context);
         }
         let alert = match old.alert {
             // The last reminder sent was one interval before the next; the interval may be new.
@@ -186,12 +189,33 @@ impl Alerts {
         if is_unconfirmed {
             self.unconfirmed.insert((old.sensor, id));
         }
-        if has_same_rules && alert == old.alert {
+        if has_same_rules && alert == old.alert && old.priority == profile.priority {
             self.place_alert(id, old.sensor, Some(alert), context.effects);
         } else {
             self.set_alert(id, old.sensor, Some(alert), context);
         }
+        self.follow_escalation(id, old.sensor, context);
         self.step.pairs.push((id, old.sensor));
+    }
+
+    fn end_carried(
+        &mut self,
+        key: &ProfileKey,
+        old: CarriedAlert,
+        reason: Reason,
+        context: &mut Context,
+    ) {
+        if old.alert.is_stored() {
+            delete_alert(key, &old.identity, context.effects);
+        }
+        if let Some(since) = old.alert.raised_since() {
+            context.effects.note_profile_state(key);
+            let alert = AlertId::of(key.id(), &old.identity, since);
+            let mut ending =
+                Notification::new(context.now, Kind::Lapsed(reason), key.clone(), old.identity);
+            (ending.priority, ending.alert) = (old.priority, Some(alert));
+            self.tell(ending, context);
+        }
     }
 }
 
@@ -207,18 +231,4 @@ fn has_missed_a_break(profile: &Profile, alert: Alert, context: &Context) -> boo
     began
         .zip(schedule)
         .is_some_and(|(began, during)| during.breaks_between(began, now.wall, timezone))
-}
-
-fn end_carried(key: &ProfileKey, old: CarriedAlert, reason: Reason, context: &mut Context) {
-    let effects = &mut *context.effects;
-    if old.alert.is_stored() {
-        delete_alert(key, &old.identity, effects);
-    }
-    if old.alert.raised_since().is_some() {
-        effects.note_profile_state(key);
-        let mut ending =
-            effects.notification(context.now, Kind::Lapsed(reason), key.clone(), old.identity);
-        ending.urgent = old.urgent;
-        effects.stream.push(Change::Notification(ending));
-    }
 }

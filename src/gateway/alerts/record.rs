@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::alert::Alert;
 use crate::gateway::effects::Effects;
-use crate::profile::{Profile, ProfileKey};
+use crate::profile::{Priority, Profile, ProfileKey};
 use crate::saved::{Namespace, Saved};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Tick;
@@ -25,7 +25,7 @@ pub(in crate::gateway) struct CarriedAlert {
     pub(super) alert: Alert,
     /// Of the profile that it was made under.
     pub(super) fingerprint: u32,
-    pub(super) urgent: bool,
+    pub(super) priority: Priority,
 }
 
 /// Pending if it has no `since`; `due` is the end of `for` or the next reminder.
@@ -38,6 +38,9 @@ pub(super) struct AlertRecord {
     due: Option<Tick>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     acknowledged: bool,
+    /// For its ending, should the profile be gone at the next start.
+    #[serde(default, skip_serializing_if = "Priority::is_normal")]
+    priority: Priority,
 }
 
 impl AlertRecord {
@@ -47,6 +50,7 @@ impl AlertRecord {
             since: alert.raised_since(),
             due: alert.due(),
             acknowledged: alert.is_acknowledged(),
+            priority: profile.priority,
         })
     }
 
@@ -87,7 +91,8 @@ pub(in crate::gateway) fn read_alerts(
         let theirs = std::iter::from_fn(|| records.next_if(|next| next.0 == profile));
         let theirs = theirs.filter_map(|(_, sensor, record)| {
             let ((sensor, identity), alert) = (find_sensor(sensor)?, record.alert()?);
-            Some(CarriedAlert { sensor, identity, alert, fingerprint: record.rules, urgent: false })
+            let (fingerprint, priority) = (record.rules, record.priority);
+            Some(CarriedAlert { sensor, identity, alert, fingerprint, priority })
         });
         let mut alerts: Vec<_> = theirs.collect();
         alerts.shrink_to_fit();

@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActiveProfile, Alerts};
 use crate::event::{Name, Zone};
+use crate::gateway::acknowledgement::Acknowledgement;
+use crate::gateway::alert_id::AlertId;
 use crate::gateway::sensors::Sensors;
-use crate::profile::{Profile, ProfileKey};
+use crate::gateway::silence::Silence;
+use crate::profile::{Priority, Profile, ProfileKey};
 use crate::time::{Now, Tick};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +24,15 @@ pub struct RaisedView {
     pub zone: Option<Zone>,
     pub since: Timestamp,
     pub acknowledged: bool,
+    #[serde(default)]
+    pub priority: Priority,
+    /// Missing from a gateway that has not been restarted since an upgrade.
+    #[serde(default)]
+    pub alert: Option<AlertId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledgement: Option<Arc<Acknowledgement>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub escalated_to: Vec<String>,
 }
 
 /// What a late subscriber needs to know of one profile.
@@ -50,29 +62,43 @@ impl ActiveProfile {
     pub fn is_raised_or_paused(&self) -> bool {
         self.raised > 0 || self.paused
     }
+}
 
+impl Alerts {
+    /// The alerts for which a profile is raised.
     pub fn raised<'a>(
         &'a self,
+        active: &'a ActiveProfile,
         now: Now,
         sensors: Sensors<'a>,
     ) -> impl Iterator<Item = RaisedView> + 'a {
-        let views = self.alerts.iter().filter_map(move |(id, alert)| {
-            let (since, sensor) = (alert.raised_since()?, sensors.identity(id));
+        let views = active.alerts.iter().filter_map(move |(id, state)| {
+            let (since, sensor) = (state.raised_since()?, sensors.identity(id));
+            let key = &active.profile.key;
+            let alert = AlertId::of(key.id(), sensor, since);
+            let escalation = self.escalations.get(alert).filter(|it| it.owners.contains(key));
+            let told = escalation.into_iter().flat_map(|it| &it.told);
             Some(RaisedView {
-                occupant: self.profile.key.occupant().to_owned(),
-                profile: self.profile.key.id().to_owned(),
+                occupant: key.occupant().to_owned(),
+                profile: key.id().to_owned(),
                 gateway: sensors.gateway_of(id).clone(),
                 sensor: sensor.name.clone(),
                 zone: sensor.zone.clone(),
                 since: now.at(since).wall,
-                acknowledged: alert.is_acknowledged(),
+                acknowledged: state.is_acknowledged(),
+                priority: active.profile.priority,
+                alert: Some(alert),
+                acknowledgement: self.acknowledgements.get(key, alert).cloned(),
+                escalated_to: told.map(|key| key.occupant().to_owned()).collect(),
             })
         });
-        views.take(self.raised_count())
+        views.take(active.raised_count())
     }
-}
 
-impl Alerts {
+    pub fn silences(&self) -> impl Iterator<Item = &Silence> {
+        self.silences.iter()
+    }
+
     pub fn active(&self, key: &str) -> Option<&ActiveProfile> {
         self.by_key.get(key).map(|id| &self.profiles[id.index()])
     }

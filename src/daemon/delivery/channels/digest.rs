@@ -37,7 +37,7 @@ pub struct Published {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
-    #[serde(alias = "reminder")]
+    #[serde(alias = "reminder", alias = "escalated", alias = "acknowledged")]
     Raised,
     Match,
     Lapsed,
