@@ -76,8 +76,20 @@ pub fn run(file: &ConfigFile, action: Action) -> anyhow::Result<()> {
     }
 }
 
+/// Removes an occupant's accounts from the file, if the embedded broker has one.
+pub(super) fn remove_all_of(file: &ConfigFile, occupant: &Name) -> anyhow::Result<()> {
+    let config = file.load()?.config;
+    let path = config.broker.accounts_file(&config.state_dir);
+    if let Some(endpoint) = &config.mqtt.endpoint {
+        eprintln!("Any login that {occupant} has at {endpoint} must be removed there.");
+    } else if path.exists() {
+        Accounts::edit(&path, |all| all.remove_occupant(occupant))?;
+    }
+    Ok(())
+}
+
 fn remove(path: &Path, name: &Name) -> anyhow::Result<()> {
-    let (removed, owners) = Accounts::edit(path, |all| (all.remove(name), all.owners()))?;
+    let (removed, owners) = Accounts::edit(path, |all| (all.remove(name), all.by_occupant()))?;
     let Some(Account { occupant, .. }) = removed else {
         bail!("there is no account {name}; `eaves account list` shows them");
     };
@@ -131,10 +143,13 @@ fn add(file: &ConfigFile, config: &Config, path: &Path, new: New) -> anyhow::Res
             removed.extend(new_person.then(|| all.remove_occupant(occupant)).into_iter().flatten());
             // Further accounts are the same person's. A first one gets an id that tells the gateway
             // whether it follows accounts of someone else.
-            account.owner = all.owners().remove(occupant).unwrap_or_else(|| AccountOwner {
-                person: (!same_person).then(|| format!("{:016x}", fastrand::u64(..))),
-                is_new: new_person,
-            });
+            account.owner =
+                all.by_occupant().remove(occupant).map(|theirs| theirs.owner).unwrap_or_else(
+                    || AccountOwner {
+                        person: (!same_person).then(|| format!("{:016x}", fastrand::u64(..))),
+                        is_new: new_person,
+                    },
+                );
         }
         all.insert(name.clone(), account.clone());
         Some(removed)
@@ -163,7 +178,7 @@ fn ensure_nothing_is_held(
     occupant: &Name,
 ) -> anyhow::Result<()> {
     let held = match client::ask(file, &Command::Holdings { occupant: occupant.clone() }) {
-        Ok(Holdings { profiles: 0, pauses: 0, messages: 0, sessions: 0 }) => return Ok(()),
+        Ok(held) if Holdings::is_empty(&held) => return Ok(()),
         Ok(Holdings { profiles, pauses, messages, sessions }) => {
             let all = [
                 (profiles, "profile"),

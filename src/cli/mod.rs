@@ -13,6 +13,8 @@ mod explain;
 mod find;
 mod init;
 mod manual;
+mod moves;
+mod occupant;
 mod print;
 mod profile;
 pub mod recording;
@@ -59,7 +61,7 @@ enum Command {
     /// Run the gateway
     Run(run::Args),
     /// Read the configuration and the profiles, and report every error
-    Check,
+    Check(check::Args),
     /// Add, list or remove accounts of the embedded broker
     #[cfg(feature = "broker")]
     #[command(subcommand)]
@@ -76,6 +78,8 @@ enum Command {
     Explain(explain::Args),
     /// Add, list, remove and pause occupants' profiles
     Profile(profile::Args),
+    /// List, invite and forget occupants
+    Occupant(occupant::Args),
     /// List and retire sensors
     Sensor(sensor::Args),
     /// List the sensors that report an attribute, on this gateway and all linked ones
@@ -139,7 +143,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(format) => doctor::run(&config, format),
         Command::Completions(args) => completions::run(args),
         Command::Manual(args) => manual::run(args),
-        Command::Check => check::run(&config),
+        Command::Check(args) => check::run(&config, args),
+        Command::Occupant(args) => occupant::run(&config, args),
         Command::Decode(args) => decode::run(&config, *args),
     };
     result.map_or_else(|error| print_error(&error), |()| ExitCode::SUCCESS)

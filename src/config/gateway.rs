@@ -27,6 +27,8 @@ pub(super) struct GatewayTable {
     pub state_dir: PathBuf,
     pub patterns: Patterns,
     pub quota: Quota,
+    pub occupant_files: Vec<PathBuf>,
+    pub sensor_files: Vec<PathBuf>,
 }
 
 pub(super) fn gateway(root: &mut Table, running: Option<&Schema>) -> GatewayTable {
@@ -51,12 +53,18 @@ pub(super) fn gateway(root: &mut Table, running: Option<&Schema>) -> GatewayTabl
                 .path("state_dir")
                 .unwrap_or_else(|| default_state_dir(table.directory())),
             patterns: Patterns::read(table),
+            occupant_files: files(table, "occupants"),
+            sensor_files: files(table, "sensors"),
             quota: Quota {
                 each: table.get("max_profiles_per_occupant").unwrap_or(100),
                 total: table.get("max_occupant_profiles").unwrap_or(50_000),
             },
         }
     })
+}
+
+fn files(table: &mut Table, key: &'static str) -> Vec<PathBuf> {
+    table.list::<PathBuf>(key).iter().map(|file| table.directory().join(file)).collect()
 }
 
 pub(super) fn timezone(table: &mut Table) -> Option<TimeZone> {

@@ -56,6 +56,15 @@ pub struct Loaded {
     pub stamp: Stamp,
 }
 
+/// What a load takes from elsewhere than the files.
+#[derive(Clone, Copy, Default)]
+struct Basis<'a> {
+    /// The attributes of a running gateway, which keep their numbers.
+    running: Option<&'a Schema>,
+    /// Files to read in place of those that `occupants` names.
+    occupant_files: Option<&'a [PathBuf]>,
+}
+
 impl Config {
     /// Reads a configuration and the profile files that it names.
     pub fn load(file: &Path) -> Result<Loaded, Problems> {
@@ -64,14 +73,18 @@ impl Config {
 
     /// The same for a gateway that may be `running`, whose attributes then keep their numbers.
     pub fn load_for(file: &Path, running: Option<&Schema>) -> Result<Loaded, Problems> {
+        Config::load_on(file, Basis { running, ..Basis::default() })
+    }
+
+    /// Like [`Config::load`], as if `occupants` named these files.
+    pub fn load_with_occupants(file: &Path, occupants: &[PathBuf]) -> Result<Loaded, Problems> {
+        Config::load_on(file, Basis { occupant_files: Some(occupants), ..Basis::default() })
+    }
+
+    fn load_on(file: &Path, basis: Basis) -> Result<Loaded, Problems> {
         let mut problems = Problems::default();
         let stamp = Stamp::default().and(&[file]);
-        Config::parse_stamped(
-            file,
-            &read_text(file, &mut problems).ok_or(problems)?,
-            stamp,
-            running,
-        )
+        Config::parse_stamped(file, &read_text(file, &mut problems).ok_or(problems)?, stamp, basis)
     }
 
     /// Like [`Config::load`], for text that stands for the contents of `file`.
@@ -85,19 +98,19 @@ impl Config {
         text: &str,
         running: Option<&Schema>,
     ) -> Result<Loaded, Problems> {
-        Config::parse_stamped(file, text, Stamp::default(), running)
+        Config::parse_stamped(file, text, Stamp::default(), Basis { running, ..Basis::default() })
     }
 
     fn parse_stamped(
         file: &Path,
         text: &str,
         mut stamp: Stamp,
-        running: Option<&Schema>,
+        basis: Basis,
     ) -> Result<Loaded, Problems> {
         let (parts, mut problems, mut in_profiles) =
             (split(text), Problems::default(), Problems::default());
         let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
-            let config = Config::read(file, root, running);
+            let config = Config::read(file, root, basis);
             let mut collector = Collector::new(config.profile_reader());
             collector.read_parts(file, text, &parts, &mut in_profiles);
             collector.read_tables(root);
@@ -125,18 +138,22 @@ impl Config {
         }
     }
 
-    fn read(file: &Path, root: &mut Table, running: Option<&Schema>) -> Config {
-        let GatewayTable { settings, state_dir, patterns, quota } = gateway::gateway(root, running);
+    fn read(file: &Path, root: &mut Table, basis: Basis) -> Config {
+        let GatewayTable { settings, state_dir, patterns, quota, occupant_files, sensor_files } =
+            gateway::gateway(root, basis.running);
         let (mqtt, mut source_brokers) = (super::mqtt(root, &settings.id), Vec::new());
         let broker_of = |table: &mut Table| source_broker(table, &mqtt, &mut source_brokers);
         let Sources { sources, devices } = sources::sources(root, &settings.schema, broker_of);
-        let sensors = super::sensors(root);
+        let sensors = super::sensor::sensors(root, &sensor_files);
         Config {
             file: file.to_owned(),
             state_dir,
             profile_patterns: patterns,
             quota,
-            occupants: super::occupant::occupants(root),
+            occupants: super::occupant::occupants(
+                root,
+                basis.occupant_files.unwrap_or(&occupant_files),
+            ),
             mqtt,
             broker: super::broker(root),
             web: super::web(root),

@@ -5,6 +5,7 @@ mod escalate;
 mod federation;
 mod gateway;
 mod home_assistant;
+mod lists;
 mod load;
 mod mqtt;
 mod occupant;
@@ -27,7 +28,6 @@ pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mq
 pub use profile::ProfileReader;
 pub use profile_files::ProfileFiles;
 pub use recording::recording;
-pub use sensor::sensors;
 pub use source_brokers::SourceEndpoint;
 pub use web::{WebSettings, web};
 pub use webhook::{Hidden, Preset, Webhook, Webhooks};

@@ -1,38 +1,73 @@
-//! The `[occupant.NAME]` tables.
+//! The `[occupant.NAME]` tables, and the lists that `occupants` names.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::civil;
 
 use super::Table;
 use super::gateway::{grant, grant_of};
+use super::lists::{List, Place};
 use crate::event::{Name, is_printable};
-use crate::profile::{Grant, Occupant, Occupants, Preferences};
+use crate::profile::{Grant, Occupant, Occupants, Preferences, Stay};
+use crate::table::Columns;
 use crate::text::canonical;
 
 const MAX_NAME_BYTES: usize = 200;
 
-pub(super) fn occupants(root: &mut Table) -> Occupants {
+#[rustfmt::skip]
+const LIST: List = List {
+    key: "occupant",
+    columns: Columns {
+        required: &["occupant"],
+        keys: &["occupant", "home", "zones", "name", "email", "language", "units", "quiet_hours",
+            "digest_at", "moves_in", "moves_out"],
+        dates: &["moves_in", "moves_out"],
+    },
+    vacant: &["home", "zones"],
+};
+
+pub(super) fn occupants(root: &mut Table, files: &[PathBuf]) -> Occupants {
     let mut occupants = Occupants::default();
-    root.named("occupant", |name, table| {
+    LIST.read(root, files, |name, place, table| {
         if name == "*" {
             (occupants.everyone, occupants.defaults) = (grant(table, "zones"), preferences(table));
-            return None;
+            return;
         }
-        let occupant = occupant(table);
-        occupants.named.insert(table.check("", Name::new(name))?, occupant)
+        let occupant = occupant(table, place);
+        occupants.named.extend(table.check(LIST.key, Name::new(name)).map(|name| (name, occupant)));
     });
     occupants
 }
 
-fn occupant(table: &mut Table) -> Occupant {
+fn occupant(table: &mut Table, place: Place) -> Occupant {
     Occupant {
         grant: grant(table, "zones"),
         remote_grants: table.table("zones_at", remote_grants).unwrap_or_default(),
         home: table.get("home"),
         name: full_name(table),
         preferences: Preferences { email: table.get("email"), ..preferences(table) },
+        stay: stay(table),
+        is_from_list: place == Place::List,
     }
+}
+
+fn stay(table: &mut Table) -> Stay {
+    let [moves_in, moves_out] = ["moves_in", "moves_out"].map(|key| day(table, key));
+    if let Some((first, last)) = moves_in.zip(moves_out).filter(|(first, last)| last < first) {
+        table.error("moves_out", format!("`moves_out` ({last}) is before `moves_in` ({first})"));
+    }
+    Stay { moves_in, moves_out }
+}
+
+/// A date, with or without quotes.
+fn day(table: &mut Table, key: &'static str) -> Option<civil::Date> {
+    let text = match table.get(key)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let wrong = |_| format!("`{key}` is a date, written like \"2027-07-31\"");
+    table.check(key, text.trim().parse().map_err(wrong))
 }
 
 /// `zones_at`, which has a list of zones under each gateway's name.

@@ -1,15 +1,28 @@
-//! The `[sensor.NAME]` tables.
+//! The `[sensor.NAME]` tables, and the lists that `sensors` names.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use super::Table;
+use super::lists::List;
 use crate::decode::{Counter, SensorEntry};
 use crate::event::{Milli, Name};
 use crate::sources::{Resets, silence_limit};
+use crate::table::Columns;
 
-pub fn sensors(root: &mut Table) -> Vec<SensorEntry> {
-    let mut owners = HashMap::new();
-    root.named("sensor", |name, table| {
+const LIST: List = List {
+    key: "sensor",
+    columns: Columns {
+        required: &["sensor"],
+        keys: &["sensor", "device", "zone", "stale_after", "rain_wrap", "rain_resets"],
+        dates: &[],
+    },
+    vacant: &["zone"],
+};
+
+pub(super) fn sensors(root: &mut Table, files: &[PathBuf]) -> Vec<SensorEntry> {
+    let (mut entries, mut owners) = (Vec::new(), HashMap::new());
+    LIST.read(root, files, |name, _, table| {
         let device = table.get::<String>("device").map(|device| device.trim().to_owned());
         match device.as_deref() {
             None => {}
@@ -26,7 +39,8 @@ pub fn sensors(root: &mut Table) -> Vec<SensorEntry> {
         }
         let daily = table.get("rain_resets") == Some(Resets::Daily);
         let (zone, stale_after) = (table.get("zone"), silence_limit(table));
-        let name = table.check("", Name::new(name))?;
-        Some(SensorEntry { name, zone, device, stale_after, counter: Counter { wrap, daily } })
-    })
+        let (name, counter) = (table.check(LIST.key, Name::new(name)), Counter { wrap, daily });
+        entries.extend(name.map(|name| SensorEntry { name, zone, device, stale_after, counter }));
+    });
+    entries
 }

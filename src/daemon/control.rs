@@ -43,6 +43,8 @@ pub enum Command {
     Find(find::Request),
     Forget { sensor: String },
     Holdings { occupant: Name },
+    Occupants,
+    ForgetOccupant { occupant: Name },
 }
 
 /// Calls `open` with a path to the socket that is short enough, however deep the directory lies.
@@ -156,6 +158,13 @@ async fn carry_out(
         }
         Command::Holdings { occupant } => {
             out.send(handle.call(move |service| service.holdings(&occupant)).await?).await
+        }
+        Command::Occupants => {
+            out.send_large(handle.call(|service| service.occupants()).await?).await
+        }
+        Command::ForgetOccupant { occupant } => {
+            handle.change(move |service| service.forget_occupant(&occupant)).await?;
+            out.send(()).await
         }
         Command::Watch { only } => tokio::select! {
             watched = watch(handle, only, out) => watched,

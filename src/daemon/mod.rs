@@ -108,7 +108,7 @@ impl Daemon {
         control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
         let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
         if let Some(accounts) = delivery.take_new_accounts() {
-            site.review_accounts(now, accounts.owners());
+            site.review_accounts(now, accounts.by_occupant());
         }
         reload::log_suspensions(&site);
         let publisher = Publisher::restore(topics, site.config(), &saved, &mut delivery);
@@ -119,6 +119,8 @@ impl Daemon {
         let page_address = web::start(site.config(), calls.handle(Asker::Operator))?;
         #[cfg(not(feature = "web"))]
         let page_address = None;
+        site.take_turnover();
+        delivery.lock_out(site.lock_out());
         let mut daemon = Daemon {
             clock,
             #[cfg(feature = "web")]
@@ -283,7 +285,7 @@ impl Daemon {
             Input::BacklogTaken => self.site.backlog_taken(now, &Feed::OwnBroker),
             Input::Source(broker, input) => self.take_from_source_broker(now, &broker, *input),
             Input::Accounts(accounts) => {
-                self.site.review_accounts(now, accounts.owners());
+                self.site.review_accounts(now, accounts.by_occupant());
                 self.reconfigure_publisher(now);
             }
             Input::Down => {
@@ -381,6 +383,10 @@ impl Daemon {
 
     /// Shows all that has changed in the site to each follower. The links may change it again.
     fn show_changes(&mut self, now: Now) {
+        if self.site.take_turnover() {
+            self.delivery.lock_out(self.site.lock_out());
+            self.reconfigure_publisher(now);
+        }
         loop {
             self.site.take_changes(&mut self.changes);
             if self.changes.is_empty() {

@@ -99,6 +99,11 @@ impl Publisher {
                     tracing::info!("{occupant} is a new person, who inherits nothing");
                     delivery.forget(occupant);
                 }
+                Change::MovedIn(occupant) => tracing::info!("{occupant} has moved in"),
+                Change::MovedOut(occupant) => {
+                    tracing::info!("{occupant} has moved out");
+                    delivery.forget(occupant);
+                }
                 Change::ProfileState(profile) => self.states.note(profile, delivery.changes()),
                 Change::Reading(reading)
                     if self.publishes_events && reading.sensor.gateway.is_none() =>

@@ -266,8 +266,19 @@ impl Gateway {
             Vec::new(),
             &mut context,
         );
-        self.effects.stream.forget_occupant(occupant);
+        self.effects.stream.withhold_from(occupant);
+        self.effects.stream.push(Change::Handover(occupant.into()));
         self.install(now, &[], profiles);
+    }
+
+    pub fn report_arrival(&mut self, occupant: &str) {
+        self.effects.stream.push(Change::MovedIn(occupant.into()));
+    }
+
+    /// Their profiles must have been removed. They are not told of that.
+    pub fn report_departure(&mut self, occupant: &str) {
+        self.effects.stream.withhold_from(occupant);
+        self.effects.stream.push(Change::MovedOut(occupant.into()));
     }
 
     /// Takes what an occupant was told of under `key`, or `only` one alert of that. This stops its

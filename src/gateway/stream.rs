@@ -40,6 +40,10 @@ pub enum Change {
     },
     /// This occupant's name has passed to another person, who must get nothing from before.
     Handover(Box<str>),
+    /// This occupant's tenancy has begun.
+    MovedIn(Box<str>),
+    /// This occupant's tenancy has ended, and they must get nothing more. It may yet be extended.
+    MovedOut(Box<str>),
     /// The whole state of a sensor that linked gateways may see. Only a linked gateway has these.
     Shared(Box<SensorStep>),
     /// What this gateway wants of linked ones has changed. Only a linked gateway has these.
@@ -127,14 +131,13 @@ impl ChangeStream {
     }
 
     /// Drops all that is addressed to an occupant, and tells followers to do the same.
-    pub(super) fn forget_occupant(&mut self, occupant: &str) {
+    pub(super) fn withhold_from(&mut self, occupant: &str) {
         self.changes.retain(|change| match change {
             Change::Notification(Notification { profile, .. })
             | Change::ProfileEnded { profile, .. } => profile.occupant() != occupant,
             _ => true,
         });
         self.notifications = self.notifications().count();
-        self.push(Change::Handover(occupant.into()));
     }
 
     /// A copy of `event` for a [`Reading`].

@@ -1,9 +1,10 @@
 //! Who lives where, and which zones each may watch with profiles of their own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::area::Reach;
 use super::preferences::Preferences;
+use super::stay::Stay;
 use crate::event::{Name, Zone};
 
 /// The zones that someone may watch, each with all the zones inside it.
@@ -24,6 +25,9 @@ pub struct Occupant {
     /// The person's own name, such as "Ada Müller".
     pub name: Option<String>,
     pub preferences: Preferences,
+    pub stay: Stay,
+    /// Whether they are in a file that `occupants` names, so that they leave with their row.
+    pub is_from_list: bool,
 }
 
 /// The `[occupant]` tables.
@@ -34,6 +38,8 @@ pub struct Occupants {
     pub everyone: Grant,
     /// The preferences in that table.
     pub defaults: Preferences,
+    /// Who has not moved in yet, or has left. Files do not say: the site keeps it up to date.
+    pub away: BTreeSet<Name>,
 }
 
 impl Grant {
@@ -50,7 +56,11 @@ impl Grant {
 
 impl Occupants {
     pub fn home(&self, occupant: &str) -> Option<&Zone> {
-        self.named.get(occupant)?.home.as_ref()
+        self.named.get(occupant).filter(|_| !self.is_away(occupant))?.home.as_ref()
+    }
+
+    pub fn is_away(&self, occupant: &str) -> bool {
+        self.away.contains(occupant)
     }
 
     /// What the operator's files say. The occupant may have chosen otherwise.
@@ -66,6 +76,9 @@ impl Occupants {
 
     /// All that an occupant may see at each gateway of `reach`.
     pub fn grant_at(&self, occupant: &str, reach: &Reach) -> Grant {
+        if self.is_away(occupant) {
+            return Grant::default();
+        }
         let mut grant = self.everyone.clone();
         let Some(own) = self.named.get(occupant) else { return grant };
         match reach {

@@ -8,6 +8,7 @@ mod parse;
 mod preferences;
 mod redundancy;
 mod schedule;
+mod stay;
 mod template;
 
 use std::borrow::Borrow;
@@ -26,6 +27,7 @@ pub use parse::{Comparison, MAX_CONDITION_BYTES, MAX_NESTING, Syntax, SyntaxErro
 pub use preferences::{ChannelKind, EmailAddress, Preferences, QuietHours};
 pub use redundancy::redundant;
 pub use schedule::{BadWindow, Schedule};
+pub use stay::{Standing, Stay};
 pub use template::{Piece, Placeholder, Template};
 
 use crate::event::{AttrSet, Name, Zone};

@@ -37,6 +37,11 @@ pub(super) fn read(
     Ok(profile)
 }
 
+/// Why someone outside their tenancy has no profiles.
+pub(super) fn away(occupant: &str) -> String {
+    format!("{occupant} has not moved in yet or has moved out, and is granted no zone")
+}
+
 /// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
 pub fn weight(profile: &Profile) -> usize {
     let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));

@@ -3,6 +3,8 @@
 //! Everything personal is kept under a name, and a name such as `room-101` can pass to someone
 //! else. This is the one place that decides when it has. A name has a new holder when
 //!
+//! - it has a new `name` with a new `moves_in` (see [`TenancyRecord`]),
+//! - the operator says so with `occupant forget`,
 //! - its accounts carry another `person` than before, or
 //! - its tables are removed from the configuration and return with another webhook address.
 //!
@@ -14,19 +16,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Webhook, Webhooks};
+use super::tenancy::{HANDOVER_TAKES, Tenancy, TenancyRecord, Turn};
+use crate::config::{Config, Webhook};
 use crate::event::{Name, Zone};
-use crate::profile::{Profile, ProfileKey};
+use crate::profile::{Occupant, Profile, ProfileKey, Standing};
 use crate::saved::{Changes, Namespace, Saved};
-use crate::time::{Span, Tick};
+use crate::time::{Now, Tick};
 
 /// A [`Holder`] under each name.
 const NAMESPACE: Namespace = "holder";
 const MAX_FORMER_HOMES: usize = 16;
-/// Edits that are at most this far apart count as steps of one handover.
-const HANDOVER_TAKES: Span = Span::hours(24);
+const MAX_REVOKED_LOGINS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Holders {
@@ -46,6 +50,25 @@ pub struct AccountOwner {
     pub is_new: bool,
 }
 
+/// A digest of an account's salted password. The account gets another with each new password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoginId(pub u64);
+
+/// All accounts of one occupant.
+#[derive(Clone, Debug, Default)]
+pub struct OccupantAccounts {
+    pub owner: AccountOwner,
+    pub logins: Vec<LoginId>,
+}
+
+/// The accounts that no longer work, though the accounts file may still have them.
+#[derive(Debug, Default, PartialEq)]
+pub struct LockOut {
+    leavers: BTreeSet<Name>,
+    /// Those of a name's earlier holders.
+    revoked: BTreeMap<Name, Vec<LoginId>>,
+}
+
 /// Something in the operator's files that is out of force.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Suspension {
@@ -55,6 +78,8 @@ pub enum Suspension {
     },
     /// This occupant's webhook still has the address of the name's last holder.
     Webhook(Name),
+    /// This occupant's `email` is still that of the name's last holder.
+    Email(Name),
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -68,11 +93,26 @@ struct Holder {
     address_changed: Option<Tick>,
     /// The last holder's address, for as long as the configuration has it.
     leavers_address: Option<u64>,
+    email: KnownEmail,
     has_had_account: bool,
+    /// When the accounts last passed to a new person.
+    accounts_passed: Option<Tick>,
+    logins: Vec<LoginId>,
+    revoked_logins: Vec<LoginId>,
+    tenancy: TenancyRecord,
     person: Option<String>,
     home: Option<Zone>,
     /// Oldest first. They stay with the name, as do the profiles that may name them.
     former_homes: Vec<Zone>,
+}
+
+/// Digests of a name's `email`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct KnownEmail {
+    address: Option<u64>,
+    changed: Option<Tick>,
+    /// The last holder's, for as long as the configuration has it.
+    leavers: Option<u64>,
 }
 
 /// The table through which the configuration knows a name, from the weakest to the strongest.
@@ -103,19 +143,86 @@ impl Holders {
         changes.append(&mut self.unsaved);
     }
 
-    /// Takes in a configuration that is going into force. Returns the names with a new holder.
-    pub fn review_tables(&mut self, now: Tick, config: &Config) -> Vec<Name> {
+    /// Takes in a configuration that is going into force, and takes out of it what is suspended.
+    pub fn review_files(&mut self, now: Now, config: &mut Config) -> Vec<(Name, Turn)> {
         self.suspended.clear();
         let listed = config.occupants.named.keys().chain(config.webhooks.keys());
         let names: BTreeSet<_> = listed.chain(self.by_name.keys()).cloned().collect();
-        let has_new_holder = |name: &Name| {
-            self.update(name, |holder| {
-                holder.move_to(config.occupants.home(name));
-                holder.relist(now, Listing::of(name, config));
-                holder.readdress(now, config.webhooks.get(name).map(|hook| hook.address_digest()))
-            })
+        let today = config.gateway.timezone.to_datetime(now.wall).date();
+        let review = |name: Name| {
+            let listed = config.occupants.named.get(&name);
+            let turn = self.update(&name, |holder| {
+                holder.relist(now.tick, Listing::of(&name, config));
+                holder.email.update(now.tick, listed.and_then(email_digest));
+                let address = config.webhooks.get(&name).map(|hook| hook.address_digest());
+                let is_readdressed = holder.readdress(now.tick, address);
+                let turn = holder.review_tenancy(now, today, listed);
+                if !is_readdressed || turn == Some(Turn::IsOver) {
+                    return turn;
+                }
+                holder.tenancy.pass_on(now, listed);
+                Some(Turn::IsOver)
+            });
+            Some((name, turn?))
         };
-        names.into_iter().filter(has_new_holder).collect()
+        let turns = names.into_iter().filter_map(review).collect();
+        self.enforce(config);
+        turns
+    }
+
+    /// Takes in a new day.
+    pub fn review_tenancies(&mut self, now: Now, config: &mut Config) -> Vec<(Name, Turn)> {
+        let today = config.gateway.timezone.to_datetime(now.wall).date();
+        let names = Vec::from_iter(self.names().cloned());
+        let review = |name: Name| {
+            let listed = config.occupants.named.get(&name);
+            let turn = self.update(&name, |holder| holder.review_tenancy(now, today, listed))?;
+            Some((name, turn))
+        };
+        let turns = names.into_iter().filter_map(review).collect();
+        self.enforce(config);
+        turns
+    }
+
+    /// Gives a name to whoever comes next.
+    pub fn forget(&mut self, now: Now, name: &Name, config: &mut Config) {
+        self.update(name, |holder| {
+            holder.tenancy.pass_on(now, config.occupants.named.get(name));
+            holder.retire_addresses(now.tick);
+            holder.revoke_logins();
+        });
+        self.enforce(config);
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.by_name.keys()
+    }
+
+    pub fn tenancy(&self, name: &str, timezone: &TimeZone) -> Tenancy {
+        self.by_name.get(name).map(|holder| holder.tenancy.tenancy(timezone)).unwrap_or_default()
+    }
+
+    /// Whether a later day can change any tenancy.
+    pub fn is_waiting(&self, config: &Config) -> bool {
+        let named = &config.occupants.named;
+        self.by_name.iter().any(|(name, holder)| holder.tenancy.is_waiting(named.get(name)))
+    }
+
+    pub fn can_log_in(&self, name: &str) -> bool {
+        let holder = self.by_name.get(name).filter(|it| it.tenancy.standing() != Standing::Left);
+        holder.is_some_and(|it| it.logins.iter().any(|login| !it.revoked_logins.contains(login)))
+    }
+
+    pub fn lock_out(&self) -> LockOut {
+        let mut lock_out = LockOut::default();
+        for (name, holder) in &self.by_name {
+            if holder.tenancy.standing() == Standing::Left {
+                lock_out.leavers.insert(name.clone());
+            } else if !holder.revoked_logins.is_empty() {
+                lock_out.revoked.insert(name.clone(), holder.revoked_logins.clone());
+            }
+        }
+        lock_out
     }
 
     /// Notes which tables an edit removes. It may be replaced before it ever goes into force.
@@ -131,13 +238,21 @@ impl Holders {
     /// Takes in the accounts file. Returns the names with a new holder.
     pub fn review_accounts(
         &mut self,
-        now: Tick,
-        owners: BTreeMap<Name, AccountOwner>,
+        now: Now,
+        accounts: BTreeMap<Name, OccupantAccounts>,
+        config: &mut Config,
     ) -> Vec<Name> {
-        let has_new_holder = |(name, owner): (Name, AccountOwner)| {
-            self.update(&name, |holder| holder.take_account(now, owner)).then_some(name)
+        let without = self.names().filter(|name| !accounts.contains_key(*name));
+        for name in Vec::from_iter(without.cloned()) {
+            self.update(&name, |holder| holder.logins.clear());
+        }
+        let has_new_holder = |(name, accounts): (Name, OccupantAccounts)| {
+            let listed = config.occupants.named.get(&name);
+            self.update(&name, |holder| holder.take_accounts(now, accounts, listed)).then_some(name)
         };
-        owners.into_iter().filter_map(has_new_holder).collect()
+        let names = accounts.into_iter().filter_map(has_new_holder).collect();
+        self.enforce(config);
+        names
     }
 
     /// Takes out of the operator's `profiles` those that would tell an occupant about a home that
@@ -148,6 +263,7 @@ impl Holders {
         profiles: &mut Vec<Arc<Profile>>,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) {
+        self.suspended.retain(|suspension| !matches!(suspension, Suspension::Profile { .. }));
         let moved: foldhash::HashMap<_, _> = (self.by_name.iter())
             .filter(|(_, holder)| !holder.former_homes.is_empty())
             .map(|(name, holder)| (name.as_str(), (holder, config.occupants.grant(name))))
@@ -164,14 +280,34 @@ impl Holders {
         });
     }
 
-    /// Takes out the webhooks that still lead to a name's last holder.
-    pub fn suspend_webhooks(&mut self, webhooks: &mut Webhooks) {
+    /// Tells the configuration who is away, and takes out of it the addresses that still lead to
+    /// a name's last holder.
+    fn enforce(&mut self, config: &mut Config) {
+        let is_away =
+            |it: &Holder| matches!(it.tenancy.standing(), Standing::Coming | Standing::Left);
+        let away = self.by_name.iter().filter(|(_, holder)| is_away(holder));
+        config.occupants.away = away.map(|(name, _)| name.clone()).collect();
         let is_leavers = |name: &Name, webhook: &mut Arc<Webhook>| {
             let leavers = self.by_name.get(name).and_then(|holder| holder.leavers_address);
             leavers.is_some_and(|address| address == webhook.address_digest())
         };
-        let names = webhooks.extract_if(.., is_leavers).map(|(name, _)| name);
-        self.suspended.extend(names.map(Suspension::Webhook));
+        let mut suspended = Vec::from_iter(
+            config.webhooks.extract_if(.., is_leavers).map(|(name, _)| Suspension::Webhook(name)),
+        );
+        for (name, occupant) in &mut config.occupants.named {
+            let leavers = self.by_name.get(name).and_then(|holder| holder.email.leavers);
+            if leavers.is_some() && leavers == email_digest(occupant) {
+                occupant.preferences.email = None;
+                suspended.push(Suspension::Email(name.clone()));
+            }
+        }
+        // Nothing is sent to someone who has left, so the operator has nothing to put right.
+        self.suspended.extend(suspended.into_iter().filter(|suspension| match suspension {
+            Suspension::Webhook(name) | Suspension::Email(name) => {
+                self.by_name[name].tenancy.standing() != Standing::Left
+            }
+            Suspension::Profile { .. } => true,
+        }));
     }
 
     pub fn suspended(&self) -> &[Suspension] {
@@ -238,19 +374,81 @@ impl Holder {
         differs
     }
 
-    /// Returns whether the account shows that someone else holds the name now.
-    fn take_account(&mut self, now: Tick, AccountOwner { person, is_new }: AccountOwner) -> bool {
+    fn review_tenancy(&mut self, now: Now, today: Date, listed: Option<&Occupant>) -> Option<Turn> {
+        let home = listed.and_then(|occupant| occupant.home.as_ref());
+        // A row that was missing for a while and returns as it was is no move.
+        let last_home = self.home.as_ref().or(self.former_homes.last());
+        let has_moved = home.is_some() && home != last_home;
+        self.move_to(home);
+        let turn = self.tenancy.review(now, today, listed, has_moved);
+        if turn == Some(Turn::IsOver) {
+            self.retire_addresses(now.tick);
+            if !is_recent(self.accounts_passed.take(), now.tick) {
+                self.revoke_logins();
+            }
+        }
+        turn
+    }
+
+    /// Returns whether the accounts show that someone else holds the name now.
+    fn take_accounts(
+        &mut self,
+        now: Now,
+        OccupantAccounts { owner: AccountOwner { person, is_new }, logins }: OccupantAccounts,
+        listed: Option<&Occupant>,
+    ) -> bool {
         let is_another = person.is_some() && person != self.person;
         let is_handover = is_another && (self.has_had_account || is_new);
-        (self.has_had_account, self.person) = (true, person.or(self.person.take()));
+        self.has_had_account |= logins.iter().any(|login| !self.revoked_logins.contains(login));
+        (self.logins, self.person) = (logins, person.or(self.person.take()));
         if is_handover {
-            let is_newcomers =
-                self.address_changed.take().is_some_and(|at| now < at + HANDOVER_TAKES);
-            self.leavers_address = self.address.filter(|_| !is_newcomers);
-            // Tables that return after this must not count as a second handover.
-            self.absence = None;
+            self.accounts_passed = Some(now.tick);
+            self.tenancy.pass_on(now, listed);
+            self.retire_addresses(now.tick);
         }
         is_handover
+    }
+
+    /// At a handover, marks the addresses as the leaver's, unless they were changed shortly before.
+    fn retire_addresses(&mut self, now: Tick) {
+        self.leavers_address = self.address.filter(|_| !is_recent(self.address_changed, now));
+        self.email.leavers = self.email.address.filter(|_| !is_recent(self.email.changed, now));
+        // Tables that return after this must not count as a second handover.
+        self.absence = None;
+    }
+
+    /// The next account is then the new holder's first, and no handover of its own.
+    fn revoke_logins(&mut self) {
+        self.revoked_logins.retain(|login| !self.logins.contains(login));
+        self.revoked_logins.drain(..self.revoked_logins.len().saturating_sub(MAX_REVOKED_LOGINS));
+        self.revoked_logins.extend(&self.logins);
+        self.has_had_account = false;
+    }
+}
+
+fn is_recent(step: Option<Tick>, now: Tick) -> bool {
+    step.is_some_and(|at| now < at + HANDOVER_TAKES)
+}
+
+fn email_digest(occupant: &Occupant) -> Option<u64> {
+    let address = occupant.preferences.email.as_ref()?.as_str().to_lowercase();
+    Some(xxhash_rust::xxh3::xxh3_64(address.as_bytes()))
+}
+
+impl KnownEmail {
+    fn update(&mut self, now: Tick, address: Option<u64>) {
+        self.leavers = self.leavers.filter(|_| self.leavers == address);
+        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
+            self.changed = Some(now);
+        }
+        self.address = address.or(self.address);
+    }
+}
+
+impl LockOut {
+    pub fn bars(&self, occupant: &str, login: LoginId) -> bool {
+        self.leavers.contains(occupant)
+            || self.revoked.get(occupant).is_some_and(|revoked| revoked.contains(&login))
     }
 }
 
@@ -267,6 +465,11 @@ impl std::fmt::Display for Suspension {
                 f,
                 "the webhook of {name} is suspended, as its `url` is that of the last person with \
                  this name; give it the new person's, or remove it"
+            ),
+            Suspension::Email(name) => write!(
+                f,
+                "no mail goes to {name}, as their `email` is that of the last person with this \
+                 name; put in the new person's, or remove it"
             ),
         }
     }

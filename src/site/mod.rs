@@ -6,19 +6,22 @@ mod admission;
 mod budget;
 mod core;
 mod holders;
+mod moves;
 mod own;
 mod plot;
 mod requests;
 mod summary;
+mod tenancy;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use admission::{MAX_PROFILE_BYTES, weight};
-pub use holders::{AccountOwner, Suspension};
+pub use holders::{AccountOwner, LockOut, LoginId, OccupantAccounts, Suspension};
 pub use plot::Plot;
 pub use requests::{Reply, Request};
 pub use summary::{Episode, Episodes, Summary, Tally};
+pub use tenancy::{Person, Tenancy};
 
 use self::core::Core;
 use crate::config::Config;
@@ -30,6 +33,7 @@ use crate::saved::{Changes, Depth, Saved};
 use crate::sensors::{Feed, Reconciliation, Renaming, SensorId};
 use crate::time::{Now, Span, Tick};
 use holders::Holders;
+use moves::Calendar;
 use own::OwnProfiles;
 
 /// How often to look for strays that are due to be retired, and for held profiles that may go on.
@@ -39,6 +43,8 @@ pub struct Site {
     intake: Intake,
     core: Core,
     holders: Holders,
+    calendar: Option<Calendar>,
+    has_turnover: bool,
     /// When the next sweep is due (see [`SWEEP_EVERY`]). `None` in a replay, which never sweeps.
     next_sweep: Option<Tick>,
 }
@@ -85,6 +91,8 @@ impl Site {
             intake,
             core: Core { config, gateway, own, budgets: Default::default() },
             holders: Holders::default(),
+            calendar: None,
+            has_turnover: false,
             next_sweep: None,
         }
     }
@@ -111,22 +119,13 @@ impl Site {
     }
 
     /// Brings sensors and profiles in line with the configuration, at a start and a reload alike.
-    fn reconcile(&mut self, now: Now, mut profiles: Vec<Arc<Profile>>) {
-        let Core { config, gateway, own, .. } = &mut self.core;
+    fn reconcile(&mut self, now: Now, profiles: Vec<Arc<Profile>>) {
+        let Core { config, gateway, .. } = &mut self.core;
         let outcome = self.intake.reconcile(&config.sensors, gateway.registry_mut());
-        let moves: foldhash::HashMap<_, _> =
-            outcome.moves.iter().map(|(id, to)| (*id, to)).collect();
-        let coming_zone = |sensor: &Name| {
-            let id = gateway.registry().find(sensor)?;
-            moves.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
-        };
-        let new_holders = self.holders.review_tables(now.tick, config);
-        self.holders.suspend_webhooks(&mut config.webhooks);
-        self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
-        own.review(now.tick, config, &mut profiles, &coming_zone);
-        gateway.reconfigure(now, &outcome.moves, profiles);
+        let turns = self.holders.review_files(now, config);
+        self.install_profiles(now, &outcome.moves, profiles);
         self.follow_devices(now, outcome);
-        new_holders.iter().for_each(|occupant| self.hand_over(now, occupant));
+        self.take_turns(now, turns);
     }
 
     /// Retires the names that no device has any more, and gives a device's values to its new name.
@@ -165,19 +164,11 @@ impl Site {
     }
 
     /// Takes in whose the embedded broker's accounts are, by occupant.
-    pub fn review_accounts(&mut self, now: Now, owners: BTreeMap<Name, AccountOwner>) {
+    pub fn review_accounts(&mut self, now: Now, accounts: BTreeMap<Name, OccupantAccounts>) {
         self.advance(now);
-        for occupant in self.holders.review_accounts(now.tick, owners) {
+        for occupant in self.holders.review_accounts(now, accounts, &mut self.core.config) {
             self.hand_over(now, &occupant);
         }
-        self.holders.suspend_webhooks(&mut self.core.config.webhooks);
-    }
-
-    /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.
-    fn hand_over(&mut self, now: Now, occupant: &Name) {
-        let own = self.core.own.forget(occupant);
-        self.core.gateway.edit_profiles(now, &own, []);
-        self.core.gateway.forget_occupant(now, occupant);
     }
 
     /// How many profiles of their own an occupant has, those that have ended included.
@@ -215,12 +206,14 @@ impl Site {
 
     /// A row of a recording. `refused` is told if its rain cannot be booked.
     pub fn recorded(&mut self, now: Now, event: &mut Event, refused: impl FnMut(&Refusal)) {
+        self.follow_calendar(now);
         self.intake.advance(now, &mut self.core.sink());
         self.intake.recorded(now, event, &mut self.core.sink_with(refused));
     }
 
     /// Does all that is due by `now`.
     pub fn advance(&mut self, now: Now) {
+        self.follow_calendar(now);
         self.intake.advance(now, &mut self.core.sink());
         self.core.gateway.advance(now);
         if self.next_sweep.is_some_and(|due| due <= now.tick) {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::admission::{check_grant, read};
+use super::admission::{away, check_grant, read};
 use crate::config::{Config, ProfileReader};
 use crate::event::{Name, Zone};
 use crate::profile::{Area, Part, Profile, ProfileKey};
@@ -67,9 +67,14 @@ impl OwnProfiles {
         self.all.range(ProfileKey::range_of(occupant)).map(|(key, _)| key)
     }
 
+    /// Leaves an occupant untold that their profiles have just ended.
+    pub fn withhold_endings(&mut self, occupant: &str) {
+        self.newly_ended.retain(|(key, _)| key.occupant() != occupant);
+    }
+
     /// Deletes an occupant's profiles without a trace, and returns those that were in force.
     pub fn forget(&mut self, occupant: &str) -> Vec<ProfileKey> {
-        self.newly_ended.retain(|(key, _)| key.occupant() != occupant);
+        self.withhold_endings(occupant);
         let mut keys = Vec::from_iter(self.keys_of(occupant).cloned());
         keys.retain(|key| {
             let was_in_force = !self.has_ended(key.as_str());
@@ -179,6 +184,7 @@ impl OwnProfiles {
         reader.expect_stored_profiles();
         let verdict = match is_taken {
             true => Err("the operator now has a profile of this name".to_owned()),
+            false if config.occupants.is_away(key.occupant()) => Err(away(key.occupant())),
             false => read(reader, key, text).and_then(|profile| {
                 self.index(&profile);
                 check_grant(&profile, &config.occupants, zone_of).map(|()| profile)

@@ -199,6 +199,9 @@ impl Site {
         {
             return Err(OPERATORS.into());
         }
+        if config.occupants.is_away(key.occupant()) {
+            return Err(admission::away(key.occupant()));
+        }
         core.own.check_room(key, config)?;
         let zone_of = |sensor: &Name| core.gateway.view().zone_of(sensor).cloned();
         let profile = admission::read(&mut config.profile_reader(), key, text)?;

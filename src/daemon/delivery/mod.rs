@@ -280,7 +280,17 @@ impl Delivery {
         self.mqtt.offer(topic, payload, &mut self.broker)
     }
 
-    /// Drops all that waits for an occupant, whose name has passed to someone else.
+    /// Keeps these accounts out of the embedded broker.
+    pub fn lock_out(&mut self, lock_out: crate::site::LockOut) {
+        self.broker.transport_mut().lock_out(lock_out, &mut self.outbox);
+    }
+
+    /// The kind of each channel that an occupant has.
+    pub fn channels_of(&self, occupant: &str) -> Vec<String> {
+        self.channels.kinds_of(occupant)
+    }
+
+    /// Drops all that waits for an occupant who has left, or whose name has passed on.
     pub fn forget(&mut self, occupant: &str) {
         self.broker.transport_mut().forget(occupant, &mut self.outbox, &mut self.log);
         self.outbox.discard_owner(occupant, DropCause::Handover);

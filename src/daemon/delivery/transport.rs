@@ -173,6 +173,13 @@ impl BrokerKind {
         }
     }
 
+    pub fn lock_out(&mut self, lock_out: crate::site::LockOut, outbox: &mut Outbox) {
+        #[cfg(feature = "broker")]
+        if let BrokerKind::Embedded(embedded) = self {
+            embedded.broker.lock_out(lock_out, outbox);
+        }
+    }
+
     /// Ends an occupant's sessions on the embedded broker.
     pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox, log: &mut CommitLog) {
         #[cfg(feature = "broker")]

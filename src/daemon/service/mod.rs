@@ -13,6 +13,7 @@ mod access;
 mod error;
 mod handle;
 mod mqtt;
+mod occupants;
 mod view;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use access::Asker;
 pub use error::Error;
 pub(super) use handle::{Calls, Handle};
 pub(super) use mqtt::answer;
+pub use occupants::OccupantView;
 pub(super) use view::View;
 pub use view::{ProfileView, SensorList};
 
@@ -56,6 +58,12 @@ pub struct Holdings {
     pub pauses: usize,
     pub messages: usize,
     pub sessions: usize,
+}
+
+impl Holdings {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Holdings { profiles: 0, pauses: 0, messages: 0, sessions: 0 })
+    }
 }
 
 pub(super) struct Service<'a> {

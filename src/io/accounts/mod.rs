@@ -15,7 +15,7 @@ pub use password::PasswordHash;
 use crate::config::{Document, Problems, Table};
 use crate::event::Name;
 use crate::io::mqtt::topic;
-use crate::site::AccountOwner;
+use crate::site::{AccountOwner, OccupantAccounts};
 use crate::topics::Topic;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -127,13 +127,14 @@ impl Accounts {
         self.0.iter()
     }
 
-    /// Whose the accounts of each occupant are. An account that names no person agrees with any.
-    pub fn owners(&self) -> BTreeMap<Name, AccountOwner> {
-        let mut owners = BTreeMap::<Name, AccountOwner>::new();
-        for Account { occupant, owner, .. } in self.0.values() {
+    /// The accounts of each occupant, and whose they are. One that names no person agrees with any.
+    pub fn by_occupant(&self) -> BTreeMap<Name, OccupantAccounts> {
+        let mut owners = BTreeMap::<Name, OccupantAccounts>::new();
+        for Account { occupant, owner, password, .. } in self.0.values() {
             if let Some(occupant) = occupant {
                 let known = owners.entry(occupant.clone()).or_default();
-                *known = owner.max(known).clone();
+                known.owner = owner.max(&known.owner).clone();
+                known.logins.push(password.login_id());
             }
         }
         owners

@@ -8,6 +8,8 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use ring::pbkdf2::{self, PBKDF2_HMAC_SHA512};
 use serde::{Deserialize, Serialize};
 
+use crate::site::LoginId;
+
 /// A password that a person chose can be guessed, so only slow hashing protects it.
 const ROUNDS_FOR_CHOSEN: u32 = 210_000;
 /// No guessing finds 120 random bits, so a quick hash is enough, and a thousand devices can log in
@@ -35,6 +37,10 @@ impl PasswordHash {
         let letter = |byte: u8| char::from(LETTERS[usize::from(byte % 32)]);
         let password: String = random::<24>()?.map(letter).into_iter().collect();
         PasswordHash::new(&password, ROUNDS_FOR_GENERATED).map(|hash| (password, hash))
+    }
+
+    pub fn login_id(&self) -> LoginId {
+        LoginId(xxhash_rust::xxh3::xxh3_64(&self.digest))
     }
 
     /// Whether [`PasswordHash::matches`] takes well under a millisecond.

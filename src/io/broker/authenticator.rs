@@ -12,6 +12,7 @@ use ring::digest::{SHA256, digest};
 use crate::event::Name;
 use crate::io::accounts::{Accounts, PasswordHash, Permissions};
 use crate::io::mqtt::topic::covers;
+use crate::site::LockOut;
 
 /// Whom a client has logged in as.
 #[derive(Debug, PartialEq)]
@@ -30,6 +31,7 @@ pub struct Authenticator {
     /// `None` while anyone may come in.
     accounts: Option<HashMap<Arc<str>, KnownAccount>>,
     anonymous: Arc<Identity>,
+    lock_out: LockOut,
 }
 
 struct KnownAccount {
@@ -86,7 +88,11 @@ impl Authenticator {
     pub fn open() -> Authenticator {
         let anonymous =
             Identity { account: None, occupant: None, is_occupant_only: false, permissions: None };
-        Authenticator { accounts: None, anonymous: Arc::new(anonymous) }
+        Authenticator {
+            accounts: None,
+            anonymous: Arc::new(anonymous),
+            lock_out: LockOut::default(),
+        }
     }
 
     /// From now on only these accounts get in. `prefix` begins the topics of occupants.
@@ -112,6 +118,11 @@ impl Authenticator {
             (name, known)
         });
         self.accounts = Some(known.collect());
+    }
+
+    /// From now on these accounts count as not there.
+    pub fn lock_out(&mut self, lock_out: LockOut) {
+        self.lock_out = lock_out;
     }
 
     /// The identity that an account has now. One that does not exist may do nothing.
@@ -141,7 +152,10 @@ impl Authenticator {
         let Some(accounts) = &mut self.accounts else {
             return Verdict::Admitted(self.anonymous.clone());
         };
-        let Some(known) = accounts.get_mut(account) else { return Verdict::Refused };
+        let Some(known) = accounts.get_mut(account).filter(|it| !it.is_barred(&self.lock_out))
+        else {
+            return Verdict::Refused;
+        };
         let is_right = match Some(fingerprint(password)) {
             _ if known.hash.is_quick() => known.hash.matches(password.as_bytes()),
             tried if tried == known.right => true,
@@ -182,7 +196,15 @@ impl Authenticator {
 
     fn known(&self, account: Option<&str>) -> Option<&KnownAccount> {
         // A session from a store of format 1 has its account as it was typed.
-        self.accounts.as_ref()?.get(&*crate::text::canonical(account?))
+        let known = self.accounts.as_ref()?.get(&*crate::text::canonical(account?));
+        known.filter(|known| !known.is_barred(&self.lock_out))
+    }
+}
+
+impl KnownAccount {
+    fn is_barred(&self, lock_out: &LockOut) -> bool {
+        let occupant = self.identity.occupant.as_ref();
+        occupant.is_some_and(|occupant| lock_out.bars(occupant, self.hash.login_id()))
     }
 }
 

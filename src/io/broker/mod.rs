@@ -284,6 +284,11 @@ impl Broker {
         self.sessions_of(occupant).len()
     }
 
+    /// Disconnects the clients of these accounts, and refuses them from now on.
+    pub fn lock_out(&mut self, lock_out: crate::site::LockOut, outbox: &mut Outbox) {
+        self.server.lock_out(lock_out, &mut Turn { now: self.clock.now(), outbox });
+    }
+
     /// Disconnects an occupant's clients, and drops their sessions with all that is queued for
     /// them, and what is retained on their topics.
     pub fn forget_occupant(&mut self, occupant: &str, outbox: &mut Outbox) {

@@ -152,6 +152,16 @@ impl Server {
     /// Disconnects the clients whose account has changed, so that they must log in again.
     pub fn set_accounts(&mut self, accounts: &Accounts, prefix: &str, turn: &mut Turn) {
         self.authenticator.set_accounts(accounts, prefix);
+        self.review_logins(turn);
+    }
+
+    pub fn lock_out(&mut self, lock_out: crate::site::LockOut, turn: &mut Turn) {
+        self.authenticator.lock_out(lock_out);
+        self.review_logins(turn);
+    }
+
+    /// Disconnects the clients whose account has changed, and lets waiting ones try again.
+    fn review_logins(&mut self, turn: &mut Turn) {
         let sessions = self.router.sessions().iter().map(|(_, session)| session);
         let outdated = sessions.filter(|it| !self.authenticator.is_current(&it.identity));
         for id in Vec::from_iter(outdated.filter_map(Session::connection)) {

@@ -125,7 +125,8 @@ impl Channels {
     pub fn configure(&mut self, config: &Config, outbox: &mut Outbox, log: &mut CommitLog) {
         let (now, mut configured) = (self.clock.tick(), HashSet::default());
         self.abandon_draft(now);
-        for recipient in KINDS.iter().flat_map(|recipients| recipients(config)) {
+        let all = KINDS.iter().flat_map(|recipients| recipients(config));
+        for recipient in all.filter(|it| !config.occupants.is_away(&it.occupant)) {
             let name = format!("{}/{}", recipient.kind, recipient.occupant);
             let id = outbox.open(&name, &recipient.occupant);
             let new = || ChannelQueue::new(name, Default::default(), outbox);
@@ -154,6 +155,11 @@ impl Channels {
                 self.schedule.extend(queue.next_due().map(|due| (due, *id)));
             }
         }
+    }
+
+    pub fn kinds_of(&self, occupant: &str) -> Vec<String> {
+        let theirs = self.by_occupant.get(occupant).into_iter().flatten();
+        theirs.filter_map(|id| Some(self.queues.get(id)?.kind()?.to_owned())).collect()
     }
 
     /// Stops sending what was made for an occupant whose name has passed to someone else.

@@ -116,6 +116,11 @@ impl ChannelQueue {
         self.queue
     }
 
+    /// `None` while the configuration lacks the channel.
+    pub fn kind(&self) -> Option<&'static str> {
+        self.recipient.as_ref().map(|recipient| recipient.kind)
+    }
+
     pub fn occupant(&self) -> &str {
         self.name.split_once('/').unwrap_or_default().1
     }

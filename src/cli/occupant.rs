@@ -1,0 +1,60 @@
+//! `eaves occupant`
+
+use std::io::{self, Write};
+
+use super::print::{Format, Out, or_dash, table};
+use super::{ConfigFile, client};
+use crate::daemon::control::Command;
+use crate::daemon::service::OccupantView;
+use crate::event::Name;
+use crate::site::Reply;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List who there is, where they live, and how each is reached
+    List,
+    /// Remove an occupant's own profiles, pauses, waiting messages, accounts and devices
+    Forget { name: Name },
+}
+
+pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<()> {
+    match action {
+        Action::List => {
+            let all: Vec<OccupantView> = client::ask(file, &Command::Occupants)?;
+            format.print(&all, |out, all| describe(out, all))
+        }
+        Action::Forget { name } => {
+            client::ask::<()>(file, &Command::ForgetOccupant { occupant: name.clone() })?;
+            #[cfg(feature = "broker")]
+            super::account::remove_all_of(file, &name)?;
+            format.print(&Reply::from(Ok(())), |out, _| writeln!(out, "{name} is forgotten"))
+        }
+    }
+}
+
+fn describe(out: &mut Out, occupants: &[OccupantView]) -> io::Result<()> {
+    if occupants.is_empty() {
+        writeln!(out, "No occupants yet.")?;
+    }
+    let rows = occupants.iter().map(|it| {
+        let reached = Some(it.channels.join(", ")).filter(|channels| !channels.is_empty());
+        [
+            it.occupant.to_string(),
+            or_dash(it.name.as_ref()),
+            or_dash(it.home.as_ref()),
+            it.standing.to_string(),
+            or_dash(it.moves_in),
+            or_dash(it.moves_out),
+            or_dash(reached),
+        ]
+    });
+    table(out, ["OCCUPANT", "NAME", "HOME", "IS", "MOVES IN", "MOVES OUT", "REACHED BY"], rows)
+}

@@ -1,0 +1,129 @@
+//! Moving in and out: what the site does when an edit, or a new day, changes who lives here.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Site;
+use super::holders::LockOut;
+use super::tenancy::{Tenancy, Turn};
+use crate::event::{Name, Zone};
+use crate::gateway::Gateway;
+use crate::profile::Profile;
+use crate::sensors::SensorId;
+use crate::time::Now;
+
+/// What is needed to follow tenancies from day to day. Only a site that has dates keeps it.
+pub(super) struct Calendar {
+    /// The day of the last review.
+    today: Range<Timestamp>,
+    /// All of the operator's profiles, also those of people who are away.
+    profiles: Vec<Arc<Profile>>,
+}
+
+impl Site {
+    pub fn tenancy(&self, occupant: &str) -> Tenancy {
+        self.holders.tenancy(occupant, &self.core.config.gateway.timezone)
+    }
+
+    /// The accounts that may no longer log in.
+    pub fn lock_out(&self) -> LockOut {
+        self.holders.lock_out()
+    }
+
+    /// Whether an occupant has an account that is not locked out.
+    pub fn can_log_in(&self, occupant: &str) -> bool {
+        self.holders.can_log_in(occupant)
+    }
+
+    /// Every name that has had a table, a row, a webhook or an account, in order.
+    pub fn occupant_names(&self) -> impl Iterator<Item = &Name> {
+        self.holders.names()
+    }
+
+    /// Whether anybody has come, gone or been replaced since the last call.
+    pub fn take_turnover(&mut self) -> bool {
+        std::mem::take(&mut self.has_turnover)
+    }
+
+    /// Forgets all that is kept under a name. Whoever has it next inherits nothing.
+    pub fn forget_occupant(&mut self, now: Now, occupant: &Name) {
+        self.advance(now);
+        self.holders.forget(now, occupant, &mut self.core.config);
+        self.hand_over(now, occupant);
+    }
+
+    /// Puts in force those of the operator's `profiles`, and of occupants' own, that today's
+    /// tenancies allow. `moves` are the sensors that change their zone at the same time.
+    pub(super) fn install_profiles(
+        &mut self,
+        now: Now,
+        moves: &[(SensorId, Option<Zone>)],
+        mut profiles: Vec<Arc<Profile>>,
+    ) {
+        let (config, gateway) = (&self.core.config, &mut self.core.gateway);
+        self.calendar = (self.holders.is_waiting(config))
+            .then(|| Calendar { today: day_of(now, gateway), profiles: profiles.clone() });
+        let moving: foldhash::HashMap<_, _> = moves.iter().map(|(id, to)| (*id, to)).collect();
+        let coming_zone = |sensor: &Name| {
+            let id = gateway.registry().find(sensor)?;
+            moving.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
+        };
+        profiles.retain(|profile| !config.occupants.is_away(profile.key.occupant()));
+        self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
+        self.core.own.review(now.tick, config, &mut profiles, &coming_zone);
+        gateway.reconfigure(now, moves, profiles);
+    }
+
+    /// Lets tenancies begin and end, if the day is another than at the last call.
+    #[inline]
+    pub(super) fn follow_calendar(&mut self, now: Now) {
+        if self.calendar.as_ref().is_some_and(|calendar| !calendar.today.contains(&now.wall)) {
+            self.begin_day(now);
+        }
+    }
+
+    #[cold]
+    fn begin_day(&mut self, now: Now) {
+        let Some(calendar) = &mut self.calendar else { return };
+        calendar.today = day_of(now, &self.core.gateway);
+        let turns = self.holders.review_tenancies(now, &mut self.core.config);
+        if !turns.is_empty() {
+            let profiles = std::mem::take(&mut calendar.profiles);
+            self.core.gateway.advance(now);
+            self.install_profiles(now, &[], profiles);
+            self.take_turns(now, turns);
+        }
+    }
+
+    pub(super) fn take_turns(&mut self, now: Now, turns: Vec<(Name, Turn)>) {
+        self.has_turnover = true;
+        for (occupant, turn) in turns {
+            match turn {
+                Turn::Arrives => self.core.gateway.report_arrival(&occupant),
+                Turn::Leaves => {
+                    self.core.own.withhold_endings(&occupant);
+                    self.core.gateway.report_departure(&occupant);
+                }
+                Turn::IsOver => self.hand_over(now, &occupant),
+            }
+        }
+    }
+
+    /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.
+    pub(super) fn hand_over(&mut self, now: Now, occupant: &Name) {
+        self.has_turnover = true;
+        let own = self.core.own.forget(occupant);
+        self.core.gateway.edit_profiles(now, &own, []);
+        self.core.gateway.forget_occupant(now, occupant);
+    }
+}
+
+/// The day that `now` is in, on the gateway's clock.
+fn day_of(now: Now, gateway: &Gateway) -> Range<Timestamp> {
+    let local = now.wall.to_zoned_datetime(gateway.settings().timezone.clone());
+    let [start, end] = [local.start_of_day(), local.tomorrow().and_then(|it| it.start_of_day())];
+    start.map_or(Timestamp::MIN, |it| it.timestamp())
+        ..end.map_or(Timestamp::MAX, |it| it.timestamp())
+}
