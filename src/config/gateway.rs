@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use super::Table;
 use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable, nearest};
 use crate::gateway::Settings;
+use crate::locale::Catalogue;
 use crate::profile::Grant;
 use crate::time::Span;
 
@@ -27,6 +28,7 @@ pub(super) struct GatewayTable {
     pub state_dir: PathBuf,
     pub patterns: Patterns,
     pub quota: Quota,
+    pub catalogue: Catalogue,
     pub occupant_files: Vec<PathBuf>,
     pub sensor_files: Vec<PathBuf>,
 }
@@ -55,6 +57,7 @@ pub(super) fn gateway(root: &mut Table, running: Option<&Schema>) -> GatewayTabl
             patterns: Patterns::read(table),
             occupant_files: files(table, "occupants"),
             sensor_files: files(table, "sensors"),
+            catalogue: super::translations::catalogue(table),
             quota: Quota {
                 each: table.get("max_profiles_per_occupant").unwrap_or(100),
                 total: table.get("max_occupant_profiles").unwrap_or(50_000),

@@ -1,9 +1,11 @@
 //! The configuration file as a whole.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toml::de::DeTable;
 
+use super::email::EmailSettings;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
@@ -15,6 +17,7 @@ use super::{HomeAssistantSettings, Webhooks};
 use crate::decode::{ReadOptions, SensorEntry, Source};
 use crate::event::Schema;
 use crate::gateway::Settings;
+use crate::locale::Catalogue;
 use crate::profile::Occupants;
 use crate::sources::{self, Device, Sources};
 use crate::table::{Inputs, read_text};
@@ -40,6 +43,8 @@ pub struct Config {
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
     pub webhooks: Webhooks,
+    pub email: Option<Arc<EmailSettings>>,
+    pub catalogue: Arc<Catalogue>,
     pub federation: crate::federation::Settings,
     pub links: Vec<super::Link>,
     pub home_assistant: Option<HomeAssistantSettings>,
@@ -126,6 +131,7 @@ impl Config {
             stamp = config.inputs.stamp_with(stamp);
             let Config { webhooks, occupants, .. } = &config;
             super::webhook::warn_of_unknown_occupants(root, webhooks, occupants, &files.profiles);
+            super::translations::warn_of_missing_languages(root, &config.catalogue, occupants);
             (config, files)
         });
         problems.0.append(&mut in_profiles.0);
@@ -139,8 +145,15 @@ impl Config {
     }
 
     fn read(file: &Path, root: &mut Table, basis: Basis) -> Config {
-        let GatewayTable { settings, state_dir, patterns, quota, occupant_files, sensor_files } =
-            gateway::gateway(root, basis.running);
+        let GatewayTable {
+            catalogue,
+            settings,
+            state_dir,
+            patterns,
+            quota,
+            occupant_files,
+            sensor_files,
+        } = gateway::gateway(root, basis.running);
         let (mqtt, mut source_brokers) = (super::mqtt(root, &settings.id), Vec::new());
         let broker_of = |table: &mut Table| source_broker(table, &mqtt, &mut source_brokers);
         let Sources { sources, devices } = sources::sources(root, &settings.schema, broker_of);
@@ -163,6 +176,8 @@ impl Config {
             recording: super::recording(root, &settings.schema, &sensors),
             sensors,
             webhooks: super::webhook::webhooks(root),
+            email: root.table("email", super::email::email).flatten().map(Arc::new),
+            catalogue: Arc::new(catalogue),
             home_assistant: super::home_assistant::home_assistant(root),
             federation: super::federation::federation(root),
             links: super::federation::links(root, &settings.id),
@@ -192,6 +207,8 @@ impl Config {
             sensors,
             recording,
             webhooks,
+            email,
+            catalogue,
             home_assistant,
             federation,
             links,
@@ -209,6 +226,7 @@ impl Config {
         (self.sources, self.devices, self.source_brokers) = (sources, devices, source_brokers);
         (self.sensors, self.recording) = (sensors, recording);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
+        (self.email, self.catalogue) = (email, catalogue);
         self.federation.share = federation.share;
         let fixed = [
             (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),

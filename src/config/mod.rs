@@ -1,6 +1,7 @@
 //! TOML into the gateway's types, with every error located.
 
 mod broker;
+mod email;
 mod escalate;
 mod federation;
 mod gateway;
@@ -15,11 +16,13 @@ mod recording;
 mod sensor;
 mod source_brokers;
 mod split;
+mod translations;
 mod typo_warnings;
 mod web;
 mod webhook;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
+pub use email::{EmailSettings, Encryption};
 pub use federation::Link;
 pub use gateway::{Patterns, Quota, host_name, timezone_named};
 pub use home_assistant::{HomeAssistantSettings, ProfilePattern};

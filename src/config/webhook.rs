@@ -96,14 +96,7 @@ fn webhook(table: &mut Table) -> Option<Webhook> {
     let url = table.require::<String>("url", "\"https://ntfy.sh/a-topic-nobody-can-guess\"");
     let preset = table.get::<String>("preset").map(|name| name.to_lowercase());
     let token = secret(table, ["token", "token_file", "token_env"]);
-    let quiet = table.get("quiet").unwrap_or(Span::minutes(1));
-    if quiet > Span::hours(1) {
-        table.error("quiet", "`quiet` is at most \"1h\"");
-    }
-    let timeout = table.get("timeout").unwrap_or(Span::seconds(10));
-    if timeout == Span::ZERO || timeout > Span::minutes(1) {
-        table.error("timeout", "`timeout` is more than nothing and at most \"1m\"");
-    }
+    let (quiet, timeout) = (quiet(table), timeout(table, Span::seconds(10)));
     let mut url = table.check("url", parse(&url?))?;
     let preset = match preset.as_deref() {
         None if !url.domain().is_some_and(|host| host.starts_with("ntfy.")) => Preset::Json,
@@ -119,7 +112,7 @@ fn webhook(table: &mut Table) -> Option<Webhook> {
         table.error("url", "keep either the token or the login in the `url`");
     }
     let has_secret = has_login || token.is_some() || preset != Preset::Json;
-    if has_secret && url.scheme() == "http" && !is_local(&url) {
+    if has_secret && url.scheme() == "http" && !url.host().is_some_and(|it| is_loopback(&it)) {
         table.warn("url", "without https, others on the network can read its topic or login");
     }
     Some(Webhook { url: Hidden(url), preset, token, quiet, timeout })
@@ -142,11 +135,27 @@ fn take_topic(url: &mut Url) -> Result<Hidden<String>, &'static str> {
     Ok(Hidden(topic.to_owned()))
 }
 
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
+pub(super) fn quiet(table: &mut Table) -> Span {
+    let quiet = table.get("quiet").unwrap_or(Span::minutes(1));
+    if quiet > Span::hours(1) {
+        table.error("quiet", "`quiet` is at most \"1h\"");
+    }
+    quiet
+}
+
+pub(super) fn timeout(table: &mut Table, default: Span) -> Span {
+    let timeout = table.get("timeout").unwrap_or(default);
+    if timeout == Span::ZERO || timeout > Span::minutes(1) {
+        table.error("timeout", "`timeout` is more than nothing and at most \"1m\"");
+    }
+    timeout
+}
+
+pub(super) fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name.as_ref() == "localhost",
     }
 }
 

@@ -4,7 +4,10 @@ pub mod accounts;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;
+#[cfg(feature = "email")]
+pub mod mail;
 pub mod memory;
 pub mod mqtt;
 pub mod outbox;
 pub mod store;
+pub mod tls;

@@ -28,7 +28,8 @@ use crate::config::Config;
 use crate::decode::{Arrival, Intake, Refusal};
 use crate::event::{Attr, Event, Name, Origin};
 use crate::gateway::{ChangeStream, Gateway};
-use crate::profile::Profile;
+use crate::locale::Locale;
+use crate::profile::{Preferences, Profile};
 use crate::saved::{Changes, Depth, Saved};
 use crate::sensors::{Feed, Reconciliation, Renaming, SensorId};
 use crate::time::{Now, Span, Tick};
@@ -174,6 +175,16 @@ impl Site {
     /// How many profiles of their own an occupant has, those that have ended included.
     pub fn count_own_profiles(&self, occupant: &str) -> usize {
         self.core.own.keys_of(occupant).count()
+    }
+
+    /// How an occupant wants to be told.
+    pub fn preferences(&self, occupant: &str) -> Preferences {
+        self.config().occupants.preferences(occupant)
+    }
+
+    pub fn locale(&self, occupant: &str) -> Locale {
+        let Preferences { language, units, .. } = self.preferences(occupant);
+        self.config().catalogue.locale(language.as_ref(), units)
     }
 
     pub fn suspended(&self) -> &[Suspension] {

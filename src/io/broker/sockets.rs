@@ -12,15 +12,13 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 
 use bytes::{Buf, BytesMut};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::{Accept, TlsAcceptor};
 
 use super::{ConnectionId, StartError};
 use crate::config::ServerTls;
-use crate::io::mqtt::dial::{self, Stream};
+use crate::io::tls::{Stream, acceptor};
 
 const MAX_CONNECTIONS: u64 = 8192;
 /// File descriptors that clients must leave to the rest of the gateway.
@@ -75,7 +73,8 @@ pub fn make_room_for_connections() -> usize {
 
 impl Listener {
     pub fn bind(address: SocketAddr, tls: Option<&ServerTls>) -> Result<Listener, StartError> {
-        let tls = tls.map(tls_acceptor).transpose().map_err(StartError::Tls)?;
+        let tls = tls.map(|tls| acceptor(&tls.identity, tls.client_ca_file.as_deref()));
+        let tls = tls.transpose().map_err(StartError::Tls)?;
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
@@ -175,26 +174,4 @@ impl Wake for SocketWaker {
     fn wake(self: Arc<Self>) {
         self.list.push(self.id);
     }
-}
-
-fn tls_acceptor(tls: &ServerTls) -> io::Result<TlsAcceptor> {
-    let certificates = dial::certificates(&tls.identity.cert_file)?;
-    let key = dial::private_key(&tls.identity.key_file)?;
-    let provider = dial::crypto_provider();
-    let verifier = match &tls.client_ca_file {
-        None => WebPkiClientVerifier::no_client_auth(),
-        Some(file) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(dial::certificates(file)?);
-            (WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build())
-                .map_err(|error| dial::unusable("certificate", file, error))?
-        }
-    };
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(io::Error::other)?
-        .with_client_cert_verifier(verifier)
-        .with_single_cert(certificates, key)
-        .map_err(|error| dial::unusable("private key", &tls.identity.key_file, error))?;
-    Ok(Arc::new(config).into())
 }

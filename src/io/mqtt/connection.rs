@@ -10,7 +10,7 @@ use rumqttc::{Error, FixedHeader, Packet, Publish};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
 use super::MAX_MESSAGE_BYTES;
-use super::dial::Stream;
+use crate::io::tls::Stream;
 
 const READ_BYTES: usize = 64 << 10;
 /// A message of the greatest size, with its header.

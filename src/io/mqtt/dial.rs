@@ -2,22 +2,17 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
 use std::sync::Arc;
 
 use rumqttc::{Connect, LastWill, Login, QoS};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::Options;
 use crate::config::{ClientTls, Endpoint};
-
-pub(in crate::io) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+use crate::io::tls::{Stream, certificates, crypto_provider, private_key, unusable};
 
 pub(super) struct Dialled {
     pub stream: Box<dyn Stream>,
@@ -96,24 +91,4 @@ fn tls_config(tls: &ClientTls) -> io::Result<ClientConfig> {
     let key = private_key(&identity.key_file)?;
     (builder.with_client_auth_cert(certificates(&identity.cert_file)?, key))
         .map_err(|error| unusable("private key", &identity.key_file, error))
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
-pub(in crate::io) fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}
-
-pub(in crate::io) fn private_key(path: &Path) -> io::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_file(path).map_err(|error| unusable("private key", path, error))
-}
-
-pub(in crate::io) fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(unusable("certificate", path, "it is not PEM")),
-        found => found.map_err(|error| unusable("certificate", path, error)),
-    }
-}
-
-pub(in crate::io) fn unusable(what: &str, path: &Path, why: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("no usable {what} in {}: {why}", path.display()))
 }

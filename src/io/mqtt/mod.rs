@@ -19,7 +19,7 @@
 //! itself, holds acknowledgements behind publications, and can only hang up on a large message.
 
 mod connection;
-pub(super) mod dial;
+mod dial;
 mod protocol;
 mod session;
 pub mod topic;

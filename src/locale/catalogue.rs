@@ -1,0 +1,119 @@
+//! The sentences of every language: the built-in files, and those that the operator adds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fluent_bundle::FluentResource;
+
+use super::language::{Language, Units};
+use super::translation::Translation;
+use super::wording::Locale;
+
+/// Fluent files by language. One with a region holds only what differs there.
+const BUILT_IN: &[(&str, &[&str])] = &[
+    ("en", &[include_str!("en/messages.ftl")]),
+    ("en-US", &[include_str!("en-US/messages.ftl")]),
+    ("de", &[include_str!("de/messages.ftl")]),
+    ("fr", &[include_str!("fr/messages.ftl")]),
+    ("es", &[include_str!("es/messages.ftl")]),
+];
+
+#[derive(Default)]
+pub struct Catalogue {
+    added: Vec<(Language, Arc<FluentResource>)>,
+    /// A language is parsed when someone first needs it.
+    in_use: Mutex<BTreeMap<Language, Arc<Translation>>>,
+}
+
+/// Where a file is not Fluent.
+#[derive(Debug)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Catalogue {
+    /// Adds a file, whose messages replace earlier ones of the same id.
+    pub fn add(&mut self, language: Language, source: String) -> Result<(), Vec<SyntaxError>> {
+        let resource = FluentResource::try_new(source).map_err(|(resource, errors)| {
+            let bytes = resource.source().as_bytes();
+            let line =
+                |at: usize| memchr::memchr_iter(b'\n', &bytes[..at.min(bytes.len())]).count();
+            Vec::from_iter(errors.iter().map(|error| SyntaxError {
+                line: line(error.pos.start) + 1,
+                message: error.to_string(),
+            }))
+        })?;
+        self.added.push((language, Arc::new(resource)));
+        Ok(())
+    }
+
+    pub fn languages(&self) -> Vec<Language> {
+        let added = self.added.iter().map(|(language, _)| language.clone());
+        let built_in = BUILT_IN.iter().filter_map(|(tag, _)| tag.parse().ok());
+        BTreeSet::from_iter(added.chain(built_in)).into_iter().collect()
+    }
+
+    /// The language that stands in for `wanted`: itself, or itself without its region.
+    pub fn best_for(&self, wanted: &Language) -> Option<Language> {
+        let known = self.languages();
+        [wanted.clone(), wanted.base()].into_iter().find(|language| known.contains(language))
+    }
+
+    /// What a language lacks is in English.
+    pub fn locale(&self, language: Option<&Language>, units: Option<Units>) -> Locale {
+        let language = language.and_then(|wanted| self.best_for(wanted)).unwrap_or_default();
+        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        let translation = in_use.entry(language).or_insert_with_key(|it| self.translate(it));
+        Locale::new(translation.clone(), units)
+    }
+
+    /// The ids that the gateway asks for, apart from those of declared attributes.
+    pub fn ids() -> impl Iterator<Item = &'static str> + Clone {
+        BUILT_IN[0].1.iter().flat_map(|source| ids_in(source)).map(|(_, id)| id)
+    }
+
+    fn translate(&self, language: &Language) -> Arc<Translation> {
+        let mut layers = vec![Language::default(), language.base(), language.clone()];
+        layers.dedup();
+        let files = layers.iter().flat_map(|layer| {
+            let built_in = BUILT_IN.iter().filter(|(tag, _)| layer.0 == *tag).flat_map(|it| it.1);
+            let parsed = built_in.map(|source| FluentResource::try_new((*source).to_owned()));
+            let added = self.added.iter().filter(move |(language, _)| language == layer);
+            (parsed.map(|parsed| Arc::new(parsed.unwrap_or_else(|(most, _)| most))))
+                .chain(added.map(|(_, resource)| resource.clone()))
+        });
+        Arc::new(Translation::new(language.clone(), files))
+    }
+}
+
+/// The messages that a Fluent file defines, each with its line.
+pub fn ids_in(source: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
+    let lines = (1..).zip(source.lines());
+    let beginnings = lines.filter(|(_, line)| line.starts_with(|c: char| c.is_ascii_alphabetic()));
+    beginnings.filter_map(|(number, line)| Some((number, line.split_once('=')?.0.trim_end())))
+}
+
+impl fmt::Debug for Catalogue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.languages()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_language_parses_and_has_every_message() {
+        let english = BTreeSet::from_iter(Catalogue::ids());
+        for (tag, sources) in BUILT_IN {
+            let source = sources.join("\n");
+            Catalogue::default().add(tag.parse().unwrap(), source.clone()).unwrap();
+            let own = BTreeSet::from_iter(ids_in(&source).map(|(_, id)| id));
+            let is_regional = tag.contains('-') && own.is_subset(&english);
+            assert!(is_regional || own == english, "{tag}: {:?}", &own ^ &english);
+        }
+    }
+}
