@@ -116,3 +116,16 @@ fn the_readmes_example_tells_of_a_window_that_is_open_in_the_rain() {
     let expected = ["03:00 ada/close-the-window raised", "04:00 ada/close-the-window cleared"];
     assert_eq!(replay(&checked(blocks(README).next().unwrap()), &readings), expected);
 }
+
+#[test]
+fn the_tutorials_sheets_give_another_room_its_rule() {
+    let gateway = checked(&north());
+    let sheets = TUTORIAL.split("```csv\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    for (name, sheet) in ["residents.csv", "sensors.csv"].into_iter().zip(sheets) {
+        gateway.write(name, sheet);
+    }
+    let lists = "[gateway]\noccupants = ['residents.csv']\nsensors = ['sensors.csv']";
+    gateway.write("eaves.toml", north().replace("[gateway]", lists));
+    let told = replay(&gateway, &[(0, "climate-215", json!({"temperature": 26.4}))]);
+    assert_eq!(told, ["00:00 bo/too-warm raised"]);
+}

@@ -113,6 +113,15 @@ fn setting_up(site: &mut Site) {
         let file = directory.path().join(format!("{run}.toml"));
         site.run(&["init", "--id", "north", "-c", file.to_str().unwrap()]);
     });
+    let row =
+        |n| format!("t{n};Tenant {n};b0/f{}/r{n};t{n}@example.org;01.09.2026;31.07.2099\n", n % 9);
+    let rows: String = (0..site.sensors).map(row).collect();
+    site.gateway.write("list.csv", format!("occupant;name;home;email;moves_in;moves_out\n{rows}"));
+    site.gateway.write("list.toml", "[gateway]\noccupants = 'list.csv'\n");
+    let list = site.gateway.path("list.toml");
+    site.time("`check`, a sheet with an occupant for each sensor", RUNS, |site, _| {
+        assert!(site.run(&["check", "-c", list.to_str().unwrap()]).contains("0 warnings"));
+    });
     // It may well find fault with this machine.
     site.time("`doctor`", RUNS, |site, _| {
         let findings = String::from_utf8(site.gateway.output(&["doctor"]).stdout).unwrap();

@@ -381,11 +381,10 @@ impl Holder {
         let has_moved = home.is_some() && home != last_home;
         self.move_to(home);
         let turn = self.tenancy.review(now, today, listed, has_moved);
-        if turn == Some(Turn::IsOver) {
+        // Accounts that have just passed on are the newcomer's, and so are the addresses by now.
+        if turn == Some(Turn::IsOver) && !is_recent(self.accounts_passed.take(), now.tick) {
             self.retire_addresses(now.tick);
-            if !is_recent(self.accounts_passed.take(), now.tick) {
-                self.revoke_logins();
-            }
+            self.revoke_logins();
         }
         turn
     }
@@ -399,11 +398,14 @@ impl Holder {
     ) -> bool {
         let is_another = person.is_some() && person != self.person;
         let is_handover = is_another && (self.has_had_account || is_new);
+        let has_just_passed = !self.has_had_account && !self.revoked_logins.is_empty();
         self.has_had_account |= logins.iter().any(|login| !self.revoked_logins.contains(login));
         (self.logins, self.person) = (logins, person.or(self.person.take()));
         if is_handover {
-            self.accounts_passed = Some(now.tick);
             self.tenancy.pass_on(now, listed);
+        }
+        if is_handover && !has_just_passed {
+            self.accounts_passed = Some(now.tick);
             self.retire_addresses(now.tick);
         }
         is_handover
@@ -411,8 +413,10 @@ impl Holder {
 
     /// At a handover, marks the addresses as the leaver's, unless they were changed shortly before.
     fn retire_addresses(&mut self, now: Tick) {
-        self.leavers_address = self.address.filter(|_| !is_recent(self.address_changed, now));
-        self.email.leavers = self.email.address.filter(|_| !is_recent(self.email.changed, now));
+        self.leavers_address =
+            self.address.filter(|_| !is_recent(self.address_changed.take(), now));
+        self.email.leavers =
+            self.email.address.filter(|_| !is_recent(self.email.changed.take(), now));
         // Tables that return after this must not count as a second handover.
         self.absence = None;
     }

@@ -6,6 +6,7 @@
 mod accounts;
 mod exactly_once;
 mod handovers;
+mod leavers;
 mod limits;
 mod logins;
 mod queues;

@@ -3,6 +3,7 @@
 
 mod changes;
 mod discovery;
+mod lists;
 mod moving;
 mod old_news;
 mod outages;
@@ -10,4 +11,5 @@ mod outages;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenancies;
 mod writes;
