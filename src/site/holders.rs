@@ -357,6 +357,7 @@ impl Holder {
 
     /// Returns whether the address shows that someone else holds the name now.
     fn readdress(&mut self, now: Tick, address: Option<u64>) -> bool {
+        let was_leavers = self.leavers_address.is_some();
         self.leavers_address = self.leavers_address.filter(|_| self.leavers_address == address);
         let has_just_returned = match self.absence {
             Some(Absence::Removed) => return false,
@@ -367,7 +368,7 @@ impl Holder {
         if differs && address.is_none() {
             return false;
         }
-        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
+        if !was_leavers && address.zip(self.address).is_some_and(|(new, old)| new != old) {
             self.address_changed = Some(now);
         }
         (self.absence, self.address) = (None, address.or(self.address));
@@ -441,10 +442,12 @@ fn email_digest(occupant: &Occupant) -> Option<u64> {
 
 impl KnownEmail {
     fn update(&mut self, now: Tick, address: Option<u64>) {
-        self.leavers = self.leavers.filter(|_| self.leavers == address);
-        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
+        // Replacing a leaver's address ends the last handover, and does not begin the next.
+        if self.leavers.is_none() && address.zip(self.address).is_some_and(|(new, old)| new != old)
+        {
             self.changed = Some(now);
         }
+        self.leavers = self.leavers.filter(|_| self.leavers == address);
         self.address = address.or(self.address);
     }
 }
