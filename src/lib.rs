@@ -27,6 +27,8 @@ pub mod engine;
 
 pub mod profile;
 
+pub mod log;
+
 pub mod decode;
 
 pub mod gateway;

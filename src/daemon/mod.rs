@@ -8,6 +8,7 @@ pub mod delivery;
 mod find;
 mod home_assistant;
 mod links;
+mod logbook;
 mod publisher;
 mod recorder;
 mod reload;
@@ -37,6 +38,7 @@ use crate::config::{Loaded, Problems};
 use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
 use crate::io::mqtt::Message;
+use crate::log::Interface;
 use crate::saved::Depth;
 use crate::sensors::Feed;
 use crate::site::Site;
@@ -45,6 +47,7 @@ use crate::time::{Now, Span, Tick};
 use delivery::{Delivery, Input, Setup, SourceBroker};
 use find::Lookups;
 use links::{Links, Via};
+use logbook::{Digests, InForce, Logbook};
 use publisher::Publisher;
 use reload::Edit;
 use service::{Asker, Calls, Parts};
@@ -80,6 +83,7 @@ pub struct Daemon {
     page: Option<web::Memory>,
     lookups: Lookups,
     monitor: Monitor,
+    logbook: Logbook,
     calls: Calls,
     edits: mpsc::Receiver<Edit>,
     tasks: JoinSet<()>,
@@ -105,7 +109,12 @@ impl Daemon {
 
         let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
         let edits = reload::watch_files(&config, stamp, &mut tasks)?;
-        control::start(&config.state_dir, calls.handle(Asker::Operator), &mut tasks);
+        control::start(
+            &config.state_dir,
+            calls.handle(Asker::Operator, Interface::Command),
+            &mut tasks,
+        );
+        let logbook = Logbook::start(now, &Digests::of(&files.profiles), &saved, &mut delivery);
         let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
         if let Some(accounts) = delivery.take_new_accounts() {
             site.review_accounts(now, accounts.by_occupant());
@@ -116,7 +125,8 @@ impl Daemon {
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
         #[cfg(feature = "web")]
-        let page_address = web::start(site.config(), calls.handle(Asker::Operator))?;
+        let page_address =
+            web::start(site.config(), calls.handle(Asker::Operator, Interface::Page))?;
         #[cfg(not(feature = "web"))]
         let page_address = None;
         site.take_turnover();
@@ -136,6 +146,7 @@ impl Daemon {
             links,
             lookups: Lookups::default(),
             monitor: Monitor::new(now.tick),
+            logbook,
             calls,
             edits,
             tasks,
@@ -244,7 +255,7 @@ impl Daemon {
 
     /// What the service works on.
     fn parts(&mut self) -> Parts<'_> {
-        let Daemon { site, delivery, publisher, links, lookups, monitor, .. } = self;
+        let Daemon { site, delivery, publisher, links, lookups, monitor, logbook, .. } = self;
         Parts {
             site,
             delivery,
@@ -252,6 +263,7 @@ impl Daemon {
             links: links.as_mut(),
             lookups,
             monitor,
+            logbook,
             #[cfg(feature = "web")]
             page: self.page.as_ref(),
         }
@@ -363,8 +375,17 @@ impl Daemon {
     }
 
     fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
+        let before = InForce::of(self.site.gateway().view());
+        let digests = loaded.as_ref().ok().map(|it| Digests::of(&it.files.profiles));
         let outcome = reload::apply(now, loaded, &mut self.site);
-        if outcome.is_ok() {
+        if let Some(digests) = digests.filter(|_| outcome.is_ok()) {
+            Logbook::reloaded(
+                now,
+                before,
+                self.site.gateway().view(),
+                &digests,
+                &mut self.delivery,
+            );
             if let Some(links) = &mut self.links {
                 let share = self.site.config().federation.share.clone();
                 links.federation_mut().set_share(share, self.site.gateway_mut());
@@ -394,6 +415,7 @@ impl Daemon {
             }
             self.batch_notifications += self.changes.notification_count();
             let gateway = self.site.gateway();
+            self.logbook.follow(now, &self.changes, gateway.view(), &mut self.delivery);
             self.publisher.follow(&self.changes, gateway, &mut self.delivery);
             if let Some(recorder) = &mut self.recorder {
                 recorder.follow(&self.changes, &gateway.settings().schema);
@@ -454,13 +476,15 @@ impl Daemon {
         }
     }
 
-    /// Publishes the `status` topic, if that is due.
+    /// Publishes the `status` topic, if that is due, and logs the troubles that have come or gone.
     fn announce(&mut self, now: Now) {
         let Daemon { site, delivery, publisher, links, .. } = self;
         let parts = Monitored { site, delivery, publisher, links: links.as_ref() };
-        if let Some(summary) = self.monitor.announcement(now, parts) {
+        let troubles = self.monitor.troubles(now, parts);
+        if let Some(summary) = self.monitor.announcement(now, parts, troubles.len()) {
             self.publisher.announce(&summary, &mut self.delivery);
         }
+        self.logbook.note_troubles(now, &troubles, &mut self.delivery);
     }
 
     async fn stop(mut self) {
@@ -472,6 +496,7 @@ impl Daemon {
         if let Some(links) = self.links.take() {
             links.close(now, &mut self.delivery).await;
         }
+        self.logbook.stop(now, &mut self.delivery);
         control::remove_socket(&self.site.config().state_dir);
         match self.delivery.close().await.outbox {
             0 => tracing::info!("stopped"),

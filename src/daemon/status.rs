@@ -157,7 +157,7 @@ impl Monitor {
         }
     }
 
-    fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
+    pub fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
         let Monitored { site, delivery, publisher, links } = parts;
         let mut troubles = delivery.troubles(now.tick);
         let sources = site.intake().source_reports();
@@ -183,7 +183,7 @@ impl Monitor {
     }
 
     /// What to publish on the `status` topic, if it has changed enough since the last time.
-    pub fn announcement(&mut self, now: Now, parts: Monitored) -> Option<Summary> {
+    pub fn announcement(&mut self, now: Now, parts: Monitored, troubles: usize) -> Option<Summary> {
         if !parts.delivery.is_connected() {
             return None;
         }
@@ -193,7 +193,6 @@ impl Monitor {
             (None, Some(_)) => "replaced",
             (None, None) => "ok",
         };
-        let troubles = self.troubles(now, parts).len();
         let is_recent = |(at, last): &(Tick, Summary)| {
             now.tick < *at + COUNTS_EVERY
                 && (last.store, last.dropped > 0, last.troubles) == (store, dropped > 0, troubles)

@@ -11,9 +11,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::NAMESPACE;
+use super::outcomes::Outcomes;
+use super::store_thread::{self, Job, Reply, StoreCall};
 use crate::io::clock::Clock;
-use crate::io::outbox::{Entry, Outbox};
+use crate::io::outbox::Outbox;
 use crate::io::store::{self, Batch, Store, StoreHealth};
+use crate::log;
 use crate::saved::{Changes, Namespace};
 
 /// A batch of this size is written even if nobody waits for it.
@@ -25,8 +28,6 @@ const FLOOD_BATCH: (usize, Duration) = (256 << 10, Duration::from_millis(50));
 /// How long a write may wait to share another's commit, where a kill before it could make the
 /// gateway skip a reading or ring a phone twice.
 pub(super) const SOON: Duration = Duration::from_millis(100);
-/// How long a large journal, which is also held in memory, may wait to be folded.
-const FOLD_WITHIN: Duration = Duration::from_secs(2);
 
 /// The serial number of a commit. A write that nobody waits for gets no new number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +43,10 @@ pub(super) struct CommitLog {
     incidental: Changes,
     gathering: Batch,
     spare: Batch,
+    /// The messages that have left the outbox since the last write.
+    outcomes: Outcomes,
+    /// What is to follow the next write.
+    calls: Vec<StoreCall>,
     /// The commit that holds the latest effects.
     latest: Commit,
     writing: Option<Write>,
@@ -61,29 +66,11 @@ struct Write {
     last_number: u64,
 }
 
-enum Job {
-    Commit(Batch),
-    Fetch(Vec<u64>),
-}
-
-enum Reply {
-    /// Hands the batch back, so that its buffer is used again.
-    Committed {
-        batch: Batch,
-        health: StoreHealth,
-        unfolded_bytes: usize,
-    },
-    Page(Vec<Entry>),
-    Closed(StoreHealth),
-}
-
 impl CommitLog {
-    pub fn start(store: Store, clock: Clock) -> io::Result<CommitLog> {
+    /// `prefix` is that of the gateway's topics.
+    pub fn start(store: Store, clock: Clock, prefix: &str) -> io::Result<CommitLog> {
         let health = store.health().clone();
-        let ((jobs, queue), (replier, replies)) =
-            (std::sync::mpsc::channel(), mpsc::unbounded_channel());
-        let thread = std::thread::Builder::new().name("store".to_owned());
-        thread.spawn(move || serve(store, queue, replier))?;
+        let (jobs, replies) = store_thread::start(store)?;
         Ok(CommitLog {
             jobs,
             replies,
@@ -92,6 +79,8 @@ impl CommitLog {
             incidental: Changes::default(),
             gathering: Batch::default(),
             spare: Batch::default(),
+            outcomes: Outcomes::new(prefix),
+            calls: Vec::new(),
             latest: Commit::default(),
             writing: None,
             stored: Commit::default(),
@@ -122,6 +111,33 @@ impl CommitLog {
     pub fn put_soon(&mut self, shelf: Namespace, key: &str, value: &impl Serialize) {
         self.incidental.put(shelf, key, value);
         self.write_within(SOON);
+    }
+
+    /// Adds an entry to the log. It goes with the next write, and causes one [`SOON`].
+    pub fn append(&mut self, entry: &log::Entry) {
+        if self.gathering.is_empty() {
+            self.write_within(SOON);
+        }
+        self.gathering.log(entry);
+    }
+
+    /// Notes the time at which messages have left the outbox. Their entries in the log go with the
+    /// write that removes them from the store.
+    pub fn note_departures(&mut self, outbox: &mut Outbox) {
+        let departures = outbox.take_departures();
+        if !departures.is_empty() {
+            self.outcomes.add(self.clock.now().wall, departures);
+        }
+    }
+
+    /// Runs `job` on the store's thread, once all that has gathered is written. Commits wait for it.
+    pub fn with_store(&mut self, job: StoreCall) {
+        if self.gathering.is_empty() && self.outcomes.is_empty() {
+            self.jobs.send(Job::Call(job)).ok();
+        } else {
+            self.calls.push(job);
+            self.is_due = true;
+        }
     }
 
     /// Ends a batch of input that has had effects, and makes their commit due.
@@ -191,12 +207,14 @@ impl CommitLog {
 
     /// Hands the store all that has gathered, with what has changed in the outbox.
     pub fn write(&mut self, outbox: &mut Outbox) {
+        self.note_departures(outbox);
         let last_number = outbox.write_to(&mut self.gathering);
         self.incidental.put(NAMESPACE, "clock", &self.clock.mark());
         self.incidental.put(NAMESPACE, "number", &last_number);
         self.gathering.take(&mut self.incidental);
         let batch = std::mem::replace(&mut self.gathering, std::mem::take(&mut self.spare));
-        self.jobs.send(Job::Commit(batch)).ok();
+        self.jobs.send(Job::Commit(batch, self.outcomes.take())).ok();
+        self.calls.drain(..).for_each(|call| _ = self.jobs.send(Job::Call(call)));
         self.writing = Some(Write { commit: self.latest, last_number });
         (self.last_write, self.is_due, self.is_timer_set) = (Instant::now(), false, false);
     }
@@ -207,10 +225,17 @@ impl CommitLog {
             self.jobs.send(Job::Fetch(numbers)).ok();
         }
         match self.replies.poll_recv(cx) {
-            Poll::Ready(Some(Reply::Committed { mut batch, health, unfolded_bytes })) => {
+            Poll::Ready(Some(Reply::Committed(mut batch))) => {
                 batch.clear();
-                (self.spare, self.health) = (batch, health);
-                self.finish_write(outbox, unfolded_bytes);
+                self.spare = batch;
+                self.finish_write(outbox);
+            }
+            Poll::Ready(Some(Reply::Progress { health, folded_through })) => {
+                self.health = health;
+                match folded_through {
+                    Some(number) => outbox.folded(number),
+                    None => self.write_within(store::RETRY_AFTER),
+                }
             }
             Poll::Ready(Some(Reply::Page(page))) => outbox.load_page(page),
             _ if self.is_timer_set && self.timer.as_mut().poll(cx).is_ready() => {
@@ -234,18 +259,11 @@ impl CommitLog {
         health
     }
 
-    fn finish_write(&mut self, outbox: &mut Outbox, unfolded_bytes: usize) {
+    fn finish_write(&mut self, outbox: &mut Outbox) {
         let Some(Write { commit, last_number }) = self.writing.take() else { return };
         self.stored = commit;
         self.announcer.send_replace(commit);
         outbox.stored(last_number);
-        if self.health.failing.is_some() {
-            self.write_within(store::RETRY_AFTER);
-        } else if unfolded_bytes == 0 {
-            outbox.folded(last_number);
-        } else if unfolded_bytes >= store::FOLD_BYTES {
-            self.write_within(FOLD_WITHIN);
-        }
     }
 
     fn bytes(&self, outbox: &Outbox) -> usize {
@@ -254,28 +272,5 @@ impl CommitLog {
 
     fn last_started(&self) -> Commit {
         self.writing.map_or(self.stored, |write| write.commit)
-    }
-}
-
-/// The store's thread.
-fn serve(
-    mut store: Store,
-    jobs: std::sync::mpsc::Receiver<Job>,
-    replies: mpsc::UnboundedSender<Reply>,
-) {
-    for job in jobs {
-        let reply = match job {
-            Job::Fetch(numbers) => Reply::Page(store.fetch(&numbers)),
-            Job::Commit(batch) => {
-                store.commit(&batch);
-                let (health, unfolded_bytes) = (store.health().clone(), store.unfolded_bytes());
-                Reply::Committed { batch, health, unfolded_bytes }
-            }
-        };
-        replies.send(reply).ok();
-    }
-    // A log that was dropped and not closed leaves the file as a crash would.
-    if !replies.is_closed() {
-        replies.send(Reply::Closed(store.close())).ok();
     }
 }

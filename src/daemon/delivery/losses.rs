@@ -113,7 +113,7 @@ impl Losses {
     }
 }
 
-fn explain(cause: DropCause) -> &'static str {
+pub(super) fn explain(cause: DropCause) -> &'static str {
     match cause {
         DropCause::Full => "the outbox was full",
         DropCause::Refused => "the broker or server refused them",

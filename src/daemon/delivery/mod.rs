@@ -23,11 +23,13 @@ mod embedded;
 mod flood;
 mod losses;
 mod mqtt_sender;
+mod outcomes;
 mod receipts;
 mod rejections;
 mod retained;
 mod sources;
 mod status;
+mod store_thread;
 mod subscriptions;
 mod transport;
 mod turns;
@@ -65,6 +67,7 @@ use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, DropCause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
+use crate::log;
 use crate::profile::Priority;
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
@@ -128,7 +131,7 @@ pub struct Delivery {
     losses: Losses,
     backpressure: Backpressure,
     flood: Flood,
-    /// Whether a message has been queued since the last [`Delivery::commit`].
+    /// Whether a message has been queued, or an entry logged, since the last [`Delivery::commit`].
     has_queued: bool,
 }
 
@@ -137,7 +140,7 @@ impl Delivery {
     pub async fn open(setup: Setup) -> Result<(Delivery, Saved, Clock), OpenError> {
         let (store, store::Contents { records, mut outbox }) = Store::open(&setup.state_dir)?;
         let clock = Clock::resume(records.get(NAMESPACE, "clock"));
-        let mut log = CommitLog::start(store, clock)?;
+        let mut log = CommitLog::start(store, clock, &setup.mqtt.prefix)?;
         outbox.last_number = outbox.last_number.max(records.get(NAMESPACE, "number").unwrap_or(0));
         let mut outbox = Outbox::new(outbox, setup.mqtt.outbox_limit);
         let broker = match setup.mqtt.endpoint.clone() {
@@ -222,8 +225,20 @@ impl Delivery {
         self.log.changes()
     }
 
-    /// Queues a notification, as `json`, for MQTT and for each channel that its occupant has.
+    /// Adds an entry to the log, in the next commit.
+    pub fn log(&mut self, entry: &log::Entry) {
+        self.log.append(entry);
+        self.has_queued = true;
+    }
+
+    /// Runs `job` on the store's thread, after all that has happened so far has been written.
+    pub fn with_store(&mut self, job: impl FnOnce(&mut Store) + Send + 'static) {
+        self.log.with_store(Box::new(job));
+    }
+
+    /// Logs a notification, as `json`, and queues it for MQTT and for each channel of its occupant.
     pub fn notify(&mut self, notification: &Notification, topic: &str, json: &[u8]) {
+        self.log(&log::Entry::notification(notification.time, json));
         let rank = match notification.kind {
             Kind::Reminder => Rank::Reminder,
             _ if notification.priority == Priority::Urgent => Rank::Urgent,
@@ -493,6 +508,7 @@ impl Delivery {
         self.broker.acknowledge(stored);
         self.sources.connections().for_each(|connection| connection.acknowledge(stored));
         self.mqtt.publish(&mut self.outbox, &mut self.broker);
+        self.log.note_departures(&mut self.outbox);
         self.collect_losses();
     }
 

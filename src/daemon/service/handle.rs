@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Asker, Error, Parts, ProfileView, Service, View};
 use crate::daemon::find::Found;
 use crate::federation::find;
+use crate::log::Interface;
 use crate::profile::Profile;
 use crate::time::Now;
 
@@ -25,6 +26,7 @@ pub(in crate::daemon) struct Calls {
 #[derive(Clone)]
 pub(in crate::daemon) struct Handle {
     asker: Asker,
+    via: Interface,
     calls: mpsc::Sender<Call>,
 }
 
@@ -36,8 +38,8 @@ impl Default for Calls {
 }
 
 impl Calls {
-    pub fn handle(&self, asker: Asker) -> Handle {
-        Handle { asker, calls: self.sender.clone() }
+    pub fn handle(&self, asker: Asker, via: Interface) -> Handle {
+        Handle { asker, via, calls: self.sender.clone() }
     }
 
     pub async fn next(&mut self) -> Option<Call> {
@@ -51,9 +53,10 @@ impl Handle {
         &self,
         job: impl FnOnce(&mut Service) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let ((reply, replied), asker) = (oneshot::channel(), self.asker.clone());
-        let call: Call =
-            Box::new(|now, parts| _ = reply.send(job(&mut Service { asker, now, parts })));
+        let ((reply, replied), asker, via) = (oneshot::channel(), self.asker.clone(), self.via);
+        let call: Call = Box::new(move |now, parts| {
+            _ = reply.send(job(&mut Service::new(asker, via, now, parts)))
+        });
         self.calls.send(call).await.map_err(|_| Error::Stopped)?;
         replied.await?
     }

@@ -12,6 +12,7 @@
 mod access;
 mod error;
 mod handle;
+mod logging;
 mod mqtt;
 mod occupants;
 mod view;
@@ -31,9 +32,11 @@ pub use view::{ProfileView, SensorList};
 use super::delivery::Delivery;
 use super::find::{Finder, Lookups};
 use super::links::Links;
+use super::logbook::Logbook;
 use super::publisher::Publisher;
 use super::status::Monitor;
 use super::watchers::Watcher;
+use crate::log::{Entry, Interface, OPERATOR, What};
 use crate::site::{Request, Site};
 use crate::time::Now;
 use access::Subject;
@@ -46,6 +49,7 @@ pub(super) struct Parts<'a> {
     pub links: Option<&'a mut Links>,
     pub lookups: &'a mut Lookups,
     pub monitor: &'a Monitor,
+    pub logbook: &'a mut Logbook,
     #[cfg(feature = "web")]
     pub page: Option<&'a super::web::Memory>,
 }
@@ -68,11 +72,26 @@ impl Holdings {
 
 pub(super) struct Service<'a> {
     asker: Asker,
+    via: Interface,
     now: Now,
     parts: Parts<'a>,
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
+    fn new(asker: Asker, via: Interface, now: Now, parts: Parts<'a>) -> Service<'a> {
+        parts.logbook.begin_call(via);
+        Service { asker, via, now, parts }
+    }
+
+    /// Logs what the asker has done, with their name and the way by which they came.
+    fn log(&mut self, entry: Entry) {
+        let who = match &self.asker {
+            Asker::Operator => OPERATOR,
+            Asker::Occupant(name) => name,
+        };
+        self.parts.delivery.log(&entry.by(who, self.via));
+    }
+
     /// The whole site, to read.
     pub fn view(&self) -> Result<View<'_>, Error> {
         self.asker.permit(Subject::Site)?;
@@ -82,10 +101,15 @@ impl Service<'_> {
     /// Saves, removes, pauses or acknowledges a profile.
     pub fn request(&mut self, request: &Request) -> Result<(), Error> {
         self.asker.permit(Subject::of(request))?;
-        Ok(match &self.asker {
+        match &self.asker {
             Asker::Operator => self.parts.site.request(self.now, request),
             Asker::Occupant(name) => self.parts.site.request_of(self.now, name, request),
-        }?)
+        }?;
+        let timezone = &self.parts.site.gateway().settings().timezone;
+        if let Some(entry) = logging::entry_for(request, self.now, timezone) {
+            self.log(entry);
+        }
+        Ok(())
     }
 
     pub fn holdings(&self, occupant: &str) -> Result<Holdings, Error> {
@@ -101,7 +125,10 @@ impl Service<'_> {
 
     pub fn forget_sensor(&mut self, key: &str) -> Result<(), Error> {
         self.asker.permit(Subject::Site)?;
-        Ok(self.parts.site.forget_sensor(self.now, key)?)
+        self.parts.site.forget_sensor(self.now, key)?;
+        let entry = Entry::new(self.now.wall, What::Change, "The sensor was retired.");
+        self.log(entry.with("action", "retired").with("sensor", key));
+        Ok(())
     }
 
     /// For looking up sensors, here and on linked gateways.

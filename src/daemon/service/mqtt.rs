@@ -6,6 +6,7 @@ use crate::decode::MAX_PAYLOAD_BYTES;
 use crate::event::Name;
 use crate::io::mqtt::Message;
 use crate::io::mqtt::topic::is_publishable;
+use crate::log::Interface;
 use crate::site::{Reply, Request};
 use crate::time::Now;
 use crate::topics::Topic;
@@ -39,7 +40,7 @@ pub(in crate::daemon) fn answer(
     }
     Some(request.and_then(|request| {
         let occupant = Name::new(occupant_in(subject)).map_err(|error| error.to_string())?;
-        let mut service = Service { asker: Asker::Occupant(occupant), now, parts };
+        let mut service = Service::new(Asker::Occupant(occupant), Interface::Mqtt, now, parts);
         service.request(&request).map_err(|error| error.to_string())
     }))
 }

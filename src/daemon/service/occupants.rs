@@ -9,6 +9,7 @@ use super::Service;
 use super::access::Subject;
 use super::error::Error;
 use crate::event::{Name, Zone};
+use crate::log::{Entry, What};
 use crate::profile::Standing;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +59,8 @@ impl Service<'_> {
             return Err(format!("nothing is kept for {occupant}; {hint}").into());
         }
         self.parts.site.forget_occupant(self.now, occupant);
+        let entry = Entry::new(self.now.wall, What::Change, "The occupant was forgotten.");
+        self.log(entry.with("action", "forgotten").occupant(occupant));
         Ok(())
     }
 }

@@ -523,7 +523,7 @@ fn close_queue(queue: QueueId, ending: Ending, outbox: &mut Outbox) {
     match ending {
         Ending::Lost(cause) => outbox.close(queue, cause),
         Ending::Unwanted => {
-            outbox.retire(queue, ..);
+            outbox.withdraw(queue, ..);
             outbox.close(queue, DropCause::Expired);
         }
     }

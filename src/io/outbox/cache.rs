@@ -36,14 +36,16 @@ impl Cache {
         self.messages.insert(number, message);
     }
 
-    pub fn remove(&mut self, number: u64) {
+    /// Returns the message, if it was in memory.
+    pub fn remove(&mut self, number: u64) -> Option<Message> {
         let message = self.messages.remove(&number);
         if number <= self.written {
             self.removed.push(number);
             self.unwritten_bytes += REMOVAL_WEIGHT;
         } else {
-            self.unwritten_bytes -= message.map_or(0, |message| message.weight());
+            self.unwritten_bytes -= message.as_ref().map_or(0, Message::weight);
         }
+        message
     }
 
     pub fn written(&self) -> u64 {
@@ -63,14 +65,16 @@ impl Cache {
 
     /// Forgets the messages that the store's tables now hold.
     pub fn unload(&mut self, folded: u64) {
-        self.folded = folded;
-        self.messages = self.messages.split_off(&(folded + 1));
+        if folded > self.folded {
+            self.messages.extract_if(self.folded + 1..=folded, |_, _| true).for_each(drop);
+            self.folded = folded;
+        }
     }
 
     pub fn load(&mut self, page: impl Iterator<Item = Entry>) {
         let loaded = self.messages.range(..=self.folded).map(|(_, message)| message.weight());
         if loaded.sum::<usize>() > MAX_LOADED_BYTES {
-            self.unload(self.folded);
+            self.messages = self.messages.split_off(&(self.folded + 1));
         }
         self.messages.extend(page.map(|entry| (entry.number, entry.message)));
     }

@@ -11,6 +11,8 @@
 //!
 //! All queues share one limit. Past it, the owner who holds the most loses messages from their
 //! longest queue, so that nobody can push out another's. Whatever is dropped is counted.
+//!
+//! Each message that leaves a queue is reported as a [`Departure`], for the log.
 
 mod cache;
 mod queue;
@@ -65,6 +67,25 @@ pub enum DropCause {
     Unreadable,
 }
 
+/// What became of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Delivered,
+    /// It was not sent, on purpose.
+    Withdrawn,
+    Dropped(DropCause),
+}
+
+/// A message that has left its queue.
+pub struct Departure {
+    pub number: u64,
+    pub queue: Arc<str>,
+    pub owner: Arc<str>,
+    pub outcome: Outcome,
+    /// `None` if it was on disk only. The store has it until the next commit.
+    pub message: Option<Message>,
+}
+
 pub struct Outbox {
     queues: HashMap<QueueId, Queue>,
     by_name: BTreeMap<Arc<str>, QueueId>,
@@ -84,6 +105,7 @@ pub struct Outbox {
     wanted: VecDeque<(QueueId, u64)>,
     fetching: Option<Page>,
     losses: BTreeMap<(Arc<str>, DropCause), u64>,
+    departures: Vec<Departure>,
 }
 
 /// What the store is reading, and for whom.
@@ -113,7 +135,7 @@ pub struct Flow {
 }
 
 impl Reader {
-    fn of(queue: &str) -> Reader {
+    pub fn of(queue: &str) -> Reader {
         match queue.split_once('/') {
             Some(("mqtt", _)) => Reader::Broker,
             Some(("session", _)) => Reader::Sessions,
@@ -141,6 +163,7 @@ impl Outbox {
             wanted: VecDeque::new(),
             fetching: None,
             losses: BTreeMap::new(),
+            departures: Vec::new(),
         };
         for (name, queue) in queues {
             let id = outbox.open(&name, &queue.owner);
@@ -240,12 +263,18 @@ impl Outbox {
 
     /// Removes messages that have been delivered, and returns how many there were.
     pub fn retire(&mut self, id: QueueId, numbers: impl RangeBounds<u64>) -> u64 {
-        self.remove(id, |queue, removed| queue.remove(numbers, removed))
+        self.remove(id, Outcome::Delivered, |queue, removed| queue.remove(numbers, removed))
+    }
+
+    /// Removes messages that are no longer to be sent, and are no loss.
+    pub fn withdraw(&mut self, id: QueueId, numbers: impl RangeBounds<u64>) -> u64 {
+        self.remove(id, Outcome::Withdrawn, |queue, removed| queue.remove(numbers, removed))
     }
 
     /// Removes messages that will never be delivered, and counts them against the queue's owner.
     pub fn discard(&mut self, id: QueueId, numbers: impl RangeBounds<u64>, cause: DropCause) {
-        let count = self.retire(id, numbers);
+        let count = self
+            .remove(id, Outcome::Dropped(cause), |queue, removed| queue.remove(numbers, removed));
         self.count_dropped_from(id, cause, count);
     }
 
@@ -272,6 +301,11 @@ impl Outbox {
     /// How many messages each owner has lost since the last call, and why.
     pub fn take_losses(&mut self) -> BTreeMap<(Arc<str>, DropCause), u64> {
         std::mem::take(&mut self.losses)
+    }
+
+    /// The messages that have left since the last call.
+    pub fn take_departures(&mut self) -> Vec<Departure> {
+        std::mem::take(&mut self.departures)
     }
 
     pub fn has_losses(&self) -> bool {
@@ -392,11 +426,19 @@ impl Outbox {
     }
 
     /// Accounts for the slots that `take` removes from a queue, and returns their count.
-    fn remove(&mut self, id: QueueId, take: impl FnOnce(&mut Queue, &mut dyn FnMut(Slot))) -> u64 {
+    fn remove(
+        &mut self,
+        id: QueueId,
+        outcome: Outcome,
+        take: impl FnOnce(&mut Queue, &mut dyn FnMut(Slot)),
+    ) -> u64 {
         let Some(queue) = self.queues.get_mut(&id) else { return 0 };
         let (mut count, mut bytes) = (0, 0);
+        let (name, owner) = (queue.name.clone(), queue.owner.clone());
         take(queue, &mut |slot| {
-            self.cache.remove(slot.number);
+            let (number, queue, owner) = (slot.number, name.clone(), owner.clone());
+            let message = self.cache.remove(number);
+            self.departures.push(Departure { number, queue, owner, outcome, message });
             (count, bytes) = (count + 1, bytes + slot.bytes as usize);
         });
         let depth = &mut self.readers[queue.reader as usize].depth;
@@ -439,7 +481,8 @@ impl Outbox {
         {
             // A part at a time, so that owners and queues of like size lose alike.
             let (before, part) = (self.bytes, (self.bytes - target).min(length.div_ceil(16)));
-            let count = self.remove(id, |queue, removed| queue.shed(part, removed));
+            let full = Outcome::Dropped(DropCause::Full);
+            let count = self.remove(id, full, |queue, removed| queue.shed(part, removed));
             self.count_dropped_from(id, DropCause::Full, count);
             let freed = before - self.bytes;
             queues[owner].push((length - freed, id));

@@ -12,9 +12,10 @@ fn commit(outbox: &mut Outbox, store: &mut Store) {
     let through = outbox.write_to(&mut batch);
     store.commit(&batch);
     outbox.stored(through);
-    if store.unfolded_bytes() == 0 {
-        outbox.folded(through);
+    while store.fold_due().is_some() {
+        store.fold();
     }
+    outbox.folded(store.folded_through().unwrap());
 }
 
 /// The topics of all that a queue holds.

@@ -1,9 +1,10 @@
 //! What one commit does, encoded as it lies in the journal. docs/store.md has the format.
 
 use bytes::{Buf, BufMut, Bytes};
-use foldhash::HashSet;
 
+use super::log_files::day_of;
 use super::message::{Entry, Message, Rank, Slot, weight};
+use crate::log;
 use crate::saved::Changes;
 
 /// Operations that are stored all or none, in order.
@@ -21,6 +22,11 @@ pub enum Operation<'a> {
     Enqueue(Queued<'a>),
     /// Takes the message with this number out of its queue.
     Remove(u64),
+    /// Adds a line to the log. `day` counts days of UTC from 1970.
+    Log {
+        day: i32,
+        line: &'a [u8],
+    },
 }
 
 /// A row of the outbox.
@@ -39,6 +45,7 @@ const PUT: u8 = b'P';
 const DELETE: u8 = b'D';
 const ENQUEUE: u8 = b'Q';
 const REMOVE: u8 = b'X';
+const LOG: u8 = b'L';
 
 impl Queued<'_> {
     pub(super) fn slot(&self) -> Slot {
@@ -70,7 +77,16 @@ impl Batch {
                 self.0.push(REMOVE);
                 self.0.put_u64_le(number);
             }
+            Operation::Log { day, line } => {
+                self.0.push(LOG);
+                self.0.put_i32_le(day);
+                self.push_fields([line]);
+            }
         }
+    }
+
+    pub fn log(&mut self, entry: &log::Entry) {
+        self.push(Operation::Log { day: day_of(entry.time()), line: entry.json() });
     }
 
     fn push_fields<'a>(&mut self, fields: impl IntoIterator<Item = &'a [u8]>) {
@@ -107,21 +123,6 @@ impl Batch {
         let mut rest = &self.0[..];
         std::iter::from_fn(move || read_operation(&mut rest))
     }
-
-    /// The fewest operations with the same effect on tables that hold no message with a number
-    /// above `highest`. A message that was queued and removed again leaves nothing.
-    pub(super) fn net_effect(&self, highest: u64) -> Vec<Operation<'_>> {
-        let mut operations: Vec<_> = self.operations().collect();
-        let (mut written, mut removed) = (HashSet::default(), HashSet::default());
-        operations.reverse();
-        operations.retain(|operation| match *operation {
-            Operation::Set { shelf, key, .. } => written.insert((shelf, key)),
-            Operation::Enqueue(queued) => !removed.contains(&queued.number),
-            Operation::Remove(number) => removed.insert(number) && number <= highest,
-        });
-        operations.reverse();
-        operations
-    }
 }
 
 impl<'a> FromIterator<Operation<'a>> for Batch {
@@ -149,6 +150,7 @@ pub(super) fn read_operation<'a>(rest: &mut &'a [u8]) -> Option<Operation<'a>> {
             payload: read_field(rest)?,
         }),
         REMOVE => Operation::Remove(rest.try_get_u64_le().ok()?),
+        LOG => Operation::Log { day: rest.try_get_i32_le().ok()?, line: read_field(rest)? },
         _ => return None,
     })
 }

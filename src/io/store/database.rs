@@ -1,19 +1,20 @@
-//! The SQLite file: a journal that takes each commit as one row, and the tables it is folded into.
+//! The SQLite file: a journal to which each commit is appended, and the tables it is folded into.
 
 use std::path::Path;
 use std::time::Duration;
 
-use lz4_flex::block as lz4;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::batch::{Batch, Operation, Queued};
 use super::format1::Conversion;
+use super::journal::{Journal, Piece, PieceId};
 use super::message::{Entry, Rank};
 
+pub const FILE_NAME: &str = "state.db";
 /// The stored format that this release writes.
-pub const VERSION: i64 = 2;
+pub const VERSION: i64 = 3;
 
 /// rusqlite would wait five seconds for another program's lock, and notifications with it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
@@ -68,6 +69,8 @@ impl Database {
                 "BEGIN; {SCHEMA} {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"
             ))?,
             1 => database.upgrade()?,
+            // Format 3 only adds an operation to the journal.
+            2 => database.0.pragma_update(None, "user_version", VERSION)?,
             _ => {}
         }
         Ok(database)
@@ -76,13 +79,13 @@ impl Database {
     /// Turns format 1 into the present one, all or nothing.
     fn upgrade(&self) -> Result<(), Fault> {
         self.check()?;
-        let mut converted = Batch::default();
+        let mut converted = Journal::default();
         self.read_format1(&mut converted)?;
         let transaction = self.0.unchecked_transaction()?;
         transaction.execute_batch(&format!(
             "DROP TABLE outbox; {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION};"
         ))?;
-        replace_journal(&transaction, &converted.net_effect(0))?;
+        replace_journal(&transaction, &converted)?;
         Ok(transaction.commit()?)
     }
 
@@ -124,7 +127,11 @@ impl Database {
 
     /// Hands `found` the tables' rows, and adds the journal to `journal`. A fault in one table
     /// does not stop the reading of the others.
-    pub fn read(&self, journal: &mut Batch, mut found: impl FnMut(Operation)) -> Result<(), Fault> {
+    pub fn read(
+        &self,
+        journal: &mut Journal,
+        mut found: impl FnMut(Operation),
+    ) -> Result<(), Fault> {
         let records = self.each_row("SELECT shelf, key, value FROM records", |row| {
             found(Operation::Set {
                 shelf: text(row, 0)?,
@@ -139,11 +146,11 @@ impl Database {
         let outbox = self.each_row("SELECT * FROM outbox ORDER BY number", |row| {
             queued(row).map(|queued| found(Operation::Enqueue(queued)))
         });
-        self.read_journal(journal).and(Ok(records.and(outbox)?))
+        self.read_journal(|piece| journal.restore(piece)).and(Ok(records.and(outbox)?))
     }
 
-    /// Gives the outbox, the journal and the renamed records of format 1 as one batch.
-    fn read_format1(&self, batch: &mut Batch) -> Result<(), Fault> {
+    /// Adds the outbox, the journal and the renamed records of format 1 to `converted`.
+    fn read_format1(&self, converted: &mut Journal) -> Result<(), Fault> {
         let (mut conversion, mut journal) = (Conversion::default(), Batch::default());
         let records = self.each_row("SELECT shelf, key, value FROM records", |row| {
             conversion.record(text(row, 0)?, text(row, 1)?, bytes(row, 2)?);
@@ -154,20 +161,19 @@ impl Database {
             conversion.enqueue(number(row)?, lane, topic, payload, row.get(4)?);
             Ok(())
         });
-        let commits = self.read_journal(&mut journal);
+        let commits = self.read_journal(|piece| journal.0.extend(piece.unpack().0));
         conversion.replay(&journal.0);
-        *batch = conversion.finish();
+        _ = converted.add(&conversion.finish());
         commits.and(Ok(records.and(outbox)?))
     }
 
-    fn read_journal(&self, journal: &mut Batch) -> Result<(), Fault> {
+    pub fn read_journal(&self, mut found: impl FnMut(Piece)) -> Result<(), Fault> {
         let mut checksums = Ok(());
-        let commits = self.each_row("SELECT checksum, batch FROM journal ORDER BY id", |row| {
-            let (expected, packed) = (row.get::<_, i64>(0)?, bytes(row, 1)?);
-            let intact = Some(packed).filter(|packed| checksum(packed) == expected);
-            match intact.and_then(|packed| lz4::decompress_size_prepended(packed).ok()) {
-                Some(batch) => journal.0.extend(batch),
-                None => checksums = Err(Fault::Damaged("a commit fails its checksum".to_owned())),
+        let commits = self.each_row("SELECT id, checksum, batch FROM journal ORDER BY id", |row| {
+            let (id, packed) = (PieceId(row.get(0)?), bytes(row, 2)?);
+            match checksum(packed) == row.get::<_, i64>(1)? {
+                true => found(Piece { id, packed: packed.into() }),
+                false => checksums = Err(Fault::Damaged("a commit fails its checksum".to_owned())),
             }
             Ok(())
         });
@@ -192,17 +198,31 @@ impl Database {
         self.0.prepare(sql)?.query_map([], |row| visit(row))?.collect()
     }
 
-    pub fn append(&self, batch: &Batch) -> Result<(), Fault> {
-        let mut insert = self.0.prepare_cached("INSERT INTO journal VALUES (NULL, ?, ?)")?;
-        // Records and notifications repeat themselves so much that this spares most of the writing.
-        let packed = lz4::compress_prepend_size(&batch.0);
-        Ok(insert.execute(params![checksum(&packed), packed]).map(drop)?)
+    /// Adds the pieces of one commit to the journal, all or none.
+    pub fn append<'a>(&mut self, pieces: impl Iterator<Item = &'a Piece>) -> Result<(), Fault> {
+        self.transact(|transaction| insert_pieces(transaction, pieces))
     }
 
-    /// Applies a [`Batch::net_effect`] to the tables and empties the journal, all or nothing.
-    pub fn fold(&mut self, operations: &[Operation]) -> Result<(), Fault> {
+    pub fn replace_journal(&mut self, journal: &Journal) -> Result<(), Fault> {
+        self.transact(|transaction| replace_journal(transaction, journal))
+    }
+
+    /// Applies operations to the tables and deletes the pieces that they came from, all or nothing.
+    pub fn fold(&mut self, operations: &[Operation], through: PieceId) -> Result<(), Fault> {
+        self.transact(|transaction| {
+            transaction
+                .prepare_cached("DELETE FROM journal WHERE id <= ?")?
+                .execute([through.0])?;
+            apply(transaction, operations)
+        })
+    }
+
+    fn transact(
+        &mut self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<(), Fault> {
         let transaction = self.0.transaction()?;
-        replace_journal(&transaction, operations)?;
+        work(&transaction)?;
         Ok(transaction.commit()?)
     }
 
@@ -222,8 +242,22 @@ fn refuse_emptied(path: &Path) -> Result<(), Fault> {
     }
 }
 
-fn replace_journal(connection: &Connection, operations: &[Operation]) -> rusqlite::Result<()> {
+fn insert_pieces<'a>(
+    connection: &Connection,
+    mut pieces: impl Iterator<Item = &'a Piece>,
+) -> rusqlite::Result<()> {
+    let mut insert = connection.prepare_cached("INSERT INTO journal VALUES (?, ?, ?)")?;
+    pieces.try_for_each(|Piece { id, packed }| {
+        insert.execute(params![id.0, checksum(packed), &packed[..]]).map(drop)
+    })
+}
+
+fn replace_journal(connection: &Connection, journal: &Journal) -> rusqlite::Result<()> {
     connection.execute("DELETE FROM journal", [])?;
+    insert_pieces(connection, journal.pieces())
+}
+
+fn apply(connection: &Connection, operations: &[Operation]) -> rusqlite::Result<()> {
     let mut put = connection.prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?;
     let mut delete =
         connection.prepare_cached("DELETE FROM records WHERE shelf = ? AND key = ?")?;
@@ -241,6 +275,7 @@ fn replace_journal(connection: &Connection, operations: &[Operation]) -> rusqlit
                 enqueue.execute(params![number, queue, owner, topic, payload, retain, rank])
             }
             Operation::Remove(number) => remove.execute([number.cast_signed()]),
+            Operation::Log { .. } => continue,
         }?;
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! State on disk. [`Store::open`] locks the state directory and returns what an earlier run left;
 //! [`Store::commit`] makes a [`Batch`] durable, and blocks, so the daemon calls it on a thread.
+//! Between commits, that thread calls [`Store::fold`] whenever [`Store::fold_due`] asks for it.
 //!
 //! Only another gateway's lock and a newer format stop a start. On a disk that takes no writes the
 //! store keeps the net effect of every commit in memory, and writes it when it can. A damaged file is
@@ -8,6 +9,9 @@
 mod batch;
 mod database;
 mod format1;
+mod journal;
+mod log_files;
+mod log_reader;
 mod message;
 #[cfg(test)]
 mod tests;
@@ -24,27 +28,37 @@ use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 pub use batch::{Batch, Operation, Queued};
+pub use database::FILE_NAME;
 use database::{Database, Fault};
+use journal::{Journal, PieceId, Slice};
+use log_files::LogFiles;
+pub use log_files::Retention;
+pub use log_reader::{JournalCopy, Tail, read_log};
 pub use message::{Entry, Message, Rank, Slot};
 
 use crate::saved::Saved;
 
-pub const FILE_NAME: &str = "state.db";
-/// Once the journal has this size, the next commit folds it into the tables.
-pub const FOLD_BYTES: usize = 1 << 20;
 /// How long a disk that refused a write is left alone.
 pub const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// How often the log is pruned, besides when it begins a file.
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 
 pub struct Store {
     path: PathBuf,
     lock: Option<File>,
     database: Option<Database>,
     /// Everything that the tables lack: the journal, and what could not be written.
-    unfolded: Batch,
-    /// The size at which `unfolded` is next compacted while the disk is failing.
+    journal: Journal,
+    /// The weight at which the journal is next compacted while the disk is failing.
     compact_at: usize,
     /// The tables hold no message with a higher number.
     highest_folded: u64,
+    log: LogFiles,
+    /// When the log's files last refused a write, while that lasts.
+    last_log_failure: Option<Instant>,
+    /// Nothing is pruned before this is known.
+    retention: Option<Retention>,
+    next_pruning: Instant,
     /// Whether the gateway started without reading the file. If it turns up later, its state does
     /// not fit this run's, so it is set aside.
     unread: bool,
@@ -81,6 +95,9 @@ pub struct StoreHealth {
     pub failing: Option<String>,
     /// Where a damaged store was set aside during this run.
     pub damaged: Option<PathBuf>,
+    /// Why the log's files are not being written, while that lasts.
+    #[serde(default)]
+    pub log_failing: Option<String>,
     pub commits: u64,
     pub failed_commits: u64,
 }
@@ -104,35 +121,32 @@ impl Contents {
                 queued.owner.clone_into(&mut queue.owner);
                 queue.slots.push(queued.slot());
             }
-            Operation::Remove(_) => {}
+            Operation::Remove(_) | Operation::Log { .. } => {}
         }
-        self.outbox.last_number = self.outbox.last_number.max(number_of(operation));
+        if let Operation::Enqueue(Queued { number, .. }) | Operation::Remove(number) = operation {
+            self.outbox.last_number = self.outbox.last_number.max(number);
+        }
     }
 
-    fn add_unfolded(&mut self, unfolded: &Batch) {
-        let mut removed = HashSet::default();
-        for operation in unfolded.net_effect(u64::MAX) {
-            self.add_row(operation);
-            match operation {
-                Operation::Enqueue(queued) => {
+    fn add_journal(&mut self, journal: &Journal) {
+        for piece in journal.pieces() {
+            let batch = piece.unpack();
+            for operation in
+                batch.operations().filter(|it| journal.matters(piece.id, *it, u64::MAX))
+            {
+                self.add_row(operation);
+                if let Operation::Enqueue(queued) = operation {
                     self.outbox.unfolded.insert(queued.number, queued.entry().message);
                 }
-                Operation::Remove(number) => _ = removed.insert(number),
-                Operation::Set { .. } => {}
             }
         }
         self.outbox.queues.retain(|_, queue| {
-            queue.slots.retain(|slot| !removed.contains(&slot.number));
+            queue.slots.retain(|slot| !journal.removes(slot.number));
+            // A fold that seemed to fail may have left a message both in the table and in the journal.
+            queue.slots.sort_by_key(|slot| slot.number);
+            queue.slots.dedup_by_key(|slot| slot.number);
             !queue.slots.is_empty()
         });
-    }
-}
-
-/// The number of the message that an operation is about, or 0.
-fn number_of(operation: Operation) -> u64 {
-    match operation {
-        Operation::Enqueue(Queued { number, .. }) | Operation::Remove(number) => number,
-        Operation::Set { .. } => 0,
     }
 }
 
@@ -142,9 +156,13 @@ impl Store {
             path: directory.join(FILE_NAME),
             lock: None,
             database: None,
-            unfolded: Batch::default(),
-            compact_at: FOLD_BYTES,
+            journal: Journal::default(),
+            compact_at: journal::WINDOW_WEIGHT,
             highest_folded: 0,
+            log: LogFiles::new(directory),
+            last_log_failure: None,
+            retention: None,
+            next_pruning: Instant::now(),
             unread: false,
             last_failure: None,
             health: StoreHealth::default(),
@@ -161,21 +179,23 @@ impl Store {
         };
         let loaded = loaded.and_then(|database| {
             database.check()?;
-            database.read(&mut store.unfolded, |row| contents.add_row(row)).map(|()| database)
+            database.read(&mut store.journal, |row| contents.add_row(row)).map(|()| database)
         });
         match loaded {
             Ok(database) => store.database = Some(database),
             Err(Fault::Newer(format)) => return Err(OpenError::Newer(store.path, format)),
             Err(fault) => {
-                (contents, store.unfolded) = Default::default();
+                (contents, store.journal) = Default::default();
                 match fault {
                     Fault::Damaged(_) => store.unread = store.replace_damaged(&fault).is_err(),
                     _ => store.unread = !store.salvage(),
                 }
             }
         }
-        contents.add_unfolded(&store.unfolded);
         store.highest_folded = contents.outbox.last_number;
+        contents.add_journal(&store.journal);
+        // The log's files may have outlived a store, so ids follow the clock as well.
+        store.journal.number_from(PieceId(jiff::Timestamp::now().as_microsecond()));
         if store.database.is_none() {
             store.retry();
         }
@@ -186,9 +206,20 @@ impl Store {
         &self.health
     }
 
-    /// How much has been committed that the tables lack.
-    pub fn unfolded_bytes(&self) -> usize {
-        self.unfolded.bytes()
+    /// Queued messages up to this number can be [fetched](Store::fetch) from the tables.
+    pub fn folded_through(&self) -> Option<u64> {
+        self.last_failure.is_none().then_some(self.highest_folded)
+    }
+
+    /// For reading the newest lines of the log.
+    pub fn copy_journal(&self) -> JournalCopy {
+        JournalCopy(self.journal.pieces().cloned().collect())
+    }
+
+    pub fn set_retention(&mut self, retention: Retention) {
+        if self.retention.replace(retention) != Some(retention) {
+            self.next_pruning = Instant::now();
+        }
     }
 
     /// Those of these queued messages that can be read, in any order.
@@ -202,78 +233,164 @@ impl Store {
             Ok(()) if found.len() == numbers.len() => return found,
             Ok(()) => {}
             Err(fault @ Fault::Damaged(_)) => {
-                let outcome = self.replace_damaged(&fault).and_then(|()| self.fold());
+                found.clear();
+                let outcome = self.replace_damaged(&fault).and_then(|()| self.rewrite_journal());
                 self.record(outcome);
-                self.database.iter().for_each(|new| _ = new.fetch(numbers, &mut found));
             }
             Err(fault) => tracing::error!("cannot read {}: {fault}", self.path.display()),
         }
-        // What was rescued from a damaged file is in memory until it can be written again.
-        let wanted: HashSet<_> = numbers.iter().collect();
-        found.extend(self.unfolded.operations().filter_map(|operation| match operation {
-            Operation::Enqueue(queued) if wanted.contains(&queued.number) => Some(queued.entry()),
-            _ => None,
-        }));
+        // What was rescued from a damaged file is in the journal until it has been folded again.
+        let mut wanted = HashSet::from_iter(numbers.iter().copied());
+        found.iter().for_each(|entry| _ = wanted.remove(&entry.number));
+        for piece in self.journal.pieces() {
+            found.extend(piece.unpack().operations().filter_map(|operation| match operation {
+                Operation::Enqueue(queued) if wanted.remove(&queued.number) => Some(queued.entry()),
+                _ => None,
+            }));
+        }
         found
     }
 
     /// Returns once the batch is on disk, or once that has failed: see [`Store::health`].
     pub fn commit(&mut self, batch: &Batch) {
-        // A large batch is not folded at once, as most of a storm is delivered by the next commit.
-        let has_room = self.unfolded.bytes() < FOLD_BYTES;
-        self.unfolded.0.extend_from_slice(&batch.0);
-        match (self.last_failure, &self.database) {
-            (None, Some(database)) if has_room && database.append(batch).is_ok() => {
-                self.record(Ok(()));
-            }
-            (Some(failed), _) if failed.elapsed() < RETRY_AFTER => self.health.failed_commits += 1,
-            _ => self.retry(),
+        // A flood leaves no pause for folding. Each commit then makes room for twice its own bytes,
+        // so that a small one never waits long.
+        let target = self.journal.weight().saturating_sub(2 * batch.bytes());
+        while self.journal.weight() > target.max(journal::MAX_WEIGHT) && self.fold_slice() {}
+
+        let pieces = self.journal.add(batch);
+        let database = self.database.as_mut().filter(|_| self.last_failure.is_none());
+        if database.is_some_and(|database| database.append(pieces).is_ok()) {
+            self.record(Ok(()));
+        } else if self.last_failure.is_some_and(|failed| failed.elapsed() < RETRY_AFTER) {
+            self.health.failed_commits += 1;
+        } else {
+            self.retry();
         }
-        if self.last_failure.is_some() && self.unfolded.bytes() > self.compact_at {
-            self.unfolded = self.unfolded.net_effect(self.highest_folded).into_iter().collect();
-            self.compact_at = FOLD_BYTES.max(self.unfolded.bytes() / 2 * 3);
+        if self.last_failure.is_some() && self.journal.weight() > self.compact_at {
+            self.journal.compact(self.highest_folded);
+            self.compact_at = journal::WINDOW_WEIGHT.max(self.journal.weight() / 2 * 3);
+        }
+    }
+
+    /// When [`Store::fold`] next has something to do, if nothing is committed before.
+    pub fn fold_due(&self) -> Option<Instant> {
+        let pruning = self.retention.map(|_| self.next_pruning);
+        self.slice_due().into_iter().chain(pruning).min()
+    }
+
+    /// Does a little of what can wait for a pause: prunes the log, or folds a slice of the journal.
+    pub fn fold(&mut self) {
+        match self.retention.filter(|_| self.next_pruning <= Instant::now()) {
+            Some(retention) => {
+                self.next_pruning = Instant::now() + PRUNE_EVERY;
+                if let Err(error) = self.log.prune(jiff::Timestamp::now(), retention) {
+                    tracing::warn!("cannot prune {}: {error}", self.log.directory().display());
+                }
+            }
+            None => _ = self.fold_slice(),
         }
     }
 
     /// Leaves everything in the tables of one file, where it can be inspected and copied.
     pub fn close(mut self) -> StoreHealth {
-        self.retry();
+        self.last_failure = self.last_failure.and_then(|failed| failed.checked_sub(RETRY_AFTER));
+        // The newest piece is never folded, so it had better be empty.
+        self.commit(&Batch::default());
+        while self.fold_slice() {}
         if let Some(Err(fault)) = self.database.as_ref().map(Database::checkpoint) {
             tracing::warn!("cannot tidy {}: {fault}", self.path.display());
         }
         self.health
     }
 
+    fn slice_due(&self) -> Option<Instant> {
+        let due = self.journal.fold_due().filter(|_| self.last_failure.is_none())?;
+        Some(self.last_log_failure.map_or(due, |failed| due.max(failed + RETRY_AFTER)))
+    }
+
+    /// Moves the oldest pieces of the journal into the tables and the log, and says whether it did.
+    fn fold_slice(&mut self) -> bool {
+        if self.last_failure.is_some() {
+            return false;
+        }
+        let slice = self.journal.slice(self.highest_folded);
+        let Some(through) = slice.last_id() else { return false };
+        // Lines that the log's files refuse wait in the journal for as long as that has room.
+        if !self.file_lines(&slice) && self.journal.weight() <= journal::MAX_WEIGHT {
+            return false;
+        }
+        let mut operations = Vec::new();
+        for (piece, operation) in slice.operations() {
+            if self.journal.matters(piece, operation, self.highest_folded) {
+                operations.push(operation);
+                // It rises before the fold, because a fold that fails may still have reached the disk.
+                if let Operation::Enqueue(queued) = operation {
+                    self.highest_folded = self.highest_folded.max(queued.number);
+                }
+            }
+        }
+        let Some(database) = &mut self.database else { return false };
+        let outcome = database.fold(&operations, through);
+        match outcome {
+            Ok(()) => self.journal.release(&slice),
+            Err(fault @ Fault::Damaged(_)) => {
+                let outcome = self.replace_damaged(&fault).and_then(|()| self.rewrite_journal());
+                self.record(outcome);
+                return false;
+            }
+            Err(fault) => self.record(Err(fault)),
+        }
+        self.last_failure.is_none()
+    }
+
+    /// Adds a slice's lines to the log's files, and says whether they took them.
+    fn file_lines(&mut self, slice: &Slice) -> bool {
+        let mut by_day = BTreeMap::<_, Vec<_>>::new();
+        for (piece, operation) in slice.operations() {
+            if let Operation::Log { day, line } = operation {
+                by_day.entry(day).or_default().push((piece.0, line));
+            }
+        }
+        for (day, lines) in by_day {
+            match self.log.append(day, &lines) {
+                Ok(has_begun_file) if has_begun_file => self.next_pruning = Instant::now(),
+                Ok(_) => {}
+                Err(error) => {
+                    let why =
+                        format!("cannot write in {}: {error}", self.log.directory().display());
+                    if self.last_log_failure.replace(Instant::now()).is_none() {
+                        tracing::error!("the log is not being filed: {why}");
+                    }
+                    self.health.log_failing = Some(why);
+                    return false;
+                }
+            }
+            (self.last_log_failure, self.health.log_failing) = (None, None);
+        }
+        true
+    }
+
     fn retry(&mut self) {
-        let mut outcome = self.fold();
+        let mut outcome = self.rewrite_journal();
         if let Err(fault @ Fault::Damaged(_)) = &outcome {
-            outcome = self.replace_damaged(fault).and_then(|()| self.fold());
+            outcome = self.replace_damaged(fault).and_then(|()| self.rewrite_journal());
         }
         self.record(outcome);
     }
 
-    fn fold(&mut self) -> Result<(), Fault> {
-        let database = match self.database.take() {
+    /// After a failure it is not known how much of the journal the file has, so all is written anew.
+    fn rewrite_journal(&mut self) -> Result<(), Fault> {
+        // It is put back only if it works: a file that was opened while its disk was read-only stays
+        // so until it is opened again.
+        let mut database = match self.database.take() {
             Some(database) => database,
             None => self.connect()?,
         };
-        let database = self.database.insert(database);
-        if self.last_failure.is_some() {
-            // On a full disk, the space that the write-ahead log gives back may be enough.
-            database.checkpoint().ok();
-        }
-        let operations = self.unfolded.net_effect(self.highest_folded);
-        // `highest_folded` rises before the fold, because a fold that fails may still have reached
-        // the disk.
-        self.highest_folded =
-            operations.iter().copied().map(number_of).fold(self.highest_folded, u64::max);
-        if let Err(fault) = database.fold(&operations) {
-            // A file that was opened while its disk was read-only stays so until opened again.
-            self.database = None;
-            return Err(fault);
-        }
-        self.unfolded.0.clear();
-        self.unfolded.0.shrink_to(FOLD_BYTES);
+        // On a full disk, the space that the write-ahead log gives back may be enough.
+        database.checkpoint().ok();
+        database.replace_journal(&self.journal)?;
+        self.database = Some(database);
         Ok(())
     }
 
@@ -334,12 +451,14 @@ impl Store {
     /// Puts whatever can be read of the file before what is waiting to be written, and says
     /// whether that was all of it.
     fn salvage(&mut self) -> bool {
-        let (mut rows, mut journal) = (Batch::default(), Batch::default());
+        let (mut rows, mut journal) = (Batch::default(), Journal::default());
         let read = Database::open_to_read(&self.path)
             .and_then(|database| database.read(&mut journal, |row| rows.push(row)));
         // While the gateway runs, the journal is in memory already, with nothing missing.
-        rows.0.append(if self.unfolded.is_empty() { &mut journal.0 } else { &mut self.unfolded.0 });
-        self.unfolded = rows;
+        if self.journal.pieces().next().is_none() {
+            journal.pieces().for_each(|piece| self.journal.restore(piece.clone()));
+        }
+        self.journal.prepend(&rows);
         read.is_ok()
     }
 

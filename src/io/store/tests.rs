@@ -54,6 +54,7 @@ fn any_history_comes_back_after_a_crash_or_a_stop() {
                 batch.push(operation);
                 match operation {
                     Operation::Set { .. } => expected.add_row(operation),
+                    Operation::Log { .. } => {}
                     Operation::Enqueue(_) => _ = queued.insert((queue, number)),
                     Operation::Remove(gone) => {
                         ["", "hook"].into_iter().for_each(|it| _ = queued.remove(&(it, gone)));
@@ -61,6 +62,7 @@ fn any_history_comes_back_after_a_crash_or_a_stop() {
                 }
             }
             store.commit(&batch);
+            (0..random.usize(..3)).for_each(|_| store.fold());
         }
         assert_eq!(store.health().failed_commits, 0);
         if run % 3 == 2 {
@@ -145,9 +147,9 @@ fn two_gateways_cannot_share_a_directory() {
 fn a_newer_format_is_refused_and_left_alone() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join(FILE_NAME);
-    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
+    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 4").unwrap();
     let before = fs::read(&path).unwrap();
-    assert!(matches!(Store::open(directory.path()), Err(OpenError::Newer(_, 3))));
+    assert!(matches!(Store::open(directory.path()), Err(OpenError::Newer(_, 4))));
     assert_eq!(fs::read(&path).unwrap(), before);
 }
 
@@ -255,7 +257,9 @@ fn commits_that_the_disk_refused_stay_small_and_are_written_later() {
         let (json, retire) = (number.to_string(), Operation::Remove(number - 1));
         store.commit(&[put("last", &json), enqueue("", number), retire].into_iter().collect());
     }
-    assert!(store.health().failing.is_some() && store.unfolded.bytes() < 2 * FOLD_BYTES);
+    assert!(
+        store.health().failing.is_some() && store.journal.weight() < 2 * journal::WINDOW_WEIGHT
+    );
 
     fs::remove_file(&obstacle).unwrap();
     assert_eq!(store.close().failing, None);

@@ -211,7 +211,7 @@ impl ChannelQueue {
         }
         let Some(through) = self.destination.ended(now) else { return false };
         // Those made after the removal were never owed to this channel, and are no loss.
-        outbox.retire(self.queue, through + 1..);
+        outbox.withdraw(self.queue, through + 1..);
         outbox.close(self.queue, DropCause::Expired);
         log.incidental().delete(destination::NAMESPACE, &self.name);
         true
