@@ -2,7 +2,7 @@
 #![no_main]
 
 use eaves::event::{Attribute, Kind, Schema};
-use eaves::profile::{Clause, Schedule, Template};
+use eaves::profile::{Clause, Definitions, Schedule, Template};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut schema = Schema::default();
@@ -11,6 +11,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         clause.can_hold(&schema);
         assert!(Clause::parse(clause.text(), &schema).is_ok());
     }
-    let _ = Template::parse(text, &schema);
+    let _ = Template::parse(text, &schema, Definitions::NONE);
     let _ = Schedule::parse(&[text.to_owned()]);
 });

@@ -1,6 +1,7 @@
 //! TOML into the gateway's types, with every error located.
 
 mod broker;
+mod conditions;
 mod email;
 mod escalate;
 mod federation;
@@ -13,6 +14,7 @@ mod occupant;
 mod profile;
 mod profile_files;
 mod recording;
+mod scope;
 mod sensor;
 mod source_brokers;
 mod split;

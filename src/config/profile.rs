@@ -3,44 +3,36 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
+use super::conditions::{Conditions, Setting, Subject, read_definitions};
+use super::scope::{ScopeDraft, WhileScope};
 use super::{Document, Problems, Table};
-use crate::event::{Attr, AttrSet, Name, Schema, Zone};
+use crate::event::{AttrSet, Name, Schema};
 use crate::profile::{
-    Area, Clause, Notify, Occupants, Part, Priority, Profile, ProfileKey, Reach, Schedule, Step,
-    Template, While,
+    Area, Clause, Definitions, Notify, Occupants, Part, Priority, Profile, ProfileKey, Schedule,
+    Step, Template, While, ZonePattern,
 };
 use crate::time::Span;
 
-const HOME: &str = "{home}";
 const MAX_WHILES: usize = 32;
 const MIN_REPEAT: Span = Span::seconds(1);
 
 /// Reads profiles. Equal parts are parsed and stored once, however many profiles have them.
 pub struct ProfileReader<'a> {
-    schema: &'a Schema,
     gateway: &'a Name,
     occupants: &'a Occupants,
-    clauses: HashMap<String, Arc<Clause>>,
-    templates: HashMap<String, Arc<Template>>,
+    conditions: Conditions<'a>,
     areas: HashSet<Arc<Area>>,
     whiles: HashSet<Arc<While>>,
     schedules: HashSet<Arc<Schedule>>,
-    is_stored: bool,
-}
-
-/// A scope that may still have `{home}` in it.
-struct AreaDraft {
-    reach: Vec<Reach>,
-    parts: Vec<Part>,
-    in_home: Vec<String>,
 }
 
 /// A profile as its table states it, before `{home}` is filled in for each of its occupants.
 struct Draft {
-    area: AreaDraft,
-    whiles: Vec<(AreaDraft, Arc<Clause>)>,
+    scope: ScopeDraft,
+    is_per_zone: bool,
+    whiles: Vec<(WhileScope, Arc<Clause>)>,
     when: Arc<Clause>,
     until: Option<Arc<Clause>>,
     during: Option<Arc<Schedule>>,
@@ -64,24 +56,14 @@ fn interned<T: Eq + std::hash::Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Ar
 
 impl<'a> ProfileReader<'a> {
     pub fn new(schema: &'a Schema, gateway: &'a Name, occupants: &'a Occupants) -> Self {
-        let (clauses, templates, areas, whiles, schedules) = Default::default();
-        ProfileReader {
-            schema,
-            gateway,
-            occupants,
-            clauses,
-            templates,
-            areas,
-            whiles,
-            schedules,
-            is_stored: false,
-        }
+        let (conditions, (areas, whiles, schedules)) =
+            (Conditions::new(schema), Default::default());
+        ProfileReader { gateway, occupants, conditions, areas, whiles, schedules }
     }
 
-    /// From now on, reads profiles that the gateway has accepted before. A poor message is no reason
-    /// to take an occupant's alarm out of force.
+    /// From now on, reads profiles that the gateway has accepted before.
     pub fn expect_stored_profiles(&mut self) {
-        self.is_stored = true;
+        self.conditions.are_stored = true;
     }
 
     /// Reads a `[[profile]]` table, which makes a profile for each of its occupants.
@@ -158,11 +140,27 @@ impl<'a> ProfileReader<'a> {
     fn draft(&mut self, table: &mut Table) -> Option<Draft> {
         let errors = table.error_count();
         let notify = table.get("notify").unwrap_or_default();
-        let area = self.area(table);
-        let when = self.when(table, notify == Notify::Every);
-        let until = table.get("until").and_then(|text| self.clause(table, "until", text, false));
-        let whiles =
-            table.tables("while", |entry| Some((self.area(entry), self.when(entry, false)?)));
+        let (scope, is_per_zone) = (ScopeDraft::read(table, self.gateway), table.has("per"));
+        let mut definitions = Definitions::default();
+        read_definitions(table, &mut definitions);
+        let definitions = (!definitions.is_empty()).then(|| Arc::new(definitions));
+        let subject = if is_per_zone { Subject::Zone } else { Subject::Sensor };
+        let own = Setting { definitions: definitions.as_ref(), scope: &scope, subject };
+        let is_of_events = notify == Notify::Every && !is_per_zone;
+        let of_when = if is_of_events { Setting { subject: Subject::Event, ..own } } else { own };
+        let when = self.when(table, of_when);
+        let until = table.get("until");
+        let until = until.and_then(|text| self.conditions.clause(table, "until", text, own));
+        let whiles = table.tables("while", |entry| {
+            let scope = WhileScope::read(entry, self.gateway);
+            let of_entry = match &scope {
+                WhileScope::Own(scope) => scope,
+                WhileScope::SameZone => own.scope,
+            };
+            let setting = Setting { scope: of_entry, subject: Subject::Sensor, ..own };
+            let when = self.when(entry, setting)?;
+            Some((scope, when))
+        });
         if whiles.len() > MAX_WHILES {
             table.error("while", format!("a profile has at most {MAX_WHILES} `while` entries"));
         }
@@ -174,19 +172,24 @@ impl<'a> ProfileReader<'a> {
         if repeat.is_some_and(|repeat| repeat < MIN_REPEAT) {
             table.error("repeat", "`repeat` is at least a second; leave it out for no reminders");
         }
-        let message = table.get("message").and_then(|text| self.template(table, text));
+        let message =
+            table.get("message").and_then(|text| self.conditions.template(table, text, own));
         let message = message.filter(|message| !message.text().trim().is_empty());
         let pausable = table.get("pausable").unwrap_or(true);
         let priority = table.get("priority").unwrap_or(Priority::implied_by(pausable));
         let steps = super::escalate::steps(table, priority);
         let escalate = (!steps.is_empty()).then(|| steps.into());
-        for key in ["for", "until", "repeat", "escalate"] {
+        for key in ["for", "until", "repeat", "escalate", "per"] {
             if notify == Notify::Every && table.has(key) {
                 table.error(key, format!("`notify = \"every\"` raises nothing, so it takes no `{key}`; remove one of them"));
             }
         }
         let when = when.filter(|_| table.error_count() == errors)?;
-        if notify == Notify::Every && when.named().without(AttrSet::HEALTH).is_empty() {
+        if !is_per_zone && !when.needs_sensor() && !scope.is_one_sensor() {
+            let sensor = when.other_sensors().next().map_or("", |name| name);
+            let slip = "`when` reads only other sensors, so it is raised for each sensor in scope";
+            table.warn("when", format!("{slip}; to be told once, write `sensor = {sensor:?}`"));
+        } else if notify == Notify::Every && when.named().without(AttrSet::HEALTH).is_empty() {
             let why = "no event carries `online` or `faulty`, so this never sends a match";
             table.warn("notify", format!("{why}; leave `notify` out"));
         }
@@ -198,7 +201,8 @@ impl<'a> ProfileReader<'a> {
             );
         }
         Some(Draft {
-            area,
+            scope,
+            is_per_zone,
             whiles,
             when,
             until,
@@ -214,18 +218,29 @@ impl<'a> ProfileReader<'a> {
     }
 
     fn finish(&mut self, draft: &Draft, key: ProfileKey) -> Result<Profile, String> {
-        let area = self.area_for(&draft.area, key.occupant())?;
-        let entry = |(area, when): &(AreaDraft, Arc<Clause>)| {
-            let entry = While { area: self.area_for(area, key.occupant())?, when: when.clone() };
+        let area = interned(&mut self.areas, draft.scope.area_for(key.occupant(), self.occupants)?);
+        let per = match area.parts() {
+            [Part::Zone(zone)] if draft.is_per_zone => Some(ZonePattern::from(&**zone).into()),
+            [Part::Pattern(pattern)] if draft.is_per_zone => Some(pattern.clone().into()),
+            _ => None,
+        };
+        let entry = |(scope, when): &(WhileScope, Arc<Clause>)| {
+            let (of_entry, same_zone) = match scope {
+                WhileScope::Own(scope) => (scope.area_for(key.occupant(), self.occupants)?, false),
+                WhileScope::SameZone => (area.with_neighbours(), true),
+            };
+            let entry =
+                While { area: interned(&mut self.areas, of_entry), when: when.clone(), same_zone };
             Ok(interned(&mut self.whiles, entry))
         };
         let whiles = draft.whiles.iter().map(entry).collect::<Result<_, String>>()?;
         let Draft { hold, repeat, notify, pausable, priority, .. } = *draft;
         let (when, until) = (draft.when.clone(), draft.until.clone());
         let (during, message) = (draft.during.clone(), draft.message.clone());
-        Ok(Profile {
+        not_yet(Profile {
             key,
             area,
+            per,
             when,
             until,
             whiles,
@@ -240,106 +255,18 @@ impl<'a> ProfileReader<'a> {
         })
     }
 
-    fn area(&self, table: &mut Table) -> AreaDraft {
-        let mut draft = AreaDraft { reach: Vec::new(), parts: Vec::new(), in_home: Vec::new() };
-        for zone in table.nonempty_list::<String>("zone") {
-            if zone == "*" {
-                draft.parts.push(Part::Everywhere);
-            } else if let Some((outer, "*" | "+" | "#")) = zone.rsplit_once('/') {
-                table.error("zone", format!("a zone covers all within it; write {outer:?}"));
-            } else if let Some(valid) = table.check("zone", Zone::new(&zone.replace(HOME, "home")))
-            {
-                match zone.contains(HOME) {
-                    true => draft.in_home.push(zone),
-                    false => draft.parts.push(Part::Zone(Box::new(valid))),
-                }
-            }
-        }
-        draft.parts.extend(table.nonempty_list("sensor").into_iter().map(Part::Sensor));
-        for gateway in table.nonempty_list::<String>("gateway") {
-            match gateway.as_str() {
-                "*" => draft.reach.extend([Reach::Here, Reach::Elsewhere]),
-                own if own == self.gateway.as_str() => draft.reach.push(Reach::Here),
-                other => draft.reach.extend(
-                    table.check("gateway", Name::new(other)).map(Box::new).map(Reach::Gateway),
-                ),
-            }
-        }
-        draft
-    }
-
-    fn area_for(&mut self, draft: &AreaDraft, occupant: &str) -> Result<Arc<Area>, String> {
-        let (mut reach, mut parts) = (draft.reach.clone(), draft.parts.clone());
-        for zone in &draft.in_home {
-            let no_home = || {
-                format!(
-                    "{occupant} has no home to stand for {HOME}; set `home` under [occupant.{occupant}]"
-                )
-            };
-            let home = self.occupants.home(occupant).ok_or_else(no_home)?;
-            let zone = Zone::new(&zone.replace(HOME, home)).map_err(|error| error.to_string())?;
-            // A home is on this gateway. Elsewhere, a zone of its name is someone else's.
-            let is_granted = |reach: &Reach| {
-                *reach == Reach::Here
-                    || self.occupants.grant_at(occupant, reach).covers(Some(&zone))
-            };
-            if draft.parts.is_empty() && reach.contains(&Reach::Here) {
-                reach.retain(is_granted);
-            } else if !reach.iter().all(is_granted) {
-                return Err(format!(
-                    "{HOME} is on this gateway, and {occupant} is not granted {zone} on others; leave \
-                     `gateway` out, or add the zone to `zones_at` under [occupant.{occupant}]"
-                ));
-            }
-            parts.push(Part::Zone(Box::new(zone)));
-        }
-        Ok(interned(&mut self.areas, Area::new(reach, parts)))
-    }
-
-    fn when(&mut self, table: &mut Table, may_name_rain: bool) -> Option<Arc<Clause>> {
+    fn when(&mut self, table: &mut Table, setting: Setting) -> Option<Arc<Clause>> {
         let text = table.require("when", "\"temperature > 26\"")?;
-        self.clause(table, "when", text, may_name_rain)
+        self.conditions.clause(table, "when", text, setting)
     }
+}
 
-    fn clause(
-        &mut self,
-        table: &Table,
-        key: &str,
-        text: String,
-        may_name_rain: bool,
-    ) -> Option<Arc<Clause>> {
-        let clause = match self.clauses.get(&text) {
-            Some(clause) => clause.clone(),
-            None => {
-                let parsed = Clause::parse(&text, self.schema);
-                let clause = parsed
-                    .map_err(|error| table.error_within(key, &text, error.span, error.message))
-                    .ok()?;
-                self.clauses.entry(text).or_insert(Arc::new(clause)).clone()
-            }
-        };
-        if clause.named().contains(Attr::RAIN) && !may_name_rain {
-            let fix = "use `raining`, `rain_rate` or `rain_1h`";
-            table.error(key, format!("`rain` lasts for its own event only, so only the `when` of a profile with `notify = \"every\"` may name it; {fix}"));
-        } else if !clause.can_hold(self.schema) {
-            table.warn(key, format!("`{key}` can never be true"));
-        }
-        Some(clause)
-    }
-
-    fn template(&mut self, table: &Table, text: String) -> Option<Arc<Template>> {
-        if let Some(template) = self.templates.get(&text) {
-            return Some(template.clone());
-        }
-        let parsed =
-            Template::parse(&text, self.schema).and_then(|template| match self.is_stored {
-                true => Ok(template),
-                false => Template::check_for_mistakes(&text, self.schema).map(|()| template),
-            });
-        let template = parsed
-            .map_err(|error| table.error_within("message", &text, error.span, error.message))
-            .ok()?;
-        Some(self.templates.entry(text).or_insert(Arc::new(template)).clone())
+/// Refuses what the gateway cannot work out.
+fn not_yet(profile: Profile) -> Result<Profile, String> {
+    let by_zone = profile.per.is_some() || profile.whiles.iter().any(|entry| entry.same_zone);
+    match by_zone || profile.terms().next().is_some() {
+        true => Err("the gateway does not work out expressions".to_owned()),
+        false => Ok(profile),
     }
 }
 

@@ -42,7 +42,7 @@ struct Definition {
 
 macro_rules! units {
     ($($unit:ident: $quantity:ident, $scale:expr, $zero:expr, [$($spelling:literal),+];)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
         #[serde(try_from = "String")]
         pub enum Unit { $($unit),+ }
 
@@ -141,6 +141,12 @@ impl Unit {
             (from.quantity == to.quantity).then_some((number - from.zero) * from.scale)?;
         // Nearly always the target is the base unit, and even a division by one is slow.
         Some(if (to.scale, to.zero) == (1.0, 0.0) { in_base } else { in_base / to.scale + to.zero })
+    }
+
+    /// Like [`Unit::convert`], for a difference of two values: 9 °F are 5 K.
+    pub fn convert_difference(self, number: f64, target: Unit) -> Option<f64> {
+        let (from, to) = (&UNITS[self as usize], &UNITS[target as usize]);
+        (from.quantity == to.quantity).then_some(number * (from.scale / to.scale))
     }
 
     /// The symbols of the units that convert into this one, for error messages.

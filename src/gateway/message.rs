@@ -34,6 +34,7 @@ impl Notification {
                     Some((_, value)) => out.shown(value),
                     None => out.text("unknown"),
                 },
+                Piece::Term(_) => out.text("unknown"),
                 Piece::Placeholder(Placeholder::Sensor) => out.text(&self.sensor.name),
                 Piece::Placeholder(Placeholder::Zone) => {
                     out.text(self.sensor.zone.as_deref().unwrap_or("no zone"))

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::pattern::ZonePattern;
 use crate::event::{Name, Zone};
 
 /// A scope as a profile states it: every sensor in any of `parts`, on the gateways of `reach`.
@@ -30,6 +31,8 @@ pub enum Part {
     Everywhere,
     Zone(Box<Zone>),
     Sensor(Box<Name>),
+    /// Zones with a `*` in them. Other gateways are asked for its [widened](Part::widened) form.
+    Pattern(ZonePattern),
 }
 
 /// One part on one gateway. Profiles are grouped by these for matching.
@@ -60,6 +63,13 @@ impl Area {
         &self.parts
     }
 
+    /// An area that has all sensors which share a zone with one of this.
+    pub fn with_neighbours(&self) -> Area {
+        let names_sensors = self.parts.iter().any(|part| matches!(part, Part::Sensor(_)));
+        let parts = if names_sensors { [Part::Everywhere].into() } else { self.parts.clone() };
+        Area { reach: self.reach.clone(), parts }
+    }
+
     /// Whether the area contains this sensor of this gateway.
     pub fn has_local(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
         self.reach.contains(&Reach::Here)
@@ -73,16 +83,37 @@ impl Area {
     }
 }
 
+impl Place {
+    pub fn widened(&self) -> Place {
+        Place { reach: self.reach.clone(), part: self.part.widened() }
+    }
+}
+
+impl From<ZonePattern> for Part {
+    fn from(pattern: ZonePattern) -> Part {
+        pattern.exact().map_or(Part::Pattern(pattern), |zone| Part::Zone(Box::new(zone)))
+    }
+}
+
 impl Part {
+    /// The same, or for a pattern the narrowest part without a `*` that contains it.
+    pub fn widened(&self) -> Part {
+        match self {
+            Part::Pattern(it) => it.stem().map(Box::new).map_or(Part::Everywhere, Part::Zone),
+            other => other.clone(),
+        }
+    }
+
     pub fn contains(&self, sensor: &Name, zone: Option<&Zone>) -> bool {
         match self {
             Part::Everywhere => true,
             Part::Zone(outer) => zone.is_some_and(|zone| outer.covers(zone)),
             Part::Sensor(only) => **only == *sensor,
+            Part::Pattern(pattern) => zone.is_some_and(|zone| pattern.covers(zone)),
         }
     }
 
-    /// The parts that a sensor is in: everywhere, each zone down to its own, and itself.
+    /// The parts that a sensor is in, but for patterns: everywhere, each zone down to its own, and itself.
     pub fn containing<'a>(
         sensor: &Name,
         zone: Option<&'a Zone>,
@@ -103,6 +134,7 @@ impl fmt::Display for Part {
             Part::Everywhere => f.write_str("everywhere"),
             Part::Zone(zone) => write!(f, "zone {zone}"),
             Part::Sensor(sensor) => write!(f, "sensor {sensor}"),
+            Part::Pattern(pattern) => write!(f, "zone {pattern}"),
         }
     }
 }

@@ -1,15 +1,27 @@
 //! What an occupant wants to hear about: conditions, places, schedules and messages.
 
 mod area;
+mod arithmetic;
+mod calls;
 mod clause;
+mod definitions;
 mod escalation;
 mod grant;
+mod linear;
+mod measure;
+mod number;
+mod operand;
 mod parse;
+mod pattern;
 mod preferences;
+mod print;
 mod redundancy;
+mod scanner;
 mod schedule;
 mod stay;
+mod syntax;
 mod template;
+mod term;
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -21,14 +33,19 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub use area::{Area, Part, Place, Reach};
 pub use clause::Clause;
+pub use definitions::Definitions;
 pub use escalation::{Priority, Step};
 pub use grant::{Grant, Occupant, Occupants};
-pub use parse::{Comparison, MAX_CONDITION_BYTES, MAX_NESTING, Syntax, SyntaxError};
+pub use measure::Measure;
+pub use parse::{MAX_CONDITION_BYTES, MAX_NESTING};
+pub use pattern::ZonePattern;
 pub use preferences::{ChannelKind, EmailAddress, Preferences, QuietHours};
 pub use redundancy::redundant;
 pub use schedule::{BadWindow, Schedule};
 pub use stay::{Standing, Stay};
+pub use syntax::{Comparison, Syntax, SyntaxError};
 pub use template::{Piece, Placeholder, Template};
+pub use term::{Aggregate, Formula, Term, Window};
 
 use crate::event::{AttrSet, Name, Zone};
 use crate::time::Span;
@@ -38,6 +55,8 @@ use crate::time::Span;
 pub struct Profile {
     pub key: ProfileKey,
     pub area: Arc<Area>,
+    /// With this, it is about each zone of this shape, and `area` has the sensors in those.
+    pub per: Option<Arc<ZonePattern>>,
     pub when: Arc<Clause>,
     pub until: Option<Arc<Clause>>,
     pub whiles: Box<[Arc<While>]>,
@@ -58,6 +77,8 @@ pub struct Profile {
 pub struct While {
     pub area: Arc<Area>,
     pub when: Arc<Clause>,
+    /// `{zone}`: the sensor must also be in the zone that the profile's `when` is about.
+    pub same_zone: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -97,25 +118,45 @@ impl Profile {
         std::iter::once(&*self.area).chain(self.whiles.iter().map(|entry| &*entry.area))
     }
 
-    /// The zones of this gateway that its areas name, and those of the sensors that they name.
+    /// `when`, `until` and the conditions of its `while` entries, each with its area.
+    pub fn clauses(&self) -> impl Iterator<Item = (&Area, &Clause)> {
+        let own = [&self.when].into_iter().chain(&self.until).map(|it| (&*self.area, &**it));
+        own.chain(self.whiles.iter().map(|entry| (&*entry.area, &*entry.when)))
+    }
+
+    /// The terms of its conditions and of its message, each with the area that it is worked out for.
+    pub fn terms(&self) -> impl Iterator<Item = (&Area, &Arc<Term>)> {
+        let shown = self.message.iter().flat_map(|message| message.terms());
+        let compared =
+            self.clauses().flat_map(|(area, it)| it.terms().iter().map(move |term| (area, term)));
+        compared.chain(shown.map(|term| (&*self.area, term)))
+    }
+
+    /// The sensors of this gateway that it names with `of`, some perhaps more than once.
+    pub fn other_sensors(&self) -> impl Iterator<Item = &Name> {
+        self.terms().flat_map(|(_, term)| term.other_sensors())
+    }
+
+    /// The zones of this gateway that it names, and those of the sensors that it names.
     pub fn local_zones(
         &self,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) -> impl Iterator<Item = Zone> {
         let local = self.areas().filter(|area| area.reach().contains(&Reach::Here));
-        local.flat_map(Area::parts).filter_map(|part| match part {
+        let of_parts = local.flat_map(Area::parts).filter_map(|part| match part {
             Part::Everywhere => None,
             Part::Zone(zone) => Some(Zone::clone(zone)),
             Part::Sensor(sensor) => zone_of(sensor),
-        })
+            Part::Pattern(pattern) => pattern.stem(),
+        });
+        of_parts.chain(self.other_sensors().filter_map(zone_of))
     }
 
     /// A hash of the profile's rules, which tells whether a stored alert was raised under the same
     /// ones. Stores hold it, so it must depend only on what the rules mean and never on their layout
     /// in memory.
     pub fn fingerprint(&self) -> u32 {
-        let entry =
-            |entry: &While| digest(&entry.area.to_string(), [entry.when.digest.cast_signed()]);
+        let entry = |entry: &While| digest(&entry.scope(), [entry.when.digest.cast_signed()]);
         let parts = [
             self.when.digest,
             self.until.as_ref().map_or(0, |until| until.digest),
@@ -124,6 +165,13 @@ impl Profile {
             self.hold.0.cast_unsigned(),
         ];
         digest("", parts.map(u64::cast_signed)) as u32
+    }
+}
+
+impl While {
+    /// Its scope in words.
+    pub fn scope(&self) -> String {
+        if self.same_zone { "the same zone".to_owned() } else { self.area.to_string() }
     }
 }
 

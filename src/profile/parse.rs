@@ -1,349 +1,513 @@
-//! The condition language.
+//! The grammar of the condition language.
 //!
 //! ```text
-//! any        = all { "or" all }
-//! all        = single { "and" single }
-//! single     = "not" single | "(" any ")" | attribute [ test ]
-//! test       = operator value | [ "not" ] "between" value "and" value | [ "not" ] "in" "[" values "]"
+//! any      = all { "or" all }
+//! all      = single { "and" single }
+//! single   = { "not" } sum [ test ]
+//! test     = relation sum | [ "not" ] "between" sum "and" sum | [ "not" ] "in" "[" sums "]"
+//! sum      = product { ( "+" | "-" ) product }
+//! product  = signed { ( "*" | "/" ) signed }
+//! signed   = { "+" | "-" } primary [ "of" text ]
+//! primary  = number [ unit ] | text | "true" | "false" | name | function "(" anys ")" | "(" any ")"
 //! ```
-//! `not` is pushed down to the comparisons, each of which is false of a missing value.
+//! A word is a function only before `(`, so an attribute may be named like one.
 
-use std::ops::Range;
-
-use crate::engine::{self, Expr, Intervals};
-use crate::event::{Attr, Attribute, Implausible, Kind, Schema, Text, Unit, Value};
+use super::arithmetic::Function;
+use super::calls::Callee;
+use super::definitions::Definitions;
+use super::number::{Misfit, Number};
+use super::operand::{Meaning, Operand, Relation};
+use super::scanner::Scanner;
+use super::syntax::{Comparison, Syntax, SyntaxError};
+use super::term::Term;
+use crate::engine::Intervals;
+use crate::event::{Attr, Name, Schema, Text, Value, nearest};
 
 pub const MAX_NESTING: usize = 64;
+/// With the text of each `let` name counted wherever it is used.
 pub const MAX_CONDITION_BYTES: usize = 64 * 1024;
-
-/// A parsed condition.
-#[derive(Clone, Debug)]
-pub enum Syntax {
-    Compare(Comparison),
-    All(Vec<Syntax>),
-    Any(Vec<Syntax>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Comparison {
-    pub attr: Attr,
-    /// The keys of the values that make it true.
-    pub accepts: Intervals,
-    /// The values that it is written with, in the attribute's unit.
-    pub operands: Vec<Value>,
-    /// Where it stands in the text.
-    pub span: Range<usize>,
-    /// Whether a `not` in front reverses what stands there.
-    pub negated: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct SyntaxError {
-    pub span: Range<usize>,
-    pub message: String,
-}
-
-impl Syntax {
-    pub fn parse(text: &str, schema: &Schema) -> Result<Syntax, SyntaxError> {
-        let mut parser = Parser { text, at: 0, schema };
-        if text.len() > MAX_CONDITION_BYTES {
-            return parser.fail(format!("a condition is at most {MAX_CONDITION_BYTES} bytes long"));
-        }
-        let syntax = parser.any(0, false)?;
-        match parser.rest().chars().next() {
-            None => Ok(syntax),
-            Some(')') => parser.fail("this `)` closes nothing"),
-            Some(',') => parser.fail("write decimals with a point, and join with `and` or `or`"),
-            Some(_) => parser.fail("expected `and`, `or` or the end of the condition"),
-        }
-    }
-
-    pub fn comparisons(&self) -> Vec<&Comparison> {
-        match self {
-            Syntax::Compare(comparison) => vec![comparison],
-            Syntax::All(parts) | Syntax::Any(parts) => {
-                parts.iter().flat_map(Syntax::comparisons).collect()
-            }
-        }
-    }
-
-    pub fn into_expr(self) -> Expr {
-        match self {
-            Syntax::Compare(test) => Expr::Test(engine::Attr(test.attr.0), test.accepts),
-            Syntax::All(parts) => Expr::All(parts.into_iter().map(Syntax::into_expr).collect()),
-            Syntax::Any(parts) => Expr::Any(parts.into_iter().map(Syntax::into_expr).collect()),
-        }
-    }
-
-    fn join(mut parts: Vec<Syntax>, all: bool) -> Syntax {
-        match (parts.len(), all) {
-            (1, _) => parts.swap_remove(0),
-            (_, true) => Syntax::All(parts),
-            (_, false) => Syntax::Any(parts),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Operator {
-    AtMost,
-    AtLeast,
-    Below,
-    Above,
-    Equal,
-    Unequal,
-    Between,
-    In,
-}
+/// Operators, arguments of functions, and comparisons other than those of a plain attribute.
+const MAX_OPERATIONS: usize = 500;
 
 /// The longer spellings come first, so that `<` does not take the start of `<=`.
-const OPERATORS: &[(Operator, &[&str])] = &[
-    (Operator::AtMost, &["<=", "≤"]),
-    (Operator::AtLeast, &[">=", "≥"]),
-    (Operator::Unequal, &["!=", "≠", "<>"]),
-    (Operator::Below, &["<"]),
-    (Operator::Above, &[">"]),
-    (Operator::Equal, &["==", "="]),
-    (Operator::Between, &["between"]),
-    (Operator::In, &["in"]),
+const RELATIONS: &[(Relation, &[&str])] = &[
+    (Relation::AtMost, &["<=", "≤"]),
+    (Relation::AtLeast, &[">=", "≥"]),
+    (Relation::Unequal, &["!=", "≠", "<>"]),
+    (Relation::Below, &["<"]),
+    (Relation::Above, &[">"]),
+    (Relation::Equal, &["==", "="]),
 ];
+const MINUS: &[&str] = &["-", "−", "–"];
 
-/// A value before its unit is settled: in `between 60 and 70 °F`, the one unit serves both.
-enum Operand {
-    Number { number: f64, unit: Option<Unit>, span: Range<usize> },
-    Other(Value),
-}
+type Parsed<T> = Result<T, SyntaxError>;
 
-struct Parser<'a> {
-    text: &'a str,
-    at: usize,
+pub(super) struct Parser<'a> {
+    scanner: Scanner<'a>,
     schema: &'a Schema,
-}
-
-fn is_word_char(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
+    definitions: &'a Definitions,
+    /// The `let` names whose text is being read, outermost first.
+    expanding: Vec<&'a str>,
+    /// The sensor after the `of` that applies to what is being read.
+    other_sensor: Option<Box<Name>>,
+    is_in_aggregate: bool,
+    calls: usize,
+    depth: usize,
+    bytes: usize,
+    operations: usize,
 }
 
 impl<'a> Parser<'a> {
-    /// The text from the next token on.
-    fn rest(&mut self) -> &'a str {
-        let rest = self.text[self.at..].trim_start();
-        self.at = self.text.len() - rest.len();
-        rest
-    }
-
-    /// The run of characters from the next token on that `belongs` accepts, not yet consumed.
-    fn peek(&mut self, belongs: impl Fn(char) -> bool) -> &'a str {
-        let rest = self.rest();
-        &rest[..rest.find(|c| !belongs(c)).unwrap_or(rest.len())]
-    }
-
-    /// Consumes the next token if it is one of `spellings`.
-    fn eat(&mut self, spellings: &[&str]) -> bool {
-        let (rest, word) = (self.rest(), self.peek(is_word_char));
-        let found = spellings.iter().find(|spelling| match spelling.starts_with(is_word_char) {
-            true => word.eq_ignore_ascii_case(spelling),
-            false => rest.starts_with(**spelling),
-        });
-        self.at += found.map_or(0, |spelling| spelling.len());
-        found.is_some()
-    }
-
-    /// An error at the next token.
-    fn fail<T>(&mut self, message: impl Into<String>) -> Result<T, SyntaxError> {
-        let length = self.peek(|c| !c.is_whitespace()).len();
-        Err(SyntaxError { span: self.at..self.at + length, message: message.into() })
-    }
-
-    fn any(&mut self, depth: usize, negated: bool) -> Result<Syntax, SyntaxError> {
-        let mut parts = vec![self.all(depth, negated)?];
-        while self.eat(&["or", "||"]) {
-            parts.push(self.all(depth, negated)?);
+    pub fn new(text: &'a str, schema: &'a Schema, definitions: &'a Definitions) -> Parser<'a> {
+        Parser {
+            scanner: Scanner::new(text, None),
+            schema,
+            definitions,
+            expanding: Vec::new(),
+            other_sensor: None,
+            is_in_aggregate: false,
+            calls: 0,
+            depth: 0,
+            bytes: 0,
+            operations: 0,
         }
-        Ok(Syntax::join(parts, negated))
     }
 
-    fn all(&mut self, depth: usize, negated: bool) -> Result<Syntax, SyntaxError> {
-        let mut parts = vec![self.single(depth, negated)?];
-        while self.eat(&["and", "&&"]) {
-            parts.push(self.single(depth, negated)?);
-        }
-        Ok(Syntax::join(parts, !negated))
+    /// Reads all of the text, which must be true or false.
+    pub fn whole_condition(mut self) -> Parsed<Syntax> {
+        self.count_bytes()?;
+        let operand = self.any()?;
+        let condition = self.condition(operand)?;
+        self.expect_end().map(|()| condition)
     }
 
-    fn single(&mut self, depth: usize, mut negated: bool) -> Result<Syntax, SyntaxError> {
-        while self.eat(&["not", "!"]) {
-            negated = !negated;
+    /// Reads all of the text, which may be any value.
+    pub fn whole_value(&mut self) -> Parsed<Operand<'a>> {
+        self.count_bytes()?;
+        let operand = self.any()?;
+        self.expect_end().map(|()| operand)
+    }
+
+    fn count_bytes(&mut self) -> Parsed<()> {
+        self.bytes += self.scanner.rest().len();
+        match self.bytes > MAX_CONDITION_BYTES {
+            true => self.fail(format!("a condition is at most {MAX_CONDITION_BYTES} bytes long")),
+            false => Ok(()),
         }
-        if depth == MAX_NESTING && self.rest().starts_with('(') {
+    }
+
+    fn count_operation(&mut self) -> Parsed<()> {
+        self.operations += 1;
+        match self.operations > MAX_OPERATIONS {
+            true => self.fail(format!("a condition computes at most {MAX_OPERATIONS} operations")),
+            false => Ok(()),
+        }
+    }
+
+    fn expect_end(&self) -> Parsed<()> {
+        match self.scanner.rest().chars().next() {
+            None => Ok(()),
+            Some(')') => self.fail("this `)` closes nothing"),
+            Some(',') => self.fail("write decimals with a point, and join with `and` or `or`"),
+            Some('<' | '>' | '≤' | '≥') => {
+                self.fail("write a range like `co2 between 600 and 800`")
+            }
+            Some(_) => self.fail("expected `and` or `or`, or the end of the condition"),
+        }
+    }
+
+    fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {
+        Err(self.scanner.error(message))
+    }
+
+    /// What has been read since `start`.
+    fn operand(&self, start: usize, meaning: Meaning) -> Operand<'a> {
+        Operand { text: self.scanner.since(start), span: self.scanner.span_since(start), meaning }
+    }
+
+    /// The operand that has just been read, where a condition is needed.
+    fn condition(&self, operand: Operand) -> Parsed<Syntax> {
+        let name = operand.text;
+        operand.into_condition().ok_or_else(|| {
+            self.scanner.error(format!("expected a comparison after `{name}`, such as `>` or `==`"))
+        })
+    }
+
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        if self.depth == MAX_NESTING {
             return self.fail(format!("a condition nests at most {MAX_NESTING} levels deep"));
         }
-        if !self.eat(&["("]) {
-            return self.comparison(negated).map(Syntax::Compare);
-        }
-        let inner = self.any(depth + 1, negated)?;
-        if self.eat(&[")"]) { Ok(inner) } else { self.fail("expected `)`, `and` or `or`") }
+        self.depth += 1;
+        let inner = read(self)?;
+        self.depth -= 1;
+        Ok(inner)
     }
 
-    fn comparison(&mut self, negated: bool) -> Result<Comparison, SyntaxError> {
-        let name = self.peek(is_word_char);
-        let mut span = self.at..self.at + name.len();
-        if !name.starts_with(char::is_alphabetic) {
-            return self.fail("expected an attribute, as in `temperature > 26`");
-        }
-        let located = |message| SyntaxError { span: span.clone(), message };
-        let attr = self.schema.require(name).map_err(located)?;
-        if !attr.is_dimension() {
-            return Err(located(format!("`{name}` is not among the first 64 attributes")));
-        }
-        let attribute = &self.schema[attr];
-        self.at = span.end;
+    fn any(&mut self) -> Parsed<Operand<'a>> {
+        self.joined(&["or", "||"], Parser::all, Syntax::Any)
+    }
 
-        let reversed = self.eat(&["not"]);
-        let operator = OPERATORS.iter().find(|(_, spellings)| self.eat(spellings)).map(|row| row.0);
-        let operands = match operator {
-            None if attribute.kind == Kind::Boolean && !reversed => vec![Value::Bool(true)],
-            Some(operator) if !reversed || matches!(operator, Operator::Between | Operator::In) => {
-                let ordered =
-                    !matches!(operator, Operator::Equal | Operator::Unequal | Operator::In);
-                if ordered && attribute.kind != Kind::Number {
-                    let fix = "so it has no order; use `==`, `!=` or `in`";
-                    return Err(located(format!("`{name}` is not a number, {fix}")));
-                }
-                self.operands(operator, attribute)?
+    fn all(&mut self) -> Parsed<Operand<'a>> {
+        self.joined(&["and", "&&"], Parser::single, Syntax::All)
+    }
+
+    fn joined(
+        &mut self,
+        joiner: &[&str],
+        part: fn(&mut Self) -> Parsed<Operand<'a>>,
+        join: fn(Vec<Syntax>) -> Syntax,
+    ) -> Parsed<Operand<'a>> {
+        let start = self.scanner.position();
+        let first = part(self)?;
+        if !self.scanner.sees(joiner) {
+            return Ok(first);
+        }
+        let mut parts = vec![self.condition(first)?];
+        while self.scanner.eat(joiner) {
+            let next = part(self)?;
+            parts.push(self.condition(next)?);
+        }
+        Ok(self.operand(start, Meaning::Condition(join(parts))))
+    }
+
+    fn single(&mut self) -> Parsed<Operand<'a>> {
+        let (start, mut nots) = (self.scanner.position(), 0);
+        while self.scanner.eat(&["not", "!"]) {
+            nots += 1;
+        }
+        let operand = self.tested()?;
+        if nots == 0 {
+            return Ok(operand);
+        }
+        let condition = self.condition(operand)?;
+        let condition = if nots % 2 == 1 { condition.negate() } else { condition };
+        Ok(self.operand(start, Meaning::Condition(condition)))
+    }
+
+    /// A sum, and the test of it if one follows.
+    fn tested(&mut self) -> Parsed<Operand<'a>> {
+        let start = self.scanner.position();
+        let subject = self.sum()?;
+        let is_reversed = self.scanner.eat(&["not"]);
+        let mut comparison = if self.scanner.eat(&["between"]) {
+            let [low, high] = self.bounds(&subject)?;
+            if low.term != high.term {
+                let both = Syntax::All([low, high].map(Syntax::Compare).into());
+                let condition = if is_reversed { both.negate() } else { both };
+                return Ok(self.operand(start, Meaning::Condition(condition)));
             }
-            _ if reversed => {
-                return self.fail("after an attribute, `not` goes with `in` or `between`");
+            let accepts = low.accepts.intersection(&high.accepts);
+            Comparison { accepts, operands: [low.operands, high.operands].concat(), ..low }
+        } else if self.scanner.eat(&["in"]) {
+            self.list(&subject)?
+        } else if is_reversed {
+            return self.fail("after an attribute, `not` goes with `in` or `between`");
+        } else if let Some((relation, _)) = RELATIONS.iter().find(|row| self.scanner.eat(row.1)) {
+            if !matches!(relation, Relation::Equal | Relation::Unequal) {
+                require_order(&subject)?;
             }
-            _ => {
-                return self
-                    .fail(format!("expected a comparison after `{name}`, such as `>` or `==`"));
-            }
+            let other = self.counterpart(&subject)?;
+            self.compare(subject, *relation, other)?
+        } else {
+            return Ok(subject);
         };
-        span.end = self.text[..self.at].trim_end().len();
-
-        let mut accepts = accepted(operator.unwrap_or(Operator::Equal), &operands);
-        if reversed != negated {
-            accepts = accepts.complement();
-        }
-        if attribute.kind == Kind::Boolean {
-            accepts = accepts.intersection(&Intervals::between(0, 1));
-        }
-        Ok(Comparison { attr, accepts, operands, span, negated })
+        comparison.text = self.scanner.since(start).to_owned();
+        let comparison = if is_reversed { comparison.reversed() } else { comparison };
+        Ok(self.operand(start, Meaning::Condition(Syntax::Compare(comparison))))
     }
 
-    fn operands(&mut self, operator: Operator, of: &Attribute) -> Result<Vec<Value>, SyntaxError> {
-        if operator == Operator::In && !self.eat(&["["]) {
+    fn compare(&mut self, left: Operand, relation: Relation, right: Operand) -> Parsed<Comparison> {
+        let comparison = left.compare(relation, right, self.schema)?;
+        if self.calls > 0 || !matches!(*comparison.term, Term::Attr(_)) {
+            self.count_operation()?;
+        }
+        Ok(comparison)
+    }
+
+    /// What `subject` is compared with. A stray word there is seldom meant as an attribute.
+    fn counterpart(&mut self, subject: &Operand) -> Parsed<Operand<'a>> {
+        let (word, mut after) = (self.scanner.peek_word(), self.scanner.clone());
+        after.skip(word);
+        let is_stray = word.starts_with(char::is_alphabetic)
+            && !self.scanner.sees(&["true", "false"])
+            && !self.is_name(word)
+            && !after.sees(&["("]);
+        match nearest(word, self.names().filter(|_| is_stray)) {
+            Some(near) if subject.is_measured() => {
+                self.fail(format!("{}; did you mean `{near}`?", subject.expectation()))
+            }
+            _ if is_stray || self.scanner.rest().is_empty() => self.fail(subject.expectation()),
+            _ => self.sum(),
+        }
+    }
+
+    /// The two comparisons that `between` stands for.
+    fn bounds(&mut self, subject: &Operand) -> Parsed<[Comparison; 2]> {
+        require_order(subject)?;
+        let low = self.counterpart(subject)?;
+        if !self.scanner.eat(&["and"]) {
+            return self.fail("expected `and`, as in `between 40 and 60`");
+        }
+        let mut bounds = [low, self.counterpart(subject)?];
+        share_unit(&mut bounds);
+        let mut compare = |relation, sign, bound: Operand| {
+            let text = format!("{} {sign} {}", subject.text, bound.text);
+            Ok(Comparison { text, ..self.compare(subject.clone(), relation, bound)? })
+        };
+        let [low, high] = bounds;
+        Ok([compare(Relation::AtLeast, ">=", low)?, compare(Relation::AtMost, "<=", high)?])
+    }
+
+    fn list(&mut self, subject: &Operand) -> Parsed<Comparison> {
+        if !self.scanner.eat(&["["]) {
             return self.fail("expected a list, as in `in [600, 800]`");
         }
-        let mut operands = vec![self.operand(of)?];
-        if operator == Operator::Between {
-            if !self.eat(&["and"]) {
-                return self.fail("expected `and`, as in `between 40 and 60`");
-            }
-            operands.push(self.operand(of)?);
-        }
-        while operator == Operator::In && !self.eat(&["]"]) {
-            if !self.eat(&[","]) {
+        let mut items = vec![self.counterpart(subject)?];
+        while !self.scanner.eat(&["]"]) {
+            if !self.scanner.eat(&[","]) {
                 return self.fail("expected `,` or `]`");
             }
-            if !self.rest().starts_with(']') {
-                operands.push(self.operand(of)?);
+            if !self.scanner.sees(&["]"]) {
+                items.push(self.counterpart(subject)?);
             }
         }
-        settle_units(operands, of)
+        share_unit(&mut items);
+        let mut all = self.compare(subject.clone(), Relation::Equal, items.remove(0))?;
+        for item in items {
+            let span = item.span.clone();
+            let one = self.compare(subject.clone(), Relation::Equal, item)?;
+            if one.term != all.term {
+                let message = "a list has only constants in it; join other comparisons with `or`";
+                return Err(SyntaxError::new(&span, message));
+            }
+            all.operands.extend(one.operands);
+        }
+        all.accepts = Intervals::one_of(all.operands.iter().map(Value::key));
+        Ok(all)
     }
 
-    fn operand(&mut self, of: &Attribute) -> Result<Operand, SyntaxError> {
-        let name = &of.name;
-        match of.kind {
-            Kind::Number => self.number(of),
-            Kind::Text => self.quoted(name).map(|text| Operand::Other(Value::Text(text))),
-            Kind::Boolean if self.eat(&["true"]) => Ok(Operand::Other(Value::Bool(true))),
-            Kind::Boolean if self.eat(&["false"]) => Ok(Operand::Other(Value::Bool(false))),
-            Kind::Boolean => {
-                self.fail(format!("`{name}` is true or false; write `{name}` or `not {name}`"))
-            }
+    fn sum(&mut self) -> Parsed<Operand<'a>> {
+        let start = self.scanner.position();
+        let mut sum = self.product()?;
+        loop {
+            let sign = match () {
+                () if self.scanner.eat(&["+"]) => 1.0,
+                () if self.scanner.eat(MINUS) => -1.0,
+                () => return Ok(sum),
+            };
+            let next = self.product()?;
+            sum = self.calculate(start, sum, next, |sum, next| sum.plus(next.times(sign)))?;
         }
     }
 
-    fn quoted(&mut self, name: &str) -> Result<Text, SyntaxError> {
-        let mut chars = self.rest().chars();
-        let closing = match chars.next() {
-            Some(quote @ ('"' | '\'')) => quote,
-            Some('“') => '”',
-            _ => return self.fail(format!("`{name}` is text; write its value in quotes")),
-        };
-        let Some((text, after)) = chars.as_str().split_once(closing) else {
-            return self.fail("this quote is never closed");
-        };
-        let Ok(text) = text.try_into() else {
-            return self
-                .fail(format!("a text value is at most {} bytes long", Text::new().capacity()));
-        };
-        self.at = self.text.len() - after.len();
-        Ok(text)
+    fn product(&mut self) -> Parsed<Operand<'a>> {
+        let (start, schema) = (self.scanner.position(), self.schema);
+        let mut product = self.signed()?;
+        loop {
+            let operator = match () {
+                () if self.scanner.eat(&["*", "×"]) => Function::Multiply,
+                () if self.scanner.eat(&["/", "÷"]) => Function::Divide,
+                () => return Ok(product),
+            };
+            let next = self.signed()?;
+            product =
+                self.calculate(start, product, next, |a, b| a.combine(operator, b, schema))?;
+        }
     }
 
-    fn number(&mut self, of: &Attribute) -> Result<Operand, SyntaxError> {
-        // No unit begins with an `e`, so one that follows digits is an exponent.
-        let digits =
-            self.peek(|c| c.is_ascii_digit() || matches!(c, '.' | '-' | '−' | '+' | 'e' | 'E'));
-        let Ok(number) = digits.replace('−', "-").parse::<f64>() else {
-            return self.fail(format!("`{}` is a number; expected one here", of.name));
-        };
-        let start = self.at;
-        self.at += digits.len();
-        let span = start..self.at;
+    fn calculate(
+        &mut self,
+        start: usize,
+        left: Operand,
+        right: Operand,
+        operation: impl FnOnce(Number, Number) -> Result<Number, Misfit>,
+    ) -> Parsed<Operand<'a>> {
+        self.count_operation()?;
+        let name = if left.is_measured() { left.text } else { right.text };
+        let result = operation(left.into_number()?, right.into_number()?)
+            .map_err(|misfit| misfit.error(&self.scanner.span_since(start), name))?;
+        Ok(self.operand(start, Meaning::Number(result)))
+    }
 
-        let word = self.peek(|c| !c.is_whitespace() && !"()[],&|<>=!".contains(c));
-        let joins = ["", "and", "or"].iter().any(|join| word.eq_ignore_ascii_case(join));
-        let unit = match Unit::parse(word) {
-            _ if joins => return Ok(Operand::Number { number, unit: None, span }),
-            Some(unit) if of.unit.is_some_and(|own| own.quantity() == unit.quantity()) => {
-                Some(unit)
+    fn signed(&mut self) -> Parsed<Operand<'a>> {
+        let (start, mut sign) = (self.scanner.position(), None);
+        while self.scanner.sees(MINUS) || self.scanner.sees(&["+"]) {
+            let next = if self.scanner.eat(MINUS) { -1.0 } else { 1.0 };
+            sign = Some(sign.unwrap_or(1.0) * next);
+            while self.scanner.eat(&["+"]) {}
+        }
+        let operand = self.of_some_sensor()?;
+        let Some(sign) = sign else { return Ok(operand) };
+        Ok(self.operand(start, Meaning::Number(operand.into_number()?.times(sign))))
+    }
+
+    /// A primary. If `of` follows, it is read once more as being about that sensor.
+    fn of_some_sensor(&mut self) -> Parsed<Operand<'a>> {
+        let (start, before) = (self.scanner.position(), self.scanner.clone());
+        let counted = (self.bytes, self.operations);
+        let mut meaning = self.primary()?;
+        if self.scanner.sees(&["of"]) {
+            if self.other_sensor.is_some() {
+                return self.fail("this is already about another sensor; leave out one `of`");
             }
-            _ if word == of.symbol => None,
-            None if self.schema.find(word).is_some() => return self.fail("expected `and` or `or`"),
-            _ => {
-                let units = of.unit.map_or(of.symbol.clone(), Unit::compatible_symbols);
-                let fix =
-                    if units.is_empty() { "it has none".into() } else { format!("use {units}") };
-                return self.fail(format!("`{word}` is not a unit of `{}`; {fix}", of.name));
-            }
+            self.scanner.skip("of");
+            let at_name = self.scanner.clone();
+            let Some(name) = self.scanner.quoted()? else {
+                return self.fail("write the sensor in quotes, as in `temperature of \"roof\"`");
+            };
+            let name = Name::new(name).map_err(|error| at_name.error(error.to_string()))?;
+            let after = std::mem::replace(&mut self.scanner, before);
+            (self.other_sensor, (self.bytes, self.operations)) = (Some(Box::new(name)), counted);
+            meaning = self.primary()?;
+            (self.other_sensor, self.scanner) = (None, after);
+        }
+        Ok(self.operand(start, meaning))
+    }
+
+    fn primary(&mut self) -> Parsed<Meaning> {
+        let (start, at_start) = (self.scanner.position(), self.scanner.clone());
+        if self.scanner.rest().starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+            let mut scanner = at_start;
+            let (number, suffix) = scanner.number(self.schema, |word| self.is_name(word))?;
+            self.scanner = scanner;
+            return Ok(Meaning::Number(Number::written(number, suffix)));
+        }
+        if let Some(text) = self.scanner.quoted()? {
+            let too_long = |_| {
+                let most = Text::new().capacity();
+                at_start.error(format!("a text value is at most {most} bytes long"))
+            };
+            return Ok(Meaning::Literal(Value::Text(text.try_into().map_err(too_long)?)));
+        }
+        if self.scanner.sees(&["("]) {
+            return self.nested(|parser| {
+                parser.scanner.skip("(");
+                let inner = parser.any()?;
+                match (parser.scanner.eat(&[")"]), inner.meaning) {
+                    (true, meaning) => Ok(meaning),
+                    (false, _) => parser.fail("expected `)`, `and` or `or`"),
+                }
+            });
+        }
+        let word = self.scanner.peek_word();
+        if !word.starts_with(char::is_alphabetic) {
+            return self.fail("expected an attribute, as in `temperature > 26`");
+        }
+        self.scanner.skip(word);
+        match word.to_ascii_lowercase().parse() {
+            Ok(truth) => Ok(Meaning::Literal(Value::Bool(truth))),
+            Err(_) if self.scanner.sees(&["("]) => self.nested(|parser| parser.call(word, start)),
+            Err(_) => self.named(word, start),
+        }
+    }
+
+    fn call(&mut self, name: &str, start: usize) -> Parsed<Meaning> {
+        let at_name = |message| SyntaxError::new(&self.scanner.span_since(start), message);
+        let callee = Callee::find(name).ok_or_else(|| at_name(unknown_function(name)))?;
+        let is_aggregate = matches!(callee, Callee::Zone(_));
+        if is_aggregate && (self.is_in_aggregate || self.other_sensor.is_some()) {
+            return Err(at_name(format!("`{name}` is about a whole zone, and here is one sensor")));
+        }
+        self.scanner.skip("(");
+        self.is_in_aggregate |= is_aggregate;
+        self.calls += 1;
+        let mut arguments = vec![self.any()?];
+        while self.scanner.eat(&[","]) {
+            self.count_operation()?;
+            arguments.push(self.any()?);
+        }
+        if !self.scanner.eat(&[")"]) {
+            return self.fail("expected `,` or `)`");
+        }
+        self.is_in_aggregate &= !is_aggregate;
+        self.calls -= 1;
+        self.count_operation()?;
+        callee.call(arguments, &self.scanner.span_since(start), self.schema).map(Meaning::Number)
+    }
+
+    /// A `let` name or an attribute. In the text of a name, that name means the attribute it hides.
+    fn named(&mut self, word: &str, start: usize) -> Parsed<Meaning> {
+        let span = self.scanner.span_since(start);
+        let attr = self.schema.find(word);
+        let defined = self.definitions.find(word);
+        let Some((name, text)) =
+            defined.filter(|(name, _)| attr.is_none() || self.expanding.last() != Some(name))
+        else {
+            let attr = self.attribute(word).map_err(|message| SyntaxError::new(&span, message))?;
+            let term = match self.other_sensor.clone() {
+                Some(sensor) => Term::Of(Term::Attr(attr).into(), sensor),
+                None => Term::Attr(attr),
+            };
+            return Ok(Meaning::of(term, self.schema));
         };
-        self.at += word.len();
-        Ok(Operand::Number { number, unit, span })
+        if self.expanding.contains(&name) {
+            return Err(SyntaxError::new(&span, format!("`{name}` is defined by itself")));
+        }
+        self.expanding.push(name);
+        let outer = std::mem::replace(&mut self.scanner, Scanner::new(text, Some(span)));
+        let inner = self.nested(Parser::whole_value).map_err(|error| SyntaxError {
+            message: format!("in `{name}`: {}", error.message),
+            ..error
+        })?;
+        self.scanner = outer;
+        self.expanding.pop();
+        Ok(inner.meaning)
+    }
+
+    fn attribute(&self, word: &str) -> Result<Attr, String> {
+        self.schema.require(word).map_err(|message| {
+            match nearest(word, self.names()).filter(|near| self.schema.find(near).is_none()) {
+                Some(near) => format!("unknown name {word:?}; did you mean `{near}`?"),
+                None => message,
+            }
+        })
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let attributes = self.schema.iter().map(|(_, attribute)| attribute.name.as_str());
+        attributes.chain(self.definitions.iter().map(|(name, _)| name))
+    }
+
+    fn is_name(&self, word: &str) -> bool {
+        self.names().any(|name| name.eq_ignore_ascii_case(word))
     }
 }
 
-fn settle_units(operands: Vec<Operand>, of: &Attribute) -> Result<Vec<Value>, SyntaxError> {
-    let shared = operands.iter().rev().find_map(|operand| match operand {
-        Operand::Number { unit, .. } => *unit,
-        Operand::Other(_) => None,
+fn require_order(subject: &Operand) -> Parsed<()> {
+    match subject.meaning {
+        Meaning::Number(_) => Ok(()),
+        _ => Err(subject.error(format!(
+            "`{}` is not a number, so it has no order; use `==`, `!=` or `in`",
+            subject.text
+        ))),
+    }
+}
+
+/// In `between 60 and 70 °F` and in a list, the last unit serves the numbers that have none.
+fn share_unit(operands: &mut [Operand]) {
+    let numbers = operands.iter_mut().filter_map(|operand| match &mut operand.meaning {
+        Meaning::Number(number) => Some(number),
+        _ => None,
     });
-    let settle = |operand| match operand {
-        Operand::Other(value) => Ok(value),
-        Operand::Number { number, unit, span } => {
-            let too_large =
-                |_: Implausible| SyntaxError { span, message: "this number is too large".into() };
-            of.convert(number, unit.or(shared)).map(Value::Number).map_err(too_large)
-        }
-    };
-    operands.into_iter().map(settle).collect()
+    let numbers: Vec<_> = numbers.collect();
+    if let Some(suffix) = numbers.iter().rev().find_map(|number| number.suffix()).cloned() {
+        numbers.into_iter().for_each(|number| number.share(&suffix));
+    }
 }
 
-fn accepted(operator: Operator, operands: &[Value]) -> Intervals {
-    let keys = operands.iter().map(Value::key);
-    let (first, last) = (keys.clone().next().unwrap_or(0), keys.clone().next_back().unwrap_or(0));
-    match operator {
-        Operator::AtMost => Intervals::at_most(first),
-        Operator::AtLeast => Intervals::at_least(first),
-        Operator::Below => Intervals::at_least(first).complement(),
-        Operator::Above => Intervals::at_most(first).complement(),
-        Operator::Between => Intervals::between(first, last),
-        Operator::Equal | Operator::In => Intervals::one_of(keys),
-        Operator::Unequal => Intervals::one_of(keys).complement(),
+fn unknown_function(name: &str) -> String {
+    const OTHER_NAMES: [(&[&str], &str); 4] = [
+        (&["avg", "average"], "mean"),
+        (&["delta", "diff", "rate"], "change"),
+        (&["sum"], "zone_sum"),
+        (&["count"], "zone_count"),
+    ];
+    let names = Callee::all().map(Callee::name);
+    let usual = OTHER_NAMES.iter().find(|row| row.0.contains(&name)).map(|row| row.1);
+    match usual.or_else(|| nearest(name, names.clone())) {
+        Some(near) => format!("unknown function {name:?}; did you mean `{near}`?"),
+        None => {
+            format!("unknown function {name:?}; there are {}", Vec::from_iter(names).join(", "))
+        }
     }
 }

@@ -10,14 +10,25 @@ use crate::engine::{Engine, Id, Scope};
 /// Pairs of positions: a profile, and another of the same occupant that holds whenever it does and
 /// is otherwise set alike. Of two equal profiles the later is the redundant one.
 pub fn redundant(profiles: &[Arc<Profile>]) -> Vec<(usize, usize)> {
-    // Only profiles that agree in all but condition and area are compared.
+    // Only profiles that agree in all but thresholds and area are compared.
     let mut kinds = HashMap::default();
     let kinds: Vec<usize> = (profiles.iter())
         .map(|profile| {
-            let Profile { key, until, whiles, during, hold, repeat, notify, .. } = &**profile;
+            let Profile { key, per, when, until, whiles, during, hold, repeat, notify, .. } =
+                &**profile;
             let next = kinds.len();
             *kinds
-                .entry((key.occupant(), until, whiles, during, hold, repeat, notify))
+                .entry((
+                    key.occupant(),
+                    per,
+                    when.terms(),
+                    until,
+                    whiles,
+                    during,
+                    hold,
+                    repeat,
+                    notify,
+                ))
                 .or_insert(next)
         })
         .collect();
@@ -65,6 +76,7 @@ fn enclosing(Place { reach, part }: Place) -> impl Iterator<Item = Place> {
     let parts: Vec<Part> = match part {
         Part::Everywhere => vec![part],
         Part::Zone(zone) => Part::down_to(Some(&zone)).collect(),
+        Part::Pattern(ref it) => Part::down_to(it.stem().as_ref()).chain([part.clone()]).collect(),
         Part::Sensor(sensor) => Part::containing(&sensor, None).collect(),
     };
     parts.into_iter().map(move |part| Place { reach: reach.clone(), part })

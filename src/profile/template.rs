@@ -1,9 +1,18 @@
-//! `message`: text with named values in braces. Nothing in it is ever evaluated.
+//! `message`: text with values in braces, each a name or an expression as in a condition.
 
-use super::parse::SyntaxError;
+use std::sync::Arc;
+
+use super::calls::Callee;
+use super::definitions::Definitions;
+use super::operand::Meaning;
+use super::parse::Parser;
+use super::scanner::Scanner;
+use super::syntax::SyntaxError;
+use super::term::Term;
 use crate::event::{Attr, AttrSet, Schema, nearest};
 
 const MAX_BYTES: usize = 2000;
+const MAX_EXPRESSIONS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
@@ -16,6 +25,8 @@ pub struct Template {
 pub enum Piece {
     Text(Box<str>),
     Value(Attr),
+    /// A value that is worked out.
+    Term(Arc<Term>),
     Placeholder(Placeholder),
 }
 
@@ -40,21 +51,39 @@ const PLACEHOLDERS: [(&str, Placeholder); 6] = [
 ];
 
 impl Template {
-    /// Reads `{name}`, and `{{ name }}` as other tools write it. Any other brace is just a brace.
-    pub fn parse(text: &str, schema: &Schema) -> Result<Template, SyntaxError> {
+    /// Reads `{value}`, and `{{ value }}` as other tools write it. Any other brace is just a brace.
+    pub fn parse(
+        text: &str,
+        schema: &Schema,
+        definitions: &Definitions,
+    ) -> Result<Template, SyntaxError> {
         if text.len() > MAX_BYTES {
             let message = format!("a message is at most {MAX_BYTES} bytes long");
             return Err(SyntaxError { span: 0..text.len(), message });
         }
-        let (mut pieces, mut done) = (Vec::new(), 0);
+        let (mut pieces, mut done, mut expressions) = (Vec::new(), 0, 0);
         for (start, _) in text.match_indices('{') {
-            let Some((name, length)) = placeholder(&text[start..]).filter(|_| start >= done) else {
+            let Some((inner, length)) = braced(&text[start..]).filter(|_| start >= done) else {
                 continue;
             };
             let span = start..start + length;
-            pieces.push(Piece::Text(text[done..start].into()));
-            done = span.end;
-            pieces.push(piece(name, schema).map_err(|message| SyntaxError { span, message })?);
+            let first = Scanner::new(inner.trim_start_matches(['(', '-', ' ']), None).peek_word();
+            let is_defined = definitions.find(first).is_some();
+            let piece = if first == inner && first.starts_with(char::is_alphabetic) && !is_defined {
+                named(inner, schema).map(Some)
+            } else if is_defined || schema.find(first).is_some() || is_call(inner) {
+                expressions += 1;
+                match expressions > MAX_EXPRESSIONS {
+                    true => Err(format!("a message works out at most {MAX_EXPRESSIONS} values")),
+                    false => expression(inner, schema, definitions),
+                }
+            } else {
+                Ok(None)
+            };
+            if let Some(piece) = piece.map_err(|message| SyntaxError::new(&span, message))? {
+                pieces.extend([Piece::Text(text[done..start].into()), piece]);
+                done = span.end;
+            }
         }
         pieces.push(Piece::Text(text[done..].into()));
         Ok(Template { text: text.into(), pieces: pieces.into() })
@@ -62,7 +91,8 @@ impl Template {
 
     /// What makes a message useless, though it can be parsed: it is empty, or a value in it has a
     /// format such as `{temperature:.1f}`, and so would be sent as it stands.
-    pub fn check_for_mistakes(text: &str, schema: &Schema) -> Result<(), SyntaxError> {
+    pub fn check_for_mistakes(&self, schema: &Schema) -> Result<(), SyntaxError> {
+        let text = self.text();
         if text.trim().is_empty() {
             let message = "`message` is empty; leave it out for the usual words".to_owned();
             return Err(SyntaxError { span: 0..text.len(), message });
@@ -72,10 +102,17 @@ impl Template {
             let is_name = |c: char| c.is_alphanumeric() || c == '_';
             let format = inner.trim().trim_start_matches(is_name);
             let name = inner.trim().strip_suffix(format).unwrap_or_default();
-            if !format.is_empty() && piece(name, schema).is_ok() {
-                let message = format!(
-                    "a value takes no format or unit; write `{{{name}}}`, which shows it in the attribute's own unit"
-                );
+            let is_left = |it: &Piece| matches!(it, Piece::Text(left) if left.contains(&text[start..start + inner.len() + 2]));
+            let is_meant = is_call(inner.trim()) || named(name, schema).is_ok();
+            if !format.is_empty() && is_meant && self.pieces.iter().any(is_left) {
+                let is_computed = format.trim_start().starts_with(['(', '+', '-', '*', '/'])
+                    || format.starts_with(" of ");
+                let message = match Parser::new(inner, schema, Definitions::NONE).whole_value() {
+                    Err(error) if is_computed => error.message,
+                    _ => format!(
+                        "a value takes no format or unit; write `{{{name}}}`, which shows it in the attribute's own unit"
+                    ),
+                };
                 return Err(SyntaxError { span: start..start + inner.len() + 2, message });
             }
         }
@@ -90,6 +127,14 @@ impl Template {
         &self.pieces
     }
 
+    pub fn terms(&self) -> impl Iterator<Item = &Arc<Term>> {
+        self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Term(term) => Some(term),
+            _ => None,
+        })
+    }
+
+    /// The attributes that it shows as they are.
     pub fn attrs(&self) -> AttrSet {
         let attrs = self.pieces.iter().filter_map(|piece| match piece {
             Piece::Value(attr) => Some(*attr),
@@ -99,18 +144,46 @@ impl Template {
     }
 }
 
-/// If `text` starts with a placeholder, the name in it and its length with the braces.
-fn placeholder(text: &str) -> Option<(&str, usize)> {
+/// If `text` starts with a pair of braces: what is in them, and their length.
+fn braced(text: &str) -> Option<(&str, usize)> {
     [("{{", "}}"), ("{", "}")].into_iter().find_map(|(open, close)| {
         let (inner, _) = text.strip_prefix(open)?.split_once(close)?;
-        let name = inner.trim();
-        let is_name = name.starts_with(char::is_alphabetic)
-            && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        is_name.then_some((name, open.len() + inner.len() + close.len()))
+        Some((inner.trim(), open.len() + inner.len() + close.len()))
     })
 }
 
-fn piece(name: &str, schema: &Schema) -> Result<Piece, String> {
+fn is_call(text: &str) -> bool {
+    let name = text.trim_start_matches(['(', '-', ' ']).split_once('(');
+    name.is_some_and(|(name, _)| Callee::find(name.trim()).is_some())
+}
+
+/// The piece for an expression or a `let` name; `None` for text that is neither.
+fn expression(
+    text: &str,
+    schema: &Schema,
+    definitions: &Definitions,
+) -> Result<Option<Piece>, String> {
+    let operand = match Parser::new(text, schema, definitions).whole_value() {
+        Ok(operand) => operand,
+        Err(error) if definitions.iter().any(|(name, _)| Definitions::mentions(text, name)) => {
+            return Err(error.message);
+        }
+        Err(_) => return Ok(None),
+    };
+    let is_text = matches!(operand.meaning, Meaning::Text(_));
+    let Some(term) = operand.into_term(schema).map_err(|error| error.message)? else {
+        // A constant is shown as it was written.
+        return Ok(Some(Piece::Text(definitions.find(text).map_or(text, |it| it.1).into())));
+    };
+    term.check_lasting()?;
+    match *term {
+        Term::Attr(attr) => Ok(Some(Piece::Value(attr))),
+        _ if is_text => Err("a message cannot show another sensor's text".to_owned()),
+        _ => Ok(Some(Piece::Term(term))),
+    }
+}
+
+fn named(name: &str, schema: &Schema) -> Result<Piece, String> {
     let field = PLACEHOLDERS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known));
     let piece =
         field.map(|(_, field)| Piece::Placeholder(*field)).or(schema.find(name).map(Piece::Value));

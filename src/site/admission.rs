@@ -44,9 +44,7 @@ pub(super) fn away(occupant: &str) -> String {
 
 /// Bounds times places: what a profile costs the engine, which `or` and lists multiply.
 pub fn weight(profile: &Profile) -> usize {
-    let clauses = profile.until.iter().chain([&profile.when]).map(|clause| (&profile.area, clause));
-    let clauses = clauses.chain(profile.whiles.iter().map(|entry| (&entry.area, &entry.when)));
-    let weights = clauses.map(|(area, clause)| {
+    let weights = profile.clauses().map(|(area, clause)| {
         area.reach().len() * area.parts().len() * clause.condition().bounds().count().max(1)
     });
     weights.sum()
@@ -59,8 +57,13 @@ pub(super) fn check_grant(
     zone_of: &impl Fn(&Name) -> Option<Zone>,
 ) -> Result<(), String> {
     let occupant = profile.key.occupant();
-    let mut scopes =
-        profile.areas().flat_map(|area| area.reach().iter().map(move |reach| (area, reach)));
+    let others = profile.other_sensors().map(|name| Part::Sensor(Box::new(name.clone())));
+    let others = Some(Vec::from_iter(others)).filter(|parts| !parts.is_empty());
+    let others = others.map(|parts| Area::new(Vec::new(), parts));
+    // A grant is of whole zones, so `{zone}` is granted wherever the profile's own scope is.
+    let whiles = profile.whiles.iter().filter(|entry| !entry.same_zone).map(|entry| &*entry.area);
+    let areas = [&*profile.area].into_iter().chain(whiles).chain(&others);
+    let mut scopes = areas.flat_map(|area| area.reach().iter().map(move |reach| (area, reach)));
     scopes.try_for_each(|(area, reach)| {
         let grant = occupants.grant_at(occupant, reach);
         check_area(area, reach, &grant, zone_of).map_err(|what| {
@@ -89,7 +92,8 @@ fn check_area(
         _ if grant.everywhere => Ok(()),
         Part::Everywhere => Err("with no `zone` or `sensor` it would watch everywhere".into()),
         Part::Zone(zone) if grant.covers(Some(zone)) => Ok(()),
-        Part::Zone(zone) => Err(format!("zone {zone} is not granted")),
+        Part::Pattern(pattern) if grant.covers(pattern.stem().as_ref()) => Ok(()),
+        Part::Zone(_) | Part::Pattern(_) => Err(format!("{part} is not granted")),
         Part::Sensor(_) if *reach != Reach::Here => {
             Err("on another gateway, name the sensor's `zone` instead of the sensor".into())
         }

@@ -209,6 +209,7 @@ impl OwnProfiles {
             Part::Sensor(sensor) => Some(Name::clone(sensor)),
             _ => None,
         });
+        let named = named.chain(profile.other_sensors().cloned());
         own.sensors = BTreeSet::from_iter(named).into_iter().collect();
         for sensor in &own.sensors {
             self.by_sensor.entry(sensor.clone()).or_default().push(profile.key.clone());

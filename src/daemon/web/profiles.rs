@@ -38,6 +38,7 @@ fn searched_texts(profile: &Profile) -> impl Iterator<Item = &str> {
         Part::Everywhere => "everywhere",
         Part::Zone(zone) => zone.as_str(),
         Part::Sensor(sensor) => sensor.as_str(),
+        Part::Pattern(pattern) => pattern.as_str(),
     });
     [profile.key.as_str(), profile.when.text()].into_iter().chain(places)
 }

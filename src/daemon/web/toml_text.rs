@@ -21,6 +21,7 @@ fn scope(area: &Area, here: &Name) -> impl Iterator<Item = String> {
     let zones = area.parts().iter().filter_map(|part| match part {
         Part::Everywhere => (!is_plain).then_some("*"),
         Part::Zone(zone) => Some(zone.as_str()),
+        Part::Pattern(pattern) => Some(pattern.as_str()),
         Part::Sensor(_) => None,
     });
     let sensors = area.parts().iter().filter_map(|part| match part {
@@ -41,7 +42,9 @@ fn scope(area: &Area, here: &Name) -> impl Iterator<Item = String> {
 /// Its keys, without `id` and `occupant`. `here` is this gateway.
 pub(super) fn keys(profile: &Profile, here: &Name) -> String {
     let whiles = profile.whiles.iter().map(|other| {
-        let keys = scope(&other.area, here).chain(entry("when", [other.when.text()]));
+        let own = scope(&other.area, here).filter(|_| !other.same_zone);
+        let keys = own.chain(entry("zone", other.same_zone.then_some("{zone}")));
+        let keys = keys.chain(entry("when", [other.when.text()]));
         format!("{{ {} }}", keys.collect::<Vec<_>>().join(", "))
     });
     let whiles: Vec<_> = whiles.collect();
@@ -65,7 +68,11 @@ pub(super) fn keys(profile: &Profile, here: &Name) -> String {
         entry("priority", priority.map(Priority::name)),
         (!steps.is_empty()).then(|| format!("escalate = [{}]", steps.join(", "))),
     ];
-    scope(&profile.area, here).chain(rest.into_iter().flatten()).map(|line| line + "\n").collect()
+    let own = scope(&profile.area, here).filter(|_| profile.per.is_none());
+    let names = profile.when.definitions().iter();
+    let names = names.map(|(name, text)| format!("let.{name} = {}", Value::from(text)));
+    let keys = own.chain(entry("per", &profile.per)).chain(names).chain(rest.into_iter().flatten());
+    keys.map(|line| line + "\n").collect()
 }
 
 /// A `[[profile]]` table for the operator's files.

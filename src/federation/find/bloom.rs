@@ -170,6 +170,7 @@ impl Pattern {
         let parts = question.parts.iter().map(|part| match part {
             Part::Everywhere => keys(None).collect(),
             Part::Zone(zone) => keys(Some(&**zone)).collect(),
+            Part::Pattern(_) => keys(None).collect(),
             Part::Sensor(name) => keys(None).chain([Key::of_sensor(name)]).collect(),
         });
         Pattern { parts: parts.collect(), counter: attribute.map_or(ALL, |a| counter(a, schema)) }

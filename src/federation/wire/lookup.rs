@@ -102,7 +102,9 @@ impl Question {
     }
 
     pub fn about(attribute: Option<Name>, area: &Area) -> Question {
-        Question { attribute, reach: area.reach().to_vec(), parts: area.parts().to_vec() }
+        // Patterns are no part of the link format.
+        let parts = area.parts().iter().map(Part::widened).collect();
+        Question { attribute, reach: area.reach().to_vec(), parts }
     }
 
     /// The other gateways that it asks by name.

@@ -83,6 +83,7 @@ impl From<&Part> for Place {
             Part::Everywhere => Place::EVERYWHERE,
             Part::Zone(zone) => Place::of_zone(Some(zone)),
             Part::Sensor(name) => Place::of_sensor(name),
+            Part::Pattern(pattern) => Place::of_zone(pattern.stem().as_deref()),
         }
     }
 }

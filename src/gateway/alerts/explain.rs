@@ -10,7 +10,7 @@ use crate::engine::Scope;
 use crate::event::{AttrSet, Name, printable};
 use crate::gateway::ids::GateId;
 use crate::gateway::sensors::{SensorView, Sensors};
-use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
+use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax, Term};
 use crate::sensors::SensorId;
 use crate::time::Now;
 
@@ -108,14 +108,14 @@ impl Explainer<'_> {
         );
         let explain = |(standing, id): (Standing, SensorId)| {
             let alert = active.alerts.get(id);
-            let mut explained = self.explain_sensor(id, standing, &profile.when, &when);
+            let mut explained = self.explain_sensor(id, standing, &when);
             explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
             explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
             explained.blocking.extend(obstacles.iter().cloned());
             let silences = self.alerts.silences.covering(self.sensors.identity(id));
             explained.blocking.extend(silences.map(|it| format!("the silence of {}", it.scope)));
             if let Some((until, syntax)) = until.as_ref().filter(|_| explained.since.is_some()) {
-                explained.until = self.compare(id, until, syntax);
+                explained.until = self.compare(id, syntax);
                 if !self.sensors.meets(id, profile.when.condition()) {
                     explained.blocking.push(format!("until {until}"));
                 }
@@ -191,8 +191,7 @@ impl Explainer<'_> {
                 let shown = members
                     .filter(|id| !gate.open || gate.witnesses.contains(id))
                     .take(WITNESSES_SHOWN);
-                let explain =
-                    |id: SensorId| self.explain_sensor(id, standing, &entry.when, &syntax);
+                let explain = |id: SensorId| self.explain_sensor(id, standing, &syntax);
                 view.sensors = shown.map(explain).collect();
                 view.text = format!("while {} ({})", entry.when, entry.area);
             }
@@ -205,10 +204,9 @@ impl Explainer<'_> {
         &self,
         id: SensorId,
         standing: Standing,
-        clause: &Clause,
         syntax: &Syntax,
     ) -> SensorExplanation {
-        let comparisons = self.compare(id, clause, syntax);
+        let comparisons = self.compare(id, syntax);
         let failing =
             comparisons.iter().filter(|comparison| standing == Standing::Idle && !comparison.holds);
         let blocking = failing.map(|comparison| comparison.text.clone()).collect();
@@ -216,16 +214,17 @@ impl Explainer<'_> {
         SensorExplanation { sensor, standing, blocking, since: None, due: None, comparisons, until }
     }
 
-    fn compare(&self, id: SensorId, clause: &Clause, syntax: &Syntax) -> Vec<ComparisonView> {
+    fn compare(&self, id: SensorId, syntax: &Syntax) -> Vec<ComparisonView> {
         let values = self.sensors.state(id).values();
         let schema = &self.sensors.settings.schema;
-        let comparisons = syntax.comparisons().into_iter().map(|comparison| {
-            let (attr, not) = (comparison.attr, if comparison.negated { "not " } else { "" });
-            ComparisonView {
-                text: format!("{not}{}", printable(&clause.text()[comparison.span.clone()])),
+        let comparisons = syntax.comparisons().into_iter().filter_map(|comparison| {
+            let Term::Attr(attr) = *comparison.term else { return None };
+            let not = if comparison.negated { "not " } else { "" };
+            Some(ComparisonView {
+                text: format!("{not}{}", printable(&comparison.text)),
                 value: values.get(attr, schema).map(|value| schema[attr].show(&value).to_string()),
                 holds: values.key(attr).is_some_and(|key| comparison.accepts.contains(key)),
-            }
+            })
         });
         comparisons.collect()
     }

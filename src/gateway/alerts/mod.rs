@@ -420,7 +420,7 @@ impl Alerts {
 
     /// Whether any profile would watch such a sensor.
     pub fn would_watch(&self, identity: &Identity) -> bool {
-        scopes::places_of(identity).any(|place| self.watches_place(&place))
+        self.scopes.would_watch(identity)
     }
 
     pub fn watches_place(&self, place: &Place) -> bool {
@@ -429,7 +429,7 @@ impl Alerts {
 
     /// The sensors in any of these places, each once.
     pub fn sensors_in(&self, places: impl IntoIterator<Item = Place>) -> Vec<SensorId> {
-        let scopes = places.into_iter().filter_map(|place| self.scopes.find(&place));
+        let scopes = places.into_iter().flat_map(|place| self.scopes.making_up(&place));
         let scopes = Vec::from_iter(BTreeSet::<Scope>::from_iter(scopes));
         let mut members: Vec<_> = self.scopes.members(&scopes).collect();
         members.sort_unstable();

@@ -1,12 +1,14 @@
 //! Which sensors are in which of the places that profiles name.
 
+use std::collections::hash_map::Entry::Occupied;
+
 use slab::Slab;
 use smallvec::SmallVec;
 
 use crate::engine::{Condition, Scope};
 use crate::gateway::ids::Set;
 use crate::gateway::sensors::Sensors;
-use crate::profile::{Area, Part, Place, Reach};
+use crate::profile::{Area, Part, Place, Reach, ZonePattern};
 use crate::sensors::{Identity, PerSensor, SensorId};
 
 /// The scopes of one area, sorted.
@@ -17,6 +19,8 @@ pub(super) struct Scopes {
     ids: foldhash::HashMap<Place, Scope>,
     entries: Slab<Entry>,
     around: PerSensor<SmallVec<[Scope; 6]>>,
+    /// The watched patterns, under the widened form of their places.
+    patterns: foldhash::HashMap<Place, Vec<(ZonePattern, Scope)>>,
 }
 
 #[derive(Default)]
@@ -26,7 +30,8 @@ struct Entry {
     watchers: u32,
 }
 
-pub(super) fn places_of(identity: &Identity) -> impl Iterator<Item = Place> + '_ {
+/// The places that a sensor is in, but for patterns.
+fn places_of(identity: &Identity) -> impl Iterator<Item = Place> + '_ {
     let reach = match &identity.gateway {
         None => vec![Reach::Here],
         Some(gateway) => vec![Reach::Gateway(gateway.clone()), Reach::Elsewhere],
@@ -46,15 +51,54 @@ impl Scopes {
     /// Drops the entry of `place` if it is unused.
     fn tidy(&mut self, place: &Place, scope: Scope) {
         let entry = &self.entries[scope.0 as usize];
-        if entry.watchers == 0 && entry.members.is_empty() {
-            self.entries.remove(scope.0 as usize);
-            self.ids.remove(place);
+        let is_pattern = matches!(place.part, Part::Pattern(_));
+        if entry.watchers > 0 || !(is_pattern || entry.members.is_empty()) {
+            return;
         }
+        self.entries.remove(scope.0 as usize);
+        self.ids.remove(place);
+        if is_pattern && let Occupied(mut patterns) = self.patterns.entry(place.widened()) {
+            patterns.get_mut().retain(|(_, other)| *other != scope);
+            if patterns.get().is_empty() {
+                patterns.remove();
+            }
+        }
+    }
+
+    /// Like [`Scopes::open`], for a place that may be a pattern which nobody has watched so far.
+    fn open_with_members(&mut self, place: Place) -> Scope {
+        let (Part::Pattern(pattern), None) = (&place.part, self.find(&place)) else {
+            return self.open(place);
+        };
+        let members = self.members(&self.making_up(&place)).collect();
+        let scope = self.open(place.clone());
+        self.entries[scope.0 as usize].members = members;
+        self.patterns.entry(place.widened()).or_default().push((pattern.clone(), scope));
+        scope
+    }
+
+    /// The scopes whose members are the sensors of `place`, whether or not it is watched.
+    pub fn making_up(&self, place: &Place) -> Vec<Scope> {
+        let (Part::Pattern(pattern), None) = (&place.part, self.find(place)) else {
+            return self.find(place).into_iter().collect();
+        };
+        let fits = |part: &Part| matches!(part, Part::Zone(zone) if pattern.covers(zone));
+        let zones = self.ids.iter().filter(|(it, _)| it.reach == place.reach && fits(&it.part));
+        zones.map(|(_, scope)| *scope).collect()
+    }
+
+    /// The scopes of the watched patterns that cover a sensor.
+    fn patterns_around<'a>(&'a self, identity: &'a Identity) -> impl Iterator<Item = Scope> + 'a {
+        let zone = identity.zone.as_ref().filter(|_| !self.patterns.is_empty());
+        zone.into_iter().flat_map(move |zone| {
+            let near = places_of(identity).filter_map(|place| self.patterns.get(&place)).flatten();
+            near.filter(|(pattern, _)| pattern.covers(zone)).map(|(_, scope)| *scope)
+        })
     }
 
     pub fn watch(&mut self, area: &Area) -> ScopeList {
         let watch = |place| {
-            let scope = self.open(place);
+            let scope = self.open_with_members(place);
             let entry = &mut self.entries[scope.0 as usize];
             entry.watchers += 1;
             if entry.watchers == 1 {
@@ -80,8 +124,9 @@ impl Scopes {
     }
 
     pub fn join(&mut self, id: SensorId, identity: &Identity) {
-        for place in places_of(identity) {
-            let scope = self.open(place);
+        let mut scopes: SmallVec<[_; 8]> = self.patterns_around(identity).collect();
+        scopes.extend(places_of(identity).map(|place| self.open(place)));
+        for scope in scopes {
             let entry = &mut self.entries[scope.0 as usize];
             entry.members.insert(id);
             let around = self.around.get_or_insert_with(id, SmallVec::new);
@@ -90,6 +135,9 @@ impl Scopes {
     }
 
     pub fn leave(&mut self, id: SensorId, identity: &Identity) {
+        for scope in Vec::from_iter(self.patterns_around(identity)) {
+            self.entries[scope.0 as usize].members.remove(&id);
+        }
         for place in places_of(identity) {
             let Some(scope) = self.find(&place) else { continue };
             self.entries[scope.0 as usize].members.remove(&id);
@@ -98,12 +146,18 @@ impl Scopes {
         self.around.remove(id);
     }
 
-    pub fn find(&self, place: &Place) -> Option<Scope> {
+    fn find(&self, place: &Place) -> Option<Scope> {
         self.ids.get(place).copied()
     }
 
     pub fn is_watched(&self, place: &Place) -> bool {
         self.find(place).is_some_and(|scope| self.entries[scope.0 as usize].watchers > 0)
+    }
+
+    /// Whether some profile would watch such a sensor.
+    pub fn would_watch(&self, identity: &Identity) -> bool {
+        places_of(identity).any(|place| self.is_watched(&place))
+            || self.patterns_around(identity).next().is_some()
     }
 
     /// The scopes around a sensor that some profile watches.
