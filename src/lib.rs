@@ -33,6 +33,8 @@ pub mod decode;
 
 pub mod gateway;
 
+pub mod archive;
+
 pub mod board;
 
 pub mod federation;

@@ -4,6 +4,9 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -125,6 +128,67 @@ impl Serialize for Span {
     }
 }
 
+/// A time as `--since` and `--until` take it: in ISO 8601, as a date, or as an age such as `7d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Moment {
+    Exact(Timestamp),
+    Local(DateTime),
+    Day(Date),
+    Age(Span),
+}
+
+impl Moment {
+    /// As the start of a span of time.
+    pub fn start(self, now: Timestamp, timezone: &TimeZone) -> Timestamp {
+        let local = |time: DateTime| {
+            let beyond = if time.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+            timezone.to_timestamp(time).unwrap_or(beyond)
+        };
+        match self {
+            Moment::Exact(time) => time,
+            Moment::Local(time) => local(time),
+            Moment::Day(day) => local(day.into()),
+            Moment::Age(age) => now.checked_sub(age.to_std()).unwrap_or(Timestamp::MIN),
+        }
+    }
+
+    /// As the first moment after a span of time. A date ends when its day does.
+    pub fn end(self, now: Timestamp, timezone: &TimeZone) -> Timestamp {
+        match self {
+            Moment::Day(day) => Moment::Day(day.tomorrow().unwrap_or(day)).start(now, timezone),
+            other => other.start(now, timezone),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a time; write it like 2027-01-04, 2027-01-04T09:30, or 7d for a week ago")]
+pub struct BadMoment(String);
+
+impl FromStr for Moment {
+    type Err = BadMoment;
+
+    fn from_str(text: &str) -> Result<Moment, BadMoment> {
+        let written = Pieces::parse(text.trim()).ok().and_then(|pieces| {
+            let Some(time) = pieces.time() else { return Some(Moment::Day(pieces.date())) };
+            let local = pieces.date().to_datetime(time);
+            match pieces.to_numeric_offset() {
+                Some(offset) => offset.to_timestamp(local).ok().map(Moment::Exact),
+                None => Some(Moment::Local(local)),
+            }
+        });
+        written.or_else(|| text.parse().ok().map(Moment::Age)).ok_or(BadMoment(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Moment {
+    type Error = BadMoment;
+    fn try_from(text: String) -> Result<Moment, BadMoment> {
+        text.parse()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,6 +208,22 @@ mod tests {
             assert_eq!(span, Span::seconds(seconds), "{text}");
             assert_eq!(span.to_string().parse::<Span>().unwrap(), span);
         }
+    }
+
+    #[test]
+    fn a_moment_is_a_time_a_whole_day_or_an_age() {
+        let (now, zone) = ("2027-01-10T12:00:00Z".parse().unwrap(), jiff::tz::offset(1));
+        for (text, start, end) in [
+            ("2027-01-04", "2027-01-03T23:00:00Z", "2027-01-04T23:00:00Z"),
+            ("2027-01-04 09:30", "2027-01-04T08:30:00Z", "2027-01-04T08:30:00Z"),
+            ("2027-01-04T09:30-05:00", "2027-01-04T14:30:00Z", "2027-01-04T14:30:00Z"),
+            ("7d", "2027-01-03T12:00:00Z", "2027-01-03T12:00:00Z"),
+        ] {
+            let (moment, zone) = (text.parse::<Moment>().unwrap(), zone.to_time_zone());
+            let ends = [moment.start(now, &zone), moment.end(now, &zone)];
+            assert_eq!(ends.map(|it| it.to_string()), [start, end], "{text}");
+        }
+        assert!(["04/01/2027", "7", ""].iter().all(|text| text.parse::<Moment>().is_err()));
     }
 
     #[test]

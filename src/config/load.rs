@@ -42,6 +42,7 @@ pub struct Config {
     pub source_brokers: Vec<SourceEndpoint>,
     pub sensors: Vec<SensorEntry>,
     pub recording: ReadOptions,
+    pub archive: crate::archive::Settings,
     pub webhooks: Webhooks,
     pub email: Option<Arc<EmailSettings>>,
     pub catalogue: Arc<Catalogue>,
@@ -167,6 +168,7 @@ impl Config {
                 root,
                 basis.occupant_files.unwrap_or(&occupant_files),
             ),
+            archive: super::archive::archive(root, mqtt.outbox_limit as u64),
             mqtt,
             broker: super::broker(root),
             web: super::web(root),
@@ -206,6 +208,7 @@ impl Config {
             source_brokers,
             sensors,
             recording,
+            archive,
             webhooks,
             email,
             catalogue,
@@ -224,7 +227,7 @@ impl Config {
         }
         (self.profile_patterns, self.quota, self.occupants) = (profile_patterns, quota, occupants);
         (self.sources, self.devices, self.source_brokers) = (sources, devices, source_brokers);
-        (self.sensors, self.recording) = (sensors, recording);
+        (self.sensors, self.recording, self.archive) = (sensors, recording, archive);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
         (self.email, self.catalogue) = (email, catalogue);
         self.federation.share = federation.share;

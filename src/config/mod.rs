@@ -1,5 +1,6 @@
 //! TOML into the gateway's types, with every error located.
 
+mod archive;
 mod broker;
 mod conditions;
 mod email;
