@@ -24,7 +24,7 @@ pub struct Args {
     /// The gateway's name [default: the host name]
     #[arg(long)]
     id: Option<Name>,
-    /// Who is told of silent, faulty and low-battery sensors
+    /// Who is told of silent, faulty and low-battery sensors, and of the gateway's own troubles
     #[arg(long, value_name = "NAME", default_value = "operator")]
     operator: Name,
     /// What is on a serial port, as in /dev/ttyUSB0=rg15 or =xy-md02; may be repeated

@@ -21,6 +21,7 @@ pub mod recording;
 mod replay;
 mod run;
 mod sensor;
+mod silence;
 mod status;
 mod system_user;
 mod watch;
@@ -80,6 +81,8 @@ enum Command {
     Profile(profile::Args),
     /// List, invite and forget occupants
     Occupant(occupant::Args),
+    /// Raise nothing in a zone or for a sensor for a while, as during maintenance
+    Silence(silence::Args),
     /// List and retire sensors
     Sensor(sensor::Args),
     /// List the sensors that report an attribute, on this gateway and all linked ones
@@ -135,6 +138,7 @@ pub fn main() -> ExitCode {
         Command::Watch(args) => watch::run(&config, args),
         Command::Explain(args) => explain::run(&config, args),
         Command::Profile(args) => profile::run(&config, args),
+        Command::Silence(args) => silence::run(&config, args),
         Command::Sensor(args) => sensor::run(&config, args),
         Command::Find(args) => find::run(&config, *args),
         #[cfg(feature = "broker")]

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use super::print::{Format, Out, counted, or_dash, relative, sensor_key, table};
-use super::{ConfigFile, client};
+use super::{ConfigFile, client, silence};
 use crate::daemon::Status;
 use crate::daemon::control::Command;
 use crate::event::printable;
+use crate::gateway::RaisedView;
 
 /// The most rows in one list for people.
 const ROWS: usize = 20;
@@ -45,6 +46,9 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     }
     for trouble in &status.troubles {
         writeln!(out, "Trouble   {}", printable(trouble))?;
+    }
+    for silence in &status.silences {
+        writeln!(out, "Silenced  {}", silence::describe(silence))?;
     }
     for unreported in &status.unreported {
         writeln!(out, "Warning   {unreported}")?;
@@ -104,8 +108,7 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
     section(out, ["SENSOR", "ZONE", "HEALTH", "HEARD"], ailing.collect(), silent + faulty)?;
 
     let raised = status.raised.iter().take(ROWS).map(|raised| {
-        let since =
-            relative(raised.since) + if raised.acknowledged { ", acknowledged" } else { "" };
+        let since = relative(raised.since) + &handling(raised);
         let profile = format!("{}/{}", raised.occupant, raised.profile);
         [
             profile,
@@ -115,6 +118,19 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         ]
     });
     section(out, ["RAISED", "SENSOR", "ZONE", "SINCE"], raised.collect(), counts.raised)
+}
+
+/// Who has taken an alert, or else to whom it has been escalated.
+fn handling(raised: &RaisedView) -> String {
+    match &raised.acknowledgement {
+        Some(it) => {
+            let note = it.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+            format!(", acknowledged by {} {}{note}", it.by, relative(it.time))
+        }
+        None if raised.acknowledged => ", acknowledged".to_owned(),
+        None if raised.escalated_to.is_empty() => String::new(),
+        None => format!(", escalated to {}", raised.escalated_to.join(", ")),
+    }
 }
 
 /// A table of `rows`, which are the first of `all`.

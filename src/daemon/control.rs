@@ -20,7 +20,7 @@ use super::service::{Error, Handle, View};
 use super::watchers::Backlog;
 use crate::event::Name;
 use crate::federation::find;
-use crate::gateway::Explanation;
+use crate::gateway::{Explanation, SilenceScope};
 use crate::profile::ProfileKey;
 use crate::site::Request;
 
@@ -43,6 +43,9 @@ pub enum Command {
     Find(find::Request),
     Forget { sensor: String },
     Holdings { occupant: Name },
+    Silences,
+    Silence { scope: SilenceScope, end: String, reason: Option<String> },
+    EndSilence { scope: Option<SilenceScope> },
     Occupants,
     ForgetOccupant { occupant: Name },
 }
@@ -158,6 +161,17 @@ async fn carry_out(
         }
         Command::Holdings { occupant } => {
             out.send(handle.call(move |service| service.holdings(&occupant)).await?).await
+        }
+        Command::Silences => {
+            let list = |view: &View| Vec::from_iter(view.gateway().view().silences().cloned());
+            out.send(handle.view(list).await?).await
+        }
+        Command::Silence { scope, end, reason } => {
+            let begun = handle.change(move |it| it.silence(scope, &end, reason.as_deref()));
+            out.send([begun.await?]).await
+        }
+        Command::EndSilence { scope } => {
+            out.send(handle.change(move |it| it.end_silences(scope.as_ref())).await?).await
         }
         Command::Occupants => {
             out.send_large(handle.call(|service| service.occupants()).await?).await

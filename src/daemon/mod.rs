@@ -3,6 +3,7 @@
 //! Each turn of the loop takes a batch of input, lets the site act on it, and commits all that
 //! followed from it together. Other tasks reach the loop only through the [`service`].
 
+mod broker_outages;
 pub mod control;
 pub mod delivery;
 mod find;
@@ -476,7 +477,8 @@ impl Daemon {
         }
     }
 
-    /// Publishes the `status` topic, if that is due, and logs the troubles that have come or gone.
+    /// Publishes the `status` topic, if that is due, and passes on the troubles to the log and the
+    /// alerts.
     fn announce(&mut self, now: Now) {
         let Daemon { site, delivery, publisher, links, .. } = self;
         let parts = Monitored { site, delivery, publisher, links: links.as_ref() };
@@ -485,6 +487,9 @@ impl Daemon {
             self.publisher.announce(&summary, &mut self.delivery);
         }
         self.logbook.note_troubles(now, &troubles, &mut self.delivery);
+        broker_outages::report(now, &self.delivery, self.site.gateway_mut());
+        self.site.gateway_mut().set_troubles(now, &troubles);
+        self.show_changes(now);
     }
 
     async fn stop(mut self) {

@@ -15,7 +15,7 @@ use super::reload::{self, ReloadStatus};
 use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkStatus;
-use crate::gateway::{Counts, RaisedView, SensorView, Unreported};
+use crate::gateway::{Counts, RaisedView, SensorView, Silence, Unreported};
 use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
@@ -53,6 +53,8 @@ pub struct Status {
     /// Sensors that are silent or faulty.
     pub ailing: Vec<SensorView>,
     pub raised: Vec<RaisedView>,
+    #[serde(default)]
+    pub silences: Vec<Silence>,
 }
 
 /// The payload of the `status` topic, which every occupant may read: it names nothing.
@@ -153,6 +155,7 @@ impl Monitor {
             losses: delivery.losses(),
             unreported: gateway.unreported(),
             ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
+            silences: gateway.silences().cloned().collect(),
             raised: gateway.raised(now).take(MAX_LISTED).collect(),
         }
     }

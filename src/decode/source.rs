@@ -25,6 +25,8 @@ pub struct Source {
     pub address: Option<char>,
     /// What the values mean, if it delivers typed points and no bytes.
     pub points: Vec<Point>,
+    /// The port or bus of a wired source, which is the cause if it is disconnected.
+    pub carrier: Option<crate::sensors::Cause>,
     pub stale_after: Option<Span>,
 }
 
@@ -76,6 +78,7 @@ impl Source {
             columns: Vec::new(),
             address: None,
             points: Vec::new(),
+            carrier: None,
             stale_after: None,
         }
     }

@@ -91,6 +91,7 @@ built_in! {
     // From here on, attributes go by their names on links and in formats, as declared ones do.
     17 FLOOD "flood" Boolean None, 0.0..=1.0;
     18 SETPOINT "setpoint" Number Some(Unit::Celsius), -90.0..=300.0;
+    19 GATEWAY_TROUBLE "gateway_trouble" Boolean None, 0.0..=1.0;
 }
 
 impl Attr {

@@ -59,6 +59,7 @@ impl Gateway {
             Timer::Schedule(gate) => alerts.follow_schedule(gate, &mut context),
             Timer::Alert(profile, sensor) => alerts.alert_due(profile, sensor, &mut context),
             Timer::Escalation(alert) => alerts.escalation_due(alert, &mut context),
+            Timer::Outages => alerts.outages_due(&mut context),
             Timer::MaintenanceEnd => alerts.end_due_silences(&mut context),
             Timer::Silence(sensor) => self.check_silence(now, sensor),
             Timer::Fault(sensor) => self.confirm_faults(now, sensor),
@@ -81,7 +82,10 @@ impl Gateway {
             Timer::Escalation(alert) => {
                 self.alerts.escalation_rests_on(alert, |id| backlogs.may_hold(id, due, registry))
             }
-            Timer::Schedule(_) | Timer::MaintenanceEnd | Timer::BacklogDeadline => false,
+            Timer::Schedule(_)
+            | Timer::MaintenanceEnd
+            | Timer::Outages
+            | Timer::BacklogDeadline => false,
         }
     }
 

@@ -7,7 +7,7 @@ use super::remote::{Mark, SensorStep, Sharing, StepCause};
 use super::stream::Change;
 use crate::event::{Name, Value};
 use crate::profile::{Area, Grant, Part, Place, Reach};
-use crate::sensors::{Feed, Identity, SensorId};
+use crate::sensors::{Cause, CauseKind, Feed, Identity, SensorId};
 use crate::time::{Now, Span, Tick};
 
 /// A gateway that knows this many sensors takes on no more of others'.
@@ -15,6 +15,10 @@ pub const MAX_LINKED_SENSORS: usize = 200_000;
 
 fn feed_of(gateway: &Name) -> Feed {
     Feed::Gateway(Box::new(gateway.clone()))
+}
+
+fn link_to(gateway: &Name) -> Cause {
+    Cause { kind: CauseKind::Link, name: gateway.to_string() }
 }
 
 impl Gateway {
@@ -125,6 +129,7 @@ impl Gateway {
     /// A gateway has been out of reach `since` then, so its sensors' silence runs from there. Their
     /// timers wait for the reports that it keeps meanwhile.
     pub fn cut_off(&mut self, now: Now, gateway: &Name, since: Tick) {
+        self.set_down(link_to(gateway), self.mirrors_of(gateway));
         if self.mirrors.are_wanted() {
             self.await_backlog(now, feed_of(gateway));
         }
@@ -140,6 +145,7 @@ impl Gateway {
 
     /// A gateway is within reach again. Returns whether [`Gateway::caught_up`] must follow.
     pub fn rejoined(&mut self, now: Now, gateway: &Name) -> bool {
+        self.set_up(now, &link_to(gateway));
         let is_behind =
             self.backlogs.contains(&feed_of(gateway)) || !self.mirrors_of(gateway).is_empty();
         if is_behind {

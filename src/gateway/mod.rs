@@ -10,6 +10,7 @@
 //! | `alerts` | the profiles in force, and what each has made of each sensor |
 //! | `remote` | what is shared with linked gateways, and how current the mirrors of theirs are |
 //! | `backlog` | which brokers and links are away, so that timers must wait |
+//! | `troubles` | what is down, and what is wrong with the gateway itself |
 //! | `saving` | which sensors are worth a write now |
 //! | `effects` | the timers, the stream and the unsaved records that all of them add to |
 
@@ -17,7 +18,6 @@ mod acknowledgement;
 mod alert_id;
 mod alerts;
 mod backlog;
-mod cause;
 mod clock;
 mod effects;
 mod ids;
@@ -36,18 +36,18 @@ mod state;
 mod strays;
 mod stream;
 mod timers;
+mod troubles;
 mod view;
 
 use std::sync::Arc;
 
-pub use crate::sensors::{Identity, SensorId};
+pub use crate::sensors::{Cause, CauseKind, Identity, SensorId};
 pub use acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
 pub use alert_id::AlertId;
 pub use alerts::{
     ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
     SensorExplanation, SilenceError, Standing, Unreported,
 };
-pub use cause::{Cause, CauseKind};
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};
 pub use remote::{Interest, Mark, SensorStep, StepCause};
@@ -71,6 +71,7 @@ use remote::{Mirrors, Progress, Sharing};
 use saving::SavePolicy;
 use sensors::Sensors;
 use state::SensorState;
+use troubles::Troubles;
 
 pub struct Gateway {
     settings: Settings,
@@ -83,6 +84,7 @@ pub struct Gateway {
     effects: Effects,
     backlogs: Backlogs,
     saving: SavePolicy,
+    troubles: Troubles,
     now: Now,
     /// When this run took over from an earlier one; long ago if it did not.
     started: Tick,
@@ -107,6 +109,7 @@ impl Gateway {
             effects: Effects::new(run, now),
             backlogs: Backlogs::default(),
             saving: SavePolicy::default(),
+            troubles: Troubles::default(),
             now,
             started: Tick(i64::MIN),
             resumed: Tick(i64::MIN),
@@ -302,15 +305,20 @@ impl Gateway {
         scope: SilenceScope,
         end: PauseEnd,
         reason: Option<String>,
-    ) -> Result<(), SilenceError> {
+    ) -> Result<Silence, SilenceError> {
         self.advance(now);
         let (alerts, mut context) = self.alerts_at(now);
         alerts.silence(scope, end, reason, &mut context)
     }
 
-    pub fn end_silence(&mut self, now: Now, scope: &SilenceScope) -> Result<(), SilenceError> {
+    /// Ends the silence of a scope, or with none ends all.
+    pub fn end_silences(
+        &mut self,
+        now: Now,
+        scope: Option<&SilenceScope>,
+    ) -> Result<Vec<Silence>, SilenceError> {
         self.advance(now);
         let (alerts, mut context) = self.alerts_at(now);
-        alerts.end_silence(scope, &mut context)
+        alerts.end_silences(scope, &mut context)
     }
 }

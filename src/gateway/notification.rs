@@ -8,12 +8,11 @@ use smallvec::SmallVec;
 
 use super::acknowledgement::Acknowledgement;
 use super::alert_id::AlertId;
-use super::cause::Cause;
 use super::json::Json;
 use super::settings::Settings;
 use crate::event::{Attr, Value};
 use crate::profile::{Priority, ProfileKey, Template};
-use crate::sensors::Identity;
+use crate::sensors::{Cause, Identity};
 use crate::time::Now;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +40,7 @@ pub struct Notification {
     pub sensors_behind: Option<u32>,
     /// What is wrong with the gateway itself.
     pub trouble: Option<Arc<str>>,
+    pub(super) is_for_people_only: bool,
     pub(super) template: Option<Arc<Template>>,
 }
 
@@ -137,6 +137,7 @@ impl Notification {
             cause: None,
             sensors_behind: None,
             trouble: None,
+            is_for_people_only: false,
             template: None,
         }
     }
@@ -157,7 +158,7 @@ impl Notification {
 
     /// Whether it is published over MQTT, where each sensor has its own notification.
     pub fn is_for_programs(&self) -> bool {
-        self.sensors_behind.is_none()
+        !self.is_for_people_only
     }
 
     /// Appends the notification as it is published.

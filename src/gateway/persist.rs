@@ -79,6 +79,7 @@ impl Gateway {
         (self.started, self.resumed) = (now.tick, now.tick);
         for (key, record) in saved.read::<SensorRecord<String>>(SENSORS) {
             let Some(identity) = Identity::from_key(key) else { continue };
+            self.troubles.restore(now.tick, &identity);
             let id = self.registry.add(Identity { zone: record.zone.clone(), ..identity });
             self.registry.set_stray_since(id, record.stray_since);
             if record.flapping {

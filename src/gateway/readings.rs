@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Gateway;
 use super::alerts::{Outlook, Transition};
 use super::remote::StepCause;
-use super::state::{Loss, SensorState};
+use super::state::{Health, Loss, SensorState};
 use super::stream::{Change, Happening, Reading, SensorChange};
 use super::timers::Timers;
 use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Zone};
@@ -68,7 +68,7 @@ impl Gateway {
         self.share_step(id, StepCause::Other, None);
     }
 
-    fn merge(&mut self, now: Now, id: SensorId, event: &Event) {
+    pub(super) fn merge(&mut self, now: Now, id: SensorId, event: &Event) {
         if self.states[id].ends_saved_fault(event.values.attrs()) {
             self.effects.save_sensor(id);
         }
@@ -117,7 +117,10 @@ impl Gateway {
         }
 
         let was_outdated = self.mirrors.refresh(id, now.tick);
-        let (alerts, context) = self.alerts_at(now);
+        let (alerts, mut context) = self.alerts_at(now);
+        if health_before == Health::Silent && health != Health::Silent {
+            alerts.note_return(id, &mut context);
+        }
         let transition = Transition { sensor: id, before: &before, loss, moved_from };
         let has_crossed = alerts.observe(transition, &context);
         if was_outdated {

@@ -18,6 +18,8 @@ pub(super) enum Timer {
     Schedule(GateId),
     /// One of the operator's silences may be over.
     MaintenanceEnd,
+    /// An outage of the last run, or a sensor that was behind one, has been awaited for long enough.
+    Outages,
     /// Some backlog may have been awaited for long enough.
     BacklogDeadline,
     /// The end of `for`, or a reminder.

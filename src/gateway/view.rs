@@ -125,6 +125,11 @@ impl<'a> View<'a> {
         self.alerts.sensors_in(areas.flat_map(Area::places))
     }
 
+    /// What a sensor measures, whether or not it has a value now.
+    pub fn reports(self, id: SensorId) -> AttrSet {
+        self.sensors.state(id).offered()
+    }
+
     pub fn has_sensor(self, key: &str) -> bool {
         self.sensors.find(key).is_some()
     }
@@ -201,6 +206,11 @@ impl<'a> View<'a> {
     /// All that is raised, in order of profile.
     pub fn raised(self, now: Now) -> impl Iterator<Item = RaisedView> + 'a {
         self.alerts.all().flat_map(move |active| self.alerts.raised(active, now, self.sensors))
+    }
+
+    /// What is raised for others, and has been escalated to this occupant.
+    pub fn escalated_to(self, now: Now, occupant: &str) -> Vec<RaisedView> {
+        self.alerts.escalated_to(occupant, now, self.sensors)
     }
 
     /// The silences for maintenance that are in force.

@@ -47,7 +47,7 @@ pub use syntax::{Comparison, Syntax, SyntaxError};
 pub use template::{Piece, Placeholder, Template};
 pub use term::{Aggregate, Formula, Term, Window};
 
-use crate::event::{AttrSet, Name, Zone};
+use crate::event::{Attr, AttrSet, Name, Zone};
 use crate::time::Span;
 
 /// A profile, ready for the gateway. Its parts are shared, since thousands of profiles have equal ones.
@@ -97,6 +97,11 @@ pub enum Notify {
 pub struct ProfileKey(Arc<str>);
 
 impl Profile {
+    /// Whether it is about the gateway's own troubles.
+    pub fn watches_troubles(&self) -> bool {
+        self.when.named().contains(Attr::GATEWAY_TROUBLE)
+    }
+
     /// The steps of `escalate`.
     pub fn steps(&self) -> &[Step] {
         self.escalate.as_deref().unwrap_or_default()

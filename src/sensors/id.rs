@@ -4,6 +4,9 @@ use std::ops::{Index, IndexMut};
 
 use crate::event::{Name, Zone};
 
+/// Begins the name of a sensor that stands for one of the gateway's own troubles.
+const TROUBLE: &str = "trouble: ";
+
 /// A sensor's number within one run. Once the sensor is retired, the number may go to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SensorId(pub(super) u32);
@@ -73,6 +76,23 @@ impl Identity {
             None => self.name.as_str().into(),
             Some(gateway) => format!("{gateway}/{}", self.name).into(),
         }
+    }
+
+    /// What one of the gateway's own troubles is about: its words up to the reason or the advice,
+    /// which may change while it lasts.
+    pub fn subject_of(trouble: &str) -> &str {
+        let ends = [": ", "; "].into_iter().filter_map(|mark| trouble.find(mark));
+        &trouble[..ends.min().unwrap_or(trouble.len())]
+    }
+
+    /// The name of the sensor that stands for a trouble.
+    pub fn name_for_trouble(trouble: &str) -> Name {
+        Name::lossy(&[TROUBLE, Identity::subject_of(trouble)].concat())
+    }
+
+    /// The subject of the trouble that it stands for, if it is no real sensor.
+    pub fn trouble(&self) -> Option<&str> {
+        self.name.strip_prefix(TROUBLE)
     }
 
     pub fn is_local(&self) -> bool {

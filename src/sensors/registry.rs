@@ -275,7 +275,7 @@ impl Registry {
         match (&self.identity(id).gateway, source) {
             (Some(owner), _) => matches!(feed, Feed::Gateway(gateway) if gateway == owner),
             (None, Some(source)) => self.feed(source) == Some(feed),
-            (None, None) => *feed == Feed::OwnBroker,
+            (None, None) => *feed == Feed::OwnBroker && self.identity(id).trouble().is_none(),
         }
     }
 

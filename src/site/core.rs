@@ -10,7 +10,7 @@ use crate::decode::{Refusal, Sink};
 use crate::event::{AttrSet, Event, Name, Zone};
 use crate::gateway::{ChangeStream, Gateway, Kind};
 use crate::profile::{Profile, ProfileKey};
-use crate::sensors::{Registry, SensorId, SourceId};
+use crate::sensors::{Cause, Registry, SensorId, SourceId};
 use crate::time::{Now, Tick};
 
 const TOO_NOISY: &str = "it notifies too often, and comes back by itself in an hour or more; \
@@ -149,6 +149,15 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
     fn unplugged(&mut self, now: Now, id: SensorId) {
         let name = self.registry().identity(id).name.clone();
         self.core.gateway.unplugged(now, &name);
+    }
+
+    fn down(&mut self, cause: Cause, sensors: Vec<SensorId>) {
+        self.core.gateway.set_down(cause, sensors);
+    }
+
+    fn up(&mut self, now: Now, cause: &Cause) {
+        self.core.gateway.advance(now);
+        self.core.gateway.set_up(now, cause);
     }
 
     fn withdraw(&mut self, now: Now, id: SensorId, attrs: AttrSet) {

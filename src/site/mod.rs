@@ -10,6 +10,7 @@ mod moves;
 mod own;
 mod plot;
 mod requests;
+mod silences;
 mod summary;
 mod tenancy;
 
@@ -31,7 +32,7 @@ use crate::gateway::{ChangeStream, Gateway};
 use crate::locale::Locale;
 use crate::profile::{Preferences, Profile};
 use crate::saved::{Changes, Depth, Saved};
-use crate::sensors::{Feed, Reconciliation, Renaming, SensorId};
+use crate::sensors::{CauseKind, Feed, Reconciliation, Renaming, SensorId};
 use crate::time::{Now, Span, Tick};
 use holders::Holders;
 use moves::Calendar;
@@ -116,6 +117,11 @@ impl Site {
         }
         self.intake.set_sources(self.core.config.all_sources());
         self.reconcile(now, profiles);
+        let Core { config, gateway, .. } = &mut self.core;
+        gateway.retain_outages(now, |cause| {
+            !matches!(cause.kind, CauseKind::Port | CauseKind::Bus)
+                || config.sources.iter().any(|source| source.carrier.as_ref() == Some(cause))
+        });
         Ok(postponed)
     }
 

@@ -10,6 +10,7 @@ use super::port::Port;
 use super::serial::{self, Serial};
 use crate::decode::{Format, Source, Transport};
 use crate::event::Schema;
+use crate::sensors::{Cause, CauseKind};
 use crate::table::Table;
 
 /// What the task of a wired source needs to know.
@@ -40,6 +41,10 @@ impl Device {
             _ => return None,
         };
         source.transport = device.transport();
+        source.carrier = Some(match device.port() {
+            Some(port) => Cause { kind: CauseKind::Port, name: port.path.display().to_string() },
+            None => Cause { kind: CauseKind::Bus, name: source.label() },
+        });
         Some(device)
     }
 

@@ -70,13 +70,13 @@ impl Handle {
     }
 
     /// Like [`Handle::call`], but returns only once what the job changed is stored.
-    pub async fn change(
+    pub async fn change<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Service) -> Result<(), Error> + Send + 'static,
-    ) -> Result<(), Error> {
-        self.call(job).await?;
+        job: impl FnOnce(&mut Service) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let outcome = self.call(job).await?;
         self.call(|service| Ok(service.parts.delivery.stored())).await?.await;
-        Ok(())
+        Ok(outcome)
     }
 
     /// Each of these profiles, with what is raised and paused of it now.

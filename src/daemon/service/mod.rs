@@ -15,6 +15,7 @@ mod handle;
 mod logging;
 mod mqtt;
 mod occupants;
+mod silences;
 mod view;
 
 use std::sync::Arc;

@@ -66,6 +66,15 @@ impl Availability {
         }
     }
 
+    /// The topic of a bridge that says that a channel is gone. A bridge is what several devices
+    /// share their availability with.
+    pub fn dead_bridge<'a>(&self, channel: &'a Channel) -> Option<&'a str> {
+        let is_shared = |topic: &str| self.topics.get(topic).is_some_and(|it| it.devices.len() > 1);
+        let mut readers = channel.availability.iter().filter(|it| is_shared(&it.feed.topic));
+        let dead = readers.find(|it| self.verdict(it).is_some_and(|(_, is_there)| !is_there));
+        dead.map(|reader| &*reader.feed.topic)
+    }
+
     /// The number of a topic's last message, and whether that says that the device is there.
     fn verdict(&self, reader: &Reader) -> Option<(u64, bool)> {
         let (number, payload) = self.topics.get(&reader.feed.topic)?.latest.as_ref()?;

@@ -113,8 +113,10 @@ pub(super) struct Withdrawal {
     pub loss: Loss,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(super) enum Loss {
+    /// Its bridge has said on this topic that it is gone. It may be back in a moment.
+    Bridge(Box<str>),
     Availability,
     Attributes(AttrSet),
     Everything,
@@ -168,14 +170,20 @@ impl Discovery {
         outcome
     }
 
-    /// Takes a message on a topic of availability.
-    pub fn read_availability(&mut self, (topic, payload): (&str, &str), is_live: bool, now: Tick) {
+    /// Takes a message on a topic of availability. Returns whether it is a dead bridge's.
+    pub fn read_availability(
+        &mut self,
+        (topic, payload): (&str, &str),
+        is_live: bool,
+        now: Tick,
+    ) -> bool {
         if is_live && listeners::is_of_bridge(topic) && payload.contains("online") {
             self.bridge_restarts = self.bridge_restarts.wrapping_add(1);
         }
         for device in self.availability.hear(topic, payload) {
             self.review_availability(device, now);
         }
+        self.withdrawals.iter().any(|it| matches!(&it.loss, Loss::Bridge(dead) if **dead == *topic))
     }
 
     /// Takes a message under the prefix of the announcements.
@@ -200,6 +208,9 @@ impl Discovery {
     fn review_availability(&mut self, device: DeviceId, now: Tick) {
         for sensor in &self.devices[device.0].sensors {
             let timer = Timer::Unavailable(device, sensor.part.clone());
+            let bridge = sensor.channels.iter().find_map(|it| self.availability.dead_bridge(it));
+            self.withdrawals
+                .extend(bridge.map(|it| Withdrawal::of(sensor, Loss::Bridge(it.into()))));
             match sensor.channels.iter().all(|channel| self.availability.is_gone(channel)) {
                 true if self.timers.is_set(&timer) => {}
                 true => self.timers.set(timer, now + GRACE),

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::carriers::bridge;
 use super::naming::Sender;
 use super::{Intake, Sink, SourceMessage, Work};
 use crate::decode::decoder::{MessageKind, RawMessage, checked_text};
@@ -149,10 +150,11 @@ impl Intake {
             }
             let input = SourceMessage { source: *id, message };
             self.count_received(now, input.source);
+            let mut is_there = false;
             self.run_discovery(now, at, &input, work, sink, |discovery, around, batch| {
                 let message = (topic, checked_text(payload)?);
                 if is_availability {
-                    discovery.read_availability(message, is_live, now.tick);
+                    is_there = !discovery.read_availability(message, is_live, now.tick);
                 }
                 if !is_state {
                     return discovery.read_announcement(message, is_live, around, batch);
@@ -168,6 +170,9 @@ impl Intake {
                 }
                 Ok(())
             });
+            if is_there {
+                sink.up(now, &bridge(topic));
+            }
             if is_state {
                 return true;
             }
@@ -260,6 +265,7 @@ impl Intake {
             return;
         };
         match loss {
+            Loss::Bridge(topic) => sink.down(bridge(&topic), vec![id]),
             Loss::Availability => {
                 let own_limit = registry.table(id).and_then(|table| table.stale_after);
                 if own_limit.or(self.sources[source.index()].stale_after).is_none() {

@@ -1,6 +1,7 @@
 //! Turns all that sources deliver into finished events of known sensors.
 
 mod accept;
+mod carriers;
 mod discovered;
 mod gather;
 mod gauges;
@@ -248,6 +249,7 @@ impl Intake {
                 let is_plain = sensor.is_none() && fields.is_empty();
                 if is_first || !is_plain || !is_named && !self.sources[source].is_inbox() {
                     is_named |= sensor.is_none();
+                    carriers::follow_bridge(now, SourceId::at(source), (topic, payload), sink);
                     self.take(
                         now,
                         &SourceMessage { source: SourceId::at(source), message },
@@ -268,12 +270,14 @@ impl Intake {
         let counters = &mut self.counters[source.index()];
         match arrival.received {
             Received::Connected => {
-                (counters.state, counters.error) = (SourceState::Connected, None)
+                (counters.state, counters.error) = (SourceState::Connected, None);
+                self.carrier_found(now, source, sink);
             }
             Received::Disconnected(error) => {
                 counters.error = Some(error);
                 let was = std::mem::replace(&mut counters.state, SourceState::Disconnected);
                 if was != SourceState::Disconnected {
+                    self.carrier_lost(source, sink);
                     self.unplug(now, source, sink);
                 }
             }

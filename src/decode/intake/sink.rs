@@ -2,7 +2,7 @@
 
 use crate::decode::refusal::Refusal;
 use crate::event::{AttrSet, Event};
-use crate::sensors::{Registry, SensorId, SourceId};
+use crate::sensors::{Cause, Registry, SensorId, SourceId};
 use crate::time::{Now, Tick};
 
 /// Where an [`Intake`](super::Intake) looks sensors up, and delivers their events.
@@ -21,6 +21,12 @@ pub trait Sink {
 
     /// The sensor's port or bridge went away, and the configuration gives it no `stale_after`.
     fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
+
+    /// A port, bus, bridge or device is down, with these sensors behind it.
+    fn down(&mut self, _cause: Cause, _sensors: Vec<SensorId>) {}
+
+    /// It works, whether or not it was down.
+    fn up(&mut self, _now: Now, _cause: &Cause) {}
 
     /// The sensor's device has taken back the announcement of these attributes.
     fn withdraw(&mut self, _now: Now, _sensor: SensorId, _attrs: AttrSet) {}

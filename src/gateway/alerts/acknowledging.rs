@@ -1,55 +1,22 @@
 //! Taking an alert, which stops its reminders and its escalation.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::alert::Alert;
+use super::remarks::Remark;
 use super::{Alerts, Context};
 use crate::gateway::acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
 use crate::gateway::alert_id::AlertId;
-use crate::gateway::effects::Effects;
 use crate::gateway::ids::ProfileId;
 use crate::gateway::notification::Kind;
+use crate::gateway::sensors::Sensors;
 use crate::gateway::stream::Change;
 use crate::profile::ProfileKey;
-use crate::saved::{Namespace, Saved};
+use crate::saved::Namespace;
 use crate::sensors::SensorId;
 
-/// Under `occupant/profile#alert`.
-const ACKNOWLEDGEMENTS: Namespace = "ack";
-
-/// Who has taken each alert that is still raised.
-#[derive(Default)]
-pub(super) struct Acknowledgements(BTreeMap<(AlertId, ProfileKey), Arc<Acknowledgement>>);
-
-impl Acknowledgements {
-    pub fn restored(saved: &Saved) -> Acknowledgements {
-        let records = saved.read(ACKNOWLEDGEMENTS).filter_map(|(key, acknowledgement)| {
-            let (profile, alert) = key.split_once('#')?;
-            Some(((alert.parse().ok()?, profile.parse().ok()?), Arc::new(acknowledgement)))
-        });
-        Acknowledgements(records.collect())
-    }
-
-    pub fn get(&self, profile: &ProfileKey, alert: AlertId) -> Option<&Arc<Acknowledgement>> {
-        self.0.get(&(alert, profile.clone()))
-    }
-
-    #[inline]
-    pub fn set(
-        &mut self,
-        profile: &ProfileKey,
-        alert: AlertId,
-        new: Option<&Arc<Acknowledgement>>,
-        effects: &mut Effects,
-    ) {
-        match new {
-            Some(new) => _ = self.0.insert((alert, profile.clone()), new.clone()),
-            None if !self.0.is_empty() && self.0.remove(&(alert, profile.clone())).is_some() => (),
-            None => return,
-        }
-        effects.save(ACKNOWLEDGEMENTS, &format!("{profile}#{alert}"), new.map(Arc::as_ref));
-    }
+impl Remark for Arc<Acknowledgement> {
+    const NAMESPACE: Namespace = "ack";
 }
 
 impl Alerts {
@@ -63,7 +30,14 @@ impl Alerts {
         context: &mut Context,
     ) -> Result<(), AcknowledgeError> {
         let acknowledgement = Arc::new(acknowledgement);
-        let mut found = self.told_under(key, context);
+        if only.is_some_and(|id| self.take_line(key.occupant(), id, &acknowledgement, context)) {
+            return Ok(());
+        }
+        let mut found = self.raised_under(key, context.sensors);
+        found.extend(self.escalations.told(|told| told == key).filter_map(|alert| {
+            let (owner, sensor) = self.first_owner(alert)?;
+            Some((alert, owner, sensor))
+        }));
         found.retain(|(alert, ..)| only.is_none_or(|only| only == *alert));
         if found.is_empty() && only.is_some() {
             return Err(AcknowledgeError::Ended);
@@ -77,23 +51,15 @@ impl Alerts {
         Ok(())
     }
 
-    /// The raised alerts that an occupant was told of under `key`, each with an owner's profile.
-    pub(super) fn told_under(
+    /// A profile's raised alerts.
+    pub(super) fn raised_under(
         &self,
         key: &ProfileKey,
-        context: &Context,
+        sensors: Sensors,
     ) -> Vec<(AlertId, ProfileId, SensorId)> {
-        let own = self.by_key.get(key).into_iter().flat_map(|id| {
-            self.profiles[id.index()].alerts.iter().filter_map(move |(sensor, state)| {
-                let identity = context.sensors.identity(sensor);
-                Some((AlertId::of(key.id(), identity, state.raised_since()?), *id, sensor))
-            })
-        });
-        let escalated = self.escalations.told_to(key).filter_map(|alert| {
-            let escalation = self.escalations.get(alert)?;
-            Some((alert, *self.by_key.get(escalation.owners.first()?)?, escalation.sensor?))
-        });
-        own.chain(escalated).collect()
+        let Some(&id) = self.by_key.get(key) else { return Vec::new() };
+        let raised = self.profiles[id.index()].alerts.sensors();
+        raised.filter_map(|it| Some((self.alert_id(id, it, sensors)?, id, it))).collect()
     }
 
     /// Takes one alert. If it escalates, it is taken for all its owners, and all who know of it
@@ -144,7 +110,7 @@ impl Alerts {
         let profile = active.profile.key.clone();
         let taken = Alert::RaisedWithoutReminder { since, acknowledged: true };
         self.set_alert(id, sensor, Some(taken), context);
-        self.acknowledgements.set(&profile, alert, Some(acknowledgement), context.effects);
+        self.acknowledgements.put(&profile, alert, acknowledgement.clone(), context.effects);
         context.effects.stream.push(Change::Acknowledged(Box::new(Acknowledged {
             profile,
             sensor: context.sensors.identity(sensor).clone(),

@@ -77,9 +77,9 @@ impl Escalations {
         self.open.get_mut(&alert).inspect(|_| _ = self.unsaved.insert(alert))
     }
 
-    /// The alerts that have been escalated to this occupant under this profile's id.
-    pub fn told_to<'a>(&'a self, key: &'a ProfileKey) -> impl Iterator<Item = AlertId> + 'a {
-        self.open.iter().filter(|(_, it)| it.told.contains(key)).map(|(alert, _)| *alert)
+    /// The alerts that have been escalated to someone who is `wanted`.
+    pub fn told(&self, wanted: impl Fn(&ProfileKey) -> bool) -> impl Iterator<Item = AlertId> {
+        self.open.iter().filter(move |(_, it)| it.told.iter().any(&wanted)).map(|(alert, _)| *alert)
     }
 
     /// Adds an owner to an alert's escalation, which begins if there is none.

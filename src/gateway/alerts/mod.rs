@@ -8,12 +8,15 @@ mod acknowledging;
 mod alert;
 mod escalations;
 mod explain;
+mod folding;
 mod gates;
 mod lifecycle;
+mod outages;
 mod packed;
 mod pauses;
 mod profiles;
 mod record;
+mod remarks;
 mod scopes;
 mod silences;
 mod standing;
@@ -34,8 +37,9 @@ pub use silences::SilenceError;
 pub use standing::{ProfileState, RaisedView};
 pub use unreported::Unreported;
 
+use super::acknowledgement::Acknowledgement;
 use super::effects::Effects;
-use super::ids::{GateId, ProfileId, Set};
+use super::ids::{GateId, Map, ProfileId, Set};
 use super::notification::Kind;
 use super::remote::Interest;
 use super::sensors::Sensors;
@@ -46,12 +50,14 @@ use crate::profile::{Place, Profile, ProfileKey};
 use crate::saved::Saved;
 use crate::sensors::{Identity, PerSensor, SensorId};
 use crate::time::{Now, Span, Tick};
-use acknowledging::Acknowledgements;
 use escalations::Escalations;
+use folding::Folded;
 use gates::Gates;
+use outages::Outages;
 use packed::AlertMap;
 use pauses::Pauses;
 use record::CarriedAlerts;
+use remarks::Remarks;
 use scopes::{ScopeList, Scopes};
 use silences::Silences;
 
@@ -64,7 +70,12 @@ pub(super) struct Alerts {
     pauses: Pauses,
     silences: Silences,
     escalations: Escalations,
-    acknowledgements: Acknowledgements,
+    acknowledgements: Remarks<Arc<Acknowledgement>>,
+    outages: Outages,
+    folded: Remarks<Folded>,
+    /// How many profiles name `gateway_trouble`, and the words for each sensor that stands for one.
+    trouble_watchers: usize,
+    trouble_texts: Map<SensorId, Arc<str>>,
     /// `when`, `until` and `while` conditions, of which only the changes matter.
     crossings: Engine,
     /// The conditions of `notify = "every"`, of which all matches do.
@@ -177,7 +188,9 @@ impl Alerts {
         self.restore_pauses(now, saved, effects);
         self.silences.restore(now, saved, effects);
         self.escalations = Escalations::restored(saved);
-        self.acknowledgements = Acknowledgements::restored(saved);
+        self.acknowledgements = Remarks::restored(saved);
+        self.folded = Remarks::restored(saved);
+        self.outages.restore(now.tick, saved, effects);
     }
 
     /// Hands `effects` the records that are written only once for a whole batch.
@@ -190,6 +203,16 @@ impl Alerts {
     pub fn forget_occupant(&mut self, occupant: &str, effects: &mut Effects) {
         self.drop_pauses_of(occupant, effects);
         self.escalations.forget_occupant(occupant);
+        self.outages.forget_occupant(occupant, effects);
+    }
+
+    pub fn watches_troubles(&self) -> bool {
+        self.trouble_watchers > 0
+    }
+
+    /// Sets the words that the notifications about a trouble's sensor carry.
+    pub fn describe_trouble(&mut self, id: SensorId, text: Arc<str>) {
+        self.trouble_texts.insert(id, text);
     }
 
     /// Starts watching a sensor that has no values yet.
@@ -208,6 +231,8 @@ impl Alerts {
         self.note_unconfirmed(id);
         self.settle(context);
         self.watched.remove(id);
+        self.trouble_texts.remove(&id);
+        self.leave_outages(id, context);
     }
 
     /// Notes whom a change concerns. Returns whether any condition's verdict may have changed, in

@@ -84,6 +84,7 @@ impl Alerts {
             context.effects.note_profile_state(&profile.key);
         }
         self.by_key.insert(profile.key.clone(), id);
+        self.trouble_watchers += usize::from(profile.watches_troubles());
         let alerts = AlertMap::default();
         let active = ActiveProfile {
             profile,
@@ -119,6 +120,7 @@ impl Alerts {
 
         let active = self.profiles.remove(id.index());
         self.interests.extend(active.interest(false));
+        self.trouble_watchers -= usize::from(active.profile.watches_troubles());
         if active.paused {
             context.effects.note_profile_state(key);
         }
@@ -195,6 +197,7 @@ impl Alerts {
             self.set_alert(id, old.sensor, Some(alert), context);
         }
         self.follow_escalation(id, old.sensor, context);
+        self.resume_folded(id, old.sensor, context);
         self.step.pairs.push((id, old.sensor));
     }
 
@@ -214,6 +217,7 @@ impl Alerts {
             let mut ending =
                 Notification::new(context.now, Kind::Lapsed(reason), key.clone(), old.identity);
             (ending.priority, ending.alert) = (old.priority, Some(alert));
+            ending.cause = self.folded.get(key, alert).map(|folded| folded.cause.clone());
             self.tell(ending, context);
         }
     }

@@ -95,7 +95,7 @@ impl Alerts {
         end: PauseEnd,
         reason: Option<String>,
         context: &mut Context,
-    ) -> Result<(), SilenceError> {
+    ) -> Result<Silence, SilenceError> {
         let (now, end) = (context.now, Pause::until(end, context.now)?);
         let (since, reason) = match self.silences.0.get(&scope) {
             Some(old) => (old.silence.since, reason.or_else(|| old.silence.reason.clone())),
@@ -104,21 +104,25 @@ impl Alerts {
         };
         let silence = Silence { scope, reason, since, until: now.at(end.ends).wall };
         let silence = self.silences.put(Entry { silence, end }, now, context.effects).clone();
-        self.follow_silence(silence, SilenceEvent::Started, context);
+        self.follow_silence(silence.clone(), SilenceEvent::Started, context);
         self.settle(context);
-        Ok(())
+        Ok(silence)
     }
 
-    pub fn end_silence(
+    /// Ends the silence of a scope, or with none ends all.
+    pub fn end_silences(
         &mut self,
-        scope: &SilenceScope,
+        only: Option<&SilenceScope>,
         context: &mut Context,
-    ) -> Result<(), SilenceError> {
-        let entry = self.silences.0.remove(scope);
-        let entry = entry.ok_or_else(|| SilenceError::NotSilenced(scope.to_string()))?;
-        self.follow_silence(entry.silence, SilenceEvent::Ended, context);
+    ) -> Result<Vec<Silence>, SilenceError> {
+        let ended = self.silences.0.extract_if(.., |scope, _| only.is_none_or(|it| it == scope));
+        let ended = Vec::from_iter(ended.map(|(_, entry)| entry.silence));
+        if let Some(scope) = only.filter(|_| ended.is_empty()) {
+            return Err(SilenceError::NotSilenced(scope.to_string()));
+        }
+        ended.iter().for_each(|it| self.follow_silence(it.clone(), SilenceEvent::Ended, context));
         self.settle(context);
-        Ok(())
+        Ok(ended)
     }
 
     /// The step is left for the caller to settle.

@@ -10,9 +10,11 @@ use super::{ActiveProfile, Alerts};
 use crate::event::{Name, Zone};
 use crate::gateway::acknowledgement::Acknowledgement;
 use crate::gateway::alert_id::AlertId;
+use crate::gateway::ids::ProfileId;
 use crate::gateway::sensors::Sensors;
 use crate::gateway::silence::Silence;
 use crate::profile::{Priority, Profile, ProfileKey};
+use crate::sensors::SensorId;
 use crate::time::{Now, Tick};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,27 +74,45 @@ impl Alerts {
         now: Now,
         sensors: Sensors<'a>,
     ) -> impl Iterator<Item = RaisedView> + 'a {
-        let views = active.alerts.iter().filter_map(move |(id, state)| {
-            let (since, sensor) = (state.raised_since()?, sensors.identity(id));
-            let key = &active.profile.key;
-            let alert = AlertId::of(key.id(), sensor, since);
-            let escalation = self.escalations.get(alert).filter(|it| it.owners.contains(key));
-            let told = escalation.into_iter().flat_map(|it| &it.told);
-            Some(RaisedView {
-                occupant: key.occupant().to_owned(),
-                profile: key.id().to_owned(),
-                gateway: sensors.gateway_of(id).clone(),
-                sensor: sensor.name.clone(),
-                zone: sensor.zone.clone(),
-                since: now.at(since).wall,
-                acknowledged: state.is_acknowledged(),
-                priority: active.profile.priority,
-                alert: Some(alert),
-                acknowledgement: self.acknowledgements.get(key, alert).cloned(),
-                escalated_to: told.map(|key| key.occupant().to_owned()).collect(),
-            })
-        });
+        let sensor_ids = active.alerts.sensors();
+        let views = sensor_ids.filter_map(move |id| self.raised_view(active, id, now, sensors));
         views.take(active.raised_count())
+    }
+
+    pub fn escalated_to(&self, occupant: &str, now: Now, sensors: Sensors) -> Vec<RaisedView> {
+        let alerts = self.escalations.told(|key| key.occupant() == occupant);
+        let pairs = alerts.filter_map(|alert| self.first_owner(alert));
+        let view = |(owner, id): (ProfileId, _)| {
+            self.raised_view(&self.profiles[owner.index()], id, now, sensors)
+        };
+        pairs.filter_map(view).collect()
+    }
+
+    fn raised_view(
+        &self,
+        active: &ActiveProfile,
+        id: SensorId,
+        now: Now,
+        sensors: Sensors,
+    ) -> Option<RaisedView> {
+        let (state, key) = (active.alerts.get(id)?, &active.profile.key);
+        let (since, sensor) = (state.raised_since()?, sensors.identity(id));
+        let alert = AlertId::of(key.id(), sensor, since);
+        let escalation = self.escalations.get(alert).filter(|it| it.owners.contains(key));
+        let told = escalation.into_iter().flat_map(|it| &it.told);
+        Some(RaisedView {
+            occupant: key.occupant().to_owned(),
+            profile: key.id().to_owned(),
+            gateway: sensors.gateway_of(id).clone(),
+            sensor: sensor.name.clone(),
+            zone: sensor.zone.clone(),
+            since: now.at(since).wall,
+            acknowledged: state.is_acknowledged(),
+            priority: active.profile.priority,
+            alert: Some(alert),
+            acknowledgement: self.acknowledgements.get(key, alert).cloned(),
+            escalated_to: told.map(|key| key.occupant().to_owned()).collect(),
+        })
     }
 
     pub fn silences(&self) -> impl Iterator<Item = &Silence> {

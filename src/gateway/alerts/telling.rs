@@ -7,6 +7,7 @@ use crate::event::AttrSet;
 use crate::gateway::alert_id::AlertId;
 use crate::gateway::ids::ProfileId;
 use crate::gateway::notification::{Kind, Notification, Reason};
+use crate::gateway::sensors::Sensors;
 use crate::sensors::SensorId;
 use crate::time::{Span, Tick};
 
@@ -24,10 +25,15 @@ impl Alerts {
         since: Option<Tick>,
         context: &mut Context,
     ) {
-        let notification = self.compose(kind, id, sensor, since, context);
+        let mut notification = self.compose(kind, id, sensor, since, context);
+        self.attribute(&mut notification, id, sensor, context);
+        let taken = self.taker_of(&notification).zip(notification.alert);
         self.tell(notification, context);
         if kind == Kind::Raised {
             self.follow_escalation(id, sensor, context);
+            if let Some((acknowledgement, alert)) = taken {
+                self.take(alert, id, sensor, &acknowledgement, context);
+            }
         }
     }
 
@@ -53,6 +59,12 @@ impl Alerts {
         (made.template, made.priority) = (profile.message.clone(), profile.priority);
         made.pausable = profile.pausable;
         made.alert = since.map(|since| AlertId::of(profile.key.id(), &made.sensor, since));
+        if let Some(alert) = made.alert.filter(|_| !self.folded.is_empty()) {
+            made.cause = self.folded.get(&profile.key, alert).map(|folded| folded.cause.clone());
+        }
+        if let Some(subject) = made.sensor.trouble() {
+            made.trouble = Some(self.trouble_texts.get(&sensor).cloned().unwrap_or(subject.into()));
+        }
         let values = sensors.state(sensor).values().of(shown, &sensors.settings.schema);
         values.for_each(|value| made.values.push(value));
         made
@@ -64,7 +76,8 @@ impl Alerts {
         let mut copies = Vec::new();
         if let Some(alert) = notification.alert.filter(|_| notification.kind.is_ending()) {
             let (owner, effects) = (&notification.profile, &mut *context.effects);
-            self.acknowledgements.set(owner, alert, None, effects);
+            self.acknowledgements.remove(owner, alert, effects);
+            self.folded.remove(owner, alert, effects);
             let told = self.escalations.leave(alert, owner, &mut effects.timers);
             copies.extend(told.into_iter().map(|key| notification.copy_for(key)));
         }
@@ -75,7 +88,21 @@ impl Alerts {
     /// The one way by which a notification leaves the alerts.
     #[inline]
     pub(super) fn send(&mut self, notification: Notification, context: &mut Context) {
+        let line = notification.cause.as_ref().and_then(|_| self.line_for(&notification, context));
         context.effects.notify(notification);
+        line.into_iter().for_each(|line| context.effects.notify(line));
+    }
+
+    /// The id of a profile's alert for a sensor, if that is raised.
+    pub(super) fn alert_id(
+        &self,
+        id: ProfileId,
+        sensor: SensorId,
+        sensors: Sensors,
+    ) -> Option<AlertId> {
+        let active = &self.profiles[id.index()];
+        let since = active.alerts.get(sensor)?.raised_since()?;
+        Some(AlertId::of(active.profile.key.id(), sensors.identity(sensor), since))
     }
 
     /// Sees that an alert which was just raised, or taken over by a profile, has its next step.
@@ -143,10 +170,13 @@ impl Alerts {
         alert: AlertId,
         uncertain: impl Fn(SensorId) -> bool,
     ) -> bool {
-        let pair = || {
-            let escalation = self.escalations.get(alert)?;
-            Some((*self.by_key.get(escalation.owners.first()?)?, escalation.sensor?))
-        };
-        pair().is_some_and(|(owner, sensor)| self.rests_on(owner, sensor, uncertain))
+        let pair = self.first_owner(alert);
+        pair.is_some_and(|(owner, sensor)| self.rests_on(owner, sensor, uncertain))
+    }
+
+    /// The profile and the sensor of an alert that escalates.
+    pub(super) fn first_owner(&self, alert: AlertId) -> Option<(ProfileId, SensorId)> {
+        let escalation = self.escalations.get(alert)?;
+        Some((*self.by_key.get(escalation.owners.first()?)?, escalation.sensor?))
     }
 }
