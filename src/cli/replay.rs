@@ -12,7 +12,7 @@ use super::print::{self, Out, counted, json_line, rough, table};
 use super::{ConfigFile, Usage, recording};
 use crate::config::{Config, Loaded};
 use crate::decode::{ReadOptions, Recording, Refusal};
-use crate::gateway::{Change, ChangeStream, Notification, Reading, Settings};
+use crate::gateway::{Change, ChangeStream, Notification, Reading};
 use crate::profile::ProfileKey;
 use crate::site::{Plot, Site, Summary, Tally};
 use crate::svg;
@@ -72,7 +72,8 @@ impl Refusals {
 
 impl Results {
     /// Prints, plots or counts what one row has caused.
-    fn follow(&mut self, changes: &ChangeStream, settings: &Settings) -> io::Result<()> {
+    fn follow(&mut self, changes: &ChangeStream, site: &Site) -> io::Result<()> {
+        let settings = site.gateway().settings();
         for change in changes.iter() {
             match change {
                 Change::Reading(Reading { at, event, .. }) => {
@@ -81,20 +82,21 @@ impl Results {
                     }
                     self.plot.iter_mut().for_each(|plot| plot.add_event(at.wall, event));
                 }
-                Change::Notification(notification) => self.add(notification, settings)?,
+                Change::Notification(notification) => self.add(notification, site)?,
                 _ => (),
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, notification: &Notification, settings: &Settings) -> io::Result<()> {
+    fn add(&mut self, notification: &Notification, site: &Site) -> io::Result<()> {
         self.plot.iter_mut().for_each(|plot| plot.add(notification));
         if let Some(summary) = &mut self.summary {
             summary.add(notification);
             return Ok(());
         }
-        notification.write_json(settings, &mut self.lines);
+        let locale = site.locale(notification.profile.occupant());
+        notification.write_json(site.gateway().settings(), &locale, &mut self.lines);
         self.lines.push(b'\n');
         // A write of this size bypasses the writer's own buffer, which saves a copy.
         if self.lines.len() >= self.out.capacity() {
@@ -219,7 +221,7 @@ fn play(
         if rows % ROWS_PER_UPDATE == 0 {
             bar.set_position(rows);
         }
-        results.follow(&changes, site.gateway().settings())
+        results.follow(&changes, site)
     })?;
     results.out.write_all(&results.lines)?;
     Ok(end)

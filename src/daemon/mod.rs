@@ -417,7 +417,7 @@ impl Daemon {
             self.batch_notifications += self.changes.notification_count();
             let gateway = self.site.gateway();
             self.logbook.follow(now, &self.changes, gateway.view(), &mut self.delivery);
-            self.publisher.follow(&self.changes, gateway, &mut self.delivery);
+            self.publisher.follow(&self.changes, &self.site, &mut self.delivery);
             if let Some(recorder) = &mut self.recorder {
                 recorder.follow(&self.changes, &gateway.settings().schema);
             }

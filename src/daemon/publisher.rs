@@ -9,7 +9,7 @@ use super::topics::{Topics, json};
 use super::watchers::Watchers;
 use crate::config::Config;
 use crate::event::printable;
-use crate::gateway::{Change, ChangeStream, Gateway};
+use crate::gateway::{Change, ChangeStream};
 use crate::io::mqtt::topic::is_publishable;
 use crate::saved::Saved;
 use crate::site::{Reply, Site};
@@ -73,13 +73,14 @@ impl Publisher {
     }
 
     /// Queues what is to be published of the core's changes.
-    pub fn follow(&mut self, changes: &ChangeStream, gateway: &Gateway, delivery: &mut Delivery) {
-        let settings = gateway.settings();
+    pub fn follow(&mut self, changes: &ChangeStream, site: &Site, delivery: &mut Delivery) {
+        let (gateway, settings) = (site.gateway(), site.gateway().settings());
         for change in changes.iter() {
             match change {
                 Change::Notification(notification) => {
                     self.payload.clear();
-                    notification.write_json(settings, &mut self.payload);
+                    let locale = site.locale(notification.profile.occupant());
+                    notification.write_json(settings, &locale, &mut self.payload);
                     let (topic, payload) = (
                         self.topics.of(Topic::Notify, notification.profile.as_str()),
                         self.payload.as_slice(),

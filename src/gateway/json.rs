@@ -43,6 +43,13 @@ impl Json<'_> {
         }
     }
 
+    /// What `content` writes, as plain text.
+    pub fn unescaped(content: impl FnOnce(&mut Json)) -> String {
+        let mut out = Vec::with_capacity(128);
+        content(&mut Json { out: &mut out, escapes: false, quotes: 0 });
+        String::from_utf8(out).unwrap_or_default()
+    }
+
     /// Keys, brackets and the quotes around strings.
     #[inline(always)]
     pub fn syntax(&mut self, syntax: &'static str) -> &mut Self {
@@ -61,17 +68,6 @@ impl Json<'_> {
     #[inline(always)]
     pub fn text(&mut self, text: &str) -> &mut Self {
         if self.escapes { self.escaped(text) } else { self.ascii(text.as_bytes()) }
-    }
-
-    /// Like [`Json::text`], with spaces for `_` and `-`.
-    #[inline]
-    pub fn words(&mut self, name: &str) -> &mut Self {
-        let start = self.out.len();
-        self.text(name);
-        for byte in &mut self.out[start..] {
-            *byte = if matches!(*byte, b'_' | b'-') { b' ' } else { *byte };
-        }
-        self
     }
 
     #[cold]

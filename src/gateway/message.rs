@@ -1,126 +1,218 @@
-//! A notification in words.
+//! A notification in words, in its occupant's language and units.
 
 use super::json::Json;
 use super::{Kind, Notification, Reason, Settings};
-use crate::event::{Attr, Value};
+use crate::event::{Attr, Attribute, Unit, Value};
+use crate::locale::{Locale, Part, Phrase};
 use crate::profile::{Piece, Placeholder, Template};
+use crate::sensors::Cause;
+
+struct Sentence<'a> {
+    notification: &'a Notification,
+    settings: &'a Settings,
+    locale: &'a Locale,
+}
+
+/// Writes the value of a phrase's variable.
+type Variable<'a> = &'a dyn Fn(&mut Json);
 
 impl Notification {
+    pub fn message(&self, settings: &Settings, locale: &Locale) -> String {
+        Json::unescaped(|out| self.write_message(settings, locale, out))
+    }
+
     /// The profile's `message` with its values filled in, or a sentence made from its `id`. An
     /// ending always gets the latter: "Your window is open" is no way to say that it is shut.
     #[inline]
-    pub(super) fn write_message(&self, id: &str, settings: &Settings, out: &mut Json) {
+    pub(super) fn write_message(&self, settings: &Settings, locale: &Locale, out: &mut Json) {
+        let sentence = Sentence { notification: self, settings, locale };
         let is_over = self.kind.is_ending() || self.kind == Kind::Acknowledged;
-        match self.template.as_ref().filter(|_| !is_over) {
-            Some(template) => self.fill(template, settings, out),
-            None => self.describe(id, settings, out),
+        let template = self.template.as_ref().filter(|_| !is_over && self.trouble.is_none());
+        match (self.cause.as_ref().zip(self.sensors_behind), template) {
+            (Some((cause, sensors)), _) => _ = out.text(&sentence.outage(cause, sensors)),
+            (None, Some(template)) => sentence.fill(template, out),
+            (None, None) => sentence.describe(out),
         }
         if let Some(acknowledgement) = &self.acknowledgement {
-            out.ascii(b" Taken by ").text(&acknowledgement.by);
-            match &acknowledgement.note {
-                Some(note) => out.ascii(b": ").text(note),
-                None => out.ascii(b"."),
-            };
+            let (by, note) = (acknowledgement.by.as_str(), acknowledgement.note.as_deref());
+            let id = if note.is_some() { "taken-with-note" } else { "taken" };
+            out.ascii(b" ").text(&locale.text(id, &[("by", by.into()), ("note", note.into())]));
         } else if self.kind == Kind::Escalated {
-            out.ascii(b" Nobody has acknowledged it.");
+            out.ascii(b" ").text(&locale.text("not-taken", &[]));
         }
     }
+}
 
-    fn fill(&self, template: &Template, settings: &Settings, out: &mut Json) {
+impl Sentence<'_> {
+    fn fill(&self, template: &Template, out: &mut Json) {
+        let Sentence { notification: it, settings, locale } = self;
+        // Set after a value that was converted, and so has brought its own unit.
+        let mut replaced = None;
         for piece in template.pieces() {
+            let unit = replaced.take();
             match piece {
-                Piece::Text(text) => out.text(text),
-                Piece::Value(wanted) => match self.values.iter().find(|(attr, _)| attr == wanted) {
-                    Some((_, value)) => out.shown(value),
-                    None => out.text("unknown"),
-                },
-                Piece::Term(_) => out.text("unknown"),
-                Piece::Placeholder(Placeholder::Sensor) => out.text(&self.sensor.name),
-                Piece::Placeholder(Placeholder::Zone) => {
-                    out.text(self.sensor.zone.as_deref().unwrap_or("no zone"))
+                Piece::Text(text) => {
+                    out.text(unit.map_or(&**text, |unit| without_unit(text, unit)))
                 }
-                Piece::Placeholder(Placeholder::Gateway) => out.text(self.gateway(settings)),
-                Piece::Placeholder(Placeholder::Occupant) => out.text(self.profile.occupant()),
-                Piece::Placeholder(Placeholder::Profile) => out.text(self.profile.id()),
-                Piece::Placeholder(Placeholder::Time) => out
-                    .text(&settings.timezone.to_datetime(self.time).strftime("%H:%M").to_string()),
+                Piece::Value(wanted) => match it.values.iter().find(|(attr, _)| attr == wanted) {
+                    Some((_, value)) => {
+                        let attribute = &settings.schema[*wanted];
+                        if let Some(converted) = self.value(attribute, value, out) {
+                            out.ascii(b" ").text(converted.symbol());
+                            replaced = attribute.unit;
+                        }
+                        continue;
+                    }
+                    None => out.text(&locale.text("no-value", &[])),
+                },
+                Piece::Term(_) => out.text(&locale.text("no-value", &[])),
+                Piece::Placeholder(Placeholder::Sensor) => out.text(&it.sensor.name),
+                Piece::Placeholder(Placeholder::Zone) => match &it.sensor.zone {
+                    Some(zone) => out.text(zone),
+                    None => out.text(&locale.text("no-zone", &[])),
+                },
+                Piece::Placeholder(Placeholder::Gateway) => out.text(it.gateway(settings)),
+                Piece::Placeholder(Placeholder::Occupant) => out.text(it.profile.occupant()),
+                Piece::Placeholder(Placeholder::Profile) => out.text(it.profile.id()),
+                Piece::Placeholder(Placeholder::Time) => {
+                    out.text(&locale.time(it.time, it.time, &settings.timezone))
+                }
             };
         }
     }
 
     /// Such as "Too warm: desk-7 in north/2/214 reports temperature 26.4 °C."
-    #[inline]
-    fn describe(&self, id: &str, settings: &Settings, out: &mut Json) {
-        let mut title = id.chars();
-        match title.next() {
-            Some(first @ 'a'..='z') => out.ascii(&[first.to_ascii_uppercase() as u8]),
-            Some(first) if !first.is_ascii() => out.text(&first.to_uppercase().to_string()),
-            _ => out.words(&id[..id.len() - title.as_str().len()]),
+    fn describe(&self, out: &mut Json) {
+        let phrase = match self.notification.kind {
+            Kind::Raised | Kind::Match => Phrase::Raised,
+            Kind::Reminder => Phrase::Reminder,
+            Kind::Escalated => Phrase::Escalated,
+            Kind::Acknowledged => Phrase::Acknowledged,
+            Kind::Cleared => Phrase::Cleared,
+            Kind::Lapsed(_) => Phrase::Lapsed,
         };
-        out.words(title.as_str());
-        match self.kind {
-            Kind::Raised | Kind::Match => out.ascii(b": "),
-            Kind::Reminder => out.ascii(b" (reminder): "),
-            Kind::Escalated => out.ascii(b" (escalated): "),
-            Kind::Acknowledged => out.ascii(b" (acknowledged): "),
-            Kind::Cleared => out.ascii(b" (cleared): "),
-            Kind::Lapsed(_) => out.ascii(b" (no longer watched): "),
-        };
-        out.text(&self.sensor.name);
-        if let Some(zone) = &self.sensor.zone {
-            out.ascii(b" in ").text(zone);
-        }
-        if let Some(gateway) = &self.sensor.gateway {
-            out.ascii(b" at ").text(gateway);
-        }
-        match self.kind {
-            Kind::Lapsed(reason) => _ = out.text(self.excuse(reason)),
-            _ => self.describe_values(settings, out),
-        }
-        out.ascii(b".");
+        let id = self.notification.profile.id();
+        let title = |out: &mut Json| self.locale.write_title(id, |text| _ = out.text(text));
+        self.say(phrase, &[&title, &|out| self.statement(out)], out);
     }
 
-    fn excuse(&self, reason: Reason) -> &'static str {
-        match reason {
-            Reason::Stale if self.values.is_empty() => " has gone silent",
-            Reason::Stale => ", because a sensor that it needs has gone silent",
-            Reason::Fault => ", because a value that it needs is faulty",
-            Reason::Schedule => ", because its hours are over",
-            Reason::Paused => ", because it is paused",
-            Reason::Silenced => ", because it is silenced for maintenance",
-            Reason::Removed => ", because the profile or the sensor was changed or removed",
+    fn statement(&self, out: &mut Json) {
+        let Notification { kind, values, trouble, .. } = self.notification;
+        let place = |out: &mut Json| self.place(out);
+        if let Some(trouble) = trouble {
+            let id = if *kind == Kind::Cleared { "trouble-over" } else { "trouble" };
+            let (gateway, trouble) = (self.settings.id.as_str(), &**trouble);
+            out.text(
+                &self.locale.text(id, &[("gateway", gateway.into()), ("trouble", trouble.into())]),
+            );
+        } else if let Kind::Lapsed(reason) = kind {
+            let phrase = match reason {
+                Reason::Stale if values.is_empty() => Phrase::Silent,
+                Reason::Stale => Phrase::Stale,
+                Reason::Fault => Phrase::Fault,
+                Reason::Schedule => Phrase::Schedule,
+                Reason::Paused => Phrase::Paused,
+                Reason::Silenced => Phrase::Silenced,
+                Reason::Removed => Phrase::Removed,
+            };
+            self.say(phrase, &[&place], out);
+        } else if values.is_empty() {
+            place(out);
+        } else {
+            self.say(Phrase::Statement, &[&place, &|out| self.facts(out)], out);
         }
     }
 
-    #[inline]
-    fn describe_values(&self, settings: &Settings, out: &mut Json) {
-        let mut reporting = false;
-        for (index, (attr, value)) in self.values.iter().enumerate() {
-            match index {
-                0 => out.ascii(b" "),
-                _ if index + 1 == self.values.len() => out.ascii(b" and "),
-                _ => out.ascii(b", "),
-            };
-            let attribute = &settings.schema[*attr];
-            match (*attr, value) {
-                (Attr::ONLINE, Value::Bool(false)) => out.ascii(b"has gone silent"),
-                (Attr::OPEN, Value::Bool(false)) => out.ascii(b"is closed"),
-                (Attr::RAINING, Value::Bool(true)) => out.ascii(b"reports rain"),
-                (Attr::RAINING, Value::Bool(false)) => out.ascii(b"is dry"),
-                (_, Value::Bool(true)) => out.ascii(b"is ").text(&attribute.name),
-                (_, Value::Bool(false)) => out.ascii(b"is not ").text(&attribute.name),
-                _ => {
-                    if !reporting {
-                        out.ascii(b"reports ");
-                    }
-                    out.words(&attribute.name).ascii(b" ").shown(value);
-                    match attribute.symbol.as_str() {
-                        "" => &mut *out,
-                        symbol => out.ascii(b" ").text(symbol),
-                    }
-                }
-            };
-            reporting = !matches!(value, Value::Bool(_));
+    fn place(&self, out: &mut Json) {
+        let sensor = &self.notification.sensor;
+        let name = |out: &mut Json| _ = out.text(&sensor.name);
+        let here = |out: &mut Json| match &sensor.zone {
+            Some(zone) => self.say(Phrase::InZone, &[&name, &|out| _ = out.text(zone)], out),
+            None => name(out),
+        };
+        match &sensor.gateway {
+            Some(at) => self.say(Phrase::AtGateway, &[&here, &|out| _ = out.text(at)], out),
+            None => here(out),
         }
     }
+
+    fn facts(&self, out: &mut Json) {
+        let last = self.notification.values.len() - 1;
+        let others = |out: &mut Json| {
+            for index in 0..last {
+                out.ascii(if index > 0 { b", " } else { b"" });
+                self.fact(index, out);
+            }
+        };
+        match last {
+            0 => self.fact(0, out),
+            _ => self.say(Phrase::And, &[&others, &|out| self.fact(last, out)], out),
+        }
+    }
+
+    /// Readings that follow each other share their verb.
+    fn fact(&self, index: usize, out: &mut Json) {
+        let values: &[(Attr, Value)] = &self.notification.values;
+        let (attribute, value) = (&self.settings.schema[values[index].0], &values[index].1);
+        let name = |out: &mut Json| _ = out.text(&self.locale.attribute(attribute));
+        if let Value::Bool(flag) = value {
+            return match self.locale.state(attribute, *flag) {
+                Some(state) => _ = out.text(state),
+                None => self.say(if *flag { Phrase::True } else { Phrase::False }, &[&name], out),
+            };
+        }
+        let with_unit = |out: &mut Json| {
+            let symbol =
+                self.value(attribute, value, out).map_or(&*attribute.symbol, |it| it.symbol());
+            out.ascii(if symbol.is_empty() { b"" } else { b" " }).text(symbol);
+        };
+        let reading = |out: &mut Json| self.say(Phrase::Reading, &[&name, &with_unit], out);
+        match values[..index].last() {
+            None | Some((_, Value::Bool(_))) => self.say(Phrase::Reports, &[&reading], out),
+            Some(_) => reading(out),
+        }
+    }
+
+    /// Writes a value without its unit. Returns the unit if it is not the attribute's own.
+    fn value(&self, attribute: &Attribute, value: &Value, out: &mut Json) -> Option<Unit> {
+        match value {
+            Value::Number(number) => {
+                self.locale.write_number(attribute, *number, |text| _ = out.text(text))
+            }
+            _ => {
+                out.shown(value);
+                None
+            }
+        }
+    }
+
+    fn outage(&self, cause: &Cause, sensors: u32) -> String {
+        let id = match self.notification.kind {
+            Kind::Cleared => "outage-back",
+            Kind::Lapsed(_) => "outage-lapsed",
+            Kind::Reminder | Kind::Acknowledged => "outage-still-down",
+            Kind::Raised | Kind::Escalated | Kind::Match => "outage-down",
+        };
+        let name = [("name", cause.name.as_str().into())];
+        let cause = self.locale.text(&format!("cause-{}", cause.kind.name()), &name);
+        self.locale.text(id, &[("cause", cause.into()), ("count", sensors.into())])
+    }
+
+    fn say(&self, phrase: Phrase, variables: &[Variable], out: &mut Json) {
+        for part in self.locale.phrase(phrase) {
+            match part {
+                Part::Text(text) => _ = out.text(text),
+                Part::Variable(index) => variables[*index](out),
+            }
+        }
+    }
+}
+
+/// The text after a value, less the unit with which it may begin: `°C`, `C` or a bare `°`.
+fn without_unit(text: &str, unit: Unit) -> &str {
+    let start = text.trim_start();
+    let is_of_unit = |c: char| c.is_alphanumeric() || "°℃℉/".contains(c);
+    let rest = start.trim_start_matches(is_of_unit);
+    let word = &start[..start.len() - rest.len()];
+    if word == "°" || Unit::parse(word) == Some(unit) { rest } else { text }
 }

@@ -1,5 +1,6 @@
 //! What an occupant is told, and its JSON.
 
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use super::alert_id::AlertId;
 use super::json::Json;
 use super::settings::Settings;
 use crate::event::{Attr, Value};
+use crate::locale::{ENGLISH, Locale};
 use crate::profile::{Priority, ProfileKey, Template};
 use crate::sensors::{Cause, Identity};
 use crate::time::Now;
@@ -118,6 +120,12 @@ impl NotificationId {
     }
 }
 
+impl fmt::Display for NotificationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Json::unescaped(|out| self.write(out)))
+    }
+}
+
 impl Notification {
     /// It gets its id when it is sent.
     #[inline]
@@ -161,12 +169,12 @@ impl Notification {
         !self.is_for_people_only
     }
 
-    /// Appends the notification as it is published.
-    pub fn write_json(&self, settings: &Settings, out: &mut Vec<u8>) {
-        Json::write(out, |json| self.write(settings, json));
+    /// Appends the notification as it is published. Only its `message` follows the locale.
+    pub fn write_json(&self, settings: &Settings, locale: &Locale, out: &mut Vec<u8>) {
+        Json::write(out, |json| self.write(settings, locale, json));
     }
 
-    fn write(&self, settings: &Settings, json: &mut Json) {
+    fn write(&self, settings: &Settings, locale: &Locale, json: &mut Json) {
         let (occupant, id) = self.profile.parts();
         json.syntax(r#"{"id":""#);
         self.id.write(json);
@@ -178,10 +186,14 @@ impl Notification {
         json.syntax(r#"","occupant":""#).text(occupant);
         json.syntax(r#"","profile":""#).text(id);
         json.syntax(r#"","gateway":""#).text(self.gateway(settings));
-        json.syntax(r#"","sensor":""#).text(&self.sensor.name);
-        match &self.sensor.zone {
-            Some(zone) => json.syntax(r#"","zone":""#).text(zone).syntax(r#"","values":{"#),
-            None => json.syntax(r#"","zone":null,"values":{"#),
+        let sensor = self.sensors_behind.is_none().then_some(&self.sensor);
+        match sensor {
+            Some(sensor) => json.syntax(r#"","sensor":""#).text(&sensor.name).syntax("\""),
+            None => json.syntax(r#"","sensor":null"#),
+        };
+        match sensor.and_then(|sensor| sensor.zone.as_ref()) {
+            Some(zone) => json.syntax(r#","zone":""#).text(zone).syntax(r#"","values":{"#),
+            None => json.syntax(r#","zone":null,"values":{"#),
         };
         for (index, (attr, value)) in self.values.iter().enumerate() {
             if index > 0 {
@@ -199,7 +211,7 @@ impl Notification {
         }
         self.write_rare_keys(json);
         json.syntax(r#","message":""#);
-        self.write_message(id, settings, json);
+        self.write_message(settings, locale, json);
         json.syntax(r#""}"#);
     }
 
@@ -223,9 +235,10 @@ impl Notification {
         }
     }
 
+    /// In English, for the operator.
     pub fn json(&self, settings: &Settings) -> Vec<u8> {
         let mut json = Vec::new();
-        self.write_json(settings, &mut json);
+        self.write_json(settings, &ENGLISH, &mut json);
         json
     }
 

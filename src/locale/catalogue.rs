@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use fluent_bundle::FluentResource;
 
 use super::language::{Language, Units};
-use super::translation::Translation;
+use super::translation::{Translation, ids_in};
 use super::wording::Locale;
 
 /// Fluent files by language. One with a region holds only what differs there.
@@ -19,11 +19,16 @@ const BUILT_IN: &[(&str, &[&str])] = &[
     ("es", &[include_str!("es/messages.ftl")]),
 ];
 
+/// The built-in English, with values in their attributes' own units.
+pub static ENGLISH: LazyLock<Locale> = LazyLock::new(|| Catalogue::default().locale(None, None));
+
 #[derive(Default)]
 pub struct Catalogue {
     added: Vec<(Language, Arc<FluentResource>)>,
     /// A language is parsed when someone first needs it.
     in_use: Mutex<BTreeMap<Language, Arc<Translation>>>,
+    /// For all who have chosen none.
+    english: OnceLock<Arc<Translation>>,
 }
 
 /// Where a file is not Fluent.
@@ -63,10 +68,16 @@ impl Catalogue {
 
     /// What a language lacks is in English.
     pub fn locale(&self, language: Option<&Language>, units: Option<Units>) -> Locale {
-        let language = language.and_then(|wanted| self.best_for(wanted)).unwrap_or_default();
+        let Some(wanted) = language else {
+            let english = self.english.get_or_init(|| self.translate(&Language::default()));
+            return Locale::new(english.clone(), units);
+        };
         let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
-        let translation = in_use.entry(language).or_insert_with_key(|it| self.translate(it));
-        Locale::new(translation.clone(), units)
+        let translation = in_use.get(wanted).cloned().unwrap_or_else(|| {
+            let best = self.best_for(wanted).unwrap_or_default();
+            in_use.entry(best).or_insert_with_key(|best| self.translate(best)).clone()
+        });
+        Locale::new(translation, units)
     }
 
     /// The ids that the gateway asks for, apart from those of declared attributes.
@@ -84,15 +95,8 @@ impl Catalogue {
             (parsed.map(|parsed| Arc::new(parsed.unwrap_or_else(|(most, _)| most))))
                 .chain(added.map(|(_, resource)| resource.clone()))
         });
-        Arc::new(Translation::new(language.clone(), files))
+        Arc::new(Translation::new(language.clone(), &Vec::from_iter(files)))
     }
-}
-
-/// The messages that a Fluent file defines, each with its line.
-pub fn ids_in(source: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
-    let lines = (1..).zip(source.lines());
-    let beginnings = lines.filter(|(_, line)| line.starts_with(|c: char| c.is_ascii_alphabetic()));
-    beginnings.filter_map(|(number, line)| Some((number, line.split_once('=')?.0.trim_end())))
 }
 
 impl fmt::Debug for Catalogue {

@@ -4,9 +4,12 @@
 
 mod catalogue;
 mod language;
+mod phrase;
 mod translation;
 mod wording;
 
-pub use catalogue::{Catalogue, SyntaxError, ids_in};
+pub use catalogue::{Catalogue, ENGLISH, SyntaxError};
 pub use language::{Language, Units};
+pub use phrase::{Part, Phrase};
+pub use translation::ids_in;
 pub use wording::Locale;

@@ -1,5 +1,6 @@
 //! One person's language and units, and all that is written in them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fluent_bundle::{FluentArgs, FluentValue};
@@ -8,6 +9,7 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
 use super::language::{Language, Units};
+use super::phrase::{Part, Phrase};
 use super::translation::Translation;
 use crate::event::{Attribute, Milli, Unit, Value};
 
@@ -29,22 +31,46 @@ impl Locale {
     /// The message `id` with its variables filled in. A number among them can choose a plural.
     pub fn text(&self, id: &str, variables: &[(&str, FluentValue)]) -> String {
         let arguments = FluentArgs::from_iter(variables.iter().cloned());
-        self.translation.text(id, Some(&arguments)).unwrap_or_else(|| id.to_owned())
+        self.translation.text(id, &arguments).unwrap_or_else(|| id.to_owned())
+    }
+
+    pub fn phrase(&self, phrase: Phrase) -> &[Part] {
+        &self.translation.phrases[phrase as usize]
     }
 
     /// An attribute's name, as it stands within a sentence.
-    pub fn attribute(&self, attribute: &Attribute) -> String {
-        let translated = self.translation.text(&format!("attribute-{}", attribute.name), None);
-        translated.unwrap_or_else(|| attribute.name.replace('_', " "))
+    pub fn attribute(&self, attribute: &Attribute) -> Cow<'_, str> {
+        let words = self.translation.attributes.get(attribute.name.as_str());
+        let translated = words.and_then(|words| words.name.as_deref());
+        translated.map_or_else(|| attribute.name.replace('_', " ").into(), Cow::from)
+    }
+
+    /// What a sensor with this value of a boolean attribute is or does, such as "is open".
+    pub fn state(&self, attribute: &Attribute, value: bool) -> Option<&str> {
+        let words = self.translation.attributes.get(attribute.name.as_str())?;
+        if value { words.when_true.as_deref() } else { words.when_false.as_deref() }
     }
 
     /// What a profile is called: the message `profile-ID`, or else its id as words.
     pub fn title(&self, id: &str) -> String {
-        self.translation.text(&format!("profile-{id}"), None).unwrap_or_else(|| {
-            let mut letters = id.chars();
-            let first = letters.next().into_iter().flat_map(char::to_uppercase);
-            first.chain(letters.as_str().replace(['_', '-'], " ").chars()).collect()
-        })
+        let mut title = String::new();
+        self.write_title(id, |text| title.push_str(text));
+        title
+    }
+
+    /// Hands [`Locale::title`] to `write` in pieces.
+    #[inline]
+    pub fn write_title(&self, id: &str, mut write: impl FnMut(&str)) {
+        if let Some(title) = self.translation.titles.get(id) {
+            return write(title);
+        }
+        let mut letters = id.chars();
+        let first = letters.next().into_iter().flat_map(char::to_uppercase);
+        first.for_each(|capital| write(capital.encode_utf8(&mut [0; 4])));
+        for (index, word) in letters.as_str().split(['_', '-']).enumerate() {
+            write(if index > 0 { " " } else { "" });
+            write(word);
+        }
     }
 
     /// The unit in which this person reads an attribute.
@@ -66,15 +92,31 @@ impl Locale {
         &self.translation.decimal_mark
     }
 
+    /// Hands a number to `write` in pieces. Returns its unit if that is not the attribute's own.
+    #[inline]
+    pub fn write_number(
+        &self,
+        attribute: &Attribute,
+        number: Milli,
+        mut write: impl FnMut(&str),
+    ) -> Option<Unit> {
+        let (converted, unit) = self.convert(attribute, number).unzip();
+        let mut buffer = [0; 24];
+        let digits = converted.unwrap_or(number).digits(&mut buffer);
+        for (index, part) in str::from_utf8(digits).unwrap_or_default().split('.').enumerate() {
+            write(if index > 0 { self.decimal_mark() } else { "" });
+            write(part);
+        }
+        unit
+    }
+
     /// Such as `79,5 °F`.
     pub fn value(&self, attribute: &Attribute, value: &Value) -> String {
         match value {
             Value::Number(number) => {
-                let (number, symbol) = match self.convert(attribute, *number) {
-                    Some((number, unit)) => (number, unit.symbol()),
-                    None => (*number, attribute.symbol.as_str()),
-                };
-                let digits = number.to_string().replace('.', self.decimal_mark());
+                let mut digits = String::new();
+                let unit = self.write_number(attribute, *number, |text| digits.push_str(text));
+                let symbol = unit.map_or(&*attribute.symbol, |unit| unit.symbol());
                 format!("{digits} {symbol}").trim_end().to_owned()
             }
             Value::Bool(flag) => self.text(if *flag { "value-yes" } else { "value-no" }, &[]),

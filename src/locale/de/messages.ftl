@@ -43,3 +43,68 @@ attribute-faulty = gestört
 attribute-flood = Wasseraustritt
     .true = meldet einen Wasseraustritt
     .false = ist trocken
+
+## Notifications
+
+notification-raised = { $title }: { $statement }.
+notification-reminder = { $title } (Erinnerung): { $statement }.
+notification-escalated = { $title } (weitergeleitet): { $statement }.
+notification-acknowledged = { $title } (quittiert): { $statement }.
+notification-cleared = { $title } (behoben): { $statement }.
+notification-lapsed = { $title } (nicht mehr überwacht): { $statement }.
+place-in-zone = { $sensor } in { $zone }
+place-at-gateway = { $place } bei { $gateway }
+statement = { $place } { $facts }
+facts-and = { $first } und { $last }
+fact-reports = meldet { $reading }
+fact-reading = { $attribute } { $value }
+fact-true = meldet { $attribute }: ja
+fact-false = meldet { $attribute }: nein
+lapse-silent = { $place } meldet sich nicht mehr
+lapse-stale = { $place }, weil sich ein benötigter Sensor nicht mehr meldet
+lapse-fault = { $place }, weil ein benötigter Wert fehlerhaft ist
+lapse-schedule = { $place }, weil die Überwachungszeit vorbei ist
+lapse-paused = { $place }, weil die Meldung pausiert ist
+lapse-silenced = { $place }, weil die Meldung wegen Wartung stummgeschaltet ist
+lapse-removed = { $place }, weil das Profil oder der Sensor geändert oder entfernt wurde
+
+not-taken = Niemand hat die Meldung quittiert.
+taken = Übernommen von { $by }.
+taken-with-note = Übernommen von { $by }: { $note }
+no-value = unbekannt
+no-zone = keine Zone
+trouble = Gateway { $gateway } meldet: { $trouble }
+trouble-over = Gateway { $gateway } meldet nicht mehr: { $trouble }
+
+## Outages
+
+cause-broker = Der Broker { $name }
+cause-bridge = Die Bridge { $name }
+cause-port = Der Anschluss { $name }
+cause-bus = Der Bus { $name }
+cause-device = Das Gerät { $name }
+cause-link = Die Verbindung zu { $name }
+sensors-behind = { $count ->
+    [one] { $count } Sensor hängt daran
+   *[other] { $count } Sensoren hängen daran
+}
+outage-down = { $cause } ist ausgefallen; { sensors-behind }.
+outage-still-down = { $cause } ist weiterhin ausgefallen; { sensors-behind }.
+outage-back = { $cause } funktioniert wieder; { sensors-behind }.
+outage-lapsed = { $cause } wird nicht mehr überwacht.
+
+## Summaries and buttons
+
+summary-count = { $count ->
+    [one] { $count } Meldung
+   *[other] { $count } Meldungen
+}
+summary-title = { $gateway }: { summary-count }
+digest-title = { $gateway }: Tagesübersicht, { summary-count }
+title-with-raised = { $title }, { $raised } offen
+summary-last-of = (die letzte von { $count })
+summary-more = … und { $count } weitere, davon { $raised } offen
+button-acknowledge = Quittieren
+button-pause = Eine Stunde pausieren
+button-either = Quittieren oder pausieren
+test-message = Dies ist ein Test von { $gateway }. Meldungen für { $occupant } kommen hier an.

@@ -43,3 +43,68 @@ attribute-faulty = défectueux
 attribute-flood = fuite d’eau
     .true = signale une fuite d’eau
     .false = est au sec
+
+## Notifications
+
+notification-raised = { $title } : { $statement }.
+notification-reminder = { $title } (rappel) : { $statement }.
+notification-escalated = { $title } (escalade) : { $statement }.
+notification-acknowledged = { $title } (pris en charge) : { $statement }.
+notification-cleared = { $title } (terminé) : { $statement }.
+notification-lapsed = { $title } (plus surveillé) : { $statement }.
+place-in-zone = { $sensor } dans { $zone }
+place-at-gateway = { $place } sur { $gateway }
+statement = { $place } { $facts }
+facts-and = { $first } et { $last }
+fact-reports = indique { $reading }
+fact-reading = { $attribute } { $value }
+fact-true = indique { $attribute } : oui
+fact-false = indique { $attribute } : non
+lapse-silent = { $place } ne répond plus
+lapse-stale = { $place }, car un capteur nécessaire ne répond plus
+lapse-fault = { $place }, car une valeur nécessaire est erronée
+lapse-schedule = { $place }, car sa plage horaire est terminée
+lapse-paused = { $place }, car l’alerte est en pause
+lapse-silenced = { $place }, car l’alerte est suspendue pour maintenance
+lapse-removed = { $place }, car le profil ou le capteur a été modifié ou supprimé
+
+not-taken = Personne ne l’a pris en charge.
+taken = Pris en charge par { $by }.
+taken-with-note = Pris en charge par { $by } : { $note }
+no-value = inconnu
+no-zone = aucune zone
+trouble = la passerelle { $gateway } signale : { $trouble }
+trouble-over = la passerelle { $gateway } ne signale plus : { $trouble }
+
+## Outages
+
+cause-broker = Le broker { $name }
+cause-bridge = Le pont { $name }
+cause-port = Le port { $name }
+cause-bus = Le bus { $name }
+cause-device = L’appareil { $name }
+cause-link = La liaison avec { $name }
+sensors-behind = { $count ->
+    [one] { $count } capteur en dépend
+   *[other] { $count } capteurs en dépendent
+}
+outage-down = { $cause } est en panne ; { sensors-behind }.
+outage-still-down = { $cause } est toujours en panne ; { sensors-behind }.
+outage-back = { $cause } fonctionne de nouveau ; { sensors-behind }.
+outage-lapsed = { $cause } n’est plus sous surveillance.
+
+## Summaries and buttons
+
+summary-count = { $count ->
+    [one] { $count } notification
+   *[other] { $count } notifications
+}
+summary-title = { $gateway } : { summary-count }
+digest-title = { $gateway } : résumé du jour, { summary-count }
+title-with-raised = { $title }, { $raised } en cours
+summary-last-of = (la dernière de { $count })
+summary-more = … et { $count } de plus, dont { $raised } en cours
+button-acknowledge = Prendre en charge
+button-pause = Pause d’une heure
+button-either = Prendre en charge ou mettre en pause
+test-message = Ceci est un essai de { $gateway }. Les notifications pour { $occupant } arriveront ici.
