@@ -44,6 +44,15 @@ impl Answers {
         answer.map_err(anyhow::Error::msg)
     }
 
+    /// Tells a gateway that waits for this command to go on.
+    pub fn go_on(&mut self) -> anyhow::Result<()> {
+        // Not as an `io::Error`, since a broken pipe would pass for success.
+        self.stream
+            .get_mut()
+            .write_all(b"\n")
+            .map_err(|_| anyhow!("the gateway has stopped meanwhile"))
+    }
+
     /// Whether the next answer has arrived already.
     pub fn has_more(&self) -> bool {
         self.stream.buffer().contains(&b'\n')

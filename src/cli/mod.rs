@@ -2,6 +2,7 @@
 
 #[cfg(feature = "broker")]
 mod account;
+mod backup;
 mod check;
 mod client;
 mod completions;
@@ -12,6 +13,7 @@ mod doctor;
 mod explain;
 mod find;
 mod init;
+mod log;
 mod manual;
 mod moves;
 mod occupant;
@@ -19,6 +21,7 @@ mod print;
 mod profile;
 pub mod recording;
 mod replay;
+mod restore;
 mod run;
 mod sensor;
 mod silence;
@@ -87,6 +90,12 @@ enum Command {
     Sensor(sensor::Args),
     /// List the sensors that report an attribute, on this gateway and all linked ones
     Find(Box<find::Args>),
+    /// Print what happened: notifications, deliveries, acknowledgements, changes and troubles
+    Log(Box<log::Args>),
+    /// Write all that the gateway has stored to one file, also while it runs
+    Backup(backup::Args),
+    /// Put a backup in place, for a gateway that is stopped
+    Restore(restore::Args),
     /// Print a shell's completions
     Completions(completions::Args),
     /// Print the man page
@@ -143,6 +152,9 @@ pub fn main() -> ExitCode {
         Command::Find(args) => find::run(&config, *args),
         #[cfg(feature = "broker")]
         Command::Account(action) => account::run(&config, action),
+        Command::Log(args) => log::run(&config, *args),
+        Command::Backup(args) => backup::run(&config, args),
+        Command::Restore(args) => restore::run(&config, args),
         Command::Init(args) => init::run(&config, args),
         Command::Doctor(format) => doctor::run(&config, format),
         Command::Completions(args) => completions::run(args),

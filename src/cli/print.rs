@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -59,6 +60,15 @@ pub fn table<const N: usize>(
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())
+}
+
+/// A bar on standard error, if that is a terminal.
+pub fn progress(task: &'static str, length: u64) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
+    Ok(ProgressBar::new(length)
+        .with_style(style)
+        .with_message(task)
+        .with_finish(ProgressFinish::AndClear))
 }
 
 /// `1 sensor`, `2 sensors`.

@@ -5,10 +5,10 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 
-use super::print::{self, Out, counted, json_line, rough, table};
+use super::print::{self, Out, counted, json_line, progress, rough, table};
 use super::{ConfigFile, Usage, recording};
 use crate::config::{Config, Loaded};
 use crate::decode::{ReadOptions, Recording, Refusal};
@@ -160,15 +160,6 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     // The process ends here, and freeing a large site piece by piece would only hold that up.
     std::mem::forget(site);
     Ok(())
-}
-
-/// A bar on standard error, if that is a terminal.
-fn progress(task: &'static str, length: u64) -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
-    Ok(ProgressBar::new(length)
-        .with_style(style)
-        .with_message(task)
-        .with_finish(ProgressFinish::AndClear))
 }
 
 fn read(

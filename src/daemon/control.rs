@@ -46,6 +46,8 @@ pub enum Command {
     Silences,
     Silence { scope: SilenceScope, end: String, reason: Option<String> },
     EndSilence { scope: Option<SilenceScope> },
+    LogTail,
+    Backup,
     Occupants,
     ForgetOccupant { occupant: Name },
 }
@@ -180,6 +182,11 @@ async fn carry_out(
             handle.change(move |service| service.forget_occupant(&occupant)).await?;
             out.send(()).await
         }
+        Command::LogTail => {
+            let journal = handle.call(|service| service.copy_journal()).await?.await?;
+            out.send_large(spawn_blocking(|| journal.tail()).await?).await
+        }
+        Command::Backup => hold_store(handle, client, out).await,
         Command::Watch { only } => tokio::select! {
             watched = watch(handle, only, out) => watched,
             _hung_up = client.fill_buf() => Ok(()),
@@ -198,6 +205,21 @@ async fn explain(handle: &Handle, key: ProfileKey, limit: usize) -> Result<Expla
     let mut explanation = handle.view(move |view| view.explain(&key, limit)).await??;
     explanation.notes.extend(notes);
     Ok(explanation)
+}
+
+/// Sends `null` once the client may copy the store's files. When it sends a line, another `null`
+/// says that they have been held until then.
+async fn hold_store(
+    handle: &Handle,
+    client: &mut (impl AsyncBufReadExt + Unpin),
+    out: &mut Answers,
+) -> anyhow::Result<()> {
+    let _hold = handle.call(|service| service.begin_backup()).await?.await?;
+    out.send(()).await?;
+    out.0.flush().await?;
+    client.fill_buf().await?;
+    // A gateway that is stopping rewrites the files, and answers no call.
+    out.send(handle.call(|_| Ok(())).await?).await
 }
 
 /// Sends each profile, then `null`.

@@ -30,6 +30,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 pub use find::Found;
+pub use logbook::note_restore;
 pub use recorder::Recorder;
 pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;

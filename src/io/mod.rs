@@ -1,9 +1,12 @@
 //! The edge: sockets, clocks and disks. Nothing here decides what a reading means.
 
 pub mod accounts;
+pub mod backup;
 #[cfg(feature = "broker")]
 pub mod broker;
 pub mod clock;
+#[cfg(feature = "webhooks")]
+pub mod http;
 #[cfg(feature = "email")]
 pub mod mail;
 pub mod memory;

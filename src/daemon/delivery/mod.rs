@@ -171,8 +171,11 @@ impl Delivery {
         Ok((delivery, records, clock))
     }
 
-    /// Starts, changes and ends the channels for people, at the start and after a reload.
+    /// Starts, changes and ends the channels for people and sets the log's limits, at the start and
+    /// after a reload.
     pub fn configure(&mut self, config: &Config) {
+        let archive = config.archive;
+        self.with_store(move |store| store.set_retention(archive));
         self.channels.configure(config, &mut self.outbox, &mut self.log);
     }
 

@@ -41,9 +41,10 @@ impl DeliveryStatus {
                 list(&self.set_aside)
             ));
         }
-        let StoreHealth { failing, damaged, log_failing, .. } = &self.store;
+        let StoreHealth { failing, damaged, log_failing, log_trimmed, .. } = &self.store;
         troubles.extend(failing.iter().map(|why| format!("nothing is being saved: {why}")));
         troubles.extend(log_failing.iter().map(|why| format!("the log is not being filed: {why}")));
+        troubles.extend(log_trimmed.clone());
         let damaged = damaged.iter().filter(|kept| kept.exists()).map(|kept| kept.display());
         troubles.extend(damaged.map(|kept| {
             format!("the store was damaged; it is kept as {kept} until you remove that")

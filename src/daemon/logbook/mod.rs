@@ -5,12 +5,17 @@
 mod profiles;
 mod troubles;
 
+use std::path::Path;
+
+use jiff::Timestamp;
+
 pub(super) use profiles::{Digests, InForce};
 
 use super::delivery::Delivery;
 use crate::gateway::{
     Acknowledged, Change, ChangeStream, Silence, SilenceChange, SilenceEvent, SilenceScope, View,
 };
+use crate::io::store::{Batch, Operation, Store};
 use crate::log::{Entry, Interface, OPERATOR, What};
 use crate::saved::{Namespace, Saved};
 use crate::sensors::Identity;
@@ -28,10 +33,24 @@ pub(super) struct Logbook {
     troubles: Troubles,
 }
 
+/// Logs that the store in a directory is a copy that was made at `made`, and no killed run's.
+pub fn note_restore(state_dir: &Path, made: Timestamp) {
+    if let Ok((mut store, _)) = Store::open(state_dir) {
+        let entry = Entry::new(Timestamp::now(), What::Change, "A backup was restored.");
+        let mut batch = Batch::default();
+        batch.log(
+            &entry.with("action", "restored").with("made", made).by(OPERATOR, Interface::Command),
+        );
+        batch.push(Operation::Set { shelf: NAMESPACE, key: RUNNING, value: None });
+        store.commit(&batch);
+        store.close();
+    }
+}
+
 impl Logbook {
     /// Logs the start, and what it finds has happened since the last run.
     pub fn start(now: Now, digests: &Digests, saved: &Saved, delivery: &mut Delivery) -> Logbook {
-        if let Some(started) = saved.get::<jiff::Timestamp>(NAMESPACE, RUNNING) {
+        if let Some(started) = saved.get::<Timestamp>(NAMESPACE, RUNNING) {
             let message = "The last run did not stop cleanly: it was killed, or the power failed.";
             let entry = Entry::new(now.wall, What::Trouble, message);
             delivery.log(&entry.with("action", "interrupted").with("started", started));

@@ -16,6 +16,7 @@ mod logging;
 mod mqtt;
 mod occupants;
 mod silences;
+mod stored;
 mod view;
 
 use std::sync::Arc;

@@ -17,7 +17,7 @@ use crate::federation::{LinkState, LinkStatus, Traffic};
 
 /// A loop that takes longer than this to answer is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// 200 unless the gateway as a whole is out of action. With `?all`, any trouble counts.
 pub(super) async fn health(
@@ -43,6 +43,11 @@ type Labels = Vec<(&'static str, String)>;
 
 fn label(name: &'static str, value: &str) -> Labels {
     vec![(name, value.to_owned())]
+}
+
+/// Text as the value of a label.
+pub(super) fn escaped(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 /// The text of one scrape, in OpenMetrics' format.
@@ -80,10 +85,7 @@ impl Scrape {
     fn samples(&mut self, name: &str, all: impl IntoIterator<Item = (Labels, u64)>) {
         let mut sums = BTreeMap::<Labels, u64>::new();
         all.into_iter().for_each(|(labels, value)| *sums.entry(labels).or_default() += value);
-        let pair = |(label, value): &(&str, String)| {
-            let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-            format!("{label}=\"{value}\"")
-        };
+        let pair = |(label, value): &(&str, String)| format!("{label}=\"{}\"", escaped(value));
         for (labels, sum) in sums {
             self.text += &match Vec::from_iter(labels.iter().map(pair)).join(",").as_str() {
                 "" => format!("eaves_{name} {sum}\n"),

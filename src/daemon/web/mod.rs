@@ -12,6 +12,7 @@ mod overview;
 mod preview;
 mod profiles;
 mod remote_suggestions;
+mod sensor_metrics;
 mod sensors;
 mod server;
 mod suggest;
@@ -79,6 +80,7 @@ fn routes(handle: Handle) -> Router {
     assets::routes()
         .route("/healthz", get(metrics::health))
         .route("/metrics", get(metrics::metrics))
+        .route("/metrics/sensors", get(sensor_metrics::sensor_metrics))
         .route("/api/site", get(overview::site))
         .route("/api/overview", get(overview::overview))
         .route("/api/sensors", get(sensors::list))

@@ -13,11 +13,15 @@ use super::journal::{Journal, Piece, PieceId};
 use super::message::{Entry, Rank};
 
 pub const FILE_NAME: &str = "state.db";
+/// The database, and its write-ahead log.
+pub const FILE_NAMES: [&str; 2] = [FILE_NAME, "state.db-wal"];
 /// The stored format that this release writes.
 pub const VERSION: i64 = 3;
 
 /// rusqlite would wait five seconds for another program's lock, and notifications with it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
+/// SQLite's default.
+const CHECKPOINT_PAGES: u32 = 1000;
 /// The smallest page that SQLite has.
 const MIN_FILE_BYTES: u64 = 512;
 
@@ -224,6 +228,12 @@ impl Database {
         let transaction = self.0.transaction()?;
         work(&transaction)?;
         Ok(transaction.commit()?)
+    }
+
+    /// While checkpoints are off, the file stays as it is, and its log is only added to.
+    pub fn allow_checkpoints(&self, are_allowed: bool) -> Result<(), Fault> {
+        let pages = if are_allowed { CHECKPOINT_PAGES } else { 0 };
+        Ok(self.0.pragma_update(None, "wal_autocheckpoint", pages)?)
     }
 
     /// Moves the write-ahead log into the file and gives its space back.

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::time::Span;
+use crate::archive;
 
 const DIRECTORY: &str = "archive/log";
 const SUFFIX: &str = ".jsonl.gz";
@@ -23,15 +23,10 @@ const DAY_SECONDS: i64 = 86_400;
 const FILE_BYTES: u64 = 1 << 20;
 /// How each block begins: gzip's header, with one extra field of eight bytes named `ev`.
 const BLOCK_START: &[u8; 16] = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x0c\0ev\x08\0";
+/// The log may take this part of the archive's limit.
+const SHARE_OF_ARCHIVE: u64 = 4;
 /// If the log has been empty for longer before today, the clock is more likely wrong than not.
 const LONGEST_GAP_DAYS: i32 = 366;
-
-/// How much of the log is kept.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Retention {
-    pub keep: Span,
-    pub max_bytes: u64,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FileName {
@@ -63,6 +58,11 @@ pub(super) struct Block {
 
 pub(super) fn day_of(time: Timestamp) -> i32 {
     time.as_second().div_euclid(DAY_SECONDS) as i32
+}
+
+fn date(day: i32) -> Date {
+    let midnight = Timestamp::from_second(i64::from(day) * DAY_SECONDS).unwrap_or_default();
+    TimeZone::UTC.to_datetime(midnight).date()
 }
 
 /// The offsets in a file at which a block begins.
@@ -105,8 +105,7 @@ impl LogFiles {
     }
 
     pub fn path(&self, FileName { day, part }: FileName) -> PathBuf {
-        let midnight = Timestamp::from_second(i64::from(day) * DAY_SECONDS).unwrap_or_default();
-        self.directory.join(format!("{}.{part:03}{SUFFIX}", midnight.strftime("%Y-%m-%d")))
+        self.directory.join(format!("{}.{part:03}{SUFFIX}", date(day)))
     }
 
     /// Oldest first.
@@ -167,23 +166,39 @@ impl LogFiles {
         Ok(end)
     }
 
-    /// Deletes the oldest files, as far as `retention` asks. The newest stays whatever its size.
-    pub fn prune(&self, now: Timestamp, retention: Retention) -> io::Result<()> {
+    /// Deletes the files that have expired, and the oldest others as far as room is short. For those
+    /// it returns what to report.
+    pub fn prune(&self, now: Timestamp, archive: &archive::Settings) -> io::Result<Option<String>> {
+        let keep =
+            if archive.keeps_readings() { archive.keep } else { archive::Settings::default().keep };
+        let first_day = day_of(now.checked_sub(keep.to_std()).unwrap_or(Timestamp::MIN));
         let (files, today) = (self.list()?, day_of(now));
         let last_day = files.iter().map(|file| file.day).rfind(|day| *day < today);
         let is_clock_plausible = last_day.is_some_and(|day| today - day <= LONGEST_GAP_DAYS);
-        let first_day = day_of(now.checked_sub(retention.keep.to_std()).unwrap_or(Timestamp::MIN));
-        let mut bytes = 0;
-        for (newer, file) in files.into_iter().rev().enumerate() {
-            let path = self.path(file);
-            bytes += path.metadata()?.len();
-            if is_clock_plausible && file.day < first_day {
-                fs::remove_file(path)?;
-            } else if bytes > retention.max_bytes && newer > 0 {
-                tracing::warn!("the log has no room for {}, which is deleted", path.display());
-                fs::remove_file(path)?;
+        // Readings go first, as the archive keeps twice as much of the disk free.
+        let last_reserve =
+            archive::Settings { reserve_bytes: archive.reserve_bytes / 2, ..*archive };
+        let size = |file: &FileName| self.path(*file).metadata().map_or(0, |it| it.len());
+        let (mut bytes, mut report) = (files.iter().map(size).sum::<u64>(), None);
+        for (index, file) in files.iter().enumerate() {
+            if !(is_clock_plausible && file.day < first_day) {
+                let why = match index + 1 == files.len() {
+                    false if bytes > archive.max_bytes / SHARE_OF_ARCHIVE => {
+                        "the log has reached its quarter of `max_megabytes` under [archive]"
+                    }
+                    false if last_reserve.disk_shortfall(&self.directory) > 0 => {
+                        "the disk is nearly full"
+                    }
+                    _ => break,
+                };
+                report = Some(format!(
+                    "{why}, so the log's entries up to {} were removed",
+                    date(file.day)
+                ));
             }
+            bytes = bytes.saturating_sub(size(file));
+            fs::remove_file(self.path(*file))?;
         }
-        Ok(())
+        Ok(report.inspect(|report| tracing::warn!("{report}")))
     }
 }

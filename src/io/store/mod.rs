@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -28,14 +29,14 @@ use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 pub use batch::{Batch, Operation, Queued};
-pub use database::FILE_NAME;
 use database::{Database, Fault};
+pub use database::{FILE_NAME, FILE_NAMES, VERSION};
 use journal::{Journal, PieceId, Slice};
 use log_files::LogFiles;
-pub use log_files::Retention;
 pub use log_reader::{JournalCopy, Tail, read_log};
 pub use message::{Entry, Message, Rank, Slot};
 
+use crate::archive;
 use crate::saved::Saved;
 
 /// How long a disk that refused a write is left alone.
@@ -57,14 +58,21 @@ pub struct Store {
     /// When the log's files last refused a write, while that lasts.
     last_log_failure: Option<Instant>,
     /// Nothing is pruned before this is known.
-    retention: Option<Retention>,
+    retention: Option<archive::Settings>,
     next_pruning: Instant,
+    /// The store's own copy of the [`Hold`]s that it has given out.
+    hold: Option<Hold>,
     /// Whether the gateway started without reading the file. If it turns up later, its state does
     /// not fit this run's, so it is set aside.
     unread: bool,
     last_failure: Option<Instant>,
     health: StoreHealth,
 }
+
+/// While one lives, another process can copy the [files](FILE_NAMES) in their order, and gets whole
+/// commits. The gateway goes on committing.
+#[derive(Clone, Default)]
+pub struct Hold(Arc<()>);
 
 /// What an earlier run left.
 #[derive(Debug, Default)]
@@ -98,6 +106,9 @@ pub struct StoreHealth {
     /// Why the log's files are not being written, while that lasts.
     #[serde(default)]
     pub log_failing: Option<String>,
+    /// Why entries of the log have been deleted early during this run.
+    #[serde(default)]
+    pub log_trimmed: Option<String>,
     pub commits: u64,
     pub failed_commits: u64,
 }
@@ -150,6 +161,14 @@ impl Contents {
     }
 }
 
+/// Makes a state directory if need be, and keeps any other gateway out of it. The lock is on the
+/// directory itself, so that a read-only disk can have one.
+pub fn lock_directory(directory: &Path) -> Result<File, TryLockError> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o750).create(directory);
+    let handle = made.and_then(|()| File::open(directory)).map_err(TryLockError::Error)?;
+    handle.try_lock().map(|()| handle)
+}
+
 impl Store {
     pub fn open(directory: &Path) -> Result<(Store, Contents), OpenError> {
         let mut store = Store {
@@ -163,6 +182,7 @@ impl Store {
             last_log_failure: None,
             retention: None,
             next_pruning: Instant::now(),
+            hold: None,
             unread: false,
             last_failure: None,
             health: StoreHealth::default(),
@@ -216,10 +236,21 @@ impl Store {
         JournalCopy(self.journal.pieces().cloned().collect())
     }
 
-    pub fn set_retention(&mut self, retention: Retention) {
-        if self.retention.replace(retention) != Some(retention) {
-            self.next_pruning = Instant::now();
+    /// The log is kept within the archive's limits.
+    pub fn set_retention(&mut self, archive: archive::Settings) {
+        if self.retention.replace(archive) != Some(archive) {
+            (self.next_pruning, self.health.log_trimmed) = (Instant::now(), None);
         }
+    }
+
+    pub fn hold(&mut self) -> Hold {
+        if let (None, Some(database)) = (&self.hold, &self.database) {
+            // SQLite begins its log anew after a checkpoint, which must not fall within the copying.
+            // If the disk refuses this one, nothing is being written anyway.
+            database.checkpoint().ok();
+            database.allow_checkpoints(false).ok();
+        }
+        self.hold.get_or_insert_default().clone()
     }
 
     /// Those of these queued messages that can be read, in any order.
@@ -253,6 +284,9 @@ impl Store {
 
     /// Returns once the batch is on disk, or once that has failed: see [`Store::health`].
     pub fn commit(&mut self, batch: &Batch) {
+        if self.hold.take_if(|hold| Arc::strong_count(&hold.0) == 1).is_some() {
+            self.database.iter().for_each(|database| _ = database.allow_checkpoints(true));
+        }
         // A flood leaves no pause for folding. Each commit then makes room for twice its own bytes,
         // so that a small one never waits long.
         let target = self.journal.weight().saturating_sub(2 * batch.bytes());
@@ -284,8 +318,13 @@ impl Store {
         match self.retention.filter(|_| self.next_pruning <= Instant::now()) {
             Some(retention) => {
                 self.next_pruning = Instant::now() + PRUNE_EVERY;
-                if let Err(error) = self.log.prune(jiff::Timestamp::now(), retention) {
-                    tracing::warn!("cannot prune {}: {error}", self.log.directory().display());
+                match self.log.prune(jiff::Timestamp::now(), &retention) {
+                    Ok(trimmed) => {
+                        self.health.log_trimmed = trimmed.or(self.health.log_trimmed.take())
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot prune {}: {error}", self.log.directory().display())
+                    }
                 }
             }
             None => _ = self.fold_slice(),
@@ -387,8 +426,11 @@ impl Store {
             Some(database) => database,
             None => self.connect()?,
         };
-        // On a full disk, the space that the write-ahead log gives back may be enough.
-        database.checkpoint().ok();
+        match self.hold {
+            Some(_) => database.allow_checkpoints(false)?,
+            // On a full disk, the space that the write-ahead log gives back may be enough.
+            None => _ = database.checkpoint(),
+        }
         database.replace_journal(&self.journal)?;
         self.database = Some(database);
         Ok(())
@@ -421,14 +463,9 @@ impl Store {
         self.path.parent().unwrap_or(Path::new("."))
     }
 
-    /// The lock is on the directory itself, so that a read-only disk can have one.
     fn lock(&mut self) -> Result<(), TryLockError> {
         if self.lock.is_none() {
-            let directory = self.directory();
-            let made = fs::DirBuilder::new().recursive(true).mode(0o750).create(directory);
-            let handle = made.and_then(|()| File::open(directory)).map_err(TryLockError::Error)?;
-            handle.try_lock()?;
-            self.lock = Some(handle);
+            self.lock = Some(lock_directory(self.directory())?);
         }
         Ok(())
     }

@@ -1,0 +1,144 @@
+//! `eaves log`
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+use super::ConfigFile;
+use super::client::{Answers, NotRunning};
+use super::print::{Format, stdout};
+use crate::config::Config;
+use crate::daemon::control::Command;
+use crate::event::{Zone, printable};
+use crate::io::store::{JournalCopy, Tail, read_log};
+use crate::log::{Query, What};
+use crate::text::canonical;
+use crate::time::Moment;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only what was for this occupant, or done by them; this and the next four may be repeated
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    occupant: Vec<String>,
+    /// Only this PROFILE of any occupant, or this OCCUPANT/PROFILE
+    #[arg(long, value_parser = name)]
+    profile: Vec<String>,
+    /// Only this sensor
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    sensor: Vec<String>,
+    /// Only this zone, with all within it
+    #[arg(long)]
+    zone: Vec<Zone>,
+    /// Only entries of this kind
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    what: Vec<What>,
+    /// From this time, date, or age such as 7d
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
+    /// Up to this time or age, or to the end of this date
+    #[arg(long, value_name = "TIME")]
+    until: Option<Moment>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn name(text: &str) -> Result<String, std::convert::Infallible> {
+    Ok(canonical(text.trim()).into_owned())
+}
+
+pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
+    let (state_dir, timezone) = match Config::load(file.path()?) {
+        Ok(loaded) => (loaded.config.state_dir, loaded.config.gateway.timezone),
+        // A bad edit is one of the things that the log is asked about.
+        Err(_) => {
+            let state_dir = Config::state_dir_of(file.path()?)?;
+            eprintln!("warning: the configuration has errors, so times are in this machine's zone");
+            (state_dir, TimeZone::system())
+        }
+    };
+    let now = Timestamp::now();
+    let query = Query {
+        what: args.what,
+        occupants: args.occupant,
+        profiles: args.profile,
+        sensors: args.sensor,
+        zones: args.zone,
+        since: args.since.map(|since| since.start(now, &timezone)),
+        until: args.until.map(|until| until.end(now, &timezone)),
+    };
+    if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
+        return Err(super::Usage("--until is before --since".to_owned()).into());
+    }
+    let (mut out, mut is_empty) = (stdout(), true);
+    let damaged = read_log(&state_dir, &tail(&state_dir)?, &query, |line| {
+        is_empty = false;
+        match args.format.json {
+            true => writeln!(out, "{line}"),
+            false => describe(&mut out, &serde_json::from_str(line)?, &timezone),
+        }
+    })?;
+    out.flush()?;
+    if is_empty && !args.format.json {
+        eprintln!("The log has nothing of the kind.");
+    }
+    let damaged = Vec::from_iter(damaged.iter().map(|path| path.display().to_string()));
+    ensure!(damaged.is_empty(), "entries are missing from damaged {}", damaged.join(", "));
+    Ok(())
+}
+
+fn tail(state_dir: &Path) -> anyhow::Result<Tail> {
+    match Answers::to(state_dir, &Command::LogTail) {
+        Err(error) if error.is::<NotRunning>() => {
+            Ok(JournalCopy::read(state_dir).context("cannot read the newest entries")?.tail())
+        }
+        answers => answers?.expect(),
+    }
+}
+
+fn describe(out: &mut impl Write, entry: &Value, timezone: &TimeZone) -> io::Result<()> {
+    let text = |key: &str| entry[key].as_str();
+    let local = |key| {
+        let time = text(key)?.parse::<Timestamp>().ok()?.to_zoned_datetime(timezone.clone());
+        Some(time.strftime("%Y-%m-%d %H:%M:%S").to_string())
+    };
+    let whose = Vec::from_iter(["occupant", "profile"].into_iter().filter_map(text)).join("/");
+    let (what, mut sentence) = match text("what").unwrap_or_default() {
+        "notification" => (text("kind"), text("message").unwrap_or_default().to_owned()),
+        "delivery" => {
+            (text("outcome"), text("message").map_or_else(|| delivery(entry), str::to_owned))
+        }
+        what => (Some(what), text("message").unwrap_or_default().to_owned()),
+    };
+    let is_told = matches!(text("what"), Some("notification" | "delivery"));
+    let details = [
+        ("sensor", text("sensor").filter(|name| !sentence.contains(name)).map(str::to_owned)),
+        ("until", local("until")),
+        ("by", text("by").filter(|_| !is_told).map(str::to_owned)),
+        ("via", text("via").map(str::to_owned)),
+        ("note:", text("note").filter(|_| !is_told).map(str::to_owned)),
+        ("reason:", text("reason").filter(|_| !is_told).map(str::to_owned)),
+        ("because", text("error").map(str::to_owned)),
+    ];
+    let details = details.into_iter().filter_map(|(label, it)| Some(format!("{label} {}", it?)));
+    let details = Vec::from_iter(details);
+    if !details.is_empty() {
+        _ = write!(sentence, " ({})", details.join(", "));
+    }
+    let (time, what) = (local("time").unwrap_or_default(), what.unwrap_or_default());
+    writeln!(out, "{}", printable(&format!("{time}  {what:12}  {whose:24}  {sentence}")))
+}
+
+/// Such as `"raised" over mqtt to phone`.
+fn delivery(entry: &Value) -> String {
+    let told = match entry["count"].as_u64() {
+        Some(count) => super::print::counted(count as usize, "message"),
+        None => entry["kind"].to_string(),
+    };
+    let client = entry["client"].as_str().map(|client| format!(" to {client}")).unwrap_or_default();
+    format!("{told} over {}{client}", entry["channel"].as_str().unwrap_or_default())
+}
