@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::print::{Format, Out, counted, moment, sensor_key};
 use super::{ConfigFile, client};
 use crate::daemon::control::Command;
-use crate::gateway::{ComparisonView, Explanation, Health, SensorExplanation, Standing};
+use crate::gateway::{ComparisonView, Explanation, Health, SensorExplanation, Standing, TermView};
 use crate::profile::ProfileKey;
 
 #[derive(clap::Args)]
@@ -27,7 +27,8 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
 
 fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
     let Explanation { profile, gateway, scope, when, in_scope, sensors, .. } = explanation;
-    writeln!(out, "{profile} watches {scope} ({})", counted(*in_scope, "sensor"))?;
+    let subject = if explanation.per_zone { "zone" } else { "sensor" };
+    writeln!(out, "{profile} watches {scope} ({})", counted(*in_scope, subject))?;
     writeln!(out, "  when {when}")?;
     if let Some(until) = &explanation.until {
         writeln!(out, "  until {until}")?;
@@ -59,6 +60,9 @@ fn describe(out: &mut Out, explanation: &Explanation) -> io::Result<()> {
 
 fn place(here: &str, explained: &SensorExplanation) -> String {
     let sensor = &explained.sensor;
+    if let Some(zone) = sensor.zone.as_ref().filter(|_| sensor.sensor.is_empty()) {
+        return zone.to_string();
+    }
     let zone = sensor.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
     let health = match sensor.health {
         Health::Online => "",
@@ -83,14 +87,25 @@ fn standing(sensor: &SensorExplanation) -> String {
 }
 
 fn comparisons(out: &mut Out, indent: &str, comparisons: &[ComparisonView]) -> io::Result<()> {
-    comparisons.iter().try_for_each(|ComparisonView { text, value, holds }| {
+    comparisons.iter().try_for_each(|ComparisonView { text, value, holds, waits_for, terms }| {
         // After `not online`, "now false" would seem to deny the comparison.
         let flag = text.strip_prefix("not ").filter(|rest| !rest.contains([' ', '<', '>', '=']));
         let value = match (value, flag) {
-            (None, _) => "no value".to_owned(),
+            (None, _) => no_value(waits_for.as_deref()),
             (Some(value), Some(flag)) => format!("{flag} is {value}"),
             (Some(value), None) => format!("now {value}"),
         };
-        writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })
+        writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })?;
+        terms.iter().try_for_each(|TermView { text, value, .. }| {
+            writeln!(
+                out,
+                "{indent}       {text}: {}",
+                value.clone().unwrap_or_else(|| no_value(None))
+            )
+        })
     })
+}
+
+fn no_value(waits_for: Option<&str>) -> String {
+    waits_for.map_or("no value".to_owned(), |what| format!("no value; it waits for {what}"))
 }

@@ -112,7 +112,10 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         let profile = format!("{}/{}", raised.occupant, raised.profile);
         [
             profile,
-            sensor_key(gateway, &raised.gateway, &raised.sensor),
+            or_dash(
+                Some(sensor_key(gateway, &raised.gateway, &raised.sensor))
+                    .filter(|it| !it.is_empty()),
+            ),
             or_dash(raised.zone.as_ref()),
             since,
         ]

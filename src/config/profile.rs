@@ -237,7 +237,7 @@ impl<'a> ProfileReader<'a> {
         let Draft { hold, repeat, notify, pausable, priority, .. } = *draft;
         let (when, until) = (draft.when.clone(), draft.until.clone());
         let (during, message) = (draft.during.clone(), draft.message.clone());
-        not_yet(Profile {
+        Ok(Profile {
             key,
             area,
             per,
@@ -258,15 +258,6 @@ impl<'a> ProfileReader<'a> {
     fn when(&mut self, table: &mut Table, setting: Setting) -> Option<Arc<Clause>> {
         let text = table.require("when", "\"temperature > 26\"")?;
         self.conditions.clause(table, "when", text, setting)
-    }
-}
-
-/// Refuses what the gateway cannot work out.
-fn not_yet(profile: Profile) -> Result<Profile, String> {
-    let by_zone = profile.per.is_some() || profile.whiles.iter().any(|entry| entry.same_zone);
-    match by_zone || profile.terms().next().is_some() {
-        true => Err("the gateway does not work out expressions".to_owned()),
-        false => Ok(profile),
     }
 }
 

@@ -83,6 +83,8 @@ fn check_level(level: &str) -> Result<(), BadName> {
 
 impl Name {
     pub const MAX_BYTES: usize = 95;
+    /// Stands where there is no sensor, as in an alert about a zone. No text is read as it.
+    pub const NONE: Name = Name(ArrayString::new_const());
 
     pub fn new(text: &str) -> Result<Name, BadName> {
         let text = &*canonical(text);
@@ -100,6 +102,21 @@ impl Name {
             let _ = name.try_push('-');
         }
         Name(name)
+    }
+}
+
+/// For serde's `with`: a name that is `null` if it is [`Name::NONE`].
+pub mod name_or_null {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Name;
+
+    pub fn serialize<S: Serializer>(name: &Name, serializer: S) -> Result<S::Ok, S::Error> {
+        Some(name).filter(|name| !name.is_empty()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+        Ok(Option::deserialize(deserializer)?.unwrap_or(Name::NONE))
     }
 }
 

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::wire::{MAX_INTERVALS, Scope, Subscription, slot_of};
 use crate::engine::{self, Condition, Expr, Intervals};
-use crate::event::{Attr, Schema};
+use crate::event::{Attr, AttrSet, Schema};
 use crate::gateway::Interest;
 use crate::profile::{Clause, Notify};
 use crate::time::Span;
@@ -28,6 +28,9 @@ pub(super) fn subscriptions_for(interest: &Interest, schema: &Schema) -> Vec<Sub
         }
         if let Some(until) = profile.until.as_ref().filter(|_| notifies_later) {
             needs.unmet_until(scope, &profile.when, until);
+        }
+        for term in profile.message.iter().flat_map(|message| message.terms()) {
+            needs.inputs(scope, term.attrs());
         }
         needs.at_least_one(scope, before);
         if profile.notify == Notify::Every {
@@ -54,13 +57,26 @@ struct Needs<'a> {
 impl Needs<'_> {
     /// Asks for the reports that may change whether `clause` holds.
     fn crossings(&mut self, scope: Scope, clause: &Clause) {
+        if !clause.terms().is_empty() {
+            return self.inputs(scope, clause.named());
+        }
         let bound =
             |(attr, key)| Subscription::Bound { scope, slot: slot_of(attr, self.schema), key };
         self.list.extend(clause.condition().bounds().map(bound));
     }
 
+    /// Asks for every report with any of these attributes, as terms are worked out here.
+    fn inputs(&mut self, scope: Scope, attrs: AttrSet) {
+        for attr in attrs.iter() {
+            self.all_of(scope, [(engine::Attr(attr.0), Intervals::at_least(engine::Key::MIN))]);
+        }
+    }
+
     /// Asks for every report in which `clause` holds.
     fn matches(&mut self, scope: Scope, clause: &Clause) {
+        if !clause.terms().is_empty() {
+            return self.inputs(scope, clause.named());
+        }
         for term in clause.condition().terms() {
             self.all_of(scope, term.tests().map(|test| (test.attr, test.intervals())));
         }
@@ -69,6 +85,9 @@ impl Needs<'_> {
     /// Asks for every report in which `until` is false, and so may keep an alert raised. A missing
     /// value cannot be tested for, so if `until` may lack one, this asks for every report.
     fn unmet_until(&mut self, scope: Scope, when: &Clause, until: &Clause) {
+        if !(when.terms().is_empty() && until.terms().is_empty()) {
+            return self.inputs(scope, when.named().union(until.named()));
+        }
         let present = when.condition().terms().fold(!0, |attrs, term| attrs & term.attrs());
         match until.condition().terms().find(|term| term.attrs() & !present == 0) {
             Some(term) => term

@@ -22,7 +22,10 @@ impl AlertId {
     #[inline]
     pub(super) fn of(profile: &str, sensor: &Identity, since: Tick) -> AlertId {
         let gateway = sensor.gateway.as_deref().map_or("", |gateway| gateway.as_str());
-        AlertId::of_parts(&[profile, gateway, &sensor.name], since)
+        match sensor.as_zone() {
+            Some(zone) => AlertId::of_parts(&[profile, "/", zone], since),
+            None => AlertId::of_parts(&[profile, gateway, &sensor.name], since),
+        }
     }
 
     #[inline]

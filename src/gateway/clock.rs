@@ -34,6 +34,7 @@ impl Gateway {
             self.alerts.recalculate_pauses(now, &mut self.effects);
         }
         while let Some(due) = self.next_due().filter(|due| *due <= now.tick) {
+            self.move_windows(now, due);
             let then = now.at(due);
             while let Some(timer) = self.effects.timers.pop(due, |timer| !timer.is_alert()) {
                 self.fire(then, timer);
@@ -50,12 +51,26 @@ impl Gateway {
         }
     }
 
+    /// Moves all the windows whose timers are set for `due`, as one step.
+    fn move_windows(&mut self, now: Now, due: Tick) {
+        let mut have_fired = false;
+        while let Some(timer) = self.effects.timers.pop(due, |it| matches!(it, Timer::Windows(_))) {
+            self.fire(Now { tick: due, ..now }, timer);
+            have_fired = true;
+        }
+        if have_fired {
+            let (alerts, mut context) = self.alerts_at(now.at(due - Timer::WINDOWS_LAG));
+            alerts.move_windows(&mut context);
+        }
+    }
+
     fn fire(&mut self, now: Now, timer: Timer) {
         if !self.backlogs.is_empty() && self.must_wait(now.tick, timer) {
             return self.effects.timers.postpone(now.tick, timer);
         }
         let (alerts, mut context) = self.alerts_at(now);
         match timer {
+            Timer::Windows(subject) => alerts.note_windows_due(subject),
             Timer::Schedule(gate) => alerts.follow_schedule(gate, &mut context),
             Timer::Alert(profile, sensor) => alerts.alert_due(profile, sensor, &mut context),
             Timer::Escalation(alert) => alerts.escalation_due(alert, &mut context),
@@ -76,6 +91,7 @@ impl Gateway {
         let (backlogs, registry) = (&self.backlogs, &self.registry);
         match timer {
             Timer::Silence(sensor) | Timer::Fault(sensor) => backlogs.is_awaited(sensor, registry),
+            Timer::Windows(subject) => backlogs.may_hold(subject, due, registry),
             Timer::Alert(profile, sensor) => {
                 self.alerts.rests_on(profile, sensor, |id| backlogs.may_hold(id, due, registry))
             }

@@ -4,7 +4,7 @@ use super::json::Json;
 use super::{Kind, Notification, Reason, Settings};
 use crate::event::{Attr, Attribute, Unit, Value};
 use crate::locale::{Locale, Part, Phrase};
-use crate::profile::{Piece, Placeholder, Template};
+use crate::profile::{Measure, Piece, Placeholder, Template};
 use crate::sensors::Cause;
 
 struct Sentence<'a> {
@@ -65,8 +65,18 @@ impl Sentence<'_> {
                     }
                     None => out.text(&locale.text("no-value", &[])),
                 },
-                Piece::Term(_) => out.text(&locale.text("no-value", &[])),
-                Piece::Placeholder(Placeholder::Sensor) => out.text(&it.sensor.name),
+                Piece::Term(wanted) => match it.computed.iter().find(|(term, _)| term == wanted) {
+                    Some((term, key)) => match term.value(*key, &settings.schema) {
+                        Some(value) if term.measure(&settings.schema) != Measure::Time => {
+                            out.shown(&value)
+                        }
+                        _ => out.text(&term.show(*key, &settings.schema)),
+                    },
+                    None => out.text(&locale.text("no-value", &[])),
+                },
+                Piece::Placeholder(Placeholder::Sensor) => {
+                    out.text(it.sensor.as_zone().map_or(&*it.sensor.name, |zone| zone))
+                }
                 Piece::Placeholder(Placeholder::Zone) => match &it.sensor.zone {
                     Some(zone) => out.text(zone),
                     None => out.text(&locale.text("no-zone", &[])),
@@ -97,7 +107,7 @@ impl Sentence<'_> {
     }
 
     fn statement(&self, out: &mut Json) {
-        let Notification { kind, values, trouble, .. } = self.notification;
+        let Notification { kind, values, computed, trouble, .. } = self.notification;
         let place = |out: &mut Json| self.place(out);
         if let Some(trouble) = trouble {
             let id = if *kind == Kind::Cleared { "trouble-over" } else { "trouble" };
@@ -107,7 +117,9 @@ impl Sentence<'_> {
             );
         } else if let Kind::Lapsed(reason) = kind {
             let phrase = match reason {
-                Reason::Stale if values.is_empty() => Phrase::Silent,
+                Reason::Stale if values.is_empty() && !self.notification.sensor.is_zone() => {
+                    Phrase::Silent
+                }
                 Reason::Stale => Phrase::Stale,
                 Reason::Fault => Phrase::Fault,
                 Reason::Schedule => Phrase::Schedule,
@@ -116,7 +128,7 @@ impl Sentence<'_> {
                 Reason::Removed => Phrase::Removed,
             };
             self.say(phrase, &[&place], out);
-        } else if values.is_empty() {
+        } else if values.is_empty() && computed.is_empty() {
             place(out);
         } else {
             self.say(Phrase::Statement, &[&place, &|out| self.facts(out)], out);
@@ -127,6 +139,7 @@ impl Sentence<'_> {
         let sensor = &self.notification.sensor;
         let name = |out: &mut Json| _ = out.text(&sensor.name);
         let here = |out: &mut Json| match &sensor.zone {
+            Some(zone) if sensor.is_zone() => _ = out.text(zone),
             Some(zone) => self.say(Phrase::InZone, &[&name, &|out| _ = out.text(zone)], out),
             None => name(out),
         };
@@ -137,7 +150,7 @@ impl Sentence<'_> {
     }
 
     fn facts(&self, out: &mut Json) {
-        let last = self.notification.values.len() - 1;
+        let last = self.notification.values.len() + self.notification.computed.len() - 1;
         let others = |out: &mut Json| {
             for index in 0..last {
                 out.ascii(if index > 0 { b", " } else { b"" });
@@ -153,6 +166,9 @@ impl Sentence<'_> {
     /// Readings that follow each other share their verb.
     fn fact(&self, index: usize, out: &mut Json) {
         let values: &[(Attr, Value)] = &self.notification.values;
+        if let Some(place) = index.checked_sub(values.len()) {
+            return self.computed_fact(place, out);
+        }
         let (attribute, value) = (&self.settings.schema[values[index].0], &values[index].1);
         let name = |out: &mut Json| _ = out.text(&self.locale.attribute(attribute));
         if let Value::Bool(flag) = value {
@@ -170,6 +186,21 @@ impl Sentence<'_> {
         match values[..index].last() {
             None | Some((_, Value::Bool(_))) => self.say(Phrase::Reports, &[&reading], out),
             Some(_) => reading(out),
+        }
+    }
+
+    fn computed_fact(&self, index: usize, out: &mut Json) {
+        let (Notification { values, computed, .. }, schema) =
+            (self.notification, &self.settings.schema);
+        let (term, key) = &computed[index];
+        let name = |out: &mut Json| _ = out.text(&term.display(schema).to_string());
+        let value = |out: &mut Json| _ = out.text("= ").text(&term.show(*key, schema));
+        let reading = |out: &mut Json| self.say(Phrase::Reading, &[&name, &value], out);
+        match values.last() {
+            None | Some((_, Value::Bool(_))) if index == 0 => {
+                self.say(Phrase::Reports, &[&reading], out)
+            }
+            _ => reading(out),
         }
     }
 

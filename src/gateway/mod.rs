@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`Registry`] | which sensors there are, and where |
 //! | `state` | each sensor's values, silence and faults |
-//! | `alerts` | the profiles in force, and what each has made of each sensor |
+//! | `alerts` | the profiles in force, the terms that they compute, and what each has made of each sensor |
 //! | `remote` | what is shared with linked gateways, and how current the mirrors of theirs are |
 //! | `backlog` | which brokers and links are away, so that timers must wait |
 //! | `troubles` | what is down, and what is wrong with the gateway itself |
@@ -25,6 +25,7 @@ mod json;
 mod linking;
 mod message;
 mod notification;
+mod past;
 mod persist;
 mod readings;
 mod remote;
@@ -38,6 +39,7 @@ mod stream;
 mod timers;
 mod troubles;
 mod view;
+mod zones;
 
 use std::sync::Arc;
 
@@ -46,10 +48,11 @@ pub use acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
 pub use alert_id::AlertId;
 pub use alerts::{
     ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
-    SensorExplanation, SilenceError, Standing, Unreported,
+    SensorExplanation, SilenceError, Standing, TermView, Unreported,
 };
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};
+pub use past::WantedPast;
 pub use remote::{Interest, Mark, SensorStep, StepCause};
 pub use sensors::SensorView;
 pub use settings::Settings;
@@ -232,8 +235,12 @@ impl Gateway {
 
     fn install(&mut self, now: Now, remove: &[ProfileKey], put: Vec<Arc<Profile>>) {
         self.mirrors.prepare_for(&put);
+        if self.alerts.prepare_for(&put) {
+            self.admit_zones(now, Vec::from_iter(self.all_sensors().ids()));
+        }
         let (alerts, mut context) = self.alerts_at(now);
         alerts.edit(remove, put, &mut context);
+        self.retire_idle_zones(now);
         self.pass_on_interests();
     }
 

@@ -11,9 +11,10 @@ use super::acknowledgement::Acknowledgement;
 use super::alert_id::AlertId;
 use super::json::Json;
 use super::settings::Settings;
+use crate::engine::Key;
 use crate::event::{Attr, Value};
 use crate::locale::{ENGLISH, Locale};
-use crate::profile::{Priority, ProfileKey, Template};
+use crate::profile::{Priority, ProfileKey, Template, Term};
 use crate::sensors::{Cause, Identity};
 use crate::time::Now;
 
@@ -24,9 +25,12 @@ pub struct Notification {
     pub time: Timestamp,
     /// Whom it is for, and under which id. With an `owner`, that need be no profile in force.
     pub profile: ProfileKey,
+    /// With `per`, [a zone](Identity::is_zone).
     pub sensor: Arc<Identity>,
     /// The sensor's values of the attributes that the profile names.
     pub values: SmallVec<[(Attr, Value); 1]>,
+    /// The values of what the profile computes, as far as there are any.
+    pub computed: Vec<(Arc<Term>, Key)>,
     pub priority: Priority,
     /// Whether its occupant may pause the profile.
     pub pausable: bool,
@@ -137,6 +141,7 @@ impl Notification {
             profile,
             sensor,
             values: SmallVec::new(),
+            computed: Vec::new(),
             priority: Priority::Normal,
             pausable: false,
             alert: None,
@@ -187,7 +192,7 @@ impl Notification {
         json.syntax(r#"","profile":""#).text(id);
         json.syntax(r#"","gateway":""#).text(self.gateway(settings));
         let sensor = self.sensors_behind.is_none().then_some(&self.sensor);
-        match sensor {
+        match sensor.filter(|sensor| !sensor.is_zone()) {
             Some(sensor) => json.syntax(r#"","sensor":""#).text(&sensor.name).syntax("\""),
             None => json.syntax(r#"","sensor":null"#),
         };
@@ -204,6 +209,16 @@ impl Notification {
                 Value::Text(text) => json.syntax("\"").text(text).syntax("\""),
                 _ => json.shown(value),
             };
+        }
+        let schema = &settings.schema;
+        let computed =
+            self.computed.iter().filter_map(|(it, key)| Some((it, it.value(*key, schema)?)));
+        for (index, (term, value)) in computed.enumerate() {
+            match index {
+                0 => json.syntax(r#"},"computed":{""#),
+                _ => json.syntax(r#",""#),
+            };
+            json.text(&term.display(schema).to_string()).syntax("\":").shown(&value);
         }
         json.syntax(r#"},"priority":""#).ascii(self.priority.name().as_bytes()).syntax("\"");
         if let Some(alert) = self.alert {

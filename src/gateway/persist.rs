@@ -5,7 +5,7 @@
 //! are saved only when asked for. `saving` has the exception for sensors that flap.
 
 use super::Gateway;
-use super::alerts::read_alerts;
+use super::alerts::{Extent, read_alerts};
 use super::ids::Set;
 use super::saving::CommitContents;
 use super::state::SensorRecord;
@@ -22,6 +22,9 @@ impl Gateway {
         self.registry.save(changes);
         self.mirrors.save(changes);
         self.alerts.save(&mut self.effects);
+        let crossed = self.alerts.take_crossed().filter(|id| self.states.get(*id).is_some());
+        crossed.for_each(|id| self.saving.note_crossing(id));
+        self.save_terms(Extent::Turn, changes);
         let is_needed =
             self.effects.needs_commit() || self.progress.needs_commit() || depth == Depth::Exact;
         let commit = match (is_needed, changes.is_empty()) {
@@ -42,6 +45,7 @@ impl Gateway {
                 |id| self.saving.is_flapping(id) && self.registry.identity(id).is_local();
             self.effects.take_records_of_sensors(is_left_to_a_start, changes);
         }
+        self.save_terms(Extent::Crossed(&ids), changes);
         for id in ids {
             // It may have been retired since it was listed.
             let Some(state) = self.states.get_mut(id) else { continue };
@@ -50,11 +54,24 @@ impl Gateway {
             (record.zone, record.stray_since) =
                 (identity.zone.clone(), self.registry.stray_since(id));
             record.flapping = self.saving.is_flapping(id);
-            changes.put(SENSORS, &identity.key(), &record);
+            if !identity.is_zone() {
+                changes.put(SENSORS, &identity.key(), &record);
+            }
         }
         if is_needed || !changes.is_empty() {
             self.progress.save(changes);
         }
+    }
+
+    /// Adds all windows to `changes`, which is worth its bytes only before a stop.
+    pub fn save_windows(&mut self, changes: &mut Changes) {
+        self.save_terms(Extent::All, changes);
+    }
+
+    #[inline]
+    fn save_terms(&mut self, extent: Extent, changes: &mut Changes) {
+        let (alerts, context) = self.alerts_at(self.now);
+        alerts.save_terms(extent, &context, changes);
     }
 
     /// At a start: the last crossings of a flapping sensor may be missing from the store, so nothing
@@ -102,6 +119,8 @@ impl Gateway {
             Some((id, self.registry.identity(id).clone()))
         });
         self.alerts.carry(alerts);
+        let last_heard = self.states.iter().filter_map(|(_, state)| state.heard()).max();
+        self.alerts.restore_terms(saved, last_heard.unwrap_or(now.tick));
         self.alerts.restore(now, saved, &mut self.effects);
         self.registry.restore(saved);
         self.mirrors.restore(saved);

@@ -111,6 +111,7 @@ impl Gateway {
             let from = moved_from.insert(self.registry.set_zone(id, zone)).clone();
             self.sharing.iter_mut().for_each(|sharing| sharing.note_move(id));
             self.report(now, id, Happening::Moved { from });
+            self.admit_zones(now, [id]);
         }
         if health != health_before || loss.is_some() {
             self.report(now, id, Happening::Health(health));
@@ -122,7 +123,7 @@ impl Gateway {
             alerts.note_return(id, &mut context);
         }
         let transition = Transition { sensor: id, before: &before, loss, moved_from };
-        let has_crossed = alerts.observe(transition, &context);
+        let has_crossed = alerts.observe(transition, &mut context);
         if was_outdated {
             alerts.catch_up(id, context.sensors);
         }
@@ -194,6 +195,7 @@ impl Gateway {
         for id in Vec::from_iter(self.all_sensors().ids()) {
             self.withdraw(now, id, invalidated);
         }
+        self.alerts.forget_windows(now.tick, invalidated);
         self.settings.schema = schema;
     }
 
@@ -214,7 +216,10 @@ impl Gateway {
         if !identity.is_local() {
             self.mirrors.add(id);
         }
-        self.report(now, id, Happening::Added);
+        if !identity.is_zone() {
+            self.report(now, id, Happening::Added);
+            self.admit_zones(now, [id]);
+        }
     }
 
     pub(super) fn move_sensor(&mut self, now: Now, id: SensorId, zone: Option<&Zone>) {
@@ -264,6 +269,10 @@ impl Gateway {
     /// Drops all that is known of a sensor. What is raised for it lapses as removed.
     pub fn retire(&mut self, now: Now, id: SensorId) {
         self.advance(now);
+        self.drop_subject(now, id);
+    }
+
+    pub(super) fn drop_subject(&mut self, now: Now, id: SensorId) {
         if self.states.get(id).is_some() {
             self.mirrors.remove(id);
             let (alerts, mut context) = self.alerts_at(now);
@@ -298,6 +307,8 @@ impl Gateway {
 
     fn report(&mut self, at: Now, id: SensorId, what: Happening) {
         let sensor = self.registry.identity(id).clone();
-        self.effects.stream.push(Change::Sensor(SensorChange { at, id, sensor, what }));
+        if !sensor.is_zone() {
+            self.effects.stream.push(Change::Sensor(SensorChange { at, id, sensor, what }));
+        }
     }
 }

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::remote::Mirrors;
 use super::settings::Settings;
 use super::state::{Health, SensorState};
-use crate::engine::Condition;
 use crate::event::{AttrSet, Name, Value, Zone};
 use crate::profile::ProfileKey;
 use crate::sensors::{Identity, PerSensor, Registry, SensorId};
@@ -26,6 +25,8 @@ pub(super) struct Sensors<'a> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SensorView {
     pub gateway: Name,
+    /// [`Name::NONE`] where a profile with `per` is explained.
+    #[serde(with = "crate::event::name_or_null")]
     pub sensor: Name,
     pub zone: Option<Zone>,
     pub health: Health,
@@ -45,7 +46,16 @@ impl<'a> Sensors<'a> {
     }
 
     pub fn ids(self) -> impl Iterator<Item = SensorId> + 'a {
-        self.states.iter().map(|(id, _)| id)
+        self.registry.ids().filter(move |id| self.contains(*id))
+    }
+
+    /// The sensor or zone of this identity, wherever the sensor now is.
+    pub fn find_subject(self, subject: &Identity) -> Option<SensorId> {
+        subject.as_zone().map_or_else(|| self.find(&subject.key()), |zone| self.find_zone(zone))
+    }
+
+    pub fn find_zone(self, zone: &Zone) -> Option<SensorId> {
+        self.registry.find_zone(zone)
     }
 
     /// The sensor with this [key](Identity::key). One that only the decoders know yet is left out.
@@ -69,11 +79,6 @@ impl<'a> Sensors<'a> {
         &self.states[id]
     }
 
-    #[inline]
-    pub fn meets(self, id: SensorId, condition: &Condition) -> bool {
-        condition.matches(self.state(id).point())
-    }
-
     /// Whether a sensor's state is from before a profile came into force, and so must start nothing.
     pub fn predates(self, id: SensorId, profile: &ProfileKey) -> bool {
         self.mirrors.predates(id, profile)
@@ -95,7 +100,7 @@ impl<'a> Sensors<'a> {
             gateway: self.gateway_of(id).clone(),
             sensor: identity.name.clone(),
             zone: identity.zone.clone(),
-            health: state.health(),
+            health: if identity.is_zone() { Health::Online } else { state.health() },
             heard: state.heard().map(|heard| now.at(heard).wall),
             values: values.map(|(attr, value)| (schema.name(attr).to_owned(), value)).collect(),
         }

@@ -32,6 +32,7 @@ impl Gateway {
 
     /// The strays that have been silent for long enough, or that there is no room for.
     pub fn expired_strays(&mut self, now: Now) -> Vec<SensorId> {
+        self.retire_idle_zones(now);
         let silent = self.states.iter().filter_map(|(id, state)| {
             let since = self.registry.stray_since(id).filter(|_| state.is_silent())?;
             (!self.is_named_by_profile(id)).then_some((since + state.stale_after(), id))

@@ -13,6 +13,8 @@ const CLOCK_STEP: Span = Span::seconds(1);
 /// Among timers of one instant, those of alerts sort last: silence and `during` apply first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
+    /// Some windows of a sensor or zone were due to move [a moment ago](Timer::WINDOWS_LAG).
+    Windows(SensorId),
     Silence(SensorId),
     Fault(SensorId),
     Schedule(GateId),
@@ -29,13 +31,22 @@ pub(super) enum Timer {
 
 pub(super) struct Timers {
     queue: BTreeSet<(Tick, Timer)>,
-    /// Timers that are overdue, and wait for a backlog: those of sensors, then those of alerts.
+    /// Timers that are overdue, and wait for a backlog: those of silences and faults, then the rest.
     postponed: [BTreeSet<(Tick, Timer)>; 2],
     /// The wall clock less the steady one, when the timers for wall times were last set.
     clock_offset: i64,
 }
 
 impl Timer {
+    /// Windows move after the readings of the same instant. Otherwise an old value would leave a
+    /// `change` just before the new one comes, and a steady fall would flicker.
+    pub const WINDOWS_LAG: Span = Span(1);
+
+    /// Where it is put aside: with those that wait for all of a backlog, or only up to their time.
+    fn queue(self) -> usize {
+        usize::from(self.is_alert() || matches!(self, Timer::Windows(_)))
+    }
+
     pub fn is_alert(self) -> bool {
         matches!(self, Timer::Alert(..) | Timer::Escalation(_))
     }
@@ -55,7 +66,7 @@ impl Timers {
         if from != to {
             from.map(|tick| {
                 self.queue.remove(&(tick, timer))
-                    || self.postponed[usize::from(timer.is_alert())].remove(&(tick, timer))
+                    || self.postponed[timer.queue()].remove(&(tick, timer))
             });
             to.map(|tick| self.queue.insert((tick, timer)));
         }
@@ -74,7 +85,7 @@ impl Timers {
 
     /// Puts aside a timer that has been popped.
     pub fn postpone(&mut self, due: Tick, timer: Timer) {
-        self.postponed[usize::from(timer.is_alert())].insert((due, timer));
+        self.postponed[timer.queue()].insert((due, timer));
     }
 
     pub fn resume_all(&mut self) {

@@ -112,6 +112,22 @@ impl Term {
         }
     }
 
+    pub fn attr(&self) -> Option<Attr> {
+        match self {
+            Term::Attr(attr) => Some(*attr),
+            _ => None,
+        }
+    }
+
+    /// How far back the readings go that it rests on.
+    pub fn look_back(&self) -> Span {
+        let inner = self.inputs().iter().map(|input| input.look_back()).max().unwrap_or_default();
+        match self {
+            Term::Window(_, _, length) => Span(inner.0 + length.0),
+            _ => inner,
+        }
+    }
+
     /// The terms from which this one is worked out directly.
     pub fn inputs(&self) -> &[Arc<Term>] {
         match self {

@@ -25,7 +25,7 @@ pub enum Feed {
     Gateway(Box<Name>),
 }
 
-/// Which sensor, and where.
+/// Which sensor, and where; or a zone, as the subject of a profile with `per`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// `None` for this gateway's own.
@@ -61,20 +61,38 @@ impl Identity {
         Identity { gateway: None, name, zone: None }
     }
 
+    pub fn of_zone(zone: Zone) -> Identity {
+        Identity { gateway: None, name: Name::NONE, zone: Some(zone) }
+    }
+
+    /// The zone that it stands for, if it is no sensor.
+    #[inline]
+    pub fn as_zone(&self) -> Option<&Zone> {
+        self.zone.as_ref().filter(|_| self.name.is_empty())
+    }
+
+    #[inline]
+    pub fn is_zone(&self) -> bool {
+        self.name.is_empty()
+    }
+
     /// The sensor with this [key](Identity::key), in no zone.
     pub fn from_key(key: &str) -> Option<Identity> {
         let (gateway, name) = match key.split_once('/') {
+            Some(("", zone)) => return Zone::new(zone).ok().map(Identity::of_zone),
             Some((gateway, name)) => (Some(Box::new(Name::new(gateway).ok()?)), name),
             None => (None, key),
         };
         Some(Identity { gateway, name: Name::new(name).ok()?, zone: None })
     }
 
-    /// Its name among the sensors of all gateways: `name` here, `gateway/name` elsewhere.
+    /// Its name among the sensors of all gateways: `name` here, `gateway/name` elsewhere. That of a
+    /// zone begins with `/`.
     pub fn key(&self) -> Box<str> {
-        match &self.gateway {
-            None => self.name.as_str().into(),
-            Some(gateway) => format!("{gateway}/{}", self.name).into(),
+        match (&self.gateway, self.as_zone()) {
+            (_, Some(zone)) => format!("/{zone}").into(),
+            (None, _) => self.name.as_str().into(),
+            (Some(gateway), _) => format!("{gateway}/{}", self.name).into(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The list of sensors, and how it is brought in line with the configuration.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -28,6 +29,8 @@ pub struct Registry {
     /// By [key](Identity::key). The usual short name lies in the table itself, which spares each
     /// reading a cache miss.
     by_key: HashMap<SmallVec<[u8; 16]>, SensorId>,
+    /// The entries that stand for zones. No name finds them, and [`Registry::ids`] leaves them out.
+    by_zone: BTreeMap<Zone, SensorId>,
     /// By `device` in lower case, since ids are typed in either.
     by_device: HashMap<Box<str>, SensorId>,
     sources: Vec<Source>,
@@ -100,7 +103,16 @@ impl Registry {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = SensorId> + '_ {
-        self.entries.iter().map(|(index, _)| SensorId(index as u32))
+        let sensors = self.entries.iter().filter(|(_, entry)| !entry.identity.is_zone());
+        sensors.map(|(index, _)| SensorId(index as u32))
+    }
+
+    pub fn zones(&self) -> impl Iterator<Item = (&Zone, SensorId)> {
+        self.by_zone.iter().map(|(zone, id)| (zone, *id))
+    }
+
+    pub fn find_zone(&self, zone: &Zone) -> Option<SensorId> {
+        self.by_zone.get(zone).copied()
     }
 
     /// The sensor with this [key](Identity::key).
@@ -133,7 +145,8 @@ impl Registry {
 
     /// Adds a sensor, unless there is one with that key already.
     pub fn add(&mut self, identity: Identity) -> SensorId {
-        *self.by_key.entry(identity.key().as_bytes().into()).or_insert_with(|| {
+        let (key, zone) = (identity.key(), identity.as_zone().cloned());
+        let insert = || {
             SensorId(self.entries.insert(Entry {
                 identity: Arc::new(identity),
                 declaration: None,
@@ -142,7 +155,11 @@ impl Registry {
                 stray_since: None,
                 announced_limit: None,
             }) as u32)
-        })
+        };
+        match zone {
+            Some(zone) => *self.by_zone.entry(zone).or_insert_with(insert),
+            None => *self.by_key.entry(key.as_bytes().into()).or_insert_with(insert),
+        }
     }
 
     /// Whether a source's allowance has room for a new sensor.
@@ -170,7 +187,11 @@ impl Registry {
             self.introduced -= 1;
         }
         if entry.declaration.is_none() {
-            self.by_key.remove(self.entries.remove(id.index()).identity.key().as_bytes());
+            let identity = self.entries.remove(id.index()).identity;
+            match identity.as_zone() {
+                Some(zone) => self.by_zone.remove(zone),
+                None => self.by_key.remove(identity.key().as_bytes()),
+            };
         }
     }
 

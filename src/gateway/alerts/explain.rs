@@ -1,16 +1,19 @@
 //! "Why was I not told?": a profile held against the present state, comparison by comparison.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::alert::Alert;
+use super::explain_terms::{TermExplainer, TermView};
 use super::gates::Test;
 use super::{ActiveProfile, Alerts};
 use crate::engine::Scope;
 use crate::event::{AttrSet, Name, printable};
 use crate::gateway::ids::GateId;
 use crate::gateway::sensors::{SensorView, Sensors};
-use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax, Term};
+use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
 use crate::sensors::SensorId;
 use crate::time::Now;
 
@@ -25,6 +28,9 @@ pub struct Explanation {
     pub paused_until: Option<Timestamp>,
     /// Each `while` entry, then `during`.
     pub gates: Vec<GateView>,
+    /// Whether it has `per`, so that `in_scope` and `sensors` are about zones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_zone: bool,
     /// How many sensors are in scope; `sensors` may list fewer, the raised and waiting ones first.
     pub in_scope: usize,
     pub sensors: Vec<SensorExplanation>,
@@ -77,6 +83,12 @@ pub struct ComparisonView {
     /// With its unit; `None` if the sensor has no such value.
     pub value: Option<String>,
     pub holds: bool,
+    /// Why what it computes has no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<String>,
+    /// What it computes from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<TermView>,
 }
 
 /// How many sensors are shown for each `while` entry.
@@ -94,9 +106,13 @@ impl Explainer<'_> {
         let (active, now) = (self.alerts.active(key)?, self.now);
         let (profile, schema) = (&active.profile, &self.sensors.settings.schema);
         let gates = self.explain_gates(active);
-        let mut obstacles: Vec<_> =
-            gates.iter().filter(|gate| !gate.holds).map(|gate| gate.text.clone()).collect();
-        obstacles.extend(active.paused.then(|| "paused".to_owned()));
+        let obstacles = |id: SensorId| {
+            let closed = gates.iter().zip(&active.gates).filter(move |(view, gate)| {
+                !view.holds || self.alerts.gates[**gate].closed_for(id, self.sensors).is_some()
+            });
+            let closed = closed.map(|(view, _)| view.text.clone());
+            closed.chain(active.paused.then(|| "paused".to_owned()))
+        };
 
         let members = self.members_by_name(&active.scopes);
         let mut ranked: Vec<_> =
@@ -111,25 +127,31 @@ impl Explainer<'_> {
             let mut explained = self.explain_sensor(id, standing, &when);
             explained.since = alert.and_then(Alert::raised_since).map(|since| now.at(since).wall);
             explained.due = alert.and_then(Alert::due).map(|due| now.at(due).wall);
-            explained.blocking.extend(obstacles.iter().cloned());
+            explained.blocking.extend(obstacles(id));
             let silences = self.alerts.silences.covering(self.sensors.identity(id));
             explained.blocking.extend(silences.map(|it| format!("the silence of {}", it.scope)));
             if let Some((until, syntax)) = until.as_ref().filter(|_| explained.since.is_some()) {
                 explained.until = self.compare(id, syntax);
-                if !self.sensors.meets(id, profile.when.condition()) {
+                if !self.alerts.meets(id, &profile.when, self.sensors) {
                     explained.blocking.push(format!("until {until}"));
                 }
             }
             explained
         };
 
+        let in_scope = members.len();
+        let members = self.members_by_name(&self.alerts.scopes.of_subjects(&profile.area, None));
         let mut notes = self.notes("`when`", &profile.area, &profile.when, &members);
+        let unheard = profile.other_sensors().filter(|name| self.sensors.find(name).is_none());
+        notes.extend(BTreeSet::from_iter(unheard).into_iter().map(|name| {
+            format!("`of` names {name}, which has not been heard; check its spelling")
+        }));
         if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
             notes.extend(self.notes("`until`", &profile.area, until, &members));
         }
         for (entry, gate) in profile.whiles.iter().zip(&active.gates) {
             let members = self.members_by_name(&self.alerts.gates[*gate].scopes);
-            let subject = format!("`while` on {}", entry.area);
+            let subject = format!("`while` on {}", entry.scope());
             notes.extend(self.notes(&subject, &entry.area, &entry.when, &members));
         }
         Some(Explanation {
@@ -139,7 +161,8 @@ impl Explainer<'_> {
             when: profile.when.to_string(),
             until: profile.until.as_ref().map(|until| until.to_string()),
             paused_until: self.alerts.pauses.end_for(profile).map(|end| now.at(end).wall),
-            in_scope: members.len(),
+            per_zone: profile.per.is_some(),
+            in_scope,
             sensors: ranked.into_iter().take(limit).map(explain).collect(),
             gates,
             notes,
@@ -148,13 +171,16 @@ impl Explainer<'_> {
 
     fn members_by_name(&self, scopes: &[Scope]) -> Vec<SensorId> {
         let mut members: Vec<_> = self.alerts.scopes.members(scopes).collect();
-        members.sort_by_key(|id| (&self.sensors.identity(*id).name, *id));
+        members.sort_by_key(|id| {
+            let subject = self.sensors.identity(*id);
+            (&subject.name, subject.as_zone(), *id)
+        });
         members.dedup();
         members
     }
 
     fn standing(&self, active: &ActiveProfile, id: SensorId) -> Standing {
-        let holds = || self.sensors.meets(id, active.profile.when.condition());
+        let holds = || self.alerts.meets(id, &active.profile.when, self.sensors);
         match active.alerts.get(id) {
             Some(alert) if alert.is_acknowledged() => Standing::Acknowledged,
             Some(Alert::Raised { .. } | Alert::RaisedWithoutReminder { .. }) => Standing::Raised,
@@ -162,7 +188,9 @@ impl Explainer<'_> {
             Some(Alert::Blocked) => Standing::Blocked,
             None if active.profile.notify == Notify::Changes || !holds() => Standing::Idle,
             None if self.alerts.obstacle(active).is_some() => Standing::Blocked,
-            None if self.alerts.silences.obstacle(id, self.sensors).is_some() => Standing::Blocked,
+            None if self.alerts.own_obstacle(active, id, self.sensors).is_some() => {
+                Standing::Blocked
+            }
             None => Standing::Holds,
         }
     }
@@ -186,14 +214,15 @@ impl Explainer<'_> {
                 view.text = format!("during {}", printable(schedule.text()));
             } else if let Some(entry) = active.profile.whiles.get(index) {
                 let syntax = entry.when.syntax(&self.sensors.settings.schema);
-                let standing = if gate.open { Standing::Holds } else { Standing::Idle };
+                view.holds = !gate.witnesses.is_empty();
+                let standing = if view.holds { Standing::Holds } else { Standing::Idle };
                 let members = self.members_by_name(&gate.scopes).into_iter();
                 let shown = members
-                    .filter(|id| !gate.open || gate.witnesses.contains(id))
+                    .filter(|id| standing == Standing::Idle || gate.witnesses.contains(id))
                     .take(WITNESSES_SHOWN);
                 let explain = |id: SensorId| self.explain_sensor(id, standing, &syntax);
                 view.sensors = shown.map(explain).collect();
-                view.text = format!("while {} ({})", entry.when, entry.area);
+                view.text = format!("while {} ({})", entry.when, entry.scope());
             }
             view
         };
@@ -215,16 +244,17 @@ impl Explainer<'_> {
     }
 
     fn compare(&self, id: SensorId, syntax: &Syntax) -> Vec<ComparisonView> {
-        let values = self.sensors.state(id).values();
-        let schema = &self.sensors.settings.schema;
-        let comparisons = syntax.comparisons().into_iter().filter_map(|comparison| {
-            let Term::Attr(attr) = *comparison.term else { return None };
-            let not = if comparison.negated { "not " } else { "" };
-            Some(ComparisonView {
+        let terms = TermExplainer { now: self.now, alerts: self.alerts, sensors: self.sensors };
+        let comparisons = syntax.comparisons().into_iter().map(|comparison| {
+            let (term, not) = (&*comparison.term, if comparison.negated { "not " } else { "" });
+            let key = self.alerts.value_of(id, term, self.sensors);
+            ComparisonView {
                 text: format!("{not}{}", printable(&comparison.text)),
-                value: values.get(attr, schema).map(|value| schema[attr].show(&value).to_string()),
-                holds: values.key(attr).is_some_and(|key| comparison.accepts.contains(key)),
-            })
+                value: terms.shown(id, term),
+                holds: key.is_some_and(|key| comparison.accepts.contains(key)),
+                waits_for: terms.waits_for(id, term).filter(|_| term.attr().is_none()),
+                terms: terms.parts(id, term),
+            }
         });
         comparisons.collect()
     }
@@ -255,6 +285,16 @@ impl Explainer<'_> {
             .map(|name| format!("{subject} names `{name}`, which no sensor in its scope reports"))
             .collect();
 
+        if !clause.terms().is_empty() {
+            let has_all = |id| clause.named().without(reports(id)).is_empty();
+            if is_local && notes.is_empty() && clause.needs_sensor() && !members.iter().any(has_all)
+            {
+                notes.push(format!(
+                    "no one sensor has all that {subject} names; name another device's value with `of`"
+                ));
+            }
+            return notes;
+        }
         let has_all = |reports: AttrSet| {
             clause
                 .condition()

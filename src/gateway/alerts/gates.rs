@@ -1,28 +1,34 @@
 //! `while` entries and `during` schedules. Each distinct one is a gate, evaluated once for all the
 //! profiles that wait on it.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use slab::Slab;
 
 use super::alert::Ending;
+use super::computing::EngineEdit;
 use super::scopes::ScopeList;
+use super::zone_witnesses::ZoneWitnesses;
 use super::{ActiveProfile, Alerts, Context, Owner};
-use crate::engine::Condition;
 use crate::gateway::ids::{GateId, ProfileId, Set};
 use crate::gateway::notification::Reason;
 use crate::gateway::sensors::Sensors;
 use crate::gateway::timers::{Timer, Timers};
-use crate::profile::{Area, Reach, Schedule, While};
+use crate::profile::{Notify, Reach, Schedule, While};
 use crate::sensors::SensorId;
 use crate::time::Tick;
 
 /// What a gate is open for. Entries that are worded differently but mean the same are one gate.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Test {
-    While(Arc<Area>, Condition),
+    While(Entry),
     During(Arc<Schedule>),
 }
+
+/// A `while` entry that is compared by its meaning.
+#[derive(Clone)]
+pub(super) struct Entry(Arc<While>);
 
 pub(super) struct Gate {
     pub test: Test,
@@ -32,6 +38,8 @@ pub(super) struct Gate {
     pub closing: Ending,
     /// For `while`: the sensors of which it is true.
     pub witnesses: Set<SensorId>,
+    /// For `while` on `{zone}`. Such a gate is always open, and decides zone by zone.
+    by_zone: Option<Box<ZoneWitnesses>>,
     /// For `during`: when to look at the clock again.
     pub due: Option<Tick>,
     /// The profiles behind it whose `when` is true of some sensor: the only ones it can decide.
@@ -47,7 +55,44 @@ pub(super) struct Gates {
 
 impl From<&Arc<While>> for Test {
     fn from(entry: &Arc<While>) -> Test {
-        Test::While(entry.area.clone(), entry.when.condition().clone())
+        Test::While(Entry(entry.clone()))
+    }
+}
+
+impl Entry {
+    fn meaning(&self) -> impl Eq + Hash {
+        let While { area, when, same_zone } = &*self.0;
+        (area, same_zone, when.terms(), when.condition())
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Entry) -> bool {
+        self.meaning() == other.meaning()
+    }
+}
+
+impl Eq for Entry {}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.meaning().hash(state);
+    }
+}
+
+impl Gate {
+    /// Whether a `while` gate is to be open.
+    fn is_witnessed(&self) -> bool {
+        self.by_zone.is_some() || !self.witnesses.is_empty()
+    }
+
+    /// For a gate on `{zone}`: the ending that it causes, if it is closed for this subject.
+    pub fn closed_for(&self, id: SensorId, sensors: Sensors) -> Option<Ending> {
+        self.by_zone.as_ref()?.obstacle(sensors.identity(id).zone.as_ref())
+    }
+
+    pub fn end_step(&mut self) {
+        self.by_zone.iter_mut().for_each(|by_zone| by_zone.end_step());
     }
 }
 
@@ -74,6 +119,27 @@ impl Alerts {
         gates.find(|gate| !gate.open).map(|gate| gate.closing)
     }
 
+    /// What keeps a profile from holding for one subject in particular.
+    #[inline]
+    pub(super) fn own_obstacle(
+        &self,
+        active: &ActiveProfile,
+        id: SensorId,
+        sensors: Sensors,
+    ) -> Option<Ending> {
+        self.silences.obstacle(id, sensors).or_else(|| self.closed_in_zone(active, id, sensors))
+    }
+
+    #[inline]
+    pub(super) fn closed_in_zone(
+        &self,
+        active: &ActiveProfile,
+        id: SensorId,
+        sensors: Sensors,
+    ) -> Option<Ending> {
+        active.gates.iter().find_map(|gate| self.gates[*gate].closed_for(id, sensors))
+    }
+
     pub(super) fn acquire_gate(&mut self, test: Test, context: &mut Context) -> GateId {
         if let Some(&id) = self.gates.ids.get(&test) {
             self.gates[id].users += 1;
@@ -85,22 +151,27 @@ impl Alerts {
             open: false,
             closing: Ending::Lapsed(Reason::Removed),
             witnesses: Set::default(),
+            by_zone: None,
             due: None,
             dependents: Set::default(),
             users: 1,
         }) as u32);
         match &test {
             Test::During(_) => self.follow_schedule(id, context),
-            Test::While(area, condition) => {
-                let scopes = self.scopes.watch(area);
-                for scope in &scopes {
-                    self.crossings.insert(*scope, Owner::While(id).into(), condition);
-                }
-                self.save_exact_values(&scopes, context);
-                let witnesses = self.scopes.meeting(&scopes, condition, context.sensors).collect();
+            Test::While(Entry(entry)) => {
+                let (scopes, owner) = (self.scopes.watch(&entry.area), Owner::While(id));
+                self.edit_engine(
+                    EngineEdit::Insert,
+                    (Notify::Changes, owner),
+                    &scopes,
+                    &entry.when,
+                );
+                self.save_exact_values(&scopes, [&entry.when], context);
+                let witnesses = self.meeting(&scopes, &entry.when, context.sensors);
                 let gate = &mut self.gates[id];
-                (gate.witnesses, gate.scopes) = (witnesses, scopes);
-                gate.open = !gate.witnesses.is_empty();
+                (gate.scopes, gate.by_zone) = (scopes, entry.same_zone.then(Box::default));
+                gate.open = entry.same_zone || !witnesses.is_empty();
+                witnesses.into_iter().for_each(|it| self.review_witness(id, it, context.sensors));
             }
         }
         self.gates.ids.insert(test, id);
@@ -115,30 +186,40 @@ impl Alerts {
         let gate = self.gates.gates.remove(id.index());
         self.gates.ids.remove(&gate.test);
         self.step.gates.retain(|noted| *noted != id);
+        self.step.gated_zones.retain(|(noted, _)| *noted != id);
         timers.reset(Timer::Schedule(id), gate.due, None);
-        if let Test::While(area, condition) = &gate.test {
-            for scope in &gate.scopes {
-                self.crossings.remove(*scope, Owner::While(id).into(), condition);
-            }
-            self.scopes.unwatch(area);
+        if let Test::While(Entry(entry)) = &gate.test {
+            let owner = (Notify::Changes, Owner::While(id));
+            self.edit_engine(EngineEdit::Remove, owner, &gate.scopes, &entry.when);
+            self.scopes.unwatch(&entry.area);
         }
     }
 
     /// Notes whether a `while` entry is true of a sensor that has changed.
     pub(super) fn review_witness(&mut self, id: GateId, sensor: SensorId, sensors: Sensors) {
+        let Test::While(Entry(entry)) = &self.gates[id].test else { return };
+        let is_in_scope = self.scopes.contains(&self.gates[id].scopes, sensor);
+        let is_witness = is_in_scope && self.meets(sensor, &entry.when, sensors);
+        let watched = &self.watched[sensor];
+        let loss = watched.loss.map(|loss| loss.reason);
+        let ending = match loss.or_else(|| self.term_loss(sensor, &entry.when)) {
+            // A witness can close a gate only by leaving a zone.
+            _ if !is_in_scope || is_witness => Ending::Lapsed(Reason::Removed),
+            Some(reason) => Ending::Lapsed(reason),
+            None => Ending::Cleared,
+        };
         let gate = &mut self.gates[id];
-        let Test::While(_, condition) = &gate.test else { return };
-        let is_in_scope = self.scopes.contains(&gate.scopes, sensor);
-        if is_in_scope && sensors.meets(sensor, condition) {
+        if is_witness {
             gate.witnesses.insert(sensor);
         } else if gate.witnesses.remove(&sensor) {
-            gate.closing = match self.watched[sensor].loss {
-                _ if !is_in_scope => Ending::Lapsed(Reason::Removed),
-                Some(loss) => Ending::Lapsed(loss.reason),
-                None => Ending::Cleared,
-            };
+            gate.closing = ending;
         }
-        if gate.open == gate.witnesses.is_empty() {
+        if let Some(by_zone) = &mut gate.by_zone {
+            let zone = sensors.identity(sensor).zone.as_ref().filter(|_| is_witness);
+            let decided = by_zone.place(sensor, zone, ending);
+            self.step.gated_zones.extend(decided.into_iter().map(|zone| (id, zone)));
+        }
+        if gate.open != gate.is_witnessed() {
             self.step.gates.push(id);
         }
     }
@@ -149,10 +230,10 @@ impl Alerts {
         for id in self.profiles[profile.index()].gates.clone() {
             let gate = &self.gates[id];
             // Local sensors are always current, so they have been counted.
-            if matches!(&gate.test, Test::While(area, _) if area.reach() != [Reach::Here]) {
+            if matches!(&gate.test, Test::While(Entry(it)) if it.area.reach() != [Reach::Here]) {
                 let members: Vec<_> = self.scopes.members(&gate.scopes).collect();
                 members.into_iter().for_each(|sensor| self.review_witness(id, sensor, sensors));
-                self.gates[id].open = !self.gates[id].witnesses.is_empty();
+                self.gates[id].open = self.gates[id].is_witnessed();
             }
         }
     }
@@ -179,12 +260,13 @@ impl Alerts {
     }
 
     /// Opens and closes the gates of this step, and notes the pairs which that decides.
-    pub(super) fn settle_gates(&mut self) {
+    pub(super) fn settle_gates(&mut self, sensors: Sensors) {
+        self.settle_gated_zones(sensors);
         let mut gates = std::mem::take(&mut self.step.gates);
         for id in &gates {
             let gate = &mut self.gates[*id];
             if matches!(gate.test, Test::While(..)) {
-                gate.open = !gate.witnesses.is_empty();
+                gate.open = gate.is_witnessed();
             }
         }
         for id in gates.drain(..) {
@@ -201,5 +283,22 @@ impl Alerts {
             }
         }
         self.step.gates = gates;
+    }
+
+    fn settle_gated_zones(&mut self, sensors: Sensors) {
+        for (gate, zone) in &self.step.gated_zones {
+            let dependents = &self.gates[*gate].dependents;
+            if dependents.is_empty() {
+                continue;
+            }
+            let reaches = [Reach::Here, Reach::Elsewhere].into_iter();
+            let within = reaches.flat_map(|reach| self.scopes.within(zone, reach));
+            let subjects = within.filter(|id| sensors.identity(*id).zone.as_ref() == Some(zone));
+            for id in subjects.chain(sensors.find_zone(zone)) {
+                let has_alert =
+                    |it: &&ProfileId| self.profiles[it.index()].alerts.get(id).is_some();
+                self.step.pairs.extend(dependents.iter().filter(has_alert).map(|it| (*it, id)));
+            }
+        }
     }
 }

@@ -16,9 +16,12 @@ impl Alerts {
         let (active, sensors, now) =
             (&self.profiles[id.index()], context.sensors, context.now.tick);
         let (profile, common_obstacle) = (&active.profile, self.obstacle(active));
-        let obstacle = common_obstacle.or_else(|| self.silences.obstacle(sensor, sensors));
+        let obstacle = common_obstacle.or_else(|| self.own_obstacle(active, sensor, sensors));
         let is_in_scope = self.scopes.contains(&active.scopes, sensor);
-        let when = is_in_scope && sensors.meets(sensor, profile.when.condition());
+        let when = is_in_scope && self.meets(sensor, &profile.when, sensors);
+        let until = profile.until.as_ref().filter(|_| !when && active.raised > 0);
+        let awaits_until = until.is_some_and(|until| !self.meets(sensor, until, sensors));
+        let term_loss = self.term_loss(sensor, &profile.when);
         let watched = &mut self.watched[sensor];
 
         let is_unconfirmed = self.unconfirmed.contains(&(sensor, id));
@@ -33,7 +36,6 @@ impl Alerts {
         let idle = when.then_some(Alert::Blocked);
         let (new, kind) = match old {
             Some(Alert::Raised { .. } | Alert::RaisedWithoutReminder { .. }) => {
-                let until = profile.until.as_ref();
                 let ending = match watched.loss {
                     _ if when => obstacle,
                     _ if !is_in_scope => Some(Ending::Lapsed(Reason::Removed)),
@@ -42,12 +44,13 @@ impl Alerts {
                     Some(loss) if loss.attrs.intersects(profile.when.named()) => {
                         Some(Ending::Lapsed(loss.reason))
                     }
-                    _ if until.is_some_and(|it| !sensors.meets(sensor, it.condition())) => obstacle,
+                    _ if term_loss.is_some() => term_loss.map(Ending::Lapsed),
+                    _ if awaits_until => obstacle,
                     _ => Some(Ending::Cleared),
                 };
                 if !when && ending.is_none() {
                     watched.awaiting_until.insert(id);
-                } else if until.is_some() {
+                } else if profile.until.is_some() {
                     watched.awaiting_until.remove(&id);
                 }
                 (if ending.is_some() { idle } else { old }, ending.map(Kind::from))

@@ -6,8 +6,10 @@
 
 mod acknowledging;
 mod alert;
+mod computing;
 mod escalations;
 mod explain;
+mod explain_terms;
 mod folding;
 mod gates;
 mod lifecycle;
@@ -21,7 +23,9 @@ mod scopes;
 mod silences;
 mod standing;
 mod telling;
+mod terms;
 mod unreported;
+mod zone_witnesses;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -31,22 +35,24 @@ use smallvec::SmallVec;
 
 pub(super) use explain::Explainer;
 pub use explain::{ComparisonView, Explanation, GateView, SensorExplanation, Standing};
+pub use explain_terms::TermView;
 pub use pauses::{PauseEnd, PauseError};
 pub(super) use record::read_alerts;
 pub use silences::SilenceError;
 pub use standing::{ProfileState, RaisedView};
+pub(super) use terms::{Extent, PastWindow};
 pub use unreported::Unreported;
 
 use super::acknowledgement::Acknowledgement;
 use super::effects::Effects;
 use super::ids::{GateId, Map, ProfileId, Set};
-use super::notification::Kind;
+use super::notification::{Kind, Reason};
 use super::remote::Interest;
 use super::sensors::Sensors;
 use super::state::Loss;
 use crate::engine::{self, Cursor, Engine, Point, Scope};
-use crate::event::{AttrSet, Event};
-use crate::profile::{Place, Profile, ProfileKey};
+use crate::event::{AttrSet, Event, Zone};
+use crate::profile::{Notify, Place, Profile, ProfileKey};
 use crate::saved::Saved;
 use crate::sensors::{Identity, PerSensor, SensorId};
 use crate::time::{Now, Span, Tick};
@@ -60,6 +66,7 @@ use record::CarriedAlerts;
 use remarks::Remarks;
 use scopes::{ScopeList, Scopes};
 use silences::Silences;
+use terms::{Occasion, Terms};
 
 #[derive(Default)]
 pub(super) struct Alerts {
@@ -80,6 +87,8 @@ pub(super) struct Alerts {
     crossings: Engine,
     /// The conditions of `notify = "every"`, of which all matches do.
     every: Engine,
+    /// With engines of its own, for the conditions that compute.
+    terms: Option<Box<Terms>>,
     watched: PerSensor<WatchedSensor>,
     /// Alerts of an earlier run, or of profiles that are being replaced.
     carried: CarriedAlerts,
@@ -147,6 +156,8 @@ struct WatchedSensor {
 struct Step {
     pairs: Vec<(ProfileId, SensorId)>,
     gates: Vec<GateId>,
+    /// The zones for which a gate on `{zone}` may have opened or closed.
+    gated_zones: Vec<(GateId, Zone)>,
     /// The sensors whose `loss` or `moved_from` is set.
     lost_or_moved: Vec<SensorId>,
     crossed: engine::Changes,
@@ -219,6 +230,7 @@ impl Alerts {
     pub fn add_sensor(&mut self, id: SensorId, identity: &Identity) {
         self.watched.get_or_insert_with(id, WatchedSensor::default);
         self.scopes.join(id, identity);
+        self.outdate_terms(id);
     }
 
     /// Stops watching a sensor, as one step. What is raised for it lapses as removed.
@@ -226,6 +238,8 @@ impl Alerts {
         let sensors = context.sensors;
         let concerned = self.true_of(id, sensors.state(id).point());
         self.scopes.leave(id, sensors.identity(id));
+        self.outdate_terms(id);
+        self.work_out(Occasion::Sensor(id, Reason::Removed), context);
         self.note_all(id, concerned, sensors);
         self.note_awaiting_until(id);
         self.note_unconfirmed(id);
@@ -238,19 +252,24 @@ impl Alerts {
     /// Notes whom a change concerns. Returns whether any condition's verdict may have changed, in
     /// which case the sensor's record on disk no longer stands for it.
     #[inline]
-    pub fn observe(&mut self, transition: Transition, context: &Context) -> bool {
+    pub fn observe(&mut self, transition: Transition, context: &mut Context) -> bool {
         let Transition { sensor: id, before, loss, moved_from } = transition;
         if loss.is_some() || moved_from.is_some() {
             self.step.lost_or_moved.push(id);
             self.watched[id].loss = loss.or(self.watched[id].loss);
+            let occasion = Occasion::Sensor(id, loss.map_or(Reason::Removed, |loss| loss.reason));
             match moved_from {
-                Some(from) => self.observe_move(id, from, before, context.sensors),
-                None => _ = self.observe_values(id, before, context),
+                Some(from) => self.observe_move(id, from, before, occasion, context),
+                None => {
+                    _ = self.observe_values(id, before, context) | self.work_out(occasion, context)
+                }
             }
             self.note_awaiting_until(id);
             return true;
         }
+        // Without a loss, only a term that cannot be worked out goes missing.
         self.observe_values(id, before, context)
+            | self.work_out(Occasion::Sensor(id, Reason::Fault), context)
     }
 
     #[inline]
@@ -277,11 +296,15 @@ impl Alerts {
         id: SensorId,
         from: Arc<Identity>,
         before: &Point,
-        sensors: Sensors,
+        occasion: Occasion,
+        context: &mut Context,
     ) {
+        let sensors = context.sensors;
         let mut concerned = self.true_of(id, before);
         self.scopes.leave(id, &from);
         self.scopes.join(id, sensors.identity(id));
+        self.outdate_terms(id);
+        self.work_out(occasion, context);
         concerned.extend(self.true_of(id, sensors.state(id).point()));
         self.watched[id].moved_from = Some(from);
         self.note_all(id, concerned, sensors);
@@ -294,10 +317,11 @@ impl Alerts {
         self.note_unconfirmed(id);
     }
 
-    /// The conditions in a sensor's scopes that are true of `point`.
+    /// The conditions in a sensor's scopes that are true of `point`, or of its terms.
     fn true_of(&mut self, id: SensorId, point: &Point) -> Vec<engine::Id> {
         let mut matches = Vec::new();
         self.crossings.matches(self.scopes.around(id), point, &mut matches);
+        self.terms.iter_mut().for_each(|terms| terms.matches(Notify::Changes, id, &mut matches));
         matches
     }
 
@@ -330,16 +354,25 @@ impl Alerts {
     /// Ends a step.
     #[inline]
     pub fn settle(&mut self, context: &mut Context) {
-        let Step { pairs, gates, lost_or_moved, .. } = &self.step;
-        if pairs.is_empty() && gates.is_empty() && lost_or_moved.is_empty() {
-            return;
+        let Step { pairs, gates, gated_zones, lost_or_moved, .. } = &self.step;
+        if !(pairs.is_empty()
+            && gates.is_empty()
+            && gated_zones.is_empty()
+            && lost_or_moved.is_empty())
+        {
+            self.settle_pairs(context);
         }
-        self.settle_gates();
+        self.terms.iter_mut().for_each(|terms| terms.end_step());
+    }
+
+    fn settle_pairs(&mut self, context: &mut Context) {
+        self.settle_gates(context.sensors);
         let mut pairs = std::mem::take(&mut self.step.pairs);
         for (profile, sensor) in pairs.drain(..) {
             self.reconcile(profile, sensor, context);
         }
         self.step.pairs = pairs;
+        self.step.gated_zones.drain(..).for_each(|(id, _)| self.gates[id].end_step());
         for id in self.step.lost_or_moved.drain(..) {
             let watched = &mut self.watched[id];
             (watched.loss, watched.moved_from) = (None, None);
@@ -349,7 +382,7 @@ impl Alerts {
     /// Whether any profile has `notify = "every"`.
     #[inline]
     pub fn wants_every_reading(&self) -> bool {
-        !self.every.is_empty()
+        !self.every.is_empty() || self.terms.as_ref().is_some_and(|it| it.wants_every_reading())
     }
 
     /// Sends the matches of `notify = "every"` for a reading that carried these attributes.
@@ -357,6 +390,7 @@ impl Alerts {
         let mut matches = std::mem::take(&mut self.step.matches);
         matches.clear();
         self.every.matches(self.scopes.around(id), context.sensors.state(id).point(), &mut matches);
+        self.terms.iter_mut().for_each(|terms| terms.matches(Notify::Every, id, &mut matches));
         matches.sort_unstable();
         matches.dedup();
         for owner in &matches {
@@ -364,7 +398,7 @@ impl Alerts {
             let active = &self.profiles[profile.index()];
             if active.profile.when.named().intersects(carried)
                 && self.obstacle(active).is_none()
-                && self.silences.obstacle(id, context.sensors).is_none()
+                && self.own_obstacle(active, id, context.sensors).is_none()
                 && !context.sensors.predates(id, &active.profile.key)
             {
                 self.notify(Kind::Match, profile, id, None, context);
@@ -405,11 +439,9 @@ impl Alerts {
         };
         match owner {
             Owner::When(profile) => match &self.profiles[profile.index()] {
-                active if is_raised(active) => active
-                    .profile
-                    .until
-                    .as_ref()
-                    .is_none_or(|until| until.condition().matches(&self.step.trial_point)),
+                active if is_raised(active) => active.profile.until.as_ref().is_none_or(|it| {
+                    !it.terms().is_empty() || it.condition().matches(&self.step.trial_point)
+                }),
                 active => active.profile.hold == Span::ZERO,
             },
             Owner::Until(profile) => self.watched[id].awaiting_until.contains(&profile),

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use super::alert::Alert;
+use super::computing::EngineEdit;
 use super::gates::Test;
 use super::packed::AlertMap;
 use super::record::{CarriedAlert, CarriedAlerts, delete_alert};
+use super::terms::Occasion;
 use super::{ActiveProfile, Alerts, Context, Owner};
-use crate::engine::{self, Condition, Engine, Scope};
+use crate::engine::Scope;
 use crate::gateway::alert_id::AlertId;
 use crate::gateway::ids::ProfileId;
 use crate::gateway::notification::{Kind, Notification, Reason};
 use crate::gateway::remote::Interest;
 use crate::gateway::stream::Change;
-use crate::profile::{Notify, Profile, ProfileKey};
+use crate::profile::{Clause, Notify, Profile, ProfileKey};
 use crate::time::Span;
 
 impl ActiveProfile {
@@ -46,6 +48,10 @@ impl Alerts {
     /// Removes some profiles and adds or replaces others.
     pub fn edit(&mut self, remove: &[ProfileKey], put: Vec<Arc<Profile>>, context: &mut Context) {
         remove.iter().for_each(|key| self.withdraw(key, context));
+        if self.terms.is_some() {
+            self.work_out(Occasion::Edit, context);
+            self.settle(context);
+        }
         for profile in put {
             if self.profile(profile.key.as_str()) == Some(&profile) {
                 continue;
@@ -64,20 +70,22 @@ impl Alerts {
                 .into_iter()
                 .for_each(|old| self.end_carried(&key, old, Reason::Removed, context));
         }
+        self.drop_unused_terms(context);
         context.effects.stream.push(Change::ProfilesEdited);
     }
 
     fn activate(&mut self, profile: Arc<Profile>, context: &mut Context) -> ProfileId {
+        self.demand(&profile);
         let tests =
             profile.whiles.iter().map(Test::from).chain(profile.during.clone().map(Test::During));
         let gates = tests.map(|test| self.acquire_gate(test, context)).collect();
-        let scopes = self.scopes.watch(&profile.area);
+        let scopes = self.scopes.watch_subjects(&profile.area, profile.per.as_ref());
         let id = ProfileId(self.profiles.vacant_key() as u32);
-        self.edit_engines(id, &profile, &scopes, Engine::insert);
-        self.save_exact_values(&scopes, context);
+        self.edit_engines(id, &profile, &scopes, EngineEdit::Insert);
+        self.save_exact_values(&scopes, profile.until.iter().chain([&profile.when]), context);
         if profile.notify == Notify::Changes {
-            let meeting = self.scopes.meeting(&scopes, profile.when.condition(), context.sensors);
-            self.step.pairs.extend(meeting.map(|sensor| (id, sensor)));
+            let meeting = self.meeting(&scopes, &profile.when, context.sensors);
+            self.step.pairs.extend(meeting.into_iter().map(|sensor| (id, sensor)));
         }
         let paused = self.pauses.end_for(&profile).is_some();
         if paused {
@@ -124,39 +132,43 @@ impl Alerts {
         if active.paused {
             context.effects.note_profile_state(key);
         }
-        self.edit_engines(id, &active.profile, &active.scopes, |engine, scope, id, condition| {
-            engine.remove(scope, id, condition);
-        });
-        self.scopes.unwatch(&active.profile.area);
+        self.edit_engines(id, &active.profile, &active.scopes, EngineEdit::Remove);
+        self.scopes.unwatch_subjects(&active.profile.area, active.profile.per.as_ref());
+        self.release(&active.profile);
         active.gates.into_iter().for_each(|id| self.release_gate(id, &mut context.effects.timers));
     }
 
-    /// Applies `edit` to each entry that a profile has in the engines.
     fn edit_engines(
         &mut self,
         id: ProfileId,
         profile: &Profile,
         scopes: &[Scope],
-        edit: impl Fn(&mut Engine, Scope, engine::Id, &Condition),
+        edit: EngineEdit,
     ) {
-        let engine = match profile.notify {
-            Notify::Changes => &mut self.crossings,
-            Notify::Every => &mut self.every,
-        };
-        for scope in scopes {
-            edit(engine, *scope, Owner::When(id).into(), profile.when.condition());
-            if let Some(until) = &profile.until {
-                edit(engine, *scope, Owner::Until(id).into(), until.condition());
-            }
+        self.edit_engine(edit, (profile.notify, Owner::When(id)), scopes, &profile.when);
+        if let Some(until) = &profile.until {
+            self.edit_engine(edit, (profile.notify, Owner::Until(id)), scopes, until);
         }
     }
 
-    /// New bounds in these scopes may lie between a saved value and the true one.
-    pub(super) fn save_exact_values(&self, scopes: &[Scope], context: &mut Context) {
-        if context.effects.is_saving() {
-            let unsaved =
-                self.scopes.members(scopes).filter(|id| !context.sensors.state(*id).is_saved());
-            unsaved.for_each(|id| context.effects.save_sensor(id));
+    /// The bounds of new clauses in these scopes may lie between a saved value and the true one.
+    pub(super) fn save_exact_values<'a>(
+        &mut self,
+        scopes: &[Scope],
+        clauses: impl IntoIterator<Item = &'a Arc<Clause>>,
+        context: &mut Context,
+    ) {
+        if !context.effects.is_saving() {
+            return;
+        }
+        let computes = clauses.into_iter().any(|clause| !clause.terms().is_empty());
+        let mut terms =
+            self.terms.as_mut().filter(|_| computes && context.now.tick != context.started);
+        for id in self.scopes.members(scopes) {
+            terms.iter_mut().for_each(|terms| terms.outdate_record(id));
+            if terms.is_some() || !context.sensors.state(id).is_saved() {
+                context.effects.save_sensor(id);
+            }
         }
     }
 
@@ -170,8 +182,9 @@ impl Alerts {
         let has_same_rules = old.fingerprint == profile.fingerprint();
         let is_unconfirmed = !has_same_rules && !sensors.is_current(old.sensor);
         let is_still_raised = old.alert.raised_since().is_some()
-            && (is_unconfirmed || sensors.meets(old.sensor, profile.when.condition()))
-            && self.obstacle(active).is_none();
+            && (is_unconfirmed || self.meets(old.sensor, &profile.when, sensors))
+            && self.obstacle(active).is_none()
+            && self.closed_in_zone(active, old.sensor, sensors).is_none();
         if !watches || !(has_same_rules || is_still_raised) {
             return self.end_carried(&profile.key.clone(), old, Reason::Removed, context);
         }

@@ -66,9 +66,10 @@ impl AlertRecord {
 }
 
 pub(super) fn key(profile: &ProfileKey, sensor: &Identity) -> String {
-    match &sensor.gateway {
-        Some(gateway) => [profile.as_str(), gateway, &sensor.name].join("/"),
-        None => [profile.as_str(), &sensor.name].join("/"),
+    match (&sensor.gateway, sensor.as_zone()) {
+        (_, Some(zone)) => [profile.as_str(), "", zone].join("/"),
+        (Some(gateway), _) => [profile.as_str(), gateway, &sensor.name].join("/"),
+        (None, _) => [profile.as_str(), &sensor.name].join("/"),
     }
 }
 

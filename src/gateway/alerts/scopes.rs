@@ -1,13 +1,14 @@
 //! Which sensors are in which of the places that profiles name.
 
 use std::collections::hash_map::Entry::Occupied;
+use std::sync::Arc;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::engine::{Condition, Scope};
+use crate::engine::Scope;
+use crate::event::Zone;
 use crate::gateway::ids::Set;
-use crate::gateway::sensors::Sensors;
 use crate::profile::{Area, Part, Place, Reach, ZonePattern};
 use crate::sensors::{Identity, PerSensor, SensorId};
 
@@ -21,6 +22,9 @@ pub(super) struct Scopes {
     around: PerSensor<SmallVec<[Scope; 6]>>,
     /// The watched patterns, under the widened form of their places.
     patterns: foldhash::HashMap<Place, Vec<(ZonePattern, Scope)>>,
+    /// The scope of each `per`. Its members are zones.
+    per: foldhash::HashMap<Arc<ZonePattern>, Scope>,
+    has_new_per: bool,
 }
 
 #[derive(Default)]
@@ -123,7 +127,70 @@ impl Scopes {
         }
     }
 
+    /// Watches the sensors of an area, or with `per` its zones. Those must then join.
+    pub fn watch_subjects(&mut self, area: &Area, per: Option<&Arc<ZonePattern>>) -> ScopeList {
+        let Some(per) = per else { return self.watch(area) };
+        let scope = *self.per.entry(per.clone()).or_insert_with(|| {
+            self.has_new_per = true;
+            Scope(self.entries.insert(Entry::default()) as u32)
+        });
+        self.entries[scope.0 as usize].watchers += 1;
+        ScopeList::from_slice(&[scope])
+    }
+
+    pub fn unwatch_subjects(&mut self, area: &Area, per: Option<&Arc<ZonePattern>>) {
+        let Some(per) = per else { return self.unwatch(area) };
+        let Some(&scope) = self.per.get(per) else { return };
+        self.entries[scope.0 as usize].watchers -= 1;
+        if self.entries[scope.0 as usize].watchers == 0 {
+            let zones = self.entries.remove(scope.0 as usize).members;
+            zones.into_iter().for_each(|id| self.around[id].retain(|it| *it != scope));
+            self.per.remove(per);
+        }
+    }
+
+    /// The scopes of subjects that are being watched.
+    pub fn of_subjects(&self, area: &Area, per: Option<&Arc<ZonePattern>>) -> ScopeList {
+        match per {
+            Some(per) => self.per.get(per).into_iter().copied().collect(),
+            None => area.places().filter_map(|place| self.find(&place)).collect(),
+        }
+    }
+
+    /// Whether a `per` has come to be watched since the last call.
+    pub fn take_has_new_per(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_per)
+    }
+
+    /// The zones around a sensor that some `per` asks for.
+    pub fn zones_around(&self, sensor: &Identity) -> Vec<Zone> {
+        let Some(zone) = sensor.zone.as_ref().filter(|_| sensor.is_local()) else {
+            return Vec::new();
+        };
+        self.per.keys().filter_map(|per| per.zone_of(zone)).collect()
+    }
+
+    /// The sensors within a zone, on this gateway or on the others.
+    pub fn within(&self, zone: &Zone, reach: Reach) -> impl Iterator<Item = SensorId> + '_ {
+        let scope = self.find(&Place { reach, part: Part::Zone(Box::new(zone.clone())) });
+        scope.into_iter().flat_map(|scope| &self.entries[scope.0 as usize].members).copied()
+    }
+
+    /// A zone may join again, for the scopes that have come since.
+    fn join_zone(&mut self, id: SensorId, zone: &Zone) {
+        for (_, scope) in
+            self.per.iter().filter(|(per, _)| per.zone_of(zone).as_ref() == Some(zone))
+        {
+            if self.entries[scope.0 as usize].members.insert(id) {
+                self.around.get_or_insert_with(id, SmallVec::new).push(*scope);
+            }
+        }
+    }
+
     pub fn join(&mut self, id: SensorId, identity: &Identity) {
+        if let Some(zone) = identity.as_zone() {
+            return self.join_zone(id, zone);
+        }
         let mut scopes: SmallVec<[_; 8]> = self.patterns_around(identity).collect();
         scopes.extend(places_of(identity).map(|place| self.open(place)));
         for scope in scopes {
@@ -135,6 +202,10 @@ impl Scopes {
     }
 
     pub fn leave(&mut self, id: SensorId, identity: &Identity) {
+        if identity.is_zone() {
+            let scopes = self.around.remove(id).into_iter().flatten();
+            return scopes.for_each(|it| _ = self.entries[it.0 as usize].members.remove(&id));
+        }
         for scope in Vec::from_iter(self.patterns_around(identity)) {
             self.entries[scope.0 as usize].members.remove(&id);
         }
@@ -169,17 +240,6 @@ impl Scopes {
     /// Whether a sensor is in an area with these scopes.
     pub fn contains(&self, area: &ScopeList, id: SensorId) -> bool {
         self.around(id).iter().any(|scope| area.binary_search(scope).is_ok())
-    }
-
-    /// The sensors in these scopes whose state is current and meets a condition.
-    pub fn meeting<'a>(
-        &'a self,
-        scopes: &'a [Scope],
-        condition: &'a Condition,
-        sensors: Sensors<'a>,
-    ) -> impl Iterator<Item = SensorId> + 'a {
-        self.members(scopes)
-            .filter(move |id| sensors.meets(*id, condition) && sensors.is_current(*id))
     }
 
     /// The sensors in these scopes; one that is in several comes once for each.

@@ -22,6 +22,8 @@ pub struct RaisedView {
     pub occupant: String,
     pub profile: String,
     pub gateway: Name,
+    /// [`Name::NONE`] if it is about the zone.
+    #[serde(with = "crate::event::name_or_null")]
     pub sensor: Name,
     pub zone: Option<Zone>,
     pub since: Timestamp,

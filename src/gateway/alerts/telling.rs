@@ -67,6 +67,9 @@ impl Alerts {
         }
         let values = sensors.state(sensor).values().of(shown, &sensors.settings.schema);
         values.for_each(|value| made.values.push(value));
+        if kind != Kind::Lapsed(Reason::Removed) {
+            made.computed = self.computed(profile, sensor);
+        }
         made
     }
 

@@ -55,8 +55,14 @@ impl Alerts {
         let mut by_attr = BTreeMap::new();
         for active in self.all() {
             let (profile, mut attrs) = (&active.profile, AttrSet::EMPTY);
+            let members =
+                profile.per.as_ref().map(|_| self.scopes.of_subjects(&profile.area, None));
             for clause in profile.until.iter().chain([&profile.when]) {
-                attrs = attrs.union(missing(&profile.area, &active.scopes, clause));
+                attrs = attrs.union(missing(
+                    &profile.area,
+                    members.as_ref().unwrap_or(&active.scopes),
+                    clause,
+                ));
             }
             for (entry, gate) in profile.whiles.iter().zip(&active.gates) {
                 attrs = attrs.union(missing(&entry.area, &self.gates[*gate].scopes, &entry.when));
