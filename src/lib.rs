@@ -9,6 +9,8 @@ pub mod backoff;
 
 pub mod allowance;
 
+pub mod random;
+
 pub mod text;
 
 pub mod topics;

@@ -24,3 +24,8 @@ pub fn canonical(text: &str) -> Cow<'_, str> {
         false => composed,
     }
 }
+
+/// Text as it must stand in HTML, between tags or in a quoted attribute.
+pub fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

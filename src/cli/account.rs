@@ -179,12 +179,13 @@ fn ensure_nothing_is_held(
 ) -> anyhow::Result<()> {
     let held = match client::ask(file, &Command::Holdings { occupant: occupant.clone() }) {
         Ok(held) if Holdings::is_empty(&held) => return Ok(()),
-        Ok(Holdings { profiles, pauses, messages, sessions }) => {
+        Ok(Holdings { profiles, pauses, messages, sessions, devices }) => {
             let all = [
                 (profiles, "profile"),
                 (pauses, "pause"),
                 (messages, "message"),
                 (sessions, "session"),
+                (devices, "device"),
             ];
             let some = all.into_iter().filter(|(count, _)| *count > 0);
             format!("keeps {}", Vec::from_iter(some.map(|(n, noun)| counted(n, noun))).join(", "))

@@ -13,6 +13,8 @@ mod doctor;
 mod explain;
 mod find;
 mod init;
+#[cfg(feature = "portal")]
+mod invite;
 mod log;
 mod manual;
 mod moves;

@@ -21,6 +21,12 @@ pub struct Args {
 enum Action {
     /// List who there is, where they live, and how each is reached
     List,
+    /// Make links and QR codes that let occupants into the portal
+    #[cfg(feature = "portal")]
+    Invite(super::invite::Args),
+    /// Log all of an occupant's devices out of the portal, as when a phone is lost
+    #[cfg(feature = "portal")]
+    Logout { name: Name },
     /// Remove an occupant's own profiles, pauses, waiting messages, accounts and devices
     Forget { name: Name },
 }
@@ -31,6 +37,10 @@ pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<(
             let all: Vec<OccupantView> = client::ask(file, &Command::Occupants)?;
             format.print(&all, |out, all| describe(out, all))
         }
+        #[cfg(feature = "portal")]
+        Action::Invite(args) => super::invite::run(file, args, format),
+        #[cfg(feature = "portal")]
+        Action::Logout { name } => super::invite::log_out(file, name, format),
         Action::Forget { name } => {
             client::ask::<()>(file, &Command::ForgetOccupant { occupant: name.clone() })?;
             #[cfg(feature = "broker")]

@@ -35,6 +35,7 @@ pub struct Config {
     pub mqtt: MqttSettings,
     pub broker: BrokerSettings,
     pub web: Option<WebSettings>,
+    pub portal: Option<super::PortalSettings>,
     pub sources: Vec<Source>,
     /// The device of each wired source, in the same order.
     pub devices: Vec<Device>,
@@ -172,6 +173,7 @@ impl Config {
             mqtt,
             broker: super::broker(root),
             web: super::web(root),
+            portal: super::portal::portal(root),
             sources,
             devices,
             source_brokers,
@@ -203,6 +205,7 @@ impl Config {
             mqtt,
             broker,
             web,
+            portal,
             sources,
             devices,
             source_brokers,
@@ -238,6 +241,7 @@ impl Config {
             (mqtt != self.mqtt, "[mqtt]"),
             (broker != self.broker, "[broker]"),
             (web != self.web, "[web]"),
+            (portal != self.portal, "[portal]"),
             (federation.strategy != self.federation.strategy, "`strategy` under [federation]"),
             (links != self.links, "[[link]]"),
         ];

@@ -35,21 +35,46 @@ const PROFILES_AT_ONCE: usize = 500;
 #[serde(rename_all = "lowercase")]
 pub enum Command {
     Status,
-    Watch { only: Option<String> },
-    Explain { profile: ProfileKey, limit: usize },
-    Profiles { occupant: Option<Name> },
+    Watch {
+        only: Option<String>,
+    },
+    Explain {
+        profile: ProfileKey,
+        limit: usize,
+    },
+    Profiles {
+        occupant: Option<Name>,
+    },
     Request(Request),
     Sensors,
     Find(find::Request),
-    Forget { sensor: String },
-    Holdings { occupant: Name },
+    Forget {
+        sensor: String,
+    },
+    Holdings {
+        occupant: Name,
+    },
     Silences,
-    Silence { scope: SilenceScope, end: String, reason: Option<String> },
-    EndSilence { scope: Option<SilenceScope> },
+    Silence {
+        scope: SilenceScope,
+        end: String,
+        reason: Option<String>,
+    },
+    EndSilence {
+        scope: Option<SilenceScope>,
+    },
     LogTail,
     Backup,
     Occupants,
-    ForgetOccupant { occupant: Name },
+    #[cfg(feature = "portal")]
+    Invite(super::portal::Inviting),
+    #[cfg(feature = "portal")]
+    LogOut {
+        occupant: Name,
+    },
+    ForgetOccupant {
+        occupant: Name,
+    },
 }
 
 /// Calls `open` with a path to the socket that is short enough, however deep the directory lies.
@@ -177,6 +202,12 @@ async fn carry_out(
         }
         Command::Occupants => {
             out.send_large(handle.call(|service| service.occupants()).await?).await
+        }
+        #[cfg(feature = "portal")]
+        Command::Invite(inviting) => out.send(super::portal::invite(handle, inviting).await?).await,
+        #[cfg(feature = "portal")]
+        Command::LogOut { occupant } => {
+            out.send(handle.change(move |service| service.shut_out(&occupant)).await?).await
         }
         Command::ForgetOccupant { occupant } => {
             handle.change(move |service| service.forget_occupant(&occupant)).await?;

@@ -8,8 +8,12 @@ pub mod control;
 pub mod delivery;
 mod find;
 mod home_assistant;
+#[cfg(feature = "web")]
+mod http;
 mod links;
 mod logbook;
+#[cfg(feature = "portal")]
+pub mod portal;
 mod publisher;
 mod recorder;
 mod reload;
@@ -122,6 +126,8 @@ impl Daemon {
             site.review_accounts(now, accounts.by_occupant());
         }
         reload::log_suspensions(&site);
+        #[cfg(feature = "portal")]
+        portal::start(&mut site, &saved, delivery.changes(), &calls)?;
         let publisher = Publisher::restore(topics, site.config(), &saved, &mut delivery);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
@@ -408,6 +414,9 @@ impl Daemon {
     fn show_changes(&mut self, now: Now) {
         if self.site.take_turnover() {
             self.delivery.lock_out(self.site.lock_out());
+            self.reconfigure_publisher(now);
+        }
+        if !self.site.take_rerouted().is_empty() {
             self.reconfigure_publisher(now);
         }
         loop {

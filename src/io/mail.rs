@@ -17,6 +17,7 @@ use super::tls::{certificates, install_crypto_provider};
 use crate::config::{EmailSettings, Encryption};
 use crate::event::printable;
 use crate::profile::EmailAddress;
+use crate::text::escape_markup;
 
 /// The reply of a server that wants a login or TLS first, which is no fault of the mail.
 const LOGIN_REQUIRED: u16 = 530;
@@ -116,10 +117,15 @@ impl Mail {
             // Writing to a string cannot fail.
             _ = match paragraph {
                 Paragraph::Text(text) => {
-                    writeln!(html, "<p>{}</p>", escape(text).replace('\n', "<br>\n"))
+                    writeln!(html, "<p>{}</p>", escape_markup(text).replace('\n', "<br>\n"))
                 }
                 Paragraph::Link { label, url } => {
-                    writeln!(html, "<p><a href=\"{}\">{}</a></p>", escape(url), escape(label))
+                    writeln!(
+                        html,
+                        "<p><a href=\"{}\">{}</a></p>",
+                        escape_markup(url),
+                        escape_markup(label)
+                    )
                 }
             };
         }
@@ -232,8 +238,4 @@ fn unreached(cause: impl ToString) -> MailError {
 fn address(checked: &EmailAddress) -> Address {
     let (user, domain) = checked.parts();
     Address::new_dangerous(user, domain)
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

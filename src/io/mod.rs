@@ -14,3 +14,5 @@ pub mod mqtt;
 pub mod outbox;
 pub mod store;
 pub mod tls;
+#[cfg(feature = "portal")]
+pub mod web_push;

@@ -12,11 +12,11 @@ use super::wording::Locale;
 
 /// Fluent files by language. One with a region holds only what differs there.
 const BUILT_IN: &[(&str, &[&str])] = &[
-    ("en", &[include_str!("en/messages.ftl")]),
+    ("en", &[include_str!("en/messages.ftl"), include_str!("en/portal.ftl")]),
     ("en-US", &[include_str!("en-US/messages.ftl")]),
-    ("de", &[include_str!("de/messages.ftl")]),
-    ("fr", &[include_str!("fr/messages.ftl")]),
-    ("es", &[include_str!("es/messages.ftl")]),
+    ("de", &[include_str!("de/messages.ftl"), include_str!("de/portal.ftl")]),
+    ("fr", &[include_str!("fr/messages.ftl"), include_str!("fr/portal.ftl")]),
+    ("es", &[include_str!("es/messages.ftl"), include_str!("es/portal.ftl")]),
 ];
 
 /// The built-in English, with values in their attributes' own units.

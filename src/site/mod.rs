@@ -9,6 +9,7 @@ mod holders;
 mod moves;
 mod own;
 mod plot;
+pub mod portal;
 mod requests;
 mod silences;
 mod summary;
@@ -45,6 +46,8 @@ pub struct Site {
     intake: Intake,
     core: Core,
     holders: Holders,
+    portal: portal::Accounts,
+    portal_keys: Option<Arc<portal::PortalKeys>>,
     calendar: Option<Calendar>,
     has_turnover: bool,
     /// When the next sweep is due (see [`SWEEP_EVERY`]). `None` in a replay, which never sweeps.
@@ -71,6 +74,7 @@ impl Site {
         site.core.gateway.load(now, saved);
         site.core.own = OwnProfiles::restored(saved);
         site.holders = Holders::restored(saved);
+        site.portal = portal::Accounts::restored(saved);
         site.intake.restore(now, saved, site.core.gateway.registry_mut());
         // The embedded broker stops with the gateway, so it has queued nothing meanwhile.
         let is_embedded =
@@ -93,6 +97,8 @@ impl Site {
             intake,
             core: Core { config, gateway, own, budgets: Default::default() },
             holders: Holders::default(),
+            portal: Default::default(),
+            portal_keys: None,
             calendar: None,
             has_turnover: false,
             next_sweep: None,
@@ -183,9 +189,13 @@ impl Site {
         self.core.own.keys_of(occupant).count()
     }
 
-    /// How an occupant wants to be told.
+    /// How an occupant wants to be told: their own choices, or else the operator's.
     pub fn preferences(&self, occupant: &str) -> Preferences {
-        self.config().occupants.preferences(occupant)
+        let operators = self.config().occupants.preferences(occupant);
+        match self.portal_account(occupant) {
+            Some(account) => account.preferences.clone().or(&operators),
+            None => operators,
+        }
     }
 
     pub fn locale(&self, occupant: &str) -> Locale {
@@ -285,6 +295,7 @@ impl Site {
     pub fn save(&mut self, depth: Depth, changes: &mut Changes) {
         self.core.own.save(changes);
         self.holders.save(changes);
+        self.portal.save(changes);
         self.intake.save(depth, self.core.gateway.registry(), changes);
         self.core.gateway.save(depth, changes);
     }

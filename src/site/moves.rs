@@ -114,6 +114,7 @@ impl Site {
     /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.
     pub(super) fn hand_over(&mut self, now: Now, occupant: &Name) {
         self.has_turnover = true;
+        self.portal.forget(occupant);
         let own = self.core.own.forget(occupant);
         self.core.gateway.edit_profiles(now, &own, []);
         self.core.gateway.forget_occupant(now, occupant);

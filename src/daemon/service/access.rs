@@ -3,12 +3,16 @@
 use crate::event::Name;
 use crate::site::Request;
 
+pub(super) const LOG_IN: &str = "log in first";
+
 #[derive(Clone, Debug)]
 pub enum Asker {
     /// Whoever can open the control socket, or gets past the page's guard.
     Operator,
-    /// Whoever the broker lets publish on this occupant's topics.
+    /// Whoever the broker lets publish on this occupant's topics, or has their session or link.
     Occupant(Name),
+    /// Anyone who reaches the portal.
+    Visitor,
 }
 
 /// What a call concerns.
@@ -28,6 +32,7 @@ impl Asker {
             (Asker::Operator, _) => Ok(()),
             (Asker::Occupant(asker), Subject::Occupant(owner)) if **asker == *owner => Ok(()),
             (Asker::Occupant(asker), _) => Err(format!("{asker} may ask only about their own")),
+            (Asker::Visitor, _) => Err(LOG_IN.into()),
         }
     }
 }

@@ -15,6 +15,8 @@ mod handle;
 mod logging;
 mod mqtt;
 mod occupants;
+#[cfg(feature = "portal")]
+pub mod portal;
 mod silences;
 mod stored;
 mod view;
@@ -64,11 +66,14 @@ pub struct Holdings {
     pub pauses: usize,
     pub messages: usize,
     pub sessions: usize,
+    /// Those that are logged in to the portal.
+    #[serde(default)]
+    pub devices: usize,
 }
 
 impl Holdings {
     pub fn is_empty(&self) -> bool {
-        matches!(self, Holdings { profiles: 0, pauses: 0, messages: 0, sessions: 0 })
+        matches!(self, Holdings { profiles: 0, pauses: 0, messages: 0, sessions: 0, devices: 0 })
     }
 }
 
@@ -90,6 +95,7 @@ impl<'a> Service<'a> {
         let who = match &self.asker {
             Asker::Operator => OPERATOR,
             Asker::Occupant(name) => name,
+            Asker::Visitor => "visitor",
         };
         self.parts.delivery.log(&entry.by(who, self.via));
     }
@@ -106,6 +112,7 @@ impl<'a> Service<'a> {
         match &self.asker {
             Asker::Operator => self.parts.site.request(self.now, request),
             Asker::Occupant(name) => self.parts.site.request_of(self.now, name, request),
+            Asker::Visitor => Err(access::LOG_IN.into()),
         }?;
         let timezone = &self.parts.site.gateway().settings().timezone;
         if let Some(entry) = logging::entry_for(request, self.now, timezone) {
@@ -118,6 +125,7 @@ impl<'a> Service<'a> {
         self.asker.permit(Subject::Occupant(occupant))?;
         let Parts { site, delivery, .. } = &self.parts;
         Ok(Holdings {
+            devices: site.portal_account(occupant).map_or(0, |account| account.devices.len()),
             profiles: site.count_own_profiles(occupant),
             pauses: site.gateway().view().count_pauses(occupant),
             messages: delivery.count_waiting(occupant),

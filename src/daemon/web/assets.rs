@@ -1,19 +1,16 @@
-//! The page's files, compiled in as they are written.
+//! The page's files.
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::get;
 
 use super::App;
+use crate::daemon::http::{File, file_routes, files};
 
-macro_rules! files {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("page/", $name)))),+] };
-}
-
-const FILES: &[(&str, &str)] = files![
+const FILES: &[File] = files![
+    "page/":
     "index.html",
     "icon.svg",
     "base.css",
+    "chart.css",
     "views.css",
     "main.js",
     "api.js",
@@ -31,14 +28,5 @@ const FILES: &[(&str, &str)] = files![
 ];
 
 pub(super) fn routes() -> Router<App> {
-    FILES.iter().fold(Router::new(), |router, &(name, contents)| {
-        let (path, media_type) = match name.rsplit('.').next() {
-            Some("html") => ("", "text/html; charset=utf-8"),
-            Some("css") => (name, "text/css; charset=utf-8"),
-            Some("svg") => (name, "image/svg+xml"),
-            _ => (name, "text/javascript; charset=utf-8"),
-        };
-        router
-            .route(&format!("/{path}"), get(async move || ([(CONTENT_TYPE, media_type)], contents)))
-    })
+    file_routes("/", FILES)
 }

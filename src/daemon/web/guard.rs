@@ -3,7 +3,6 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use axum::extract::{Request, State};
@@ -17,31 +16,14 @@ use url::Host;
 
 use super::Failure;
 use crate::config::WebSettings;
+use crate::daemon::http::{Ends, header_text, is_from_elsewhere};
 
 const MIN_TOKEN_BYTES: usize = 16;
-const LONGEST_REQUEST: Duration = Duration::from_secs(60);
-
-const HEADERS: [(&str, &str); 5] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-         require-trusted-types-for 'script'; trusted-types 'none'",
-    ),
-    ("x-content-type-options", "nosniff"),
-    ("cross-origin-resource-policy", "same-origin"),
-    ("referrer-policy", "same-origin"),
-    ("cache-control", "no-store"),
-];
 
 pub(super) struct Guard {
     token: Option<String>,
     hosts: Vec<Host>,
 }
-
-/// The address of this machine to which a connection was made.
-#[derive(Clone, Copy)]
-pub(super) struct LocalAddress(pub IpAddr);
 
 impl Guard {
     pub fn new(settings: &WebSettings) -> anyhow::Result<Guard> {
@@ -66,11 +48,11 @@ impl Guard {
 
     /// Guards against DNS rebinding, where another site's name is pointed at this machine. Any port
     /// is accepted, because a tunnel may change it.
-    fn is_ours(&self, authority: &str, reached: Option<&LocalAddress>) -> bool {
+    fn is_ours(&self, authority: &str, ends: Option<&Ends>) -> bool {
         let parsed = authority.parse::<Authority>().ok().filter(|_| !authority.contains('@'));
         let host = parsed.and_then(|parsed| Host::parse(parsed.host().trim_end_matches('.')).ok());
         let is_here = |address: IpAddr| {
-            address.is_loopback() || reached.is_some_and(|ours| ours.0.to_canonical() == address)
+            address.is_loopback() || ends.is_some_and(|ends| ends.local == address)
         };
         match host {
             Some(host) if self.hosts.contains(&host) => true,
@@ -83,7 +65,7 @@ impl Guard {
     fn check(&self, request: &Request) -> Result<(), Failure> {
         let refuse = |why: &str| Err(Failure(StatusCode::FORBIDDEN, format!("{why}\n")));
         let headers = request.headers();
-        let host = text(headers, "host").unwrap_or_default();
+        let host = header_text(headers, "host").unwrap_or_default();
         if !self.is_ours(host, request.extensions().get()) {
             return refuse("this is not a name of the gateway; add it to `hosts` under [web]");
         }
@@ -91,10 +73,10 @@ impl Guard {
             matches!(origin.split_once("://"),
                 Some(("http" | "https", authority)) if authority.eq_ignore_ascii_case(host))
         };
-        let is_from_elsewhere =
-            matches!(text(headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
         let is_link = request.uri().path() == "/" && request.method().is_safe();
-        if !text(headers, "origin").is_none_or(is_own_origin) || is_from_elsewhere && !is_link {
+        if !header_text(headers, "origin").is_none_or(is_own_origin)
+            || is_from_elsewhere(headers) && !is_link
+        {
             return refuse("requests from other sites are refused");
         }
         let is_presented = |token: &String| {
@@ -108,13 +90,8 @@ impl Guard {
     }
 }
 
-/// A header that is not text counts as present and empty.
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
-}
-
 fn presented_token(headers: &HeaderMap) -> Option<Vec<u8>> {
-    let (scheme, credentials) = text(headers, "authorization")?.split_once(' ')?;
+    let (scheme, credentials) = header_text(headers, "authorization")?.split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(credentials.trim().into()),
         "basic" => {
@@ -132,19 +109,12 @@ pub(super) async fn admit(
     next: Next,
 ) -> Response {
     let mut response = match guard.check(&request) {
-        Ok(()) => {
-            tokio::time::timeout(LONGEST_REQUEST, next.run(request)).await.unwrap_or_else(|_| {
-                (StatusCode::SERVICE_UNAVAILABLE, "the request took too long\n").into_response()
-            })
-        }
+        Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
         let challenge = HeaderValue::from_static("Basic realm=\"eaves\", charset=\"UTF-8\"");
         response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
-    }
-    for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -8,6 +8,8 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use ring::pbkdf2::{self, PBKDF2_HMAC_SHA512};
 use serde::{Deserialize, Serialize};
 
+use crate::random::random;
+
 use crate::site::LoginId;
 
 /// A password that a person chose can be guessed, so only slow hashing protects it.
@@ -59,11 +61,6 @@ impl PasswordHash {
         pbkdf2::derive(PBKDF2_HMAC_SHA512, rounds, &salt, password.as_bytes(), &mut digest);
         Ok(PasswordHash { rounds, salt, digest })
     }
-}
-
-fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let bytes = ring::rand::generate(&ring::rand::SystemRandom::new());
-    Ok(bytes.map_err(|_| io::Error::other("the system gives no random numbers"))?.expose())
 }
 
 impl TryFrom<String> for PasswordHash {

@@ -4,7 +4,8 @@
  * @typedef {number | boolean | string} Value
  * @typedef {[number, Value | null]} Point
  * @typedef {[number, number]} Span
- * @typedef {{name: string, kind: "number" | "boolean" | "text", unit: string}} Attribute
+ * @typedef {{name: string, kind: "number" | "boolean" | "text", unit: string, label?: string,
+ *   states?: [no: string, yes: string]}} Attribute
  * @typedef {{gateway: string, timezone: string | null, attributes: Attribute[]}} Site
  * @typedef {{attribute: string, points: Point[], thresholds?: [string, number][]}} Series
  * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
@@ -35,7 +36,16 @@
  */
 
 /** The gateway answered with an error, as opposed to not answering. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  /**
+   * @param {string} message
+   * @param {number} status
+   */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 /** How far the gateway's clock is ahead of this browser's. */
 let skew = 0;
@@ -57,7 +67,8 @@ async function call(path, options) {
   // The Date header has whole seconds only, so a smaller difference means nothing.
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (response.ok) return response.json();
-  throw new (response.status < 500 ? Refusal : Error)(await response.text());
+  const message = await response.text();
+  throw response.status < 500 ? new Refusal(message, response.status) : new Error(message);
 }
 
 /**
@@ -85,10 +96,9 @@ export const post = (path, body, signal) =>
 export function reportOutage(error) {
   const banner = /** @type {HTMLElement} */ (document.getElementById("offline"));
   banner.hidden = !error;
-  banner.textContent =
-    error instanceof Refusal
-      ? error.message
-      : "The gateway does not answer. What you see may be out of date.";
+  const text = (error instanceof Refusal && error.message) || (banner.dataset.outage ?? "");
+  // A screen reader would read it out again each time.
+  if (banner.textContent !== text) banner.textContent = text;
 }
 
 /**

@@ -1,12 +1,13 @@
 // Charts as SVG. Positions are percentages, so a chart fits any width without being redrawn.
 
 import { h, svg } from "./dom.js";
-import { clock, shown, unitOf } from "./format.js";
+import { clock, digits, labelOf, shown, unitOf } from "./format.js";
 
 /** @import { Point, Series, Span, Value } from "./api.js" */
 /** @typedef {{place: (value: Value) => number, ticks: [Value, string][]}} Scale */
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600];
+const DAY = 86_400_000;
 
 /** @param {number} share */
 const percent = (share) => `${(share * 100).toFixed(2)}%`;
@@ -20,9 +21,10 @@ const along = (time, [from, to]) => (time - from) / Math.max(to - from, 1);
 /**
  * The scale that maps a value to its distance from the top, between 0 and 1.
  * @param {Series} series
+ * @param {string[]} answers What false and true are called.
  * @returns {Scale}
  */
-function scaleOf({ attribute, points, thresholds = [] }) {
+function scaleOf({ attribute, points, thresholds = [] }, answers = ["no", "yes"]) {
   const values = points.flatMap(([, value]) => (value === null ? [] : [value]));
   if (values.some((value) => typeof value !== "number")) {
     const states = typeof values[0] === "boolean" ? [false, true] : [...new Set(values)].sort();
@@ -31,7 +33,7 @@ function scaleOf({ attribute, points, thresholds = [] }) {
       place: (value) => 0.85 - (0.7 * states.indexOf(value)) / Math.max(states.length - 1, 1),
       ticks: labelled.map((value) => [
         value,
-        typeof value === "boolean" ? (value ? "yes" : "no") : shown(attribute, value),
+        typeof value === "boolean" ? (answers[Number(value)] ?? "") : shown(attribute, value),
       ]),
     };
   }
@@ -47,7 +49,7 @@ function scaleOf({ attribute, points, thresholds = [] }) {
   );
   return {
     place: (value) => (high - Number(value)) / (high - low),
-    ticks: ticks.map((tick) => [tick, String(tick)]),
+    ticks: ticks.map((tick) => [tick, digits(tick)]),
   };
 }
 
@@ -90,8 +92,10 @@ const shading = (spans, window) =>
 
 /** @param {Span} window */
 function timeAxis(window) {
-  const step =
-    1000 * (TIME_STEPS.find((seconds) => window[1] - window[0] <= seconds * 5000) ?? 21600);
+  const length = window[1] - window[0];
+  const seconds = TIME_STEPS.find((seconds) => length <= seconds * 5000);
+  const days = Math.ceil(length / DAY / 7.5);
+  const step = seconds ? seconds * 1000 : days * DAY;
   // Ticks fall on round hours of the gateway's time zone.
   const [hours = 0, minutes = 0] = clock(window[0]).split(":").map(Number);
   const midnight = Math.floor(window[0] / 60000) * 60000 - (hours * 60 + minutes) * 60000;
@@ -102,7 +106,11 @@ function timeAxis(window) {
     time += step
   ) {
     const place = { x: percent(along(time, window)), y: "100%", dy: 17, "text-anchor": "middle" };
-    labels.push(svg("text", place, clock(time, step < 60000 ? "seconds" : "minutes")));
+    // A day is named by its noon, as a change of the clocks shifts its midnight.
+    const label = seconds
+      ? clock(time, seconds < 60 ? "seconds" : "minutes")
+      : clock(time + DAY / 2, days > 1 ? "date" : "weekday");
+    labels.push(svg("text", place, label));
   }
   return labels;
 }
@@ -110,11 +118,14 @@ function timeAxis(window) {
 /**
  * @param {Series} series
  * @param {Span} window
- * @param {{spans?: Span[], of?: string}} options When it was raised, and whose readings these are.
+ * @param {object} options
+ * @param {Span[]} [options.spans] When it was raised.
+ * @param {string} [options.of] Whose readings these are.
+ * @param {{summary: string, answers: string[]}} [options.words] For a page in another language.
  */
-export function chart(series, window, { spans = [], of } = {}) {
+export function chart(series, window, { spans = [], of, words } = {}) {
   const { attribute, points, thresholds = [] } = series;
-  const scale = scaleOf(series);
+  const scale = scaleOf(series, words?.answers);
   const rule = (/** @type {Value} */ value, /** @type {string} */ classes) => {
     const y = percent(scale.place(value));
     return svg("line", { class: classes, x2: "100%", y1: y, y2: y });
@@ -138,13 +149,16 @@ export function chart(series, window, { spans = [], of } = {}) {
     const { left, width } = plot.getBoundingClientRect();
     const time = window[0] + ((clientX - left) / width) * (window[1] - window[0]);
     const value = points.findLast(([at]) => at <= time)?.[1];
-    const text =
-      type === "pointerleave" ? "" : `${clock(time, "seconds")} · ${shown(attribute, value)}`;
+    const moment = clock(time, window[1] - window[0] > DAY * 1.5 ? "days" : "seconds");
+    const reading = value == null ? "–" : shown(attribute, value);
+    const text = type === "pointerleave" ? "" : `${moment} · ${reading}`;
     plot.closest("figure")?.querySelector(".readout")?.replaceChildren(text);
   }
 
   const latest = shown(attribute, points.at(-1)?.[1]);
-  const label = `${attribute} from ${clock(window[0], "days")} until now, when it is ${latest}`;
+  const label =
+    words?.summary ??
+    `${attribute} from ${clock(window[0], "days")} until now, when it is ${latest}`;
   const isStepped = points.some(([, value]) => typeof value === "boolean");
   return h(
     "figure",
@@ -152,7 +166,7 @@ export function chart(series, window, { spans = [], of } = {}) {
     h(
       "figcaption",
       {},
-      h("strong", {}, attribute),
+      h("strong", {}, labelOf(attribute)),
       h("span", { class: "quiet" }, [unitOf(attribute), of].filter(Boolean).join(" · ")),
       legend,
       h("span", { class: "readout", "data-keep": true, "data-latest": latest }),

@@ -5,7 +5,7 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: never) => unknown)>} Props */
 
 /** The event handlers that an update copies onto an existing element. */
-const HANDLERS = ["onclick", "onpointermove", "onpointerleave"];
+const HANDLERS = ["onclick", "onchange", "onsubmit", "onpointermove", "onpointerleave"];
 
 /**
  * @template {Element} E

@@ -9,18 +9,25 @@ export let site = { gateway: "", timezone: null, attributes: [] };
 
 const CLOCK = /** @type {const} */ ({ hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
+let language = "en-GB";
+
 /** @param {string} [timeZone] */
 const formatsFor = (timeZone) => ({
-  minutes: new Intl.DateTimeFormat("en-GB", { ...CLOCK, timeZone }),
-  seconds: new Intl.DateTimeFormat("en-GB", { ...CLOCK, second: "2-digit", timeZone }),
-  days: new Intl.DateTimeFormat("en-GB", { ...CLOCK, day: "numeric", month: "short", timeZone }),
+  minutes: new Intl.DateTimeFormat(language, { ...CLOCK, timeZone }),
+  seconds: new Intl.DateTimeFormat(language, { ...CLOCK, second: "2-digit", timeZone }),
+  days: new Intl.DateTimeFormat(language, { ...CLOCK, day: "numeric", month: "short", timeZone }),
+  weekday: new Intl.DateTimeFormat(language, { weekday: "short", timeZone }),
+  date: new Intl.DateTimeFormat(language, { day: "numeric", month: "short", timeZone }),
 });
 
 let formats = formatsFor();
 
-/** @param {Site} described */
-export function setSite(described) {
-  site = described;
+/**
+ * @param {Site} given
+ * @param {string} spoken The language of numbers and times.
+ */
+export function setSite(given, spoken = language) {
+  [site, language] = [given, spoken];
   try {
     formats = formatsFor(site.timezone ?? undefined);
   } catch {
@@ -74,8 +81,20 @@ const STATES = {
 };
 
 /** @param {string} attribute */
-export const unitOf = (attribute) =>
-  site.attributes.find(({ name }) => name === attribute)?.unit ?? "";
+export const described = (attribute) => site.attributes.find(({ name }) => name === attribute);
+
+/** @param {string} attribute */
+export const unitOf = (attribute) => described(attribute)?.unit ?? "";
+
+/** @param {string} attribute */
+export const labelOf = (attribute) => described(attribute)?.label ?? attribute;
+
+/**
+ * @param {number} number
+ * @param {number} minimumFractionDigits
+ */
+export const digits = (number, minimumFractionDigits = 0) =>
+  number.toLocaleString(language, { useGrouping: false, minimumFractionDigits });
 
 /**
  * @param {string} attribute
@@ -83,8 +102,11 @@ export const unitOf = (attribute) =>
  */
 export function shown(attribute, value) {
   if (value == null) return "no value";
-  if (typeof value === "boolean")
-    return STATES[attribute]?.[Number(value)] ?? (value ? attribute : `not ${attribute}`);
-  const isWholeDegrees = attribute === "temperature" && Number.isInteger(value);
-  return `${value}${isWholeDegrees ? ".0" : ""} ${unitOf(attribute)}`.trim();
+  if (typeof value === "boolean") {
+    const states = described(attribute)?.states ?? STATES[attribute];
+    return states?.[Number(value)] ?? (value ? attribute : `not ${attribute}`);
+  }
+  const text =
+    typeof value === "number" ? digits(value, Number(attribute === "temperature")) : value;
+  return `${text} ${unitOf(attribute)}`.trim();
 }

@@ -1,0 +1,123 @@
+//! What every handler has: the session's cookie, and the way to the service.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::{COOKIE, RETRY_AFTER};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use cookie::{Cookie, SameSite};
+
+use super::guesses::Guesses;
+use crate::config::PortalSettings;
+use crate::daemon::service::portal::{Denial, Visit};
+use crate::daemon::service::{Handle, Service};
+use crate::site::portal::{SESSION_LASTS, TokenHash};
+
+#[derive(Clone)]
+pub(super) struct App {
+    pub settings: Arc<PortalSettings>,
+    pub handle: Handle,
+    pub guesses: Arc<Guesses>,
+}
+
+pub(super) type Answer<T> = Result<axum::Json<T>, Denial>;
+
+/// The hash of the session that a request presents, which may be no one's.
+pub(super) struct Session(pub TokenHash);
+
+impl App {
+    pub fn new(settings: PortalSettings, handle: Handle) -> App {
+        App { settings: Arc::new(settings), handle, guesses: Arc::default() }
+    }
+
+    /// Runs `job` in the loop. Readings wait meanwhile, so it must be short.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Service) -> Result<T, Denial> + Send + 'static,
+    ) -> Result<T, Denial> {
+        self.handle.call(|service| Ok(job(service))).await?
+    }
+
+    /// Like [`App::call`], as the occupant of `session`.
+    pub async fn visit<T: Send + 'static>(
+        &self,
+        Session(session): Session,
+        job: impl FnOnce(&mut Visit) -> Result<T, Denial> + Send + 'static,
+    ) -> Result<T, Denial> {
+        self.call(|service| job(&mut service.visit(session)?)).await
+    }
+
+    /// Like [`App::call`], but returns only once what the job changed is stored.
+    pub async fn commit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Service) -> Result<T, Denial> + Send + 'static,
+    ) -> Result<T, Denial> {
+        self.handle.change(|service| Ok(job(service))).await?
+    }
+
+    /// Like [`App::commit`], as the occupant of `session`.
+    pub async fn change(
+        &self,
+        Session(session): Session,
+        job: impl FnOnce(&mut Visit) -> Result<(), Denial> + Send + 'static,
+    ) -> Answer<()> {
+        self.commit(|service| job(&mut service.visit(session)?)).await.map(axum::Json)
+    }
+
+    /// A browser takes a cookie with this prefix only from this very host, and only over TLS.
+    fn cookie_name(&self) -> &'static str {
+        if self.settings.is_secure() { "__Host-eaves" } else { "eaves" }
+    }
+
+    /// The value of the `Set-Cookie` header that keeps a browser logged in.
+    pub fn session_cookie(&self, token: &str) -> String {
+        let cookie = Cookie::build((self.cookie_name(), token))
+            .path("/")
+            .http_only(true)
+            .secure(self.settings.is_secure())
+            .same_site(SameSite::Strict)
+            .max_age(cookie::time::Duration::seconds(SESSION_LASTS.as_secs()));
+        cookie.to_string()
+    }
+
+    pub fn presented_token(&self, headers: &HeaderMap) -> Option<String> {
+        let lines = headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok());
+        let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
+        Some(cookies.find(|cookie| cookie.name() == self.cookie_name())?.value().to_owned())
+    }
+}
+
+impl FromRequestParts<App> for Session {
+    type Rejection = Denial;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Session, Denial> {
+        let token = app.presented_token(&parts.headers).ok_or(Denial::Unknown)?;
+        Ok(Session(TokenHash::of(&token)))
+    }
+}
+
+/// The page has a sentence for each status, in its language.
+pub(super) fn status_of(denial: &Denial) -> StatusCode {
+    match denial {
+        Denial::Unknown => StatusCode::UNAUTHORIZED,
+        Denial::NotFound => StatusCode::NOT_FOUND,
+        Denial::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+        Denial::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Denial::TooOften => StatusCode::TOO_MANY_REQUESTS,
+        Denial::Refused(_) => StatusCode::CONFLICT,
+        Denial::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl IntoResponse for Denial {
+    fn into_response(self) -> Response {
+        let status = status_of(&self);
+        match self {
+            Denial::Refused(reason) => (status, reason).into_response(),
+            Denial::TooOften => (status, [(RETRY_AFTER, "60")]).into_response(),
+            _ => status.into_response(),
+        }
+    }
+}

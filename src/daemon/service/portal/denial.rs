@@ -1,0 +1,34 @@
+//! Why the portal does not do what it is asked.
+
+use crate::daemon::service::Error;
+
+#[derive(Debug)]
+pub enum Denial {
+    /// No present occupant has this session, invitation or link. Why not is never told.
+    Unknown,
+    /// It does not exist, or is not theirs to see, which must look the same.
+    NotFound,
+    Invalid,
+    /// A preview would cost too much.
+    TooLarge,
+    TooOften,
+    /// The reason is for the occupant to read.
+    Refused(String),
+    Unavailable,
+}
+
+impl From<Error> for Denial {
+    fn from(error: Error) -> Denial {
+        match error {
+            Error::Refused(reason) => Denial::Refused(reason),
+            Error::Stopped => Denial::Unavailable,
+        }
+    }
+}
+
+impl From<std::io::Error> for Denial {
+    fn from(error: std::io::Error) -> Denial {
+        tracing::error!("the portal cannot answer: {error}");
+        Denial::Unavailable
+    }
+}

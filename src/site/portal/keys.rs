@@ -1,0 +1,65 @@
+//! The portal's own keys, which are made at its first start.
+
+use std::io;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use ring::hmac;
+use ring::rand::SystemRandom;
+use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
+use serde::{Deserialize, Serialize};
+
+use crate::random::random;
+use crate::saved::{Changes, Namespace, Saved};
+
+/// The one record `keys`.
+const NAMESPACE: Namespace = "portal-keys";
+
+pub struct PortalKeys {
+    /// Signs the links in messages.
+    pub(super) links: hmac::Key,
+    /// Shows a push service that a message is from the server to which the browser subscribed.
+    push: EcdsaKeyPair,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredKeys {
+    links: String,
+    /// As PKCS #8.
+    push: String,
+}
+
+impl PortalKeys {
+    /// The stored keys, or else new ones, which are added to `changes`.
+    pub fn restore(saved: &Saved, changes: &mut Changes) -> io::Result<PortalKeys> {
+        if let Some(keys) = saved.get(NAMESPACE, "keys").as_ref().and_then(PortalKeys::read) {
+            return Ok(keys);
+        }
+        let failed = || io::Error::other("cannot make the portal's keys");
+        let push = EcdsaKeyPair::generate_pkcs8(&ES256, &SystemRandom::new());
+        let push = BASE64.encode(push.map_err(|_| failed())?);
+        let stored = StoredKeys { links: BASE64.encode(random::<32>()?), push };
+        changes.put(NAMESPACE, "keys", &stored);
+        PortalKeys::read(&stored).ok_or_else(failed)
+    }
+
+    fn read(StoredKeys { links, push }: &StoredKeys) -> Option<PortalKeys> {
+        let (links, push) = (BASE64.decode(links).ok()?, BASE64.decode(push).ok()?);
+        Some(PortalKeys {
+            links: hmac::Key::new(hmac::HMAC_SHA256, &links),
+            push: EcdsaKeyPair::from_pkcs8(&ES256, &push, &SystemRandom::new()).ok()?,
+        })
+    }
+
+    /// What a browser subscribes with.
+    pub fn public_push_key(&self) -> String {
+        BASE64.encode(self.push.public_key())
+    }
+
+    /// The `Authorization` header of RFC 8292, with these claims.
+    pub fn vapid(&self, claims: &serde_json::Value) -> Option<String> {
+        let parts = [r#"{"typ":"JWT","alg":"ES256"}"#, &claims.to_string()];
+        let signed = parts.map(|part| BASE64.encode(part)).join(".");
+        let signature = self.push.sign(&SystemRandom::new(), signed.as_bytes()).ok()?;
+        Some(format!("vapid t={signed}.{}, k={}", BASE64.encode(signature), self.public_push_key()))
+    }
+}
