@@ -47,6 +47,8 @@ pub mod sources;
 
 pub mod config;
 
+pub mod messages;
+
 pub mod site;
 
 #[cfg(feature = "web")]

@@ -85,6 +85,7 @@ impl Simulation {
                 let topic = format!("eaves/notify/{}", notification.profile.as_str());
                 delivery.notify(
                     notification,
+                    site,
                     &topic,
                     &notification.json(site.gateway().settings()),
                 );

@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use super::print::{Format, Out, or_dash, table};
 use super::{ConfigFile, client};
 use crate::daemon::control::Command;
+use crate::daemon::delivery::{TrialResult, trial};
 use crate::daemon::service::OccupantView;
 use crate::event::Name;
-use crate::site::Reply;
+use crate::site::{Reply, Site};
+use crate::time::Now;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +29,8 @@ enum Action {
     /// Log all of an occupant's devices out of the portal, as when a phone is lost
     #[cfg(feature = "portal")]
     Logout { name: Name },
+    /// Send a test message on each of an occupant's channels, and show the servers' answers
+    Test { name: Name },
     /// Remove an occupant's own profiles, pauses, waiting messages, accounts and devices
     Forget { name: Name },
 }
@@ -41,6 +45,17 @@ pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<(
         Action::Invite(args) => super::invite::run(file, args, format),
         #[cfg(feature = "portal")]
         Action::Logout { name } => super::invite::log_out(file, name, format),
+        Action::Test { name } => {
+            let results = test_channels(file, &name)?;
+            format.print(&results, |out, all| {
+                all.iter().try_for_each(|it| describe_trial(out, it))
+            })?;
+            anyhow::ensure!(
+                results.iter().all(|it| it.delivered),
+                "not every channel of {name} works"
+            );
+            Ok(())
+        }
         Action::Forget { name } => {
             client::ask::<()>(file, &Command::ForgetOccupant { occupant: name.clone() })?;
             #[cfg(feature = "broker")]
@@ -48,6 +63,23 @@ pub fn run(file: &ConfigFile, Args { action, format }: Args) -> anyhow::Result<(
             format.print(&Reply::from(Ok(())), |out, _| writeln!(out, "{name} is forgotten"))
         }
     }
+}
+
+/// The running gateway also knows what the occupant has chosen, and has the service's secrets.
+fn test_channels(file: &ConfigFile, name: &Name) -> anyhow::Result<Vec<TrialResult>> {
+    match client::ask(file, &Command::TestChannels { occupant: name.clone() }) {
+        Err(error) if error.is::<client::NotRunning>() => {}
+        answer => return answer,
+    }
+    let now = Now::recorded(jiff::Timestamp::now());
+    let site = Site::new(file.load()?.config, Vec::new(), now);
+    let trial = trial(&site, name, now).map_err(anyhow::Error::msg)?;
+    Ok(tokio::runtime::Builder::new_current_thread().build()?.block_on(trial.run())?)
+}
+
+fn describe_trial(out: &mut Out, result: &TrialResult) -> io::Result<()> {
+    writeln!(out, "{}: {}", result.channel, result.error.as_deref().unwrap_or("delivered"))?;
+    result.answer.iter().try_for_each(|answer| writeln!(out, "  {answer}"))
 }
 
 fn describe(out: &mut Out, occupants: &[OccupantView]) -> io::Result<()> {

@@ -8,6 +8,7 @@ use crate::daemon::Status;
 use crate::daemon::control::Command;
 use crate::event::printable;
 use crate::gateway::RaisedView;
+use crate::profile::ChannelKind;
 
 /// The most rows in one list for people.
 const ROWS: usize = 20;
@@ -34,15 +35,15 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         "Profiles  {} in force, {} paused, {} raised",
         counts.profiles, counts.paused, counts.raised
     )?;
-    if !status.webhooks.is_empty() {
-        let reports = status.webhooks.values();
-        let failing = reports.clone().filter(|report| report.error.is_some()).count();
-        let delivered: u64 = reports.clone().map(|report| report.delivered).sum();
-        let (all, waiting) = (reports.len(), reports.map(|report| report.waiting).sum::<usize>());
-        writeln!(
-            out,
-            "Webhooks  {all} set, {failing} failing; {delivered} delivered, {waiting} waiting"
-        )?;
+    for (kind, heading) in ChannelKind::ALL.into_iter().zip(["Webhooks", "E-mail", "Push"]) {
+        let channels = status.channels_of(kind);
+        let failing = channels.clone().filter(|channel| channel.error.is_some()).count();
+        let delivered: u64 = channels.clone().map(|channel| channel.delivered).sum();
+        let waiting: usize = channels.clone().map(|channel| channel.waiting).sum();
+        if let all @ 1.. = channels.count() {
+            let counts = format!("{delivered} delivered, {waiting} waiting");
+            writeln!(out, "{heading:<10}{all} set, {failing} failing; {counts}")?;
+        }
     }
     for trouble in &status.troubles {
         writeln!(out, "Trouble   {}", printable(trouble))?;

@@ -1,21 +1,27 @@
 //! The `[webhook.OCCUPANT]` tables. No message here repeats a URL, which is often a secret.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use url::{Host, Url};
 
+use super::preset::{Hidden, Preset, preset};
 use super::{Secret, Table, secret};
 use crate::event::Name;
 use crate::profile::{Grant, Occupants, Profile};
 use crate::time::Span;
 
-/// Each occupant's webhook.
-pub type Webhooks = BTreeMap<Name, Arc<Webhook>>;
+/// `quiet`, where nothing else is said.
+pub const USUAL_QUIET: Span = Span::minutes(1);
+const MAX_LABEL_BYTES: usize = 32;
+
+/// Each occupant's webhooks, of which there is at least one.
+pub type Webhooks = BTreeMap<Name, Vec<Arc<Webhook>>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
+    /// The last part of the heading `[webhook.OCCUPANT.LABEL]`.
+    pub label: Option<String>,
     pub url: Hidden<Url>,
     pub preset: Preset,
     pub token: Option<Secret>,
@@ -25,33 +31,11 @@ pub struct Webhook {
     pub timeout: Span,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Preset {
-    Json,
-    /// The topic goes in the body, and the URL is that of the server.
-    Ntfy {
-        topic: Hidden<String>,
-    },
-}
-
 impl Webhook {
     /// Tells one address from another without giving it away. Stores hold it.
     pub fn address_digest(&self) -> u64 {
-        let topic = match &self.preset {
-            Preset::Ntfy { topic } => topic.0.as_str(),
-            Preset::Json => "",
-        };
-        xxhash_rust::xxh3::xxh3_64([self.url.0.as_str(), topic].concat().as_bytes())
-    }
-}
-
-/// A secret, which `Debug` does not print.
-#[derive(Clone, PartialEq)]
-pub struct Hidden<T>(pub T);
-
-impl<T> fmt::Debug for Hidden<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(hidden)")
+        let address = [self.url.0.as_str(), self.preset.addressee()].concat();
+        xxhash_rust::xxh3::xxh3_64(address.as_bytes())
     }
 }
 
@@ -61,9 +45,15 @@ pub(super) fn webhooks(root: &mut Table) -> Webhooks {
         if !cfg!(feature = "webhooks") {
             table.error("", "this build has no webhooks; build it with the feature `webhooks`");
         }
-        let webhook = webhook(table);
+        let labels = table.inner_tables();
+        let is_only_a_heading = !labels.is_empty() && !table.has("url");
+        let mut all = Vec::from_iter((!is_only_a_heading).then(|| webhook(None, table)));
+        all.extend(
+            labels.into_iter().map(|it| table.entry_table(it, |own| webhook(Some(it), own))?),
+        );
+        let webhooks = all.into_iter().map(|webhook| webhook.map(Arc::new)).collect::<Option<_>>();
         let occupant = Name::new(name).map_err(|why| format!("name one occupant here: {why}"));
-        Some((table.check("", occupant)?, Arc::new(webhook?)))
+        Some((table.check("", occupant)?, webhooks?))
     };
     root.named("webhook", each).into_iter().collect()
 }
@@ -82,7 +72,10 @@ pub(super) fn warn_of_unknown_occupants(
     let mut unknown: BTreeSet<_> =
         webhooks.keys().filter(|name| !can_subscribe(name)).map(Name::as_str).collect();
     if !unknown.is_empty() {
-        profiles.iter().for_each(|profile| _ = unknown.remove(profile.key.occupant()));
+        for profile in profiles {
+            unknown.remove(profile.key.occupant());
+            profile.steps().iter().for_each(|step| _ = unknown.remove(step.to.as_str()));
+        }
     }
     for name in unknown {
         root.warn(
@@ -92,21 +85,21 @@ pub(super) fn warn_of_unknown_occupants(
     }
 }
 
-fn webhook(table: &mut Table) -> Option<Webhook> {
+fn webhook(label: Option<&str>, table: &mut Table) -> Option<Webhook> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    if label
+        .is_some_and(|it| !(1..=MAX_LABEL_BYTES).contains(&it.len()) || !it.bytes().all(is_allowed))
+    {
+        table.error(
+            "",
+            format!("label a webhook with up to {MAX_LABEL_BYTES} of a-z, 0-9, `-` and `_`"),
+        );
+    }
     let url = table.require::<String>("url", "\"https://ntfy.sh/a-topic-nobody-can-guess\"");
-    let preset = table.get::<String>("preset").map(|name| name.to_lowercase());
     let token = secret(table, ["token", "token_file", "token_env"]);
     let (quiet, timeout) = (quiet(table), timeout(table, Span::seconds(10)));
-    let mut url = table.check("url", parse(&url?))?;
-    let preset = match preset.as_deref() {
-        None if !url.domain().is_some_and(|host| host.starts_with("ntfy.")) => Preset::Json,
-        Some("json") => Preset::Json,
-        None | Some("ntfy") => Preset::Ntfy { topic: table.check("url", take_topic(&mut url))? },
-        Some(_) => {
-            table.error("preset", "`preset` is \"ntfy\" or \"json\"");
-            return None;
-        }
-    };
+    let url = url.and_then(|url| table.check("url", parse(&url)));
+    let (preset, url) = preset(table, url)?;
     let has_login = !url.username().is_empty() || url.password().is_some();
     if has_login && token.is_some() {
         table.error("url", "keep either the token or the login in the `url`");
@@ -115,7 +108,14 @@ fn webhook(table: &mut Table) -> Option<Webhook> {
     if has_secret && url.scheme() == "http" && !url.host().is_some_and(|it| is_loopback(&it)) {
         table.warn("url", "without https, others on the network can read its topic or login");
     }
-    Some(Webhook { url: Hidden(url), preset, token, quiet, timeout })
+    Some(Webhook {
+        label: label.map(str::to_owned),
+        url: Hidden(url),
+        preset,
+        token,
+        quiet,
+        timeout,
+    })
 }
 
 fn parse(text: &str) -> Result<Url, &'static str> {
@@ -123,20 +123,8 @@ fn parse(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write the whole `url`, like \"https://ntfy.sh/a-topic-nobody-can-guess\"")
 }
 
-/// Splits an ntfy URL into the server's URL and the topic, which is the last part of its path.
-fn take_topic(url: &mut Url) -> Result<Hidden<String>, &'static str> {
-    let path = url.path().trim_end_matches('/').to_owned();
-    let (server, topic) = path.rsplit_once('/').unwrap_or_default();
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-    if !(1..=64).contains(&topic.len()) || !topic.bytes().all(is_allowed) {
-        return Err("end the `url` with the ntfy topic: up to 64 of A-Z, a-z, 0-9, `-` and `_`");
-    }
-    url.set_path(&format!("{server}/"));
-    Ok(Hidden(topic.to_owned()))
-}
-
 pub(super) fn quiet(table: &mut Table) -> Span {
-    let quiet = table.get("quiet").unwrap_or(Span::minutes(1));
+    let quiet = table.get("quiet").unwrap_or(USUAL_QUIET);
     if quiet > Span::hours(1) {
         table.error("quiet", "`quiet` is at most \"1h\"");
     }
@@ -181,8 +169,8 @@ mod tests {
         ] {
             let (webhooks, problems) = read(keys);
             assert_eq!(problems, "");
-            assert_eq!(webhooks["ada"].url.0.as_str(), server);
-            assert_eq!(webhooks["ada"].preset, Preset::Ntfy { topic: Hidden("hush".into()) });
+            assert_eq!(webhooks["ada"][0].url.0.as_str(), server);
+            assert_eq!(webhooks["ada"][0].preset, Preset::Ntfy { topic: Hidden("hush".into()) });
             assert!(!format!("{webhooks:?}").contains("hush"));
         }
     }
@@ -207,6 +195,14 @@ mod tests {
             ("url = 'http://ntfy.example/hush'", "without https"),
             ("ntfy = 'hush'", "`url` is missing"),
             ("url = 'https://a.example'\ntoken = 'hush'", "`token_file`"),
+            ("url = 'https://a.example/hush'\npreset = 'slak'", "did you mean `slack`"),
+            ("url = 'https://api.telegram.org/bot1:hush'", "`chat_id` is missing"),
+            ("url = 'https://api.telegram.org'\nchat_id = 5", "`token_file`"),
+            ("url = 'https://a.example/hush'\nuser = 'hush'", "the preset \"pushover\""),
+            (
+                "url = 'https://a.example'\n[webhook.ada.'a b']\nurl = 'https://hush.example'",
+                "label",
+            ),
             ("url = 'https://a.example'\ntimeout = '0s'", "`timeout`"),
         ] {
             let problems = read(keys).1;

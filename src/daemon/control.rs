@@ -75,6 +75,9 @@ pub enum Command {
     ForgetOccupant {
         occupant: Name,
     },
+    TestChannels {
+        occupant: Name,
+    },
 }
 
 /// Calls `open` with a path to the socket that is short enough, however deep the directory lies.
@@ -208,6 +211,10 @@ async fn carry_out(
         #[cfg(feature = "portal")]
         Command::LogOut { occupant } => {
             out.send(handle.change(move |service| service.shut_out(&occupant)).await?).await
+        }
+        Command::TestChannels { occupant } => {
+            let trial = handle.call(move |service| service.trial(&occupant)).await?;
+            out.send(trial.run().await?).await
         }
         Command::ForgetOccupant { occupant } => {
             handle.change(move |service| service.forget_occupant(&occupant)).await?;

@@ -128,7 +128,7 @@ impl Daemon {
         reload::log_suspensions(&site);
         #[cfg(feature = "portal")]
         portal::start(&mut site, &saved, delivery.changes(), &calls)?;
-        let publisher = Publisher::restore(topics, site.config(), &saved, &mut delivery);
+        let publisher = Publisher::restore(topics, &site, &saved, &mut delivery);
         let links = Links::open(&site.config().clone(), &saved, now, site.gateway_mut())?;
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
@@ -405,7 +405,7 @@ impl Daemon {
     }
 
     fn reconfigure_publisher(&mut self, now: Now) {
-        self.publisher.configure(self.site.config(), &mut self.delivery);
+        self.publisher.configure(&self.site, &mut self.delivery);
         // If a name has passed on, the last holder's retained states must go in this same batch.
         self.next_chores = now.tick;
     }
@@ -416,8 +416,8 @@ impl Daemon {
             self.delivery.lock_out(self.site.lock_out());
             self.reconfigure_publisher(now);
         }
-        if !self.site.take_rerouted().is_empty() {
-            self.reconfigure_publisher(now);
+        for occupant in self.site.take_rerouted() {
+            self.delivery.configure_occupant(&self.site, &occupant);
         }
         loop {
             self.site.take_changes(&mut self.changes);

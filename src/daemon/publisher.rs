@@ -7,7 +7,6 @@ use super::home_assistant::HomeAssistant;
 use super::states::States;
 use super::topics::{Topics, json};
 use super::watchers::Watchers;
-use crate::config::Config;
 use crate::event::printable;
 use crate::gateway::{Change, ChangeStream};
 use crate::io::mqtt::topic::is_publishable;
@@ -29,7 +28,7 @@ pub(super) struct Publisher {
 impl Publisher {
     pub fn restore(
         topics: Topics,
-        config: &Config,
+        site: &Site,
         saved: &Saved,
         delivery: &mut Delivery,
     ) -> Publisher {
@@ -38,16 +37,16 @@ impl Publisher {
             states: States::restored(saved),
             watchers: Watchers::default(),
             home_assistant: HomeAssistant::restored(saved),
-            publishes_events: config.mqtt.publish_events,
+            publishes_events: site.config().mqtt.publish_events,
             payload: Vec::new(),
         };
-        publisher.configure(config, delivery);
+        publisher.configure(site, delivery);
         publisher
     }
 
-    pub fn configure(&mut self, config: &Config, delivery: &mut Delivery) {
-        delivery.configure(config);
-        self.home_assistant.configure(config);
+    pub fn configure(&mut self, site: &Site, delivery: &mut Delivery) {
+        delivery.configure(site);
+        self.home_assistant.configure(site.config());
     }
 
     pub fn topics(&self) -> &Topics {
@@ -85,8 +84,10 @@ impl Publisher {
                         self.topics.of(Topic::Notify, notification.profile.as_str()),
                         self.payload.as_slice(),
                     );
-                    delivery.notify(notification, &topic, payload);
-                    self.watchers.send(&notification.profile, payload);
+                    delivery.notify(notification, site, &topic, payload);
+                    if notification.is_for_programs() {
+                        self.watchers.send(&notification.profile, payload);
+                    }
                 }
                 Change::ProfileEnded { profile, why } => {
                     tracing::info!("profile {profile} has ended: {}", printable(why));

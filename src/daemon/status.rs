@@ -16,6 +16,7 @@ use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkStatus;
 use crate::gateway::{Counts, RaisedView, SensorView, Silence, Unreported};
+use crate::profile::ChannelKind;
 use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
 use crate::time::{Now, Span, Tick};
@@ -26,7 +27,7 @@ const MAX_LISTED: usize = 1000;
 const COUNTS_EVERY: Span = Span::minutes(1);
 /// How long a source whose input is refused stays a trouble once it has gone quiet.
 const REFUSAL_LASTS: Span = Span::hours(1);
-/// The most suspended profiles and webhooks that are named.
+/// The most suspended profiles and addresses that are named.
 const MAX_SUSPENSIONS: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +43,10 @@ pub struct Status {
     pub intake: decode::IntakeStatus,
     pub reload: ReloadStatus,
     pub links: Vec<LinkStatus>,
-    /// By occupant.
+    /// By occupant, and then by channel, such as `email` or `webhook:team`.
+    #[serde(default)]
+    pub channels: BTreeMap<Name, BTreeMap<String, ChannelStatus>>,
+    /// The channel `webhook` of each occupant who has it.
     pub webhooks: BTreeMap<Name, ChannelStatus>,
     /// Who has lost messages in the last 30 days: an occupant, or an account of the embedded broker.
     #[serde(default)]
@@ -85,6 +89,14 @@ pub(super) struct Monitor {
     prefix_conflicts: BTreeSet<Name>,
     /// What was last published on the `status` topic, and when.
     announced: Option<(Tick, Summary)>,
+}
+
+impl Status {
+    /// Everyone's channels of one kind.
+    pub fn channels_of(&self, kind: ChannelKind) -> impl Iterator<Item = &ChannelStatus> + Clone {
+        let all = self.channels.values().flatten();
+        all.filter(move |(name, _)| name.split(':').next() == Some(kind.name())).map(|(_, it)| it)
+    }
 }
 
 impl Monitor {
@@ -141,6 +153,10 @@ impl Monitor {
                 source.error = Some("no connection to the broker".to_owned());
             }
         }
+        let channels = delivery.channel_statuses();
+        let webhook = |(occupant, theirs): (&Name, &BTreeMap<String, ChannelStatus>)| {
+            Some((occupant.clone(), theirs.get("webhook")?.clone()))
+        };
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -151,7 +167,8 @@ impl Monitor {
             intake,
             reload: self.reload.clone(),
             links: links.map(|links| links.report(now)).unwrap_or_default(),
-            webhooks: delivery.channel_statuses("webhook"),
+            webhooks: channels.iter().filter_map(webhook).collect(),
+            channels,
             losses: delivery.losses(),
             unreported: gateway.unreported(),
             ailing: gateway.ailing(now).take(MAX_LISTED).collect(),

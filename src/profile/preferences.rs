@@ -62,6 +62,8 @@ impl Preferences {
 }
 
 impl ChannelKind {
+    pub const ALL: [ChannelKind; 3] = [ChannelKind::Webhook, ChannelKind::Email, ChannelKind::Push];
+
     pub fn name(self) -> &'static str {
         match self {
             ChannelKind::Webhook => "webhook",

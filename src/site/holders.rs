@@ -76,7 +76,7 @@ pub enum Suspension {
         key: ProfileKey,
         former_home: Zone,
     },
-    /// This occupant's webhook still has the address of the name's last holder.
+    /// A webhook of this occupant still has the address of the name's last holder.
     Webhook(Name),
     /// This occupant's `email` is still that of the name's last holder.
     Email(Name),
@@ -87,13 +87,16 @@ pub enum Suspension {
 struct Holder {
     listing: Listing,
     absence: Option<Absence>,
-    /// A digest of the last webhook address that was known to be this person's.
+    /// A digest of the first webhook's last address that was known to be this person's.
     address: Option<u64>,
     /// When that replaced another.
     address_changed: Option<Tick>,
     /// The last holder's address, for as long as the configuration has it.
     leavers_address: Option<u64>,
-    email: KnownEmail,
+    email: KnownAddress,
+    /// By label.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    further_webhooks: BTreeMap<String, KnownAddress>,
     has_had_account: bool,
     /// When the accounts last passed to a new person.
     accounts_passed: Option<Tick>,
@@ -106,9 +109,9 @@ struct Holder {
     former_homes: Vec<Zone>,
 }
 
-/// Digests of a name's `email`.
+/// Digests of a name's `email`, or of a labelled webhook's address.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct KnownEmail {
+struct KnownAddress {
     address: Option<u64>,
     changed: Option<Tick>,
     /// The last holder's, for as long as the configuration has it.
@@ -154,7 +157,9 @@ impl Holders {
             let turn = self.update(&name, |holder| {
                 holder.relist(now.tick, Listing::of(&name, config));
                 holder.email.update(now.tick, listed.and_then(email_digest));
-                let address = config.webhooks.get(&name).map(|hook| hook.address_digest());
+                let webhooks = config.webhooks.get(&name).map_or(&[][..], Vec::as_slice);
+                holder.note_labelled(now.tick, webhooks);
+                let address = webhooks.first().map(|hook| hook.address_digest());
                 let is_readdressed = holder.readdress(now.tick, address);
                 let turn = holder.review_tenancy(now, today, listed);
                 if !is_readdressed || turn == Some(Turn::IsOver) {
@@ -287,13 +292,15 @@ impl Holders {
             |it: &Holder| matches!(it.tenancy.standing(), Standing::Coming | Standing::Left);
         let away = self.by_name.iter().filter(|(_, holder)| is_away(holder));
         config.occupants.away = away.map(|(name, _)| name.clone()).collect();
-        let is_leavers = |name: &Name, webhook: &mut Arc<Webhook>| {
-            let leavers = self.by_name.get(name).and_then(|holder| holder.leavers_address);
-            leavers.is_some_and(|address| address == webhook.address_digest())
-        };
-        let mut suspended = Vec::from_iter(
-            config.webhooks.extract_if(.., is_leavers).map(|(name, _)| Suspension::Webhook(name)),
-        );
+        let mut suspended = Vec::new();
+        config.webhooks.retain(|name, theirs| {
+            let holder = self.by_name.get(name);
+            let is_leavers = |it: &mut Arc<Webhook>| holder.is_some_and(|own| own.is_leavers(it));
+            if theirs.extract_if(.., is_leavers).count() > 0 {
+                suspended.push(Suspension::Webhook(name.clone()));
+            }
+            !theirs.is_empty()
+        });
         for (name, occupant) in &mut config.occupants.named {
             let leavers = self.by_name.get(name).and_then(|holder| holder.email.leavers);
             if leavers.is_some() && leavers == email_digest(occupant) {
@@ -412,12 +419,26 @@ impl Holder {
         is_handover
     }
 
+    fn note_labelled(&mut self, now: Tick, webhooks: &[Arc<Webhook>]) {
+        for label in webhooks.iter().filter_map(|webhook| webhook.label.clone()) {
+            self.further_webhooks.entry(label).or_default();
+        }
+        for (label, known) in &mut self.further_webhooks {
+            let webhook = webhooks.iter().find(|webhook| webhook.label.as_ref() == Some(label));
+            known.update(now, webhook.map(|webhook| webhook.address_digest()));
+        }
+    }
+
+    fn is_leavers(&self, webhook: &Webhook) -> bool {
+        let further = self.further_webhooks.values().filter_map(|known| known.leavers);
+        further.chain(self.leavers_address).any(|address| address == webhook.address_digest())
+    }
+
     /// At a handover, marks the addresses as the leaver's, unless they were changed shortly before.
     fn retire_addresses(&mut self, now: Tick) {
         self.leavers_address =
             self.address.filter(|_| !is_recent(self.address_changed.take(), now));
-        self.email.leavers =
-            self.email.address.filter(|_| !is_recent(self.email.changed.take(), now));
+        self.further_webhooks.values_mut().chain([&mut self.email]).for_each(|it| it.retire(now));
         // Tables that return after this must not count as a second handover.
         self.absence = None;
     }
@@ -440,7 +461,11 @@ fn email_digest(occupant: &Occupant) -> Option<u64> {
     Some(xxhash_rust::xxh3::xxh3_64(address.as_bytes()))
 }
 
-impl KnownEmail {
+impl KnownAddress {
+    fn retire(&mut self, now: Tick) {
+        self.leavers = self.address.filter(|_| !is_recent(self.changed.take(), now));
+    }
+
     fn update(&mut self, now: Tick, address: Option<u64>) {
         // Replacing a leaver's address ends the last handover, and does not begin the next.
         if self.leavers.is_none() && address.zip(self.address).is_some_and(|(new, old)| new != old)

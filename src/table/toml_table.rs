@@ -55,7 +55,7 @@ pub struct Table<'a> {
     document: &'a Document<'a>,
     entries: &'a DeTable<'a>,
     span: Range<usize>,
-    known: SmallVec<[&'static str; 24]>,
+    known: SmallVec<[&'a str; 24]>,
     all_known: bool,
 }
 
@@ -368,6 +368,14 @@ impl<'a> Table<'a> {
         self.entries.keys().map(|key| &**key.get_ref())
     }
 
+    /// The keys that hold tables, such as `b` in `[a.b]`. They are then known.
+    pub fn inner_tables(&mut self) -> Vec<&'a str> {
+        let tables = self.entries.iter().filter(|(_, value)| value.get_ref().is_table());
+        let keys = Vec::from_iter(tables.map(|(key, _)| &**key.get_ref()));
+        self.known.extend(keys.iter().copied());
+        keys
+    }
+
     /// The value under one of [`Table::keys`].
     pub fn entry<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.convert(key, self.entries.get(key)?)
@@ -438,6 +446,9 @@ fn mismatch(key: &str, wanted: &str, value: &Spanned<DeValue>) -> String {
         ("while", _) => "; write it like [{ zone = \"outdoor\", when = \"raining\" }]".to_owned(),
         ("sensor" | "occupant" | "attribute" | "webhook", "a table") => {
             format!("; each has its name in its heading, like [{key}.NAME]")
+        }
+        (_, "a table") if value.get_ref().is_array() => {
+            "; its heading has single brackets, and a second one needs a name of its own".to_owned()
         }
         _ => String::new(),
     };

@@ -117,7 +117,7 @@ pub(super) fn explain(cause: DropCause) -> &'static str {
     match cause {
         DropCause::Full => "the outbox was full",
         DropCause::Refused => "the broker or server refused them",
-        DropCause::Expired => "their session or webhook had ended",
+        DropCause::Expired => "their session or channel had ended",
         DropCause::Handover => "the name has passed to someone else",
         DropCause::Unreadable => "the store could not give them back",
     }

@@ -45,8 +45,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use backpressure::Backpressure;
-pub use channels::ChannelStatus;
 use channels::Channels;
+pub use channels::{ChannelStatus, Trial, TrialResult, trial};
 pub use commit_log::Commit;
 use commit_log::CommitLog;
 pub use connection::ConnectionStatus;
@@ -59,7 +59,7 @@ pub use sources::SourceBroker;
 use sources::SourceConnections;
 pub use status::DeliveryStatus;
 
-use crate::config::{BrokerSettings, Config, MqttSettings};
+use crate::config::{BrokerSettings, MqttSettings};
 use crate::event::{Name, printable};
 use crate::gateway::{Kind, Notification};
 use crate::io::accounts::Accounts;
@@ -68,9 +68,11 @@ use crate::io::mqtt::{Message, Options, topic};
 use crate::io::outbox::{self, DropCause, Outbox, Rank, Reader};
 use crate::io::store::{self, Store};
 use crate::log;
+use crate::messages::Notice;
 use crate::profile::Priority;
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
+use crate::site::Site;
 use crate::time::Tick;
 
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
@@ -173,10 +175,15 @@ impl Delivery {
 
     /// Starts, changes and ends the channels for people and sets the log's limits, at the start and
     /// after a reload.
-    pub fn configure(&mut self, config: &Config) {
-        let archive = config.archive;
+    pub fn configure(&mut self, site: &Site) {
+        let archive = site.config().archive;
         self.with_store(move |store| store.set_retention(archive));
-        self.channels.configure(config, &mut self.outbox, &mut self.log);
+        self.channels.configure(site, &mut self.outbox, &mut self.log);
+    }
+
+    /// Sets up anew the channels of an occupant who has changed how they are reached.
+    pub fn configure_occupant(&mut self, site: &Site, occupant: &Name) {
+        self.channels.configure_occupant(site, occupant, &mut self.outbox, &mut self.log);
     }
 
     /// Replaces the subscriptions at the gateway's own broker.
@@ -240,7 +247,7 @@ impl Delivery {
     }
 
     /// Logs a notification, as `json`, and queues it for MQTT and for each channel of its occupant.
-    pub fn notify(&mut self, notification: &Notification, topic: &str, json: &[u8]) {
+    pub fn notify(&mut self, notification: &Notification, site: &Site, topic: &str, json: &[u8]) {
         self.log(&log::Entry::notification(notification.time, json));
         let rank = match notification.kind {
             Kind::Reminder => Rank::Reminder,
@@ -248,13 +255,22 @@ impl Delivery {
             Kind::Match => Rank::Ordinary,
             _ => Rank::Change,
         };
-        let payload = Bytes::copy_from_slice(json);
-        let message = outbox::Message { topic: topic.into(), payload, retain: false, rank };
+        let message = |topic: &str, payload| outbox::Message {
+            topic: topic.into(),
+            payload,
+            retain: false,
+            rank,
+        };
+        let occupant = notification.profile.occupant();
         if notification.is_for_people() {
-            self.channels.notify(notification, &message, &mut self.outbox);
+            let notice = || {
+                let (settings, locale) = (site.gateway().settings(), site.locale(occupant));
+                message("", Notice::new(notification, settings, &locale, json).encode().into())
+            };
+            self.channels.notify(notification, notice, &mut self.outbox);
         }
         if notification.is_for_programs() {
-            self.queue(notification.profile.occupant(), message);
+            self.queue(occupant, message(topic, Bytes::copy_from_slice(json)));
         }
     }
 
@@ -312,7 +328,7 @@ impl Delivery {
     pub fn forget(&mut self, occupant: &str) {
         self.broker.transport_mut().forget(occupant, &mut self.outbox, &mut self.log);
         self.outbox.discard_owner(occupant, DropCause::Handover);
-        self.channels.forget(occupant, &mut self.log);
+        self.channels.forget(occupant, &mut self.outbox, &mut self.log);
         self.collect_losses();
         self.losses.forget(occupant);
         self.has_queued = true;
@@ -391,9 +407,9 @@ impl Delivery {
         self.sources.statuses()
     }
 
-    /// How one kind of channel, such as `webhook`, is doing for each occupant who has it.
-    pub fn channel_statuses(&self, kind: &str) -> BTreeMap<Name, ChannelStatus> {
-        self.channels.statuses(kind, &self.outbox)
+    /// How the channels for people are doing, by occupant and then by channel.
+    pub fn channel_statuses(&self) -> BTreeMap<Name, BTreeMap<String, ChannelStatus>> {
+        self.channels.statuses(&self.outbox)
     }
 
     /// Who has lost messages in the last 30 days.

@@ -15,6 +15,7 @@ use super::losses::explain;
 use crate::io::outbox::{Departure, Message, Outcome, Reader};
 use crate::io::store::{Batch, Store};
 use crate::log::{Entry, What};
+use crate::messages::Notice;
 use crate::topics::Topic;
 
 /// The most messages that one commit reads back from the disk. Further ones are logged by their
@@ -68,7 +69,8 @@ impl Outcomes {
         for (time, departure) in &self.departures {
             match departure.message.as_ref().or_else(|| fetched.get(&departure.number)) {
                 Some(message) if self.concerns(departure, message) => {
-                    let entry = with_subject(Entry::bare(*time, What::Delivery), message);
+                    let entry =
+                        with_subject(Entry::bare(*time, What::Delivery), departure, message);
                     entry.into_iter().for_each(|it| batch.log(&with_outcome(it, departure)));
                 }
                 Some(_) => {}
@@ -91,9 +93,14 @@ impl Outcomes {
     }
 }
 
-fn with_subject(entry: Entry, message: &Message) -> Option<Entry> {
+fn with_subject(entry: Entry, departure: &Departure, message: &Message) -> Option<Entry> {
+    let of_channel = match Reader::of(&departure.queue) {
+        Reader::Channels => Some(Notice::decode(&message.payload)?.json()),
+        _ => None,
+    };
+    let json = of_channel.as_ref().map_or(&*message.payload, |json| json.get().as_bytes());
     let Subject { id, kind, occupant, profile, gateway, sensor, zone } =
-        serde_json::from_slice(&message.payload).ok()?;
+        serde_json::from_slice(json).ok()?;
     let entry = entry.with("id", id).with("kind", kind).with("occupant", occupant);
     Some(
         entry

@@ -15,7 +15,7 @@ pub struct DeliveryStatus {
     /// Messages that the broker has not accepted yet.
     pub outbox: usize,
     pub outbox_bytes: usize,
-    /// Messages that wait for webhooks.
+    /// Messages that wait for the channels for people.
     pub lanes: usize,
     /// Messages that wait for clients of the embedded broker.
     #[serde(default)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Service;
 use super::access::Subject;
 use super::error::Error;
+use crate::daemon::delivery::{Trial, trial};
 use crate::event::{Name, Zone};
 use crate::log::{Entry, What};
 use crate::profile::Standing;
@@ -47,6 +48,12 @@ impl Service<'_> {
             })
         };
         Ok(site.occupant_names().filter_map(view).collect())
+    }
+
+    /// A test message for each of an occupant's channels.
+    pub fn trial(&self, occupant: &Name) -> Result<Trial, Error> {
+        self.asker.permit(Subject::Site)?;
+        Ok(trial(self.parts.site, occupant, self.now)?)
     }
 
     pub fn forget_occupant(&mut self, occupant: &Name) -> Result<(), Error> {

@@ -14,6 +14,7 @@ use super::{App, Failure};
 use crate::daemon::Status;
 use crate::decode::{SourceReport, SourceState};
 use crate::federation::{LinkState, LinkStatus, Traffic};
+use crate::profile::ChannelKind;
 
 /// A loop that takes longer than this to answer is stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
@@ -138,16 +139,31 @@ impl Scrape {
     }
 
     /// Added up, as there may be one for each of thousands of occupants.
-    fn webhooks(&mut self, status: &Status) {
-        let all = || status.webhooks.values();
-        let failing = all().filter(|webhook| webhook.error.is_some()).count();
-        self.gauge("webhooks_failing", "Webhooks whose last attempt failed", failing);
-        let waiting = all().map(|webhook| webhook.waiting).sum();
-        self.gauge("webhook_waiting", "Notifications that wait for a webhook", waiting);
-        let delivered = all().map(|webhook| webhook.delivered).sum();
-        self.counter("webhook_delivered", "Notifications delivered to webhooks", delivered);
-        let dropped = all().map(|webhook| webhook.dropped).sum();
-        self.counter("webhook_dropped", "Notifications that a webhook never got", dropped);
+    fn channels(&mut self, status: &Status) {
+        for kind in ChannelKind::ALL {
+            let (all, name) = (status.channels_of(kind), kind.name());
+            let failing = all.clone().filter(|channel| channel.error.is_some()).count();
+            let plural = if kind == ChannelKind::Webhook { "webhooks" } else { name };
+            self.gauge(&format!("{plural}_failing"), "Channels whose last attempt failed", failing);
+            let waiting = all.clone().map(|channel| channel.waiting).sum();
+            self.gauge(
+                &format!("{name}_waiting"),
+                "Notifications that wait for a channel",
+                waiting,
+            );
+            let delivered = all.clone().map(|channel| channel.delivered).sum();
+            self.counter(
+                &format!("{name}_delivered"),
+                "Notifications delivered to people",
+                delivered,
+            );
+            let dropped = all.map(|channel| channel.dropped).sum();
+            self.counter(
+                &format!("{name}_dropped"),
+                "Notifications that a channel never got",
+                dropped,
+            );
+        }
     }
 
     fn links(&mut self, Status { links, .. }: &Status) {
@@ -205,7 +221,7 @@ pub(super) async fn metrics(
     let kinds = kinds.into_iter().map(|(kind, count)| (label("kind", kind), count));
     scrape.counters("notifications", "Notifications made, by kind", kinds);
     scrape.delivery(&status);
-    scrape.webhooks(&status);
+    scrape.channels(&status);
     scrape.links(&status);
     scrape.sources(&status);
     scrape.gauge("history_bytes", "Memory that the page's history takes", history);

@@ -1,18 +1,28 @@
-//! Channels for people. Each gives an occupant's notifications a queue of their own, and sends
-//! them paced, summarized and with retries. A [`Channel`] itself only formats and sends.
+//! Channels for people. Each gives an occupant's notifications queues of their own, and sends
+//! them by their priority, summarized and with retries. A channel itself only formats and sends.
 //!
 //! ```text
-//! loop:   queue ─→ pace (when) ─→ digest (what) ─→ Channel::format      retire, or retry
-//! thread:                                                 └→ Channel::send ─┘
+//! loop:   queue ─→ lane (when) ─→ draft (what) ─→ letter ─→ Channel::send     retire, or retry
+//! thread:                                                        └→ the server ─┘
 //! ```
-#![cfg_attr(not(feature = "webhooks"), allow(dead_code, reason = "this build has no channel"))]
+#![cfg_attr(
+    not(all(feature = "email", feature = "webhooks")),
+    allow(dead_code, reason = "this build lacks a channel")
+)]
 
+mod channel;
 mod destination;
-mod digest;
-mod pace;
+mod draft;
+#[cfg(feature = "email")]
+mod email;
+#[cfg(feature = "webhooks")]
+mod http;
+mod lane;
+mod letter;
 mod queue;
 mod retry;
 mod thread;
+mod trial;
 #[cfg(feature = "webhooks")]
 mod webhook;
 
@@ -21,180 +31,192 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use foldhash::{HashMap, HashSet};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 use tokio::time::{Instant, Sleep, sleep};
 
-use digest::Digest;
-use queue::{ChannelQueue, Draft, Progress};
-use retry::Failure;
+use channel::Recipient;
+use draft::{Draft, LaneId, Progress};
+use letter::Addressee;
+pub use queue::ChannelStatus;
+use queue::{ChannelQueue, Setup};
 use thread::SendingThread;
+pub use trial::{Trial, TrialResult};
 
 use super::commit_log::CommitLog;
-use crate::config::Config;
 use crate::event::Name;
 use crate::gateway::Notification;
 use crate::io::clock::Clock;
 use crate::io::outbox::{Message, Outbox, QueueId, Reader};
+use crate::profile::Priority;
 use crate::saved::Saved;
+use crate::site::Site;
 use crate::time::{Now, Span, Tick};
 
-/// Every kind of channel, as the function that finds its recipients in the configuration.
-const KINDS: &[fn(&Config) -> Vec<Recipient>] = &[
+/// Every kind of channel, as the function that finds an occupant's recipients of that kind.
+const KINDS: &[fn(&Site, &Name) -> Vec<Recipient>] = &[
     #[cfg(feature = "webhooks")]
     webhook::recipients,
+    #[cfg(feature = "email")]
+    email::recipients,
 ];
-
-/// One way to reach one person.
-trait Channel: Send + Sync {
-    fn format(&self, digest: &Digest, now: Timestamp) -> String;
-
-    /// Runs on the channels' thread. `attempt` lets a channel serve working recipients first.
-    fn send(self: Arc<Self>, message: String, attempt: Attempt) -> Sending;
-}
-
-type Sending = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send>>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Attempt {
-    First,
-    AfterFailure,
-}
-
-/// An occupant's channel, as the configuration has it.
-struct Recipient {
-    /// Such as `webhook`. It begins the queue's name, so it is part of the stored format, and is
-    /// neither `mqtt` nor `session`.
-    kind: &'static str,
-    occupant: Name,
-    /// A hash of where messages go. Another address may be another person.
-    address: u64,
-    /// A hash of the other settings. When they change, a failing channel is tried again at once.
-    settings: u64,
-    /// Sets the pace. With none, each notification is sent by itself.
-    quiet: Span,
-    channel: Arc<dyn Channel>,
-}
-
-/// How one occupant's channel is doing. The counts are of notifications, and since the start.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ChannelStatus {
-    pub waiting: usize,
-    pub delivered: u64,
-    pub dropped: u64,
-    pub last_delivery: Option<Timestamp>,
-    /// Why the last attempt failed. It holds no part of the address.
-    pub error: Option<String>,
-}
+/// If the wall clock moves this far against the steady one, it has been set.
+const CLOCK_STEP: Span = Span::seconds(1);
 
 pub(super) struct Channels {
     clock: Clock,
+    /// A moment on both clocks, from since the wall clock was last set.
+    reference: Now,
     queues: BTreeMap<QueueId, ChannelQueue>,
     by_occupant: HashMap<Box<str>, Vec<QueueId>>,
-    /// When to look at a queue again. An entry that is no longer right does no harm.
-    schedule: BTreeSet<(Tick, QueueId)>,
+    agenda: Agenda,
     timer: Pin<Box<Sleep>>,
     timer_due: Option<Tick>,
-    /// The message that is being put together. One at a time, so that memory stays bounded.
-    draft: Option<Draft>,
     /// There is none while no channel is configured.
     thread: Option<SendingThread>,
+}
+
+/// One track for urgent lanes, and then one for all others.
+#[derive(Default)]
+struct Agenda([Track; 2]);
+
+#[derive(Default)]
+struct Track {
+    /// When to look at a lane again. An entry that is no longer right does no harm.
+    schedule: BTreeSet<(Tick, LaneId)>,
+    /// The message that is being put together. One at a time, so that memory stays bounded.
+    draft: Option<Draft>,
+}
+
+/// Someone outside their tenancy has no channel.
+fn recipients(site: &Site, occupant: &Name) -> Vec<Recipient> {
+    let kinds = KINDS.iter().filter(|_| !site.config().occupants.is_away(occupant));
+    kinds.flat_map(|recipients| recipients(site, occupant)).collect()
+}
+
+/// A test message for each of an occupant's channels.
+pub fn trial(site: &Site, occupant: &Name, now: Now) -> Result<Trial, String> {
+    Trial::new(site, occupant, recipients(site, occupant), now.wall)
+}
+
+impl Agenda {
+    fn note(&mut self, queue: &ChannelQueue) {
+        for (due, lane) in queue.dues() {
+            self.0[usize::from(lane.priority != Priority::Urgent)].schedule.insert((due, lane));
+        }
+    }
 }
 
 impl Channels {
     /// Nothing is sent before [`Channels::configure`].
     pub fn restore(clock: Clock, saved: &Saved, outbox: &mut Outbox) -> Channels {
-        let mut destinations = destination::restore(saved);
-        for (_, name) in outbox.queues(Reader::Channels) {
-            destinations.entry(name.to_owned()).or_default();
-        }
-        let queues = destinations.into_iter().map(|(name, it)| ChannelQueue::new(name, it, outbox));
-        Channels {
+        let mut channels = Channels {
             clock,
-            queues: queues.map(|queue| (queue.id(), queue)).collect(),
+            reference: clock.now(),
+            queues: BTreeMap::new(),
             by_occupant: HashMap::default(),
-            schedule: BTreeSet::new(),
+            agenda: Agenda::default(),
             timer: Box::pin(sleep(Default::default())),
             timer_due: None,
-            draft: None,
             thread: None,
+        };
+        let lanes =
+            Vec::from_iter(outbox.queues(Reader::Channels).map(|it| queue::parse_name(it.1)));
+        for (name, destination) in destination::restore(saved) {
+            channels.open(name, destination, outbox);
         }
+        for (name, priority) in lanes {
+            channels.open(name, Default::default(), outbox).open_lane(priority, outbox);
+        }
+        channels
     }
 
-    pub fn configure(&mut self, config: &Config, outbox: &mut Outbox, log: &mut CommitLog) {
-        let (now, mut configured) = (self.clock.tick(), HashSet::default());
-        self.abandon_draft(now);
-        let all = KINDS.iter().flat_map(|recipients| recipients(config));
-        for recipient in all.filter(|it| !config.occupants.is_away(&it.occupant)) {
-            let name = format!("{}/{}", recipient.kind, recipient.occupant);
-            let id = outbox.open(&name, &recipient.occupant);
-            let new = || ChannelQueue::new(name, Default::default(), outbox);
-            self.queues.entry(id).or_insert_with(new).configure(now, recipient, outbox, log);
-            configured.insert(id);
+    pub fn configure(&mut self, site: &Site, outbox: &mut Outbox, log: &mut CommitLog) {
+        let known = self.by_occupant.keys().filter_map(|name| Name::new(name).ok());
+        for occupant in BTreeSet::from_iter(known.chain(site.occupant_names().cloned())) {
+            self.configure_occupant(site, &occupant, outbox, log);
         }
-        self.by_occupant.clear();
-        for (id, queue) in &mut self.queues {
-            if !configured.contains(id) {
-                queue.remove(now, outbox, log);
-            }
-            self.by_occupant.entry(queue.occupant().into()).or_default().push(*id);
-            self.schedule.extend(queue.next_due().map(|due| (due, *id)));
-        }
-        if configured.is_empty() {
+        if self.queues.values().all(|queue| queue.setup().is_none()) {
             self.thread = None;
         }
     }
 
-    /// Queues a notification for each channel of its occupant.
-    pub fn notify(&mut self, notification: &Notification, message: &Message, outbox: &mut Outbox) {
-        for id in self.by_occupant.get(notification.profile.occupant()).into_iter().flatten() {
+    pub fn configure_occupant(
+        &mut self,
+        site: &Site,
+        occupant: &Name,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) {
+        self.abandon_drafts(occupant, outbox);
+        let (now, mut configured, mut addressee) = (self.clock.tick(), Vec::new(), None);
+        for recipient in recipients(site, occupant) {
+            let to = addressee.get_or_insert_with(|| Arc::new(Addressee::new(site, occupant)));
+            let is_muted = site.preferences(occupant).muted.contains(&recipient.kind);
+            let queue =
+                self.open(format!("{}/{occupant}", recipient.name()), Default::default(), outbox);
+            queue.configure(now, Setup { recipient, to: Arc::clone(to), is_muted }, outbox, log);
+            configured.push(queue.id());
+        }
+        for id in self.by_occupant.get(occupant.as_str()).into_iter().flatten() {
+            let Some(queue) = self.queues.get_mut(id) else { continue };
+            if !configured.contains(id) {
+                queue.remove(now, outbox, log);
+            }
+            self.agenda.note(queue);
+        }
+    }
+
+    /// Queues a notification for each channel of its occupant. `message` is called if there is any.
+    pub fn notify(
+        &mut self,
+        it: &Notification,
+        message: impl FnOnce() -> Message,
+        outbox: &mut Outbox,
+    ) {
+        let Some(theirs) = self.by_occupant.get(it.profile.occupant()) else { return };
+        let (now, message) = (self.clock.tick(), message());
+        for id in theirs {
             if let Some(queue) = self.queues.get_mut(id) {
-                outbox.push(*id, message.clone());
-                queue.queued(self.clock.tick(), notification);
-                self.schedule.extend(queue.next_due().map(|due| (due, *id)));
+                queue.push(now, it, &message, outbox);
+                self.agenda.note(queue);
             }
         }
     }
 
     pub fn kinds_of(&self, occupant: &str) -> Vec<String> {
         let theirs = self.by_occupant.get(occupant).into_iter().flatten();
-        theirs.filter_map(|id| Some(self.queues.get(id)?.kind()?.to_owned())).collect()
+        let setups = theirs.filter_map(|id| self.queues.get(id)?.setup());
+        setups.map(|setup| setup.recipient.kind.name().to_owned()).collect()
     }
 
     /// Stops sending what was made for an occupant whose name has passed to someone else.
-    pub fn forget(&mut self, occupant: &str, log: &mut CommitLog) {
-        self.abandon_draft(self.clock.tick());
-        let theirs = self.queues.values_mut().filter(|queue| queue.occupant() == occupant);
-        theirs.for_each(|queue| queue.forget(log));
+    pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox, log: &mut CommitLog) {
+        self.abandon_drafts(occupant, outbox);
+        for id in self.by_occupant.get(occupant).into_iter().flatten() {
+            self.queues.get_mut(id).into_iter().for_each(|queue| queue.forget(log));
+        }
     }
 
     /// Takes in the outcomes of attempts, and begins those that are due.
     pub fn poll(&mut self, cx: &mut Context, outbox: &mut Outbox, log: &mut CommitLog) {
-        // The draft is the only reader that can be waiting, and it tries again in any case.
+        // The drafts are the only readers that can be waiting, and they try again in any case.
         while outbox.pop_readable(Reader::Channels).is_some() {}
         if self.queues.is_empty() {
             return;
         }
-        let now = self.clock.now();
+        let now = self.read_clock();
         while let Some(Poll::Ready(sent)) = self.thread.as_mut().map(|thread| thread.poll(cx)) {
-            if let Some(queue) = self.queues.get_mut(&sent.queue) {
+            if let Some(queue) = self.queues.get_mut(&sent.lane.channel) {
                 queue.attempted(now, sent, outbox, log);
-                self.schedule.extend(queue.next_due().map(|due| (due, queue.id())));
+                self.agenda.note(queue);
             }
         }
-        if self.draft.is_none() {
-            self.draft = self.next_draft(now.tick, outbox, log);
-        }
-        if let Some(draft) = &mut self.draft {
-            match draft.read(outbox) {
-                Progress::Waiting => return,
-                Progress::Partial => {}
-                Progress::Complete => self.send_draft(now, outbox),
-            }
+        if (0..self.agenda.0.len()).any(|track| self.work_on(track, now, outbox, log)) {
             // The loop gets a turn between drafts and within a long one, to take readings.
-            cx.waker().wake_by_ref();
-        } else if let Some(&(due, _)) = self.schedule.first() {
+            return cx.waker().wake_by_ref();
+        }
+        let idle = self.agenda.0.iter().filter(|track| track.draft.is_none());
+        if let Some(due) = idle.filter_map(|track| Some(track.schedule.first()?.0)).min() {
             if self.timer_due.replace(due) != Some(due) {
                 self.timer.as_mut().reset(Instant::now() + (due - now.tick).to_std());
             }
@@ -205,51 +227,119 @@ impl Channels {
         }
     }
 
-    pub fn statuses(&self, kind: &str, outbox: &Outbox) -> BTreeMap<Name, ChannelStatus> {
-        let statuses = self.queues.values().filter_map(|queue| {
-            let recipient = queue.recipient().filter(|recipient| recipient.kind == kind)?;
-            Some((recipient.occupant.clone(), queue.status(outbox)))
-        });
-        statuses.collect()
+    /// By occupant, and then by channel.
+    pub fn statuses(&self, outbox: &Outbox) -> BTreeMap<Name, BTreeMap<String, ChannelStatus>> {
+        let mut statuses = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for queue in self.queues.values() {
+            if let Some(setup) = queue.setup() {
+                let theirs = statuses.entry(setup.to.occupant.clone()).or_default();
+                theirs.insert(queue.channel().to_owned(), queue.status(outbox));
+            }
+        }
+        statuses
     }
 
-    /// Each occupant whose last attempt has failed, with the kind of channel and the error.
+    /// Each occupant whose last attempt has failed, with the channel and the error.
     pub fn failing(&self) -> impl Iterator<Item = (&str, (&str, &str))> {
-        let queues = self.queues.values();
-        queues.filter_map(|it| Some((it.occupant(), (it.recipient()?.kind, it.error()?))))
+        self.queues.values().filter_map(|it| Some((it.occupant(), (it.channel(), it.error()?))))
     }
 
-    fn next_draft(&mut self, now: Tick, outbox: &mut Outbox, log: &mut CommitLog) -> Option<Draft> {
-        while let Some(&(due, id)) = self.schedule.first().filter(|(due, _)| *due <= now) {
-            self.schedule.remove(&(due, id));
-            let Some(queue) = self.queues.get_mut(&id) else { continue };
-            if queue.expire(now, outbox, log) {
-                self.queues.remove(&id);
+    /// The channel of this name. If there is none, it is made with this destination.
+    fn open(
+        &mut self,
+        name: String,
+        destination: destination::Destination,
+        outbox: &mut Outbox,
+    ) -> &mut ChannelQueue {
+        let new = ChannelQueue::new(name, destination, outbox);
+        self.queues.entry(new.id()).or_insert_with(|| {
+            self.by_occupant.entry(new.occupant().into()).or_default().push(new.id());
+            new
+        })
+    }
+
+    /// A board without a battery learns the time of day only some while after it has started.
+    fn read_clock(&mut self) -> Now {
+        let now = self.clock.now();
+        if (self.reference.tick_of(now.wall) - now.tick).0.abs() > CLOCK_STEP.0 {
+            self.reference = now;
+            for queue in self.queues.values_mut() {
+                queue.reconsider(now.tick);
+                self.agenda.note(queue);
+            }
+        }
+        now
+    }
+
+    /// Reads a part of a track's next message, and sends it if it is whole. Says whether it did.
+    fn work_on(
+        &mut self,
+        track: usize,
+        now: Now,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) -> bool {
+        let draft = self.agenda.0[track].draft.take();
+        let Some(mut draft) = draft.or_else(|| self.next_draft(track, now, outbox, log)) else {
+            return false;
+        };
+        let progress = draft.read(outbox);
+        match (&progress, self.queues.get_mut(&draft.lane.channel)) {
+            (Progress::Complete, Some(queue)) => {
+                queue.send(now, draft, self.thread.get_or_insert_default(), outbox, log);
+                self.agenda.note(queue);
+            }
+            (Progress::Complete, None) => {}
+            _ => self.agenda.0[track].draft = Some(draft),
+        }
+        !matches!(progress, Progress::Waiting)
+    }
+
+    fn next_draft(
+        &mut self,
+        track: usize,
+        now: Now,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) -> Option<Draft> {
+        loop {
+            let schedule = &mut self.agenda.0[track].schedule;
+            schedule.first().filter(|(due, _)| *due <= now.tick)?;
+            let (_, lane) = schedule.pop_first()?;
+            let Some(queue) = self.queues.get_mut(&lane.channel) else { continue };
+            if queue.expire(now.tick, outbox, log) {
+                self.close(lane.channel);
                 continue;
             }
-            let draft = queue.begin(now, outbox);
-            self.schedule.extend(queue.next_due().map(|due| (due, id)));
+            let draft = queue.begin(now, lane, outbox);
+            self.agenda.note(queue);
             if draft.is_some() {
                 return draft;
             }
         }
-        None
     }
 
-    fn send_draft(&mut self, now: Now, outbox: &mut Outbox) {
-        let Some(draft) = self.draft.take() else { return };
-        if let Some(queue) = self.queues.get_mut(&draft.queue()) {
-            let thread = self.thread.get_or_insert_with(SendingThread::default);
-            queue.send(now, draft, thread, outbox);
-            self.schedule.extend(queue.next_due().map(|due| (due, queue.id())));
+    fn close(&mut self, id: QueueId) {
+        let Some(queue) = self.queues.remove(&id) else { return };
+        let theirs = self.by_occupant.entry(queue.occupant().into()).or_default();
+        theirs.retain(|other| *other != id);
+        if theirs.is_empty() {
+            self.by_occupant.remove(queue.occupant());
         }
     }
 
-    /// The draft may hold notifications that must no longer go to its recipient.
-    fn abandon_draft(&mut self, now: Tick) {
-        if let Some(queue) = self.draft.take().and_then(|it| self.queues.get_mut(&it.queue())) {
-            queue.start_over(now);
-            self.schedule.insert((now, queue.id()));
+    /// A draft may hold notifications that must no longer go to its recipient.
+    fn abandon_drafts(&mut self, occupant: &str, outbox: &mut Outbox) {
+        for track in &mut self.agenda.0 {
+            let Some(lane) = track.draft.as_ref().map(|draft| draft.lane) else { continue };
+            if let Some(queue) =
+                self.queues.get_mut(&lane.channel).filter(|it| it.occupant() == occupant)
+            {
+                let now = self.clock.tick();
+                queue.start_over(now, lane.priority, outbox);
+                track.draft = None;
+                track.schedule.insert((now, lane));
+            }
         }
     }
 }

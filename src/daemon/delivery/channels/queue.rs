@@ -1,132 +1,89 @@
-//! One occupant's queue on one channel: when its next message goes, and what follows each attempt.
+//! One channel of one occupant: when its next messages go, and what follows each attempt.
 
-use tokio::task::AbortHandle;
+use std::ops::RangeBounds;
+use std::sync::Arc;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::channel::Recipient;
 use super::destination::{self, Destination};
-use super::digest::{Digest, Published};
-use super::pace::{GATHER, Pace};
-use super::retry::{Failure, Next, Retry};
+use super::draft::{Draft, Extent, Folding, LaneId};
+use super::lane::{Lane, State};
+use super::letter::{Addressee, Attempt, Letter};
+use super::retry::{Failure, FailureKind, Next, Retry};
 use super::thread::{SendingThread, Sent};
-use super::{Attempt, ChannelStatus, Recipient};
 use crate::daemon::delivery::commit_log::{CommitLog, SOON};
 use crate::gateway::Notification;
-use crate::io::outbox::{DropCause, Outbox, QueueId};
+use crate::io::outbox::{DropCause, Message, Outbox, QueueId};
+use crate::log::{Entry, What};
+use crate::messages::GATHER;
+use crate::profile::Priority;
 use crate::time::{Now, Span, Tick};
 
-/// Notifications that are read into a digest in one turn of the loop.
-const READ_AT_ONCE: usize = 128;
-/// A digest ends at this many pairs of profile and sensor. The rest follow in another message.
-const MAX_SUBJECTS: usize = 10_000;
-
 pub struct ChannelQueue {
-    /// The queue's name: the kind of channel, a `/` and the occupant.
+    /// `CHANNEL/OCCUPANT`, as the queue for normal notifications is called in the outbox. The
+    /// others are `CHANNEL!urgent/OCCUPANT` and `CHANNEL!low/OCCUPANT`.
     name: String,
-    queue: QueueId,
     destination: Destination,
     /// There is none while the configuration lacks the channel.
-    recipient: Option<Recipient>,
-    pace: Pace,
-    retry: Retry,
-    state: State,
+    setup: Option<Setup>,
+    /// The normal one first. The others are made when they are needed.
+    lanes: Vec<Lane>,
+    /// The server has asked for no message before this.
+    not_before: Tick,
     status: ChannelStatus,
 }
 
-enum State {
-    /// The pace says when the next message goes.
-    Paced,
-    /// The next message goes at this time, whatever the pace says.
-    Due(Tick),
-    Drafting,
-    Sending {
-        task: AbortHandle,
-        extent: Extent,
-    },
+pub struct Setup {
+    pub recipient: Recipient,
+    pub to: Arc<Addressee>,
+    /// The occupant wants only what is urgent on this channel.
+    pub is_muted: bool,
 }
 
-/// Which of the queue's notifications a message stands for.
-#[derive(Clone, Copy)]
-struct Extent {
-    /// The number of the last.
-    through: u64,
-    /// Whether others were due as well, and did not fit.
-    has_more: bool,
+/// How one occupant's channel is doing. The counts are of notifications, and since the start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ChannelStatus {
+    pub waiting: usize,
+    pub delivered: u64,
+    pub dropped: u64,
+    pub last_delivery: Option<Timestamp>,
+    /// Why the last attempt failed. It holds no part of the address.
+    pub error: Option<String>,
 }
 
-/// A message whose notifications are being read from the queue.
-pub struct Draft {
-    queue: QueueId,
-    digest: Digest,
-    /// The number of the last notification read, and of the last that is due.
-    read: u64,
-    last: u64,
-    max_count: usize,
-}
-
-pub enum Progress {
-    /// The next notification waits for its commit or for the disk.
-    Waiting,
-    Partial,
-    Complete,
-}
-
-impl Draft {
-    pub fn queue(&self) -> QueueId {
-        self.queue
-    }
-
-    pub fn read(&mut self, outbox: &mut Outbox) -> Progress {
-        for _ in 0..READ_AT_ONCE {
-            let is_full =
-                self.digest.count() >= self.max_count || self.digest.subjects() >= MAX_SUBJECTS;
-            if is_full || !self.has_more(outbox) {
-                return Progress::Complete;
-            }
-            let Some(entry) = outbox.next(self.queue, self.read) else { return Progress::Waiting };
-            self.read = entry.number;
-            match Published::read(&entry.message.payload) {
-                Some(notification) => self.digest.add(notification),
-                None => outbox.discard(self.queue, self.read..=self.read, DropCause::Unreadable),
-            }
-        }
-        Progress::Partial
-    }
-
-    fn has_more(&self, outbox: &Outbox) -> bool {
-        outbox.next_number(self.queue, self.read).is_some_and(|number| number <= self.last)
-    }
+/// The name of the channel that a queue of the outbox belongs to, and the priority that it holds.
+pub fn parse_name(queue: &str) -> (String, Priority) {
+    let (lane, occupant) = queue.split_once('/').unwrap_or_default();
+    let (channel, priority) = lane.split_once('!').unwrap_or((lane, ""));
+    let named = [Priority::Urgent, Priority::Low].into_iter().find(|it| it.name() == priority);
+    (format!("{channel}/{occupant}"), named.unwrap_or_default())
 }
 
 impl ChannelQueue {
     pub fn new(name: String, destination: Destination, outbox: &mut Outbox) -> ChannelQueue {
         let queue = outbox.open(&name, name.split_once('/').unwrap_or_default().1);
-        let (recipient, pace, retry, status) = Default::default();
-        ChannelQueue {
-            name,
-            queue,
-            destination,
-            recipient,
-            pace,
-            retry,
-            state: State::Paced,
-            status,
-        }
+        let lanes = vec![Lane::new(Priority::Normal, queue, Span::ZERO)];
+        let (not_before, status) = (Tick(i64::MIN), ChannelStatus::default());
+        ChannelQueue { name, destination, setup: None, lanes, not_before, status }
     }
 
     pub fn id(&self) -> QueueId {
-        self.queue
+        self.lanes[0].queue
     }
 
-    /// `None` while the configuration lacks the channel.
-    pub fn kind(&self) -> Option<&'static str> {
-        self.recipient.as_ref().map(|recipient| recipient.kind)
+    /// Such as `email` or `webhook:team`.
+    pub fn channel(&self) -> &str {
+        self.name.split_once('/').unwrap_or_default().0
     }
 
     pub fn occupant(&self) -> &str {
         self.name.split_once('/').unwrap_or_default().1
     }
 
-    pub fn recipient(&self) -> Option<&Recipient> {
-        self.recipient.as_ref()
+    pub fn setup(&self) -> Option<&Setup> {
+        self.setup.as_ref()
     }
 
     pub fn error(&self) -> Option<&str> {
@@ -134,109 +91,134 @@ impl ChannelQueue {
     }
 
     pub fn status(&self, outbox: &Outbox) -> ChannelStatus {
-        let (waiting, dropped) = (outbox.len(self.queue), outbox.dropped(self.queue));
-        ChannelStatus { waiting, dropped, ..self.status.clone() }
+        let dropped = self.lanes.iter().map(|lane| outbox.dropped(lane.queue)).sum();
+        ChannelStatus { waiting: self.waiting(outbox), dropped, ..self.status.clone() }
     }
 
-    pub fn configure(
-        &mut self,
-        now: Tick,
-        new: Recipient,
-        outbox: &mut Outbox,
-        log: &mut CommitLog,
-    ) {
+    /// The lane of this priority, which is made if there is none.
+    pub fn open_lane(&mut self, priority: Priority, outbox: &mut Outbox) -> &mut Lane {
+        let index = self.lanes.iter().position(|lane| lane.priority == priority);
+        let index = index.unwrap_or_else(|| {
+            let name = format!("{}!{}/{}", self.channel(), priority.name(), self.occupant());
+            let queue = outbox.open(&name, self.occupant());
+            self.lanes.reserve_exact(1);
+            self.lanes.push(Lane::new(priority, queue, self.quiet()));
+            self.lanes.len() - 1
+        });
+        &mut self.lanes[index]
+    }
+
+    pub fn configure(&mut self, now: Tick, new: Setup, outbox: &mut Outbox, log: &mut CommitLog) {
         let before = self.destination.clone();
-        if let Some(lost) = self.destination.set(now, new.address, outbox.last_number()) {
-            outbox.discard(self.queue, lost, DropCause::Expired);
+        if let Some(lost) = self.destination.set(now, new.recipient.address, outbox.last_number()) {
+            self.expire_all(lost, outbox);
         }
         if self.destination != before {
             self.save(log);
         }
-        let identity = |recipient: &Recipient| (recipient.address, recipient.settings);
-        if self.recipient.as_ref().map(identity) != Some(identity(&new)) {
+        let identity = |Setup { recipient, .. }: &Setup| (recipient.address, recipient.settings);
+        let is_same = self.setup.as_ref().map(identity) == Some(identity(&new));
+        let is_rescheduled = self.setup.as_ref().is_none_or(|old| old.to.routine != new.to.routine);
+        let (is_muted, due) = (new.is_muted, now + GATHER.min(new.recipient.quiet));
+        self.setup = Some(new);
+        if !is_same {
             self.reset();
-            if outbox.len(self.queue) > 0 {
-                self.start_over(now + GATHER.min(new.quiet));
+        }
+        for lane in &mut self.lanes {
+            if is_muted && lane.priority != Priority::Urgent {
+                outbox.withdraw(lane.queue, ..);
+            } else if !is_same && outbox.len(lane.queue) > 0 {
+                lane.state = State::Due(due);
+            } else if is_rescheduled {
+                lane.reconsider(now);
             }
         }
-        self.recipient = Some(new);
     }
 
     /// The configuration lacks the channel. Notifications are still queued, in case it returns.
     pub fn remove(&mut self, now: Tick, outbox: &Outbox, log: &mut CommitLog) {
+        self.setup = None;
         self.reset();
-        self.recipient = None;
         if self.destination.remove(now, outbox.last_number()) {
             self.save(log);
-            if let waiting @ 1.. = outbox.len(self.queue) {
-                let (kind, occupant) = self.name.split_once('/').unwrap_or_default();
+            if let waiting @ 1.. = self.waiting(outbox) {
+                let (channel, occupant) = (self.channel(), self.occupant());
                 tracing::warn!(
-                    "{occupant} has no {kind} now; {waiting} wait an hour for its return"
+                    "{occupant} has no {channel} now; {waiting} wait an hour for its return"
                 );
             }
         }
     }
 
-    /// The queue has been emptied, because the occupant's name has passed to someone else.
+    /// The queues have been emptied, because the occupant's name has passed to someone else.
     pub fn forget(&mut self, log: &mut CommitLog) {
         self.reset();
         self.destination.forget_former();
         self.save(log);
     }
 
-    pub fn queued(&mut self, now: Tick, notification: &Notification) {
-        if let Some(recipient) = &self.recipient {
-            let Notification { kind, profile, sensor, .. } = notification;
-            self.pace.heard(
-                now,
-                recipient.quiet,
-                profile.id(),
-                (&sensor.gateway, &sensor.name),
-                *kind,
-            );
+    /// The wall clock has been set.
+    pub fn reconsider(&mut self, now: Tick) {
+        self.lanes.iter_mut().for_each(|lane| lane.reconsider(now));
+    }
+
+    pub fn push(&mut self, now: Tick, it: &Notification, message: &Message, outbox: &mut Outbox) {
+        let is_muted = self.setup.as_ref().map(|setup| setup.is_muted);
+        if is_muted == Some(true) && it.priority != Priority::Urgent {
+            return;
+        }
+        let lane = self.open_lane(it.priority, outbox);
+        outbox.push(lane.queue, message.clone());
+        if is_muted.is_some() {
+            lane.pacing.heard(now, it);
         }
     }
 
     /// When [`ChannelQueue::expire`] or [`ChannelQueue::begin`] will have something to do.
-    pub fn next_due(&self) -> Option<Tick> {
-        self.message_due().into_iter().chain(self.destination.next_expiry()).min()
+    pub fn dues(&self) -> impl Iterator<Item = (Tick, LaneId)> {
+        let id = |priority| LaneId { channel: self.id(), priority };
+        let due = move |lane: &Lane| Some((lane.due()?.max(self.not_before), id(lane.priority)));
+        let expiry = self.destination.next_expiry().map(|due| (due, id(Priority::Normal)));
+        self.lanes.iter().filter_map(due).chain(expiry)
     }
 
-    /// Drops what has been kept long enough for an address that is gone. Says whether the queue
+    /// Drops what has been kept long enough for an address that is gone. Says whether the channel
     /// itself has ended.
     pub fn expire(&mut self, now: Tick, outbox: &mut Outbox, log: &mut CommitLog) -> bool {
         if let Some(through) = self.destination.expire_former(now) {
-            outbox.discard(self.queue, ..=through, DropCause::Expired);
+            self.expire_all(..=through, outbox);
             self.save(log);
         }
         let Some(through) = self.destination.ended(now) else { return false };
-        // Those made after the removal were never owed to this channel, and are no loss.
-        outbox.withdraw(self.queue, through + 1..);
-        outbox.close(self.queue, DropCause::Expired);
+        for lane in &self.lanes {
+            // Those made after the removal were never owed to this channel, and are no loss.
+            outbox.withdraw(lane.queue, through + 1..);
+            outbox.close(lane.queue, DropCause::Expired);
+        }
         log.incidental().delete(destination::NAMESPACE, &self.name);
         true
     }
 
-    /// Begins the next message, if it is due. It takes along all that waits.
-    pub fn begin(&mut self, now: Tick, outbox: &Outbox) -> Option<Draft> {
-        self.message_due().filter(|due| *due <= now)?;
-        let quiet = self.recipient.as_ref()?.quiet;
-        if self.pace.due().is_some() {
-            self.pace.sent(now, quiet);
+    /// Begins a lane's next message, if it is due.
+    pub fn begin(&mut self, now: Now, id: LaneId, outbox: &Outbox) -> Option<Draft> {
+        let Setup { recipient, to, .. } = self.setup.as_ref()?;
+        let lane = self.lanes.iter_mut().find(|lane| lane.priority == id.priority)?;
+        lane.due().filter(|due| (*due).max(self.not_before) <= now.tick)?;
+        if let Some(end) = to.routine.held_until(id.priority, now.wall) {
+            lane.state = State::Held(now.tick_of(end));
+            return None;
         }
-        self.state = State::Drafting;
-        Some(Draft {
-            queue: self.queue,
-            digest: Digest::default(),
-            read: self.destination.readable_after(),
-            last: outbox.last_number(),
-            max_count: if quiet == Span::ZERO { 1 } else { usize::MAX },
-        })
+        lane.pacing.sent(now.tick);
+        lane.state = State::Drafting;
+        let is_one_by_one = recipient.quiet == Span::ZERO && id.priority != Priority::Low;
+        let folding = if is_one_by_one { Folding::OneByOne } else { Folding::All };
+        let numbers = self.destination.readable_after() + 1..=outbox.last_number();
+        Some(Draft::new(id, lane.queue, numbers, to.clone(), folding, now.wall))
     }
 
-    /// Makes a message due, with all that waits.
-    pub fn start_over(&mut self, due: Tick) {
-        self.state = State::Due(due);
+    /// Makes a lane's message due again, as its draft has been given up.
+    pub fn start_over(&mut self, now: Tick, priority: Priority, outbox: &mut Outbox) {
+        self.open_lane(priority, outbox).state = State::Due(now);
     }
 
     pub fn send(
@@ -245,33 +227,42 @@ impl ChannelQueue {
         draft: Draft,
         thread: &mut SendingThread,
         outbox: &mut Outbox,
+        log: &mut CommitLog,
     ) {
-        self.state = State::Paced;
-        let Some(recipient) = self.recipient.as_ref().filter(|_| draft.digest.count() > 0) else {
-            return;
+        let (priority, extent) = (draft.lane.priority, draft.extent(outbox));
+        if draft.withdraw_passed(outbox) {
+            log.write_within(SOON);
+            return self.start_over(now.tick, priority, outbox);
+        }
+        let Some(setup) = self.setup.as_ref().filter(|_| draft.digest.count() > 0) else {
+            return self.open_lane(priority, outbox).go_on(now, extent.rest);
         };
-        let extent = Extent { through: draft.read, has_more: draft.has_more(outbox) };
-        let message = recipient.channel.format(&draft.digest, now.wall);
-        let attempt = if self.error().is_some() { Attempt::AfterFailure } else { Attempt::First };
-        match thread.spawn(self.queue, recipient.channel.clone().send(message, attempt)) {
-            Ok(task) => self.state = State::Sending { task, extent },
-            Err(error) => self.failed(now.tick, extent, &Failure::unreached(error), outbox),
+        let attempt = match (priority, self.error()) {
+            (Priority::Urgent, _) => Attempt::Urgent,
+            (_, None) => Attempt::First,
+            (_, Some(_)) => Attempt::AfterFailure,
+        };
+        let letter =
+            Letter { digest: &draft.digest, to: &setup.to, priority, attempt, now: now.wall };
+        match thread.spawn(draft.lane, setup.recipient.channel.clone().send(&letter)) {
+            Ok(task) => self.open_lane(priority, outbox).state = State::Sending { task, extent },
+            Err(error) => {
+                self.failed(now, priority, extent, Failure::unreached(error), outbox, log)
+            }
         }
     }
 
     pub fn attempted(&mut self, now: Now, sent: Sent, outbox: &mut Outbox, log: &mut CommitLog) {
-        let extent = match &self.state {
-            State::Sending { task, extent } if task.id() == sent.task => *extent,
-            // The settings have changed since the attempt began.
-            _ => return,
-        };
+        let (first, priority) = (self.destination.readable_after() + 1, sent.lane.priority);
+        let lane = self.open_lane(priority, outbox);
+        let Some(extent) = lane.sent_by(sent.task) else { return };
         if let Err(failure) = sent.outcome {
-            return self.failed(now.tick, extent, &failure, outbox);
+            return self.failed(now, priority, extent, failure, outbox, log);
         }
-        self.state = if extent.has_more { State::Due(now.tick) } else { State::Paced };
-        self.retry = Retry::default();
-        let first = self.destination.readable_after() + 1;
-        self.status.delivered += outbox.retire(self.queue, first..=extent.through);
+        lane.go_on(now, extent.rest);
+        lane.retry = Retry::default();
+        let delivered = outbox.retire(lane.queue, first..=extent.through);
+        self.status.delivered += delivered;
         self.status.last_delivery = Some(now.wall);
         log.write_within(SOON);
         if self.status.error.take().is_some() {
@@ -282,36 +273,60 @@ impl ChannelQueue {
         }
     }
 
-    fn failed(&mut self, now: Tick, extent: Extent, failure: &Failure, outbox: &mut Outbox) {
-        if self.status.error.replace(failure.cause.clone()).is_none() {
-            tracing::warn!("{} is failing: {}", self.title(), failure.cause);
+    fn failed(
+        &mut self,
+        now: Now,
+        priority: Priority,
+        extent: Extent,
+        Failure { kind, cause, .. }: Failure,
+        outbox: &mut Outbox,
+        log: &mut CommitLog,
+    ) {
+        if self.error().is_none() {
+            tracing::warn!("{} is failing: {cause}", self.title());
         }
-        let wait = match self.retry.failed(now, extent.through, failure.kind) {
+        // A server that stays down would otherwise fill the log.
+        if self.error() != Some(&cause) {
+            let entry = Entry::bare(now.wall, What::Delivery).occupant(self.occupant());
+            let entry = entry.with("channel", self.channel().split(':').next());
+            log.append(&entry.with("outcome", "failed").with("error", &cause));
+            self.status.error = Some(cause);
+        }
+        let first = self.destination.readable_after() + 1;
+        let lane = self.open_lane(priority, outbox);
+        let wait = match lane.retry.failed(now.tick, extent.through, kind) {
             // Up to a quarter longer, so that channels which failed together do not retry together.
             Next::Wait(wait) => Span(wait.0 + fastrand::i64(0..=wait.0 / 4)),
             Next::Drop(through) => {
-                let first = self.destination.readable_after() + 1;
-                outbox.discard(self.queue, first..=through, DropCause::Refused);
+                outbox.discard(lane.queue, first..=through, DropCause::Refused);
+                log.write_within(SOON);
                 Span::ZERO
             }
         };
-        self.state = State::Due(now + wait);
-    }
-
-    fn message_due(&self) -> Option<Tick> {
-        match self.state {
-            State::Paced => self.pace.due(),
-            State::Due(due) => Some(due),
-            State::Drafting | State::Sending { .. } => None,
+        lane.state = State::Due(now.tick + wait);
+        if let FailureKind::Refused { retry_after: Some(_) } = kind {
+            self.not_before = now.tick + wait;
         }
     }
 
-    /// Ends the attempt that is under way, and forgets the pace and the failures.
+    fn waiting(&self, outbox: &Outbox) -> usize {
+        self.lanes.iter().map(|lane| outbox.len(lane.queue)).sum()
+    }
+
+    fn quiet(&self) -> Span {
+        self.setup.as_ref().map_or(Span::ZERO, |setup| setup.recipient.quiet)
+    }
+
+    fn expire_all(&self, numbers: impl RangeBounds<u64> + Clone, outbox: &mut Outbox) {
+        for lane in &self.lanes {
+            outbox.discard(lane.queue, numbers.clone(), DropCause::Expired);
+        }
+    }
+
     fn reset(&mut self) {
-        if let State::Sending { task, .. } = std::mem::replace(&mut self.state, State::Paced) {
-            task.abort();
-        }
-        (self.pace, self.retry, self.status.error) = Default::default();
+        let quiet = self.quiet();
+        self.lanes.iter_mut().for_each(|lane| lane.reset(quiet));
+        (self.not_before, self.status.error) = (Tick(i64::MIN), None);
     }
 
     fn save(&self, log: &mut CommitLog) {
@@ -320,6 +335,6 @@ impl ChannelQueue {
 
     /// Such as "the webhook of ada".
     fn title(&self) -> String {
-        format!("the {}", self.name.replacen('/', " of ", 1))
+        format!("the {} of {}", self.channel(), self.occupant())
     }
 }

@@ -16,6 +16,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// In words, without any part of the address.
     pub cause: String,
+    /// All that the server said, for a test message only.
+    pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,13 +26,15 @@ pub enum FailureKind {
     Unreached,
     /// The server finds fault with the message itself.
     Rejected,
+    /// The server will never take the message, and says so.
+    Final,
     /// Any other error, such as a wrong token, which someone may yet mend.
     Refused { retry_after: Option<Span> },
 }
 
 impl Failure {
     pub fn unreached(cause: impl ToString) -> Failure {
-        Failure { kind: FailureKind::Unreached, cause: cause.to_string() }
+        Failure { kind: FailureKind::Unreached, cause: cause.to_string(), answer: None }
     }
 }
 
@@ -62,6 +66,10 @@ impl Retry {
         let mut wait = Span(self.backoff.next_delay().as_millis() as i64);
         match kind {
             FailureKind::Unreached => return Next::Wait(wait),
+            FailureKind::Final => {
+                *self = Retry::default();
+                return Next::Drop(through);
+            }
             FailureKind::Rejected => self.rejections += 1,
             FailureKind::Refused { retry_after } => {
                 wait = wait.max(retry_after.unwrap_or_default().min(LONGEST_ASKED_WAIT));

@@ -7,9 +7,9 @@ use tokio::runtime;
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, Id, JoinSet};
 
-use super::Sending;
+use super::channel::Sending;
+use super::draft::LaneId;
 use super::retry::Failure;
-use crate::io::outbox::QueueId;
 
 /// Threads that look up host names, each of which blocks while the network is down.
 const RESOLVERS: usize = 8;
@@ -18,32 +18,33 @@ const RESOLVERS: usize = 8;
 #[derive(Default)]
 pub struct SendingThread {
     running: Option<Running>,
-    tasks: JoinSet<(QueueId, Result<(), Failure>)>,
+    tasks: JoinSet<(LaneId, Result<String, Failure>)>,
 }
 
-struct Running {
-    runtime: runtime::Handle,
+/// A thread with a runtime, which ends when this is dropped.
+pub struct Running {
+    pub runtime: runtime::Handle,
     _stop: oneshot::Sender<()>,
 }
 
 /// How an attempt has ended.
 pub struct Sent {
-    pub queue: QueueId,
+    pub lane: LaneId,
     pub task: Id,
-    pub outcome: Result<(), Failure>,
+    pub outcome: Result<String, Failure>,
 }
 
 impl SendingThread {
-    pub fn spawn(&mut self, queue: QueueId, sending: Sending) -> io::Result<AbortHandle> {
+    pub fn spawn(&mut self, lane: LaneId, sending: Sending) -> io::Result<AbortHandle> {
         let running = self.running.take().map_or_else(Running::start, Ok)?;
         let runtime = &self.running.insert(running).runtime;
-        Ok(self.tasks.spawn_on(async move { (queue, sending.await) }, runtime))
+        Ok(self.tasks.spawn_on(async move { (lane, sending.await) }, runtime))
     }
 
     pub fn poll(&mut self, cx: &mut Context) -> Poll<Sent> {
         loop {
             match ready!(self.tasks.poll_join_next_with_id(cx)) {
-                Some(Ok((task, (queue, outcome)))) => return Sent { queue, task, outcome }.into(),
+                Some(Ok((task, (lane, outcome)))) => return Sent { lane, task, outcome }.into(),
                 Some(Err(_aborted)) => {}
                 None => return Poll::Pending,
             }
@@ -52,7 +53,7 @@ impl SendingThread {
 }
 
 impl Running {
-    fn start() -> io::Result<Running> {
+    pub fn start() -> io::Result<Running> {
         let mut builder = runtime::Builder::new_current_thread();
         let (_stop, stopped) = oneshot::channel::<()>();
         let (hand_over, handed) = std::sync::mpsc::channel();

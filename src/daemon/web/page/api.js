@@ -23,12 +23,12 @@
  *   last_received: string | null, refused: Refused[]}} Source
  * @typedef {{device: string, source: string, last_heard: string, values: Record<string, Value>}} Unnamed
  * @typedef {{waiting: number, delivered: number, dropped: number, last_delivery: string | null,
- *   error: string | null}} Webhook
+ *   error: string | null}} Channel
  * @typedef {{readings: number, bytes: number}} Traffic
  * @typedef {{gateway: string, state: string, since: string, problem: string | null, strategy: string,
  *   reaches: string[], sent: Traffic, received: Traffic, waiting: number, dropped: number}} Link
  * @typedef {{now: string, started: string, version: string, troubles: string[],
- *   webhooks: Record<string, Webhook>, links: Link[],
+ *   channels: Record<string, Record<string, Channel>>, links: Link[],
  *   losses: Record<string, {count: number, last: string}>,
  *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
  *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},

@@ -79,12 +79,16 @@ function brokerCard({ mqtt }) {
 }
 
 /** @param {Overview} status */
-function webhooksCard({ webhooks }) {
-  const all = Object.entries(webhooks).sort(([, a], [, b]) => Number(!a.error) - Number(!b.error));
+function channelsCard({ channels }) {
+  const all = Object.entries(channels)
+    .flatMap(([occupant, theirs]) =>
+      Object.entries(theirs).map(([name, it]) => ({ ...it, title: `${occupant}, ${name}` })),
+    )
+    .sort((a, b) => Number(!a.error) - Number(!b.error));
   const rows = all
     .slice(0, 50)
-    .map(([occupant, { waiting, delivered, dropped, last_delivery, error }]) => [
-      stacked(occupant, error ?? (last_delivery && `delivered ${ago(last_delivery)}`)),
+    .map(({ title, waiting, delivered, dropped, last_delivery, error }) => [
+      stacked(title, error ?? (last_delivery && `delivered ${ago(last_delivery)}`)),
       count(delivered),
       count(dropped),
       stacked(
@@ -97,7 +101,7 @@ function webhooksCard({ webhooks }) {
   return (
     rows.length > 0 &&
     card(
-      "Webhooks",
+      "Channels",
       aside,
       table(
         [["Occupant"], ["Delivered", "figure wide"], ["Dropped", "figure wide"], ["State", "end"]],
@@ -168,7 +172,7 @@ export function sources(root, _query, ended) {
       status.unnamed.length > 0 && unnamedCard(status),
       linksCard(status),
       brokerCard(status),
-      webhooksCard(status),
+      channelsCard(status),
       lossesCard(status),
     );
   });

@@ -1,4 +1,4 @@
-//! When to send: at once for news, and ever more rarely for a profile that keeps on.
+//! The pace of normal messages: at once for news, and ever more rarely for a profile that keeps on.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, Hash};
@@ -112,7 +112,7 @@ impl Burst {
     }
 }
 
-fn is_calm(heard: Tick, now: Tick, quiet: Span) -> bool {
+pub fn is_calm(heard: Tick, now: Tick, quiet: Span) -> bool {
     now >= heard + Span(quiet.0 * CALM)
 }
 
