@@ -89,6 +89,7 @@ fn a_notification_has_its_values_and_a_message_that_reads_well() {
     let expected = json!({
         "id": told[0]["id"], "kind": "raised", "time": "2027-01-04T09:00:00Z", "occupant": "ada",
         "profile": "p0", "gateway": "north", "sensor": "desk", "zone": "a/1", "values": {"temperature": 26.4},
+        "priority": "normal", "alert": told[1]["alert"].as_str().unwrap(),
         "message": "P0: desk in a/1 reports temperature 26.4 °C.",
     });
     assert_eq!(told[0], expected);
@@ -169,6 +170,28 @@ fn a_summary_and_a_plot_show_when_a_profile_would_have_been_raised() {
     let picture = std::fs::read_to_string(site.path("p.svg")).unwrap();
     assert!(picture.contains("ada/p0: temperature &#62; 26") && picture.contains(">when 26<"));
     assert_eq!((picture.matches("<circle").count(), picture.matches("opacity").count()), (4, 2));
+}
+
+#[test]
+fn a_summary_counts_escalations_and_the_messages_that_each_person_would_have_got() {
+    let rows = [(0, 2), (5, 9), (10, 2), (30, 9)]
+        .map(|(minute, value)| (minute, format!(r#""temperature":{value}"#)));
+    let frost = "when = 'temperature < 5'\nescalate = [{ after = '15m', to = 'bo' }]";
+    let site = site(
+        &[frost, "when = 'temperature < 5'\npriority = 'low'"],
+        &rows.each_ref().map(|(minute, row)| (*minute, row.as_str())),
+    );
+    let mut told = lines(site.output(&["replay", "rows.jsonl"]));
+    told.retain(|it| it["occupant"] == "bo" && it["owner"] == "ada");
+    assert_eq!(Vec::from_iter(told.iter().map(|it| &it["kind"])), ["escalated", "cleared"]);
+    assert_eq!(told[0]["time"], "2027-01-04T09:25:00Z");
+
+    let summary = lines(site.output(&["replay", "--summary", "--json", "rows.jsonl"]));
+    let figures = |line: &Value| {
+        ["raised", "escalated", "occupant_messages"].map(|key| line[key].as_i64().unwrap())
+    };
+    // Ada's four of normal priority, and one digest for the four low ones.
+    assert_eq!(Vec::from_iter(summary.iter().map(figures)), [[2, 0, 5], [2, 0, 5], [0, 1, 2]]);
 }
 
 /// The options that a message advises, as a shell would split them.

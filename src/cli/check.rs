@@ -20,6 +20,7 @@ pub fn run(file: &ConfigFile, Args { occupants }: Args) -> anyhow::Result<()> {
         None => file.load()?,
     };
     warnings.0.extend(files.typo_warnings(&config));
+    warnings.0.extend(files.recipient_warnings(&config));
     warnings.0.extend(files.privacy_warnings(&config));
     warnings.0.extend(files.redundancies());
     let mut out = stdout();

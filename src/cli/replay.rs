@@ -1,5 +1,6 @@
 //! `eaves replay`
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,9 @@ use super::print::{self, Out, counted, json_line, progress, rough, table};
 use super::{ConfigFile, Usage, recording};
 use crate::config::{Config, Loaded};
 use crate::decode::{ReadOptions, Recording, Refusal};
+use crate::event::Name;
 use crate::gateway::{Change, ChangeStream, Notification, Reading};
+use crate::messages::MessageCounter;
 use crate::profile::ProfileKey;
 use crate::site::{Plot, Site, Summary, Tally};
 use crate::svg;
@@ -31,7 +34,8 @@ pub struct Args {
     /// Print the normalized events instead of notifications; needs no configuration
     #[arg(long, conflicts_with_all = ["summary", "plot"])]
     events: bool,
-    /// Print how often and how long each profile would have been raised instead
+    /// Print how often and how long each profile would have been raised, and how many messages each
+    /// person would have got, instead
     #[arg(long)]
     summary: bool,
     /// Print the summary as JSON lines
@@ -48,12 +52,12 @@ pub struct Args {
 }
 
 /// Where the results of a replay go.
-struct Results {
+struct Results<'a> {
     out: Out,
     /// Notifications that are yet to be written to `out`.
     lines: Vec<u8>,
     prints_events: bool,
-    summary: Option<Summary>,
+    summary: Option<(Summary, MessageCounter<'a>)>,
     plot: Option<Plot>,
     refusals: Refusals,
 }
@@ -70,7 +74,7 @@ impl Refusals {
     }
 }
 
-impl Results {
+impl Results<'_> {
     /// Prints, plots or counts what one row has caused.
     fn follow(&mut self, changes: &ChangeStream, site: &Site) -> io::Result<()> {
         let settings = site.gateway().settings();
@@ -91,8 +95,9 @@ impl Results {
 
     fn add(&mut self, notification: &Notification, site: &Site) -> io::Result<()> {
         self.plot.iter_mut().for_each(|plot| plot.add(notification));
-        if let Some(summary) = &mut self.summary {
+        if let Some((summary, messages)) = &mut self.summary {
             summary.add(notification);
+            messages.add(notification);
             return Ok(());
         }
         let locale = site.locale(notification.profile.occupant());
@@ -132,7 +137,8 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let options = args.reading.options(config.recording.clone(), &settings.schema)?;
     let mut recording = read(&args.files, &config, &options, &mut refusals)?;
 
-    let (out, summary) = (print::stdout(), args.summary.then(Summary::default));
+    let (out, for_counting) = (print::stdout(), args.summary.then(|| config.clone()));
+    let summary = for_counting.as_ref().map(|it| (Summary::default(), MessageCounter::new(it)));
     let mut results =
         Results { out, lines: Vec::new(), prints_events: args.events, summary, plot, refusals };
     let start = recording.start().unwrap_or_default();
@@ -143,9 +149,8 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let end = play(&mut recording, &mut site, &mut results)?.unwrap_or(start);
 
     let Results { out, summary, plot, refusals, .. } = &mut results;
-    let tallies = summary.take().map(|summary| summary.finish(site.gateway(), end));
-    if let Some(tallies) = tallies {
-        print_summary(out, tallies.into_iter(), args.json)?;
+    if let Some((summary, messages)) = summary.take() {
+        print_summary(out, summary.finish(site.gateway(), end), messages.finish(), args.json)?;
     }
     if let Some((plot, path)) = plot.take().zip(args.plot) {
         let picture = svg::document(&plot.finish(&settings, end), 1, 1100.0).to_string();
@@ -220,7 +225,8 @@ fn play(
 
 fn print_summary(
     out: &mut Out,
-    mut tallies: impl Iterator<Item = (ProfileKey, Tally)>,
+    tallies: BTreeMap<ProfileKey, Tally>,
+    messages: BTreeMap<Name, u64>,
     as_json: bool,
 ) -> io::Result<()> {
     #[derive(serde::Serialize)]
@@ -229,25 +235,29 @@ fn print_summary(
         profile: &'a str,
         #[serde(flatten)]
         tally: Tally,
+        /// For all of the occupant's profiles together.
+        occupant_messages: u64,
     }
     if as_json {
-        return tallies.try_for_each(|(key, tally)| {
-            json_line(out, &SummaryRow { occupant: key.occupant(), profile: key.id(), tally })
+        return tallies.into_iter().try_for_each(|(key, tally)| {
+            let (occupant, profile) = key.parts();
+            let occupant_messages = messages.get(occupant).copied().unwrap_or_default();
+            json_line(out, &SummaryRow { occupant, profile, tally, occupant_messages })
         });
     }
-    let rows = tallies.map(|(key, tally)| {
-        let [raised, reminders, lapsed, matches] =
-            [tally.raised, tally.reminders, tally.lapsed, tally.matches]
+    let rows = tallies.into_iter().map(|(key, tally)| {
+        let [raised, reminders, lapsed, matches, escalated] =
+            [tally.raised, tally.reminders, tally.lapsed, tally.matches, tally.escalated]
                 .map(|count| count.to_string());
-        [
-            key.to_string(),
-            raised,
-            rough(tally.total),
-            rough(tally.longest),
-            reminders,
-            lapsed,
-            matches,
-        ]
+        let (total, longest) = (rough(tally.total), rough(tally.longest));
+        [key.to_string(), raised, total, longest, reminders, lapsed, matches, escalated]
     });
-    table(out, ["PROFILE", "RAISED", "IN ALL", "LONGEST", "REMINDERS", "LAPSED", "MATCHES"], rows)
+    let heading =
+        ["PROFILE", "RAISED", "IN ALL", "LONGEST", "REMINDERS", "LAPSED", "MATCHES", "ESCALATED"];
+    table(out, heading, rows)?;
+    if !messages.is_empty() {
+        writeln!(out)?;
+    }
+    let rows = messages.into_iter().map(|(name, count)| [name.to_string(), count.to_string()]);
+    table(out, ["OCCUPANT", "MESSAGES"], rows)
 }

@@ -46,6 +46,7 @@ pub struct Config {
     pub archive: crate::archive::Settings,
     pub webhooks: Webhooks,
     pub email: Option<Arc<EmailSettings>>,
+    pub heartbeat: Option<super::HeartbeatSettings>,
     pub catalogue: Arc<Catalogue>,
     pub federation: crate::federation::Settings,
     pub links: Vec<super::Link>,
@@ -181,6 +182,7 @@ impl Config {
             sensors,
             webhooks: super::webhook::webhooks(root),
             email: root.table("email", super::email::email).flatten().map(Arc::new),
+            heartbeat: root.table("heartbeat", super::heartbeat::heartbeat).flatten(),
             catalogue: Arc::new(catalogue),
             home_assistant: super::home_assistant::home_assistant(root),
             federation: super::federation::federation(root),
@@ -214,6 +216,7 @@ impl Config {
             archive,
             webhooks,
             email,
+            heartbeat,
             catalogue,
             home_assistant,
             federation,
@@ -233,6 +236,7 @@ impl Config {
         (self.sensors, self.recording, self.archive) = (sensors, recording, archive);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
         (self.email, self.catalogue) = (email, catalogue);
+        self.heartbeat = heartbeat;
         self.federation.share = federation.share;
         let fixed = [
             (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Config, Problem, ProfileFiles};
 use crate::event::{Name, Zone};
-use crate::profile::{Part, Profile, Reach};
+use crate::profile::{Part, Profile, Reach, Step};
 
 /// The search gives up after this many comparisons, so that its time does not grow with the square
 /// of the number of names.
@@ -70,6 +70,24 @@ impl ProfileFiles {
             Some(self.warning(position, message))
         };
         self.profiles.iter().enumerate().filter_map(warning).collect()
+    }
+
+    /// Warnings about the names in `escalate`, each at the first profile that has it. Someone who
+    /// only subscribes over MQTT needs no table, so an unknown name is not wrong in itself.
+    pub fn recipient_warnings(&self, config: &Config) -> Vec<Problem> {
+        let (mut known, mut seen, mut warnings) =
+            (KnownNames::default(), HashSet::default(), Vec::new());
+        config.occupants.named.keys().chain(config.webhooks.keys()).for_each(|it| known.insert(it));
+        for (position, profile) in self.profiles.iter().enumerate() {
+            for Step { to, .. } in profile.steps().iter().filter(|step| seen.insert(&step.to)) {
+                let typo = |meant| {
+                    let key = &profile.key;
+                    format!("{key} escalates to {to}, who has no table; did you mean `{meant}`?")
+                };
+                warnings.extend(known.meant(to).map(|meant| self.warning(position, typo(meant))));
+            }
+        }
+        warnings
     }
 
     /// Warnings about scopes, each at the first profile that has it.

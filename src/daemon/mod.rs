@@ -7,6 +7,8 @@ mod broker_outages;
 pub mod control;
 pub mod delivery;
 mod find;
+#[cfg(feature = "webhooks")]
+mod heartbeat;
 mod home_assistant;
 #[cfg(feature = "web")]
 mod http;
@@ -480,6 +482,8 @@ impl Daemon {
             self.publisher.prune(&self.site, &mut self.delivery);
         }
         self.publisher.publish_retained(now, &self.site, &mut self.delivery);
+        #[cfg(feature = "webhooks")]
+        self.monitor.beat(now, self.site.config(), &self.delivery);
         self.announce(now);
         self.recorder.iter_mut().for_each(Recorder::flush);
         if sd_notify::watchdog_enabled().is_some() {

@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{ChannelStatus, Delivery, DeliveryStatus, DropCount};
+#[cfg(feature = "webhooks")]
+use super::heartbeat::Heartbeat;
 use super::links::Links;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
@@ -89,6 +91,8 @@ pub(super) struct Monitor {
     prefix_conflicts: BTreeSet<Name>,
     /// What was last published on the `status` topic, and when.
     announced: Option<(Tick, Summary)>,
+    #[cfg(feature = "webhooks")]
+    heartbeat: Heartbeat,
 }
 
 impl Status {
@@ -104,7 +108,23 @@ impl Monitor {
 
     pub fn new(started: Tick) -> Monitor {
         let (reload, prefix_conflicts) = Default::default();
-        Monitor { started, reload, prefix_conflicts, announced: None }
+        Monitor {
+            started,
+            reload,
+            prefix_conflicts,
+            announced: None,
+            #[cfg(feature = "webhooks")]
+            heartbeat: Heartbeat::default(),
+        }
+    }
+
+    /// Pings the outside monitor, if that is due and the gateway is healthy.
+    #[cfg(feature = "webhooks")]
+    pub fn beat(&mut self, now: Now, config: &crate::config::Config, delivery: &Delivery) {
+        self.heartbeat.update(config.heartbeat.as_ref());
+        if config.heartbeat.is_some() && delivery.status().breakdown().is_none() {
+            self.heartbeat.beat(now.tick);
+        }
     }
 
     pub fn reloaded(&mut self, now: Now, outcome: reload::Outcome) {
@@ -197,6 +217,8 @@ impl Monitor {
         }
         troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
         troubles.extend(publisher.home_assistant_trouble());
+        #[cfg(feature = "webhooks")]
+        troubles.extend(self.heartbeat.trouble());
         let links = links.into_iter().flat_map(|links| links.report(now));
         troubles.extend(links.filter_map(|link| link.trouble()));
         troubles

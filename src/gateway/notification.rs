@@ -162,10 +162,13 @@ impl Notification {
     }
 
     /// Whether it goes to the channels for people. They hear of a cause once, not of each sensor
-    /// behind it, and nobody is told of their own acknowledgement.
+    /// behind it, and nobody is told of their own acknowledgement. But whoever was called out to an
+    /// urgent or escalated alert must learn that it is no longer watched.
     pub fn is_for_people(&self) -> bool {
         let is_own = |it: &Arc<Acknowledgement>| it.by.as_str() == self.profile.occupant();
-        (self.cause.is_none() || self.sensors_behind.is_some())
+        let ends_a_call = self.kind == Kind::Lapsed(Reason::Stale)
+            && (self.priority == Priority::Urgent || self.owner.is_some());
+        (self.cause.is_none() || self.sensors_behind.is_some() || ends_a_call)
             && !self.acknowledgement.as_ref().is_some_and(is_own)
     }
 

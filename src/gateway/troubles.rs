@@ -39,13 +39,22 @@ impl Troubles {
     }
 }
 
+/// A trouble less its "and 12 more", so that it stays the same one while it spreads.
+fn without_count(trouble: &str) -> String {
+    let cut = trouble.split_once(" more").and_then(|(before, after)| {
+        let list = before.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(" and ")?;
+        Some([list, after].concat())
+    });
+    cut.unwrap_or_else(|| trouble.to_owned())
+}
+
 impl Gateway {
     /// Takes in all that is wrong now, in words. Call it about once a second.
     pub fn set_troubles(&mut self, now: Now, troubles: &[String]) {
         self.advance(now);
         let mut present = BTreeMap::new();
         for text in troubles.iter().filter(|_| self.alerts.watches_troubles()) {
-            let name = Identity::name_for_trouble(text);
+            let name = Identity::name_for_trouble(&without_count(text));
             if self.troubles.0.len() < MAX_TROUBLES || self.troubles.0.contains_key(&name) {
                 let new = Trouble { first_seen: now.tick, over_at: now.tick };
                 self.troubles.0.entry(name.clone()).or_insert(new).over_at = now.tick + SETTLING;

@@ -10,7 +10,7 @@ use super::holders::LockOut;
 use super::tenancy::{Tenancy, Turn};
 use crate::event::{Name, Zone};
 use crate::gateway::Gateway;
-use crate::profile::Profile;
+use crate::profile::{Occupants, Profile, Step};
 use crate::sensors::SensorId;
 use crate::time::Now;
 
@@ -71,6 +71,7 @@ impl Site {
             moving.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
         };
         profiles.retain(|profile| !config.occupants.is_away(profile.key.occupant()));
+        profiles.iter_mut().for_each(|profile| skip_absent_recipients(profile, &config.occupants));
         self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
         self.core.own.review(now.tick, config, &mut profiles, &coming_zone);
         gateway.reconfigure(now, moves, profiles);
@@ -127,4 +128,13 @@ fn day_of(now: Now, gateway: &Gateway) -> Range<Timestamp> {
     let [start, end] = [local.start_of_day(), local.tomorrow().and_then(|it| it.start_of_day())];
     start.map_or(Timestamp::MIN, |it| it.timestamp())
         ..end.map_or(Timestamp::MAX, |it| it.timestamp())
+}
+
+/// Takes the steps out of `escalate` that name someone outside their tenancy.
+fn skip_absent_recipients(profile: &mut Arc<Profile>, occupants: &Occupants) {
+    let is_present = |step: &&Step| !occupants.is_away(&step.to);
+    if !profile.steps().iter().all(|step| is_present(&step)) {
+        let steps = Vec::from_iter(profile.steps().iter().filter(is_present).cloned());
+        Arc::make_mut(profile).escalate = (!steps.is_empty()).then(|| steps.into());
+    }
 }

@@ -104,12 +104,15 @@ impl Summary {
         self.episodes.add(notification).inspect(|episode| tally.count(episode));
     }
 
-    /// A tally for every profile, the silent ones too. What is still raised counts up to `end`.
+    /// A tally for every profile, the silent ones too, and for each key that alerts were escalated
+    /// to. What is still raised counts up to `end`.
     pub fn finish(mut self, gateway: &Gateway, end: Timestamp) -> BTreeMap<ProfileKey, Tally> {
         for episode in self.episodes.finish(end) {
             self.tallies.entry(episode.profile.clone()).or_default().count(&episode);
         }
-        let keys = gateway.view().profiles().map(|profile| &profile.key);
-        keys.map(|key| (key.clone(), self.tallies.remove(key).unwrap_or_default())).collect()
+        let silent = gateway.view().profiles().map(|it| (it.key.clone(), Tally::default()));
+        let mut all = BTreeMap::from_iter(silent);
+        all.extend(self.tallies);
+        all
     }
 }

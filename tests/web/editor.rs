@@ -26,6 +26,11 @@ fn the_preview_says_what_the_occupant_was_sent() {
     assert_eq!(preview["caveats"], json!([]));
     assert_eq!(page.get("/api/overview").json()["recent"], sent);
 
+    let calling = "when = 'temperature > 29'\nescalate = [{ after = '1s', to = 'bo' }]";
+    crate::support::wait_until("it would have escalated", || {
+        let preview = page.post("/api/preview", &draft("hot", calling)).json();
+        preview["counts"]["escalated"] == 1 && preview["messages"] == json!({"ada": 1, "bo": 1})
+    });
     let stricter = page.post("/api/preview", &draft("hot", "when = 'temperature > 29'")).json();
     assert_eq!(stricter["counts"], json!({"raised": 1}));
     let counts = page.get("/api/overview").json()["counts"].clone();

@@ -32,6 +32,15 @@ pub struct DeliveryStatus {
 }
 
 impl DeliveryStatus {
+    /// Why the gateway as a whole is out of action, if it is.
+    pub fn breakdown(&self) -> Option<&'static str> {
+        match (self.connection.connected, &self.store.failing) {
+            (false, _) => Some("no connection to the broker"),
+            (true, Some(_)) => Some("nothing is being saved"),
+            (true, None) => None,
+        }
+    }
+
     pub(super) fn troubles(&self) -> Vec<String> {
         let mut troubles = connection_troubles(&self.connection);
         if !self.set_aside.is_empty() {

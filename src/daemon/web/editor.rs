@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, App, toml_text};
 use crate::daemon::service::{Error, View};
 use crate::event::Name;
-use crate::profile::{Notify, Profile, ProfileKey};
+use crate::profile::{Notify, Profile, ProfileKey, Step};
 use crate::site::{MAX_PROFILE_BYTES, Reply, Request, weight};
 use crate::time::Span;
 
@@ -93,6 +93,11 @@ fn words(profile: &Profile) -> String {
     text.push('.');
     text.extend(profile.until.iter().map(|until| format!(" It stays raised until “{until}”.")));
     text.extend(profile.repeat.map(|repeat| format!(" A reminder follows every {repeat}.")));
+    for Step { after, to } in profile.steps() {
+        text += &format!(" Unless it is acknowledged, {to} is told after {after}.");
+    }
+    let priority = Some(profile.priority).filter(|priority| !priority.is_normal());
+    text.extend(priority.map(|priority| format!(" Its priority is {}.", priority.name())));
     text.extend((!profile.pausable).then_some(" It cannot be paused."));
     text
 }

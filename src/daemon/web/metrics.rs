@@ -32,9 +32,10 @@ pub(super) async fn health(
         {
             troubles.join("\n")
         }
-        Ok(Ok(status)) if !status.mqtt.connection.connected => "no connection to the broker".into(),
-        Ok(Ok(status)) if status.mqtt.store.failing.is_some() => "nothing is being saved".into(),
-        Ok(Ok(_)) => return (StatusCode::OK, "ok\n".into()),
+        Ok(Ok(status)) => match status.mqtt.breakdown() {
+            Some(why) => why.into(),
+            None => return (StatusCode::OK, "ok\n".into()),
+        },
         _ => "the gateway does not answer".into(),
     };
     (StatusCode::SERVICE_UNAVAILABLE, why + "\n")

@@ -19,7 +19,8 @@ use crate::daemon::service::Error;
 use crate::event::{AttrSet, Milli, Name, Zone};
 use crate::gateway::{Explanation, Identity, Kind, Notification};
 use crate::history::{Preview, Rehearsal, Track};
-use crate::profile::{Clause, Profile, Reach, While};
+use crate::messages::MessageCounter;
+use crate::profile::{Clause, Preferences, Profile, Reach, While};
 use crate::site::Episodes;
 use crate::time::Span;
 
@@ -32,6 +33,8 @@ pub(super) struct Outcome {
     window: [i64; 2],
     /// Notifications by kind.
     counts: BTreeMap<&'static str, u64>,
+    /// How many messages each person would have got on one channel.
+    messages: BTreeMap<Name, u64>,
     /// For how many sensors it fired.
     fired: usize,
     /// The sensors for which it fired most.
@@ -159,12 +162,23 @@ fn caveats(rehearsal: &Rehearsal, preview: &Preview) -> Vec<String> {
     caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
 }
 
-fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outcome> {
+/// `people` are the preferences of those whom the profile tells.
+fn rehearse(
+    rehearsal: &Rehearsal,
+    people: &BTreeMap<String, Preferences>,
+    is_wanted: impl Fn() -> bool,
+) -> Option<Outcome> {
     let Rehearsal { profile, settings, sensors, .. } = rehearsal;
     let window = rehearsal.window.ends();
     let resolution = (window[1] - window[0]) / i64::from(CHART_COLUMNS) / 2;
     let mut tally = Tally { resolution, ..Tally::default() };
-    let preview = rehearsal.run(|notification| tally.add(notification), is_wanted)?;
+    let preferences = |name: &str| people.get(name).cloned().unwrap_or_default();
+    let mut messages = MessageCounter::with_preferences(settings, preferences);
+    let count = |notification| {
+        messages.add(&notification);
+        tally.add(notification);
+    };
+    let preview = rehearsal.run(count, is_wanted)?;
     for episode in std::mem::take(&mut tally.episodes).finish(preview.end.wall) {
         tally.fire(&episode.sensor, [episode.from, episode.to]);
     }
@@ -210,6 +224,7 @@ fn rehearse(rehearsal: &Rehearsal, is_wanted: impl Fn() -> bool) -> Option<Outco
         explanation,
         is_remote: profile.area.reach() != [Reach::Here],
         counts: tally.counts,
+        messages: messages.finish(),
     })
 }
 
@@ -222,16 +237,19 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
             gateway.view().profile(profile.key.as_str()).filter(|live| **live == profile);
         let live =
             in_force.and_then(|live| gateway.view().explain(now, live.key.as_str(), SENSORS_SHOWN));
-        Ok((memory.history.rehearsal(now, gateway, profile), live))
+        let told = profile.steps().iter().map(|it| it.to.as_str()).chain([profile.key.occupant()]);
+        let people = told.map(|name| (name.to_owned(), view.site().preferences(name))).collect();
+        Ok((memory.history.rehearsal(now, gateway, profile), people, live))
     });
-    let (rehearsal, live) = prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {
-        let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
-        Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
-    })?;
+    let (rehearsal, people, live) =
+        prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {
+            let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+            Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
+        })?;
     // A browser that has moved on hangs up, which drops `finished` and so ends the work.
     let ((finish, finished), profile) = (oneshot::channel(), rehearsal.profile.clone());
     tokio::task::spawn_blocking(move || {
-        if let Some(outcome) = rehearse(&rehearsal, || !finish.is_closed()) {
+        if let Some(outcome) = rehearse(&rehearsal, &people, || !finish.is_closed()) {
             _ = finish.send(outcome);
         }
         drop(permit);

@@ -219,11 +219,14 @@ impl Alerts {
         let found = outages.find(|(_, it)| it.lines.get(occupant).is_some_and(|it| it.alert == id));
         let Some(cause) = found.map(|(cause, _)| cause.clone()) else { return false };
         let mut theirs = self.folded_alerts(|folded| folded.cause == cause, context);
-        theirs.retain(|(alert, owner, _)| {
+        // A profile that has told them of one sensor would soon tell them of the others.
+        let known = theirs.iter().filter(|(alert, owner, _)| {
             let told = self.escalations.get(*alert).into_iter().flat_map(|it| &it.told);
             told.chain([&self.profiles[owner.index()].profile.key])
                 .any(|key| key.occupant() == occupant)
         });
+        let profiles = BTreeSet::from_iter(known.map(|(_, owner, _)| *owner));
+        theirs.retain(|(_, owner, _)| profiles.contains(owner));
         for (alert, owner, sensor) in theirs {
             self.take(alert, owner, sensor, acknowledgement, context);
             let owner = self.profiles[owner.index()].profile.key.occupant();

@@ -2,7 +2,7 @@
 
 import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago, count, counted, duration } from "./format.js";
+import { ago, clock, count, counted, duration } from "./format.js";
 import {
   address,
   card,
@@ -123,11 +123,30 @@ function ailingCard({ ailing, counts }) {
   );
 }
 
+/** @param {Overview["raised"][number]} alert */
+function handling({ acknowledged, acknowledgement, escalated_to }) {
+  if (acknowledgement) {
+    const { by, time, note } = acknowledgement;
+    return `acknowledged by ${by} ${ago(time)}${note ? `: ${note}` : ""}`;
+  }
+  if (acknowledged) return "acknowledged";
+  return escalated_to && `escalated to ${escalated_to.join(", ")}`;
+}
+
+/** @param {Overview} status */
+function silencesCard({ silences }) {
+  const rows = silences.map(({ zone, sensor, reason, until }) => [
+    stacked(zone ? `Zone ${zone}` : `Sensor ${sensor}`, reason),
+    quiet(clock(until, "days")),
+  ]);
+  return card("Silenced", "", scrolling("Silenced", table([["Where"], ["Until", "end"]], rows)));
+}
+
 /** @param {Overview} status */
 function raisedCard({ raised, counts }) {
   const rows = raised.map((alert) => [
     stacked(profileLink(alert), [sensorLink(alert), alert.zone && ` in ${alert.zone}`]),
-    stacked(quiet(ago(alert.since)), alert.acknowledged && "acknowledged"),
+    stacked(quiet(ago(alert.since)), handling(alert)),
   ]);
   const body = rows.length
     ? scrolling("Raised", table([["Profile"], ["Since", "end"]], rows))
@@ -165,6 +184,7 @@ export function overview(root, _query, ended) {
           "div",
           { class: "stack" },
           status.ailing.length > 0 && ailingCard(status),
+          status.silences.length > 0 && silencesCard(status),
           raisedCard(status),
         ),
         card("Recent notifications", "", recent),

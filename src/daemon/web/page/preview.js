@@ -13,7 +13,8 @@ import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
  *   comparisons: Comparison[], until: Comparison[]}} Explained
  * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
  * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
- * @typedef {{window: Span, counts: Record<string, number>, fired: number, sensors: Lane[], whiles: Lane[],
+ * @typedef {{window: Span, counts: Record<string, number>, messages: Record<string, number>,
+ *   fired: number, sensors: Lane[], whiles: Lane[],
  *   latest: Notice[], caveats: string[], explanation: Explanation, is_remote: boolean,
  *   is_partial: boolean}} Outcome
  */
@@ -36,6 +37,20 @@ function verdict({ counts, fired, explanation, is_partial }) {
     h("strong", {}, `It would have fired ${times === 1 ? "once" : counted(times, "time")}`),
     quiet(`${which}, and sent ${counted(all, "notification")}.`),
   ];
+}
+
+/**
+ * What would have reached people's phones.
+ * @param {Outcome} outcome
+ */
+function burden({ counts, messages }) {
+  const shares = Object.entries(messages).map(
+    ([name, number]) => `${name} would have got ${counted(number, "message")}`,
+  );
+  const escalations = counts.escalated
+    ? `, after ${counted(counts.escalated, "escalation")} with nobody acknowledging`
+    : "";
+  return shares.length > 0 && h("small", {}, `On a phone, ${shares.join("; ")}${escalations}.`);
 }
 
 /**
@@ -68,6 +83,7 @@ export function previewCard(outcome, chosen, choose) {
       "div",
       { class: "padded stack" },
       h("p", { class: "verdict" }, verdict(outcome)),
+      burden(outcome),
       caveats.map((caveat) => h("small", {}, caveat)),
       h(
         "ul",
