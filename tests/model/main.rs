@@ -3,18 +3,21 @@
 
 mod naive;
 mod site;
+mod terms;
+mod windows;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use eaves::config::ProfileReader;
-use eaves::event::{Event, Kind, Milli, Name, Schema, Value};
+use eaves::event::{Attribute, Event, Kind, Milli, Name, Schema, Value};
 use eaves::gateway::{Gateway, PauseEnd, Settings};
 use eaves::profile::{Occupants, Profile};
 use eaves::saved::{Changes, Depth, Saved};
 use eaves::time::{Now, Span};
 use naive::Told;
-use site::{Happening, Site};
+use site::{Happening, Site, ZONES};
+use terms::{PLAIN, Subject};
 
 fn at(minute: i64) -> Now {
     Now::recorded(jiff::Timestamp::from_second(minute * 60).unwrap())
@@ -26,7 +29,8 @@ fn compile(site: &Site, settings: &Settings) -> Vec<Arc<Profile>> {
     let rules = site.rules.iter().enumerate();
     rules
         .map(|(id, rule)| {
-            Arc::new(reader.read_text(&format!("o/{id}").parse().unwrap(), &rule.toml()).unwrap())
+            let read = reader.read_text(&format!("o/{id}").parse().unwrap(), &rule.toml());
+            Arc::new(read.unwrap_or_else(|problems| panic!("{}{problems}", rule.toml())))
         })
         .collect()
 }
@@ -34,6 +38,7 @@ fn compile(site: &Site, settings: &Settings) -> Vec<Arc<Profile>> {
 fn happen(gateway: &mut Gateway, now: Now, happening: &Happening, profiles: &[Arc<Profile>]) {
     let key = |rule: &usize| profiles[*rule].key.clone();
     match happening {
+        Happening::Moment => gateway.advance(now.at(now.tick + Span(1))),
         Happening::Add(rule) => gateway.edit_profiles(now, &[], [profiles[*rule].clone()]),
         Happening::Remove(rule) => {
             gateway.edit_profiles(now, &[key(rule)], []);
@@ -69,14 +74,36 @@ fn happen(gateway: &mut Gateway, now: Now, happening: &Happening, profiles: &[Ar
     }
 }
 
-/// Plays a site, killing the gateway after every `kill_every` happenings.
-fn play(site: &Site, kill_every: usize) -> Vec<Told> {
-    let settings = Settings {
-        id: Name::new("test").unwrap(),
-        schema: Arc::new(Schema::default()),
-        timezone: jiff::tz::TimeZone::UTC,
-        stale_after: Span::minutes(site.stale_after),
-    };
+fn settings(stale_after: Span) -> Settings {
+    let mut schema = Schema::default();
+    PLAIN
+        .iter()
+        .for_each(|name| _ = schema.declare(Attribute::new(name, Kind::Number, "")).unwrap());
+    let (id, timezone) = (Name::new("test").unwrap(), jiff::tz::TimeZone::UTC);
+    Settings { id, schema: Arc::new(schema), timezone, stale_after }
+}
+
+/// What happens to the gateway on the way.
+#[derive(Clone, Copy)]
+enum Mishap {
+    None,
+    /// It is killed after every so many happenings.
+    Kills(usize),
+    /// It is stopped and started whenever a moment passes.
+    Restarts,
+    /// After each happening, a copy is started from the disk, and must find all as it was.
+    Copies,
+}
+
+fn restarted(gateway: &Gateway, now: Now, disk: &Saved) -> Gateway {
+    let mut next = Gateway::new(gateway.settings().clone(), 0, now);
+    next.load(now, disk);
+    next.reconfigure(now, &[], gateway.view().profiles().cloned().collect());
+    next
+}
+
+fn play(site: &Site, mishap: Mishap) -> Vec<Told> {
+    let settings = settings(Span::minutes(site.stale_after));
     let profiles = compile(site, &settings);
     let (mut disk, mut told) = (Saved::default(), Vec::new());
     let mut gateway = Gateway::new(settings.clone(), 0, at(0));
@@ -85,32 +112,42 @@ fn play(site: &Site, kill_every: usize) -> Vec<Told> {
     for (count, (minute, happening)) in site.happenings.iter().enumerate() {
         happen(&mut gateway, at(*minute), happening, &profiles);
         told.extend(gateway.notifications().map(|made| {
-            let (rule, sensor) =
-                (made.profile.id().parse().unwrap(), made.sensor.name[1..].parse().unwrap());
-            (made.time.as_second() / 60, rule, sensor, made.kind.name())
+            let subject = match made.sensor.as_zone() {
+                Some(zone) => {
+                    Subject::Zone(ZONES.into_iter().find(|it| *it == zone.as_str()).unwrap())
+                }
+                None => Subject::Sensor(made.sensor.name[1..].parse().unwrap()),
+            };
+            (
+                made.time.as_second() / 60,
+                made.profile.id().parse().unwrap(),
+                subject,
+                made.kind.name(),
+            )
         }));
         let mut changes = Changes::default();
-        gateway.save(Depth::Essential, &mut changes);
+        let stops = matches!((mishap, happening), (Mishap::Restarts, Happening::Moment));
+        gateway.save(if stops { Depth::Exact } else { Depth::Essential }, &mut changes);
+        if stops {
+            gateway.save_windows(&mut changes);
+        }
         disk.apply(&changes);
-        if (count + 1) % kill_every == 0 {
-            let in_force = gateway.view().profiles().cloned().collect();
-            gateway = Gateway::new(settings.clone(), 0, at(*minute));
-            gateway.load(at(*minute), &disk);
-            gateway.reconfigure(at(*minute), &[], in_force);
+        if stops || matches!(mishap, Mishap::Kills(every) if (count + 1) % every == 0) {
+            gateway = restarted(&gateway, at(*minute), &disk);
+        } else if matches!(mishap, Mishap::Copies) {
+            let mut copy = restarted(&gateway, at(*minute), &disk);
+            assert_eq!(Vec::from_iter(copy.notifications()), []);
+            assert_eq!(copy.view().counts().raised, gateway.view().counts().raised);
         }
     }
     told
 }
 
-fn assert_follows_model(
-    seeds: std::ops::Range<u64>,
-    steady: bool,
-    kill_every: impl Fn(u64) -> usize,
-) {
+fn assert_follows_model(seeds: std::ops::Range<u64>, case: impl Fn(u64) -> (Site, Mishap)) {
     let mut kinds = BTreeSet::new();
     for seed in seeds {
-        let site = Site::random(seed, steady);
-        let (mut expected, mut told) = (naive::run(&site), play(&site, kill_every(seed)));
+        let (site, mishap) = case(seed);
+        let (mut expected, mut told) = (naive::run(&site), play(&site, mishap));
         // The order matters only between notifications of one profile and sensor.
         for list in [&mut expected, &mut told] {
             list.sort_by_key(|(minute, rule, sensor, _)| (*minute, *rule, *sensor));
@@ -130,10 +167,27 @@ fn assert_follows_model(
 
 #[test]
 fn the_core_notifies_exactly_as_the_naive_model_does() {
-    assert_follows_model(0..200, false, |_| usize::MAX);
+    assert_follows_model(0..200, |seed| (Site::random(seed, false), Mishap::None));
 }
 
 #[test]
 fn a_kill_at_any_step_changes_no_notification() {
-    assert_follows_model(1000..1100, true, |seed| 1 + seed as usize % 9);
+    assert_follows_model(1000..1100, |seed| {
+        (Site::random(seed, true), Mishap::Kills(1 + seed as usize % 9))
+    });
+}
+
+#[test]
+fn conditions_that_compute_notify_exactly_as_the_naive_model_does() {
+    assert_follows_model(2000..2060, |seed| (Site::computing(seed, false), Mishap::None));
+}
+
+#[test]
+fn a_restart_changes_no_notification_of_conditions_that_compute() {
+    assert_follows_model(3000..3020, |seed| (Site::computing(seed, true), Mishap::Restarts));
+}
+
+#[test]
+fn a_start_after_a_kill_finds_every_computed_verdict_as_it_was() {
+    assert_follows_model(4000..4010, |seed| (Site::computing(seed, true), Mishap::Copies));
 }

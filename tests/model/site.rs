@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use super::terms::{Expr, PLAIN, Reads, Subject};
+
 pub const SENSORS: usize = 5;
 pub const ZONES: [&str; 5] = ["a", "a/1", "a/1/101", "a/10", "b"];
 pub const NUMBERS: [&str; 2] = ["temperature", "humidity"];
@@ -17,6 +19,7 @@ pub enum Test {
     Between(&'static str, i64, i64),
     In(&'static str, bool, Vec<i64>),
     Flag(&'static str, bool),
+    Computed(Expr, &'static str, i64),
     And(Box<Test>, Box<Test>),
     Or(Box<Test>, Box<Test>),
 }
@@ -26,6 +29,9 @@ pub enum Scope {
     All,
     Zones(Vec<&'static str>),
     Sensor(usize),
+    Per(&'static str),
+    /// `{zone}`, in a profile whose sensors lie within this scope.
+    SameZone(Box<Scope>),
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +49,14 @@ pub struct Rule {
 
 #[derive(Clone, Debug)]
 pub enum Happening {
-    Reading { sensor: usize, zone: &'static str, values: State, bad: Option<&'static str> },
+    Reading {
+        sensor: usize,
+        zone: &'static str,
+        values: State,
+        bad: Option<&'static str>,
+    },
+    /// A millisecond passes, so all windows move.
+    Moment,
     Add(usize),
     Remove(usize),
     Acknowledge(usize),
@@ -57,7 +70,22 @@ pub struct Site {
     pub happenings: Vec<(i64, Happening)>,
 }
 
-fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
+pub fn covers(outer: &str, zone: &str) -> bool {
+    zone.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn compare(value: i64, operator: &str, bound: i64) -> bool {
+    match operator {
+        "<" => value < bound,
+        "<=" => value <= bound,
+        ">" => value > bound,
+        ">=" => value >= bound,
+        "==" => value == bound,
+        _ => value != bound,
+    }
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
@@ -79,23 +107,42 @@ impl Test {
         }
     }
 
-    pub fn holds(&self, state: &State) -> bool {
+    /// One that compares some of the site's expressions, or new ones.
+    fn computing(rng: &mut Rng, reads: Reads, shared: &[Expr], depth: u8) -> Test {
+        let part = |rng: &mut Rng| Box::new(Test::computing(rng, reads, shared, depth - 1));
+        let (operator, bound) = (pick(rng, &["<", "<=", ">", ">=", "!="]), rng.i64(0..5));
+        match rng.u8(..if depth == 0 { 6 } else { 10 }) {
+            0 => Test::Computed(Expr::duration(rng, reads), operator, 10 + 10 * bound),
+            1..3 => Test::Computed(Expr::random(rng, reads, 2), operator, bound),
+            3..6 => Test::Computed(shared[rng.usize(..shared.len())].clone(), operator, bound),
+            6 if reads != Reads::Zone => Test::And(part(rng), Box::new(Test::random(rng, 0))),
+            7 => Test::And(part(rng), part(rng)),
+            _ => Test::Or(part(rng), part(rng)),
+        }
+    }
+
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Test::Computed(expr, ..) => vec![expr],
+            Test::And(a, b) | Test::Or(a, b) => [a.exprs(), b.exprs()].concat(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn holds(&self, state: &State, value_of: &dyn Fn(&Expr) -> Option<i64>) -> bool {
         let has =
             |attr: &str, test: &dyn Fn(i64) -> bool| state.get(attr).is_some_and(|v| test(*v));
         match self {
-            Test::Compare(attr, operator, bound) => has(attr, &|value| match *operator {
-                "<" => value < *bound,
-                "<=" => value <= *bound,
-                ">" => value > *bound,
-                ">=" => value >= *bound,
-                "==" => value == *bound,
-                _ => value != *bound,
-            }),
+            Test::Compare(attr, operator, bound) => has(attr, &|it| compare(it, operator, *bound)),
+            Test::Computed(expr, operator, bound) => {
+                let bound = if expr.is_duration() { *bound } else { bound * 1000 };
+                value_of(expr).is_some_and(|value| compare(value, operator, bound))
+            }
             Test::Between(attr, low, high) => has(attr, &|value| (*low..=*high).contains(&value)),
             Test::In(attr, wanted, set) => has(attr, &|value| set.contains(&value) == *wanted),
             Test::Flag(attr, wanted) => has(attr, &|value| (value == 1) == *wanted),
-            Test::And(a, b) => a.holds(state) && b.holds(state),
-            Test::Or(a, b) => a.holds(state) || b.holds(state),
+            Test::And(a, b) => a.holds(state, value_of) && b.holds(state, value_of),
+            Test::Or(a, b) => a.holds(state, value_of) || b.holds(state, value_of),
         }
     }
 
@@ -105,6 +152,7 @@ impl Test {
             | Test::Between(attr, ..)
             | Test::In(attr, ..)
             | Test::Flag(attr, _) => *attr == name,
+            Test::Computed(expr, ..) => expr.names(name),
             Test::And(a, b) | Test::Or(a, b) => a.names(name) || b.names(name),
         }
     }
@@ -116,6 +164,13 @@ impl Test {
             Test::Between(attr, low, high) => format!("{attr} between {low} and {high}"),
             Test::In(attr, wanted, set) => format!("{attr} {}in {set:?}", not(wanted)),
             Test::Flag(attr, wanted) => format!("{}{attr}", not(wanted)),
+            Test::Computed(expr, operator, bound) => {
+                format!(
+                    "{} {operator} {bound}{}",
+                    expr.text(),
+                    if expr.is_duration() { "m" } else { "" }
+                )
+            }
             Test::And(a, b) => format!("({}) and ({})", a.text(), b.text()),
             Test::Or(a, b) => format!("{} or {}", a.text(), b.text()),
         }
@@ -131,13 +186,30 @@ impl Scope {
         }
     }
 
-    pub fn has(&self, sensor: usize, zone: &str) -> bool {
-        match self {
-            Scope::All => true,
-            Scope::Sensor(only) => *only == sensor,
-            Scope::Zones(zones) => {
-                zones.iter().any(|outer| format!("{zone}/").starts_with(&format!("{outer}/")))
+    pub fn has(&self, subject: Subject, zone: &str) -> bool {
+        match (self, subject) {
+            (Scope::Per(shape), Subject::Zone(_)) => {
+                let stem = shape.trim_end_matches('*');
+                let levels = |zone: &str| zone.matches('/').count();
+                zone == *shape
+                    || stem != *shape && zone.starts_with(stem) && levels(zone) == levels(shape)
             }
+            (Scope::Per(_), _) | (_, Subject::Zone(_)) => false,
+            (Scope::All, _) => true,
+            (Scope::Sensor(only), _) => subject == Subject::Sensor(*only),
+            (Scope::Zones(zones), _) => zones.iter().any(|outer| covers(outer, zone)),
+            (Scope::SameZone(around), _) => around.has(subject, zone),
+        }
+    }
+
+    /// Where the sensors lie that may share a zone with one of its subjects.
+    fn around(&self) -> Scope {
+        match self {
+            Scope::Zones(_) => self.clone(),
+            Scope::Per(_) => Scope::Zones(
+                ZONES.into_iter().filter(|it| self.has(Subject::Zone(it), it)).collect(),
+            ),
+            _ => Scope::All,
         }
     }
 
@@ -146,6 +218,8 @@ impl Scope {
             Scope::All => String::new(),
             Scope::Zones(zones) => format!("zone = {zones:?}\n"),
             Scope::Sensor(sensor) => format!("sensor = \"s{sensor}\"\n"),
+            Scope::Per(shape) => format!("per = {shape:?}\n"),
+            Scope::SameZone(_) => "zone = \"{zone}\"\n".to_owned(),
         }
     }
 }
@@ -165,6 +239,28 @@ impl Rule {
             repeat: sometimes(rng, 3, |rng| pick(rng, &[5, 10])).filter(|_| !every),
             every,
         }
+    }
+
+    /// Gives it conditions that compute. `shared` has expressions for sensors, then for zones.
+    fn make_compute(&mut self, rng: &mut Rng, shared: &[Vec<Expr>; 2]) {
+        let of_sensor =
+            |rng: &mut Rng, depth| Test::computing(rng, Reads::AnySensor, &shared[0], depth);
+        let is_per = !self.every && rng.u8(..3) == 0;
+        let test = |rng: &mut Rng| match is_per {
+            true => Test::computing(rng, Reads::Zone, &shared[1], 1),
+            false => of_sensor(rng, 1),
+        };
+        if is_per {
+            self.scope = Scope::Per(pick(rng, &["*", "a/*", "a"]));
+        }
+        self.when = test(rng);
+        self.until = self.until.as_ref().map(|_| test(rng));
+        self.whiles = match rng.u8(..6) {
+            0 => vec![(Scope::random(rng), of_sensor(rng, 0))],
+            1 => vec![(Scope::SameZone(self.scope.around().into()), of_sensor(rng, 0))],
+            2 => vec![(Scope::SameZone(self.scope.around().into()), Test::random(rng, 0))],
+            _ => Vec::new(),
+        };
     }
 
     pub fn toml(&self) -> String {
@@ -228,5 +324,40 @@ impl Site {
             stale_after: if steady { 100_000 } else { pick(rng, &[10, 20, 40]) },
             happenings,
         }
+    }
+
+    /// The same with most rules computing, from attributes of their own.
+    pub fn computing(seed: u64, steady: bool) -> Site {
+        let (mut site, rng) = (Site::random(seed, steady), &mut Rng::with_seed(!seed));
+        let shared = [Reads::AnySensor, Reads::Zone]
+            .map(|reads| (0..3).map(|_| Expr::random(rng, reads, 1)).collect());
+        site.rules.truncate(8);
+        site.rules.iter_mut().skip(1).for_each(|rule| rule.make_compute(rng, &shared));
+        site.stale_after *= 2;
+        let mut zones = BTreeMap::new();
+        for (minute, mut happening) in std::mem::take(&mut site.happenings) {
+            // Whether these move a window before the other readings of the instant is left open.
+            let is_edit = match &mut happening {
+                Happening::Reading { sensor, zone, values, bad } => {
+                    values.extend(
+                        PLAIN.iter().filter_map(|it| sometimes(rng, 2, |rng| (*it, rng.i64(0..6)))),
+                    );
+                    *bad = bad.and(PLAIN.into_iter().find(|attr| !values.contains_key(attr)));
+                    zones.insert(*sensor, *zone) != Some(zone)
+                }
+                Happening::Add(rule)
+                | Happening::Remove(rule)
+                | Happening::Acknowledge(rule)
+                | Happening::Pause(rule, _) => {
+                    *rule %= site.rules.len();
+                    true
+                }
+                Happening::Moment => false,
+            };
+            site.happenings
+                .extend((is_edit || rng.u8(..8) == 0).then_some((minute, Happening::Moment)));
+            site.happenings.push((minute, happening));
+        }
+        site
     }
 }

@@ -36,9 +36,9 @@ pub(super) struct Pass {
     due: Vec<SensorId>,
     /// The subjects of which a window has been replaced.
     replaced: Vec<SensorId>,
-    /// The subjects that have `is_unscheduled`, `is_bereft` or a position's `loss` set.
+    /// The subjects that have `is_unscheduled`, `depleted` or a position's `loss` set.
     unscheduled: Vec<SensorId>,
-    bereft: Vec<SensorId>,
+    depleted: Vec<SensorId>,
     lost: Vec<SensorId>,
     before: Point,
     changes: engine::Changes,
@@ -65,8 +65,13 @@ impl Pass {
         for (id, step) in &pool.readers {
             let workings = &mut subjects[*id];
             self.queue(*id, *step, &workings.plan);
-            if has_lost_value && !std::mem::replace(&mut workings.is_bereft, true) {
-                self.bereft.push(*id);
+            let is_zone = || matches!(*workings.plan[*step].term, Term::Zone(..));
+            if has_lost_value && is_zone() && !workings.depleted.contains(step) {
+                workings.depleted.push(*step);
+                self.depleted.push(*id);
+                let spaces = workings.plan.spaces.iter().enumerate();
+                let resting = spaces.filter(|(_, space)| space.zones.contains(step));
+                resting.for_each(|(place, _)| self.queue_position(*id, place));
             }
         }
     }
@@ -157,7 +162,7 @@ impl Terms {
                 }
             }
         }
-        self.pass.bereft.drain(..).for_each(|id| self.subjects[id].is_bereft = false);
+        self.pass.depleted.drain(..).for_each(|id| self.subjects[id].depleted.clear());
         has_crossed
     }
 
@@ -227,7 +232,7 @@ impl Terms {
     /// Shows the engine where a subject now is in one space. Returns whether it crossed a bound.
     #[inline]
     fn move_position(&mut self, id: SensorId, place: usize, occasion: Occasion) -> bool {
-        let Workings { plan, values, positions, is_bereft, .. } = &mut self.subjects[id];
+        let Workings { plan, values, positions, depleted, .. } = &mut self.subjects[id];
         let (space, position, pass) = (&plan.spaces[place], &mut positions[place], &mut self.pass);
         if position.is_restored {
             if occasion == Occasion::Edit || space.has_window && self.filling.is_catching_up() {
@@ -242,16 +247,17 @@ impl Terms {
                 None => position.point.unset(dimension),
             }
         }
-        if pass.before == position.point {
-            return false;
-        }
-        if *is_bereft || pass.before.attrs() & !position.point.attrs() != 0 {
+        let is_depleted = depleted.iter().any(|zone| space.zones.contains(zone));
+        if is_depleted || pass.before.attrs() & !position.point.attrs() != 0 {
             position.loss = Some(match occasion {
                 Occasion::Edit => Reason::Removed,
                 Occasion::Sensor(_, reason) => reason,
                 Occasion::Time => Reason::Stale,
             });
             pass.lost.extend((pass.lost.last() != Some(&id)).then_some(id));
+        }
+        if pass.before == position.point {
+            return false;
         }
         let (cursor, changes) = (&mut position.cursor, &mut pass.changes);
         self.crossings.changes_with(

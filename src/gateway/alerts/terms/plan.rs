@@ -49,6 +49,8 @@ pub(super) struct Export {
 pub(super) struct Space {
     pub purpose: PurposeId,
     pub dimensions: SmallVec<[StepId; 4]>,
+    /// The zone functions that it rests on.
+    pub zones: Vec<StepId>,
     pub has_window: bool,
     /// Whether the subject's own latest values decide it.
     pub is_self_contained: bool,
@@ -85,7 +87,10 @@ impl Plan {
                     let place = plan.spaces.len() as u32;
                     steps.iter().for_each(|step| plan.steps[step.index()].spaces.push(place));
                     let all = || terms.iter().flat_map(|term| term.descendants());
+                    let zones = all().filter(|it| matches!(it, Term::Zone(..)));
+                    let zones = zones.filter_map(|it| plan.step_of(it)).collect();
                     plan.spaces.push(Space {
+                        zones,
                         purpose: *id,
                         dimensions: steps,
                         has_window: all().any(|it| matches!(it, Term::Window(..))),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::plan::Plan;
+use super::plan::{Plan, StepId};
 use super::pool::PoolId;
 use super::window::Window;
 use crate::engine::{Cursor, Key, Point, Scope};
@@ -30,8 +30,8 @@ pub(super) struct Workings {
     pub due: Option<Tick>,
     /// Whether the present pass has yet to work `due` out again.
     pub is_unscheduled: bool,
-    /// Whether a zone has lost a sensor's value in the present pass.
-    pub is_bereft: bool,
+    /// The zone functions that have lost a sensor's value in the present pass.
+    pub depleted: Vec<StepId>,
     pub has_restored_positions: bool,
     pub has_unsaved_windows: bool,
     /// Whether a position has crossed a bound since it was saved.
