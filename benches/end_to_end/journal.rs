@@ -18,6 +18,9 @@ pub fn compare() {
         let (mut store, _) = Store::open(directory.path()).unwrap();
         measure("journal", notifications, commits, |operations| {
             store.commit(&operations.iter().copied().collect());
+            while store.fold_due().is_some() {
+                store.fold();
+            }
         });
 
         let directory = tempfile::tempdir().unwrap();
@@ -86,6 +89,7 @@ fn transact(connection: &mut Connection, operations: &[Operation]) {
             Operation::Remove(number) => {
                 statement("DELETE FROM outbox WHERE number = ?").execute([number.cast_signed()])
             }
+            Operation::Log { .. } => continue,
         }
         .unwrap();
     }

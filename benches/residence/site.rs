@@ -4,7 +4,6 @@
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::ops::Range;
-use std::process::Command;
 use std::thread::scope;
 use std::time::{Duration, Instant};
 
@@ -72,7 +71,7 @@ impl Site {
             gateway.write("state/accounts.toml", accounts + &devices.concat());
         }
         gateway.configure(&config);
-        gateway.run_with(run_command(&gateway));
+        gateway.run();
         let port = mosquitto.as_ref().map_or(gateway.port, |mosquitto| mosquitto.port);
         let connect = Connect { clean_session: true, ..bridge_login.connect("bridge") };
         let (bridge, phones) = (Peer::connect(port, connect), Phones::new());
@@ -136,7 +135,7 @@ impl Site {
         let began = Instant::now();
         match &mut self.mosquitto {
             Some(mosquitto) => mosquitto.run(),
-            None => self.gateway.run_with(run_command(&self.gateway)),
+            None => self.gateway.run(),
         }
         began
     }
@@ -167,13 +166,6 @@ impl Site {
 
 fn reading(temperature: f64) -> String {
     format!(r#"{{"temperature":{temperature:.1}}}"#)
-}
-
-fn run_command(gateway: &Gateway) -> Command {
-    let Some(program) = std::env::var_os("EAVES_BINARY") else { return gateway.command(&["run"]) };
-    let mut command = Command::new(std::fs::canonicalize(program).unwrap());
-    command.arg("run").current_dir(gateway.directory());
-    command
 }
 
 fn building(rooms: usize) -> String {

@@ -8,9 +8,10 @@ use tempfile::TempDir;
 
 use super::{Client, Process, Signal, free_port, wait_until};
 
-/// The binary, ready for arguments.
+/// The binary, or the other build that `EAVES_BINARY` names, ready for arguments.
 pub fn eaves() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_eaves"));
+    let other = std::env::var_os("EAVES_BINARY").map(|path| fs::canonicalize(path).unwrap());
+    let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_eaves").into()));
     command.stdin(Stdio::null());
     command
 }
