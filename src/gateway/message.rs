@@ -1,16 +1,24 @@
 //! A notification in words, in its occupant's language and units.
 
+use std::sync::Arc;
+
 use super::json::Json;
 use super::{Kind, Notification, Reason, Settings};
-use crate::event::{Attr, Attribute, Unit, Value};
+use crate::event::{Attr, Attribute, Milli, Unit, Value};
 use crate::locale::{Locale, Part, Phrase};
-use crate::profile::{Measure, Piece, Placeholder, Template};
+use crate::profile::{Measure, Piece, Placeholder, Template, Term};
 use crate::sensors::Cause;
 
 struct Sentence<'a> {
     notification: &'a Notification,
     settings: &'a Settings,
     locale: &'a Locale,
+}
+
+/// A number was written in another unit than its own.
+struct Conversion {
+    from: Unit,
+    to: Unit,
 }
 
 /// Writes the value of a phrase's variable.
@@ -46,7 +54,7 @@ impl Notification {
 impl Sentence<'_> {
     fn fill(&self, template: &Template, out: &mut Json) {
         let Sentence { notification: it, settings, locale } = self;
-        // Set after a value that was converted, and so has brought its own unit.
+        // The unit from which the last piece was converted. It has then brought its new one.
         let mut replaced = None;
         for piece in template.pieces() {
             let unit = replaced.take();
@@ -54,26 +62,11 @@ impl Sentence<'_> {
                 Piece::Text(text) => {
                     out.text(unit.map_or(&**text, |unit| without_unit(text, unit)))
                 }
-                Piece::Value(wanted) => match it.values.iter().find(|(attr, _)| attr == wanted) {
-                    Some((_, value)) => {
-                        let attribute = &settings.schema[*wanted];
-                        if let Some(converted) = self.value(attribute, value, out) {
-                            out.ascii(b" ").text(converted.symbol());
-                            replaced = attribute.unit;
-                        }
-                        continue;
-                    }
-                    None => out.text(&locale.text("no-value", &[])),
-                },
-                Piece::Term(wanted) => match it.computed.iter().find(|(term, _)| term == wanted) {
-                    Some((term, key)) => match term.value(*key, &settings.schema) {
-                        Some(value) if term.measure(&settings.schema) != Measure::Time => {
-                            out.shown(&value)
-                        }
-                        _ => out.text(&term.show(*key, &settings.schema)),
-                    },
-                    None => out.text(&locale.text("no-value", &[])),
-                },
+                Piece::Value(_) | Piece::Term(_) => {
+                    let Some(conversion) = self.placeholder(piece, out) else { continue };
+                    replaced = Some(conversion.from);
+                    out.ascii(b" ").text(conversion.to.symbol())
+                }
                 Piece::Placeholder(Placeholder::Sensor) => {
                     out.text(it.sensor.as_zone().map_or(&*it.sensor.name, |zone| zone))
                 }
@@ -89,6 +82,20 @@ impl Sentence<'_> {
                 }
             };
         }
+    }
+
+    /// Writes the value that a piece of a template stands for.
+    fn placeholder(&self, piece: &Piece, out: &mut Json) -> Option<Conversion> {
+        let Notification { values, computed, .. } = self.notification;
+        if let Some((attr, value)) = values.iter().find(|it| *piece == Piece::Value(it.0)) {
+            return self.value(&self.settings.schema[*attr], value, out);
+        }
+        let is_wanted = |term: &Arc<Term>| matches!(piece, Piece::Term(wanted) if wanted == term);
+        if let Some((term, key)) = computed.iter().find(|(term, _)| is_wanted(term)) {
+            return self.computed(&term.measure(&self.settings.schema), *key, out);
+        }
+        out.text(&self.locale.text("no-value", &[]));
+        None
     }
 
     /// Such as "Too warm: desk-7 in north/2/214 reports temperature 26.4 °C."
@@ -111,7 +118,7 @@ impl Sentence<'_> {
         let place = |out: &mut Json| self.place(out);
         if let Some(trouble) = trouble {
             let id = if *kind == Kind::Cleared { "trouble-over" } else { "trouble" };
-            let (gateway, trouble) = (self.settings.id.as_str(), &**trouble);
+            let (gateway, trouble) = (self.notification.gateway(self.settings), &**trouble);
             out.text(
                 &self.locale.text(id, &[("gateway", gateway.into()), ("trouble", trouble.into())]),
             );
@@ -177,11 +184,8 @@ impl Sentence<'_> {
                 None => self.say(if *flag { Phrase::True } else { Phrase::False }, &[&name], out),
             };
         }
-        let with_unit = |out: &mut Json| {
-            let symbol =
-                self.value(attribute, value, out).map_or(&*attribute.symbol, |it| it.symbol());
-            out.ascii(if symbol.is_empty() { b"" } else { b" " }).text(symbol);
-        };
+        let with_unit =
+            |out: &mut Json| write_unit(self.value(attribute, value, out), &attribute.symbol, out);
         let reading = |out: &mut Json| self.say(Phrase::Reading, &[&name, &with_unit], out);
         match values[..index].last() {
             None | Some((_, Value::Bool(_))) => self.say(Phrase::Reports, &[&reading], out),
@@ -194,7 +198,11 @@ impl Sentence<'_> {
             (self.notification, &self.settings.schema);
         let (term, key) = &computed[index];
         let name = |out: &mut Json| _ = out.text(&term.display(schema).to_string());
-        let value = |out: &mut Json| _ = out.text("= ").text(&term.show(*key, schema));
+        let measure = term.measure(schema);
+        let symbol = if measure == Measure::Time { "" } else { measure.symbol() };
+        let value = |out: &mut Json| {
+            write_unit(self.computed(&measure, *key, out.ascii(b"= ")), symbol, out)
+        };
         let reading = |out: &mut Json| self.say(Phrase::Reading, &[&name, &value], out);
         match values.last() {
             None | Some((_, Value::Bool(_))) if index == 0 => {
@@ -204,17 +212,43 @@ impl Sentence<'_> {
         }
     }
 
-    /// Writes a value without its unit. Returns the unit if it is not the attribute's own.
-    fn value(&self, attribute: &Attribute, value: &Value, out: &mut Json) -> Option<Unit> {
-        match value {
-            Value::Number(number) => {
-                self.locale.write_number(attribute, *number, |text| _ = out.text(text))
-            }
-            _ => {
-                out.shown(value);
+    /// Writes a value without its unit.
+    fn value(&self, attribute: &Attribute, value: &Value, out: &mut Json) -> Option<Conversion> {
+        let Value::Number(number) = value else {
+            out.shown(value);
+            return None;
+        };
+        self.number(*number, attribute.unit, Unit::convert, out)
+    }
+
+    /// The same for the value of a term. A duration has its units within it.
+    fn computed(&self, measure: &Measure, key: i64, out: &mut Json) -> Option<Conversion> {
+        match measure {
+            Measure::Truth | Measure::Text | Measure::Time => {
+                out.text(&measure.show(key));
                 None
             }
+            Measure::Unit(unit) => self.number(Milli(key), Some(*unit), Unit::convert, out),
+            Measure::Difference(unit) => {
+                self.number(Milli(key), Some(*unit), Unit::convert_difference, out)
+            }
+            Measure::Plain | Measure::Derived | Measure::Label(_) => {
+                self.number(Milli(key), None, Unit::convert, out)
+            }
         }
+    }
+
+    fn number(
+        &self,
+        number: Milli,
+        unit: Option<Unit>,
+        conversion: fn(Unit, f64, Unit) -> Option<f64>,
+        out: &mut Json,
+    ) -> Option<Conversion> {
+        let (converted, to) =
+            unit.and_then(|it| self.locale.convert_from(it, number, conversion)).unzip();
+        self.locale.write_number(converted.unwrap_or(number), |text| _ = out.text(text));
+        Some(Conversion { from: unit?, to: to? })
     }
 
     fn outage(&self, cause: &Cause, sensors: u32) -> String {
@@ -239,11 +273,17 @@ impl Sentence<'_> {
     }
 }
 
+fn write_unit(conversion: Option<Conversion>, own: &str, out: &mut Json) {
+    let symbol = conversion.map_or(own, |conversion| conversion.to.symbol());
+    out.ascii(if symbol.is_empty() { b"" } else { b" " }).text(symbol);
+}
+
 /// The text after a value, less the unit with which it may begin: `°C`, `C` or a bare `°`.
 fn without_unit(text: &str, unit: Unit) -> &str {
     let start = text.trim_start();
-    let is_of_unit = |c: char| c.is_alphanumeric() || "°℃℉/".contains(c);
+    let is_of_unit = |c: char| c.is_alphanumeric() || "°℃℉/'’".contains(c);
     let rest = start.trim_start_matches(is_of_unit);
     let word = &start[..start.len() - rest.len()];
-    if word == "°" || Unit::parse(word) == Some(unit) { rest } else { text }
+    let is_difference = word == "K" && unit == Unit::Celsius;
+    if word == "°" || is_difference || Unit::parse(word) == Some(unit) { rest } else { text }
 }

@@ -80,9 +80,14 @@ impl Units {
     /// The unit in which people of this system read a value of `unit`.
     pub fn counterpart(self, unit: Unit) -> Unit {
         // Kelvin is left alone, because in a building it measures a difference.
-        const PAIRS: [(Unit, Unit); 8] = [
+        const PAIRS: [(Unit, Unit); 13] = [
             (Unit::Celsius, Unit::Fahrenheit),
             (Unit::Hectopascal, Unit::InchOfMercury),
+            (Unit::Pascal, Unit::InchOfWater),
+            (Unit::Kilopascal, Unit::Psi),
+            (Unit::Bar, Unit::Psi),
+            (Unit::Litres, Unit::UsGallons),
+            (Unit::LitresPerMinute, Unit::UsGallonsPerMinute),
             (Unit::KilometresPerHour, Unit::MilesPerHour),
             (Unit::MetresPerSecond, Unit::MilesPerHour),
             (Unit::Millimetres, Unit::Inches),

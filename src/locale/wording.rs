@@ -78,13 +78,24 @@ impl Locale {
         attribute.unit.map(|own| self.units.map_or(own, |units| units.counterpart(own)))
     }
 
-    /// A number of an attribute in this person's unit, unless that is the attribute's own. It is
-    /// rounded, as the digits that a conversion adds were never measured.
+    /// A number of an attribute in this person's unit, unless that is the attribute's own.
     pub fn convert(&self, attribute: &Attribute, number: Milli) -> Option<(Milli, Unit)> {
-        let (own, unit) = attribute.unit.zip(self.unit(attribute)).filter(|(own, it)| own != it)?;
-        let is_coarse = matches!(unit, Unit::Inches | Unit::InchesPerHour | Unit::InchOfMercury);
-        let steps = if is_coarse { 100.0 } else { 10.0 };
-        let rounded = (own.convert(number.to_f64(), unit)? * steps).round() / steps;
+        self.convert_from(attribute.unit?, number, Unit::convert)
+    }
+
+    /// The same for a number in the unit `own`, by [`Unit::convert`] or [`Unit::convert_difference`].
+    /// It is rounded, as the digits that a conversion adds were never measured.
+    pub fn convert_from(
+        &self,
+        own: Unit,
+        number: Milli,
+        conversion: fn(Unit, f64, Unit) -> Option<f64>,
+    ) -> Option<(Milli, Unit)> {
+        use Unit::{InchOfMercury, InchOfWater, Inches, InchesPerHour};
+        let unit = Some(self.units?.counterpart(own)).filter(|unit| *unit != own)?;
+        let is_large = matches!(unit, Inches | InchesPerHour | InchOfMercury | InchOfWater);
+        let steps = if is_large { 100.0 } else { 10.0 };
+        let rounded = (conversion(own, number.to_f64(), unit)? * steps).round() / steps;
         Some((Milli::from_f64(rounded)?, unit))
     }
 
@@ -92,22 +103,15 @@ impl Locale {
         &self.translation.decimal_mark
     }
 
-    /// Hands a number to `write` in pieces. Returns its unit if that is not the attribute's own.
+    /// Hands a number to `write` in pieces.
     #[inline]
-    pub fn write_number(
-        &self,
-        attribute: &Attribute,
-        number: Milli,
-        mut write: impl FnMut(&str),
-    ) -> Option<Unit> {
-        let (converted, unit) = self.convert(attribute, number).unzip();
+    pub fn write_number(&self, number: Milli, mut write: impl FnMut(&str)) {
         let mut buffer = [0; 24];
-        let digits = converted.unwrap_or(number).digits(&mut buffer);
-        for (index, part) in str::from_utf8(digits).unwrap_or_default().split('.').enumerate() {
+        let digits = str::from_utf8(number.digits(&mut buffer)).unwrap_or_default();
+        for (index, part) in digits.split('.').enumerate() {
             write(if index > 0 { self.decimal_mark() } else { "" });
             write(part);
         }
-        unit
     }
 
     /// Such as `79,5 °F`.
@@ -115,7 +119,8 @@ impl Locale {
         match value {
             Value::Number(number) => {
                 let mut digits = String::new();
-                let unit = self.write_number(attribute, *number, |text| digits.push_str(text));
+                let (converted, unit) = self.convert(attribute, *number).unzip();
+                self.write_number(converted.unwrap_or(*number), |text| digits.push_str(text));
                 let symbol = unit.map_or(&*attribute.symbol, |unit| unit.symbol());
                 format!("{digits} {symbol}").trim_end().to_owned()
             }
