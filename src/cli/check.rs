@@ -22,6 +22,7 @@ pub fn run(file: &ConfigFile, Args { occupants }: Args) -> anyhow::Result<()> {
     warnings.0.extend(files.typo_warnings(&config));
     warnings.0.extend(files.recipient_warnings(&config));
     warnings.0.extend(files.privacy_warnings(&config));
+    warnings.0.extend(files.room_warnings(&config));
     warnings.0.extend(files.redundancies());
     let mut out = stdout();
     for warning in &warnings.0 {

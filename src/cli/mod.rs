@@ -24,6 +24,7 @@ mod profile;
 pub mod recording;
 mod replay;
 mod restore;
+mod rules;
 mod run;
 mod sensor;
 mod silence;
@@ -68,6 +69,8 @@ enum Command {
     Run(run::Args),
     /// Read the configuration and the profiles, and report every error
     Check(check::Args),
+    /// List the ready-made rules, or print one
+    Rules(rules::Args),
     /// Add, list or remove accounts of the embedded broker
     #[cfg(feature = "broker")]
     #[command(subcommand)]
@@ -162,6 +165,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::Manual(args) => manual::run(args),
         Command::Check(args) => check::run(&config, args),
+        Command::Rules(args) => rules::run(args),
         Command::Occupant(args) => occupant::run(&config, args),
         Command::Decode(args) => decode::run(&config, *args),
     };

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Table;
+use super::rules::Rule;
 use super::scope::ScopeDraft;
-use crate::event::{Attr, Schema};
+use crate::event::{Attr, Schema, nearest};
 use crate::profile::{Clause, Definitions, SyntaxError, Template, Term};
 
 /// A text, with the names that it may use.
@@ -27,6 +28,8 @@ pub(super) struct Setting<'a> {
     pub definitions: Option<&'a Arc<Definitions>>,
     pub scope: &'a ScopeDraft,
     pub subject: Subject,
+    /// The rule that the profile includes, whose text stands in for a key that the table lacks.
+    pub rule: Option<Rule>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,24 +41,40 @@ pub(super) enum Subject {
     Zone,
 }
 
-/// Adds the names of the table `let`, whose values are text, numbers or truths.
-pub(super) fn read_definitions(table: &mut Table, definitions: &mut Definitions) -> Vec<String> {
+/// The names and texts of the table `let`, whose values are text, numbers or truths.
+pub(super) fn read_definitions(table: &mut Table) -> Definitions {
     let read = |entries: &mut Table| {
-        let names = entries.keys().filter(|name| {
+        let mut definitions = Definitions::default();
+        for name in entries.keys() {
             let text = match entries.entry(name) {
-                Some(toml::Value::String(text)) => text,
-                Some(other) if other.is_array() || other.is_table() || other.is_datetime() => {
-                    entries.error(name, "write its value in quotes, like `limit = \"3 °C\"`");
-                    return false;
-                }
-                Some(other) => other.to_string(),
-                None => return false,
+                Some(toml::Value::String(text)) => Ok(text),
+                Some(toml::Value::Array(_) | toml::Value::Table(_) | toml::Value::Datetime(_))
+                | None => Err("write its value in quotes, like `limit = \"3 °C\"`".to_owned()),
+                Some(number) => Ok(number.to_string()),
             };
-            entries.check(name, definitions.define(name, &text)).is_some()
-        });
-        names.map(str::to_owned).collect()
+            entries.check(name, text.and_then(|text| definitions.define(name, &text)));
+        }
+        definitions
     };
     table.table("let", read).unwrap_or_default()
+}
+
+/// Points out a profile's `own` names that none of its `texts` uses, nor any other of `all` names.
+/// In a profile with a `rule`, such a name is a tuning that would silently do nothing.
+pub(super) fn report_unused(table: &Table, own: &Definitions, all: &Definitions, texts: &[&str]) {
+    for (name, _) in own.iter() {
+        let others = all.iter().filter(|(other, _)| *other != name);
+        let mut texts = texts.iter().copied().chain(others.clone().map(|(_, text)| text));
+        if texts.any(|text| Definitions::mentions(text, name)) {
+            continue;
+        }
+        let near = nearest(name, others.map(|(other, _)| other));
+        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        match table.has("rule") {
+            true => table.error("let", format!("the rule has no `{name}` to tune{hint}")),
+            false => table.warn("let", format!("no condition uses `{name}`{hint}")),
+        }
+    }
 }
 
 impl Setting<'_> {
@@ -149,7 +168,28 @@ fn parsed<T>(
     if let Some(known) = cache.get(&source) {
         return Some(known.clone());
     }
-    let report = |error: SyntaxError| table.error_within(key, &source.0, error.span, error.message);
+    let report = |error: SyntaxError| match setting.rule.filter(|_| !table.has(key)) {
+        Some(rule) => report_in_rule(table, rule, error),
+        None => table.error_within(key, &source.0, error.span, error.message),
+    };
     let value = Arc::new(parse(&source.0).map_err(report).ok()?);
     Some(cache.entry(source).or_insert(value).clone())
+}
+
+/// An error in the text of a rule comes from what the site has, or has not, put into its names.
+fn report_in_rule(table: &Table, rule: Rule, error: SyntaxError) {
+    let id = &rule.keys.id;
+    match error.unknown_name.filter(|name| Definitions::mentions(rule.file.text, name)) {
+        Some(name) => table.error(
+            "rule",
+            format!(
+                "{id} needs `{name}`; declare [attribute.{name}], or say what stands for it with \
+                 `let.{name} = \"…\"`; `eaves rules {id}` lists all that it needs"
+            ),
+        ),
+        None => {
+            let key = if table.has("let") { "let" } else { "rule" };
+            table.error(key, format!("in {id}: {}", error.message));
+        }
+    }
 }

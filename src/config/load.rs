@@ -6,6 +6,7 @@ use std::sync::Arc;
 use toml::de::DeTable;
 
 use super::email::EmailSettings;
+use super::except::Calendars;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
@@ -118,10 +119,10 @@ impl Config {
         let (parts, mut problems, mut in_profiles) =
             (split(text), Problems::default(), Problems::default());
         let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
-            let config = Config::read(file, root, basis);
-            let mut collector = Collector::new(config.profile_reader());
-            collector.read_parts(file, text, &parts, &mut in_profiles);
-            collector.read_tables(root);
+            let mut config = Config::read(file, root, basis);
+            let calendars = Calendars::new(config.gateway.timezone.clone(), config.inputs.clone());
+            let mut collector = Collector::new(config.profile_reader(), calendars);
+            collector.read_parts(root, text, &parts, &mut in_profiles);
             match config.profile_patterns.files() {
                 Ok(files) => {
                     stamp = stamp.and(&files);
@@ -130,7 +131,8 @@ impl Config {
                 }
                 Err(error) => root.error("gateway", error),
             }
-            let files = collector.collected;
+            let files;
+            (files, config.inputs) = collector.finish();
             stamp = config.inputs.stamp_with(stamp);
             let Config { webhooks, occupants, .. } = &config;
             super::webhook::warn_of_unknown_occupants(root, webhooks, occupants, &files.profiles);

@@ -2,9 +2,11 @@
 
 mod archive;
 mod broker;
+mod calendar;
 mod conditions;
 mod email;
 mod escalate;
+mod except;
 mod federation;
 mod gateway;
 mod heartbeat;
@@ -18,6 +20,8 @@ mod preset;
 mod profile;
 mod profile_files;
 mod recording;
+mod room_warnings;
+mod rules;
 mod scope;
 mod sensor;
 mod source_brokers;
@@ -40,6 +44,7 @@ pub use preset::{Hidden, Preset};
 pub use profile::ProfileReader;
 pub use profile_files::ProfileFiles;
 pub use recording::recording;
+pub use rules::{RULE_FILES, RuleFile};
 pub use source_brokers::SourceEndpoint;
 pub use web::{WebSettings, web};
 pub use webhook::{USUAL_QUIET, Webhook, Webhooks};

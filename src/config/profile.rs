@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::conditions::{Conditions, Setting, Subject, read_definitions};
+use super::conditions::{Conditions, Setting, Subject, read_definitions, report_unused};
+use super::except::ExceptReader;
+use super::rules::Rule;
 use super::scope::{ScopeDraft, WhileScope};
 use super::{Document, Problems, Table};
 use crate::event::{AttrSet, Name, Schema};
@@ -15,6 +17,7 @@ use crate::profile::{
 };
 use crate::time::Span;
 
+const WHEN: &str = "\"temperature > 26\"";
 const MAX_WHILES: usize = 32;
 const MIN_REPEAT: Span = Span::seconds(1);
 
@@ -23,6 +26,10 @@ pub struct ProfileReader<'a> {
     gateway: &'a Name,
     occupants: &'a Occupants,
     conditions: Conditions<'a>,
+    pub(super) except: ExceptReader,
+    /// The `[let]` table of the file that is being read.
+    pub(super) file_names: Definitions,
+    names: HashSet<Arc<Definitions>>,
     areas: HashSet<Arc<Area>>,
     whiles: HashSet<Arc<While>>,
     schedules: HashSet<Arc<Schedule>>,
@@ -56,9 +63,19 @@ fn interned<T: Eq + std::hash::Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Ar
 
 impl<'a> ProfileReader<'a> {
     pub fn new(schema: &'a Schema, gateway: &'a Name, occupants: &'a Occupants) -> Self {
-        let (conditions, (areas, whiles, schedules)) =
-            (Conditions::new(schema), Default::default());
-        ProfileReader { gateway, occupants, conditions, areas, whiles, schedules }
+        let (except, file_names, names, areas, whiles, schedules) = Default::default();
+        let conditions = Conditions::new(schema);
+        ProfileReader {
+            gateway,
+            occupants,
+            conditions,
+            except,
+            file_names,
+            names,
+            areas,
+            whiles,
+            schedules,
+        }
     }
 
     /// From now on, reads profiles that the gateway has accepted before.
@@ -66,17 +83,29 @@ impl<'a> ProfileReader<'a> {
         self.conditions.are_stored = true;
     }
 
-    /// Reads a `[[profile]]` table, which makes a profile for each of its occupants.
+    /// Reads a `[[profile]]` table, which makes a profile for each of its occupants and rules.
     pub fn read(&mut self, table: &mut Table) -> Vec<Profile> {
-        let id: Option<Name> = table.require("id", "\"too-warm\"");
-        let owners = self.owners(table);
-        let (Some(draft), Some(id)) = (self.draft(table), id) else { return Vec::new() };
-        let mut profiles = Vec::new();
-        for owner in &owners {
-            match self.finish(&draft, ProfileKey::new(owner, &id)) {
-                Ok(profile) => profiles.push(profile),
-                Err(error) if owners.len() == 1 => table.error("occupant", error),
-                Err(error) => table.warn("occupant", error),
+        let id: Option<Name> = match table.has("rule") {
+            true => table.get("id"),
+            false => table.require("id", "\"too-warm\""),
+        };
+        let (owners, rules, mut profiles) = (self.owners(table), rules(table), Vec::new());
+        for rule in &rules {
+            // What is wrong with the table is wrong for each rule, and is said once.
+            let Some(draft) = self.draft(table, *rule) else { break };
+            let id = match (id.clone(), rule.map(|rule| &rule.keys.id)) {
+                (Some(id), Some(rule)) if rules.len() > 1 => {
+                    table.check("id", Name::new(&format!("{id}-{rule}")))
+                }
+                (id, rule) => id.or(rule.cloned()),
+            };
+            let Some(id) = id else { break };
+            for owner in &owners {
+                match self.finish(&draft, ProfileKey::new(owner, &id)) {
+                    Ok(profile) => profiles.push(profile),
+                    Err(error) if owners.len() == 1 => table.error("occupant", error),
+                    Err(error) => table.warn("occupant", error),
+                }
             }
         }
         profiles
@@ -91,7 +120,11 @@ impl<'a> ProfileReader<'a> {
         let document = Document::new(Path::new("profile"), converted.as_deref().unwrap_or(text));
         let mut read = |table: &mut Table| {
             let _: [Vec<String>; 2] = ["id", "occupant"].map(|ignored| table.list(ignored));
-            let draft = self.draft(table)?;
+            let rules = rules(table);
+            if rules.len() > 1 {
+                table.error("rule", "these are several rules; send one at a time");
+            }
+            let draft = self.draft(table, *rules.first()?)?;
             table.check("zone", self.finish(&draft, key.clone()))
         };
         // A table copied from a file, header and all, is taken as well.
@@ -137,54 +170,53 @@ impl<'a> ProfileReader<'a> {
         owners
     }
 
-    fn draft(&mut self, table: &mut Table) -> Option<Draft> {
-        let errors = table.error_count();
+    /// The table's keys, and for those that it lacks, the `rule`'s.
+    fn draft(&mut self, table: &mut Table, rule: Option<Rule>) -> Option<Draft> {
+        let (errors, preset) = (table.error_count(), rule.map(|rule| rule.keys));
         let notify = table.get("notify").unwrap_or_default();
         let (scope, is_per_zone) = (ScopeDraft::read(table, self.gateway), table.has("per"));
-        let mut definitions = Definitions::default();
-        read_definitions(table, &mut definitions);
-        let definitions = (!definitions.is_empty()).then(|| Arc::new(definitions));
+        let own_names = read_definitions(table);
+        let of_rule = rule.iter().flat_map(|rule| rule.names).map(|(name, it)| (&**name, &**it));
+        let names = self.file_names.clone().overlaid(of_rule.chain(own_names.iter()));
+        let names = (!names.is_empty()).then(|| interned(&mut self.names, names));
         let subject = if is_per_zone { Subject::Zone } else { Subject::Sensor };
-        let own = Setting { definitions: definitions.as_ref(), scope: &scope, subject };
+        let own = Setting { definitions: names.as_ref(), scope: &scope, subject, rule };
         let is_of_events = notify == Notify::Every && !is_per_zone;
         let of_when = if is_of_events { Setting { subject: Subject::Event, ..own } } else { own };
-        let when = self.when(table, of_when);
-        let until = table.get("until");
+        let when = match preset {
+            Some(preset) => table.get("when").or_else(|| Some(preset.when.clone())),
+            None => table.require("when", WHEN),
+        };
+        let when = when.and_then(|text| self.conditions.clause(table, "when", text, of_when));
+        let until = table.get("until").or_else(|| preset?.until.clone());
         let until = until.and_then(|text| self.conditions.clause(table, "until", text, own));
-        let whiles = table.tables("while", |entry| {
-            let scope = WhileScope::read(entry, self.gateway);
-            let of_entry = match &scope {
-                WhileScope::Own(scope) => scope,
-                WhileScope::SameZone => own.scope,
-            };
-            let setting = Setting { scope: of_entry, subject: Subject::Sensor, ..own };
-            let when = self.when(entry, setting)?;
-            Some((scope, when))
-        });
-        if whiles.len() > MAX_WHILES {
-            table.error("while", format!("a profile has at most {MAX_WHILES} `while` entries"));
-        }
-        let windows: Vec<String> = table.nonempty_list("during");
-        let during =
-            (!windows.is_empty()).then(|| table.check("during", Schedule::parse(&windows)));
-        let during = during.flatten().map(|schedule| interned(&mut self.schedules, schedule));
-        let (hold, repeat) = (table.get("for").unwrap_or_default(), table.get("repeat"));
+        let (whiles, during) = (self.whiles(table, own), self.schedule(table));
+        let hold = table.get("for").or_else(|| preset?.hold).unwrap_or_default();
+        let repeat = table.get("repeat").or_else(|| preset?.repeat);
         if repeat.is_some_and(|repeat| repeat < MIN_REPEAT) {
             table.error("repeat", "`repeat` is at least a second; leave it out for no reminders");
         }
-        let message =
-            table.get("message").and_then(|text| self.conditions.template(table, text, own));
+        let message = table.get("message").or_else(|| preset?.message.clone());
+        let message = message.and_then(|text| self.conditions.template(table, text, own));
         let message = message.filter(|message| !message.text().trim().is_empty());
-        let pausable = table.get("pausable").unwrap_or(true);
-        let priority = table.get("priority").unwrap_or(Priority::implied_by(pausable));
+        let pausable = table.get("pausable").or_else(|| preset?.pausable).unwrap_or(true);
+        let priority = table.get("priority").or_else(|| preset?.priority);
+        let priority = priority.unwrap_or(Priority::implied_by(pausable));
         let steps = super::escalate::steps(table, priority);
         let escalate = (!steps.is_empty()).then(|| steps.into());
-        for key in ["for", "until", "repeat", "escalate", "per"] {
+        for key in ["for", "until", "repeat", "escalate", "per", "rule"] {
             if notify == Notify::Every && table.has(key) {
                 table.error(key, format!("`notify = \"every\"` raises nothing, so it takes no `{key}`; remove one of them"));
             }
         }
         let when = when.filter(|_| table.error_count() == errors)?;
+        if let Some(names) = names.filter(|_| !own_names.is_empty()) {
+            let clauses = whiles.iter().map(|(_, when)| when).chain([&when]).chain(&until);
+            let texts = clauses.map(|it| it.text()).chain(message.iter().map(|it| it.text()));
+            // The rules of one file share their names, and not every rule uses each.
+            let siblings = rule.into_iter().flat_map(Rule::siblings).map(|it| &*it.keys.when);
+            report_unused(table, &own_names, &names, &Vec::from_iter(texts.chain(siblings)));
+        }
         if !is_per_zone && !when.needs_sensor() && !scope.is_one_sensor() {
             let sensor = when.other_sensors().next().map_or("", |name| name);
             let slip = "`when` reads only other sensors, so it is raised for each sensor in scope";
@@ -200,7 +232,7 @@ impl<'a> ProfileReader<'a> {
                 format!("`for` never runs out, as `during` lasts {longest} at a time"),
             );
         }
-        Some(Draft {
+        (table.error_count() == errors).then_some(Draft {
             scope,
             is_per_zone,
             whiles,
@@ -255,10 +287,56 @@ impl<'a> ProfileReader<'a> {
         })
     }
 
-    fn when(&mut self, table: &mut Table, setting: Setting) -> Option<Arc<Clause>> {
-        let text = table.require("when", "\"temperature > 26\"")?;
-        self.conditions.clause(table, "when", text, setting)
+    /// The rule's entries, then the table's own.
+    fn whiles(&mut self, table: &mut Table, own: Setting) -> Vec<(WhileScope, Arc<Clause>)> {
+        let own = Setting { subject: Subject::Sensor, ..own };
+        let mut whiles = Vec::new();
+        for entry in own.rule.iter().flat_map(|rule| &rule.keys.whiles) {
+            let when = self.conditions.clause(table, "while.when", entry.when.clone(), own);
+            whiles.extend(when.map(|when| (WhileScope::SameZone, when)));
+        }
+        whiles.extend(table.tables("while", |entry| {
+            let scope = WhileScope::read(entry, self.gateway);
+            let setting = match &scope {
+                WhileScope::Own(scope) => Setting { scope, ..own },
+                WhileScope::SameZone => own,
+            };
+            let text = entry.require("when", WHEN)?;
+            let when = self.conditions.clause(entry, "when", text, setting)?;
+            Some((scope, when))
+        }));
+        if whiles.len() > MAX_WHILES {
+            table.error("while", format!("a profile has at most {MAX_WHILES} `while` entries"));
+        }
+        whiles
     }
+
+    /// `during` and `except`.
+    fn schedule(&mut self, table: &mut Table) -> Option<Arc<Schedule>> {
+        let windows: Vec<String> = table.nonempty_list("during");
+        let during =
+            (!windows.is_empty()).then(|| table.check("during", Schedule::parse(&windows)));
+        let schedule = match self.except.read(table) {
+            Some(exceptions) => Schedule::except(during.flatten(), exceptions),
+            None => during??,
+        };
+        Some(interned(&mut self.schedules, schedule))
+    }
+}
+
+/// The rules that a table includes. One that includes none has `None`, and one in error has nothing.
+fn rules(table: &mut Table) -> Vec<Option<Rule>> {
+    let names: Vec<String> = table.nonempty_list("rule");
+    if !table.has("rule") {
+        return vec![None];
+    }
+    let found = names.iter().filter_map(|name| table.check("rule", Rule::named(name.trim())));
+    let rules = Vec::from_iter(found.flatten().map(Some));
+    if rules.is_empty() {
+        // The other keys go unread, which does not make them unknown.
+        drop(table.keys());
+    }
+    rules
 }
 
 fn json_to_toml(json: &str) -> Result<String, Problems> {

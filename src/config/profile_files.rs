@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::conditions::read_definitions;
+use super::except::Calendars;
 use super::profile::ProfileReader;
 use super::split::{Split, split};
 use super::{Document, Problem, Problems, Severity, Table};
 use crate::profile::{Profile, ProfileKey, redundant};
-use crate::table::read_text;
+use crate::table::{Inputs, read_text};
 
 /// The most profiles that the files may hold.
 const MAX_PROFILES: usize = 2_000_000;
@@ -27,7 +29,7 @@ pub struct ProfileFiles {
 pub(super) struct Collector<'a> {
     reader: ProfileReader<'a>,
     positions: HashMap<ProfileKey, usize>,
-    pub collected: ProfileFiles,
+    collected: ProfileFiles,
 }
 
 impl ProfileFiles {
@@ -56,20 +58,35 @@ impl ProfileFiles {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(reader: ProfileReader<'a>) -> Self {
+    pub fn new(mut reader: ProfileReader<'a>, calendars: Calendars) -> Self {
+        reader.except.calendars = Some(calendars);
         Collector { reader, positions: HashMap::default(), collected: ProfileFiles::default() }
+    }
+
+    /// The profiles, and the inputs that it was given with the calendars that they name.
+    pub fn finish(self) -> (ProfileFiles, Inputs) {
+        (self.collected, self.reader.except.calendars.map(|it| it.inputs).unwrap_or_default())
     }
 
     /// Reads a file that holds profiles and nothing else.
     pub fn read_file(&mut self, file: &Path, problems: &mut Problems) {
         let Some(text) = read_text(file, problems) else { return };
-        let parts = split(&text);
-        self.read_parts(file, &text, &parts, problems);
-        Document::new(file, &parts.rest).read(problems, |root| self.read_tables(root));
+        let (parts, mut outside) = (split(&text), Problems::default());
+        Document::new(file, &parts.rest)
+            .read(&mut outside, |root| self.read_parts(root, &text, &parts, problems));
+        problems.0.append(&mut outside.0);
     }
 
-    /// Begins a file by reading its `[[profile]]` tables.
-    pub fn read_parts(&mut self, file: &Path, text: &str, parts: &Split, problems: &mut Problems) {
+    /// Reads the profiles of a file whose `text` has been split, and whose rest is `root`.
+    pub fn read_parts(
+        &mut self,
+        root: &mut Table,
+        text: &str,
+        parts: &Split,
+        problems: &mut Problems,
+    ) {
+        let file = root.file();
+        self.reader.file_names = read_definitions(root);
         self.collected.files.push(file.to_owned());
         for (line, range) in &parts.profiles {
             if problems.is_full() || self.collected.profiles.len() > MAX_PROFILES {
@@ -78,10 +95,11 @@ impl<'a> Collector<'a> {
             Document::part(file, &text[range.clone()], *line)
                 .read(problems, |root| self.read_tables(root));
         }
+        self.read_tables(root);
     }
 
     /// Reads the profiles under `root`, which is part of the file begun last.
-    pub fn read_tables(&mut self, root: &mut Table) {
+    fn read_tables(&mut self, root: &mut Table) {
         root.tables("profile", |table| {
             let origin = (self.collected.files.len() - 1, table.line());
             for profile in self.reader.read(table) {

@@ -99,7 +99,8 @@ impl ProfileFiles {
             name.into_iter().for_each(|name| sensors.insert(name));
             zone.iter().flat_map(Zone::lineage).for_each(|zone| zones.insert(&zone));
         }
-        let (mut seen, mut warnings) = (HashSet::default(), Vec::new());
+        let (mut seen, mut seen_sensors) = (HashSet::default(), HashSet::default());
+        let mut warnings = Vec::new();
         for (position, profile) in self.profiles.iter().enumerate() {
             let areas = profile.whiles.iter().map(|entry| &entry.area).chain([&profile.area]);
             for place in areas.filter(|area| seen.insert(*area)).flat_map(|area| area.places()) {
@@ -114,12 +115,23 @@ impl ProfileFiles {
                         Some(format!("gateway {name}, and there is no [[link]]"))
                     }
                     (Reach::Here, Part::Zone(zone)) => zones.meant(zone).map(typo),
+                    (Reach::Here, Part::Pattern(it)) => {
+                        it.stem().and_then(|stem| zones.meant(&stem).map(typo))
+                    }
                     (Reach::Here, Part::Sensor(name)) => sensors.meant(name).map(typo),
                     _ => None,
                 };
                 let warning =
                     |what| self.warning(position, format!("{} names {what}", profile.key));
                 warnings.extend(message.map(warning));
+            }
+            for sensor in profile.other_sensors().filter(|it| seen_sensors.insert(*it)) {
+                let warning = |meant| {
+                    let typo =
+                        format!("which the configuration does not have; did you mean `{meant}`?");
+                    self.warning(position, format!("{} names sensor {sensor}, {typo}", profile.key))
+                };
+                warnings.extend(sensors.meant(sensor).map(warning));
             }
         }
         warnings

@@ -64,7 +64,7 @@ impl Clause {
     ) -> Result<Clause, SyntaxError> {
         let names = definitions.map_or(Definitions::NONE, |it| it);
         let syntax = Parser::new(text, schema, names).whole_condition()?;
-        let refuse = |message: String| SyntaxError { span: 0..text.len(), message };
+        let refuse = |message: String| SyntaxError::new(&(0..text.len()), message);
         let comparisons = syntax.comparisons();
         let compared = || comparisons.iter().map(|comparison| &comparison.term);
         let named = compared().map(|term| term.attrs()).fold(AttrSet::EMPTY, AttrSet::union);

@@ -34,6 +34,15 @@ impl Definitions {
         }
     }
 
+    /// These with `others` added, whose texts win.
+    pub fn overlaid<'a>(
+        mut self,
+        others: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Definitions {
+        self.0.extend(others.into_iter().map(|(name, text)| (name.into(), text.into())));
+        self
+    }
+
     /// The name as it is kept, and its text.
     pub fn find(&self, name: &str) -> Option<(&str, &str)> {
         self.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))

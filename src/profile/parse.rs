@@ -232,13 +232,13 @@ impl<'a> Parser<'a> {
             && !self.scanner.sees(&["true", "false"])
             && !self.is_name(word)
             && !after.sees(&["("]);
-        match nearest(word, self.names().filter(|_| is_stray)) {
-            Some(near) if subject.is_measured() => {
-                self.fail(format!("{}; did you mean `{near}`?", subject.expectation()))
-            }
-            _ if is_stray || self.scanner.rest().is_empty() => self.fail(subject.expectation()),
-            _ => self.sum(),
+        if !is_stray && !self.scanner.rest().is_empty() {
+            return self.sum();
         }
+        let near = nearest(word, self.names()).filter(|_| subject.is_measured());
+        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        let error = self.scanner.error(subject.expectation() + &hint);
+        Err(SyntaxError { unknown_name: is_stray.then(|| word.into()), ..error })
     }
 
     /// The two comparisons that `between` stands for.
@@ -433,7 +433,10 @@ impl<'a> Parser<'a> {
         let Some((name, text)) =
             defined.filter(|(name, _)| attr.is_none() || self.expanding.last() != Some(name))
         else {
-            let attr = self.attribute(word).map_err(|message| SyntaxError::new(&span, message))?;
+            let attr = self.attribute(word).map_err(|message| SyntaxError {
+                unknown_name: Some(word.into()),
+                ..SyntaxError::new(&span, message)
+            })?;
             let term = match self.other_sensor.clone() {
                 Some(sensor) => Term::Of(Term::Attr(attr).into(), sensor),
                 None => Term::Attr(attr),

@@ -1,8 +1,11 @@
-//! `during`: windows of the week in local time.
+//! `during`: windows of the week in local time, less the days of `except`.
+
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
+use super::exceptions::Exceptions;
 use crate::engine::Intervals;
 use crate::time::Span;
 
@@ -17,6 +20,7 @@ pub struct Schedule {
     windows: Box<[String]>,
     /// The first and last minute of each stretch inside a window, counted from Monday 00:00.
     minutes: Vec<(i64, i64)>,
+    exceptions: Option<Arc<Exceptions>>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,7 +51,27 @@ impl Schedule {
         }
         let inside: Intervals = runs.into_iter().filter(|run| !run.is_empty()).collect();
         let minutes = inside.iter().map(|run| run.into_inner()).collect();
-        Ok(Schedule { text: windows.join(", "), windows: windows.into(), minutes })
+        Ok(Schedule {
+            text: windows.join(", "),
+            windows: windows.into(),
+            minutes,
+            exceptions: None,
+        })
+    }
+
+    /// The windows of `during`, or without any the whole week, on all days but these.
+    pub fn except(during: Option<Schedule>, exceptions: Arc<Exceptions>) -> Schedule {
+        let (text, windows, minutes) = match during {
+            Some(Schedule { text, windows, minutes, .. }) => (text, windows, minutes),
+            None => ("all days".to_owned(), Box::default(), vec![(0, WEEK - 1)]),
+        };
+        let text = format!("{text} except {}", exceptions.written().join(", "));
+        Schedule { text, windows, minutes, exceptions: Some(exceptions) }
+    }
+
+    /// Each entry of `except` as it was written.
+    pub fn exceptions(&self) -> &[String] {
+        self.exceptions.as_ref().map_or(&[], |exceptions| exceptions.written())
     }
 
     /// Each window as it was written.
@@ -59,6 +83,7 @@ impl Schedule {
         &self.text
     }
 
+    /// Of the windows alone, so that next year's calendar leaves this year's alerts as they are.
     pub(super) fn digest(&self) -> u64 {
         super::digest("during", self.minutes.iter().flat_map(|(first, last)| [*first, *last]))
     }
@@ -73,9 +98,13 @@ impl Schedule {
         (longest < WEEK).then_some(Span::minutes(longest))
     }
 
-    /// Whether a window ends later than `from` and no later than `to`.
+    /// Whether it stops holding later than `from` and no later than `to`.
     pub fn breaks_between(&self, from: Timestamp, to: Timestamp, timezone: &TimeZone) -> bool {
-        // The schedule repeats weekly, so the last eight days have every break there is.
+        let days = local_day(from, timezone) + 1..=local_day(to, timezone);
+        if !days.is_empty() && self.exceptions.as_ref().is_some_and(|it| it.has_any_of(days)) {
+            return true;
+        }
+        // The windows repeat weekly, so the last eight days have every other break there is.
         let from = to.checked_sub(SignedDuration::from_hours(8 * 24)).map_or(from, |t| t.max(from));
         let next = |time: &Timestamp| self.next_edge(*time, timezone);
         let mut edges = std::iter::successors(next(&from), next).take_while(|edge| *edge <= to);
@@ -85,15 +114,25 @@ impl Schedule {
     pub fn contains(&self, time: Timestamp, timezone: &TimeZone) -> bool {
         let minute = millis_into_week(time, timezone) / 60_000;
         self.minutes.iter().any(|(first, last)| (*first..=*last).contains(&minute))
+            && !self.is_excepted(local_day(time, timezone))
     }
 
-    /// The next moment at which [`Schedule::contains`] may change: the edge of a window, or a
-    /// change of the clocks, after which the edges are reckoned afresh.
+    fn is_excepted(&self, day: i64) -> bool {
+        self.exceptions.as_ref().is_some_and(|exceptions| exceptions.contains(day))
+    }
+
+    /// The next moment at which [`Schedule::contains`] may change: the edge of a window or of an
+    /// exception, or a change of the clocks, after which the edges are reckoned afresh.
     pub fn next_edge(&self, time: Timestamp, timezone: &TimeZone) -> Option<Timestamp> {
         let now = millis_into_week(time, timezone);
         let edges = self.minutes.iter().flat_map(|(first, last)| [*first, last + 1]);
+        let today = local_day(time, timezone);
+        let windows_matter = !self.is_excepted(today) && !self.windows.is_empty();
+        let waits = (edges.filter(|_| windows_matter))
+            .map(|edge| (edge * 60_000 - now - 1).rem_euclid(WEEK * 60_000) + 1);
+        let day = self.exceptions.as_ref().and_then(|exceptions| exceptions.next_edge(today));
         let wait =
-            edges.map(|edge| (edge * 60_000 - now - 1).rem_euclid(WEEK * 60_000) + 1).min()?;
+            waits.chain(day.map(|day| day * DAY * 60_000 - local_millis(time, timezone))).min()?;
         let whole = Timestamp::from_millisecond(time.as_millisecond()).ok()?;
         let edge = whole.checked_add(SignedDuration::from_millis(wait)).ok()?;
         let transition = timezone.following(time).next().map(|change| change.timestamp());
@@ -101,10 +140,17 @@ impl Schedule {
     }
 }
 
+fn local_millis(time: Timestamp, timezone: &TimeZone) -> i64 {
+    time.as_millisecond() + i64::from(timezone.to_offset(time).seconds()) * 1000
+}
+
+fn local_day(time: Timestamp, timezone: &TimeZone) -> i64 {
+    local_millis(time, timezone).div_euclid(DAY * 60_000)
+}
+
 fn millis_into_week(time: Timestamp, timezone: &TimeZone) -> i64 {
-    let local = time.as_millisecond() + i64::from(timezone.to_offset(time).seconds()) * 1000;
     // Unix time began on a Thursday.
-    (local + 3 * DAY * 60_000).rem_euclid(WEEK * 60_000)
+    (local_millis(time, timezone) + 3 * DAY * 60_000).rem_euclid(WEEK * 60_000)
 }
 
 /// `mon-fri`, `sat,sun`, `fri-mon`, or nothing for every day; Monday is 0.

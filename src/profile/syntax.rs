@@ -38,11 +38,13 @@ pub struct Comparison {
 pub struct SyntaxError {
     pub span: Range<usize>,
     pub message: String,
+    /// The word that is neither an attribute nor a `let` name, if that is the trouble.
+    pub unknown_name: Option<Box<str>>,
 }
 
 impl SyntaxError {
     pub(super) fn new(span: &Range<usize>, message: impl Into<String>) -> SyntaxError {
-        SyntaxError { span: span.clone(), message: message.into() }
+        SyntaxError { span: span.clone(), message: message.into(), unknown_name: None }
     }
 }
 

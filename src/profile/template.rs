@@ -59,7 +59,7 @@ impl Template {
     ) -> Result<Template, SyntaxError> {
         if text.len() > MAX_BYTES {
             let message = format!("a message is at most {MAX_BYTES} bytes long");
-            return Err(SyntaxError { span: 0..text.len(), message });
+            return Err(SyntaxError::new(&(0..text.len()), message));
         }
         let (mut pieces, mut done, mut expressions) = (Vec::new(), 0, 0);
         for (start, _) in text.match_indices('{') {
@@ -95,7 +95,7 @@ impl Template {
         let text = self.text();
         if text.trim().is_empty() {
             let message = "`message` is empty; leave it out for the usual words".to_owned();
-            return Err(SyntaxError { span: 0..text.len(), message });
+            return Err(SyntaxError::new(&(0..text.len()), message));
         }
         for (start, _) in text.match_indices('{') {
             let Some((inner, _)) = text[start + 1..].split_once('}') else { break };
@@ -113,7 +113,7 @@ impl Template {
                         "a value takes no format or unit; write `{{{name}}}`, which shows it in the attribute's own unit"
                     ),
                 };
-                return Err(SyntaxError { span: start..start + inner.len() + 2, message });
+                return Err(SyntaxError::new(&(start..start + inner.len() + 2), message));
             }
         }
         Ok(())

@@ -30,6 +30,7 @@ pub(super) fn read(
             "`escalate` tells other people, so only the operator's files may have it".into()
         );
     }
+    super::computing_cost::check_windows(&profile)?;
     if weight(&profile) > MAX_WEIGHT {
         let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
         return Err(format!("the profile has {limit}; split it into several"));

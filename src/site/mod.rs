@@ -4,6 +4,7 @@
 
 mod admission;
 mod budget;
+mod computing_cost;
 mod core;
 mod holders;
 mod moves;

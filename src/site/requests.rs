@@ -207,6 +207,10 @@ impl Site {
         let profile = admission::read(&mut config.profile_reader(), key, text)?;
         admission::check_grant(&profile, &config.occupants, &zone_of)?;
         admission::check_pace(&profile, &core.gateway)?;
+        let view = core.gateway.view();
+        let others = core.own.keys_of(key.occupant()).filter(|other| *other != key);
+        let others = others.filter_map(|other| view.profile(other.as_str())).map(|it| &**it);
+        super::computing_cost::check_total(&profile, others, view)?;
         Ok(profile)
     }
 

@@ -326,3 +326,24 @@ fn a_restarted_gateway_keeps_everything_for_a_neighbour_that_has_yet_to_say_what
         }
     }
 }
+
+#[test]
+fn a_zone_with_a_star_is_watched_across_links_as_it_is_at_home() {
+    for strategy in STRATEGIES {
+        let mut network = row(3, strategy);
+        network.read(0, "a/1/plant/boiler", "temperature", 27.0);
+        network.read(0, "a/1/101/desk", "temperature", 28.0);
+        network.put(2, "ada/warm", &format!("{WARM}\nzone = 'a/*/plant'"));
+        assert_eq!(network.heard(), ["Raised 27"], "{strategy:?}");
+        network.read(0, "a/1/101/desk", "temperature", 20.0);
+        network.read(0, "a/1/101/desk", "temperature", 29.0);
+        network.read(0, "a/2/plant/pump", "temperature", 30.0);
+        assert_eq!(network.heard(), ["Raised 30"], "{strategy:?}");
+        network.read(0, "a/3/plant/desk", "temperature", 29.0);
+        assert_eq!(network.heard(), ["Raised 29"], "{strategy:?}");
+        network.read(0, "a/1/hall/boiler", "temperature", 27.0);
+        assert!(matches!(&network.heard()[..], [it] if it.starts_with("Lapsed(Removed)")));
+        network.put(2, "bob/warm", &format!("{WARM}\nzone = '*/*/hall'"));
+        assert_eq!(network.heard(), ["Raised 27"], "{strategy:?}");
+    }
+}

@@ -84,10 +84,13 @@ fn words(profile: &Profile) -> String {
         text => text,
     };
     let moment = if profile.notify == Notify::Every { "of every reading in which" } else { "when" };
-    let mut text = format!("Tells {} {moment} “{when}” is true of {}", key.occupant(), place(area));
+    let subject = profile.per.as_ref().map_or_else(|| place(area), |per| format!("a zone {per}"));
+    let mut text = format!("Tells {} {moment} “{when}” is true of {subject}", key.occupant());
     text.extend((profile.hold != Span::ZERO).then(|| format!(" for {}", profile.hold)));
     for entry in &profile.whiles {
-        text += &format!(", while “{}” is true of {}", entry.when, place(&entry.area));
+        let subject =
+            if entry.same_zone { "a sensor in the same zone".into() } else { place(&entry.area) };
+        text += &format!(", while “{}” is true of {subject}", entry.when);
     }
     text.extend(profile.during.iter().map(|during| format!(", during {}", during.text())));
     text.push('.');

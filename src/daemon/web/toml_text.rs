@@ -60,6 +60,7 @@ pub(super) fn keys(profile: &Profile, here: &Name) -> String {
         entry("until", profile.until.iter().map(|until| until.text())),
         (!whiles.is_empty()).then(|| format!("while = [{}]", whiles.join(", "))),
         entry("during", profile.during.iter().flat_map(|during| during.windows())),
+        entry("except", profile.during.iter().flat_map(|during| during.exceptions())),
         entry("for", Some(profile.hold).filter(|hold| *hold != Span::ZERO)),
         entry("repeat", profile.repeat),
         entry("notify", (profile.notify == Notify::Every).then_some("every")),
