@@ -110,6 +110,8 @@ pub struct Network {
     pub lookups: Option<LookupTally>,
     /// What each gateway has published, for the caller to drain.
     pub notifications: Vec<(usize, Notification)>,
+    /// Those that only people get, which tell of a link's outage.
+    pub for_people: Vec<Notification>,
     pub tamper: Option<Tamper>,
     /// Frames on their way to each gateway, and the gateways that have any.
     inboxes: Vec<Vec<(LinkId, Vec<u8>)>>,
@@ -210,6 +212,7 @@ impl Network {
             tally: Tally::default(),
             lookups: None,
             notifications: Vec::new(),
+            for_people: Vec::new(),
             tamper: None,
             inboxes: vec![Vec::new(); gateways],
             busy: VecDeque::new(),
@@ -221,7 +224,10 @@ impl Network {
     /// Does something at one gateway, and queues the frames that follow.
     pub fn act<T>(&mut self, index: usize, act: impl FnOnce(&mut Node, Now) -> T) -> T {
         let (node, now) = (&mut self.nodes[index], self.now);
-        let mut notify = |made: &Notification| self.notifications.push((index, made.clone()));
+        let mut notify = |made: &Notification| match made.is_for_programs() {
+            true => self.notifications.push((index, made.clone())),
+            false => self.for_people.push(made.clone()),
+        };
         node.follow(now, &mut notify);
         let result = act(node, now);
         node.gateway.advance(now);

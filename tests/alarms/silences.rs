@@ -67,6 +67,20 @@ fn a_silence_that_ran_out_while_the_gateway_was_down_is_over() {
 }
 
 #[test]
+fn an_alert_about_a_zone_escalates_and_is_silenced_like_a_sensors() {
+    let mut rig = Rig::start(
+        "[[profile]]; id = 'cold'; occupant = 'ada'; per = 'res/*'; when = 'zone_mean(temperature) < 5'; \
+         escalate = [{ after = '15m', to = 'on-call' }]",
+    );
+    let first = rig.measure("a", "res/1/101", 2).measure("b", "res/2/201", 2).notifications();
+    rig.acknowledge("ada/cold", first[1].alert, "").unwrap();
+    rig.restart(Depth::Essential).until("00:20").silence(zone("res/1"), "1h");
+    let expected = ["00:15 on-call escalated", "00:20 ada silenced", "00:20 on-call silenced"];
+    assert_eq!(rig.published(), expected);
+    assert_eq!(rig.until("01:30").published(), ["01:20 ada raised"]);
+}
+
+#[test]
 fn a_slip_silences_nothing_and_says_so() {
     let mut rig = Rig::start(SITE);
     rig.measure("boiler", "north/plant/1", 20);

@@ -104,6 +104,31 @@ fn a_sensor_that_kept_reporting_does_not_fall_silent() {
 }
 
 #[test]
+fn a_long_outage_is_the_cause_of_its_sensors_silence_and_one_line_for_people() {
+    for outage in [Outage::NearLink, Outage::FarLink, Outage::Unannounced, Outage::MiddleGateway] {
+        let plan =
+            Plan { stale_after: Span::minutes(5), ..Plan::new(settings(Strategy::Auto, "a")) };
+        let mut network = Network::new(3, &[(0, 1), (1, 2)], |_| plan.clone());
+        network.put(2, "ada/silent", "gateway = 'g0'\nwhen = 'not online'");
+        let report = |network: &mut Network| {
+            ["a/1/desk", "a/2/hall"].iter().for_each(|it| network.read(0, it, "co2", 500.0));
+            network.wait(Span::minutes(1));
+        };
+        report(&mut network);
+        outage.during(&mut network, |network| (0..15).for_each(|_| report(network)));
+        let causes =
+            network.notifications.iter().map(|(_, it)| it.cause.as_ref().unwrap().to_string());
+        assert_eq!(Vec::from_iter(causes), ["link g0"; 4], "{outage:?}");
+        let lines = network.for_people.iter().map(|it| (it.kind.name(), it.sensors_behind));
+        assert_eq!(
+            Vec::from_iter(lines),
+            [("raised", Some(2)), ("cleared", Some(2))],
+            "{outage:?}"
+        );
+    }
+}
+
+#[test]
 fn a_hold_waits_for_a_remote_while_and_a_local_one_goes_on() {
     let mut network = row(2, Strategy::Auto);
     let local = "when = 'co2 > 900'\nfor = '3s'";

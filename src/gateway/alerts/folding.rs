@@ -146,7 +146,9 @@ impl Alerts {
             _ => false,
         };
         let cause = match &made.trouble {
-            Some(trouble) if made.kind == Kind::Raised => self.outages.named_in(trouble),
+            Some(trouble) if made.kind == Kind::Raised && made.sensor.is_local() => {
+                self.outages.named_in(trouble)
+            }
             _ if is_about_silence && context.sensors.state(sensor).is_silent() => {
                 self.outages.cause_of(sensor)
             }
