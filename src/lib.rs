@@ -51,9 +51,6 @@ pub mod messages;
 
 pub mod site;
 
-#[cfg(feature = "web")]
-pub mod history;
-
 pub mod io;
 
 pub mod daemon;

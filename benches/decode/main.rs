@@ -179,7 +179,9 @@ fn recordings() {
         recording
             .read("bench", text.as_bytes(), &schema, &TimeZone::UTC, &options, refused)
             .unwrap();
-        recording.play(|_, event| counter += usize::from(!black_box(event).values.is_empty()));
+        recording
+            .play(|_, event| counter += usize::from(!black_box(event).values.is_empty()))
+            .unwrap();
         assert_eq!(counter, ROWS);
     };
     let parse_json =

@@ -1,23 +1,19 @@
-//! A day of readings, one a minute from each room, into the history and back through previews.
+//! A day of readings, one a minute from each room, into the archive and back through previews.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
+use eaves::archive::{Archive, Importer, Rehearsal};
 use eaves::config::Config;
 use eaves::event::{Attr, Event, Milli, Name, Value, Zone};
-use eaves::gateway::{Gateway, Kind, Notification};
-use eaves::history::History;
-use eaves::time::{Now, Span};
+use eaves::gateway::{ChangeStream, Gateway, Kind, Notification};
+use eaves::time::{Moment, Now, Span};
 use fastrand::Rng;
 
-use crate::common::heap;
 use crate::common::timing::timed;
 use crate::rooms::{DRAFTS, Room, rooms};
 
 const MINUTES: usize = 24 * 60;
-/// As many readings as the daemon takes in one turn.
-const BATCH: usize = 256;
 
 fn reading(room: &mut Room, rng: &mut Rng) -> Event {
     let mut event = Event::new(Name::new(&room.sensor).unwrap());
@@ -36,47 +32,36 @@ pub fn run(sensors: usize) {
         let key = format!("ada/{name}").parse().unwrap();
         Arc::new(config.profile_reader().read_text(&key, text).unwrap())
     });
-    let mut now = Now::recorded("2027-01-04T00:00:00Z".parse().unwrap());
+    let start =
+        Moment::Age(Span::hours(24)).start(jiff::Timestamp::now(), &config.gateway.timezone);
+    let mut now = Now::recorded(start);
     let mut live = Gateway::new(config.gateway.clone(), 0, now);
     live.edit_profiles(now, &[], profiles.clone());
-    let mut history = History::new(&config.gateway, config.web.unwrap().history_bytes, now);
+    let directory = tempfile::tempdir().unwrap();
+    let archive = Archive::open(directory.path(), &config.archive);
+    let (mut importer, mut changes) = (Importer::new(&archive).unwrap(), ChangeStream::default());
 
     let mut rng = Rng::with_seed(7);
-    let (mut rooms, mut taken) = (rooms(sensors, &mut rng), 0);
-    let [mut keeping, mut matching, mut longest] = [Duration::ZERO; 3];
+    let (mut rooms, mut raisings) = (rooms(sensors, &mut rng), Vec::new());
     let pause = Span(Span::minutes(1).0 / sensors as i64);
     for _ in 0..MINUTES {
-        for batch in rooms.chunks_mut(BATCH) {
-            let events = batch.iter_mut().map(|room| {
-                now = now.at(now.tick + pause);
-                (now, reading(room, &mut rng))
-            });
-            let (events, before) = (events.collect::<Vec<_>>(), heap::bytes());
-            let ((), time) =
-                timed(|| events.iter().for_each(|(now, event)| history.add(*now, event)));
-            taken += heap::bytes() - before;
-            (keeping, longest) = (keeping + time, longest.max(time));
-            matching += timed(|| events.iter().for_each(|(now, event)| live.apply(*now, event))).1;
+        for room in &mut rooms {
+            now = now.at(now.tick + pause);
+            live.apply(now, &reading(room, &mut rng));
         }
+        live.take_changes(&mut changes);
+        let raised = changes.notifications().filter(|sent| sent.kind == Kind::Raised);
+        raisings.extend(raised.map(|sent| sent.profile.clone()));
+        importer.follow(&changes, &config.gateway.schema).unwrap();
     }
-    let mebibytes = |bytes: f64| bytes / f64::from(1 << 20);
-    println!(
-        "\n{sensors} sensors, a day: {:.1} MiB of heap ({:.1} counted), {:.0?} a reading, \
-         {longest:.1?} for the slowest batch; the live core took {matching:.0?}",
-        mebibytes(taken as f64),
-        mebibytes(history.size() as f64),
-        keeping / (sensors * MINUTES) as u32,
-    );
-    let sent: Vec<_> = live.notifications().filter(|sent| sent.kind == Kind::Raised).collect();
+    importer.finish().unwrap();
+    println!("\n{sensors} sensors, a day: {:.1} MB", archive.status().bytes as f64 / 1e6);
     for profile in profiles {
-        let truth = sent.iter().filter(|sent| sent.profile == profile.key).count();
-        let (rehearsal, mut raised) = (history.rehearsal(now, &live, profile), 0);
+        let truth = raisings.iter().filter(|key| **key == profile.key).count();
+        let (rehearsal, mut raised) = (Rehearsal::new(&archive, &live, profile, start, now), 0);
         let count = |made: Notification| raised += usize::from(made.kind == Kind::Raised);
-        let (preview, time) = timed(|| rehearsal.run(count, || true).unwrap());
-        println!(
-            "  preview of a {:9} {time:9.1?}  raised {raised} times, live {truth}; thinned to {}",
-            rehearsal.profile.key.id(),
-            preview.coarsest
-        );
+        let (_, time) = timed(|| rehearsal.run(count, || true).unwrap());
+        let name = rehearsal.profile.key.id();
+        println!("  preview of a {name:9} {time:9.1?}  raised {raised} times, live {truth}");
     }
 }

@@ -1,4 +1,4 @@
-//! The page's history, previews and requests, at 1,000 sensors and 10,000 profiles and at ten times
+//! The page's previews and requests, at 1,000 sensors and 10,000 profiles and at ten times
 //! that. `cargo bench --bench web` runs both sections; name one after `--` to run only that.
 //! It needs Linux.
 
@@ -13,9 +13,6 @@ mod requests;
 mod rooms;
 #[path = "../../tests/support/mod.rs"]
 mod support;
-
-#[global_allocator]
-static HEAP: common::heap::Counting = common::heap::Counting;
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();

@@ -1,4 +1,4 @@
-//! Each request, to the release binary with its history full.
+//! Each request, to the release binary with hours of readings archived.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::http::{Page, Response};
 use crate::rooms::{DRAFTS, profiles, rooms};
 use crate::support::{Gateway, Line, free_port, wait_until};
 
-/// A day's at a thousand sensors; at ten thousand, all that the history holds without thinning.
+/// A day's at a thousand sensors; at ten thousand, five hours'.
 const READINGS: [usize; 2] = [1440, 300];
 
 const PATHS: [&str; 10] = [

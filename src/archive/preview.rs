@@ -35,8 +35,9 @@ pub struct Rehearsal {
 pub struct Preview {
     /// In the state in which the readings left it.
     pub gateway: Gateway,
-    /// The end of the selection, or earlier if there were too many notifications.
     pub end: Now,
+    /// Whether it ended before the selection does, after too many notifications.
+    pub is_cut_short: bool,
     /// The sensors that it has readings of, in order of name, with their attributes.
     pub sensors: Vec<(Identity, AttrSet)>,
     /// How many more are in the profile's scopes, of which it has none.
@@ -130,6 +131,14 @@ impl Rehearsal {
         Ok(sensors)
     }
 
+    /// Lets the selection begin no earlier than the readings of the profile's sensors do.
+    pub fn skip_to_readings(&mut self) -> Result<()> {
+        let sensors = Some(self.sensors()?.into_keys().collect());
+        self.selection.since =
+            self.archive.beginning(&Selection { sensors, ..self.selection.clone() })?;
+        Ok(())
+    }
+
     /// Runs the profile as if it had been saved at the start of the selection. `None` if it was
     /// given up because `is_wanted` said no.
     pub fn run(
@@ -165,7 +174,8 @@ impl Rehearsal {
             }
         }
         let last = start.at(Tick(selection.span().end - 1));
-        let end = if replay.wait_until(last.tick) { last } else { replay.reached };
+        let is_cut_short = !replay.wait_until(last.tick);
+        let end = if is_cut_short { replay.reached } else { last };
         let Replay { gateway, sensors, .. } = replay;
         let is_heard = |sensor: &Identity| {
             sensor.is_local() && sensors.get(&sensor.name).is_some_and(|it| it.1.is_some())
@@ -176,6 +186,6 @@ impl Rehearsal {
             Some((Identity { gateway: None, name, zone }, attrs?))
         });
         let sensors = heard.collect();
-        Ok(Some(Preview { gateway, end, sensors, unheard }))
+        Ok(Some(Preview { gateway, end, is_cut_short, sensors, unheard }))
     }
 }

@@ -31,6 +31,15 @@ pub struct Archived {
 }
 
 impl Archived {
+    /// The same values at a later time, with what is left of their life. `None` if they are stale
+    /// by then. `stale_after` is the gateway's.
+    pub fn still_at(mut self, time: Timestamp, stale_after: Span) -> Option<Archived> {
+        let age = time.as_millisecond() - self.time.as_millisecond();
+        let left = Span(self.event.stale_after.unwrap_or(stale_after).0 - age);
+        (self.time, self.event.stale_after) = (time, Some(left));
+        (left > Span::ZERO).then_some(self)
+    }
+
     /// What the device measured, which is what a recording holds.
     pub fn measured(&mut self) -> Option<&mut Event> {
         for attr in std::mem::take(&mut self.derived).iter() {

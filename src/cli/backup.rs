@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempDir};
 use super::client::{Answers, NotRunning};
 use super::print::progress;
 use super::{ConfigFile, Usage};
-use crate::archive::{self, Archive};
+use crate::archive;
 use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::io::backup::{ACCOUNTS, Manifest, Packer, files_in, is_backup};
@@ -68,7 +68,7 @@ fn write(config: &Config, out: impl Write, scratch: &Path) -> anyhow::Result<()>
 
     let (scratch, readings) = (TempDir::new_in(scratch)?, archive::database_path(Path::new("")));
     let snapshot = scratch.path().join("readings");
-    let archive = Archive::open(state_dir, &config.archive);
+    let archive = super::archived::open(config)?;
     if archive.snapshot(&snapshot).context("cannot copy the archive")? {
         packer.add(&readings, &snapshot)?;
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "broker")]
 mod account;
+mod archived;
 mod backup;
 mod check;
 mod client;
@@ -11,7 +12,9 @@ mod decode;
 mod demo;
 mod doctor;
 mod explain;
+mod export;
 mod find;
+mod import;
 mod init;
 #[cfg(feature = "portal")]
 mod invite;
@@ -77,8 +80,12 @@ enum Command {
     Account(account::Action),
     /// Print the events in raw device output, and why anything is refused
     Decode(Box<decode::Args>),
-    /// Run recorded readings through the profiles, on the recording's clock
+    /// Run the archive or a recording through the profiles, on the clock of its readings
     Replay(Box<replay::Args>),
+    /// Print the archive's readings as CSV or JSON, or their lowest, mean and highest
+    Export(export::Args),
+    /// Add recordings to the archive; it raises nothing, and adds nothing twice
+    Import(Box<import::Args>),
     /// Show a running gateway's sources, sensors, refusals and what is raised
     Status(print::Format),
     /// Show notifications as they come
@@ -147,6 +154,8 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "broker")]
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(&config, args),
+        Command::Export(args) => export::run(&config, args),
+        Command::Import(args) => import::run(&config, *args),
         Command::Replay(args) => replay::run(&config, *args),
         Command::Status(format) => status::run(&config, format),
         Command::Watch(args) => watch::run(&config, args),

@@ -71,6 +71,19 @@ pub fn progress(task: &'static str, length: u64) -> anyhow::Result<ProgressBar> 
         .with_finish(ProgressFinish::AndClear))
 }
 
+/// A bar for [`set_share`], unless lines scroll by on a terminal: it would cut into them.
+pub fn progress_beside_output(task: &'static str) -> anyhow::Result<ProgressBar> {
+    match io::IsTerminal::is_terminal(&io::stdout()) {
+        true => Ok(ProgressBar::hidden()),
+        false => progress(task, 1000),
+    }
+}
+
+/// Shows that this much is done, from 0 to 1.
+pub fn set_share(bar: &ProgressBar, share: f64) {
+    bar.set_position((share * bar.length().unwrap_or_default() as f64) as u64);
+}
+
 /// `1 sensor`, `2 sensors`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

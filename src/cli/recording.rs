@@ -1,12 +1,21 @@
-//! The options with which a command reads files that are not in the gateway's own shape.
+//! Reading recordings, with the options for files that are not in the gateway's own shape.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use anyhow::Context;
 use jiff::tz::TimeZone;
 
 use super::Usage;
-use crate::config::timezone_named;
-use crate::decode::{DateOrder, Decimal, Field, ReadOptions};
+use super::print::{counted, progress};
+use crate::config::{Config, timezone_named};
+use crate::decode::{DateOrder, Decimal, Field, ReadOptions, Recording, RecordingFile, Refusal};
 use crate::event::{Name, Schema, Unit, Zone};
 use crate::sources::{fitting_unit, sent_attribute};
+
+/// After this many refusals, the rest are only counted.
+const MAX_REFUSALS_SHOWN: usize = 100;
 
 /// The options that `decode` has too.
 #[derive(Debug, Default, clap::Args)]
@@ -34,7 +43,7 @@ pub struct Mapping {
 #[group(id = "recording-shape")]
 pub struct Args {
     #[command(flatten)]
-    mapping: Mapping,
+    pub mapping: Mapping,
     /// The column or key with the time
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
@@ -78,7 +87,54 @@ fn field(text: &str, schema: &Schema) -> Result<Field, String> {
     Ok(Field { from, unit, ..Field::new(attr) })
 }
 
+#[derive(Default)]
+pub struct Refusals(usize);
+
+impl Refusals {
+    pub fn show(&mut self, refusal: &Refusal) {
+        self.0 += 1;
+        if self.0 <= MAX_REFUSALS_SHOWN {
+            eprintln!("refused: {refusal}");
+        }
+    }
+
+    pub fn show_count_of_rest(&self) {
+        if self.0 > MAX_REFUSALS_SHOWN {
+            eprintln!("… and {}", counted(self.0 - MAX_REFUSALS_SHOWN, "more refusal"));
+        }
+    }
+}
+
 impl Args {
+    /// Reads files, of which `-` is standard input.
+    pub fn read(
+        &self,
+        paths: &[PathBuf],
+        config: &Config,
+        refusals: &mut Refusals,
+    ) -> anyhow::Result<Recording> {
+        let (mut recording, settings) = (Recording::default(), &config.gateway);
+        let options = self.options(config.recording.clone(), &settings.schema)?;
+        let length = paths.iter().flat_map(std::fs::metadata).map(|file| file.len()).sum();
+        let bar = progress("Reading", length)?;
+        for path in paths {
+            let name = &*path.to_string_lossy();
+            let bytes: Box<dyn Read> = match name {
+                "-" => Box::new(io::stdin()),
+                _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
+            };
+            recording.read_file(
+                RecordingFile { name, path: (name != "-" && path.is_file()).then_some(path) },
+                bar.wrap_read(bytes),
+                &settings.schema,
+                &settings.timezone,
+                &options,
+                |refusal| bar.suspend(|| refusals.show(refusal)),
+            )?;
+        }
+        Ok(recording)
+    }
+
     /// The configuration's `[recording]` with these options laid over it.
     pub fn options(&self, configured: ReadOptions, schema: &Schema) -> Result<ReadOptions, Usage> {
         let Mapping { unit, columns, sensor, zone, .. } = &self.mapping;

@@ -1,35 +1,34 @@
 //! `eaves replay`
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use indicatif::ProgressBar;
 use jiff::Timestamp;
 
-use super::print::{self, Out, counted, json_line, progress, rough, table};
-use super::{ConfigFile, Usage, recording};
+use super::archived::{self, Period, READINGS_PER_UPDATE};
+use super::print::{self, Out, json_line, progress, rough, table};
+use super::recording::{self, Mapping, Refusals};
+use super::{ConfigFile, Usage};
+use crate::archive::{Archive, Archived, Selection};
 use crate::config::{Config, Loaded};
-use crate::decode::{ReadOptions, Recording, Refusal};
+use crate::decode::Recording;
 use crate::event::Name;
-use crate::gateway::{Change, ChangeStream, Notification, Reading};
+use crate::gateway::{Change, ChangeStream, Gateway, Notification, Reading, Settings};
 use crate::messages::MessageCounter;
 use crate::profile::ProfileKey;
 use crate::site::{Plot, Site, Summary, Tally};
 use crate::svg;
 use crate::time::Now;
 
-/// After this many refusals, the rest are only counted.
-const MAX_REFUSALS_SHOWN: usize = 100;
-/// Rows between two updates of the progress bar.
-const ROWS_PER_UPDATE: u64 = 4096;
+const NOTHING_TO_REPLAY: &str = "there are no readings to replay";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Recordings, as JSON lines or CSV; - is standard input
-    #[arg(required = true, value_name = "FILE")]
+    /// Recordings, as JSON lines or CSV; - is standard input. Without any, the archive is
+    /// replayed, and --sensor and --zone select from it
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print the normalized events instead of notifications; needs no configuration
     #[arg(long, conflicts_with_all = ["summary", "plot"])]
@@ -48,6 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "OCCUPANT/PROFILE")]
     profile: Option<ProfileKey>,
     #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
     reading: recording::Args,
 }
 
@@ -60,18 +61,6 @@ struct Results<'a> {
     summary: Option<(Summary, MessageCounter<'a>)>,
     plot: Option<Plot>,
     refusals: Refusals,
-}
-
-#[derive(Default)]
-struct Refusals(usize);
-
-impl Refusals {
-    fn show(&mut self, refusal: &Refusal) {
-        self.0 += 1;
-        if self.0 <= MAX_REFUSALS_SHOWN {
-            eprintln!("refused: {refusal}");
-        }
-    }
 }
 
 impl Results<'_> {
@@ -114,7 +103,9 @@ impl Results<'_> {
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let Loaded { config, files, .. } = match file.find() {
-        None if args.events => Config::parse(Path::new("eaves.toml"), "")?,
+        None if args.events && !args.files.is_empty() => {
+            Config::parse(Path::new("eaves.toml"), "")?
+        }
         _ => file.load()?,
     };
     let mut profiles = files.profiles;
@@ -134,19 +125,17 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         }
     };
     let (settings, mut refusals) = (config.gateway.clone(), Refusals::default());
-    let options = args.reading.options(config.recording.clone(), &settings.schema)?;
-    let mut recording = read(&args.files, &config, &options, &mut refusals)?;
+    let mut input = Input::open(&args, &config, &mut refusals)?;
 
     let (out, for_counting) = (print::stdout(), args.summary.then(|| config.clone()));
     let summary = for_counting.as_ref().map(|it| (Summary::default(), MessageCounter::new(it)));
     let mut results =
         Results { out, lines: Vec::new(), prints_events: args.events, summary, plot, refusals };
-    let start = recording.start().unwrap_or_default();
-    let mut site = Site::new(config, profiles, Now::recorded(start));
+    let mut site = Site::new(config, profiles, Now::recorded(input.start()));
     if !results.prints_events && results.plot.is_none() {
         site.gateway_mut().omit_readings();
     }
-    let end = play(&mut recording, &mut site, &mut results)?.unwrap_or(start);
+    let end = input.play(&mut site, &mut results)?.context(NOTHING_TO_REPLAY)?;
 
     let Results { out, summary, plot, refusals, .. } = &mut results;
     if let Some((summary, messages)) = summary.take() {
@@ -157,70 +146,107 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         std::fs::write(&path, picture)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    if refusals.0 > MAX_REFUSALS_SHOWN {
-        eprintln!("… and {}", counted(refusals.0 - MAX_REFUSALS_SHOWN, "more refusal"));
-    }
+    refusals.show_count_of_rest();
     out.flush()?;
     site.gateway().view().unreported().iter().for_each(|it| eprintln!("warning: {it}"));
     // The process ends here, and freeing a large site piece by piece would only hold that up.
     std::mem::forget(site);
-    Ok(())
-}
-
-fn read(
-    paths: &[PathBuf],
-    config: &Config,
-    options: &ReadOptions,
-    refusals: &mut Refusals,
-) -> anyhow::Result<Recording> {
-    let (mut recording, settings) = (Recording::default(), &config.gateway);
-    let bar =
-        progress("Reading", paths.iter().flat_map(std::fs::metadata).map(|file| file.len()).sum())?;
-    for path in paths {
-        let name = path.to_string_lossy();
-        let bytes: Box<dyn Read> = match &*name {
-            "-" => Box::new(io::stdin()),
-            _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
-        };
-        let refused = |refusal: &Refusal| bar.suspend(|| refusals.show(refusal));
-        recording.read(
-            &name,
-            bar.wrap_read(bytes),
-            &settings.schema,
-            &settings.timezone,
-            options,
-            refused,
-        )?;
+    match &input {
+        Input::Archive(archive, _) => archived::check_whole(archive),
+        Input::Files(..) => Ok(()),
     }
-    anyhow::ensure!(!recording.is_empty(), "there are no readings to replay");
-    Ok(recording)
 }
 
-/// Returns the time of the last row.
-fn play(
-    recording: &mut Recording,
-    site: &mut Site,
-    results: &mut Results,
-) -> anyhow::Result<Option<Timestamp>> {
-    // Lines that scroll by are progress enough, and a bar would cut into them.
-    let is_quiet = results.summary.is_some() || !io::IsTerminal::is_terminal(&io::stdout());
-    let bar = if is_quiet {
-        progress("Replaying", recording.len() as u64)?
-    } else {
-        ProgressBar::hidden()
-    };
-    let (mut rows, mut end, mut changes) = (0, None, ChangeStream::default());
-    recording.try_play(|now, event| {
-        site.recorded(now, event, |refusal| results.refusals.show(refusal));
-        site.take_changes(&mut changes);
-        (rows, end) = (rows + 1, Some(now.wall));
-        if rows % ROWS_PER_UPDATE == 0 {
-            bar.set_position(rows);
+/// What is replayed.
+enum Input {
+    /// With the time to which it is cut.
+    Files(Box<Recording>, Selection),
+    Archive(Archive, Selection),
+}
+
+impl Input {
+    fn open(args: &Args, config: &Config, refusals: &mut Refusals) -> anyhow::Result<Input> {
+        if args.files.is_empty() {
+            let (archive, Mapping { sensor, zone, .. }) =
+                (archived::open(config)?, &args.reading.mapping);
+            let (sensors, zones) = (Vec::from_iter(sensor.clone()), Vec::from_iter(zone.clone()));
+            let mut selection = archived::select(&archive, config, sensors, zones, &args.period)?;
+            selection.since = archive.beginning(&selection)?;
+            anyhow::ensure!(selection.since > Timestamp::MIN, NOTHING_TO_REPLAY);
+            return Ok(Input::Archive(archive, selection));
         }
-        results.follow(&changes, site)
-    })?;
-    results.out.write_all(&results.lines)?;
-    Ok(end)
+        let mut selection = args.period.selection(&config.gateway.timezone)?;
+        let recording = args.reading.read(&args.files, config, refusals)?;
+        selection.since = selection.since.max(recording.start().unwrap_or_default());
+        Ok(Input::Files(Box::new(recording), selection))
+    }
+
+    fn start(&self) -> Timestamp {
+        let (Input::Files(_, selection) | Input::Archive(_, selection)) = self;
+        selection.since
+    }
+
+    /// Returns the time of the last reading.
+    fn play(
+        &mut self,
+        site: &mut Site,
+        results: &mut Results,
+    ) -> anyhow::Result<Option<Timestamp>> {
+        let bar = match results.summary {
+            Some(_) => progress("Replaying", 1000)?,
+            None => print::progress_beside_output("Replaying")?,
+        };
+        let (mut end, mut changes) = (None, ChangeStream::default());
+        match self {
+            Input::Files(recording, Selection { since, until, .. }) => {
+                let (mut rows, length) = (0, recording.len() as f64);
+                recording.try_play(|now, event| {
+                    rows += 1;
+                    if rows % READINGS_PER_UPDATE == 0 {
+                        print::set_share(&bar, rows as f64 / length);
+                    }
+                    if !(*since..*until).contains(&now.wall) {
+                        return Ok(());
+                    }
+                    site.recorded(now, event, |refusal| results.refusals.show(refusal));
+                    site.take_changes(&mut changes);
+                    end = Some(now.wall);
+                    results.follow(&changes, site)
+                })?;
+            }
+            Input::Archive(archive, selection) => {
+                let Settings { schema, stale_after, .. } = site.gateway().settings().clone();
+                let mut play = |reading: &mut Archived| {
+                    play_archived(reading, site.gateway_mut());
+                    site.take_changes(&mut changes);
+                    anyhow::Ok(results.follow(&changes, site)?)
+                };
+                for held in archive.held_at(selection, &schema, stale_after)? {
+                    held.still_at(selection.since, stale_after)
+                        .as_mut()
+                        .map_or(Ok(()), &mut play)?;
+                }
+                archived::for_each(archive.read(selection, &schema)?, &schema, bar, |reading| {
+                    end = Some(reading.time);
+                    play(reading)
+                })?;
+            }
+        }
+        results.out.write_all(&results.lines)?;
+        Ok(end)
+    }
+}
+
+/// The archive has all that the gateway made of a reading, so only the zone is today's.
+fn play_archived(Archived { time, event, is_unplugged, .. }: &mut Archived, gateway: &mut Gateway) {
+    let (now, registry) = (Now::recorded(*time), gateway.registry());
+    if let Some(zone) = registry.find(&event.sensor).and_then(|id| registry.configured_zone(id)) {
+        event.set_zone(Some(zone));
+    }
+    match is_unplugged {
+        true => gateway.unplugged(now, &event.sensor),
+        false => gateway.apply(now, event),
+    }
 }
 
 fn print_summary(

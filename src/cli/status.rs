@@ -35,6 +35,7 @@ fn describe(out: &mut Out, status: &Status) -> io::Result<()> {
         "Profiles  {} in force, {} paused, {} raised",
         counts.profiles, counts.paused, counts.raised
     )?;
+    writeln!(out, "Archive   {:.1} MB", status.archive_bytes as f64 / 1e6)?;
     for (kind, heading) in ChannelKind::ALL.into_iter().zip(["Webhooks", "E-mail", "Push"]) {
         let channels = status.channels_of(kind);
         let failing = channels.clone().filter(|channel| channel.error.is_some()).count();

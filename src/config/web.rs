@@ -5,8 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use super::broker::address;
 use super::{Secret, Table, secret};
 
-const MAX_HISTORY_MIB: usize = 1024;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct WebSettings {
     /// Port 0 takes any free one.
@@ -14,7 +12,6 @@ pub struct WebSettings {
     pub token: Option<Secret>,
     /// Further host names that a request's `Host` header may have.
     pub hosts: Vec<url::Host>,
-    pub history_bytes: usize,
 }
 
 impl WebSettings {
@@ -47,10 +44,9 @@ pub fn web(root: &mut Table) -> Option<WebSettings> {
                 format!("other machines could reach the page, so it needs a token; {fix}"),
             );
         }
-        let history = table.get::<usize>("history_mib").unwrap_or(32);
-        if !(1..=MAX_HISTORY_MIB).contains(&history) {
-            table.error("history_mib", format!("`history_mib` is from 1 to {MAX_HISTORY_MIB}"));
+        if table.get::<usize>("history_mib").is_some() {
+            table.warn("history_mib", "the page reads the archive now, so this line can go");
         }
-        WebSettings { listen, token, hosts, history_bytes: history.min(MAX_HISTORY_MIB) << 20 }
+        WebSettings { listen, token, hosts }
     })
 }

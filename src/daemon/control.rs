@@ -65,6 +65,7 @@ pub enum Command {
     },
     LogTail,
     Backup,
+    FlushArchive,
     Occupants,
     #[cfg(feature = "portal")]
     Invite(super::portal::Inviting),
@@ -223,6 +224,10 @@ async fn carry_out(
         Command::LogTail => {
             let journal = handle.call(|service| service.copy_journal()).await?.await?;
             out.send_large(spawn_blocking(|| journal.tail()).await?).await
+        }
+        Command::FlushArchive => {
+            let archive = handle.view(|view| view.archive().clone()).await?;
+            out.send(spawn_blocking(move || archive.flush()).await?).await
         }
         Command::Backup => hold_store(handle, client, out).await,
         Command::Watch { only } => tokio::select! {

@@ -42,6 +42,7 @@ pub use reload::{ReloadStatus, wait_for_whole_files};
 pub use status::Status;
 pub use topics::will;
 
+use crate::archive::Archivist;
 use crate::config::{Loaded, Problems};
 use crate::gateway::ChangeStream;
 use crate::io::clock::Clock;
@@ -86,6 +87,7 @@ pub struct Daemon {
     wired: Tasks,
     publisher: Publisher,
     links: Option<Links>,
+    archivist: Archivist,
     recorder: Option<Recorder>,
     #[cfg(feature = "web")]
     page: Option<web::Memory>,
@@ -144,8 +146,8 @@ impl Daemon {
         let mut daemon = Daemon {
             clock,
             #[cfg(feature = "web")]
-            page: (site.config().web.as_ref())
-                .map(|web| web::Memory::new(site.gateway().settings(), web.history_bytes, now)),
+            page: site.config().web.is_some().then(web::Memory::new),
+            archivist: Archivist::start(&site.config().state_dir, &site.config().archive),
             site,
             changes: ChangeStream::default(),
             batch_notifications: 0,
@@ -274,6 +276,7 @@ impl Daemon {
             lookups,
             monitor,
             logbook,
+            archive: self.archivist.archive(),
             #[cfg(feature = "web")]
             page: self.page.as_ref(),
         }
@@ -402,6 +405,7 @@ impl Daemon {
             }
             self.reconfigure_publisher(now);
             self.update_sources();
+            self.archivist.configure(&self.site.config().archive);
         }
         self.monitor.reloaded(now, outcome);
     }
@@ -430,12 +434,13 @@ impl Daemon {
             let gateway = self.site.gateway();
             self.logbook.follow(now, &self.changes, gateway.view(), &mut self.delivery);
             self.publisher.follow(&self.changes, &self.site, &mut self.delivery);
+            self.archivist.follow(&self.changes, &gateway.settings().schema);
             if let Some(recorder) = &mut self.recorder {
                 recorder.follow(&self.changes, &gateway.settings().schema);
             }
             #[cfg(feature = "web")]
             if let Some(page) = &mut self.page {
-                page.follow(now, &self.changes, gateway);
+                page.follow(&self.changes);
             }
             if let Some(links) = &mut self.links {
                 links.federation_mut().follow(now, &self.changes, self.site.gateway_mut());
@@ -495,7 +500,8 @@ impl Daemon {
     /// alerts.
     fn announce(&mut self, now: Now) {
         let Daemon { site, delivery, publisher, links, .. } = self;
-        let parts = Monitored { site, delivery, publisher, links: links.as_ref() };
+        let archive = self.archivist.archive();
+        let parts = Monitored { site, delivery, publisher, links: links.as_ref(), archive };
         let troubles = self.monitor.troubles(now, parts);
         if let Some(summary) = self.monitor.announcement(now, parts, troubles.len()) {
             self.publisher.announce(&summary, &mut self.delivery);
@@ -516,6 +522,8 @@ impl Daemon {
             links.close(now, &mut self.delivery).await;
         }
         self.logbook.stop(now, &mut self.delivery);
+        // The archive is written while this gateway still holds the directory.
+        drop(self.archivist);
         control::remove_socket(&self.site.config().state_dir);
         match self.delivery.close().await.outbox {
             0 => tracing::info!("stopped"),

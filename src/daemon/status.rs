@@ -14,6 +14,7 @@ use super::heartbeat::Heartbeat;
 use super::links::Links;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
+use crate::archive::Archive;
 use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkStatus;
@@ -44,6 +45,9 @@ pub struct Status {
     #[serde(flatten)]
     pub intake: decode::IntakeStatus,
     pub reload: ReloadStatus,
+    /// What the archive takes on the disk, with the log.
+    #[serde(default)]
+    pub archive_bytes: u64,
     pub links: Vec<LinkStatus>,
     /// By occupant, and then by channel, such as `email` or `webhook:team`.
     #[serde(default)]
@@ -81,6 +85,7 @@ pub(super) struct Monitored<'a> {
     pub delivery: &'a Delivery,
     pub publisher: &'a Publisher,
     pub links: Option<&'a Links>,
+    pub archive: &'a Archive,
 }
 
 /// Keeps what a status needs and no other part knows.
@@ -186,6 +191,7 @@ impl Monitor {
             mqtt: delivery.status(),
             intake,
             reload: self.reload.clone(),
+            archive_bytes: parts.archive.status().bytes,
             links: links.map(|links| links.report(now)).unwrap_or_default(),
             webhooks: channels.iter().filter_map(webhook).collect(),
             channels,
@@ -198,8 +204,9 @@ impl Monitor {
     }
 
     pub fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
-        let Monitored { site, delivery, publisher, links } = parts;
+        let Monitored { site, delivery, publisher, links, archive } = parts;
         let mut troubles = delivery.troubles(now.tick);
+        troubles.extend(archive.status().troubles);
         let sources = site.intake().source_reports();
         troubles.extend(sources.iter().filter_map(|source| source_trouble(now, source)));
         if site.gateway().registry().is_full() {

@@ -41,7 +41,10 @@ pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Intake, Sink};
 pub use lines::Lines;
 pub use points::{Point, PointValue, Sample};
-pub use recording::{BadRecording, Decimal, DeviceNames, ReadOptions, Recording, write_reading};
+pub use recording::{
+    BadRecording, Decimal, DeviceNames, ReadOptions, Recording, RecordingFile, text_cell,
+    write_reading,
+};
 pub use refusal::{Cause, Refusal};
 pub use source::{SensorEntry, Source, Transport};
 pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, UnnamedDevice};

@@ -1,7 +1,7 @@
 //! The one output of the core: all that has changed, in the order in which it did.
 //!
 //! Whoever drives the gateway takes the stream after each batch of input and shows it to each
-//! follower: delivery, history, Home Assistant, the recorder and the links.
+//! follower: delivery, the archive, Home Assistant, the recorder and the links.
 
 use std::sync::Arc;
 

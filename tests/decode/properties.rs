@@ -91,7 +91,8 @@ fn replay(file: &[u8]) -> Vec<String> {
     let (schema, mut recording, mut events) = (Schema::default(), Recording::default(), Vec::new());
     recording.read("file", file, &schema, &TimeZone::UTC, &Default::default(), |_| {}).ok();
     recording
-        .play(|now, event| events.push(format!("{} {}", now.wall, rig::describe(event, &schema))));
+        .play(|now, event| events.push(format!("{} {}", now.wall, rig::describe(event, &schema))))
+        .unwrap();
     events
 }
 

@@ -17,7 +17,8 @@ pub fn replay(table: &str, file: impl AsRef<[u8]>) -> Result<Vec<String>, String
         .read("file", file.as_ref(), schema, &zone, &config.recording, refused)
         .map_err(|it| it.to_string())?;
     recording
-        .play(|now, event| lines.push(format!("{} {}", now.wall, rig::describe(event, schema))));
+        .play(|now, event| lines.push(format!("{} {}", now.wall, rig::describe(event, schema))))
+        .unwrap();
     Ok([lines, refusals].concat())
 }
 
@@ -154,7 +155,7 @@ fn a_written_reading_reads_back_the_same() {
         .read("line", &line[..], &rig.schema, &TimeZone::UTC, &Default::default(), |_| {})
         .unwrap();
     let mut played = Vec::new();
-    recording.play(|now, event| played.push((now, event.clone())));
+    recording.play(|now, event| played.push((now, event.clone()))).unwrap();
     assert_eq!(played, rig.seen.events);
 }
 

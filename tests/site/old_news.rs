@@ -101,7 +101,7 @@ fn a_state_that_really_went_back_is_taken_live_and_in_a_replay() {
         let (zone, options) = (jiff::tz::TimeZone::UTC, ReadOptions::default());
         rows.read("file", &file[..], &schema, &zone, &options, |it| panic!("{it}")).unwrap();
         let mut again = start("");
-        rows.play(|now, event| again.site.recorded(now, event, |it| panic!("{it}")));
+        rows.play(|now, event| again.site.recorded(now, event, |it| panic!("{it}"))).unwrap();
         assert_eq!(again.value(attribute), "false");
     }
 }

@@ -40,6 +40,7 @@ use super::logbook::Logbook;
 use super::publisher::Publisher;
 use super::status::Monitor;
 use super::watchers::Watcher;
+use crate::archive::Archive;
 use crate::log::{Entry, Interface, OPERATOR, What};
 use crate::site::{Request, Site};
 use crate::time::Now;
@@ -54,6 +55,7 @@ pub(super) struct Parts<'a> {
     pub lookups: &'a mut Lookups,
     pub monitor: &'a Monitor,
     pub logbook: &'a mut Logbook,
+    pub archive: &'a Archive,
     #[cfg(feature = "web")]
     pub page: Option<&'a super::web::Memory>,
 }

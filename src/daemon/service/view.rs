@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Parts;
 use super::access::occupant_in;
+use crate::archive::Archive;
 use crate::config::Config;
 use crate::daemon::status::{Monitored, Status};
 use crate::decode::{UnnamedDevice, UnreadKey};
@@ -62,6 +63,11 @@ impl<'a> View<'a> {
         self.parts.page
     }
 
+    /// Reading it waits for the disk, so that is for another thread.
+    pub fn archive(&self) -> &Archive {
+        self.parts.archive
+    }
+
     pub fn site(&self) -> &Site {
         self.parts.site
     }
@@ -76,7 +82,8 @@ impl<'a> View<'a> {
 
     pub fn status(&self) -> Status {
         let Parts { site, delivery, publisher, links, monitor, .. } = self.parts;
-        monitor.status(self.now, Monitored { site, delivery, publisher, links: links.as_deref() })
+        let (links, archive) = (links.as_deref(), self.archive());
+        monitor.status(self.now, Monitored { site, delivery, publisher, links, archive })
     }
 
     #[cfg(feature = "web")]

@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::gateway::{ChangeStream, Gateway, Notification, Settings};
-use crate::history::History;
-use crate::time::Now;
+use crate::gateway::{ChangeStream, Notification};
 
 const RECENT: usize = 100;
 
 pub(in crate::daemon) struct Memory {
-    pub(super) history: History,
     /// The latest notifications, oldest first.
     pub(super) recent: VecDeque<Notification>,
     /// How many notifications of each kind there have been.
@@ -17,14 +14,12 @@ pub(in crate::daemon) struct Memory {
 }
 
 impl Memory {
-    pub fn new(settings: &Settings, history_bytes: usize, now: Now) -> Memory {
+    pub fn new() -> Memory {
         let kinds = ["raised", "reminder", "cleared", "lapsed", "match"].map(|kind| (kind, 0));
-        let history = History::new(settings, history_bytes, now);
-        Memory { history, recent: VecDeque::new(), kinds: kinds.into() }
+        Memory { recent: VecDeque::new(), kinds: kinds.into() }
     }
 
-    pub fn follow(&mut self, now: Now, changes: &ChangeStream, gateway: &Gateway) {
-        self.history.follow(now, changes, gateway);
+    pub fn follow(&mut self, changes: &ChangeStream) {
         for notification in changes.notifications() {
             *self.kinds.entry(notification.kind.name()).or_default() += 1;
         }

@@ -212,9 +212,8 @@ pub(super) async fn metrics(
     State(app): State<App>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Failure> {
-    let (status, kinds, history) = app
-        .view_memory(|view, memory| (view.status(), memory.kinds.clone(), memory.history.size()))
-        .await?;
+    let (status, kinds) =
+        app.view_memory(|view, memory| (view.status(), memory.kinds.clone())).await?;
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let declares_counters = accepted.contains("application/openmetrics-text");
     let mut scrape = Scrape { text: String::new(), declares_counters };
@@ -225,6 +224,10 @@ pub(super) async fn metrics(
     scrape.channels(&status);
     scrape.links(&status);
     scrape.sources(&status);
-    scrape.gauge("history_bytes", "Memory that the page's history takes", history);
+    scrape.gauge(
+        "archive_bytes",
+        "What the archive takes on the disk",
+        status.archive_bytes as usize,
+    );
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], scrape.text + "# EOF\n"))
 }

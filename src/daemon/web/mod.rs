@@ -4,6 +4,7 @@
 //! short lists; sorting, searching, previews and JSON all happen outside the loop.
 
 mod assets;
+mod charts;
 mod editor;
 mod guard;
 mod memory;

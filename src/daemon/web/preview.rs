@@ -5,24 +5,23 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::charts::{self, CHART_COLUMNS, Period, Series};
 use super::editor::Draft;
-use super::sensors::{CHART_COLUMNS, Series};
 use super::{Answer, App, Failure};
+use crate::archive::{self, Preview, Rehearsal, Selection};
 use crate::daemon::service::Error;
 use crate::event::{AttrSet, Milli, Name, Zone};
 use crate::gateway::{Explanation, Identity, Kind, Notification};
-use crate::history::{Preview, Rehearsal, Track};
 use crate::messages::MessageCounter;
 use crate::profile::{Clause, Preferences, Profile, Reach, While};
 use crate::site::Episodes;
-use crate::time::Span;
 
 const SENSORS_SHOWN: usize = 6;
 const NOTIFICATIONS_SHOWN: usize = 8;
@@ -110,26 +109,29 @@ impl Tally {
     }
 }
 
-type Sensor = (Arc<Identity>, Arc<Track>);
-
 fn sensor_charts(
     rehearsal: &Rehearsal,
-    (sensor, track): &Sensor,
+    (sensor, attrs): &(Identity, AttrSet),
     clauses: &[(&'static str, &Clause)],
     firings: Firings,
-) -> SensorCharts {
-    let schema = &rehearsal.settings.schema;
+) -> Result<SensorCharts, archive::Error> {
+    let Rehearsal { archive, settings, selection, .. } = rehearsal;
     let named = clauses.iter().fold(AttrSet::EMPTY, |all, (_, clause)| all.union(clause.named()));
-    let chart = |attr| {
+    let shown = named.iter().filter(|attr| attrs.contains(*attr)).take(CHARTS_PER_SENSOR);
+    let (sensors, attrs) = (Some(vec![sensor.name.clone()]), Some(shown.collect()));
+    let selection = Selection { sensors, attrs, ..selection.clone() };
+    let chart = |series: archive::Series| {
         let thresholds = clauses.iter().flat_map(|(key, clause)| {
-            clause.thresholds(attr, schema).into_iter().map(|threshold| (*key, threshold))
+            clause.thresholds(series.attr, &settings.schema).into_iter().map(|it| (*key, it))
         });
-        let series = Series::of(track, attr, schema, rehearsal.window, CHART_COLUMNS);
-        Chart { series, thresholds: thresholds.take(6).collect() }
+        let thresholds = thresholds.take(6).collect();
+        Chart { series: Series::new(series, settings), thresholds }
     };
-    let attrs = named.iter().filter(|attr| track.attrs().contains(*attr));
-    let charts = attrs.take(CHARTS_PER_SENSOR).map(chart).collect();
-    SensorCharts { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts }
+    let charts = charts::read(archive, &selection, settings, CHART_COLUMNS)?
+        .into_iter()
+        .map(chart)
+        .collect();
+    Ok(SensorCharts { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts })
 }
 
 fn looks_elsewhere(profile: &Profile) -> bool {
@@ -137,27 +139,15 @@ fn looks_elsewhere(profile: &Profile) -> bool {
 }
 
 fn caveats(rehearsal: &Rehearsal, preview: &Preview) -> Vec<String> {
-    let Preview { coarsest, shortened, end, .. } = preview;
-    let coarsest = Span::seconds((coarsest.0 + 999) / 1000);
+    let Preview { unheard, is_cut_short, .. } = *preview;
     let looks_elsewhere = looks_elsewhere(&rehearsal.profile);
     let caveats = [
-        (
-            coarsest > Span::ZERO,
-            format!(
-                "To fit in memory, readings were thinned to at most {coarsest} apart. Peaks and \
-                 contact changes are all there; times may be off by that much, and counts may differ."
-            ),
-        ),
-        (*shortened > 0, format!("For {shortened} of the sensors, the history begins later.")),
         (looks_elsewhere, "Other gateways' sensors have no history here, and are left out.".into()),
         (
-            !looks_elsewhere && rehearsal.untracked > 0,
-            format!("{} of the sensors have no history, and are left out.", rehearsal.untracked),
+            !looks_elsewhere && unheard > 0,
+            format!("The archive has nothing of this time from {unheard} of the sensors."),
         ),
-        (
-            end.tick < rehearsal.window.now.tick,
-            "The preview stopped early, after a million notifications.".into(),
-        ),
+        (is_cut_short, "The preview stopped early, after a million notifications.".into()),
     ];
     caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
 }
@@ -167,9 +157,9 @@ fn rehearse(
     rehearsal: &Rehearsal,
     people: &BTreeMap<String, Preferences>,
     is_wanted: impl Fn() -> bool,
-) -> Option<Outcome> {
-    let Rehearsal { profile, settings, sensors, .. } = rehearsal;
-    let window = rehearsal.window.ends();
+) -> Result<Option<Outcome>, archive::Error> {
+    let Rehearsal { profile, settings, selection, .. } = rehearsal;
+    let window = charts::window(selection);
     let resolution = (window[1] - window[0]) / i64::from(CHART_COLUMNS) / 2;
     let mut tally = Tally { resolution, ..Tally::default() };
     let preferences = |name: &str| people.get(name).cloned().unwrap_or_default();
@@ -178,7 +168,8 @@ fn rehearse(
         messages.add(&notification);
         tally.add(notification);
     };
-    let preview = rehearsal.run(count, is_wanted)?;
+    let Some(preview) = rehearsal.run(count, is_wanted)? else { return Ok(None) };
+    let sensors = &preview.sensors;
     for episode in std::mem::take(&mut tally.episodes).finish(preview.end.wall) {
         tally.fire(&episode.sensor, [episode.from, episode.to]);
     }
@@ -187,9 +178,9 @@ fn rehearse(
         .iter()
         .filter(|(sensor, _)| profile.area.has_local(&sensor.name, sensor.zone.as_ref()))
         .collect();
-    watched.sort_by_cached_key(|(sensor, track)| {
+    watched.sort_by_cached_key(|(sensor, attrs)| {
         let times = tally.firings.get(&sensor.name).map(|firings| firings.times);
-        (Reverse(times), !track.attrs().intersects(profile.when.named()), &sensor.name)
+        (Reverse(times), !attrs.intersects(profile.when.named()), &sensor.name)
     });
     let until = profile.until.iter().map(|until| ("until", &**until));
     let clauses: Vec<_> = [("when", &*profile.when)].into_iter().chain(until).collect();
@@ -198,23 +189,29 @@ fn rehearse(
         sensor_charts(rehearsal, sensor, &clauses, firings)
     });
     let example_sensor = |entry: &Arc<While>| {
-        let sensor = sensors.iter().find(|(sensor, track)| {
+        let sensor = sensors.iter().find(|(sensor, attrs)| {
             entry.area.has_local(&sensor.name, sensor.zone.as_ref())
-                && track.attrs().intersects(entry.when.named())
+                && attrs.intersects(entry.when.named())
         })?;
         Some(sensor_charts(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
     };
-    let is_partial = looks_elsewhere(profile) || rehearsal.untracked > 0;
-    let mut explanation =
-        preview.gateway.view().explain(preview.end, profile.key.as_str(), SENSORS_SHOWN)?;
+    let is_partial = looks_elsewhere(profile) || preview.unheard > 0;
+    let explanation =
+        preview.gateway.view().explain(preview.end, profile.key.as_str(), SENSORS_SHOWN);
+    let Some(mut explanation) = explanation else { return Ok(None) };
     // The notes would blame the spelling for sensors that the preview merely lacks.
     explanation.notes.retain(|_| !is_partial);
-    Some(Outcome {
+    Ok(Some(Outcome {
         is_partial,
         window,
         fired: tally.firings.len(),
-        sensors: shown.collect(),
-        whiles: profile.whiles.iter().filter_map(example_sensor).take(CHARTS_PER_SENSOR).collect(),
+        sensors: shown.collect::<Result<_, _>>()?,
+        whiles: profile
+            .whiles
+            .iter()
+            .filter_map(example_sensor)
+            .take(CHARTS_PER_SENSOR)
+            .collect::<Result<_, _>>()?,
         latest: tally
             .latest
             .iter()
@@ -225,12 +222,16 @@ fn rehearse(
         is_remote: profile.area.reach() != [Reach::Here],
         counts: tally.counts,
         messages: messages.finish(),
-    })
+    }))
 }
 
-pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Outcome> {
+pub(super) async fn preview(
+    State(app): State<App>,
+    Query(period): Query<Period>,
+    Json(draft): Json<Draft>,
+) -> Answer<Outcome> {
     let permit = app.previews.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
-    let prepared = app.view_memory(move |view, memory| {
+    let prepared = app.handle.view(move |view| {
         let (profile, gateway, now) = (draft.read(view)?, view.gateway(), view.now());
         // Only the live gateway knows of pauses and acknowledgements.
         let in_force =
@@ -239,23 +240,28 @@ pub(super) async fn preview(State(app): State<App>, Json(draft): Json<Draft>) ->
             in_force.and_then(|live| gateway.view().explain(now, live.key.as_str(), SENSORS_SHOWN));
         let told = profile.steps().iter().map(|it| it.to.as_str()).chain([profile.key.occupant()]);
         let people = told.map(|name| (name.to_owned(), view.site().preferences(name))).collect();
-        Ok((memory.history.rehearsal(now, gateway, profile), people, live))
+        Ok((Rehearsal::new(view.archive(), gateway, profile, now.wall, now), people, live))
     });
-    let (rehearsal, people, live) =
+    let (mut rehearsal, people, live) =
         prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {
             let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
             Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
         })?;
+    let Selection { since, until, .. } =
+        period.selection(rehearsal.selection.since, &rehearsal.settings)?;
+    (rehearsal.selection.since, rehearsal.selection.until) = (since, until);
     // A browser that has moved on hangs up, which drops `finished` and so ends the work.
     let ((finish, finished), profile) = (oneshot::channel(), rehearsal.profile.clone());
     tokio::task::spawn_blocking(move || {
-        if let Some(outcome) = rehearse(&rehearsal, &people, || !finish.is_closed()) {
+        let begun = if period.has_own_start() { Ok(()) } else { rehearsal.skip_to_readings() };
+        let outcome = begun.and_then(|()| rehearse(&rehearsal, &people, || !finish.is_closed()));
+        if let Some(outcome) = outcome.transpose() {
             _ = finish.send(outcome);
         }
         drop(permit);
     });
     let notes = app.handle.scope_notes(profile).await?;
-    let mut outcome = finished.await.map_err(|_| Error::Stopped)?;
+    let mut outcome = finished.await.map_err(|_| Error::Stopped)??;
     outcome.explanation = live.unwrap_or(outcome.explanation);
     outcome.explanation.notes.extend(notes);
     Ok(Json(outcome))

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, App, Failure, Memory, PAGE, Search, page_start};
+use super::charts::{self, CHART_COLUMNS, Period, Series};
+use super::{Answer, App, Failure, PAGE, Search, page_start};
+use crate::archive::{Archive, Selection};
 use crate::daemon::service::{Error, View};
-use crate::event::{Attr, AttrSet, Schema, Zone};
-use crate::gateway::{Health, Identity, SensorView};
-use crate::history::{Point, Track, Window};
+use crate::event::{Attr, AttrSet, Name, Zone};
+use crate::gateway::{Health, Identity, SensorView, Settings};
 
 const MAX_ZONES: usize = 300;
 const SPARKLINE_COLUMNS: u16 = 40;
-pub(super) const CHART_COLUMNS: u16 = 400;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -53,48 +54,58 @@ pub(super) struct Charted {
     series: Vec<Series>,
 }
 
-#[derive(Serialize)]
-pub(super) struct Series {
-    attribute: String,
-    points: Vec<Point>,
-}
-
-impl Series {
-    pub fn of(track: &Track, attr: Attr, schema: &Schema, window: Window, columns: u16) -> Series {
-        let points = track.series(attr, schema, window, columns);
-        Series { attribute: schema.name(attr).to_owned(), points }
-    }
-}
-
 /// Some sensors as they were at one moment.
 struct Snapshot {
-    sensors: Vec<(Box<str>, SensorView, Option<Arc<Track>>)>,
-    schema: Arc<Schema>,
-    window: Window,
+    sensors: Vec<(Box<str>, SensorView)>,
+    archive: Archive,
+    settings: Settings,
+    now: Timestamp,
 }
 
 impl Snapshot {
-    fn take(view: &View, memory: &Memory, keys: Vec<Box<str>>) -> Snapshot {
+    fn take(view: &View, keys: Vec<Box<str>>) -> Snapshot {
         let (gateway, now) = (view.gateway(), view.now());
         let sensors = keys.into_iter().filter_map(|key| {
-            let (view, track) =
-                (gateway.view().sensor(now, &key)?, memory.history.track(&key).cloned());
-            Some((key, view, track))
+            let view = gateway.view().sensor(now, &key)?;
+            Some((key, view))
         });
-        let (schema, window) = (gateway.settings().schema.clone(), memory.history.window(now));
-        Snapshot { sensors: sensors.collect(), schema, window }
+        let (archive, settings) = (view.archive().clone(), gateway.settings().clone());
+        Snapshot { sensors: sensors.collect(), archive, settings, now: now.wall }
     }
 
-    /// With a series for each attribute that `choose` picks from those in a sensor's history.
-    fn chart(self, columns: u16, choose: impl Fn(AttrSet) -> AttrSet) -> Vec<Charted> {
-        let Snapshot { sensors, schema, window } = self;
-        let chart = |(key, sensor, track): (_, _, Option<Arc<Track>>)| {
-            let track = track.unwrap_or_default();
-            let attrs = choose(track.attrs()).iter();
-            let series = attrs.map(|attr| Series::of(&track, attr, &schema, window, columns));
-            Charted { sensor, key, series: series.collect() }
+    /// With a series for each attribute that `choose` picks from those in a sensor's history, and
+    /// the time that they span.
+    async fn chart(
+        self,
+        period: Period,
+        columns: u16,
+        choose: fn(AttrSet) -> AttrSet,
+    ) -> Result<(Vec<Charted>, [i64; 2]), Failure> {
+        let Snapshot { sensors, archive, settings, now } = self;
+        let read = move || {
+            // Another gateway's sensor has a key that is no name.
+            let names = Some(sensors.iter().flat_map(|(key, _)| Name::new(key)).collect());
+            let mut selection = Selection { sensors: names, ..period.selection(now, &settings)? };
+            if !period.has_own_start() {
+                selection.since = archive.beginning(&selection)?;
+            }
+            let mut chosen = BTreeMap::<Name, AttrSet>::new();
+            for holding in archive.holdings(&selection, &settings.schema)? {
+                let attrs = chosen.entry(holding.place.sensor.clone()).or_default();
+                *attrs = attrs.union(holding.attrs);
+            }
+            chosen.values_mut().for_each(|attrs| *attrs = choose(*attrs));
+            selection.attrs = Some(chosen.values().copied().fold(AttrSet::EMPTY, AttrSet::union));
+            let mut all = charts::read(&archive, &selection, &settings, columns)?;
+            all.retain(|it| chosen.get(&it.sensor).is_some_and(|attrs| attrs.contains(it.attr)));
+            let chart = |(key, sensor): (Box<str>, _)| {
+                let own = all.extract_if(.., |series| *series.sensor == *key);
+                let series = own.map(|series| Series::new(series, &settings)).collect();
+                Charted { sensor, key, series }
+            };
+            Ok((sensors.into_iter().map(chart).collect(), charts::window(&selection)))
         };
-        sensors.into_iter().map(chart).collect()
+        tokio::task::spawn_blocking(read).await.map_err(|_| Error::Stopped)?
     }
 }
 
@@ -167,9 +178,10 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     });
     let (total, offset) = (found.len(), page_start(filter.offset, found.len()));
     let keys = found.iter().skip(offset).take(PAGE).map(|(sensor, _)| sensor.key()).collect();
-    let snapshot = app.view_memory(|view, memory| Snapshot::take(view, memory, keys)).await?;
-    let (zones, window) = (subzones(&found, filter.zone.as_ref()), snapshot.window.ends());
-    let sensors = snapshot.chart(SPARKLINE_COLUMNS, main_attribute);
+    let snapshot = app.handle.view(|view| Snapshot::take(view, keys)).await?;
+    let zones = subzones(&found, filter.zone.as_ref());
+    let (sensors, window) =
+        snapshot.chart(Period::default(), SPARKLINE_COLUMNS, main_attribute).await?;
     Ok(Json(List { zones, total, offset, sensors, window }))
 }
 
@@ -185,12 +197,15 @@ pub(super) struct Detail {
     window: [i64; 2],
 }
 
-pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -> Answer<Detail> {
+pub(super) async fn detail(
+    State(app): State<App>,
+    Query(which): Query<Which>,
+    Query(period): Query<Period>,
+) -> Answer<Detail> {
     let keys = vec![which.key];
-    let snapshot = app.view_memory(|view, memory| Snapshot::take(view, memory, keys)).await?;
-    let window = snapshot.window.ends();
+    let snapshot = app.handle.view(|view| Snapshot::take(view, keys)).await?;
     let without_rain = |attrs: AttrSet| attrs.without(AttrSet::of(Attr::RAIN));
-    let sensor = snapshot.chart(CHART_COLUMNS, without_rain).pop();
+    let (mut sensors, window) = snapshot.chart(period, CHART_COLUMNS, without_rain).await?;
     let missing = || Failure(StatusCode::NOT_FOUND, "there is no such sensor".into());
-    Ok(Json(Detail { sensor: sensor.ok_or_else(missing)?, window }))
+    Ok(Json(Detail { sensor: sensors.pop().ok_or_else(missing)?, window }))
 }

@@ -6,9 +6,12 @@ mod layouts;
 mod packed;
 mod repeated_hour;
 mod sheet;
+mod spill;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, TimeZone};
@@ -18,6 +21,7 @@ use advice::Advice;
 use packed::PlaceId;
 pub use packed::Recording;
 use repeated_hour::RepeatedHour;
+pub use sheet::text_cell;
 
 use super::keys::{Key, Label, Rules, label};
 use super::refusal::Fault;
@@ -93,9 +97,19 @@ pub enum BadRecording {
     Content(String),
 }
 
+#[derive(Clone, Copy)]
+pub struct RecordingFile<'a> {
+    /// For messages.
+    pub name: &'a str,
+    /// Where the same bytes can be read again.
+    pub path: Option<&'a Path>,
+}
+
 /// One file being read.
 struct Reader<'a> {
     name: &'a str,
+    /// Where it can be read again, unless it is a pipe.
+    path: Option<&'a Path>,
     schema: &'a Schema,
     /// The time zone of times that have no offset.
     zone: TimeZone,
@@ -121,11 +135,25 @@ impl Recording {
         schema: &Schema,
         zone: &TimeZone,
         options: &ReadOptions,
+        on_refusal: impl FnMut(&Refusal),
+    ) -> Result<(), BadRecording> {
+        self.read_file(RecordingFile { name, path: None }, bytes, schema, zone, options, on_refusal)
+    }
+
+    /// The same for a file that may have a path. A sheet is then not held in memory.
+    pub fn read_file(
+        &mut self,
+        RecordingFile { name, path }: RecordingFile,
+        bytes: impl Read,
+        schema: &Schema,
+        zone: &TimeZone,
+        options: &ReadOptions,
         mut on_refusal: impl FnMut(&Refusal),
     ) -> Result<(), BadRecording> {
         let rows_before = self.len();
         let mut reader = Reader {
             name,
+            path,
             schema,
             zone: options.timezone.as_ref().unwrap_or(zone).clone(),
             options,
@@ -188,8 +216,19 @@ impl<'a> Reader<'a> {
         {
             return self.read_lines(start.chain(text)).map_err(failed);
         }
-        text.read_to_end(&mut start).map_err(failed)?;
-        self.read_sheet(&start)
+        let Some(path) = self.path else {
+            text.read_to_end(&mut start).map_err(failed)?;
+            return self.read_sheet(&start, text, &|| Box::new(&start[..]));
+        };
+        text.take(sheet::SAMPLE_BYTES as u64).read_to_end(&mut start).map_err(failed)?;
+        self.read_sheet(&start, text, &|| match File::open(path) {
+            Ok(file) => Box::new(crate::text::decoded(file)),
+            Err(_) => Box::new(&start[..]),
+        })
+    }
+
+    fn failed(&self, error: io::Error) -> BadRecording {
+        BadRecording::Io(printable(self.name).to_string(), error)
     }
 
     fn error(&self, problem: impl std::fmt::Display) -> BadRecording {

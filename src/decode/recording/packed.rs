@@ -1,8 +1,12 @@
-//! Recorded readings, packed: 16 bytes for a row and 8 for each value.
+//! Recorded readings, packed: 16 bytes for a row and 8 for each value. Past a few megabytes they
+//! go to a temporary file.
+
+use std::io;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::spill::Spill;
 use crate::decode::Cause;
 use crate::decode::extracted::nameless;
 use crate::decode::intake::merge;
@@ -10,11 +14,18 @@ use crate::decode::refusal::Fault;
 use crate::event::{Attr, AttrSet, Event, Milli, Name, Origin, RetainedVersion, Text, Value, Zone};
 use crate::time::Now;
 
+/// At this many values in memory, rows are spilled, and so many are read back at once.
+const VALUES_AT_ONCE: usize = 1 << 17;
+
 /// Readings from any number of files.
 #[derive(Debug, Default)]
 pub struct Recording {
-    rows: Vec<Row>,
-    values: Vec<PackedValue>,
+    held: Held,
+    spill: Option<Spill>,
+    /// Whether the disk has refused to take rows, so that the rest are held.
+    holds_all: bool,
+    len: usize,
+    earliest: Option<i64>,
     places: Vec<Place>,
     /// For each sensor's name as it is written, the place of its last row.
     last_places: HashMap<Box<str>, PlaceId>,
@@ -24,6 +35,25 @@ pub struct Recording {
     /// Each distinct text value. A packed value holds its index.
     texts: Vec<Text>,
     text_numbers: HashMap<Text, u32>,
+}
+
+/// The rows that are in memory.
+#[derive(Debug, Default)]
+struct Held {
+    rows: Vec<Row>,
+    values: Vec<PackedValue>,
+}
+
+impl Held {
+    fn values_of(&self, row: &Row) -> &[PackedValue] {
+        let values = &self.values[row.first_value as usize..];
+        values.split_inclusive(|value| value.0 & 1 == 1).next().unwrap_or_default()
+    }
+
+    fn clear(&mut self) {
+        self.rows.clear();
+        self.values.clear();
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,11 +123,11 @@ impl PackedValue {
 impl Recording {
     /// How many rows have been read.
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.len == 0
     }
 
     /// The id of a sensor in a zone. An empty zone is none. `name` gives the name of the sensor
@@ -155,47 +185,106 @@ impl Recording {
         place: PlaceId,
         values: &[PackedValue],
     ) -> Result<(), Fault> {
+        if self.held.values.len() >= VALUES_AT_ONCE && !self.holds_all {
+            let spilled = self.spill_held();
+            self.holds_all = spilled
+                .inspect_err(|error| {
+                    tracing::warn!(
+                        "the recording is held in memory, for want of a temporary file: {error}"
+                    )
+                })
+                .is_err();
+        }
+        let Held { rows, values: all } = &mut self.held;
         let full = |_| Fault::new(Cause::TooLong, "a replay holds at most 4 billion values");
-        let first_value = u32::try_from(self.values.len()).map_err(full)?;
+        let first_value = u32::try_from(all.len()).map_err(full)?;
         let (last, others) = values.split_last().unwrap_or((&PackedValue::NOTHING, &[]));
-        others.iter().for_each(|value| self.values.push(*value));
-        self.values.push(PackedValue(last.0 | 1));
-        self.rows.push(Row { microsecond, place, first_value });
+        others.iter().for_each(|value| all.push(*value));
+        all.push(PackedValue(last.0 | 1));
+        rows.push(Row { microsecond, place, first_value });
+        self.len += 1;
+        self.earliest = Some(self.earliest.map_or(microsecond, |it| it.min(microsecond)));
+        Ok(())
+    }
+
+    #[cold]
+    fn spill_held(&mut self) -> io::Result<()> {
+        let Recording { held, spill, .. } = self;
+        let spill = match spill {
+            Some(spill) => spill,
+            None => spill.insert(Spill::new()?),
+        };
+        held.rows.sort_by_key(|row| row.microsecond);
+        spill.add_run(held.rows.iter().map(|row| {
+            let values = held.values_of(row).iter().map(|value| value.0);
+            (row.microsecond, std::iter::once(row.place.0.into()).chain(values))
+        }))?;
+        held.clear();
         Ok(())
     }
 
     /// The time of its earliest row.
     pub fn start(&self) -> Option<Timestamp> {
-        Timestamp::from_microsecond(self.rows.iter().map(|row| row.microsecond).min()?).ok()
+        Timestamp::from_microsecond(self.earliest?).ok()
     }
 
     /// Hands over the events in order of time, and in the order of reading among equal times. One
     /// sensor's different attributes at one time are one event.
-    pub fn play(&mut self, mut each: impl FnMut(Now, &mut Event)) {
-        let played = self.try_play(|now, event| {
+    pub fn play(&mut self, mut each: impl FnMut(Now, &mut Event)) -> io::Result<()> {
+        self.try_play(|now, event| {
             each(now, event);
-            Ok::<(), std::convert::Infallible>(())
-        });
-        let Ok(()) = played;
+            Ok(())
+        })
     }
 
     /// Like [`Recording::play`], until `each` fails.
-    pub fn try_play<E>(
+    pub fn try_play<E: From<io::Error>>(
         &mut self,
         mut each: impl FnMut(Now, &mut Event) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.held.rows.sort_by_key(|row| row.microsecond);
+        let (mut merged, mut newest) = (Held::default(), self.held.rows.iter().peekable());
+        let Some(spill) = &self.spill else { return self.play_sorted(&self.held, &mut each) };
+        let mut add = |row: Row, values: &mut dyn Iterator<Item = PackedValue>| {
+            // Rows of one time are played together.
+            if merged.values.len() >= VALUES_AT_ONCE
+                && merged.rows.last().is_some_and(|last| last.microsecond < row.microsecond)
+            {
+                self.play_sorted(&merged, &mut each)?;
+                merged.clear();
+            }
+            merged.rows.push(Row { first_value: merged.values.len() as u32, ..row });
+            merged.values.extend(values);
+            Ok::<(), E>(())
+        };
+        spill.merge(|microsecond, words| {
+            while let Some(row) = newest.next_if(|row| row.microsecond < microsecond) {
+                add(*row, &mut self.held.values_of(row).iter().copied())?;
+            }
+            let mut words = words.iter().copied().map(i64::from_le_bytes);
+            let place = PlaceId(words.next().unwrap_or_default() as u32);
+            add(Row { microsecond, place, first_value: 0 }, &mut words.map(PackedValue))
+        })?;
+        newest.try_for_each(|row| add(*row, &mut self.held.values_of(row).iter().copied()))?;
+        self.play_sorted(&merged, &mut each)
+    }
+
+    fn play_sorted<E>(
+        &self,
+        held: &Held,
+        each: &mut impl FnMut(Now, &mut Event) -> Result<(), E>,
+    ) -> Result<(), E> {
         const NONE: u32 = u32::MAX;
-        self.rows.sort_by_key(|row| row.microsecond);
         let (mut event, mut other) = (Event::new(nameless()), Event::new(nameless()));
         // Among rows of equal time, `next` links each row to the following one of the same sensor.
         // `latest` is the head of each sensor's list while those links are made.
         let (mut latest, mut next) = (vec![NONE; self.places.len()], Vec::new());
         let mut is_merged = Vec::new();
-        for rows in self.rows.chunk_by(|a, b| a.microsecond == b.microsecond) {
+        for rows in held.rows.chunk_by(|a, b| a.microsecond == b.microsecond) {
             let Ok(wall) = Timestamp::from_microsecond(rows[0].microsecond) else { continue };
             let now = Now::recorded(wall);
             if let [row] = rows {
-                self.unpack(row, &mut event);
+                self.unpack(held, row, &mut event);
                 each(now, &mut event)?;
                 continue;
             }
@@ -211,10 +300,10 @@ impl Recording {
                 if is_merged[at] {
                     continue;
                 }
-                self.unpack(row, &mut event);
+                self.unpack(held, row, &mut event);
                 let mut following = next[at] as usize;
                 while let Some(row) = rows.get(following) {
-                    self.unpack(row, &mut other);
+                    self.unpack(held, row, &mut other);
                     if !merge(&mut event, &other) {
                         break;
                     }
@@ -227,14 +316,14 @@ impl Recording {
     }
 
     #[inline]
-    fn unpack(&self, row: &Row, event: &mut Event) {
+    fn unpack(&self, held: &Held, row: &Row, event: &mut Event) {
         let place = &self.places[row.place.index()];
         event.sensor.clone_from(&place.name);
         event.set_zone(place.zone.as_ref());
         event.values.clear();
         (event.unknown, event.origin, event.stale_after) = (AttrSet::EMPTY, Origin::Live, None);
         event.retained_version = RetainedVersion::BARE;
-        for &PackedValue(bits) in &self.values[row.first_value as usize..] {
+        for &PackedValue(bits) in &held.values[row.first_value as usize..] {
             let (attr, value) = (Attr((bits >> 4) as u8), bits >> 12);
             match bits >> 1 & 7 {
                 PackedValue::NUMBER => event.values.set(attr, Value::Number(Milli(value))),

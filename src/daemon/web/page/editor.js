@@ -2,7 +2,7 @@
 
 import { get, keepFresh, post, Refusal } from "./api.js";
 import { h, update } from "./dom.js";
-import { address, card, empty, quiet } from "./parts.js";
+import { address, card, empty, periods, quiet } from "./parts.js";
 import { explanationCard, latestCard, previewCard, withCode } from "./preview.js";
 import { standing } from "./profiles.js";
 import { completions, occupants, suggestions } from "./suggest.js";
@@ -67,6 +67,8 @@ class Editor {
   verdict;
   /** @type {string | undefined} */
   chosen;
+  /** How far back the preview looks. */
+  since = "";
   isRemoving = false;
   isEdited = false;
 
@@ -145,7 +147,8 @@ class Editor {
     this.showActions();
     for (const part of [this.past, this.present])
       part.classList.toggle("outdated", verdict.errors.length > 0);
-    if (!verdict.errors.length) this.showPreview(await post("preview", draft, signal));
+    const path = this.since ? `preview?since=${this.since}` : "preview";
+    if (!verdict.errors.length) this.showPreview(await post(path, draft, signal));
   }
 
   /** @param {Verdict} verdict */
@@ -236,7 +239,11 @@ class Editor {
       this.chosen = sensor;
       this.showPreview(outcome);
     };
-    update(this.past, previewCard(outcome, this.chosen, choose), latestCard(outcome));
+    const period = periods(this.since, (since) => {
+      this.since = since;
+      this.refresh();
+    });
+    update(this.past, period, previewCard(outcome, this.chosen, choose), latestCard(outcome));
     update(this.present, explanationCard(outcome));
   }
 

@@ -140,6 +140,26 @@ export function notices(list) {
   return h("ol", { class: "notices" }, list.map(item));
 }
 
+/** How far back a chart or a preview can look, as the API's `since`. */
+const PERIODS = { Day: "", Week: "7d", Month: "31d", Year: "365d" };
+
+/**
+ * @param {string} chosen
+ * @param {(since: string) => void} choose
+ */
+export const periods = (chosen, choose) =>
+  h(
+    "div",
+    { class: "chips", role: "group", "aria-label": "Time shown" },
+    Object.entries(PERIODS).map(([label, since]) =>
+      h(
+        "button",
+        { class: "chip", "aria-pressed": String(since === chosen), onclick: () => choose(since) },
+        label,
+      ),
+    ),
+  );
+
 /**
  * The filters of a list, which are kept in the address so that going back finds them again.
  * @param {URLSearchParams} query
@@ -178,6 +198,7 @@ export function filters(query, refresh) {
       box.onchange = () => set(name, box.checked ? "true" : "");
       return h("label", { class: "toggle" }, box, label);
     },
+    periods: () => periods(query.get("since") ?? "", (since) => set("since", since)),
     /** @param {Paged} page */
     pager({ total, offset }) {
       const step = (/** @type {string} */ label, /** @type {number} */ to) =>

@@ -107,9 +107,9 @@ export function sensor(root, query, ended) {
   const key = query.get("key") ?? "";
   const [about, watchers] = [h("div", { class: "stack" }), h("div")];
   root.append(about, watchers);
-  keepFresh(ended, async (signal) => {
+  const redraw = keepFresh(ended, async (signal) => {
     /** @type {Charted & {window: Span}} */
-    const found = await get("sensor", { key }, signal);
+    const found = await get("sensor", query, signal);
     const charts = found.series.map((series) =>
       h("div", { class: "card padded" }, chart(series, found.window)),
     );
@@ -126,6 +126,7 @@ export function sensor(root, query, ended) {
         ),
         h("span", {}, state(found.health), quiet(` · last heard: ${ago(found.heard)}`)),
       ),
+      !key.includes("/") && filters(query, redraw).periods(),
       charts.length
         ? h("div", { class: "charts" }, charts)
         : card("No history", "", readings(found.values)),

@@ -17,7 +17,7 @@ const MAX_PREAMBLE: usize = 100;
 const MAX_COLUMNS: usize = 16_384;
 /// The header, and what each column holds, are judged from at most this much of the file.
 const SAMPLE_ROWS: usize = 1000;
-const SAMPLE_BYTES: usize = 4 << 20;
+pub(in crate::decode::recording) const SAMPLE_BYTES: usize = 4 << 20;
 
 // Names of columns, squeezed. Where a sheet has several of one kind, the earlier here is used.
 #[rustfmt::skip]
@@ -51,6 +51,8 @@ pub(super) struct Header {
     pub date: Option<usize>,
     pub sensor: Option<usize>,
     pub zone: Option<usize>,
+    /// The column that marks last known values, as `export` writes it.
+    pub retained: Option<usize>,
     /// Columns that may mark all of a row's values as invalid.
     pub flags: Vec<usize>,
 }
@@ -147,7 +149,7 @@ impl Header {
     }
 
     pub fn is_label(&self, at: usize) -> bool {
-        [self.time, self.date, self.sensor, self.zone].contains(&Some(at))
+        [self.time, self.date, self.sensor, self.zone, self.retained].contains(&Some(at))
             || self.flags.contains(&at)
     }
 
@@ -228,6 +230,7 @@ impl Header {
         let (sensor, zone) =
             (label(&options.sensor_column, SENSOR)?, label(&options.zone_column, ZONE)?);
         (self.time, self.sensor, self.zone) = (time, sensor, zone);
+        self.retained = column(&free, &["retained"]);
         self.date = column(&free, DATE).filter(|at| Some(*at) != time);
         // Where each value has a `Status` of its own, none is about the whole row.
         let only = |known: &&str| {

@@ -6,7 +6,9 @@
 //! ```
 
 mod formatted_number;
+mod formula;
 mod header;
+mod input;
 mod long;
 mod notation;
 mod radio;
@@ -16,6 +18,7 @@ mod time_zone;
 mod wide;
 
 use std::borrow::Cow;
+use std::io::Read;
 
 use csv::ByteRecord;
 
@@ -26,8 +29,12 @@ use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
 use crate::decode::timestamp::{self, WrittenTime};
 use crate::decode::{Cause, number};
-use crate::event::{Attr, AttrSet, Kind, Value, printable};
+use crate::event::{Attr, AttrSet, Kind, RetainedVersion, Value, printable};
+use formula::cell_text;
+pub use formula::text_cell;
 use header::Header;
+pub(super) use header::SAMPLE_BYTES;
+use input::{Remembering, Reopen};
 use long::LongSheet;
 use notation::Notation;
 use radio::RadioColumns;
@@ -86,9 +93,15 @@ fn marks_invalid(flags: &str) -> bool {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn read_sheet(&mut self, bytes: &[u8]) -> Result<(), BadRecording> {
+    /// Reads the sheet that begins with `start`, which has more than [`SAMPLE_BYTES`] or all of it.
+    pub(super) fn read_sheet<'r>(
+        &mut self,
+        start: &[u8],
+        rest: &mut dyn Read,
+        reopen: Reopen<'r>,
+    ) -> Result<(), BadRecording> {
         let mut header =
-            Header::find(bytes, self.schema, self.options).map_err(|why| self.error(why))?;
+            Header::find(start, self.schema, self.options).map_err(|why| self.error(why))?;
         let (radio, format_keys) =
             RadioColumns::recognize(&mut header, self.schema, self.options).unzip();
         let mut shape =
@@ -99,7 +112,8 @@ impl<'a> Reader<'a> {
             }
             Shape::Long(long) => vec![long.columns.value],
         };
-        let notation = Notation::new(bytes, &header, value_columns, self.options);
+        let reopen = || -> Box<dyn Read> { reopen() };
+        let notation = Notation::new(&reopen, &header, value_columns, self.options);
         let mut sheet = Sheet {
             header: &header,
             notation,
@@ -108,18 +122,18 @@ impl<'a> Reader<'a> {
             sensor_name: String::new(),
         };
 
-        let (mut rows, mut record) = (Rows::new(bytes, header.separator), ByteRecord::new());
-        let has_quotes = memchr::memchr(b'"', bytes).is_some();
+        let text = Remembering::new(start.chain(rest));
+        let (mut rows, mut record) = (Rows::new(text, header.separator), ByteRecord::new());
         rows.by_ref().take(header.skipped).for_each(drop);
         while rows.read(&mut record) {
-            let (line, start) =
-                record.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
-            let written = &bytes[start..rows.offset()];
+            let (line, start) = record.position().map_or((0, 0), |at| (at.line(), at.byte()));
+            let end = rows.offset();
+            let written = rows.bytes().recall(start..end);
             let blank = written.iter().take_while(|byte| matches!(byte, b'\r' | b'\n'));
             let line = line + blank.filter(|byte| **byte == b'\n').count() as u64;
             let (row, written) = (Row::new(&record), written.trim_ascii());
             // Otherwise all the rows up to the next quote would vanish into one cell.
-            let spans_lines = has_quotes && memchr::memchr(b'\n', written).is_some();
+            let spans_lines = memchr::memchr(b'\n', written).is_some();
             if spans_lines && memchr::memchr_iter(b'"', written).count() % 2 == 1 {
                 return Err(self.error(format!("line {line}: a quote is opened and never closed")));
             }
@@ -141,7 +155,7 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        Ok(())
+        rows.bytes().error.take().map_or(Ok(()), |error| Err(self.failed(error)))
     }
 
     /// Works out the sheet's time zone and series, and checks that it has all that a reading needs.
@@ -237,7 +251,7 @@ impl<'a> Reader<'a> {
                     Some(radio) if header.sensor.is_none() => {
                         Cow::Owned(radio.device(row, self.options))
                     }
-                    _ => Cow::Borrowed(text(header.sensor)?),
+                    _ => cell_text(text(header.sensor)?),
                 };
                 let (is_only_sensor, mut time) = (sensors.len() == 1, None);
                 for SensorColumns { part, columns } in &*sensors {
@@ -253,6 +267,9 @@ impl<'a> Reader<'a> {
                     self.read_values(sheet, located, columns)?;
                     // A row without values is a sign of life, but not of each of several sensors.
                     if is_only_sensor || !sheet.values.is_empty() {
+                        if text(header.retained)?.eq_ignore_ascii_case("true") {
+                            sheet.values.push(PackedValue::retained(RetainedVersion::BARE));
+                        }
                         self.recording.push(time, place, &sheet.values)?;
                     }
                 }
@@ -292,7 +309,7 @@ impl<'a> Reader<'a> {
         part: &str,
     ) -> Result<PlaceId, Fault> {
         let zone = row.optional_cell(sheet.header.zone).ok_or_else(not_text)?;
-        let zone = if is_blank(zone) { "" } else { zone };
+        let zone = &*if is_blank(zone) { "".into() } else { cell_text(zone) };
         if part.is_empty() {
             return self.place(sensor, zone);
         }
@@ -385,6 +402,7 @@ impl<'a> Reader<'a> {
         if is_blank(text) || text == "NA" {
             return Ok(None);
         }
+        let unmarked = cell_text(text);
         let is_possible = |number, rest: &str| {
             field.number(self.schema, number, number::unit(rest).or(*unit)).is_ok()
         };
@@ -399,7 +417,7 @@ impl<'a> Reader<'a> {
                     .map_or(Raw::Bad(Cause::WrongUnit), |unit| Raw::Number(number, Some(unit))),
                 None => Raw::Text(text),
             },
-            _ => Raw::Text(text),
+            _ => Raw::Text(&*unmarked),
         };
         match field.value(self.schema, raw) {
             Ok(Value::Number(value))

@@ -5,13 +5,14 @@ use csv::ByteRecord;
 
 use super::formatted_number::{self, FormattedNumber};
 use super::header::Header;
+use super::input::Reopen;
 use super::rows::{Row, Rows};
 use crate::decode::recording::{Decimal, ReadOptions};
 use crate::decode::{DateOrder, number, timestamp};
 use crate::event::printable;
 
 pub(super) struct Notation<'s> {
-    bytes: &'s [u8],
+    reopen: Reopen<'s>,
     header: &'s Header,
     value_columns: Vec<usize>,
     /// Each of these three is worked out when a cell first needs it.
@@ -24,7 +25,7 @@ pub(super) struct Notation<'s> {
 
 impl<'s> Notation<'s> {
     pub fn new(
-        bytes: &'s [u8],
+        reopen: Reopen<'s>,
         header: &'s Header,
         value_columns: Vec<usize>,
         options: &ReadOptions,
@@ -32,7 +33,7 @@ impl<'s> Notation<'s> {
         let date_order = options.date_order.or_else(|| header.stated_date_order());
         let decimal = options.decimal.map(Some);
         Notation {
-            bytes,
+            reopen,
             header,
             value_columns,
             date_order,
@@ -43,7 +44,7 @@ impl<'s> Notation<'s> {
     }
 
     fn rows(&self) -> impl Iterator<Item = ByteRecord> + '_ {
-        Rows::new(self.bytes, self.header.separator).skip(self.header.skipped)
+        Rows::new((self.reopen)(), self.header.separator).skip(self.header.skipped)
     }
 
     /// The number that a cell starts with, and what follows it. `is_possible` says whether a number

@@ -1,15 +1,17 @@
 //! The rows and cells of a CSV file.
 
+use std::io::Read;
+
 use csv::{ByteRecord, ReaderBuilder};
 
 /// Reads rows under one separator. With a space for that, a run of spaces is one separator.
-pub(super) struct Rows<'b> {
-    reader: csv::Reader<&'b [u8]>,
+pub(super) struct Rows<R> {
+    reader: csv::Reader<R>,
     separator: u8,
 }
 
-impl<'b> Rows<'b> {
-    pub fn new(bytes: &'b [u8], separator: u8) -> Rows<'b> {
+impl<R: Read> Rows<R> {
+    pub fn new(bytes: R, separator: u8) -> Rows<R> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(separator).has_headers(false).flexible(true);
         Rows { reader: builder.from_reader(bytes), separator }
@@ -18,7 +20,7 @@ impl<'b> Rows<'b> {
     /// Reads the next row into `record`; false at the end.
     #[inline]
     pub fn read(&mut self, record: &mut ByteRecord) -> bool {
-        // Bytes in memory, in rows of any length, leave nothing that could fail.
+        // With rows of any length, only the reading can fail, which ends the rows.
         let has_row = self.reader.read_byte_record(record).unwrap_or(false);
         if self.separator == b' ' {
             let mut filled: ByteRecord = record.iter().filter(|cell| !cell.is_empty()).collect();
@@ -29,12 +31,16 @@ impl<'b> Rows<'b> {
     }
 
     /// How many bytes have been read.
-    pub fn offset(&self) -> usize {
-        self.reader.position().byte() as usize
+    pub fn offset(&self) -> u64 {
+        self.reader.position().byte()
+    }
+
+    pub fn bytes(&mut self) -> &mut R {
+        self.reader.get_mut()
     }
 }
 
-impl Iterator for Rows<'_> {
+impl<R: Read> Iterator for Rows<R> {
     type Item = ByteRecord;
 
     fn next(&mut self) -> Option<ByteRecord> {

@@ -1,0 +1,43 @@
+//! Text in CSV that a spreadsheet must not take for a formula, nor a replay for a blank.
+//!
+//! Such a cell gets an apostrophe before it. So does what follows a semicolon, at which
+//! spreadsheets in much of Europe split a line.
+
+use std::borrow::Cow;
+
+use super::rows::is_blank;
+
+fn is_formula(part: &str) -> bool {
+    part.trim_start_matches(['\'', '"', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+}
+
+fn is_missing(cell: &str) -> bool {
+    let bare = cell.trim_start_matches('\'');
+    is_blank(bare) || bare == "NA"
+}
+
+/// Text as a cell that stays text, and that a replay reads back as it was.
+pub fn text_cell(text: &str) -> Cow<'_, str> {
+    if is_missing(text) {
+        return format!("'{text}").into();
+    }
+    if !text.split(';').any(is_formula) {
+        return text.into();
+    }
+    let marked = |part| format!("{}{part}", if is_formula(part) { "'" } else { "" });
+    text.split(';').map(marked).collect::<Vec<_>>().join(";").into()
+}
+
+/// The reverse of [`text_cell`].
+#[inline]
+pub(super) fn cell_text(cell: &str) -> Cow<'_, str> {
+    if !cell.bytes().any(|byte| byte == b'\'') {
+        return cell.into();
+    }
+    if let Some(text) = cell.strip_prefix('\'').filter(|text| is_missing(text)) {
+        return text.into();
+    }
+    let parts =
+        cell.split(';').map(|it| it.strip_prefix('\'').filter(|it| is_formula(it)).unwrap_or(it));
+    parts.collect::<Vec<_>>().join(";").into()
+}
