@@ -155,6 +155,7 @@ impl Holders {
         let review = |name: Name| {
             let listed = config.occupants.named.get(&name);
             let turn = self.update(&name, |holder| {
+                let had_leavers = holder.leavers_address.or(holder.email.leavers).is_some();
                 holder.relist(now.tick, Listing::of(&name, config));
                 holder.email.update(now.tick, listed.and_then(email_digest));
                 let webhooks = config.webhooks.get(&name).map_or(&[][..], Vec::as_slice);
@@ -162,6 +163,10 @@ impl Holders {
                 let address = webhooks.first().map(|hook| hook.address_digest());
                 let is_readdressed = holder.readdress(now.tick, address);
                 let turn = holder.review_tenancy(now, today, listed);
+                if had_leavers {
+                    // Replacing a leaver's address ends the last handover, and begins no other.
+                    (holder.address_changed, holder.email.changed) = (None, None);
+                }
                 if !is_readdressed || turn == Some(Turn::IsOver) {
                     return turn;
                 }
@@ -364,7 +369,6 @@ impl Holder {
 
     /// Returns whether the address shows that someone else holds the name now.
     fn readdress(&mut self, now: Tick, address: Option<u64>) -> bool {
-        let was_leavers = self.leavers_address.is_some();
         self.leavers_address = self.leavers_address.filter(|_| self.leavers_address == address);
         let has_just_returned = match self.absence {
             Some(Absence::Removed) => return false,
@@ -375,7 +379,7 @@ impl Holder {
         if differs && address.is_none() {
             return false;
         }
-        if !was_leavers && address.zip(self.address).is_some_and(|(new, old)| new != old) {
+        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
             self.address_changed = Some(now);
         }
         (self.absence, self.address) = (None, address.or(self.address));
@@ -467,9 +471,7 @@ impl KnownAddress {
     }
 
     fn update(&mut self, now: Tick, address: Option<u64>) {
-        // Replacing a leaver's address ends the last handover, and does not begin the next.
-        if self.leavers.is_none() && address.zip(self.address).is_some_and(|(new, old)| new != old)
-        {
+        if address.zip(self.address).is_some_and(|(new, old)| new != old) {
             self.changed = Some(now);
         }
         self.leavers = self.leavers.filter(|_| self.leavers == address);
