@@ -243,7 +243,7 @@ fn expressions_that_mean_the_same_are_one_term_with_the_thresholds_split_off() {
     for (term, conditions) in [
         ("temperature", &["temperature + 2 > 5", "5 < (temperature)"][..]),
         (
-            "setpoint - temperature",
+            "temperature - setpoint",
             &[
                 "temperature < setpoint - 5",
                 "setpoint - temperature > 3 K",
@@ -256,7 +256,7 @@ fn expressions_that_mean_the_same_are_one_term_with_the_thresholds_split_off() {
             &["mean(co2, 1h30m) > 1", "mean(co2, 1h 30m) > 1", "mean(co2,1.5h)>1"],
         ),
         (
-            "abs(setpoint - temperature)",
+            "abs(temperature - setpoint)",
             &["abs(temperature - setpoint) > 2", "abs(setpoint - temperature) > 3"],
         ),
         ("max(setpoint, temperature)", &["max(temperature, setpoint) > 1"]),

@@ -6,10 +6,10 @@ since 1970, and at the end a line `seconds S` with the CPU time since its import
 
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pandas
-import tomllib
 from open_fdd.rules import run_rule
 
 SITE = tomllib.loads(Path(__file__).with_name("eaves.toml").read_text(encoding="utf-8"))

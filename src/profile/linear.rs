@@ -53,8 +53,13 @@ impl Linear {
         self.parts.first().is_some_and(|(_, factor)| *factor < 0.0)
     }
 
+    /// Any fixed order would make equal sums equal. This one makes them read as people write them,
+    /// with the plain measurement first: `temperature - setpoint`.
     fn sort(&mut self, schema: &Schema) {
-        self.parts.sort_by_cached_key(|(node, _)| node.text(schema));
+        self.parts.sort_by_cached_key(|(node, _)| {
+            let text = node.text(schema);
+            (text.contains("setpoint"), text.contains(['(', '"']), text)
+        });
     }
 
     pub fn into_node(mut self, schema: &Schema) -> Node {

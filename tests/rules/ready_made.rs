@@ -127,3 +127,12 @@ fn a_message_shows_expressions_and_names_and_refuses_broken_ones() {
         assert!(found.contains(said), "{message}: {found}");
     }
 }
+
+#[test]
+fn the_examples_in_the_manual_are_valid_without_a_warning() {
+    for page in [include_str!("../../docs/conditions.md"), include_str!("../../docs/rules.md")] {
+        for example in page.split("```toml\n").skip(1) {
+            assert_eq!(problems(example.split("```").next().unwrap()), "");
+        }
+    }
+}

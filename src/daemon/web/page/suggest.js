@@ -33,7 +33,7 @@ function placeAt({ value, selectionStart }) {
     ) ?? [];
   if (key === "zone" || key === "sensor" || key === "gateway")
     return { kind: key, typed, rest: /^[^"\n]*(?=")/.exec(after)?.[0] ?? "" };
-  const word = key && /(?:^|\(|\b(?:and|or|not) )\s*(\w*)$/.exec(typed);
+  const word = key && /(?:^|\(|\b(?:and|or|not) |[-+*/<>,](?=\s*[a-z]))\s*(\w*)$/.exec(typed);
   return word
     ? { kind: "attribute", typed: word[1] ?? "", rest: /^\w*/.exec(after)?.[0] ?? "" }
     : undefined;
