@@ -123,7 +123,7 @@ fn init_lists_what_it_finds_and_writes_what_passes_check_for_every_board() {
         let told = ["--board", name, "--serial", "/dev/ttyUSB0=rg15", "--operator", "O'\"Hara"];
         assert!(pi.run(&[&["init", "-c", name], &told[..]].concat()).status.success());
         let checked = said(&pi.run(&["check", "-c", name]));
-        assert!(checked.contains("2 sources, 1 named sensor, 3 profiles, 0 warnings"), "{checked}");
+        assert!(checked.contains("2 sources, 1 named sensor, 4 profiles, 0 warnings"), "{checked}");
         let text = fs::read_to_string(pi.gateway.path(name)).unwrap();
         assert!(text.contains(&format!("\nserial = \"{ADAPTER}\"")), "{text}");
         assert_eq!(text.contains("outbox_megabytes = 32"), ["pi3", "pi-zero-2w"].contains(name));

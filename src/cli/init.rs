@@ -208,7 +208,9 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
         writeln!(
             text,
             "# To a phone: subscribe in the ntfy app to a topic that nobody can guess.\n\
-             # [webhook.{}]\n# url = \"https://ntfy.sh/YOUR-TOPIC\"\n",
+             # [webhook.{}]\n# url = \"https://ntfy.sh/YOUR-TOPIC\"\n\n\
+             # An outside monitor, which tells you when the gateway's pings stop.\n\
+             # [heartbeat]\n# url = \"https://checks.example/ping/YOUR-CHECK\"\n",
             quoted(&args.operator)
         )?;
     }

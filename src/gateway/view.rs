@@ -80,12 +80,12 @@ impl<'a> View<'a> {
     /// Every sensor without its values, in no particular order. That is cheap even on a large site.
     pub fn roster(self) -> impl Iterator<Item = (&'a Arc<Identity>, Health)> {
         let sensors = self.sensors;
-        sensors.ids().map(move |id| (sensors.identity(id), sensors.state(id).health()))
+        self.ids().map(move |id| (sensors.identity(id), sensors.state(id).health()))
     }
 
     /// Every sensor, in no particular order.
     pub fn sensors(self, now: Now) -> impl Iterator<Item = SensorView> + 'a {
-        self.sensors.ids().map(move |id| self.sensors.view(now, id))
+        self.ids().map(move |id| self.sensors.view(now, id))
     }
 
     /// The sensors that are silent or faulty.
@@ -105,9 +105,9 @@ impl<'a> View<'a> {
         self.sensors.find(key)
     }
 
-    /// The ids of all sensors, in order.
+    /// The ids of all sensors, in order. Those that stand for troubles are in no list or count.
     pub fn ids(self) -> impl Iterator<Item = SensorId> + 'a {
-        self.sensors.ids()
+        self.sensors.ids().filter(move |id| self.sensors.identity(*id).trouble().is_none())
     }
 
     /// `None` if the sensor has been retired.
@@ -150,7 +150,7 @@ impl<'a> View<'a> {
     /// This gateway's own sensors, in no particular order.
     pub fn listings(self) -> impl Iterator<Item = Listing<'a>> {
         let View { sensors, sharing, .. } = self;
-        sensors.ids().filter(move |id| sensors.identity(*id).is_local()).map(move |id| Listing {
+        self.ids().filter(move |id| sensors.identity(*id).is_local()).map(move |id| Listing {
             sensor: sensors.identity(id),
             reports: sensors.state(id).offered(),
             health: sensors.state(id).health(),

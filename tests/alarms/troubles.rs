@@ -30,13 +30,14 @@ fn each_trouble_is_raised_once_with_its_words_and_cleared_when_it_is_over() {
     assert_eq!(rig.suffer(&[FULL], 3).suffer(&[], 57).told(), NOTHING);
     let raised = rig.suffer(&[FULL], 60).notifications();
     assert_eq!(Vec::from_iter(raised.iter().map(|it| it.trouble.as_deref())), [Some(FULL)]);
+    assert_eq!(rig.view().counts().sensors + rig.view().sensors(rig.now).count(), 0);
 
     let both = ["nothing is being saved: input/output error", "the last edit is not in force: x"];
     assert_eq!(rig.suffer(&both, 60).told(), ["00:02 ada raised"]);
     rig.restart(Depth::Essential).suffer(&[], 30);
     assert_eq!(rig.suffer(&[FULL], 90).told(), ["00:04 ada cleared"]);
     assert_eq!(rig.suffer(&[], 60).told(), ["00:05 ada cleared"]);
-    assert_eq!(rig.view().counts().sensors, 0);
+    assert_eq!(rig.site.gateway().registry().len(), 0);
 }
 
 #[test]
@@ -69,7 +70,14 @@ fn a_port_that_is_both_a_trouble_and_a_cause_is_one_message() {
 }
 
 #[test]
+fn while_all_is_well_the_profile_draws_no_warning() {
+    let mut rig = Rig::start(TROUBLE);
+    assert_eq!(rig.read("desk", crate::WARM).view().unreported(), []);
+    assert_eq!(rig.view().explain(rig.now, "ada/trouble", 1).unwrap().notes, NOTHING);
+}
+
+#[test]
 fn without_a_profile_for_them_troubles_leave_no_trace() {
     let mut rig = Rig::start(SILENT);
-    assert_eq!(rig.suffer(&[FULL], 60).view().counts().sensors, 0);
+    assert_eq!(rig.suffer(&[FULL], 60).site.gateway().registry().len(), 0);
 }

@@ -10,10 +10,10 @@ use super::explain_terms::{TermExplainer, TermView};
 use super::gates::Test;
 use super::{ActiveProfile, Alerts};
 use crate::engine::Scope;
-use crate::event::{AttrSet, Name, printable};
+use crate::event::{Attr, AttrSet, Name, printable};
 use crate::gateway::ids::GateId;
 use crate::gateway::sensors::{SensorView, Sensors};
-use crate::profile::{Area, Clause, Notify, ProfileKey, Reach, Syntax};
+use crate::profile::{Area, Clause, Notify, Part, ProfileKey, Reach, Syntax};
 use crate::sensors::SensorId;
 use crate::time::Now;
 
@@ -269,6 +269,9 @@ impl Explainer<'_> {
         let schema = &self.sensors.settings.schema;
         if !clause.can_hold(schema) {
             return vec![format!("{subject} can never be true")];
+        }
+        if clause.named().contains(Attr::GATEWAY_TROUBLE) && area.parts() == [Part::Everywhere] {
+            return Vec::new();
         }
         // What other gateways have or lack takes a lookup to tell.
         let is_local = area.reach() == [Reach::Here];

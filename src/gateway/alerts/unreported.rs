@@ -53,7 +53,8 @@ impl Alerts {
             if is_known { clause.named().without(offered) } else { AttrSet::EMPTY }
         };
         let mut by_attr = BTreeMap::new();
-        for active in self.all() {
+        // No sensor reports `gateway_trouble` while all is well.
+        for active in self.all().filter(|active| !active.profile.watches_troubles()) {
             let (profile, mut attrs) = (&active.profile, AttrSet::EMPTY);
             let members =
                 profile.per.as_ref().map(|_| self.scopes.of_subjects(&profile.area, None));

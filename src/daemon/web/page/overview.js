@@ -127,10 +127,10 @@ function ailingCard({ ailing, counts }) {
 function handling({ acknowledged, acknowledgement, escalated_to }) {
   if (acknowledgement) {
     const { by, time, note } = acknowledgement;
-    return `acknowledged by ${by} ${ago(time)}${note ? `: ${note}` : ""}`;
+    return `, acknowledged by ${by} ${ago(time)}${note ? `: ${note}` : ""}`;
   }
-  if (acknowledged) return "acknowledged";
-  return escalated_to && `escalated to ${escalated_to.join(", ")}`;
+  if (acknowledged) return ", acknowledged";
+  return escalated_to && `, escalated to ${escalated_to.join(", ")}`;
 }
 
 /** @param {Overview} status */
@@ -145,8 +145,12 @@ function silencesCard({ silences }) {
 /** @param {Overview} status */
 function raisedCard({ raised, counts }) {
   const rows = raised.map((alert) => [
-    stacked(profileLink(alert), [sensorLink(alert), alert.zone && ` in ${alert.zone}`]),
-    stacked(quiet(ago(alert.since)), handling(alert)),
+    stacked(profileLink(alert), [
+      sensorLink(alert),
+      alert.zone && ` in ${alert.zone}`,
+      handling(alert),
+    ]),
+    quiet(ago(alert.since)),
   ]);
   const body = rows.length
     ? scrolling("Raised", table([["Profile"], ["Since", "end"]], rows))
