@@ -1,8 +1,15 @@
-//! Webhooks, from a reading at the real binary to a request at a server on loopback.
+//! The channels for people, from a reading at the real binary to a server on loopback.
 #![cfg(all(feature = "broker", feature = "webhooks"))]
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "portal")]
+mod buttons;
+mod languages;
+#[cfg(feature = "portal")]
+mod mail;
+mod priorities;
 mod server;
+mod services;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -33,6 +40,18 @@ fn status(gateway: &Gateway) -> Value {
 
 fn error(gateway: &Gateway, occupant: &str) -> String {
     wait_for("it fails", || status(gateway)["webhooks"][occupant]["error"].as_str().map(Into::into))
+}
+
+/// Writes NAME.pem, which is signed by itself for 127.0.0.1, and NAME.key.
+fn make_certificate(gateway: &Gateway, name: &str) {
+    let arguments = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+             -keyout {name}.key -out {name}.pem"
+    );
+    let mut openssl = std::process::Command::new("openssl");
+    openssl.args(arguments.split_whitespace()).current_dir(gateway.directory());
+    assert!(openssl.output().expect("openssl must be installed").status.success());
 }
 
 fn threads(gateway: &Gateway) -> Vec<String> {
@@ -279,16 +298,7 @@ fn https_needs_a_trusted_certificate_for_the_right_host() {
     let port = free_port();
     let hook = |name, host| hooked(name, &format!("https://{host}:{port}/hush"), "");
     let mut gateway = Gateway::new(&(hook("ada", "127.0.0.1") + &hook("bob", "localhost")));
-    for name in ["server", "other"] {
-        let arguments = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
-             -keyout {name}.key -out {name}.pem"
-        );
-        let mut openssl = std::process::Command::new("openssl");
-        openssl.args(arguments.split_whitespace()).current_dir(gateway.directory());
-        assert!(openssl.output().expect("openssl must be installed").status.success());
-    }
+    ["server", "other"].into_iter().for_each(|name| make_certificate(&gateway, name));
     let chain = vec![CertificateDer::from_pem_file(gateway.path("server.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(gateway.path("server.key")).unwrap();
     #[allow(deprecated, reason = "ring is the only provider in this build")]

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -16,6 +17,26 @@ pub struct Post {
     pub body: Value,
     /// How it was answered.
     pub status: u16,
+    pub received: Instant,
+}
+
+pub struct Reply {
+    pub status: u16,
+    /// Each ends in CRLF.
+    pub headers: String,
+    pub body: String,
+}
+
+impl Reply {
+    pub fn new(status: u16, body: impl ToString) -> Reply {
+        Reply { status, headers: "location: /moved\r\n".into(), body: body.to_string() }
+    }
+}
+
+impl From<u16> for Reply {
+    fn from(status: u16) -> Reply {
+        Reply::new(status, "{}")
+    }
 }
 
 pub struct Server {
@@ -42,6 +63,19 @@ impl Server {
         wrap: impl Fn(std::net::TcpStream) -> S + Send + 'static,
         port: u16,
         status: impl Fn(&str, &Value) -> u16 + Send + Sync + 'static,
+    ) -> Server {
+        Server::serving(wrap, port, move |path, body| status(path, body).into())
+    }
+
+    /// For answers with a body and headers of their own.
+    pub fn replying(reply: impl Fn(&str, &Value) -> Reply + Send + Sync + 'static) -> Server {
+        Server::serving(|stream| stream, free_port(), reply)
+    }
+
+    fn serving<S: Read + Write + Send + 'static>(
+        wrap: impl Fn(std::net::TcpStream) -> S + Send + 'static,
+        port: u16,
+        status: impl Fn(&str, &Value) -> Reply + Send + Sync + 'static,
     ) -> Server {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let ((record, posts), status) = (mpsc::channel(), Arc::new(status));
@@ -71,6 +105,11 @@ impl Server {
         std::iter::repeat_with(|| self.next()).find(|post| post.status == 200).unwrap()
     }
 
+    /// All that have come and were not yet taken.
+    pub fn drain(&self) -> Vec<Post> {
+        self.posts.try_iter().collect()
+    }
+
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::SeqCst)
     }
@@ -79,7 +118,7 @@ impl Server {
 fn serve(
     stream: impl Read + Write,
     record: &mpsc::Sender<Post>,
-    status: &impl Fn(&str, &Value) -> u16,
+    reply: &impl Fn(&str, &Value) -> Reply,
 ) -> Option<()> {
     let mut reader = BufReader::new(stream);
     loop {
@@ -91,11 +130,16 @@ fn serve(
         let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let body = serde_json::from_slice(&body).unwrap_or_default();
-        let status = status(&path, &body);
-        record.send(Post { path, head, body, status }).ok()?;
+        let Reply { status, headers, body: text } = reply(&path, &body);
+        record.send(Post { path, head, body, status, received: Instant::now() }).ok()?;
         if status != HANG {
-            let answer =
-                format!("HTTP/1.1 {status} X\r\nlocation: /moved\r\ncontent-length: 2\r\n\r\n{{}}");
+            let length = text.len();
+            let answer = format!(
+                "HTTP/1.1 {status} X
+{headers}content-length: {length}
+
+{text}"
+            );
             reader.get_mut().write_all(answer.as_bytes()).ok()?;
         }
     }
