@@ -12,11 +12,16 @@ use crate::profiles_toml;
 const ROWS: usize = 1_000_000;
 const ROUNDS: usize = 5;
 
+fn binary() -> Command {
+    let other = std::env::var_os("EAVES_BINARY").map(|path| std::fs::canonicalize(path).unwrap());
+    Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_eaves").into()))
+}
+
 /// The least CPU time, in seconds, of some runs of `eaves` with this configuration.
-fn eaves(directory: &Path, config: &str, arguments: &[&str]) -> f64 {
+pub fn eaves(directory: &Path, config: &str, arguments: &[&str], rounds: usize) -> f64 {
     std::fs::write(directory.join("eaves.toml"), config).unwrap();
     let run = |_| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_eaves"));
+        let mut command = binary();
         let mut child =
             command.args(arguments).current_dir(directory).stdout(Stdio::null()).spawn().unwrap();
         // The time of a process can be read for as long as it has ended and not been reaped.
@@ -30,7 +35,7 @@ fn eaves(directory: &Path, config: &str, arguments: &[&str]) -> f64 {
         times.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
     };
     let began = Instant::now();
-    (0..ROUNDS)
+    (0..rounds)
         .take_while(|round| *round == 0 || began.elapsed().as_secs() < 15)
         .map(run)
         .fold(f64::INFINITY, f64::min)
@@ -48,7 +53,7 @@ fn record(path: &Path, readings: impl Iterator<Item = Reading>) {
 /// Nanoseconds a row beyond the first thousand, which leaves out loading and the first raisings.
 fn marginal(directory: &Path, config: &str, options: &[&str]) -> f64 {
     let [first, all] = ["first.jsonl", "all.jsonl"]
-        .map(|file| eaves(directory, config, &[&["replay", file], options].concat()));
+        .map(|file| eaves(directory, config, &[&["replay", file], options].concat(), ROUNDS));
     (all - first) * 1e9 / (ROWS - ROOMS as usize) as f64
 }
 
@@ -86,9 +91,13 @@ pub fn replay_against_parsing() {
         "| profiles | notifications a line | ns a line | speed against serde_json |\n|---|---|---|---|"
     );
     for count in [10, 100, 1000, 10_000] {
-        let seconds =
-            eaves(directory.path(), &profiles_toml(count, |_| ""), &["replay", "all.jsonl"]);
-        let mut replay = Command::new(env!("CARGO_BIN_EXE_eaves"));
+        let seconds = eaves(
+            directory.path(),
+            &profiles_toml(count, |_| ""),
+            &["replay", "all.jsonl"],
+            ROUNDS,
+        );
+        let mut replay = binary();
         let mut child = replay
             .args(["replay", "all.jsonl"])
             .current_dir(&directory)
@@ -127,7 +136,7 @@ pub fn loading() {
     let directory = tempfile::tempdir().unwrap();
     println!("`eaves check`\n\n| profiles | ms | µs each |\n|---|---|---|");
     for count in [100, 10_000, 100_000] {
-        let seconds = eaves(directory.path(), &profiles_toml(count, |_| ""), &["check"]);
+        let seconds = eaves(directory.path(), &profiles_toml(count, |_| ""), &["check"], ROUNDS);
         println!("| {count} | {:.1} | {:.1} |", seconds * 1e3, seconds * 1e6 / count as f64);
     }
 }

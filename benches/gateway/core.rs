@@ -8,14 +8,14 @@ use eaves::event::{Attr, Event, Milli, Value};
 use eaves::gateway::Gateway;
 use eaves::time::Now;
 
-use crate::common::building::{self, Place, ROOMS};
+use crate::common::building::{self, Place, ROOMS, Reading};
 use crate::common::timing::timed;
 
-fn at(millis: usize) -> Now {
+pub fn at(millis: usize) -> Now {
     Now::recorded(jiff::Timestamp::from_millisecond(millis as i64).unwrap())
 }
 
-fn gateway(toml: &str) -> Gateway {
+pub fn gateway(toml: &str) -> Gateway {
     let loaded = Config::parse(Path::new("bench.toml"), toml).unwrap();
     let mut gateway = Gateway::new(loaded.config.gateway, 0, at(0));
     gateway.edit_profiles(at(0), &[], loaded.files.profiles);
@@ -25,6 +25,16 @@ fn gateway(toml: &str) -> Gateway {
 fn event(sensor: &str, zone: &str, attr: Attr, value: Value) -> Event {
     let mut event = Event { zone: zone.parse().ok(), ..Event::new(sensor.parse().unwrap()) };
     event.values.set(attr, value);
+    event
+}
+
+pub fn event_of(reading: &Reading) -> Event {
+    let zone = Place::Room(reading.room).zone().unwrap().parse().ok();
+    let mut event = Event { zone, ..Event::new(format!("s{}", reading.room).parse().unwrap()) };
+    let attrs = [Attr::TEMPERATURE, Attr::HUMIDITY, Attr::CO2, Attr::RAIN_RATE];
+    for (attr, value) in attrs.into_iter().zip(reading.values) {
+        event.values.set(attr, Value::Number(Milli(value)));
+    }
     event
 }
 
@@ -76,21 +86,7 @@ pub fn timers_and_while() {
         "for = '2m'\nrepeat = '1h'\nwhile = [{ sensor = 's7', when = 'temperature > 10' }]",
         "for = '10m'\nduring = '00:00-02:00'\nwhile = [{ zone = 'f1/r60', when = 'co2 > 700' }]",
     ];
-    let events = building::readings(3).take(READINGS).map(|reading| {
-        let zone = Place::Room(reading.room).zone().unwrap();
-        let mut event = Event {
-            zone: zone.parse().ok(),
-            ..Event::new(format!("s{}", reading.room).parse().unwrap())
-        };
-        for (attr, value) in [Attr::TEMPERATURE, Attr::HUMIDITY, Attr::CO2, Attr::RAIN_RATE]
-            .into_iter()
-            .zip(reading.values)
-        {
-            event.values.set(attr, Value::Number(Milli(value)));
-        }
-        event
-    });
-    let events: Vec<_> = events.collect();
+    let events = Vec::from_iter(building::readings(3).take(READINGS).map(|it| event_of(&it)));
     // Each sensor reports once a minute. The first round only fills the gateway.
     let run = |toml: &str| {
         let (mut gateway, mut sent) = (gateway(toml), 0);

@@ -1,11 +1,14 @@
 //! The gateway's core and `eaves replay`, on the building workload. Times are CPU time.
 //!
-//! `cargo bench --bench gateway [rain] [timers] [replay] [quiet] [load]`
+//! `cargo bench --bench gateway [rain] [timers] [replay] [quiet] [load] [computing]`
+//!
+//! `EAVES_BINARY=PATH` measures the commands of another build of eaves.
 #![allow(clippy::unwrap_used)]
 
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod computing;
 mod core;
 
 use std::fmt::Write;
@@ -30,12 +33,13 @@ fn profiles_toml(count: usize, extra: impl Fn(usize) -> &'static str) -> String 
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("rain", core::rain_starting),
         ("timers", core::timers_and_while),
         ("replay", commands::replay_against_parsing),
         ("quiet", commands::quiet_readings),
         ("load", commands::loading),
+        ("computing", computing::all),
     ];
     for (_, run) in
         parts.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))

@@ -17,6 +17,7 @@ mod handle;
 mod import;
 mod journal;
 mod merge;
+mod past;
 mod pieces;
 mod preview;
 mod readings;

@@ -11,7 +11,7 @@ use super::readings::Archived;
 use super::survey::Selection;
 use crate::event::{AttrSet, Name, Zone};
 use crate::gateway::{Gateway, Identity, Notification, Settings};
-use crate::profile::Profile;
+use crate::profile::{Profile, Term};
 use crate::time::{Now, Tick};
 
 /// `repeat = "1s"` on a whole building would otherwise keep a preview busy for minutes.
@@ -26,7 +26,7 @@ pub struct Rehearsal {
     pub profile: Arc<Profile>,
     /// What the profile may see. It is in force from the first moment of this to the last.
     pub selection: Selection,
-    /// Whether values from before the selection hold at its start.
+    /// Whether values from before the selection hold at its start, and fill its windows.
     pub sees_earlier: bool,
     /// The sensors that are in any of the profile's scopes today.
     in_scope: Vec<Arc<Identity>>,
@@ -85,10 +85,7 @@ impl<F: FnMut(Notification)> Replay<F> {
                 event.set_zone(zone.as_ref());
             }
         }
-        match reading.is_unplugged {
-            true => self.gateway.unplugged(now, &event.sensor),
-            false => self.gateway.apply(now, event),
-        }
+        reading.play(now, &mut self.gateway);
         true
     }
 }
@@ -103,6 +100,8 @@ impl Rehearsal {
         now: Now,
     ) -> Rehearsal {
         let named = profile.whiles.iter().map(|entry| entry.when.named());
+        let terms = profile.terms().flat_map(|(_, term)| term.descendants());
+        let named = named.chain([terms.filter_map(Term::attr).collect()]);
         let named = named.fold(profile.shown_attrs(), AttrSet::union);
         // Whether a sensor is faulty depends on all of its values.
         let attrs = Some(named).filter(|named| !named.intersects(AttrSet::HEALTH));
@@ -125,8 +124,12 @@ impl Rehearsal {
         });
         let mut sensors: BTreeMap<_, _> =
             was_in_scope.map(|it| (it.sensor.clone(), None)).collect();
-        let is_selected = |name| self.selection.sensors.as_ref().is_none_or(|it| it.contains(name));
+        let is_selected =
+            |name: &Name| self.selection.sensors.as_ref().is_none_or(|it| it.contains(name));
         let local = self.in_scope.iter().filter(|it| it.is_local() && is_selected(&it.name));
+        sensors.extend(
+            self.profile.other_sensors().filter(|it| is_selected(it)).map(|it| (it.clone(), None)),
+        );
         sensors.extend(local.map(|sensor| (sensor.name.clone(), sensor.zone.clone())));
         Ok(sensors)
     }
@@ -162,6 +165,11 @@ impl Rehearsal {
         held.iter_mut().for_each(|reading| _ = replay.play(reading));
         replay.wait_until(start.tick);
         replay.gateway.edit_profiles(start, &[], [self.profile.clone()]);
+        let fill = |gateway: &mut Gateway| match held.is_empty() {
+            true => Ok(()),
+            false => self.archive.fill_windows(gateway, &selection.zones, &is_wanted),
+        };
+        fill(&mut replay.gateway)?;
 
         let (mut readings, mut count) = (self.archive.read(&selection, schema)?, 0);
         while let Some(reading) = readings.read_next()? {
@@ -172,6 +180,7 @@ impl Rehearsal {
             if !replay.play(reading) {
                 break;
             }
+            fill(&mut replay.gateway)?;
         }
         let last = start.at(Tick(selection.span().end - 1));
         let is_cut_short = !replay.wait_until(last.tick);

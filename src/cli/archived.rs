@@ -41,13 +41,17 @@ impl Period {
 
 /// The archive, with the newest readings of a gateway that is running.
 pub fn open(config: &Config) -> anyhow::Result<Archive> {
-    match Answers::to(&config.state_dir, &Command::FlushArchive) {
-        // A gateway that is stopping flushes by itself, and one of an earlier release has nothing to.
-        Ok(mut answers) => _ = answers.read::<()>()?,
-        Err(error) if error.is::<NotRunning>() => (),
-        Err(error) => return Err(error),
-    }
+    tell_gateway(config, &Command::FlushArchive)?;
     Ok(Archive::open(&config.state_dir, &config.archive))
+}
+
+/// A gateway that is stopping or not running has no need of it, nor has one of an earlier release.
+pub fn tell_gateway(config: &Config, command: &Command) -> anyhow::Result<()> {
+    match Answers::to(&config.state_dir, command) {
+        Ok(mut answers) => answers.read::<()>().map(drop),
+        Err(error) if error.is::<NotRunning>() => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 /// No sensors, or no zones, stand for all. A name of which nothing is archived is an error.

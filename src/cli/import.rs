@@ -10,6 +10,7 @@ use super::print::{self, counted, progress};
 use super::recording::{self, Refusals};
 use super::{ConfigFile, system_user};
 use crate::archive::{Imported, Importer};
+use crate::daemon::control::Command;
 use crate::gateway::ChangeStream;
 use crate::site::Site;
 use crate::time::Now;
@@ -49,6 +50,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         anyhow::Ok(importer.follow(&changes, &site.gateway().settings().schema)?)
     })?;
     let imported = importer.finish()?;
+    archived::tell_gateway(site.config(), &Command::Imported)?;
     drop(bar);
     refusals.show_count_of_rest();
     args.format.print(&imported, |out, Imported { added, known, .. }| match known {

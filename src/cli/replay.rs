@@ -216,19 +216,24 @@ impl Input {
             }
             Input::Archive(archive, selection) => {
                 let Settings { schema, stale_after, .. } = site.gateway().settings().clone();
-                let mut play = |reading: &mut Archived| {
-                    play_archived(reading, site.gateway_mut());
+                let held = archive.held_at(selection, &schema, stale_after)?;
+                let has_past = !held.is_empty();
+                for held in held {
+                    let held = held.still_at(selection.since, stale_after);
+                    held.into_iter().for_each(|mut it| play_archived(&mut it, site.gateway_mut()));
+                }
+                let mut follow = |site: &mut Site| {
+                    if has_past {
+                        archive.fill_windows(site.gateway_mut(), &selection.zones, || true)?;
+                    }
                     site.take_changes(&mut changes);
                     anyhow::Ok(results.follow(&changes, site)?)
                 };
-                for held in archive.held_at(selection, &schema, stale_after)? {
-                    held.still_at(selection.since, stale_after)
-                        .as_mut()
-                        .map_or(Ok(()), &mut play)?;
-                }
+                follow(site)?;
                 archived::for_each(archive.read(selection, &schema)?, &schema, bar, |reading| {
                     end = Some(reading.time);
-                    play(reading)
+                    play_archived(reading, site.gateway_mut());
+                    follow(site)
                 })?;
             }
         }
@@ -238,15 +243,12 @@ impl Input {
 }
 
 /// The archive has all that the gateway made of a reading, so only the zone is today's.
-fn play_archived(Archived { time, event, is_unplugged, .. }: &mut Archived, gateway: &mut Gateway) {
-    let (now, registry) = (Now::recorded(*time), gateway.registry());
+fn play_archived(reading: &mut Archived, gateway: &mut Gateway) {
+    let (event, registry) = (&mut reading.event, gateway.registry());
     if let Some(zone) = registry.find(&event.sensor).and_then(|id| registry.configured_zone(id)) {
         event.set_zone(Some(zone));
     }
-    match is_unplugged {
-        true => gateway.unplugged(now, &event.sensor),
-        false => gateway.apply(now, event),
-    }
+    reading.play(Now::recorded(reading.time), gateway);
 }
 
 fn print_summary(

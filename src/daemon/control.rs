@@ -66,6 +66,8 @@ pub enum Command {
     LogTail,
     Backup,
     FlushArchive,
+    /// Older readings have been added to the archive.
+    Imported,
     Occupants,
     #[cfg(feature = "portal")]
     Invite(super::portal::Inviting),
@@ -229,6 +231,7 @@ async fn carry_out(
             let archive = handle.view(|view| view.archive().clone()).await?;
             out.send(spawn_blocking(move || archive.flush()).await?).await
         }
+        Command::Imported => out.send(handle.call(|service| service.refill_windows()).await?).await,
         Command::Backup => hold_store(handle, client, out).await,
         Command::Watch { only } => tokio::select! {
             watched = watch(handle, only, out) => watched,

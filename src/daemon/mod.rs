@@ -14,6 +14,7 @@ mod home_assistant;
 mod http;
 mod links;
 mod logbook;
+mod past;
 #[cfg(feature = "portal")]
 pub mod portal;
 mod publisher;
@@ -57,6 +58,7 @@ use delivery::{Delivery, Input, Setup, SourceBroker};
 use find::Lookups;
 use links::{Links, Via};
 use logbook::{Digests, InForce, Logbook};
+use past::PastReader;
 use publisher::Publisher;
 use reload::Edit;
 use service::{Asker, Calls, Parts};
@@ -88,6 +90,7 @@ pub struct Daemon {
     publisher: Publisher,
     links: Option<Links>,
     archivist: Archivist,
+    past: PastReader,
     recorder: Option<Recorder>,
     #[cfg(feature = "web")]
     page: Option<web::Memory>,
@@ -147,6 +150,7 @@ impl Daemon {
             clock,
             #[cfg(feature = "web")]
             page: site.config().web.is_some().then(web::Memory::new),
+            past: PastReader::default(),
             archivist: Archivist::start(&site.config().state_dir, &site.config().archive),
             site,
             changes: ChangeStream::default(),
@@ -222,6 +226,11 @@ impl Daemon {
                         Edit::Pending(config) => self.site.note_pending(now, &config),
                         Edit::Final(loaded) => self.reload(now, *loaded),
                     }
+                    now
+                }
+                Some(past) = self.past.next() => {
+                    let now = self.catch_up();
+                    self.site.gateway_mut().adopt_past(now, past);
                     now
                 }
                 () = &mut timer => {
@@ -457,6 +466,7 @@ impl Daemon {
             self.lookups.hand_out_findings(links);
             self.show_changes(now);
         }
+        self.past.follow(now, self.site.gateway_mut(), self.archivist.archive());
         if self.site.take_topic_change() {
             self.update_subscriptions();
         }
@@ -517,6 +527,8 @@ impl Daemon {
         self.tasks.shutdown().await;
         let now = self.read_clock();
         (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
+        self.site.advance(now);
+        self.site.gateway_mut().save_windows(self.delivery.changes());
         self.end_batch(now);
         if let Some(links) = self.links.take() {
             links.close(now, &mut self.delivery).await;

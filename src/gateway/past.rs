@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::alerts::PastWindow;
 use super::{Gateway, Settings};
 use crate::event::{AttrSet, Name};
-use crate::profile::{Profile, Term};
+use crate::profile::Term;
 use crate::time::Now;
 
 /// Windows that lack their past, detached from the running gateway.
@@ -40,12 +40,12 @@ impl WantedPast {
         Some(names.into_iter().cloned().collect())
     }
 
-    pub fn attrs(&self) -> AttrSet {
-        self.windows
-            .iter()
-            .flat_map(|window| window.term.descendants())
-            .filter_map(Term::attr)
-            .collect()
+    /// `None` if any may count.
+    pub fn attrs(&self) -> Option<AttrSet> {
+        let terms = self.windows.iter().flat_map(|window| window.term.descendants());
+        let attrs: AttrSet = terms.filter_map(Term::attr).collect();
+        // Whether a sensor is faulty depends on all of its values.
+        (!attrs.intersects(AttrSet::HEALTH)).then_some(attrs)
     }
 
     /// Works the windows out in a gateway of their own, which starts at `start`. `play` must give
@@ -66,11 +66,23 @@ impl WantedPast {
 }
 
 impl Gateway {
+    /// Whether [`Gateway::take_wanted_past`] may have something.
+    #[inline]
+    pub fn wants_past(&self) -> bool {
+        self.alerts.wants_past()
+    }
+
+    /// The archive has gained older readings, so the windows that are not full want their past.
+    pub fn want_past_again(&mut self) {
+        let (alerts, context) = self.alerts_at(self.now);
+        alerts.want_past_again(&context);
+    }
+
     /// The windows that have come to want their past since the last call. They must go back to
     /// [`Gateway::adopt_past`], worked out or not, before the next call.
     #[inline]
     pub fn take_wanted_past(&mut self) -> Option<WantedPast> {
-        let until = self.now;
+        let until = self.wants_past().then_some(self.now)?;
         let (alerts, context) = self.alerts_at(until);
         let windows = alerts.take_wanting(&context);
         (!windows.is_empty()).then(|| WantedPast {
@@ -84,12 +96,5 @@ impl Gateway {
         self.advance(now);
         let (alerts, mut context) = self.alerts_at(now);
         alerts.adopt_past(past.windows, &mut context);
-    }
-
-    /// Works a profile's terms out from now on, so that its windows are full by the time that it
-    /// is put in force. This is for previews and replays, as it cannot be undone.
-    pub fn warm_up(&mut self, now: Now, profile: &Profile) {
-        self.alerts.demand(profile);
-        self.install(now, &[], Vec::new());
     }
 }

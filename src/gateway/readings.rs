@@ -122,6 +122,9 @@ impl Gateway {
         if health_before == Health::Silent && health != Health::Silent {
             alerts.note_return(id, &mut context);
         }
+        if was_outdated {
+            alerts.note_current(id);
+        }
         let transition = Transition { sensor: id, before: &before, loss, moved_from };
         let has_crossed = alerts.observe(transition, &mut context);
         if was_outdated {

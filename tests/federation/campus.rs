@@ -28,6 +28,8 @@ pub struct Features {
     /// `while`, `during`, `for`, `repeat` and pauses.
     pub timing: bool,
     pub until: bool,
+    /// Arithmetic, windows and `{zone}`.
+    pub computing: bool,
 }
 
 /// The time in milliseconds, the profile, the sensor, the kind, and the zone and values.
@@ -58,7 +60,27 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
-fn condition(rng: &mut Rng, depth: u8) -> String {
+/// Each home has lengths of its own, as the big gateway would let one's profile share another's window.
+fn computed(rng: &mut Rng, home: usize) -> String {
+    let (operator, value) = (pick(rng, &["<", ">"]), rng.u8(1..5));
+    let expression = match rng.u8(..8) {
+        0 => return format!("duration(open, 10m{home}s) {operator} {value}m"),
+        1 => "temperature - lowest(temperature, 5m)",
+        2 => "mean(humidity, 10m)",
+        3 => "change(temperature, 3m)",
+        4 => "changes(open, 20m)",
+        5 => "highest(humidity, 7m)",
+        6 => "abs(temperature - 3)",
+        _ => "12 / humidity",
+    };
+    let expression = expression.replace("m)", &format!("m{home}s)"));
+    format!("{expression} {operator} {value}")
+}
+
+fn condition(rng: &mut Rng, depth: u8, computes_at: Option<usize>) -> String {
+    if let Some(home) = computes_at.filter(|_| rng.u8(..3) == 0) {
+        return computed(rng, home);
+    }
     let (attr, value) = (pick(rng, &["temperature", "humidity"]), rng.u8(0..6));
     match rng.u8(..if depth == 0 { 7 } else { 11 }) {
         0..4 => format!("{attr} {} {value}", pick(rng, &["<", "<=", ">", ">=", "==", "!="])),
@@ -66,7 +88,11 @@ fn condition(rng: &mut Rng, depth: u8) -> String {
         5 | 6 => pick(rng, &["open", "not open", "not online", "online", "faulty"]).to_owned(),
         kind => {
             let word = if kind < 9 { "and" } else { "or" };
-            format!("({}) {word} ({})", condition(rng, depth - 1), condition(rng, depth - 1))
+            format!(
+                "({}) {word} ({})",
+                condition(rng, depth - 1, computes_at),
+                condition(rng, depth - 1, computes_at)
+            )
         }
     }
 }
@@ -125,10 +151,15 @@ impl Campus {
             let home = rng.usize(..gateways);
             let mut whiles = [String::new(), String::new()];
             for _ in 0..pick(&mut rng, &[0, 0, 0, 1, 2]) * u8::from(features.timing) {
-                let when = condition(&mut rng, 1);
+                let when = condition(&mut rng, 1, features.computing.then_some(home));
                 for (text, scope) in whiles.iter_mut().zip(scope(&mut rng, home, gateways)) {
                     *text += &format!("[[while]]\n{scope}when = '{when}'\n");
                 }
+            }
+            if features.computing && rng.u8(..4) == 0 {
+                whiles
+                    .iter_mut()
+                    .for_each(|it| *it += "[[while]]\nzone = '{zone}'\nwhen = 'open'\n");
             }
             let (key, is_every) = (format!("o/{index}").parse().unwrap(), rng.u8(..4) == 0);
             Rule { home, key, scope: scope(&mut rng, home, gateways), whiles, is_every }
@@ -145,8 +176,10 @@ impl Campus {
     /// Puts a rule in force with new conditions.
     pub fn put(&mut self, index: usize) {
         let (rule, rng, features) = (&self.rules[index], &mut self.rng, self.features);
-        let mut keys = format!("when = '{}'\n", condition(rng, 2));
-        let until = format!("until = '{}'", condition(rng, 1));
+        let mut keys =
+            format!("when = '{}'\n", condition(rng, 2, features.computing.then_some(rule.home)));
+        let until =
+            format!("until = '{}'", condition(rng, 1, features.computing.then_some(rule.home)));
         for (key, is_possible) in [
             ("notify = 'every'", rule.is_every),
             (until.as_str(), !rule.is_every && features.until && rng.u8(..3) == 0),
@@ -279,7 +312,7 @@ fn told(made: &Notification, sensor: String, zone: Option<String>) -> Told {
         Kind::Lapsed(Reason::Removed) => String::new(),
         // A pause comes unannounced, so it shows the values of the last crossing.
         Kind::Lapsed(Reason::Paused) => format!("{zone:?}"),
-        _ => format!("{zone:?} {:?}", made.values),
+        _ => format!("{zone:?} {:?} {:?}", made.values, made.computed),
     };
     (made.time.as_millisecond(), made.profile.id().to_owned(), sensor, made.kind, details)
 }

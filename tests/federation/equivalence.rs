@@ -10,7 +10,8 @@ use fastrand::Rng;
 use crate::campus::{Campus, Features, Told};
 use crate::support::STRATEGIES;
 
-const ALL: Features = Features { churn: true, silence_and_faults: true, timing: true, until: true };
+const ALL: Features =
+    Features { churn: true, silence_and_faults: true, timing: true, until: true, computing: false };
 /// A start gives silent sensors more time, which a gateway that never stopped does not.
 const STEADY: Features = Features { silence_and_faults: false, ..ALL };
 
@@ -72,6 +73,15 @@ fn linked_gateways_notify_exactly_as_one_big_gateway() {
         kinds.extend(assert_same(&mut campus, seed, |told| told));
     }
     assert_eq!(kinds.len(), 9, "every kind and reason is covered: {kinds:?}");
+}
+
+#[test]
+fn conditions_that_compute_notify_exactly_as_on_one_big_gateway() {
+    for seed in seeds(20) {
+        let mut campus = small_campus(seed, Features { computing: true, ..ALL });
+        (0..150).for_each(|_| campus.step());
+        assert!(!assert_same(&mut campus, seed, |told| told).is_empty());
+    }
 }
 
 #[test]

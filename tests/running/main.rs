@@ -8,6 +8,7 @@ mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod troubles;
+mod windows;
 
 use std::fs::File;
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod changes;
+mod computing;
 mod discovery;
 mod lists;
 mod moving;

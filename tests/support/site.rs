@@ -40,7 +40,7 @@ impl Rig {
         Rig::on_disk(Saved::default(), at("00:00"), toml)
     }
 
-    fn on_disk(disk: Saved, now: Now, toml: &str) -> Rig {
+    pub fn on_disk(disk: Saved, now: Now, toml: &str) -> Rig {
         let Loaded { config, files, .. } = load(toml, None);
         let site = Site::restore(config, files.profiles, 1, now, &disk);
         let (toml, notifications) = (toml.to_owned(), Vec::new());

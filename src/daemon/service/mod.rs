@@ -150,6 +150,13 @@ impl<'a> Service<'a> {
         Ok(Finder::new(self.now, site.gateway(), links.as_deref_mut(), lookups))
     }
 
+    /// Has the windows that are not full look at the archive again.
+    pub fn refill_windows(&mut self) -> Result<(), Error> {
+        self.asker.permit(Subject::Site)?;
+        self.parts.site.gateway_mut().want_past_again();
+        Ok(())
+    }
+
     /// Passes notifications to the watcher that it returns, for as long as that is kept.
     /// `only` is an occupant or a profile's key.
     pub fn watch(&mut self, only: Option<String>) -> Result<Arc<Watcher>, Error> {

@@ -91,7 +91,7 @@ impl Alerts {
     }
 
     /// Has a profile's terms worked out from the next pass on.
-    pub fn demand(&mut self, profile: &Profile) {
+    pub(super) fn demand(&mut self, profile: &Profile) {
         let demands = Demand::of(profile);
         if !demands.is_empty() {
             self.terms.get_or_insert_default().add(&demands, &mut self.scopes);
@@ -145,6 +145,11 @@ impl Alerts {
         has_crossed
     }
 
+    /// A mirror is current again with the step that is about to be observed.
+    pub fn note_current(&mut self, id: SensorId) {
+        self.terms.iter_mut().for_each(|terms| terms.note_current(id));
+    }
+
     /// A subject's windows are due. [`Alerts::move_windows`] must follow.
     pub fn note_windows_due(&mut self, id: SensorId) {
         self.terms.iter_mut().for_each(|terms| terms.note_due(id));
@@ -191,8 +196,16 @@ impl Alerts {
         }
     }
 
-    /// The windows that want their past. [`Alerts::adopt_past`] must follow if there are any.
     #[inline]
+    pub fn wants_past(&self) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.wants_past())
+    }
+
+    pub fn want_past_again(&mut self, context: &Context) {
+        self.terms.iter_mut().for_each(|terms| terms.want_past_again(context));
+    }
+
+    /// The windows that want their past. [`Alerts::adopt_past`] must follow if there are any.
     pub fn take_wanting(&mut self, context: &Context) -> Vec<PastWindow> {
         let terms = self.terms.as_mut();
         terms.map(|it| it.take_wanting(context.now.tick, context.sensors)).unwrap_or_default()

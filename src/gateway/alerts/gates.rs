@@ -1,6 +1,7 @@
 //! `while` entries and `during` schedules. Each distinct one is a gate, evaluated once for all the
 //! profiles that wait on it.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -11,12 +12,13 @@ use super::computing::EngineEdit;
 use super::scopes::ScopeList;
 use super::zone_witnesses::ZoneWitnesses;
 use super::{ActiveProfile, Alerts, Context, Owner};
+use crate::event::Name;
 use crate::gateway::ids::{GateId, ProfileId, Set};
 use crate::gateway::notification::Reason;
 use crate::gateway::sensors::Sensors;
 use crate::gateway::timers::{Timer, Timers};
 use crate::profile::{Notify, Reach, Schedule, While};
-use crate::sensors::SensorId;
+use crate::sensors::{Identity, SensorId};
 use crate::time::Tick;
 
 /// What a gate is open for. Entries that are worded differently but mean the same are one gate.
@@ -39,7 +41,8 @@ pub(super) struct Gate {
     /// For `while`: the sensors of which it is true.
     pub witnesses: Set<SensorId>,
     /// For `while` on `{zone}`. Such a gate is always open, and decides zone by zone.
-    by_zone: Option<Box<ZoneWitnesses>>,
+    /// Zones of different gateways are different, whatever their names.
+    by_zone: Option<BTreeMap<Option<Box<Name>>, ZoneWitnesses>>,
     /// For `during`: when to look at the clock again.
     pub due: Option<Tick>,
     /// The profiles behind it whose `when` is true of some sensor: the only ones it can decide.
@@ -88,11 +91,15 @@ impl Gate {
 
     /// For a gate on `{zone}`: the ending that it causes, if it is closed for this subject.
     pub fn closed_for(&self, id: SensorId, sensors: Sensors) -> Option<Ending> {
-        self.by_zone.as_ref()?.obstacle(sensors.identity(id).zone.as_ref())
+        let (by_gateway, subject) = (self.by_zone.as_ref()?, sensors.identity(id));
+        match by_gateway.get(&subject.gateway).zip(subject.zone.as_ref()) {
+            Some((witnesses, zone)) => witnesses.obstacle(zone),
+            None => Some(Ending::Lapsed(Reason::Removed)),
+        }
     }
 
     pub fn end_step(&mut self) {
-        self.by_zone.iter_mut().for_each(|by_zone| by_zone.end_step());
+        self.by_zone.iter_mut().flat_map(BTreeMap::values_mut).for_each(ZoneWitnesses::end_step);
     }
 }
 
@@ -169,7 +176,7 @@ impl Alerts {
                 self.save_exact_values(&scopes, [&entry.when], context);
                 let witnesses = self.meeting(&scopes, &entry.when, context.sensors);
                 let gate = &mut self.gates[id];
-                (gate.scopes, gate.by_zone) = (scopes, entry.same_zone.then(Box::default));
+                (gate.scopes, gate.by_zone) = (scopes, entry.same_zone.then(BTreeMap::new));
                 gate.open = entry.same_zone || !witnesses.is_empty();
                 witnesses.into_iter().for_each(|it| self.review_witness(id, it, context.sensors));
             }
@@ -215,8 +222,9 @@ impl Alerts {
             gate.closing = ending;
         }
         if let Some(by_zone) = &mut gate.by_zone {
-            let zone = sensors.identity(sensor).zone.as_ref().filter(|_| is_witness);
-            let decided = by_zone.place(sensor, zone, ending);
+            let Identity { gateway, zone, .. } = &**sensors.identity(sensor);
+            let witnesses = by_zone.entry(gateway.clone()).or_default();
+            let decided = witnesses.place(sensor, zone.as_ref().filter(|_| is_witness), ending);
             self.step.gated_zones.extend(decided.into_iter().map(|zone| (id, zone)));
         }
         if gate.open != gate.is_witnessed() {

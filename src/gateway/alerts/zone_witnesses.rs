@@ -46,10 +46,9 @@ impl ZoneWitnesses {
     }
 
     /// What keeps a profile from holding for a subject in `zone`.
-    pub fn obstacle(&self, zone: Option<&Zone>) -> Option<Ending> {
-        let closing = zone.and_then(|zone| self.closed.get(zone)).copied();
-        (!zone.is_some_and(|zone| self.within.contains_key(zone)))
-            .then(|| closing.unwrap_or(Ending::Lapsed(Reason::Removed)))
+    pub fn obstacle(&self, zone: &Zone) -> Option<Ending> {
+        let closing = || self.closed.get(zone).copied().unwrap_or(Ending::Lapsed(Reason::Removed));
+        (!self.within.contains_key(zone)).then(closing)
     }
 
     pub fn end_step(&mut self) {

@@ -113,7 +113,7 @@ impl Terms {
             for (step, kept) in plan.windows.iter().zip(windows) {
                 if is_invalid(&plan[*step].term) {
                     kept.window.clear(now);
-                    self.pass.note_replaced(id);
+                    self.pass.note_unfed(id);
                 }
             }
         }

@@ -34,8 +34,8 @@ pub(super) struct Pass {
     positions: Vec<(SensorId, u32)>,
     /// The subjects whose timer has fired.
     due: Vec<SensorId>,
-    /// The subjects of which a window has been replaced.
-    replaced: Vec<SensorId>,
+    /// The subjects whose windows must all be fed, though their inputs may not have changed.
+    unfed: Vec<SensorId>,
     /// The subjects that have `is_unscheduled`, `depleted` or a position's `loss` set.
     unscheduled: Vec<SensorId>,
     depleted: Vec<SensorId>,
@@ -76,8 +76,8 @@ impl Pass {
         }
     }
 
-    pub fn note_replaced(&mut self, id: SensorId) {
-        self.replaced.extend((self.replaced.last() != Some(&id)).then_some(id));
+    pub fn note_unfed(&mut self, id: SensorId) {
+        self.unfed.extend((self.unfed.last() != Some(&id)).then_some(id));
     }
 
     pub fn queue_position(&mut self, id: SensorId, place: usize) {
@@ -114,6 +114,11 @@ impl Terms {
         self.pass.due.push(id);
     }
 
+    /// Has the next pass feed all windows of a mirror, which has become current.
+    pub fn note_current(&mut self, id: SensorId) {
+        self.pass.note_unfed(id);
+    }
+
     /// Brings all terms up to date. Returns whether any position has crossed a bound.
     pub fn work_out(&mut self, occasion: Occasion, scopes: &Scopes, context: &mut Context) -> bool {
         let now = context.now.tick;
@@ -127,7 +132,7 @@ impl Terms {
             let Some(workings) = self.subjects.get_mut(id) else { continue };
             self.pass.queue_due_windows(id, workings, now);
         }
-        while let Some(id) = self.pass.replaced.pop() {
+        while let Some(id) = self.pass.unfed.pop() {
             let Some(Workings { plan, .. }) = self.subjects.get(id) else { continue };
             plan.windows.iter().for_each(|step| self.pass.queue(id, *step, plan));
         }
@@ -216,7 +221,11 @@ impl Terms {
         let step = &workings.plan[at];
         let kept = &mut workings.windows[step.place as usize];
         let wanted_past = kept.wants_past();
-        let value = kept.feed(context.now.tick, workings.values[step.inputs[0].index()]);
+        // A window must not begin with the value that a mirror had at some earlier crossing.
+        let is_sound =
+            |_: &_| kept.window.known_since().is_some() || context.sensors.is_current(id);
+        let input = workings.values[step.inputs[0].index()].filter(is_sound);
+        let value = kept.feed(context.now.tick, input);
         if !wanted_past && kept.wants_past() {
             self.filling.note_wanting(id, context);
         }

@@ -87,7 +87,7 @@ impl Filling {
             return Some(KeptWindow::new(Window::new(function, length, now), Past::Wanted(None)));
         };
         let mut window = Window::restored(function, length, record);
-        let past = Past::Wanted(Some(Box::new(window.clone())));
+        let past = Past::Wanted(window.is_full().then(|| Box::new(window.clone())));
         // A value holds while the gateway is down, but no longer than a silent sensor's would.
         let gap_begins = run_ended + sensors.state(id).stale_after();
         if gap_begins < now {
@@ -114,6 +114,21 @@ impl Terms {
                 if matches!(kept.past, Past::Wanted(Some(_))) {
                     kept.past = Past::Settled;
                 }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn wants_past(&self) -> bool {
+        !self.filling.wanting.is_empty()
+    }
+
+    /// The archive has gained older readings, which the windows that are not full may have use for.
+    pub fn want_past_again(&mut self, context: &Context) {
+        for (id, workings) in self.subjects.iter_mut() {
+            for kept in workings.windows.iter_mut().filter(|kept| !kept.window.is_full()) {
+                kept.past = Past::Wanted(None);
+                self.filling.note_wanting(id, context);
             }
         }
     }
@@ -169,7 +184,7 @@ impl Terms {
             let Some(workings) = self.subjects.get_mut(id) else { continue };
             if let Some(place) = workings.plan.window_of(&term) {
                 workings.windows[place].adopt(window);
-                self.pass.note_replaced(id);
+                self.pass.note_unfed(id);
             }
         }
     }

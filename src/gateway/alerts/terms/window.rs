@@ -113,6 +113,10 @@ impl Window {
         self.known_since.map(|since| since + self.length).filter(|full| *full > self.at)
     }
 
+    pub fn is_full(&self) -> bool {
+        self.known_since.is_some() && self.fills_at().is_none()
+    }
+
     fn is_weighted(&self) -> bool {
         matches!(self.function, Function::Mean | Function::Duration)
     }
