@@ -21,6 +21,8 @@ pub struct Schedule {
     /// The first and last minute of each stretch inside a window, counted from Monday 00:00.
     minutes: Vec<(i64, i64)>,
     exceptions: Option<Arc<Exceptions>>,
+    /// Before this it does not hold at all.
+    start: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,18 +57,26 @@ impl Schedule {
             text: windows.join(", "),
             windows: windows.into(),
             minutes,
-            exceptions: None,
+            ..Schedule::always()
         })
     }
 
     /// The windows of `during`, or without any the whole week, on all days but these.
     pub fn except(during: Option<Schedule>, exceptions: Arc<Exceptions>) -> Schedule {
-        let (text, windows, minutes) = match during {
-            Some(Schedule { text, windows, minutes, .. }) => (text, windows, minutes),
-            None => ("all days".to_owned(), Box::default(), vec![(0, WEEK - 1)]),
-        };
-        let text = format!("{text} except {}", exceptions.written().join(", "));
-        Schedule { text, windows, minutes, exceptions: Some(exceptions) }
+        let during = during.unwrap_or_else(Schedule::always);
+        let text = format!("{} except {}", during.text, exceptions.written().join(", "));
+        Schedule { text, exceptions: Some(exceptions), ..during }
+    }
+
+    /// The same as `during`, from `start` on.
+    pub fn starting(during: Option<Schedule>, start: Timestamp) -> Schedule {
+        let during = during.unwrap_or_else(Schedule::always);
+        Schedule { text: format!("{} from {start:.0}", during.text), start: Some(start), ..during }
+    }
+
+    fn always() -> Schedule {
+        let (text, minutes) = ("all days".to_owned(), vec![(0, WEEK - 1)]);
+        Schedule { text, windows: Box::default(), minutes, exceptions: None, start: None }
     }
 
     /// Each entry of `except` as it was written.
@@ -85,7 +95,8 @@ impl Schedule {
 
     /// Of the windows alone, so that next year's calendar leaves this year's alerts as they are.
     pub(super) fn digest(&self) -> u64 {
-        super::digest("during", self.minutes.iter().flat_map(|(first, last)| [*first, *last]))
+        let edges = self.minutes.iter().flat_map(|(first, last)| [*first, *last]);
+        if self.windows.is_empty() { 0 } else { super::digest("during", edges) }
     }
 
     /// The length of its longest window, unless it has no break at all.
@@ -115,6 +126,7 @@ impl Schedule {
         let minute = millis_into_week(time, timezone) / 60_000;
         self.minutes.iter().any(|(first, last)| (*first..=*last).contains(&minute))
             && !self.is_excepted(local_day(time, timezone))
+            && self.start.is_none_or(|start| start <= time)
     }
 
     fn is_excepted(&self, day: i64) -> bool {
@@ -124,6 +136,9 @@ impl Schedule {
     /// The next moment at which [`Schedule::contains`] may change: the edge of a window or of an
     /// exception, or a change of the clocks, after which the edges are reckoned afresh.
     pub fn next_edge(&self, time: Timestamp, timezone: &TimeZone) -> Option<Timestamp> {
+        if self.start.is_some_and(|start| time < start) {
+            return self.start;
+        }
         let now = millis_into_week(time, timezone);
         let edges = self.minutes.iter().flat_map(|(first, last)| [*first, last + 1]);
         let today = local_day(time, timezone);

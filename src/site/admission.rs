@@ -1,10 +1,12 @@
 //! What an occupant may ask for: a profile of bounded cost, within their grant.
 
+use jiff::Timestamp;
+
 use crate::config::ProfileReader;
 use crate::event::{Name, Zone};
 use crate::gateway::Gateway;
-use crate::profile::{Area, Grant, Occupants, Part, Profile, ProfileKey, Reach};
-use crate::time::Span;
+use crate::profile::{Area, Grant, Occupants, Part, Profile, ProfileKey, Reach, Schedule};
+use crate::time::{Now, Span};
 
 pub const MAX_PROFILE_BYTES: usize = 16 * 1024;
 const MAX_WEIGHT: usize = 4096;
@@ -36,6 +38,17 @@ pub(super) fn read(
         return Err(format!("the profile has {limit}; split it into several"));
     }
     Ok(profile)
+}
+
+/// A window must not tell a newcomer what happened in their home before `arrival`. So a profile
+/// that has one holds only once all its windows lie after that.
+pub(super) fn wait_for_own_past(profile: &mut Profile, arrival: Option<Timestamp>, now: Now) {
+    let reach = profile.terms().map(|(_, term)| term.look_back()).max().unwrap_or_default();
+    let start = arrival.map(|arrival| now.tick_of(arrival) + reach);
+    if let Some(start) = start.filter(|start| reach > Span::ZERO && *start > now.tick) {
+        let during = profile.during.as_deref().cloned();
+        profile.during = Some(Schedule::starting(during, now.at(start).wall).into());
+    }
 }
 
 /// Why someone outside their tenancy has no profiles.

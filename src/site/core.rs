@@ -75,7 +75,7 @@ impl Core {
             let is_taken =
                 own.has_ended(key.as_str()) && gateway.view().profile(key.as_str()).is_some();
             let zone_of = |sensor: &Name| gateway.view().zone_of(sensor).cloned();
-            let profile = own.judge(now.tick, &key, is_taken, &mut reader, config, &zone_of);
+            let profile = own.judge(now, &key, is_taken, &mut reader, config, &zone_of);
             gateway.edit_profiles(now, &[], profile);
         }
     }

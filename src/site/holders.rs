@@ -16,6 +16,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -206,6 +207,17 @@ impl Holders {
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.by_name.keys()
+    }
+
+    /// When an occupant moved into their home, unless they may have lived there all along.
+    pub fn arrival(&self, occupant: &str, timezone: &TimeZone) -> Option<Timestamp> {
+        let holder = self.by_name.get(occupant)?;
+        let (home, since) = (holder.home.as_ref()?, holder.tenancy.tenancy(timezone).since?);
+        let overlaps = |former: &Zone| former.covers(home) || home.covers(former);
+        let has_moved_in = holder.tenancy.has_a_beginning()
+            || !holder.former_homes.is_empty()
+            || self.by_name.values().any(|other| other.former_homes.iter().any(overlaps));
+        has_moved_in.then_some(since)
     }
 
     pub fn tenancy(&self, name: &str, timezone: &TimeZone) -> Tenancy {

@@ -73,7 +73,8 @@ impl Site {
         profiles.retain(|profile| !config.occupants.is_away(profile.key.occupant()));
         profiles.iter_mut().for_each(|profile| skip_absent_recipients(profile, &config.occupants));
         self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
-        self.core.own.review(now.tick, config, &mut profiles, &coming_zone);
+        let arrival_of = |occupant: &str| self.holders.arrival(occupant, &config.gateway.timezone);
+        self.core.own.review(now, config, &mut profiles, arrival_of, &coming_zone);
         gateway.reconfigure(now, moves, profiles);
     }
 

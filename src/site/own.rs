@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::admission::{away, check_grant, read};
+use jiff::Timestamp;
+
+use super::admission::{away, check_grant, read, wait_for_own_past};
 use crate::config::{Config, ProfileReader};
 use crate::event::{Name, Zone};
 use crate::profile::{Area, Part, Profile, ProfileKey};
 use crate::saved::{Changes, Namespace, Saved};
-use crate::time::{Span, Tick};
+use crate::time::{Now, Span, Tick};
 
 /// The text of each profile, as it was sent, under `occupant/profile`.
 const TEXTS: Namespace = "profile";
@@ -33,6 +35,8 @@ struct Own {
     text: Box<str>,
     /// The sensors under which it is listed in `by_sensor`.
     sensors: Box<[Name]>,
+    /// When its owner took their home over from someone else.
+    arrival: Option<Timestamp>,
 }
 
 impl OwnProfiles {
@@ -108,10 +112,16 @@ impl OwnProfiles {
     }
 
     /// Adds or replaces a profile. Past its owner's quota, it displaces their oldest ended one.
-    pub fn put(&mut self, profile: &Profile, text: &str, config: &Config) {
+    pub fn put(
+        &mut self,
+        profile: &Profile,
+        text: &str,
+        arrival: Option<Timestamp>,
+        config: &Config,
+    ) {
         let key = &profile.key;
         self.unindex(key);
-        self.all.insert(key.clone(), Own::new(text.into()));
+        self.all.insert(key.clone(), Own { arrival, ..Own::new(text.into()) });
         self.unsaved.put(TEXTS, key.as_str(), &text);
         self.index(profile);
         self.clear_ending(key);
@@ -143,9 +153,10 @@ impl OwnProfiles {
     /// `profiles`.
     pub fn review(
         &mut self,
-        now: Tick,
+        now: Now,
         config: &Config,
         profiles: &mut Vec<Arc<Profile>>,
+        arrival_of: impl Fn(&str) -> Option<Timestamp>,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) {
         let mut reader = config.profile_reader();
@@ -153,7 +164,12 @@ impl OwnProfiles {
         let taken: foldhash::HashSet<_> =
             keys.filter(|key| self.all.contains_key(*key)).cloned().collect();
         self.by_sensor.clear();
-        self.all.values_mut().for_each(|own| own.sensors = Box::default());
+        let mut arrivals = foldhash::HashMap::default();
+        for (key, own) in &mut self.all {
+            let occupant = key.occupant();
+            own.arrival = *arrivals.entry(occupant).or_insert_with(|| arrival_of(occupant));
+            own.sensors = Box::default();
+        }
         for key in Vec::from_iter(self.all.keys().cloned()) {
             profiles.extend(self.judge(
                 now,
@@ -170,17 +186,18 @@ impl OwnProfiles {
     /// `is_taken` says that the operator has a profile under its key.
     pub fn judge(
         &mut self,
-        now: Tick,
+        now: Now,
         key: &ProfileKey,
         is_taken: bool,
         reader: &mut ProfileReader,
         config: &Config,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) -> Option<Arc<Profile>> {
-        if self.ended.get(key).is_some_and(|at| *at + KEPT_FOR <= now) {
+        if self.ended.get(key).is_some_and(|at| *at + KEPT_FOR <= now.tick) {
             self.delete(key);
         }
-        let text = &self.all.get(key)?.text;
+        let Own { text, arrival, .. } = self.all.get(key)?;
+        let arrival = *arrival;
         reader.expect_stored_profiles();
         let verdict = match is_taken {
             true => Err("the operator now has a profile of this name".to_owned()),
@@ -190,7 +207,8 @@ impl OwnProfiles {
                 check_grant(&profile, &config.occupants, zone_of).map(|()| profile)
             }),
         };
-        let profile = verdict.map_err(|why| self.end(now, key, why)).ok()?;
+        let mut profile = verdict.map_err(|why| self.end(now.tick, key, why)).ok()?;
+        wait_for_own_past(&mut profile, arrival, now);
         self.clear_ending(key);
         Some(Arc::new(profile))
     }
@@ -230,6 +248,6 @@ impl OwnProfiles {
 
 impl Own {
     fn new(text: Box<str>) -> Own {
-        Own { text, sensors: Box::default() }
+        Own { text, sensors: Box::default(), arrival: None }
     }
 }

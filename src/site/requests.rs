@@ -112,9 +112,11 @@ impl Site {
         let gateway = &mut self.core.gateway;
         match request {
             Request::Put { profile, text } => {
-                let profile = self.vet(profile, text)?;
-                let core = &mut self.core;
-                core.own.put(&profile, text, &core.config);
+                let (mut profile, core) = (self.vet(profile, text)?, &mut self.core);
+                let timezone = &core.config.gateway.timezone;
+                let arrival = self.holders.arrival(profile.key.occupant(), timezone);
+                admission::wait_for_own_past(&mut profile, arrival, now);
+                core.own.put(&profile, text, arrival, &core.config);
                 core.gateway.edit_profiles(now, &[], [Arc::new(profile)]);
             }
             Request::Remove { profile } if self.core.own.text(profile.as_str()).is_some() => {

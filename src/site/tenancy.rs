@@ -97,6 +97,11 @@ impl TenancyRecord {
         Tenancy { id: self.id, standing: self.standing, since }
     }
 
+    /// Whether it has a first day, or follows another under the same name.
+    pub fn has_a_beginning(&self) -> bool {
+        self.id > 0 || self.person.moves_in.is_some()
+    }
+
     pub fn standing(&self) -> Standing {
         self.standing
     }

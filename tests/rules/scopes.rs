@@ -1,5 +1,7 @@
 //! `*` in zones, `per` and `{zone}`: whom they take in, their slips, and occupants' limits.
 
+use eaves::saved::Depth;
+
 use crate::rig::Rig;
 use crate::{problems, told};
 
@@ -123,4 +125,29 @@ fn an_occupant_may_compute_much_but_not_without_end() {
     rig.put("ada/p4", &windows(200)).unwrap();
     let brief = rig.put("ada/p0", "zone = '{home}'; when = 'mean(co2, 5s) > 1'");
     assert!(brief.unwrap_err().contains("at least 1m"));
+}
+
+#[test]
+fn a_newcomers_window_tells_nothing_of_the_time_before_they_came() {
+    const NOSY: &str = "zone = '{home}'; when = 'duration(occupied, 2h) > 10m'";
+    let site = |ada: &str| {
+        format!(
+            "[gateway]; stale_after = '9d'; [sensor.bed]; zone = 'res/1'; [occupant.ada]; home = '{ada}'
+            [[profile]]; id = 'use'; occupant = 'office'; when = 'duration(occupied, 2h) > 9h / 5'"
+        )
+    };
+    for is_made_before in [true, false] {
+        let mut rig = Rig::start(&site("res/2"));
+        rig.read("bed", r#"{"occupied":false}"#).until("03:00").read("bed", r#"{"occupied":true}"#);
+        if is_made_before {
+            rig.put("ada/nosy", NOSY).unwrap();
+        }
+        rig.until("04:00").read("bed", r#"{"occupied":false}"#).reload(&site("res/1"));
+        if !is_made_before {
+            rig.put("ada/nosy", NOSY).unwrap();
+        }
+        rig.until("05:00").restart(Depth::Essential).until("05:30");
+        assert_eq!(told(rig.read("bed", r#"{"occupied":true}"#).until("05:59")), [""; 0]);
+        assert_eq!(told(rig.until("06:10")), ["04 06:00 Raised bed"]);
+    }
 }
