@@ -79,6 +79,15 @@ pub fn log_out(file: &ConfigFile, occupant: Name, format: Format) -> anyhow::Res
     })
 }
 
+/// A link for one occupant of the gateway in `state_dir`.
+#[cfg(feature = "broker")]
+pub fn link(state_dir: &std::path::Path, occupant: Name) -> anyhow::Result<String> {
+    let inviting = Inviting { occupants: vec![occupant], valid: Span::hours(24), by_mail: false };
+    let [invited]: [Invited; 1] =
+        client::Answers::to(state_dir, &Command::Invite(inviting))?.expect()?;
+    Ok(invited.link)
+}
+
 fn everyone(file: &ConfigFile) -> anyhow::Result<Vec<Name>> {
     let mut all: Vec<OccupantView> = client::ask(file, &Command::Occupants)?;
     all.retain(|occupant| matches!(occupant.standing, Standing::Coming | Standing::Present));

@@ -1,6 +1,6 @@
 //! Just enough HTTP to send exactly the headers that a test wants.
 
-#![allow(dead_code, reason = "the benchmark uses a part")]
+#![allow(dead_code, reason = "each user takes a part")]
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -12,6 +12,8 @@ pub struct Response {
     /// In lower case.
     pub head: String,
     pub body: String,
+    /// The head as it came.
+    exact_head: String,
 }
 
 /// The page of a gateway on loopback.
@@ -36,7 +38,8 @@ impl Page {
         _ = stream.read_to_string(&mut text);
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
         let status = head[9..12].parse().unwrap();
-        Response { status, head: head.to_lowercase(), body: body.to_owned() }
+        let (exact_head, body) = (head.to_owned(), body.to_owned());
+        Response { status, head: head.to_lowercase(), body, exact_head }
     }
 
     pub fn get(self, path: &str) -> Response {
@@ -49,6 +52,10 @@ impl Page {
 }
 
 impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.exact_head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);

@@ -12,7 +12,7 @@ use anyhow::Context;
 
 use super::run::{serve, stop_signal};
 use super::watch::NotificationText;
-use crate::config::{Config, Endpoint, WebSettings};
+use crate::config::{Config, Endpoint, PortalSettings, WebSettings};
 use crate::daemon::Daemon;
 use crate::io::mqtt::{Options, Session, SessionEvent};
 use devices::PseudoTerminal;
@@ -30,6 +30,9 @@ pub struct Args {
     /// The page's port on loopback; if it is taken, a free one is used
     #[arg(long, default_value_t = WebSettings::PORT, hide = !cfg!(feature = "web"))]
     web_port: u16,
+    /// The portal's port on loopback; if it is taken, a free one is used
+    #[arg(long, default_value_t = PortalSettings::PORT, hide = !cfg!(feature = "portal"))]
+    portal_port: u16,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -38,14 +41,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     serve(async {
         let stop = stop_signal()?;
         let (gauge, bus) = (PseudoTerminal::new()?, PseudoTerminal::new()?);
-        let table =
-            |name, port| format!("[{name}]\nlisten = \"127.0.0.1:{}\"\n", port_or_any(port));
-        let mut listeners = table("broker", args.port);
-        listeners.extend(cfg!(feature = "web").then(|| table("web", args.web_port)));
+        let listeners = listeners(&args)?;
         std::fs::write(&file, building::configuration(&listeners, &gauge.path, &bus.path)?)?;
         std::fs::write(directory.path().join("profiles.toml"), include_str!("profiles.toml"))?;
         let loaded = Config::load(&file)?;
         let profiles = loaded.files.profiles.len();
+        #[cfg(feature = "portal")]
+        let state_dir = loaded.config.state_dir.clone();
         let daemon = Daemon::start(loaded, None).await?;
         let address = daemon.broker_address().context("the demo needs the embedded broker")?;
 
@@ -55,28 +57,39 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .map(|page| format!("Open       http://{page}\n  "))
             .unwrap_or_default();
         let program = std::env::args().next().unwrap_or_default();
-        writeln!(
-            std::io::stdout(),
-            "A simulated building: {} sensors and {profiles} profiles. Rain is on its way.\n\
+        let (gauge_path, bus_path) = (gauge.path.clone(), bus.path.clone());
+        let introduce = |portal: String| {
+            writeln!(
+                std::io::stdout(),
+                "A simulated building: {} sensors and {profiles} profiles. Rain is on its way.\n\
              The rain gauge is on {}, {} rooms are on {}, and the rest are on MQTT.\n\n  \
-             {page}Subscribe  mosquitto_sub -h 127.0.0.1 -p {} -t 'eaves/notify/#' -v\n  \
+             {portal}{page}Subscribe  mosquitto_sub -h 127.0.0.1 -p {} -t 'eaves/notify/#' -v\n  \
              Look in    {program} -c {file} status\n  \
              Ask why    {program} -c {file} explain ada-101/close-the-window\n\n\
              A sample of the notifications follows. Ctrl-C stops.\n",
-            building::ROOMS + 1,
-            gauge.path,
-            building::WIRED_ROOMS,
-            bus.path,
-            address.port(),
-        )?;
-        let (broker, mut outcome) = (Endpoint::plain(address), Ok(()));
+                building::ROOMS + 1,
+                gauge_path,
+                building::WIRED_ROOMS,
+                bus_path,
+                address.port(),
+            )
+        };
+        let broker = Endpoint::plain(address);
+        let report = async {
+            #[cfg(feature = "portal")]
+            introduce(format!("Portal     {}\n  ", invitation(state_dir).await?))?;
+            #[cfg(not(feature = "portal"))]
+            introduce(String::new())?;
+            show(broker.clone()).await
+        };
+        let mut outcome = Ok(());
         daemon
             .run(async {
                 tokio::select! {
                     () = stop => (),
                     ended = devices::rain_gauge(gauge) => outcome = ended,
                     ended = devices::rooms(bus, broker.clone()) => outcome = ended,
-                    ended = show(broker.clone()) => outcome = ended,
+                    ended = report => outcome = ended,
                 }
             })
             .await;
@@ -84,9 +97,29 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-/// `port` if it is free on loopback, or else 0, which asks for any.
-fn port_or_any(port: u16) -> u16 {
-    if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() { port } else { 0 }
+/// The tables that name addresses. A port that is taken is replaced by a free one.
+fn listeners(args: &Args) -> std::io::Result<String> {
+    let tables = [
+        ("broker", args.port, true),
+        ("web", args.web_port, cfg!(feature = "web")),
+        ("portal", args.portal_port, cfg!(feature = "portal")),
+    ];
+    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    // Each stays bound until all are chosen, so that no two get the same.
+    let (mut text, mut bound) = (String::new(), Vec::new());
+    for (name, port, _) in tables.into_iter().filter(|(.., is_built)| *is_built) {
+        let listener = bind(port).or_else(|_| bind(0))?;
+        text += &format!("[{name}]\nlisten = \"{}\"\n", listener.local_addr()?);
+        bound.push(listener);
+    }
+    Ok(text)
+}
+
+/// The link that lets the first occupant into the portal of the running gateway.
+#[cfg(feature = "portal")]
+async fn invitation(state_dir: std::path::PathBuf) -> anyhow::Result<String> {
+    let occupant = crate::event::Name::new("ada-101")?;
+    tokio::task::spawn_blocking(move || super::invite::link(&state_dir, occupant)).await?
 }
 
 /// Subscribes as an occupant would, and prints a line at a time, the profiles taking turns.

@@ -1,5 +1,6 @@
 //! What every handler has: the session's cookie, and the way to the service.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -8,6 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use cookie::{Cookie, SameSite};
+use tokio::sync::Semaphore;
 
 use super::guesses::Guesses;
 use crate::config::PortalSettings;
@@ -20,16 +22,20 @@ pub(super) struct App {
     pub settings: Arc<PortalSettings>,
     pub handle: Handle,
     pub guesses: Arc<Guesses>,
+    /// The archive is read for one request at a time, which leaves a small board its other cores.
+    pub archive_turn: Arc<Semaphore>,
 }
 
 pub(super) type Answer<T> = Result<axum::Json<T>, Denial>;
 
-/// The hash of the session that a request presents, which may be no one's.
+/// The hash of the session that a request presents, which may be no one's. A request without any
+/// takes the same way, so that a leaver's answers are like a stranger's.
 pub(super) struct Session(pub TokenHash);
 
 impl App {
     pub fn new(settings: PortalSettings, handle: Handle) -> App {
-        App { settings: Arc::new(settings), handle, guesses: Arc::default() }
+        let (guesses, archive_turn) = (Arc::default(), Arc::new(Semaphore::new(1)));
+        App { settings: Arc::new(settings), handle, guesses, archive_turn }
     }
 
     /// Runs `job` in the loop. Readings wait meanwhile, so it must be short.
@@ -90,10 +96,10 @@ impl App {
 }
 
 impl FromRequestParts<App> for Session {
-    type Rejection = Denial;
+    type Rejection = Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Session, Denial> {
-        let token = app.presented_token(&parts.headers).ok_or(Denial::Unknown)?;
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Session, Infallible> {
+        let token = app.presented_token(&parts.headers).unwrap_or_default();
         Ok(Session(TokenHash::of(&token)))
     }
 }

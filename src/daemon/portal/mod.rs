@@ -10,6 +10,7 @@ mod assets;
 mod entry;
 mod guard;
 mod guesses;
+mod history;
 mod home;
 mod mails;
 mod settings;
@@ -73,6 +74,8 @@ fn routes(app: App, links: Handle) -> Router {
     let api = Router::new()
         .route("/api/words", get(words::words))
         .route("/api/home", get(home::home))
+        .route("/api/history", get(history::history))
+        .route("/api/preview", post(history::preview))
         .route("/api/save", post(alerts::save))
         .route("/api/remove", post(alerts::remove))
         .route("/api/acknowledge", post(alerts::acknowledge))

@@ -121,10 +121,10 @@ impl Account {
     }
 
     /// Ends every way in. That includes an address of their own, to which whoever found a lost
-    /// phone could have a new link sent.
-    pub fn shut_out(&mut self) {
+    /// phone could have a new link sent. Returns how many devices there were.
+    pub fn shut_out(&mut self) -> usize {
         self.invitations.clear();
-        self.devices.clear();
         (self.preferences.email, self.unconfirmed) = (None, None);
+        std::mem::take(&mut self.devices).len()
     }
 }

@@ -1,11 +1,11 @@
 //! The portal's accounts, by name and by token.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use foldhash::HashMap;
 
-use super::account::Account;
+use super::account::{Account, PushSubscription};
 use super::token::TokenHash;
 use crate::allowance::{Allowance, Rate};
 use crate::event::Name;
@@ -19,16 +19,45 @@ const NAMESPACE: Namespace = "portal";
 pub(in crate::site) struct Accounts {
     by_name: HashMap<Arc<str>, Account>,
     by_token: HashMap<TokenHash, Arc<str>>,
-    allowances: HashMap<(Box<str>, Limited), Allowance>,
+    /// By occupant. Those that are full are left out.
+    allowances: HashMap<Box<str>, Vec<(Limited, Allowance)>>,
     /// The occupants who are reached in another way than at the last call of `take_rerouted`.
     rerouted: BTreeSet<Name>,
+    expiries: Expiries,
     unsaved: Changes,
 }
 
+/// The subscriptions that their push services have declared dead, on their way from the channels.
+struct Expiries {
+    sender: mpsc::Sender<(Name, PushSubscription)>,
+    receiver: mpsc::Receiver<(Name, PushSubscription)>,
+}
+
+/// Lets a channel, on its own thread, have its subscription removed.
+pub struct ExpiryNote {
+    expiries: mpsc::Sender<(Name, PushSubscription)>,
+    occupant: Name,
+    subscription: PushSubscription,
+}
+
+impl Default for Expiries {
+    fn default() -> Expiries {
+        let (sender, receiver) = mpsc::channel();
+        Expiries { sender, receiver }
+    }
+}
+
+impl ExpiryNote {
+    pub fn send(&self) {
+        _ = self.expiries.send((self.occupant.clone(), self.subscription.clone()));
+    }
+}
+
 /// What an occupant may have only so much of.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq)]
 pub enum Limited {
-    Requests,
+    /// Each device has its own, or a lost phone could keep its owner from logging it out.
+    Requests(TokenHash),
     /// Sensors whose week is read from the archive, for a chart or a preview.
     History,
     /// Mails to confirm an address, which may be a stranger's.
@@ -40,9 +69,9 @@ pub enum Limited {
 }
 
 impl Limited {
-    fn rate(self) -> Rate {
+    fn rate(&self) -> Rate {
         match self {
-            Limited::Requests | Limited::Links => Rate { per_day: 86_400, burst: 300 },
+            Limited::Requests(_) | Limited::Links => Rate { per_day: 86_400, burst: 300 },
             Limited::History => Rate { per_day: 10_000, burst: 500 },
             Limited::Confirmations | Limited::Invitations => Rate { per_day: 6, burst: 3 },
         }
@@ -91,16 +120,32 @@ impl Accounts {
         if self.remove(occupant).is_some() {
             self.unsaved.delete(NAMESPACE, occupant);
         }
-        self.allowances.retain(|(name, _), _| **name != **occupant);
+        self.allowances.remove(occupant.as_str());
     }
 
     /// Takes `units` from an occupant's allowance, if it has them.
     pub fn try_spend(&mut self, now: Tick, occupant: &str, what: Limited, units: u32) -> bool {
-        let allowance = self.allowances.entry((occupant.into(), what)).or_default();
-        allowance.try_spend(now, what.rate(), units)
+        let theirs = self.allowances.entry(occupant.into()).or_default();
+        theirs.retain(|(kind, allowance)| !allowance.is_full(now, kind.rate()));
+        let earlier = theirs.extract_if(.., |(kind, _)| *kind == what).next();
+        let mut allowance = earlier.map(|(_, allowance)| allowance).unwrap_or_default();
+        let is_covered = allowance.try_spend(now, what.rate(), units);
+        theirs.push((what, allowance));
+        is_covered
+    }
+
+    pub fn expiry_note(&self, occupant: Name, subscription: PushSubscription) -> ExpiryNote {
+        ExpiryNote { expiries: self.expiries.sender.clone(), occupant, subscription }
     }
 
     pub fn take_rerouted(&mut self) -> BTreeSet<Name> {
+        while let Ok((occupant, expired)) = self.expiries.receiver.try_recv() {
+            let Some(mut account) = self.get(&occupant).cloned() else { continue };
+            for device in &mut account.devices {
+                device.push.take_if(|subscription| *subscription == expired);
+            }
+            self.put(&occupant, account);
+        }
         std::mem::take(&mut self.rerouted)
     }
 

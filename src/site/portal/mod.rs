@@ -20,7 +20,7 @@ pub use account::{
     Account, Device, Invitation, Inviter, PushSubscription, SESSION_LASTS, UnconfirmedAddress,
 };
 pub(super) use accounts::Accounts;
-pub use accounts::Limited;
+pub use accounts::{ExpiryNote, Limited};
 pub use home::{Home, HomeProfile, HomeSensor};
 pub use keys::PortalKeys;
 pub use link::{AlertLink, AlertLinks, LinkedAlert};
@@ -58,8 +58,12 @@ impl Site {
         (!self.config().occupants.is_away(alert.profile.occupant())).then_some(alert)
     }
 
-    /// The account of the person who has this name now, if they have one.
+    /// An occupant's account, if they have one and it is in force.
     pub fn portal_account(&self, occupant: &str) -> Option<&Account> {
+        self.kept_account(occupant).filter(|_| self.is_present(occupant))
+    }
+
+    fn kept_account(&self, occupant: &str) -> Option<&Account> {
         self.portal.get(occupant).filter(|account| account.tenancy == self.tenancy(occupant).id)
     }
 
@@ -70,7 +74,7 @@ impl Site {
         edit: impl FnOnce(&mut Account) -> T,
     ) -> T {
         let new = || Account::new(self.tenancy(occupant).id);
-        let mut account = self.portal_account(occupant).cloned().unwrap_or_else(new);
+        let mut account = self.kept_account(occupant).cloned().unwrap_or_else(new);
         let outcome = edit(&mut account);
         self.portal.put(occupant, account);
         outcome
@@ -78,7 +82,7 @@ impl Site {
 
     /// The present occupant whose invitation, session or confirmation this is.
     pub fn portal_token_owner(&self, token: &TokenHash) -> Option<Name> {
-        let owner = self.portal.owner_of(token).filter(|owner| self.is_present(owner))?;
+        let owner = self.portal.owner_of(token)?;
         self.portal_account(owner).and(Name::new(owner).ok())
     }
 
@@ -111,6 +115,10 @@ impl Site {
     /// Takes `units` from one of an occupant's allowances, if it has them.
     pub fn admit_visit(&mut self, now: Now, occupant: &str, what: Limited, units: u32) -> bool {
         self.portal.try_spend(now.tick, occupant, what, units)
+    }
+
+    pub fn expiry_note(&self, occupant: &Name, subscription: &PushSubscription) -> ExpiryNote {
+        self.portal.expiry_note(occupant.clone(), subscription.clone())
     }
 
     /// The occupants whose channels must be set up anew, since the last call.

@@ -19,6 +19,8 @@ mod email;
 mod http;
 mod lane;
 mod letter;
+#[cfg(feature = "portal")]
+mod push;
 mod queue;
 mod retry;
 mod thread;
@@ -58,6 +60,8 @@ const KINDS: &[fn(&Site, &Name) -> Vec<Recipient>] = &[
     webhook::recipients,
     #[cfg(feature = "email")]
     email::recipients,
+    #[cfg(feature = "portal")]
+    push::recipients,
 ];
 /// If the wall clock moves this far against the steady one, it has been set.
 const CLOCK_STEP: Span = Span::seconds(1);

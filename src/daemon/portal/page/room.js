@@ -26,7 +26,7 @@ function raisedRow(page, { id, title, alert, sensor, zone, since, acknowledged }
       "p",
       {},
       h("strong", {}, title),
-      h("small", {}, `${zone ?? sensor}, ${t("since", { time })}`),
+      h("small", {}, `${[zone ?? sensor, t("since", { time })].filter(Boolean).join(", ")}`),
     ),
     // The button stays, so that the focus is not lost.
     h(

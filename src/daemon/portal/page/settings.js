@@ -81,7 +81,7 @@ function display({ settings, change }) {
     t("display"),
     h(
       "form",
-      { class: "pair", onchange },
+      { onchange },
       field(t("language"), select("language", settings.languages, spoken.language)),
       field(
         t("units"),

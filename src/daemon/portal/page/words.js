@@ -10,7 +10,7 @@ import { setSite } from "../../web/page/format.js";
  *   in_rain: boolean}} Recipe
  * @typedef {{sensor: string, zone: string | null, is_at_home: boolean, heard: string | null,
  *   values: [string, Value | null][]}} Sensor
- * @typedef {{id: string, title: string, alert: string, sensor: string, zone: string | null,
+ * @typedef {{id: string, title: string, alert: string, sensor: string | null, zone: string | null,
  *   since: string, acknowledged: boolean}} Raised
  * @typedef {{id: string, title: string, is_own: boolean, is_pausable: boolean,
  *   paused_until: string | null, recipe: Recipe | null}} Alert
@@ -60,6 +60,6 @@ export function ago(time) {
 /** @param {number} minutes */
 export function lasting(minutes) {
   const [number, unit] = minutes % 60 ? [minutes, "minute"] : [minutes / 60, "hour"];
-  const time = number.toLocaleString(spoken.language, { style: "unit", unit, unitDisplay: "long" });
+  const time = number.toLocaleString(spoken.language, { style: "unit", unit });
   return minutes ? t("for", { time }) : t("at-once");
 }

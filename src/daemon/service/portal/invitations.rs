@@ -17,6 +17,8 @@ const ASKED_LINK_LASTS: SignedDuration = SignedDuration::from_hours(1);
 /// The most occupants with one address who get a link at one request.
 const MAX_SHARING_AN_ADDRESS: usize = 10;
 
+const NO_OCCUPANT: &str = "is not an occupant; `eaves occupant list` shows who is";
+
 /// An invitation that has just been made. Nothing else holds its link.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invited {
@@ -45,7 +47,7 @@ impl Service<'_> {
         self.asker.permit(Subject::Site)?;
         let tenancy = self.parts.site.tenancy(occupant);
         let refusal = match tenancy.standing {
-            Standing::Unlisted => "is not an occupant; `eaves occupant list` shows who is",
+            Standing::Unlisted => NO_OCCUPANT,
             Standing::Left => "has moved out",
             Standing::Coming | Standing::Present => {
                 let from = tenancy.since.unwrap_or_default().max(self.now.wall);
@@ -160,9 +162,10 @@ impl Service<'_> {
     pub fn shut_out(&mut self, occupant: &Name) -> Result<usize, Error> {
         self.asker.permit(Subject::Site)?;
         let site = &mut *self.parts.site;
-        let never = || format!("{occupant} has never been invited to the portal");
-        let devices = site.portal_account(occupant).ok_or_else(never)?.devices.len();
-        site.edit_portal_account(occupant, |account| account.shut_out());
+        if !site.occupant_names().any(|known| known == occupant) {
+            return Err(format!("{occupant} {NO_OCCUPANT}").into());
+        }
+        let devices = site.edit_portal_account(occupant, |account| account.shut_out());
         self.log_portal_change(occupant, "logged-out", "was logged out on every device");
         Ok(devices)
     }

@@ -6,6 +6,7 @@
 mod denial;
 mod invitations;
 mod links;
+mod past;
 mod visit;
 
 pub use denial::Denial;

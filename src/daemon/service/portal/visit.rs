@@ -21,8 +21,9 @@ impl<'b> Service<'b> {
     pub fn visit(&mut self, session: TokenHash) -> Result<Visit<'_, 'b>, Denial> {
         let occupant = self.parts.site.resume_session(self.now, &session).ok_or(Denial::Unknown)?;
         self.asker = Asker::Occupant(occupant.clone());
+        let requests = Limited::Requests(session.clone());
         let mut visit = Visit { service: self, occupant, session };
-        visit.spend(Limited::Requests, 1).map(|()| visit)
+        visit.spend(requests, 1).map(|()| visit)
     }
 }
 
