@@ -1,6 +1,7 @@
 //! The page in a real browser. The scripts are in `browser/`, where `npm ci` must have run.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -8,12 +9,22 @@ use crate::http::Page;
 use crate::support::{Gateway, Signal, wait_until};
 use crate::{HOUSE, WEB, page_in, report, start};
 
-fn run_script(name: &str, page: Page) {
+pub fn run_script(name: &str, page: Page) {
+    run_script_in_steps(name, page, |step| panic!("{name} asks for the step {step}"));
+}
+
+/// The script waits at each `await step(NAME)` until `take` has returned.
+pub fn run_script_in_steps(name: &str, page: Page, mut take: impl FnMut(&str)) {
     let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/browser");
     let mut node = Command::new("node");
     node.arg(name).current_dir(directory).env("PAGE", format!("http://127.0.0.1:{}/", page.port));
-    let output = node.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut replies = node.stdin.take().unwrap();
+    for step in BufReader::new(node.stdout.take().unwrap()).lines() {
+        take(&step.unwrap());
+        writeln!(replies).unwrap();
+    }
+    assert!(node.wait().unwrap().success(), "{name} failed");
 }
 
 #[test]

@@ -6,7 +6,7 @@
  * @typedef {[number, number]} Span
  * @typedef {{name: string, kind: "number" | "boolean" | "text", unit: string, label?: string,
  *   states?: [no: string, yes: string]}} Attribute
- * @typedef {{gateway: string, timezone: string | null, attributes: Attribute[]}} Site
+ * @typedef {{gateway: string, version?: string, timezone: string | null, attributes: Attribute[]}} Site
  * @typedef {{attribute: string, points: Point[], thresholds?: [string, number][]}} Series
  * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
  *   health: "online" | "faulty" | "waiting" | "silent", values: Record<string, Value>}} Sensor
@@ -49,6 +49,14 @@ export class Refusal extends Error {
   }
 }
 
+/** The gateway gives up on a request after a minute, so one that takes longer is lost. */
+const LONGEST_WAIT = 65_000;
+/** A proxy, or the gateway's server, says with these that the gateway does not answer. */
+const UNANSWERED = [502, 503, 504];
+
+/** Sent with every request. The operator's page puts its login here. */
+export const headers = new Headers({ "content-type": "application/json" });
+
 /** How far the gateway's clock is ahead of this browser's. */
 let skew = 0;
 
@@ -56,21 +64,27 @@ let skew = 0;
 export const now = () => Date.now() + skew;
 
 /**
+ * @param {AbortSignal | undefined} signal
+ * @param {number} millis
+ */
+export const within = (signal, millis) =>
+  AbortSignal.any([AbortSignal.timeout(millis), ...(signal ? [signal] : [])]);
+
+/**
+ * The gateway's answer, unless it is an error.
  * @param {string} path
  * @param {RequestInit} options
  */
-async function call(path, options) {
+export async function call(path, options = {}) {
   // The page's own URL may hold a password, which `fetch` refuses; its origin never does.
-  const response = await fetch(
-    new URL(`api/${path}`, location.origin + location.pathname),
-    options,
-  );
+  const url = new URL(`api/${path}`, location.origin + location.pathname);
+  const response = await fetch(url, { ...options, headers });
   const ahead = Date.parse(response.headers.get("date") ?? "") - Date.now();
   // The Date header has whole seconds only, so a smaller difference means nothing.
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
-  if (response.ok) return response.json();
-  const message = await response.text();
-  throw response.status < 500 ? new Refusal(message, response.status) : new Error(message);
+  if (response.ok) return response;
+  const [message, { status }] = [await response.text(), response];
+  throw UNANSWERED.includes(status) ? new Error(message) : new Refusal(message.trim(), status);
 }
 
 /**
@@ -78,30 +92,43 @@ async function call(path, options) {
  * @param {Record<string, string> | URLSearchParams} query
  * @param {AbortSignal} [signal]
  */
-export const get = (path, query, signal) =>
-  call(`${path}?${new URLSearchParams(query)}`, { signal });
+export async function get(path, query, signal) {
+  const options = { signal: within(signal, LONGEST_WAIT) };
+  return (await call(`${path}?${new URLSearchParams(query)}`, options)).json();
+}
 
 /**
  * @param {string} path
  * @param {object} body
  * @param {AbortSignal} [signal]
  */
-export const post = (path, body, signal) =>
-  call(path, {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify(body),
-    signal,
-  });
-
-/** @param {unknown} [error] What went wrong; nothing once the gateway answers again. */
-export function reportOutage(error) {
-  const banner = /** @type {HTMLElement} */ (document.getElementById("offline"));
-  banner.hidden = !error;
-  const text = (error instanceof Refusal && error.message) || (banner.dataset.outage ?? "");
-  // A screen reader would read it out again each time.
-  if (banner.textContent !== text) banner.textContent = text;
+export async function post(path, body, signal) {
+  const options = { method: "POST", body: JSON.stringify(body) };
+  return (await call(path, { ...options, signal: within(signal, LONGEST_WAIT) })).json();
 }
+
+/** What has failed, by who asked. One part's success must not hide another's failure. */
+const failures = new Map();
+
+/**
+ * @param {unknown} [error] What went wrong; nothing once the gateway answers again.
+ * @param {unknown} [asker]
+ */
+export function reportOutage(error, asker) {
+  failures.delete(undefined);
+  if (error) failures.set(asker, error);
+  else failures.delete(asker);
+  const banner = /** @type {HTMLElement} */ (document.getElementById("offline"));
+  const errors = [...failures.values()];
+  banner.hidden = !errors.length;
+  const isRefused = errors.every((error) => error instanceof Refusal);
+  const text = (isRefused && errors[0]?.message.replaceAll("`", "")) || banner.dataset.outage;
+  // A screen reader would read it out again each time.
+  if (banner.textContent !== text) banner.textContent = text ?? "";
+}
+
+/** On its event "now", every `keepFresh` gives up what it waits for and starts over. */
+export const refreshes = new EventTarget();
 
 /**
  * Runs `work` at once and then every so often, while the page is visible and until `ended`.
@@ -116,24 +143,21 @@ export function keepFresh(ended, work, pause = 2000) {
   function restart(delay = 0) {
     run.abort();
     clearTimeout(timer);
-    if (ended.aborted) return;
+    if (ended.aborted) return reportOutage(undefined, restart);
     const { signal } = (run = new AbortController());
     timer = setTimeout(async () => {
       const began = performance.now();
-      try {
-        await work(signal);
-        reportOutage();
-      } catch (error) {
-        if (!signal.aborted) reportOutage(error);
-      }
-      if (!signal.aborted && !document.hidden)
-        restart(Math.max(pause, 10 * Math.min(performance.now() - began, 3000)));
+      const error = await work(signal).catch((error) => error);
+      if (signal.aborted) return;
+      reportOutage(error, restart);
+      const cost = error ? 0 : Math.min(performance.now() - began, 3000);
+      if (!document.hidden) restart(Math.max(pause, 10 * cost));
     }, delay);
   }
+  const untilEnded = { signal: ended };
   ended.addEventListener("abort", () => restart());
-  document.addEventListener("visibilitychange", () => document.hidden || restart(), {
-    signal: ended,
-  });
+  refreshes.addEventListener("now", () => restart(), untilEnded);
+  document.addEventListener("visibilitychange", () => document.hidden || restart(), untilEnded);
   restart();
   return restart;
 }

@@ -5,7 +5,9 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: never) => unknown)>} Props */
 
 /** The event handlers that an update copies onto an existing element. */
-const HANDLERS = ["onclick", "onchange", "onsubmit", "onpointermove", "onpointerleave"];
+const HANDLERS = ["click", "change", "input", "submit", "keydown", "focus", "blur"]
+  .concat("pointerdown", "pointermove", "pointerup", "pointerleave", "pointercancel")
+  .map((event) => `on${event}`);
 
 /**
  * @template {Element} E

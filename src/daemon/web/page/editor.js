@@ -2,8 +2,8 @@
 
 import { get, keepFresh, post, Refusal } from "./api.js";
 import { h, update } from "./dom.js";
-import { address, card, empty, periods, quiet } from "./parts.js";
-import { explanationCard, latestCard, previewCard, withCode } from "./preview.js";
+import { address, card, empty, periods, quiet, withCode } from "./parts.js";
+import { explanationCard, latestCard, previewCard } from "./preview.js";
 import { standing } from "./profiles.js";
 import { completions, occupants, suggestions } from "./suggest.js";
 
@@ -116,19 +116,7 @@ class Editor {
         [this.outcome.textContent, this.isRemoving, this.isEdited] = ["", false, true];
         this.refresh(120);
       });
-      // Following a link and coming back must not lose what was typed.
-      field.addEventListener("blur", () => this.keepDraft(ended));
     }
-  }
-
-  /** @param {AbortSignal} ended */
-  keepDraft(ended) {
-    const draft = {
-      occupant: this.occupant.value,
-      profile: this.name.value,
-      text: this.text.value,
-    };
-    if (this.isEdited && !ended.aborted) history.replaceState(draft, "");
   }
 
   get key() {
@@ -258,7 +246,7 @@ class Editor {
     this.outcome.textContent = reply.ok ? done : `Not done: ${reply.error}.`;
     if (reply.ok && "put" in request && this.text.isConnected) {
       [this.opened, this.isEdited] = [this.key, false];
-      history.replaceState(null, "", address("profile", { key: this.key }));
+      history.replaceState(history.state, "", address("profile", { key: this.key }));
     }
     this.isRemoving = false;
     this.refresh();
@@ -300,12 +288,11 @@ class Editor {
   }
 }
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export async function editor(root, query, ended) {
   const key = query.get("key");
   try {
-    const start =
-      history.state ?? (await (key ? get("profile", { key }) : example(query.get("sensor"))));
+    const start = await (key ? get("profile", { key }) : example(query.get("sensor")));
     if (!ended.aborted) new Editor(root, start, key, ended);
   } catch (error) {
     const why =

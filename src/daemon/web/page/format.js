@@ -67,7 +67,7 @@ export function duration(millis) {
 }
 
 /** @param {string | null} time */
-export function ago(time) {
+export function age(time) {
   if (!time) return "never";
   const millis = now() - Date.parse(time);
   return millis < 10_000 ? "just now" : `${duration(millis)} ago`;

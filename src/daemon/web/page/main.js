@@ -1,57 +1,103 @@
-// Shows the view that the address names.
+// Shows the view that the address names, and watches whether the gateway still answers.
 
-import { get, reportOutage } from "./api.js";
-import { editor } from "./editor.js";
-import { setSite, site } from "./format.js";
-import { overview } from "./overview.js";
-import { profiles } from "./profiles.js";
-import { sensor, sensors } from "./sensors.js";
-import { sources } from "./sources.js";
+import { get, keepFresh, now, Refusal, refreshes, within } from "./api.js";
+import { h, update } from "./dom.js";
+import { age, clock, setSite, site } from "./format.js";
+import { loginForm, logOut, takeLoginLink } from "./login.js";
+import { leavePlace, returnToPlace } from "./place.js";
+import { VIEWS } from "./views.js";
 
-/** @typedef {(root: HTMLElement, query: URLSearchParams, ended: AbortSignal) => void | Promise<void>} View */
-/** @typedef {[view: View, tab: string, title: string]} Page */
+/** @import { Site } from "./api.js" */
 
-/** @type {Page} */
-const HOME = [overview, "#/", "Overview"];
-/** @type {Map<string, Page>} */
-const PAGES = new Map([
-  ["#/sensors", [sensors, "#/sensors", "Sensors"]],
-  ["#/sensor", [sensor, "#/sensors", "Sensor"]],
-  ["#/profiles", [profiles, "#/profiles", "Profiles"]],
-  ["#/profile", [editor, "#/profiles", "Profile"]],
-  ["#/sources", [sources, "#/sources", "Sources"]],
-]);
+/** A gateway that takes longer over the simplest question counts as not answering. */
+const PATIENCE = 5000;
+/** An older answer is not shown as the present, as after a laptop's sleep. */
+const LIVE_FOR = 40_000;
 
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+const element = (/** @type {string} */ selector) =>
+  /** @type {HTMLElement} */ (document.querySelector(selector));
+const main = element("main");
+
 let showing = new AbortController();
+/** @type {"starting" | "logged out" | "answering" | "silent"} */
+let contact = "starting";
+let answeredAt = Date.now();
 
-function show() {
-  const [path = "", ...query] = location.hash.split("?");
-  const [view, tab, title] = PAGES.get(path) ?? HOME;
-  for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === tab ? "page" : null;
-  }
-  document.title = `${title} · ${site.gateway} · eaves`;
+function clear() {
+  leavePlace();
   showing.abort();
   showing = new AbortController();
   main.replaceChildren();
-  view(main, new URLSearchParams(query.join("?")), showing.signal);
 }
 
-async function start() {
-  try {
-    setSite(await get("site", {}));
-  } catch (error) {
-    reportOutage(error);
-    setTimeout(start, 2000);
-    return;
+function show() {
+  clear();
+  const [path = "", ...rest] = location.hash.split("?");
+  const [known, query] = [path in VIEWS ? path : "#/", new URLSearchParams(rest.join("?"))];
+  const { view, title, under = known } = /** @type {(typeof VIEWS)[string]} */ (VIEWS[known]);
+  const tabs = Object.entries(VIEWS).map(
+    ([href, tab]) =>
+      !tab.under && h("a", { href, "aria-current": href === under && "page" }, tab.title),
+  );
+  update(element("header nav"), tabs, logOut());
+  element("#gateway").textContent = site.gateway;
+  document.title = `${query.get("key") || query.get("zone") || title} · ${site.gateway} · eaves`;
+  view(main, query, showing.signal);
+  returnToPlace(main, showing.signal);
+}
+
+/** While the gateway is not heard, states are marked as old, and ages keep growing. */
+function showAge() {
+  const isOld = contact === "answering" && Date.now() - answeredAt > LIVE_FOR;
+  main.classList.toggle("stale", contact === "silent" || isOld);
+  for (const time of main.querySelectorAll("time.age")) {
+    const text = age(time.getAttribute("datetime"));
+    if (time.textContent !== text) time.textContent = text;
   }
-  document.getElementById("gateway")?.append(site.gateway);
-  show();
-  addEventListener("hashchange", () => {
-    main.focus({ preventScroll: true });
-    show();
-  });
 }
 
-start();
+function showLogin() {
+  if (contact === "logged out") return;
+  clear();
+  setSite({ gateway: "", timezone: null, attributes: [] });
+  contact = "logged out";
+  element("header nav").replaceChildren();
+  document.title = "Log in · eaves";
+  main.append(loginForm());
+}
+
+/** @param {Site} answer */
+function heard(answer) {
+  // The views' scripts are those of the version that served them.
+  if (site.version && site.version !== answer.version) location.reload();
+  const [wasSilent, hasChanged] = [
+    contact === "silent",
+    JSON.stringify(answer) !== JSON.stringify(site),
+  ];
+  [contact, answeredAt] = ["answering", Date.now()];
+  setSite(answer);
+  const since = `${clock(now(), "date")}, ${clock(now(), "seconds")}`;
+  element("#offline").dataset.outage =
+    `The gateway has not answered since ${since}. What you see may be out of date.`;
+  if (hasChanged) show();
+  else if (wasSilent) refreshes.dispatchEvent(new Event("now"));
+}
+
+takeLoginLink();
+keepFresh(new AbortController().signal, async (signal) => {
+  showAge();
+  try {
+    heard(await get("site", {}, within(signal, PATIENCE)));
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 401) return showLogin();
+    if (contact === "answering" && !signal.aborted) contact = "silent";
+    throw error;
+  } finally {
+    showAge();
+  }
+});
+
+addEventListener("hashchange", () => {
+  takeLoginLink();
+  if (site.gateway) show();
+});

@@ -2,9 +2,10 @@
 
 import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago, clock, count, counted, duration } from "./format.js";
+import { clock, count, counted, duration } from "./format.js";
 import {
   address,
+  ago,
   card,
   empty,
   notices,
@@ -14,6 +15,7 @@ import {
   stacked,
   state,
   table,
+  withCode,
 } from "./parts.js";
 
 /** @import { Overview } from "./api.js" */
@@ -57,7 +59,7 @@ function heading({ counts, troubles, started, version }) {
       h(
         "ul",
         { class: "troubles" },
-        troubles.map((trouble) => h("li", {}, trouble)),
+        troubles.map((trouble) => h("li", {}, withCode(trouble))),
       ),
   );
 }
@@ -109,7 +111,7 @@ const more = (listed, all, href) =>
 function ailingCard({ ailing, counts }) {
   const rows = ailing.map((sensor) => [
     stacked(sensorLink(sensor), sensor.zone),
-    stacked(state(sensor.health), sensor.heard ? `heard ${ago(sensor.heard)}` : "never heard"),
+    stacked(state(sensor.health), sensor.heard ? ["heard ", ago(sensor.heard)] : "never heard"),
   ]);
   const all = more(
     rows.length,
@@ -127,7 +129,7 @@ function ailingCard({ ailing, counts }) {
 function handling({ acknowledged, acknowledgement, escalated_to }) {
   if (acknowledgement) {
     const { by, time, note } = acknowledgement;
-    return `, acknowledged by ${by} ${ago(time)}${note ? `: ${note}` : ""}`;
+    return [`, acknowledged by ${by} `, ago(time), note && `: ${note}`];
   }
   if (acknowledged) return ", acknowledged";
   return escalated_to && `, escalated to ${escalated_to.join(", ")}`;
@@ -169,7 +171,7 @@ function raisedCard({ raised, counts }) {
 const scrolling = (label, content) =>
   h("div", { class: "scrolling", role: "group", "aria-label": label, tabindex: 0 }, content);
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export function overview(root, _query, ended) {
   keepFresh(ended, async (signal) => {
     /** @type {Overview} */

@@ -1,7 +1,8 @@
 // The pieces that several views are made of.
 
 import { h } from "./dom.js";
-import { clock, count, shown, site } from "./format.js";
+import { age, clock, count, shown, site } from "./format.js";
+import { setQuery } from "./place.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Notice, Paged, Profile, Sensor, Value } from "./api.js" */
@@ -40,12 +41,46 @@ export const address = (page, query) =>
 /**
  * A state as a coloured dot and a word.
  * @param {string} name
+ * @param {Child} text
  */
 export const state = (name, text = name) =>
   h("span", { class: `state ${TONES[name] ?? ""}` }, text);
 
 /** @param {Child[]} children */
 export const quiet = (...children) => h("span", { class: "quiet" }, ...children);
+
+/**
+ * How long ago that was. It keeps counting while the gateway does not answer.
+ * @param {string | null} time
+ */
+export const ago = (time) => h("time", { class: "age", datetime: time }, age(time));
+
+/**
+ * The gateway's messages put code between backticks.
+ * @param {string} message
+ */
+export const withCode = (message) =>
+  message.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+/**
+ * A list with a button before it that takes the keyboard past its links.
+ * @param {HTMLElement} list
+ */
+function skippable(list) {
+  /** @param {MouseEvent} event */
+  function skip({ currentTarget }) {
+    const end = /** @type {HTMLElement} */ (currentTarget).parentElement?.lastElementChild;
+    /** @type {HTMLElement} */ (end).focus();
+  }
+  const hidden = list.querySelectorAll("a, button").length < 8;
+  return h(
+    "div",
+    { class: "list" },
+    h("button", { class: "skip", hidden, onclick: skip }, "Skip this list"),
+    list,
+    h("div", { tabindex: -1 }),
+  );
+}
 
 /** @param {Child[]} children */
 export const empty = (...children) => h("p", { class: "empty" }, ...children);
@@ -59,7 +94,7 @@ export const card = (title, aside, ...body) =>
   h(
     "section",
     { class: "card", "data-key": title.replace(/[\d,]+/, "") },
-    h("div", { class: "card-head" }, h("h2", {}, title), quiet(aside)),
+    h("div", { class: "card-head" }, h("h2", { tabindex: -1 }, title), quiet(aside)),
     ...body,
   );
 
@@ -80,7 +115,7 @@ export function table(columns, rows) {
     ),
   );
   for (const row of body) row.dataset.key = [...row.querySelectorAll("a")].join();
-  return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body));
+  return skippable(h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body)));
 }
 
 /**
@@ -137,7 +172,7 @@ export function notices(list) {
       h("time", { datetime: notice.time }, clock(notice.time, "seconds")),
       stacked(unbroken(notice.message), [state(notice.kind), " ", profileLink(notice)]),
     );
-  return h("ol", { class: "notices" }, list.map(item));
+  return skippable(h("ol", { class: "notices" }, list.map(item)));
 }
 
 /** How far back a chart or a preview can look, as the API's `since`. */
@@ -174,10 +209,11 @@ export function filters(query, refresh) {
     query.delete("offset");
     if (value) query.set(name, value);
     else query.delete(name);
-    history.replaceState(null, "", `${location.hash.split("?")[0]}?${query}`);
+    setQuery(query);
     refresh(delay);
   }
   return {
+    set,
     /** @param {string} label */
     search(label) {
       const box = h("input", {
@@ -201,12 +237,19 @@ export function filters(query, refresh) {
     periods: () => periods(query.get("since") ?? "", (since) => set("since", since)),
     /** @param {Paged} page */
     pager({ total, offset }) {
-      const step = (/** @type {string} */ label, /** @type {number} */ to) =>
-        h(
-          "button",
-          { disabled: to < 0 || to >= total, onclick: () => set("offset", String(to)) },
-          label,
-        );
+      /**
+       * @param {string} label
+       * @param {number} to
+       */
+      function step(label, to) {
+        /** @param {MouseEvent} event */
+        function onclick({ currentTarget }) {
+          // Another page is read from its top.
+          /** @type {Element} */ (currentTarget).closest(".card")?.querySelector("h2")?.focus();
+          set("offset", String(to));
+        }
+        return h("button", { disabled: to < 0 || to >= total, onclick }, label);
+      }
       const range = `${count(offset + 1)}–${count(Math.min(offset + PAGE, total))} of ${count(total)}`;
       return (
         total > PAGE &&

@@ -2,8 +2,8 @@
 
 import { chart, timeline } from "./chart.js";
 import { h } from "./dom.js";
-import { ago, clock, count, counted, duration } from "./format.js";
-import { card, empty, notices, quiet, sensorLink, state } from "./parts.js";
+import { clock, count, counted, duration } from "./format.js";
+import { ago, card, empty, notices, quiet, sensorLink, state, withCode } from "./parts.js";
 
 /** @import { Notice, Sensor, Series, Span } from "./api.js" */
 /**
@@ -105,13 +105,6 @@ export const latestCard = ({ latest }) =>
   latest.length > 0 && card("What it would have sent", "the latest first", notices(latest));
 
 /**
- * The gateway's messages put code between backticks.
- * @param {string} message
- */
-export const withCode = (message) =>
-  message.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
-
-/**
  * @param {boolean} holds
  * @param {import("./dom.js").Child[]} text
  */
@@ -133,7 +126,7 @@ const compared = ({ text, value, holds }, prefix = "") =>
 
 /** @param {Explained} sensor */
 function standing({ standing, since, due, blocking }) {
-  if (since) return state(standing, `${standing} ${ago(since)}`);
+  if (since) return state(standing, [`${standing} `, ago(since)]);
   if (due) return state(standing, `raised at ${clock(due, "seconds")} if it lasts`);
   return state(standing, standing === "blocked" ? `held back: ${blocking.join(", ")}` : standing);
 }

@@ -34,7 +34,7 @@ export const profileTable = (list) =>
     ]),
   );
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export function profiles(root, query, ended) {
   const results = h("div");
   const refresh = keepFresh(

@@ -3,9 +3,10 @@
 import { get, keepFresh } from "./api.js";
 import { chart, sparkline } from "./chart.js";
 import { h, update } from "./dom.js";
-import { ago, count, counted, duration } from "./format.js";
+import { count, counted, duration } from "./format.js";
 import {
   address,
+  ago,
   card,
   empty,
   filters,
@@ -59,7 +60,7 @@ function zoneLinks(zones, query) {
   );
 }
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export function sensors(root, query, ended) {
   const results = h("div", { class: "stack" });
   const refresh = keepFresh(ended, async (signal) => {
@@ -102,7 +103,7 @@ export function sensors(root, query, ended) {
   root.append(h("div", { class: "title" }, h("h1", {}, trail(query.get("zone"))), tools), results);
 }
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export function sensor(root, query, ended) {
   const key = query.get("key") ?? "";
   const [about, watchers] = [h("div", { class: "stack" }), h("div")];
@@ -124,7 +125,7 @@ export function sensor(root, query, ended) {
           h("nav", { class: "trail", "aria-label": "Zones" }, trail(found.zone)),
           h("h1", {}, key),
         ),
-        h("span", {}, state(found.health), quiet(` · last heard: ${ago(found.heard)}`)),
+        h("span", {}, state(found.health), quiet(" · last heard: ", ago(found.heard))),
       ),
       !key.includes("/") && filters(query, redraw).periods(),
       charts.length

@@ -2,26 +2,25 @@
 
 import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago, count, counted, duration, size } from "./format.js";
-import { card, empty, quiet, readings, stacked, state, table } from "./parts.js";
+import { count, counted, duration, size } from "./format.js";
+import { ago, card, empty, quiet, readings, stacked, state, table, withCode } from "./parts.js";
 
 /** @import { Overview } from "./api.js" */
 
 /** @param {Overview} status */
 function sourcesCard({ sources }) {
   const rows = sources.map((source) => [
-    stacked(h("code", {}, source.source), source.error ?? source.format),
-    count(source.readings),
-    count(source.refused.reduce((sum, refused) => sum + refused.count, 0)),
+    stacked(h("code", {}, source.source), withCode(source.error ?? source.format)),
+    [
+      `${count(source.readings)} taken, `,
+      `${count(source.refused.reduce((sum, refused) => sum + refused.count, 0))} refused`,
+    ],
     stacked(state(source.state), source.last_received ? ago(source.last_received) : "nothing yet"),
   ]);
   return card(
     "Readings",
     "since the start",
-    table(
-      [["Source"], ["Taken", "figure wide"], ["Refused", "figure wide"], ["State", "end"]],
-      rows,
-    ),
+    table([["Source"], ["Readings", "below"], ["State", "end"]], rows),
   );
 }
 
@@ -29,7 +28,7 @@ function sourcesCard({ sources }) {
 function refusalsCard({ sources }) {
   const rows = sources.flatMap(({ source, refused }) =>
     refused.map(({ reason, input, count: times, time }) => [
-      stacked(reason, source),
+      stacked(withCode(reason), source),
       h("code", {}, input),
       stacked(`${count(times)} ×`, ago(time)),
     ]),
@@ -88,7 +87,7 @@ function channelsCard({ channels }) {
   const rows = all
     .slice(0, 50)
     .map(({ title, waiting, delivered, dropped, last_delivery, error }) => [
-      stacked(title, error ?? (last_delivery && `delivered ${ago(last_delivery)}`)),
+      stacked(title, error ? withCode(error) : last_delivery && ["delivered ", ago(last_delivery)]),
       count(delivered),
       count(dropped),
       stacked(
@@ -144,7 +143,7 @@ function linksCard({ links }) {
         stacked([quiet(`${way} `), counted(link[way].readings, "reading")], size(link[way].bytes)),
       );
     return [
-      stacked(link.gateway, about.filter(Boolean).join(" · ")),
+      stacked(link.gateway, withCode(about.filter(Boolean).join(" · "))),
       h("ul", { class: "readings traffic" }, traffic("sent"), traffic("received")),
       stacked(state(link.state), `for ${duration(now() - Date.parse(link.since))}`),
     ];
@@ -159,7 +158,7 @@ function linksCard({ links }) {
   );
 }
 
-/** @type {import("./main.js").View} */
+/** @type {import("./views.js").View} */
 export function sources(root, _query, ended) {
   keepFresh(ended, async (signal) => {
     /** @type {Overview} */

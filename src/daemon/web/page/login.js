@@ -1,0 +1,67 @@
+// Logging in with the gateway's token. It is kept in this origin's storage, because a cookie would
+// also go to whatever listens on the machine's other ports.
+
+import { get, headers, Refusal, refreshes } from "./api.js";
+import { h } from "./dom.js";
+
+/** @param {string | null} token */
+function use(token) {
+  if (token === null) return headers.delete("authorization");
+  const bytes = new TextEncoder().encode(`:${token}`);
+  headers.set("authorization", `Basic ${btoa(String.fromCharCode(...bytes))}`);
+}
+
+/** @param {string | null} token */
+function keep(token) {
+  if (token === null) localStorage.removeItem("token");
+  else localStorage.setItem("token", token);
+  use(token);
+  refreshes.dispatchEvent(new Event("now"));
+}
+
+/** @param {string} link */
+const tokenIn = (link) => new URLSearchParams(link.split("#")[1]).get("login");
+
+/** Logs in if the address is a login link, and takes the token out of the address. */
+export function takeLoginLink() {
+  const token = tokenIn(location.hash);
+  if (!token) return;
+  history.replaceState(null, "", "#/");
+  keep(token);
+}
+
+export const logOut = () => h("button", { class: "log-out", onclick: () => keep(null) }, "Log out");
+
+export function loginForm() {
+  const field = h("input", { type: "password", autocomplete: "current-password", required: true });
+  const outcome = h("p", { role: "alert" });
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    const token = tokenIn(field.value.trim()) ?? field.value.trim();
+    use(token);
+    try {
+      await get("site", {});
+      keep(token);
+    } catch (error) {
+      outcome.className = "troubles";
+      outcome.textContent =
+        error instanceof Refusal
+          ? "That is not this gateway’s token."
+          : "The gateway does not answer.";
+    }
+  }
+  return h(
+    "form",
+    { class: "login card padded stack", onsubmit },
+    h("h1", {}, "Log in"),
+    h("p", {}, "On the gateway, ", h("code", {}, "eaves page"), " prints a link that logs you in."),
+    h("label", {}, "The link, or the token", field),
+    outcome,
+    h("button", { class: "primary" }, "Log in"),
+  );
+}
+
+use(localStorage.getItem("token"));
+// Another tab has logged in or out.
+addEventListener("storage", ({ key, newValue }) => key === "token" && use(newValue));
