@@ -87,23 +87,28 @@ fn standing(sensor: &SensorExplanation) -> String {
 }
 
 fn comparisons(out: &mut Out, indent: &str, comparisons: &[ComparisonView]) -> io::Result<()> {
-    comparisons.iter().try_for_each(|ComparisonView { text, value, holds, waits_for, terms }| {
-        // After `not online`, "now false" would seem to deny the comparison.
-        let flag = text.strip_prefix("not ").filter(|rest| !rest.contains([' ', '<', '>', '=']));
-        let value = match (value, flag) {
-            (None, _) => no_value(waits_for.as_deref()),
-            (Some(value), Some(flag)) => format!("{flag} is {value}"),
-            (Some(value), None) => format!("now {value}"),
-        };
-        writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })?;
-        terms.iter().try_for_each(|TermView { text, value, .. }| {
-            writeln!(
-                out,
-                "{indent}       {text}: {}",
-                value.clone().unwrap_or_else(|| no_value(None))
-            )
-        })
-    })
+    comparisons.iter().try_for_each(
+        |ComparisonView { text, value, holds, of, waits_for, terms }| {
+            // After `not online`, "now false" would seem to deny the comparison.
+            let flag =
+                text.strip_prefix("not ").filter(|rest| !rest.contains([' ', '<', '>', '=']));
+            // A comparison of two values has become one of their difference.
+            let rearranged = of.as_deref().filter(|of| !text.starts_with(of));
+            let value = match (value, rearranged.or(flag)) {
+                (None, _) => no_value(waits_for.as_deref()),
+                (Some(value), Some(subject)) => format!("{subject} is {value}"),
+                (Some(value), None) => format!("now {value}"),
+            };
+            writeln!(out, "{indent}{:3}  {text}  ({value})", if *holds { "yes" } else { "no" })?;
+            terms.iter().try_for_each(|TermView { text, value, .. }| {
+                writeln!(
+                    out,
+                    "{indent}       {text}: {}",
+                    value.clone().unwrap_or_else(|| no_value(None))
+                )
+            })
+        },
+    )
 }
 
 fn no_value(waits_for: Option<&str>) -> String {

@@ -73,7 +73,9 @@ impl Results<'_> {
                     if self.prints_events {
                         json_line(&mut self.out, &event.json(at.wall, &settings.schema))?;
                     }
-                    self.plot.iter_mut().for_each(|plot| plot.add_event(at.wall, event));
+                    self.plot
+                        .iter_mut()
+                        .for_each(|plot| plot.add_event(at.wall, event, site.gateway().view()));
                 }
                 Change::Notification(notification) => self.add(notification, site)?,
                 _ => (),

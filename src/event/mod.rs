@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 pub use attr_set::{Attr, AttrSet};
 pub use attribute::{Attribute, BadAttribute, Implausible, Kind, Schema};
-pub use name::{BadName, Name, Zone, is_printable, name_or_null, nearest, printable};
+pub use name::{BadName, Name, Zone, is_printable, nearest, printable};
 pub use unit::{Quantity, Unit};
 pub use value::{Milli, Text, Value};
 

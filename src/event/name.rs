@@ -83,13 +83,18 @@ fn check_level(level: &str) -> Result<(), BadName> {
 
 impl Name {
     pub const MAX_BYTES: usize = 95;
-    /// Stands where there is no sensor, as in an alert about a zone. No text is read as it.
+    /// Stands where there is no sensor, as in an alert about a zone. No text is read as it, and in JSON it is `null`.
     pub const NONE: Name = Name(ArrayString::new_const());
 
     pub fn new(text: &str) -> Result<Name, BadName> {
         let text = &*canonical(text);
         let name = ArrayString::from(text).map_err(|_| BadName::TooLong)?;
         check_level(text).map(|()| Name(name))
+    }
+
+    /// For serde's `deserialize_with`, where it may be [`Name::NONE`].
+    pub fn or_none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+        Ok(Option::deserialize(deserializer)?.unwrap_or(Name::NONE))
     }
 
     /// `text` made into a valid name: cut to length, with `-` for each character that is not allowed.
@@ -102,21 +107,6 @@ impl Name {
             let _ = name.try_push('-');
         }
         Name(name)
-    }
-}
-
-/// For serde's `with`: a name that is `null` if it is [`Name::NONE`].
-pub mod name_or_null {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    use super::Name;
-
-    pub fn serialize<S: Serializer>(name: &Name, serializer: S) -> Result<S::Ok, S::Error> {
-        Some(name).filter(|name| !name.is_empty()).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
-        Ok(Option::deserialize(deserializer)?.unwrap_or(Name::NONE))
     }
 }
 
@@ -162,7 +152,7 @@ macro_rules! impl_text_traits {
 
         impl Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(self)
+                if self.is_empty() { serializer.serialize_none() } else { serializer.serialize_str(self) }
             }
         }
 

@@ -26,7 +26,7 @@ pub(super) struct Sensors<'a> {
 pub struct SensorView {
     pub gateway: Name,
     /// [`Name::NONE`] where a profile with `per` is explained.
-    #[serde(with = "crate::event::name_or_null")]
+    #[serde(deserialize_with = "Name::or_none")]
     pub sensor: Name,
     pub zone: Option<Zone>,
     pub health: Health,

@@ -13,8 +13,9 @@ use super::sensors::{SensorView, Sensors};
 use super::settings::Settings;
 use super::silence::Silence;
 use super::state::Health;
+use crate::engine::Key;
 use crate::event::{AttrSet, Event, Name, Origin, Zone};
-use crate::profile::{Area, Profile, ProfileKey};
+use crate::profile::{Area, Profile, ProfileKey, Term};
 use crate::sensors::{Identity, SensorId};
 use crate::time::{Now, Span};
 
@@ -241,6 +242,11 @@ impl<'a> View<'a> {
         let raised = self.alerts.raised(active, now, self.sensors).take(MAX_LISTED).collect();
         let (count, paused_until) = self.standing_of(now, key);
         Some(ProfileState { count, raised, paused_until })
+    }
+
+    /// The value that a term of a profile in force has for a sensor or a zone.
+    pub fn value_of(self, subject: &Identity, term: &Term) -> Option<Key> {
+        self.alerts.value_of(self.sensors.find_subject(subject)?, term, self.sensors)
     }
 
     /// The attributes that profiles name though no sensor in their scope reports them.

@@ -131,9 +131,13 @@ impl Clause {
 
     /// The numbers that it compares `attr` with, in order.
     pub fn thresholds(&self, attr: Attr, schema: &Schema) -> BTreeSet<Milli> {
+        self.thresholds_of(&Term::Attr(attr), schema)
+    }
+
+    pub fn thresholds_of(&self, term: &Term, schema: &Schema) -> BTreeSet<Milli> {
         let syntax = self.syntax(schema);
         let comparisons = syntax.comparisons().into_iter();
-        let comparisons = comparisons.filter(|comparison| *comparison.term == Term::Attr(attr));
+        let comparisons = comparisons.filter(|comparison| *comparison.term == *term);
         let numbers =
             comparisons.flat_map(|comparison| &comparison.operands).filter_map(|operand| {
                 match operand {

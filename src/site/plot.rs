@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::summary::{Episode, Episodes};
-use crate::event::{Attr, AttrSet, Event, Kind as Type, Name, Value, Zone};
-use crate::gateway::{Kind, Notification, Settings};
-use crate::profile::Profile;
+use crate::event::{Attr, AttrSet, Event, Kind as Type, Name, Schema, Value, Zone};
+use crate::gateway::{Identity, Kind, Notification, Settings, View};
+use crate::profile::{Profile, Term};
 use crate::svg::{Axis, Chart, Scale, Series};
 
 /// More lines than this cannot be told apart.
@@ -17,6 +17,8 @@ const MAX_SENSORS: usize = 8;
 pub struct Plot {
     profile: Arc<Profile>,
     traces: BTreeMap<Name, Trace>,
+    /// For each term that it computes and compares: the points of each sensor or zone.
+    computed: BTreeMap<Arc<Term>, BTreeMap<String, Vec<(f64, f64)>>>,
     open: Episodes,
     episodes: Vec<Episode>,
 }
@@ -39,16 +41,49 @@ fn height(value: &Value) -> Option<f64> {
     }
 }
 
+fn label(subject: &Identity) -> &str {
+    subject.as_zone().map_or(&subject.name, |zone| zone)
+}
+
+fn thresholds(profile: &Profile, term: &Term, schema: &Schema) -> Vec<(f64, String)> {
+    let clauses =
+        [("when", &profile.when)].into_iter().chain(profile.until.iter().map(|it| ("until", it)));
+    let lines = clauses.flat_map(|(key, clause)| {
+        clause
+            .thresholds_of(term, schema)
+            .into_iter()
+            .map(move |at| (at.to_f64(), format!("{key} {at}")))
+    });
+    lines.collect()
+}
+
 impl Plot {
     pub fn new(profile: Arc<Profile>) -> Plot {
-        Plot { profile, traces: BTreeMap::new(), open: Episodes::default(), episodes: Vec::new() }
+        let terms = profile.until.iter().chain([&profile.when]).flat_map(|clause| clause.terms());
+        let computed = terms
+            .filter(|it| it.attr().is_none())
+            .map(|it| (it.clone(), BTreeMap::new()))
+            .collect();
+        let (traces, open, episodes) = Default::default();
+        Plot { profile, traces, computed, open, episodes }
     }
 
-    pub fn add_event(&mut self, time: Timestamp, event: &Event) {
+    /// `view` is of the gateway that has taken the event.
+    pub fn add_event(&mut self, time: Timestamp, event: &Event, view: View) {
         let trace = self.traces.entry(event.sensor.clone()).or_default();
         trace.zone = event.zone.clone().or(trace.zone.take());
         if !self.profile.area.has_local(&event.sensor, trace.zone.as_ref()) {
             return;
+        }
+        let zone = self.profile.per.as_ref().and_then(|per| per.zone_of(trace.zone.as_ref()?));
+        let subject = zone.map_or_else(|| Identity::local(event.sensor.clone()), Identity::of_zone);
+        for (term, series) in &mut self.computed {
+            let value = view
+                .value_of(&subject, term)
+                .and_then(|it| term.value(it, &view.settings().schema));
+            if let Some(height) = value.as_ref().and_then(height) {
+                series.entry(label(&subject).to_owned()).or_default().push((seconds(time), height));
+            }
         }
         for (attr, value) in
             event.values.iter().filter(|(attr, _)| self.profile.deciding_attrs().contains(*attr))
@@ -74,21 +109,23 @@ impl Plot {
         }
     }
 
-    /// A chart for each attribute that the profile compares.
+    /// A chart for each attribute and each term that the profile compares.
     pub fn finish(mut self, settings: &Settings, end: Timestamp) -> Vec<Chart> {
         self.episodes.extend(self.open.finish(end));
-        let mut counts = BTreeMap::<&Name, usize>::new();
+        let mut counts = BTreeMap::<&str, usize>::new();
         self.episodes
             .iter()
-            .for_each(|episode| *counts.entry(&episode.sensor.name).or_default() += 1);
+            .for_each(|episode| *counts.entry(label(&episode.sensor)).or_default() += 1);
         let mut shown: Vec<_> =
             self.traces.iter().filter(|(_, trace)| !trace.points.is_empty()).collect();
-        shown.sort_by_key(|(name, _)| std::cmp::Reverse(counts.get(name)));
+        shown.sort_by_key(|(name, _)| std::cmp::Reverse(counts.get(name.as_str())));
         let left_out = shown.drain(shown.len().min(MAX_SENSORS)..).count();
 
         let (profile, schema) = (&self.profile, &settings.schema);
         let is_drawn = |episode: &&Episode| {
-            left_out == 0 || shown.iter().any(|(name, _)| **name == episode.sensor.name)
+            left_out == 0
+                || episode.sensor.is_zone()
+                || shown.iter().any(|(name, _)| **name == episode.sensor.name)
         };
         let spans = self
             .episodes
@@ -122,15 +159,22 @@ impl Plot {
             });
             let mut chart = Chart { series: series.collect(), ..frame.clone() };
             chart.y.label = format!("{} {}", schema.name(attr), schema[attr].symbol);
-            for (key, clause) in [("when", Some(&profile.when)), ("until", profile.until.as_ref())]
-            {
-                let thresholds =
-                    clause.into_iter().flat_map(|clause| clause.thresholds(attr, schema));
-                chart.thresholds.extend(thresholds.map(|at| (at.to_f64(), format!("{key} {at}"))));
-            }
+            chart.thresholds = thresholds(profile, &Term::Attr(attr), schema);
             chart
         };
-        let charts: Vec<_> = attrs.map(chart).collect();
+        let computed = self.computed.iter().map(|(term, series)| {
+            let mut series = Vec::from_iter(series);
+            series.sort_by_key(|(name, _)| std::cmp::Reverse(counts.get(name.as_str())));
+            let series = series
+                .into_iter()
+                .take(MAX_SENSORS)
+                .map(|(name, points)| Series { name: name.clone(), points: points.clone() });
+            let mut chart = Chart { series: series.collect(), ..frame.clone() };
+            chart.y.label = format!("{} {}", term.display(schema), term.measure(schema).symbol());
+            chart.thresholds = thresholds(profile, term, schema);
+            chart
+        });
+        let charts: Vec<_> = computed.chain(attrs.map(chart)).collect();
         if charts.is_empty() { vec![frame] } else { charts }
     }
 }

@@ -209,7 +209,12 @@ pub fn profile_state(state: Option<&ProfileState>, has_failed_sensor: bool) -> S
     let (count, paused_until) = state.map_or((0, None), |state| (state.count, state.paused_until));
     let is_known = count > 0 || (paused_until.is_none() && !has_failed_sensor);
     let raised = state.iter().flat_map(|state| &state.raised);
-    let mut sensors: Vec<_> = raised.map(|raised| &raised.sensor).collect();
+    let mut sensors: Vec<_> = raised
+        .map(|raised| match &raised.zone {
+            Some(zone) if raised.sensor.is_empty() => zone.as_str(),
+            _ => raised.sensor.as_str(),
+        })
+        .collect();
     sensors.sort_unstable();
     let details = json!({"count": count, "sensors": sensors, "paused": paused_until.is_some()});
     json!({"state": is_known.then(|| switch(count > 0)), "details": details}).to_string()

@@ -38,8 +38,8 @@ impl UnknownProfiles {
         self.failed_sensors.contains_key(key)
     }
 
-    /// Adds the `chosen` profiles that have lapsed for a failed sensor: the alert's own, or one in a
-    /// `while` entry.
+    /// Adds the `chosen` profiles that have lapsed for a failed sensor: the alert's own, or another that it
+    /// reads.
     pub fn follow(
         &mut self,
         stream: &ChangeStream,
@@ -71,7 +71,9 @@ impl UnknownProfiles {
             let Some(profile) = gateway.view().profile(key.as_str()) else { continue };
             if !suspects.iter().all(|sensor| failed.contains(sensor)) {
                 let whiles = profile.whiles.iter().map(|entry| &*entry.area);
-                suspects.extend(gateway.view().sensors_in(whiles).map(|sensor| sensor.key()));
+                let areas = whiles.chain(profile.per.as_ref().map(|_| &*profile.area));
+                suspects.extend(gateway.view().sensors_in(areas).map(|sensor| sensor.key()));
+                suspects.extend(profile.other_sensors().map(|name| name.as_str().into()));
             }
             suspects.retain(|sensor| failed.contains(sensor));
             if !suspects.is_empty() {

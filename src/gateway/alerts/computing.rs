@@ -49,7 +49,7 @@ impl Alerts {
         self.terms.as_ref()?.loss(id, clause)
     }
 
-    pub(super) fn value_of(&self, id: SensorId, term: &Term, sensors: Sensors) -> Option<Key> {
+    pub fn value_of(&self, id: SensorId, term: &Term, sensors: Sensors) -> Option<Key> {
         match term {
             Term::Attr(attr) => sensors.state(id).values().key(*attr),
             _ => self.terms.as_ref()?.value(id, term),

@@ -83,6 +83,9 @@ pub struct ComparisonView {
     /// With its unit; `None` if the sensor has no such value.
     pub value: Option<String>,
     pub holds: bool,
+    /// The expression that `value` is of, if it computes. That may be rearranged from `text`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of: Option<String>,
     /// Why what it computes has no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<String>,
@@ -252,6 +255,10 @@ impl Explainer<'_> {
                 text: format!("{not}{}", printable(&comparison.text)),
                 value: terms.shown(id, term),
                 holds: key.is_some_and(|key| comparison.accepts.contains(key)),
+                of: term
+                    .attr()
+                    .is_none()
+                    .then(|| term.display(&self.sensors.settings.schema).to_string()),
                 waits_for: terms.waits_for(id, term).filter(|_| term.attr().is_none()),
                 terms: terms.parts(id, term),
             }

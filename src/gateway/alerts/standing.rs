@@ -23,7 +23,7 @@ pub struct RaisedView {
     pub profile: String,
     pub gateway: Name,
     /// [`Name::NONE`] if it is about the zone.
-    #[serde(with = "crate::event::name_or_null")]
+    #[serde(deserialize_with = "Name::or_none")]
     pub sensor: Name,
     pub zone: Option<Zone>,
     pub since: Timestamp,
