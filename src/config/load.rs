@@ -47,6 +47,7 @@ pub struct Config {
     pub archive: crate::archive::Settings,
     pub webhooks: Webhooks,
     pub email: Option<Arc<EmailSettings>>,
+    pub influxdb: Option<super::InfluxSettings>,
     pub heartbeat: Option<super::HeartbeatSettings>,
     pub catalogue: Arc<Catalogue>,
     pub federation: crate::federation::Settings,
@@ -163,6 +164,7 @@ impl Config {
         let broker_of = |table: &mut Table| source_broker(table, &mqtt, &mut source_brokers);
         let Sources { sources, devices } = sources::sources(root, &settings.schema, broker_of);
         let sensors = super::sensor::sensors(root, &sensor_files);
+        let archive = super::archive::archive(root, mqtt.outbox_limit as u64);
         Config {
             file: file.to_owned(),
             state_dir,
@@ -172,7 +174,10 @@ impl Config {
                 root,
                 basis.occupant_files.unwrap_or(&occupant_files),
             ),
-            archive: super::archive::archive(root, mqtt.outbox_limit as u64),
+            archive,
+            influxdb: root
+                .table("influxdb", |it| super::influxdb::influxdb(it, &archive))
+                .flatten(),
             mqtt,
             broker: super::broker(root),
             web: super::web(root),
@@ -219,6 +224,7 @@ impl Config {
             webhooks,
             email,
             heartbeat,
+            influxdb,
             catalogue,
             home_assistant,
             federation,
@@ -238,7 +244,7 @@ impl Config {
         (self.sensors, self.recording, self.archive) = (sensors, recording, archive);
         (self.webhooks, self.home_assistant) = (webhooks, home_assistant);
         (self.email, self.catalogue) = (email, catalogue);
-        self.heartbeat = heartbeat;
+        (self.heartbeat, self.influxdb) = (heartbeat, influxdb);
         self.federation.share = federation.share;
         let fixed = [
             (gateway.timezone != self.gateway.timezone, "`timezone` under [gateway]"),

@@ -12,6 +12,8 @@ mod heartbeat;
 mod home_assistant;
 #[cfg(feature = "web")]
 mod http;
+#[cfg(feature = "webhooks")]
+mod influxdb;
 mod links;
 mod logbook;
 mod past;
@@ -189,6 +191,7 @@ impl Daemon {
     /// Runs until `stop`, then saves everything and disconnects from the broker.
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
         self.update_sources();
+        self.configure_archive();
         let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
         let mut timer_due = self.next_chores;
         tell_systemd(NotifyState::Ready);
@@ -396,9 +399,12 @@ impl Daemon {
         }
     }
 
-    fn reload(&mut self, now: Now, loaded: Result<Loaded, Problems>) {
+    fn reload(&mut self, now: Now, loaded: Result<(Loaded, Digests), Problems>) {
         let before = InForce::of(self.site.gateway().view());
-        let digests = loaded.as_ref().ok().map(|it| Digests::of(&it.files.profiles));
+        let (loaded, digests) = match loaded {
+            Ok((loaded, digests)) => (Ok(loaded), Some(digests)),
+            Err(problems) => (Err(problems), None),
+        };
         let outcome = reload::apply(now, loaded, &mut self.site);
         if let Some(digests) = digests.filter(|_| outcome.is_ok()) {
             Logbook::reloaded(
@@ -414,9 +420,15 @@ impl Daemon {
             }
             self.reconfigure_publisher(now);
             self.update_sources();
-            self.archivist.configure(&self.site.config().archive);
+            self.configure_archive();
         }
         self.monitor.reloaded(now, outcome);
+    }
+
+    fn configure_archive(&mut self) {
+        self.archivist.configure(&self.site.config().archive);
+        #[cfg(feature = "webhooks")]
+        self.publisher.influx().configure(self.site.config(), self.archivist.archive());
     }
 
     fn reconfigure_publisher(&mut self, now: Now) {

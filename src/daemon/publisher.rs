@@ -1,4 +1,5 @@
-//! Everything that the gateway tells the outside: notifications, replies and retained topics.
+//! Everything that the gateway tells the outside: notifications, replies, retained topics, and
+//! readings for InfluxDB.
 
 use serde::Serialize;
 
@@ -20,6 +21,8 @@ pub(super) struct Publisher {
     states: States,
     watchers: Watchers,
     home_assistant: HomeAssistant,
+    #[cfg(feature = "webhooks")]
+    influx: super::influxdb::Influx,
     publishes_events: bool,
     /// The buffer into which each payload is written.
     payload: Vec<u8>,
@@ -37,6 +40,8 @@ impl Publisher {
             states: States::restored(saved),
             watchers: Watchers::default(),
             home_assistant: HomeAssistant::restored(saved),
+            #[cfg(feature = "webhooks")]
+            influx: Default::default(),
             publishes_events: site.config().mqtt.publish_events,
             payload: Vec::new(),
         };
@@ -61,8 +66,16 @@ impl Publisher {
         &mut self.home_assistant
     }
 
-    pub fn home_assistant_trouble(&self) -> Option<String> {
-        self.home_assistant.trouble()
+    #[cfg(feature = "webhooks")]
+    pub fn influx(&mut self) -> &mut super::influxdb::Influx {
+        &mut self.influx
+    }
+
+    pub fn troubles(&self) -> impl Iterator<Item = String> {
+        let troubles = self.home_assistant.trouble().into_iter();
+        #[cfg(feature = "webhooks")]
+        let troubles = troubles.chain(self.influx.troubles());
+        troubles
     }
 
     /// A broker that has just been reached may have lost what was retained, so all is sent again.

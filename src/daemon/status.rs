@@ -223,7 +223,7 @@ impl Monitor {
             troubles.push(format!("{more} more in the files are suspended"));
         }
         troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
-        troubles.extend(publisher.home_assistant_trouble());
+        troubles.extend(publisher.troubles());
         #[cfg(feature = "webhooks")]
         troubles.extend(self.heartbeat.trouble());
         let links = links.into_iter().flat_map(|links| links.report(now));

@@ -98,3 +98,35 @@ fn a_link_shows_with_its_traffic_and_its_sensors_are_named_as_missing_from_previ
     // South's summary may follow its first reading by a moment.
     wait_until("the sensor is found", || preview().json()["explanation"]["notes"] == json!([]));
 }
+
+#[test]
+fn the_sensors_present_values_are_metrics_and_a_silent_ones_are_not() {
+    let (gateway, page) =
+        start("[attribute.mode]\ntype = 'text'\n[sensor.gone]\nstale_after = '1s'");
+    let desk = json!({"zone": "north/2", "temperature": 21.5, "open": true, "mode": "a \"b\""});
+    report(&gateway, page, [("desk \"7\"".into(), desk), ("gone".into(), json!({"co2": 500}))]);
+    let silent = r#"eaves_sensor_online{sensor="gone",zone=""} 0"#;
+    wait_until("it is silent", || page.get("/metrics/sensors").body.contains(silent));
+    let (metrics, desk) =
+        (page.get("/metrics/sensors").body, r#"sensor="desk \"7\"",zone="north/2""#);
+    for line in [
+        format!(r#"eaves_sensor_value{{{desk},attribute="temperature",unit="°C"}} 21.5"#),
+        format!(r#"eaves_sensor_value{{{desk},attribute="open",unit=""}} 1"#),
+        format!(r#"eaves_sensor_text{{{desk},attribute="mode",text="a \"b\""}} 1"#),
+        format!("eaves_sensor_online{{{desk}}} 1"),
+    ] {
+        assert!(metrics.lines().any(|have| have == line), "{line} is not in\n{metrics}");
+    }
+    assert!(!metrics.contains("co2"));
+}
+
+#[test]
+fn the_sensors_metrics_need_the_token() {
+    let mut gateway = Gateway::new(&format!("{WEB}token_file = 'token'"));
+    gateway.write("token", "0123456789abcdef");
+    gateway.run();
+    let page = page_in(|| gateway.log());
+    assert_eq!(page.get("/metrics/sensors").status, 401);
+    let bearer = "Authorization: Bearer 0123456789abcdef";
+    assert_eq!(page.send("GET /metrics/sensors", &[bearer], "").status, 200);
+}

@@ -13,6 +13,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::NAMESPACE;
 use super::outcomes::Outcomes;
 use super::store_thread::{self, Job, Reply, StoreCall};
+use crate::allowance::{Allowance, Rate};
 use crate::io::clock::Clock;
 use crate::io::outbox::Outbox;
 use crate::io::store::{self, Batch, Store, StoreHealth};
@@ -28,6 +29,9 @@ const FLOOD_BATCH: (usize, Duration) = (256 << 10, Duration::from_millis(50));
 /// How long a write may wait to share another's commit, where a kill before it could make the
 /// gateway skip a reading or ring a phone twice.
 pub(super) const SOON: Duration = Duration::from_millis(100);
+/// So many deliveries are written within a second. On a busier site they share the next commit, or
+/// wait a minute, as a write for each would double the wear on the card.
+const PROMPT_OUTCOMES: Rate = Rate { per_day: 500, burst: 200 };
 
 /// The serial number of a commit. A write that nobody waits for gets no new number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +49,7 @@ pub(super) struct CommitLog {
     spare: Batch,
     /// The messages that have left the outbox since the last write.
     outcomes: Outcomes,
+    outcome_writes: Allowance,
     /// What is to follow the next write.
     calls: Vec<StoreCall>,
     /// The commit that holds the latest effects.
@@ -80,6 +85,7 @@ impl CommitLog {
             gathering: Batch::default(),
             spare: Batch::default(),
             outcomes: Outcomes::new(prefix),
+            outcome_writes: Allowance::default(),
             calls: Vec::new(),
             latest: Commit::default(),
             writing: None,
@@ -125,8 +131,14 @@ impl CommitLog {
     /// write that removes them from the store.
     pub fn note_departures(&mut self, outbox: &mut Outbox) {
         let departures = outbox.take_departures();
-        if !departures.is_empty() {
-            self.outcomes.add(self.clock.now().wall, departures);
+        if departures.is_empty() {
+            return;
+        }
+        let (now, were_none) = (self.clock.now(), self.outcomes.is_empty());
+        self.outcomes.add(now.wall, departures);
+        if were_none && !self.outcomes.is_empty() {
+            let is_prompt = self.outcome_writes.try_spend(now.tick, PROMPT_OUTCOMES, 1);
+            self.write_within(Duration::from_secs(if is_prompt { 1 } else { 60 }));
         }
     }
 

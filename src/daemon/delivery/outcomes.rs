@@ -112,9 +112,12 @@ fn with_subject(entry: Entry, departure: &Departure, message: &Message) -> Optio
 }
 
 fn with_outcome(entry: Entry, departure: &Departure) -> Entry {
-    let entry = match departure.queue.split_once('/') {
-        Some(("session", client)) => entry.with("channel", "mqtt").with("client", client),
-        _ => entry.with("channel", departure.queue.split(['/', ':', '!']).next()),
+    let (channel, rest) = departure.queue.split_once('/').unwrap_or_default();
+    let channel = channel.split_once('!').map_or(channel, |(channel, _priority)| channel);
+    let entry = match channel.split_once(':') {
+        _ if channel == "session" => entry.with("channel", "mqtt").with("client", rest),
+        Some((kind, label)) => entry.with("channel", kind).with("label", label),
+        None => entry.with("channel", channel),
     };
     match departure.outcome {
         Outcome::Delivered => entry.with("outcome", "delivered"),

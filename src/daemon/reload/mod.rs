@@ -18,6 +18,7 @@ use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
 pub use line_counts::wait_for_whole_files;
 
+use super::logbook::Digests;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
 use crate::event::Schema;
 use crate::site::Site;
@@ -42,7 +43,8 @@ pub struct ReloadStatus {
 pub(super) enum Edit {
     /// Valid files that have lost lines. They may be a slip, and are not to go into force yet.
     Pending(Box<Config>),
-    Final(Box<Result<Loaded, Problems>>),
+    /// The digests are made here, as that takes time in proportion to the profiles.
+    Final(Box<Result<(Loaded, Digests), Problems>>),
 }
 
 /// The settings that wait for a restart, or else the errors that kept the files out of force.
@@ -158,7 +160,12 @@ impl FileWatcher {
                 if loaded.config.gateway.schema.continues(&self.schema) {
                     self.schema = loaded.config.gateway.schema.clone();
                 }
-                spawn_blocking(move || counts.record(&state_dir)).await?;
+                let loaded = spawn_blocking(move || {
+                    counts.record(&state_dir);
+                    let digests = Digests::of(&loaded.files.profiles);
+                    (loaded, digests)
+                });
+                let loaded = loaded.await?;
                 loads.reserve().await?.send(Edit::Final(Box::new(Ok(loaded))));
             }
         }

@@ -14,6 +14,10 @@ pub(super) const STATE: &str = "state";
 pub(super) const CHECKSUMS: &str = "checksums.json";
 /// Where the accounts are in a backup, wherever the configuration has them.
 pub const ACCOUNTS: &str = "accounts.toml";
+pub(super) const ARCHIVE: &str = "archive";
+/// The gateway's own names in that directory, which may be the root of a disk with other things on it.
+pub(super) const IN_ARCHIVE: [&str; 5] =
+    ["readings.db", "readings.db-wal", "readings.db-shm", "journal", "log"];
 const FORMAT: u32 = 1;
 
 /// By the file's path within the state directory.

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 use tar::{Builder, Header};
 
-use super::format::{CHECKSUMS, Checksums, MANIFEST, Manifest, STATE, Summed};
+use super::format::{ARCHIVE, CHECKSUMS, Checksums, IN_ARCHIVE, MANIFEST, Manifest, STATE, Summed};
 
 /// Links are followed, since the archive may be on another disk. This ends a circle of them.
 const MAX_DEPTH: usize = 8;
@@ -20,11 +20,12 @@ pub struct Packer<W: Write> {
     checksums: Checksums,
 }
 
-/// What belongs to one machine or one moment, and what has been set aside.
-pub(super) fn is_left_out(name: &str) -> bool {
+/// What belongs to one machine or one moment, what has been set aside, and what is not the gateway's.
+fn is_left_out(directory: &Path, name: &str) -> bool {
     [".tmp", "damaged-"].iter().any(|start| name.starts_with(start))
         || name.ends_with(".lock")
-        || name == "line-counts.json"
+        || matches!(name, "line-counts.json" | "lost+found")
+        || directory == Path::new(ARCHIVE) && !IN_ARCHIVE.contains(&name)
 }
 
 /// The files that a backup of a state directory holds, as paths within it, with their sizes.
@@ -37,7 +38,7 @@ pub fn files_in(state_dir: &Path) -> anyhow::Result<Vec<(PathBuf, u64)>> {
         for entry in fs::read_dir(&whole).with_context(what)? {
             let name = entry.with_context(what)?.file_name();
             match whole.join(&name).metadata() {
-                _ if is_left_out(&name.to_string_lossy()) => {}
+                _ if is_left_out(&directory, &name.to_string_lossy()) => {}
                 Ok(found) if found.is_dir() => directories.push(directory.join(name)),
                 Ok(found) if found.is_file() => files.push((directory.join(name), found.len())),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {

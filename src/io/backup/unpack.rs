@@ -11,11 +11,11 @@ use anyhow::{Context, bail, ensure};
 use tar::{Archive, Entries};
 use tempfile::TempDir;
 
-use super::format::{ACCOUNTS, CHECKSUMS, Checksums, MANIFEST, Manifest, STATE, Summed};
-use super::pack::{files_in, is_left_out};
+use super::format::{
+    ACCOUNTS, ARCHIVE, CHECKSUMS, Checksums, IN_ARCHIVE, MANIFEST, Manifest, STATE, Summed,
+};
 use crate::io::store;
 
-const ARCHIVE: &str = "archive";
 /// Of the manifest, and of the checksums.
 const MAX_JSON_BYTES: u64 = 64 << 20;
 const DAMAGED: &str = "the backup is damaged or cut off";
@@ -29,10 +29,11 @@ pub struct Staged {
     stages: BTreeMap<PathBuf, TempDir>,
 }
 
-/// What a restore replaces even if the backup has nothing of the name.
-fn gateways_own() -> [PathBuf; 3] {
-    let [database, log] = store::FILE_NAMES;
-    [database, log, ACCOUNTS].map(PathBuf::from)
+/// What a restore replaces even if the backup has nothing of the name, as paths within the state
+/// directory.
+fn gateways_own() -> impl Iterator<Item = PathBuf> {
+    let outside = store::FILE_NAMES.into_iter().chain([ACCOUNTS]).map(PathBuf::from);
+    outside.chain(IN_ARCHIVE.map(|name| Path::new(ARCHIVE).join(name)))
 }
 
 pub fn is_backup(file: &Path) -> bool {
@@ -43,9 +44,7 @@ pub fn is_backup(file: &Path) -> bool {
 
 /// A file in a state directory that shows it to be in use, if there is one.
 pub fn occupied(state_dir: &Path) -> Option<PathBuf> {
-    let archived = files_in(&state_dir.join(ARCHIVE)).unwrap_or_default();
-    let archived = archived.into_iter().map(|(name, _)| Path::new(ARCHIVE).join(name));
-    gateways_own().into_iter().chain(archived).map(|it| state_dir.join(it)).find(|it| it.exists())
+    gateways_own().map(|name| state_dir.join(name)).find(|path| path.exists())
 }
 
 fn manifest(entries: &mut Entries<impl Read>) -> anyhow::Result<Manifest> {
@@ -103,11 +102,9 @@ impl Staged {
         let mut replaced = Vec::new();
         for (within, stage) in &self.stages {
             let directory = self.state_dir.join(within);
-            let mut names = match within.as_os_str().is_empty() {
-                true => [names_in(stage.path())?, gateways_own().into()].concat(),
-                false => names_in(&directory)?,
-            };
-            names.retain(|name| !is_left_out(&name.to_string_lossy()) && name != "lost+found");
+            let own = gateways_own().filter(|path| path.parent() == Some(within));
+            let mut names = names_in(stage.path())?;
+            names.extend(own.filter_map(|path| path.file_name().map(PathBuf::from)));
             let aside = TempDir::new_in(&directory)?.keep();
             for name in names.iter().filter(|name| directory.join(name).exists()) {
                 fs::rename(directory.join(name), aside.join(name))?;

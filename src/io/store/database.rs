@@ -20,8 +20,9 @@ pub const VERSION: i64 = 3;
 
 /// rusqlite would wait five seconds for another program's lock, and notifications with it.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
-/// SQLite's default.
-const CHECKPOINT_PAGES: u32 = 1000;
+/// Each commit writes a page or more, and most commits are far smaller than SQLite's usual 4 KiB.
+const PAGE_BYTES: u32 = 1024;
+const CHECKPOINT_PAGES: u32 = (4 << 20) / PAGE_BYTES;
 /// The smallest page that SQLite has.
 const MIN_FILE_BYTES: u64 = 512;
 
@@ -64,33 +65,38 @@ impl Database {
     pub fn open(path: &Path) -> Result<Database, Fault> {
         refuse_emptied(path)?;
         let database = Database::connect(path, OpenFlags::default())?;
-        database.0.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
-             PRAGMA journal_size_limit = 8388608;",
-        )?;
+        database.0.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608;",
+        ))?;
+        database.allow_checkpoints(true)?;
         match database.version()? {
             0 => database.0.execute_batch(&format!(
                 "BEGIN; {SCHEMA} {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;"
             ))?,
-            1 => database.upgrade()?,
-            // Format 3 only adds an operation to the journal.
-            2 => database.0.pragma_update(None, "user_version", VERSION)?,
+            1..VERSION => database.upgrade()?,
             _ => {}
         }
         Ok(database)
     }
 
-    /// Turns format 1 into the present one, all or nothing.
+    /// Turns an earlier format into the present one, all or nothing.
     fn upgrade(&self) -> Result<(), Fault> {
         self.check()?;
-        let mut converted = Journal::default();
-        self.read_format1(&mut converted)?;
         let transaction = self.0.unchecked_transaction()?;
-        transaction.execute_batch(&format!(
-            "DROP TABLE outbox; {OUTBOX_SCHEMA} PRAGMA user_version = {VERSION};"
-        ))?;
-        replace_journal(&transaction, &converted)?;
-        Ok(transaction.commit()?)
+        if self.version()? == 1 {
+            let mut converted = Journal::default();
+            self.read_format1(&mut converted)?;
+            transaction.execute_batch(&format!("DROP TABLE outbox; {OUTBOX_SCHEMA}"))?;
+            replace_journal(&transaction, &converted)?;
+        }
+        transaction.pragma_update(None, "user_version", VERSION)?;
+        transaction.commit()?;
+        // Large pages only wear the card more, so it is no fault if the disk lacks room for this.
+        let repage =
+            format!("PRAGMA journal_mode = DELETE; PRAGMA page_size = {PAGE_BYTES}; VACUUM");
+        self.0.execute_batch(&repage).ok();
+        Ok(self.0.execute_batch("PRAGMA journal_mode = WAL")?)
     }
 
     /// Opens a file that cannot or must not be changed.

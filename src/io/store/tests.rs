@@ -164,7 +164,7 @@ fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
     }
     let (file, log) = (fs::read(&path).unwrap(), fs::read(wal::path_of(&path)).unwrap());
     let mut recovered = Vec::new();
-    for length in (0..log.len()).step_by(3001).chain([log.len()]) {
+    for length in (0..log.len()).step_by(701).chain([log.len()]) {
         let copy = tempfile::tempdir().unwrap();
         fs::write(copy.path().join(FILE_NAME), &file).unwrap();
         fs::write(wal::path_of(&copy.path().join(FILE_NAME)), &log[..length]).unwrap();
@@ -179,7 +179,7 @@ fn a_log_cut_off_anywhere_leaves_whole_commits_in_order() {
 
 #[test]
 fn damage_in_the_middle_of_the_log_does_not_pass_for_a_power_cut() {
-    for (bytes_from_end, is_damage) in [(100, false), (40_000, true)] {
+    for (bytes_from_end, is_damage) in [(100, false), (13_000, true)] {
         let directory = tempfile::tempdir().unwrap();
         let (mut store, _) = Store::open(directory.path()).unwrap();
         (1..=20).for_each(|n| store.commit(&[put("last", &n.to_string())].into_iter().collect()));
@@ -196,7 +196,7 @@ fn damage_in_the_middle_of_the_log_does_not_pass_for_a_power_cut() {
 
 #[test]
 fn a_damaged_file_is_kept_as_found_and_what_is_readable_is_rescued() {
-    for (offset, rescued) in [(0, vec![]), (2 * 4096, vec![("kept", 1)])] {
+    for (offset, rescued) in [(0, vec![]), (2 * 1024, vec![("kept", 1)])] {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join(FILE_NAME);
         let (mut store, _) = Store::open(directory.path()).unwrap();
