@@ -333,6 +333,9 @@ fn units_that_do_not_fit_and_other_slips_are_errors_with_a_fix() {
         ("(co2 of 'a') of 'b' > 5", "of", "one `of`"),
         ("zone_max(zone_min(co2)) > 5", "zone_min", "whole zone"),
         ("600 < co2 < 800", "<", "between"),
+        ("max(co2, 2,5) > 9", "5)", "with a point"),
+        ("co2 > 900 for 10m", "for", "a key of the profile"),
+        ("dew_point > 5", "dew_point", "is a function"),
         ("1 < 2", "1 < 2", "expected an attribute"),
     ] {
         let error = Clause::parse(condition, &schema()).unwrap_err();

@@ -122,12 +122,13 @@ impl<'a> Conditions<'a> {
         let clause = parsed(&mut self.clauses, table, key, (text, setting), parse)?;
         let plain = clause.named().iter().filter(|_| clause.terms().is_empty()).map(Term::Attr);
         let mut terms = clause.terms().iter().map(|term| Term::clone(term)).chain(plain);
-        table.check(key, terms.try_for_each(|term| setting.check(&term, schema)))?;
+        let place = if table.has(key) { key } else { "rule" };
+        table.check(place, terms.try_for_each(|term| setting.check(&term, schema)))?;
         if clause.named().contains(Attr::RAIN) && setting.subject != Subject::Event {
             let fix = "use `raining`, `rain_rate` or `rain_1h`";
             table.error(key, format!("`rain` lasts for its own event only, so only the `when` of a profile with `notify = \"every\"` may name it; {fix}"));
         } else if !clause.can_hold(schema) {
-            table.warn(key, format!("`{key}` can never be true"));
+            table.warn(place, format!("`{key}` can never be true"));
         }
         Some(clause)
     }

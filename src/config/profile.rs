@@ -188,7 +188,7 @@ impl<'a> ProfileReader<'a> {
             None => table.require("when", WHEN),
         };
         let when = when.and_then(|text| self.conditions.clause(table, "when", text, of_when));
-        let until = table.get("until").or_else(|| preset?.until.clone());
+        let until = table.get("until").or_else(|| when.as_ref().and(preset)?.until.clone());
         let until = until.and_then(|text| self.conditions.clause(table, "until", text, own));
         let (whiles, during) = (self.whiles(table, own), self.schedule(table));
         let hold = table.get("for").or_else(|| preset?.hold).unwrap_or_default();

@@ -10,7 +10,7 @@ use super::number::{Measured, Misfit, Number, Scale};
 use super::operand::Operand;
 use super::syntax::{Syntax, SyntaxError};
 use super::term::{Aggregate, Node, Term, Window};
-use crate::event::{Schema, Unit};
+use crate::event::{Schema, Unit, nearest};
 use crate::time::Span;
 
 const WINDOW_LENGTHS: RangeInclusive<Span> = Span::seconds(1)..=Span::hours(400 * 24);
@@ -59,7 +59,12 @@ impl Callee {
         }
     }
 
-    fn usage(self) -> String {
+    /// Whether it takes any number of further arguments.
+    pub fn takes_more(self) -> bool {
+        matches!(self, Callee::Pure(Function::Min | Function::Max))
+    }
+
+    pub fn usage(self) -> String {
         format!("write it like `{}({})`", self.name(), self.example().join(", "))
     }
 
@@ -70,9 +75,8 @@ impl Callee {
         span: &Range<usize>,
         schema: &Schema,
     ) -> Result<Number, SyntaxError> {
-        let takes_more = matches!(self, Callee::Pure(Function::Min | Function::Max));
         let wanted = self.example().len();
-        if arguments.len() < wanted || arguments.len() > wanted && !takes_more {
+        if arguments.len() < wanted || arguments.len() > wanted && !self.takes_more() {
             let (name, s) = (self.name(), if wanted == 1 { "" } else { "s" });
             let message = format!("`{name}` takes {wanted} value{s}; {}", self.usage());
             return Err(SyntaxError::new(span, message));
@@ -301,4 +305,21 @@ fn as_levels_of(host: &Measured, numbers: Vec<Number>) -> Result<Vec<Measured>, 
         },
     };
     numbers.into_iter().map(fit).collect()
+}
+
+pub(super) fn unknown_function(name: &str) -> String {
+    const OTHER_NAMES: [(&[&str], &str); 4] = [
+        (&["avg", "average"], "mean"),
+        (&["delta", "diff", "rate"], "change"),
+        (&["sum"], "zone_sum"),
+        (&["count"], "zone_count"),
+    ];
+    let names = Callee::all().map(Callee::name);
+    let usual = OTHER_NAMES.iter().find(|row| row.0.contains(&name)).map(|row| row.1);
+    match usual.or_else(|| nearest(name, names.clone())) {
+        Some(near) => format!("unknown function {name:?}; did you mean `{near}`?"),
+        None => {
+            format!("unknown function {name:?}; there are {}", Vec::from_iter(names).join(", "))
+        }
+    }
 }

@@ -177,6 +177,28 @@ impl Operand<'_> {
     }
 }
 
+pub(super) fn require_order(subject: &Operand) -> Result<(), SyntaxError> {
+    match subject.meaning {
+        Meaning::Number(_) => Ok(()),
+        _ => Err(subject.error(format!(
+            "`{}` is not a number, so it has no order; use `==`, `!=` or `in`",
+            subject.text
+        ))),
+    }
+}
+
+/// In `between 60 and 70 °F` and in a list, the last unit serves the numbers that have none.
+pub(super) fn share_unit(operands: &mut [Operand]) {
+    let numbers = operands.iter_mut().filter_map(|operand| match &mut operand.meaning {
+        Meaning::Number(number) => Some(number),
+        _ => None,
+    });
+    let numbers: Vec<_> = numbers.collect();
+    if let Some(suffix) = numbers.iter().rev().find_map(|number| number.suffix()).cloned() {
+        numbers.into_iter().for_each(|number| number.share(&suffix));
+    }
+}
+
 const NOTHING_MEASURED: &str = "expected an attribute here, as in `temperature > 26`";
 
 fn is_constant(term: &Term) -> bool {

@@ -13,10 +13,10 @@
 //! A word is a function only before `(`, so an attribute may be named like one.
 
 use super::arithmetic::Function;
-use super::calls::Callee;
+use super::calls::{Callee, unknown_function};
 use super::definitions::Definitions;
 use super::number::{Misfit, Number};
-use super::operand::{Meaning, Operand, Relation};
+use super::operand::{Meaning, Operand, Relation, require_order, share_unit};
 use super::scanner::Scanner;
 use super::syntax::{Comparison, Syntax, SyntaxError};
 use super::term::Term;
@@ -111,6 +111,9 @@ impl<'a> Parser<'a> {
             Some(',') => self.fail("write decimals with a point, and join with `and` or `or`"),
             Some('<' | '>' | '≤' | '≥') => {
                 self.fail("write a range like `co2 between 600 and 800`")
+            }
+            Some(_) if self.scanner.sees(&["for"]) => {
+                self.fail("`for` is a key of the profile; add a line like `for = \"10m\"`")
             }
             Some(_) => self.fail("expected `and` or `or`, or the end of the condition"),
         }
@@ -414,6 +417,9 @@ impl<'a> Parser<'a> {
         let mut arguments = vec![self.any()?];
         while self.scanner.eat(&[","]) {
             self.count_operation()?;
+            if arguments.len() > 1 && callee.takes_more() && self.scanner.has_split_a_number() {
+                return self.fail("write decimals with a point, and a space between values");
+            }
             arguments.push(self.any()?);
         }
         if !self.scanner.eat(&[")"]) {
@@ -459,6 +465,9 @@ impl<'a> Parser<'a> {
 
     fn attribute(&self, word: &str) -> Result<Attr, String> {
         self.schema.require(word).map_err(|message| {
+            if let Some(callee) = Callee::find(word) {
+                return format!("`{word}` is a function; {}", callee.usage());
+            }
             match nearest(word, self.names()).filter(|near| self.schema.find(near).is_none()) {
                 Some(near) => format!("unknown name {word:?}; did you mean `{near}`?"),
                 None => message,
@@ -473,44 +482,5 @@ impl<'a> Parser<'a> {
 
     fn is_name(&self, word: &str) -> bool {
         self.names().any(|name| name.eq_ignore_ascii_case(word))
-    }
-}
-
-fn require_order(subject: &Operand) -> Parsed<()> {
-    match subject.meaning {
-        Meaning::Number(_) => Ok(()),
-        _ => Err(subject.error(format!(
-            "`{}` is not a number, so it has no order; use `==`, `!=` or `in`",
-            subject.text
-        ))),
-    }
-}
-
-/// In `between 60 and 70 °F` and in a list, the last unit serves the numbers that have none.
-fn share_unit(operands: &mut [Operand]) {
-    let numbers = operands.iter_mut().filter_map(|operand| match &mut operand.meaning {
-        Meaning::Number(number) => Some(number),
-        _ => None,
-    });
-    let numbers: Vec<_> = numbers.collect();
-    if let Some(suffix) = numbers.iter().rev().find_map(|number| number.suffix()).cloned() {
-        numbers.into_iter().for_each(|number| number.share(&suffix));
-    }
-}
-
-fn unknown_function(name: &str) -> String {
-    const OTHER_NAMES: [(&[&str], &str); 4] = [
-        (&["avg", "average"], "mean"),
-        (&["delta", "diff", "rate"], "change"),
-        (&["sum"], "zone_sum"),
-        (&["count"], "zone_count"),
-    ];
-    let names = Callee::all().map(Callee::name);
-    let usual = OTHER_NAMES.iter().find(|row| row.0.contains(&name)).map(|row| row.1);
-    match usual.or_else(|| nearest(name, names.clone())) {
-        Some(near) => format!("unknown function {name:?}; did you mean `{near}`?"),
-        None => {
-            format!("unknown function {name:?}; there are {}", Vec::from_iter(names).join(", "))
-        }
     }
 }

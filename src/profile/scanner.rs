@@ -8,7 +8,7 @@ use crate::event::{Schema, Unit};
 use crate::time::Span;
 
 const OPERATORS: [char; 7] = ['+', '-', '−', '*', '/', '×', '÷'];
-const KEYWORDS: [&str; 5] = ["and", "or", "not", "between", "of"];
+const KEYWORDS: [&str; 7] = ["and", "or", "not", "between", "in", "of", "for"];
 
 #[derive(Clone)]
 pub(super) struct Scanner<'a> {
@@ -76,6 +76,13 @@ impl<'a> Scanner<'a> {
     /// Consumes the next token if it is one of `spellings`.
     pub fn eat(&mut self, spellings: &[&str]) -> bool {
         self.find(spellings).map(|token| self.skip(token)).is_some()
+    }
+
+    /// Whether the comma that has just been consumed stands between two digits.
+    pub fn has_split_a_number(&self) -> bool {
+        let (before, after) = self.text.split_at(self.at);
+        before.trim_end_matches(',').ends_with(char::is_numeric)
+            && after.starts_with(char::is_numeric)
     }
 
     /// An error at the next token.
@@ -169,7 +176,6 @@ impl<'a> Scanner<'a> {
             !word.is_empty()
                 && !word.starts_with(|c: char| c.is_ascii_digit())
                 && !self.sees(&KEYWORDS)
-                && !self.sees(&["in"])
                 && (!is_name(word) || is_duration())
         });
         known.filter(|_| !self.sees(&["and", "or"])).or(unknown)

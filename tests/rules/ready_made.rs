@@ -92,6 +92,8 @@ fn a_slip_in_including_a_rule_is_one_error_with_its_line_and_fix() {
             "rule = 'frost'; let = { limt = 3 }",
             "4:7: the rule has no `limt` to tune; did you mean `limit`?",
         ),
+        ("rule = 'frost'; per = 'a/*'", "3:8: with `per` there is no one sensor"),
+        ("rule = 'frost'; let = { limit = '3 mm' }", "4:7: in frost: `mm` is not a unit"),
         ("rule = 'leak'; let = { wet = [1] }", "write its value in quotes"),
         ("rule = 'legionella'; let = { limit = '3 mm' }", "4:7: in legionella: `mm` is not a unit"),
         ("rule = 'guideline-36'", "3:8: ahu-fc1 needs `fan_speed`; declare [attribute.fan_speed]"),
