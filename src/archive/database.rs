@@ -255,9 +255,9 @@ impl Database {
     /// Gives the room of removed pieces back to the disk, which otherwise waits for new ones.
     pub fn shrink(&self) -> Result<()> {
         // In steps, because SQLite first writes the pages that it moves to its log.
-        for _ in 0..self.bytes_of("freelist_count")?.div_ceil(1 << 20) {
+        for _ in 0..self.bytes_of("freelist_count")?.div_ceil(512 << 10) {
             self.0
-                .prepare("PRAGMA incremental_vacuum(1024)")?
+                .prepare("PRAGMA incremental_vacuum(512)")?
                 .query([])?
                 .mapped(|_| Ok(()))
                 .collect::<rusqlite::Result<()>>()?;

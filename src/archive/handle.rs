@@ -1,15 +1,20 @@
 //! The archive as any thread holds it, and what those threads share.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::database::database_path;
 use super::settings::Settings;
 use super::tail::{Batch, Tail};
+
+/// How long a loss of readings stays a trouble.
+const LOSS_LASTS: Duration = Duration::from_secs(24 * 3600);
+/// The most damaged pieces that are named.
+const MAX_DAMAGES: usize = 20;
 
 /// The readings of one state directory. Unless they say otherwise, its methods wait for the disk.
 #[derive(Clone)]
@@ -48,7 +53,8 @@ pub(super) enum Trouble {
 #[derive(Default)]
 struct Condition {
     bytes: u64,
-    troubles: BTreeMap<Trouble, String>,
+    /// The gravest first, each with when it was last reported.
+    troubles: Vec<(Trouble, String, Instant)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -84,8 +90,9 @@ impl Archive {
 
     /// Does not wait.
     pub fn status(&self) -> Status {
-        let Condition { bytes, troubles } = &*lock(&self.0.condition);
-        Status { bytes: *bytes, troubles: troubles.values().cloned().collect() }
+        let Condition { bytes, troubles } = &mut *lock(&self.0.condition);
+        troubles.retain(|(.., reported)| reported.elapsed() < LOSS_LASTS);
+        Status { bytes: *bytes, troubles: troubles.iter().map(|it| it.1.clone()).collect() }
     }
 
     /// Returns once the readings that this process has taken are where others can read them.
@@ -107,8 +114,17 @@ impl Archive {
 
     /// Logs a trouble unless it is known, and keeps it for the status.
     pub(super) fn report(&self, trouble: Trouble, text: String) {
-        let known = lock(&self.0.condition).troubles.insert(trouble, text.clone());
-        if known.as_ref() != Some(&text) {
+        let mut condition = lock(&self.0.condition);
+        let troubles = &mut condition.troubles;
+        if let Some((.., reported)) = troubles.iter_mut().find(|known| known.1 == text) {
+            *reported = Instant::now();
+            return;
+        }
+        troubles.retain(|known| known.0 != trouble || trouble == Trouble::Damage);
+        if troubles.iter().filter(|known| known.0 == trouble).count() < MAX_DAMAGES {
+            troubles.push((trouble, text.clone(), Instant::now()));
+            troubles.sort_by_key(|known| known.0);
+            drop(condition);
             tracing::warn!("{text}");
         }
     }
@@ -121,6 +137,6 @@ impl Archive {
     }
 
     pub(super) fn resolve(&self, trouble: Trouble) {
-        lock(&self.0.condition).troubles.remove(&trouble);
+        lock(&self.0.condition).troubles.retain(|known| known.0 != trouble);
     }
 }

@@ -289,9 +289,7 @@ impl Writer {
         let is_expiry_due = self.last_expiry.is_none_or(|last| last.elapsed() >= every);
         let is_tail_full =
             lock(&self.archive.0.tail).as_ref().is_some_and(|it| it.size() >= self.tail_limit(it));
-        if !self.has_room || settings.disk_shortfall(&self.archive.0.path) > 0 {
-            self.make_room(database)?;
-        }
+        self.make_room(database)?;
         if !self.has_room || !(is_expiry_due || is_tail_full || is_stopping) {
             return Ok(());
         }
@@ -299,8 +297,9 @@ impl Writer {
         if is_expiry_due {
             self.expire(database, &settings)?;
         }
-        // Only a gateway that stops, or that has just lost much, leaves room unused for long.
-        if is_stopping || database.used_bytes()? < database.file_bytes()? / 2 {
+        // The next fold fills a little unused room sooner than it would be worth giving back.
+        let is_sparse = database.used_bytes()? < database.file_bytes()? / 16 * 15;
+        if is_stopping || is_expiry_due && is_sparse {
             database.shrink()?;
         }
         database.checkpoint()?;
