@@ -52,6 +52,9 @@ fn sends_what_waited(store: &str) {
         serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap();
     assert_eq!(status["raised"][0]["sensor"], "shelf");
     assert_eq!(status["counts"]["notifications"], 0, "nothing is raised again");
+    assert!(gateway.stop().success());
+    let file = rusqlite::Connection::open(gateway.path("state/state.db")).unwrap();
+    assert_eq!(file.pragma_query_value(None, "page_size", |row| row.get(0)), Ok(1024));
 }
 
 #[test]
@@ -91,4 +94,33 @@ fn format_1_keeps_its_accounts_sessions_and_what_they_were_owed() {
 #[cfg(feature = "webhooks")]
 fn format_2_keeps_what_waited_in_its_tables_and_its_journal() {
     sends_what_waited("2");
+}
+
+#[test]
+#[cfg(feature = "webhooks")]
+fn format_3_keeps_what_waited_in_its_tables_and_its_journal() {
+    sends_what_waited("3");
+}
+
+#[test]
+fn format_3_keeps_its_log_in_its_file_and_its_journal() {
+    let gateway = Gateway::new(include_str!("stores/3/eaves.toml"));
+    let day = "2027-01-02.000.jsonl.gz";
+    for (name, directory) in
+        [("state.db", "state"), ("state.db-wal", "state"), (day, "state/archive/log")]
+    {
+        let bytes = std::fs::read(format!("tests/stores/3/{name}")).unwrap();
+        gateway.write(&format!("{directory}/{name}"), bytes);
+    }
+    let lines = gateway.output(&["log", "--json", "--profile", "warm"]).stdout;
+    let entries = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>().flatten();
+    assert_eq!(
+        Value::from_iter(entries.map(|it| json!([it["sensor"], it["kind"], it["by"]]))),
+        json!([
+            ["desk", "raised", null],
+            ["desk", "cleared", null],
+            ["shelf", "raised", null],
+            ["shelf", null, "operator"]
+        ])
+    );
 }

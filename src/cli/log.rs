@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::ConfigFile;
 use super::client::{Answers, NotRunning};
-use super::print::{Format, stdout};
+use super::print::{Format, counted, stdout};
+use super::{ConfigFile, Usage};
 use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::event::{Zone, printable};
@@ -72,7 +72,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         until: args.until.map(|until| until.end(now, &timezone)),
     };
     if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
-        return Err(super::Usage("--until is before --since".to_owned()).into());
+        return Err(Usage("--until is before --since".to_owned()).into());
     }
     let (mut out, mut is_empty) = (stdout(), true);
     let damaged = read_log(&state_dir, &tail(&state_dir)?, &query, |line| {
@@ -109,9 +109,7 @@ fn describe(out: &mut impl Write, entry: &Value, timezone: &TimeZone) -> io::Res
     let whose = Vec::from_iter(["occupant", "profile"].into_iter().filter_map(text)).join("/");
     let (what, mut sentence) = match text("what").unwrap_or_default() {
         "notification" => (text("kind"), text("message").unwrap_or_default().to_owned()),
-        "delivery" => {
-            (text("outcome"), text("message").map_or_else(|| delivery(entry), str::to_owned))
-        }
+        "delivery" => (text("outcome"), delivery(entry)),
         what => (Some(what), text("message").unwrap_or_default().to_owned()),
     };
     let is_told = matches!(text("what"), Some("notification" | "delivery"));
@@ -135,9 +133,10 @@ fn describe(out: &mut impl Write, entry: &Value, timezone: &TimeZone) -> io::Res
 
 /// Such as `"raised" over mqtt to phone`.
 fn delivery(entry: &Value) -> String {
-    let told = match entry["count"].as_u64() {
-        Some(count) => super::print::counted(count as usize, "message"),
-        None => entry["kind"].to_string(),
+    let told = match (entry["kind"].as_str(), entry["count"].as_u64()) {
+        (Some(kind), _) => format!("{kind:?}"),
+        (None, Some(count)) => counted(count as usize, "message"),
+        (None, None) => "An attempt".to_owned(),
     };
     let client = entry["client"].as_str().map(|client| format!(" to {client}")).unwrap_or_default();
     format!("{told} over {}{client}", entry["channel"].as_str().unwrap_or_default())

@@ -81,7 +81,7 @@ impl Database {
     fn query(&self, query: &str) -> Value {
         let query = String::from_iter(url::form_urlencoded::byte_serialize(query.as_bytes()));
         let answer = self.ask(&format!("POST /query?db=eaves&q={query}"), "").unwrap();
-        serde_json::from_str::<Value>(&answer).unwrap()["results"][0]["series"][0]["values"].take()
+        serde_json::from_str::<Value>(&answer).unwrap()["results"][0]["series"][0]["values"].clone()
     }
 
     /// All values of `co2`, from the lowest.
@@ -181,7 +181,8 @@ fn names_stay_text_a_missing_database_is_waited_for_and_a_misfit_blocks_nothing(
     wait_for_trouble(&gateway, "database not found");
     database.query("CREATE DATABASE eaves");
     let row = || {
-        database.query("SELECT gateway, sensor, zone, temperature, open, mode FROM eaves")[0].take()
+        database.query("SELECT gateway, sensor, zone, temperature, open, mode FROM eaves")[0]
+            .clone()
     };
     wait_until("it has arrived", || row().is_array());
     assert_eq!(
