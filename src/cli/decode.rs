@@ -57,6 +57,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     for (name, unit) in EXTRAS.iter().filter(|_| config.is_none()) {
         schema.declare(Attribute::new(name, Kind::Number, unit))?;
     }
+    args.format.declare_in(&mut schema);
     let of_format = config.iter().flat_map(|it| &it.sources).filter(|it| it.format == args.format);
     let configured = of_format.clone().next().filter(|_| of_format.count() == 1);
     let file = args.file.as_ref().filter(|path| path.as_os_str() != "-");

@@ -15,9 +15,10 @@ use crate::board::{Machine, Survey};
 use crate::config::{Config, Endpoint, Loaded, Problem, Secret, SourceEndpoint};
 use crate::daemon::control::Command;
 use crate::daemon::{Status, will};
+use crate::decode::{Arrival, Cause, Format as SourceFormat, Received};
 use crate::event::printable;
 use crate::io::mqtt::{self, Options, Session, SessionEvent};
-use crate::sources::Device;
+use crate::sources::{Device, Tasks};
 
 /// How long the gateway and the broker each get to answer.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -54,11 +55,12 @@ pub fn run(file: &ConfigFile, format: Format) -> anyhow::Result<()> {
                     if status.as_ref().err().is_none_or(|error| error.is::<NotRunning>()) {
                         findings.push(broker(&loaded.config, status.as_ref().ok())?);
                     }
-                    // A running gateway tries its sources' brokers itself, and tells of failures.
+                    // A running gateway tries brokers and devices itself, and tells of failures.
                     if status.as_ref().is_err_and(|error| error.is::<NotRunning>()) {
                         for broker in &loaded.config.source_brokers {
                             findings.push(source_broker(broker)?);
                         }
+                        findings.extend(networked_devices(&loaded.config)?);
                     }
                 }
                 Err(problems) => findings.extend(problems.errors().take(MAX_SHOWN).map(|error| {
@@ -153,6 +155,49 @@ fn source_broker(broker: &SourceEndpoint) -> io::Result<Finding> {
         Err(why) => Finding::problem("source", format!("no connection to {name}: {why}"))
             .fix("compare the source's `url`, `username` and password with the broker's settings"),
     })
+}
+
+/// Tries each device on the network once. A converter that is gone is one finding for all behind it.
+fn networked_devices(config: &Config) -> io::Result<Vec<Finding>> {
+    let wired = config.sources.iter().filter(|source| source.is_wired()).zip(&config.devices);
+    let (sources, devices): (Vec<_>, Vec<_>) =
+        wired.filter_map(|(source, device)| Some((source, device.for_trial()?))).unzip();
+    let mut verdicts = vec![None; devices.len()];
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let (mut tasks, end) = (Tasks::start(&devices), tokio::time::Instant::now() + TIMEOUT);
+        while verdicts.contains(&None)
+            && let Ok(Arrival { source: at, received }) =
+                tokio::time::timeout_at(end, tasks.next()).await
+        {
+            let line =
+                || sources[at].carrier.as_ref().map(|it| it.name.clone()).unwrap_or_default();
+            let verdict = match received {
+                // A Modbus line may work though the device on it does not.
+                Received::Connected if sources[at].format == SourceFormat::Modbus => continue,
+                Received::Disconnected(why) => Err(format!("{}: {why}", line())),
+                Received::Unreachable(why) => Err(format!("{}: {why}", sources[at].label())),
+                Received::Failed(Cause::Malformed, _) => {
+                    Err(format!("{}: its replies make no sense", sources[at].label()))
+                }
+                _ => Ok(()),
+            };
+            verdicts[at].get_or_insert(verdict);
+        }
+    });
+    runtime.shutdown_background();
+    let answering = verdicts.iter().filter(|verdict| **verdict == Some(Ok(()))).count();
+    let failures = verdicts.into_iter().zip(sources).filter_map(|(verdict, source)| {
+        verdict.unwrap_or_else(|| Err(format!("{}: it does not answer", source.label()))).err()
+    });
+    let fix = "see that it has power and a network, and compare its address with the source's";
+    let problems = std::collections::BTreeSet::from_iter(failures)
+        .into_iter()
+        .map(|text| Finding::problem("bus", text).fix(fix));
+    let sound = (answering > 0).then(|| {
+        Finding::ok("bus", format!("{} on the network answered", counted(answering, "source")))
+    });
+    Ok(sound.into_iter().chain(problems).collect())
 }
 
 fn links(config: &Config) -> impl Iterator<Item = Finding> {

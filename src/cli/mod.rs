@@ -29,6 +29,8 @@ mod replay;
 mod restore;
 mod rules;
 mod run;
+#[cfg(any(feature = "bacnet", feature = "knx"))]
+mod scan;
 mod sensor;
 mod silence;
 mod status;
@@ -78,6 +80,9 @@ enum Command {
     #[cfg(feature = "broker")]
     #[command(subcommand)]
     Account(account::Action),
+    /// List the points of a BACnet network or a KNX line, as a sheet for `points`
+    #[cfg(any(feature = "bacnet", feature = "knx"))]
+    Scan(Box<scan::Args>),
     /// Print the events in raw device output, and why anything is refused
     Decode(Box<decode::Args>),
     /// Run the archive or a recording through the profiles, on the clock of its readings
@@ -176,6 +181,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&config, args),
         Command::Rules(args) => rules::run(args),
         Command::Occupant(args) => occupant::run(&config, args),
+        #[cfg(any(feature = "bacnet", feature = "knx"))]
+        Command::Scan(args) => scan::run(&config, *args),
         Command::Decode(args) => decode::run(&config, *args),
     };
     result.map_or_else(|error| print_error(&error), |()| ExitCode::SUCCESS)

@@ -165,6 +165,12 @@ fn schema(root: &mut Table) -> Schema {
         }
         table.check("", schema.declare(attribute))
     });
+    let formats = root.tables("source", |source| {
+        // The sources are read in earnest once the attributes are known.
+        drop(source.keys());
+        source.entry::<toml::Value>("format")?.as_str()?.parse::<crate::decode::Format>().ok()
+    });
+    formats.into_iter().for_each(|format| format.declare_in(&mut schema));
     schema
 }
 

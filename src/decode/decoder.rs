@@ -14,12 +14,13 @@ use super::topic::Captures;
 use super::unread::{UnreadKey, UnreadKeys};
 use super::{Cause, Field, Format, MAX_PAYLOAD_BYTES, Payload, Sample, Source};
 use crate::event::{Origin, RetainedVersion, Schema};
+use crate::time::Tick;
 
 #[derive(Debug)]
 pub(super) struct Decoder {
     format: Format,
     rules: Arc<Rules>,
-    points: PointMap,
+    pub points: PointMap,
     memory: Memory,
     unread: UnreadKeys,
 }
@@ -39,8 +40,8 @@ pub(super) enum MessageKind<'a> {
     Retained,
     /// The file of the only probe on its bus.
     OnlyProbe,
-    /// Typed values in place of a payload.
-    Points(&'a [Sample]),
+    /// Typed values in place of a payload, all of one sensor, and when they came.
+    Points(&'a [Sample], Tick),
 }
 
 /// The buffers that all decoders share.
@@ -109,6 +110,7 @@ impl Decoder {
     /// Takes over what an earlier decoder of the same source has learnt of its devices.
     pub fn continue_from(&mut self, earlier: Decoder) {
         self.memory = earlier.memory;
+        self.points.continue_from(earlier.points);
     }
 
     /// Leaves the message's readings and faults in the scratch's batch. `has_own_sensor` is as
@@ -125,7 +127,9 @@ impl Decoder {
         scratch.extracted.clear();
         scratch.batch.clear();
         let decoded = match message.kind {
-            MessageKind::Points(samples) => self.points.read(samples, schema, &mut scratch.batch),
+            MessageKind::Points(samples, now) => {
+                self.points.read(now, samples, schema, &mut scratch.batch)
+            }
             _ => self.decode_payload(schema, message, captures, has_own_sensor, scratch),
         };
         if let Err(fault) = decoded {
@@ -140,7 +144,7 @@ impl Decoder {
             self.unread.delivered = self.unread.delivered.union(reading.event.values.attrs());
         }
         match message.kind {
-            MessageKind::Live | MessageKind::Points(_) => {}
+            MessageKind::Live | MessageKind::Points(..) => {}
             MessageKind::Retained => self.mark_retained(message.payload, &mut scratch.batch),
             MessageKind::OnlyProbe => {
                 scratch.batch.readings().iter_mut().for_each(|reading| reading.is_only_part = true);

@@ -10,13 +10,14 @@ use super::formats::*;
 use crate::event::nearest;
 
 macro_rules! formats {
-    ($($format:ident => $spec:path,)+) => {
+    ($($format:ident => $spec:path,)+ ; $($bus:ident => $bus_spec:path,)+) => {
         /// A format, which dereferences to its [`Spec`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
         #[serde(try_from = "String")]
-        pub enum Format { $($format),+ }
+        pub enum Format { $($format,)+ $($bus),+ }
 
         impl Format {
+            /// Those that `format` can name. A bus on the network follows from its own key.
             pub const ALL: &[Format] = &[$(Format::$format),+];
         }
 
@@ -25,7 +26,7 @@ macro_rules! formats {
 
             #[inline]
             fn deref(&self) -> &Spec {
-                match self { $(Format::$format => &$spec),+ }
+                match self { $(Format::$format => &$spec,)+ $(Format::$bus => &$bus_spec),+ }
             }
         }
     };
@@ -40,7 +41,7 @@ formats! {
     Rg15 => hydreon::RG15,
     Rg9 => hydreon::RG9,
     Vaisala => vaisala::VAISALA,
-    Modbus => modbus::MODBUS,
+    Modbus => buses::MODBUS,
     Ds18b20 => ds18b20::DS18B20,
     Zigbee2Mqtt => zigbee2mqtt::ZIGBEE2MQTT,
     Tasmota => tasmota::TASMOTA,
@@ -52,7 +53,11 @@ formats! {
     Ecowitt => ecowitt::ECOWITT,
     Ttn => lorawan::TTN,
     Chirpstack => lorawan::CHIRPSTACK,
+    Wmbusmeters => wmbusmeters::WMBUSMETERS,
     Discovery => discovery::DISCOVERY,
+    ;
+    Bacnet => buses::BACNET,
+    Knx => buses::KNX,
 }
 
 impl FromStr for Format {

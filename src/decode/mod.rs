@@ -40,7 +40,7 @@ pub use format::Format;
 pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Intake, Sink};
 pub use lines::Lines;
-pub use points::{Point, PointValue, Sample};
+pub use points::{BusUnit, Overdue, Point, PointSensor, PointValue, Points, Sample};
 pub use recording::{
     BadRecording, Decimal, DeviceNames, ReadOptions, Recording, RecordingFile, text_cell,
     write_reading,
@@ -51,6 +51,7 @@ pub use status::{IntakeStatus, RefusalSummary, SourceReport, SourceState, Unname
 pub use timestamp::{DateOrder, written_day};
 pub use topic::{BadPattern, Pattern};
 pub use unread::UnreadKey;
+pub(crate) use vocabulary::attribute_name;
 
 /// The longest line from a serial port.
 pub const MAX_LINE_BYTES: usize = 16 * 1024;
@@ -79,6 +80,8 @@ pub enum Received {
     Connected,
     /// The port is gone or cannot be opened, and why.
     Disconnected(String),
+    /// The device has stopped answering, and how. Its sensors keep their limits of silence.
+    Unreachable(String),
     /// A line without its end.
     Line(Bytes),
     /// What a 1-Wire probe's file held.

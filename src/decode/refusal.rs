@@ -18,7 +18,7 @@ macro_rules! causes {
                 match self { $(Cause::$cause => $name),+ }
             }
 
-            pub fn meaning(self) -> &'static str {
+            pub const fn meaning(self) -> &'static str {
                 match self { $(Cause::$cause => $meaning),+ }
             }
         }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Counter, Field, Format, Pattern, Point};
-use crate::event::{Attr, Name, Schema, Unit, Zone};
+use super::{Counter, Field, Format, Pattern, PointSensor, Points};
+use crate::event::{Attr, AttrSet, Name, Schema, Unit, Zone};
+use crate::sensors::{Cause, CauseKind, PointsOfSensor};
 use crate::time::Span;
 
 /// One `[[source]]` table.
@@ -24,9 +25,9 @@ pub struct Source {
     /// The address of its own device, in a format whose lines begin with one.
     pub address: Option<char>,
     /// What the values mean, if it delivers typed points and no bytes.
-    pub points: Vec<Point>,
+    pub points: Arc<Points>,
     /// The port or bus of a wired source, which is the cause if it is disconnected.
-    pub carrier: Option<crate::sensors::Cause>,
+    pub carrier: Option<Cause>,
     pub stale_after: Option<Span>,
 }
 
@@ -77,7 +78,7 @@ impl Source {
             units: Vec::new(),
             columns: Vec::new(),
             address: None,
-            points: Vec::new(),
+            points: Arc::default(),
             carrier: None,
             stale_after: None,
         }
@@ -94,6 +95,35 @@ impl Source {
             Some(broker) => format!("{} at {broker}", self.transport_label()),
             None => self.transport_label(),
         }
+    }
+
+    /// The cause if it is a wired source whose device does not answer.
+    pub fn own_cause(&self) -> Cause {
+        let name = self.label();
+        let carrier = self.carrier.clone().filter(|carrier| carrier.name == name);
+        carrier.unwrap_or(Cause { kind: CauseKind::Device, name })
+    }
+
+    /// The sensors of its listed points. One whose points have limits of silence of their own is
+    /// silent only once all of them are.
+    pub(super) fn point_sensors(&self, usual_limit: Span) -> Vec<PointsOfSensor> {
+        let declare = |sensor: &PointSensor| PointsOfSensor {
+            name: sensor.name.clone(),
+            zone: sensor.zone.clone(),
+            attrs: AttrSet::EMPTY,
+            silence_limit: Span::ZERO,
+        };
+        if !self.points.expire {
+            return Vec::new();
+        }
+        let mut sensors = Vec::from_iter(self.points.sensors.iter().map(declare));
+        for point in &self.points.list {
+            let limit = point.stale_after.or(self.silence_limit()).unwrap_or(usual_limit);
+            let sensor = &mut sensors[point.sensor];
+            sensor.attrs.insert(point.field.attr);
+            sensor.silence_limit = sensor.silence_limit.max(limit);
+        }
+        sensors
     }
 
     fn transport_label(&self) -> String {
@@ -151,7 +181,7 @@ impl Source {
 
     /// How its rain counter behaves, as far as the configuration says.
     pub(super) fn rain_counter(&self, schema: &Schema) -> Counter {
-        let fields = self.fields.iter().chain(self.points.iter().map(|point| &point.field));
+        let fields = self.fields.iter().chain(self.points.list.iter().map(|point| &point.field));
         let totals = fields.filter(|field| field.attr == Attr::RAIN_TOTAL);
         totals.fold(Counter::default(), |all, field| all.or(field.counter(schema)))
     }

@@ -93,6 +93,8 @@ pub(super) struct SourceCounters {
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
     refused: Vec<CauseCounter>,
+    /// Whether its sensors have been told that its port or line is gone.
+    pub is_unplugged: bool,
     streak: Option<Streak>,
 }
 
@@ -133,6 +135,7 @@ impl SourceCounters {
             repeats: 0,
             last_received: None,
             refused: Vec::new(),
+            is_unplugged: false,
             streak: None,
         }
     }

@@ -330,7 +330,7 @@ pub(super) fn suggested_attribute(schema: &Schema, name: &str) -> Option<String>
 }
 
 /// A valid name for an attribute, as near to `name` as can be.
-pub(super) fn attribute_name(name: &str) -> String {
+pub(crate) fn attribute_name(name: &str) -> String {
     let words = Words::of(split(name).stem).lower.into_iter().filter(|word| word.is_ascii());
     let mut words = words.skip_while(|word| word.starts_with(char::is_numeric));
     let mut joined = words.next().unwrap_or_else(|| "other".to_owned());

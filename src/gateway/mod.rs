@@ -20,6 +20,7 @@ mod alerts;
 mod backlog;
 mod clock;
 mod effects;
+mod expiry;
 mod ids;
 mod json;
 mod linking;

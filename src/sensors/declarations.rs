@@ -1,7 +1,7 @@
 //! What the configuration says about sensors, and what follows when that changes.
 
 use super::id::{Feed, SensorId};
-use crate::event::{Name, Zone};
+use crate::event::{AttrSet, Name, Zone};
 use crate::time::Span;
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,17 @@ pub struct DeclaredSource {
     pub zone: Option<Zone>,
     /// Its `stale_after`, or the limit that follows from how often it is polled.
     pub silence_limit: Option<Span>,
+    /// The sensors that its listed points belong to.
+    pub points: Vec<PointsOfSensor>,
+}
+
+/// What a source's points, or those of all sources, say about one sensor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PointsOfSensor {
+    pub name: Name,
+    pub zone: Option<Zone>,
+    pub attrs: AttrSet,
+    pub silence_limit: Span,
 }
 
 /// A `[sensor.NAME]` table.

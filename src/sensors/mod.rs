@@ -9,6 +9,8 @@ mod id;
 mod registry;
 
 pub use cause::{Cause, CauseKind};
-pub use declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation, Renaming};
+pub use declarations::{
+    Declarations, DeclaredSensor, DeclaredSource, PointsOfSensor, Reconciliation, Renaming,
+};
 pub use id::{Feed, Identity, PerSensor, SensorId, SourceId};
 pub use registry::{MAX_SENSORS, RESERVED_SENSORS, Registry};

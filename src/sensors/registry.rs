@@ -7,9 +7,11 @@ use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::declarations::{Declarations, DeclaredSensor, DeclaredSource, Reconciliation, Renaming};
+use super::declarations::{
+    Declarations, DeclaredSensor, DeclaredSource, PointsOfSensor, Reconciliation, Renaming,
+};
 use super::id::{Feed, Identity, SensorId, SourceId};
-use crate::event::{Name, Zone};
+use crate::event::{AttrSet, Name, Zone};
 use crate::saved::{Changes, Namespace, Saved};
 use crate::time::{Span, Tick};
 
@@ -58,8 +60,9 @@ struct Entry {
 #[derive(Debug, Default)]
 struct Declaration {
     table: Option<DeclaredSensor>,
-    /// The sources that have it as their `sensor`.
+    /// The sources that have it as their `sensor`, or have points of it.
     sources: SmallVec<[SourceId; 4]>,
+    points: Option<Box<PointsOfSensor>>,
     binding: Option<Binding>,
     has_zone: bool,
 }
@@ -308,20 +311,35 @@ impl Registry {
         self.bound_sources(id).iter().map(|source| &self.sources[source.index()].declared)
     }
 
-    /// The zone that its table gives it, or else a source that has it as its `sensor`.
+    /// The zone that its table gives it, or else a point, or else a source that has it as its `sensor`.
     pub fn configured_zone(&self, id: SensorId) -> Option<&Zone> {
         let own = self.table(id).and_then(|table| table.zone.as_ref());
+        let own = own.or_else(|| self.points(id)?.zone.as_ref());
         own.or_else(|| self.bound_declarations(id).find_map(|source| source.zone.as_ref()))
+    }
+
+    #[inline]
+    fn points(&self, id: SensorId) -> Option<&PointsOfSensor> {
+        self.declaration(id)?.points.as_deref()
+    }
+
+    /// All that a sensor can report, if only points speak for it.
+    pub fn attributes_of_points(&self, id: SensorId) -> Option<AttrSet> {
+        let has_only_points = self.bound_declarations(id).all(|source| source.sensor.is_none());
+        self.points(id).filter(|_| has_only_points).map(|points| points.attrs)
     }
 
     pub fn set_announced_limit(&mut self, id: SensorId, limit: Option<Span>) {
         self.entries[id.index()].announced_limit = limit;
     }
 
-    /// The limit of silence that its table gives it, or else its source, or else its device.
+    /// The limit of silence that its table gives it, or else its points, its source or its device.
     #[inline]
     pub fn silence_limit(&self, id: SensorId) -> Option<Span> {
         let own = self.table(id).and_then(|table| table.stale_after);
+        // A source that has it as its `sensor` goes by its own limit.
+        let is_of_points = || self.source(id).is_none_or(|it| self.sensor_of(it).is_none());
+        let own = own.or_else(|| Some(self.points(id).filter(|_| is_of_points())?.silence_limit));
         own.or_else(|| match self.source(id) {
             Some(source) => (self.sources[source.index()].declared.silence_limit)
                 .or(self.entries[id.index()].announced_limit),
@@ -423,7 +441,7 @@ impl Registry {
     fn declare_sources(&mut self, sources: Vec<DeclaredSource>) {
         let earlier = std::mem::take(&mut self.sources);
         let mut by_label = HashMap::default();
-        for (index, declared) in sources.into_iter().enumerate() {
+        for (index, mut declared) in sources.into_iter().enumerate() {
             by_label.entry(declared.label.clone()).or_insert(SourceId::at(index));
             let sensor = declared.sensor.clone().map(|name| {
                 let (id, declaration) = self.declare(name);
@@ -431,6 +449,15 @@ impl Registry {
                 declaration.binding = Some(Binding::Source);
                 id
             });
+            for points in std::mem::take(&mut declared.points) {
+                let declaration = self.declare(points.name.clone()).1;
+                declaration.sources.push(SourceId::at(index));
+                declaration.binding = Some(Binding::Source);
+                let all = declaration.points.get_or_insert_with(|| Box::new(points.clone()));
+                all.attrs = all.attrs.union(points.attrs);
+                all.silence_limit = all.silence_limit.max(points.silence_limit);
+                all.zone = all.zone.take().or(points.zone);
+            }
             self.sources.push(Source { declared, sensor, introduced: 0 });
         }
         for id in Vec::from_iter(self.ids()) {

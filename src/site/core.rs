@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::budget::WriteBudgets;
 use super::own::OwnProfiles;
 use crate::config::Config;
-use crate::decode::{Refusal, Sink};
+use crate::decode::{Overdue, Refusal, Sink};
 use crate::event::{AttrSet, Event, Name, Zone};
 use crate::gateway::{ChangeStream, Gateway, Kind};
 use crate::profile::{Profile, ProfileKey};
@@ -158,6 +158,10 @@ impl<F: FnMut(&Refusal)> Sink for CoreSink<'_, F> {
     fn up(&mut self, now: Now, cause: &Cause) {
         self.core.gateway.advance(now);
         self.core.gateway.set_up(now, cause);
+    }
+
+    fn expire(&mut self, now: Now, id: SensorId, overdue: Overdue) {
+        self.core.gateway.expire(now, id, overdue);
     }
 
     fn withdraw(&mut self, now: Now, id: SensorId, attrs: AttrSet) {

@@ -126,8 +126,10 @@ impl Site {
         self.reconcile(now, profiles);
         let Core { config, gateway, .. } = &mut self.core;
         gateway.retain_outages(now, |cause| {
-            !matches!(cause.kind, CauseKind::Port | CauseKind::Bus)
-                || config.sources.iter().any(|source| source.carrier.as_ref() == Some(cause))
+            !matches!(cause.kind, CauseKind::Port | CauseKind::Bus | CauseKind::Device)
+                || config.sources.iter().any(|source| {
+                    source.carrier.as_ref() == Some(cause) || source.own_cause() == *cause
+                })
         });
         Ok(postponed)
     }

@@ -35,6 +35,24 @@ pub(super) fn poll(table: &mut Table) -> Option<Span> {
     poll
 }
 
+pub(super) fn timeout(table: &mut Table, usual: Span) -> Span {
+    let timeout = table.get("timeout").unwrap_or(usual);
+    if !(Span(10)..=Span::minutes(1)).contains(&timeout) {
+        table.error("timeout", "`timeout` is between \"10ms\" and \"1m\"");
+    }
+    timeout
+}
+
+#[cfg(any(feature = "bacnet", feature = "modbus-tcp"))]
+pub(super) fn host(
+    table: &mut Table,
+    key: &'static str,
+    usual_port: u16,
+) -> Option<super::host::Host> {
+    let text: String = table.get(key)?;
+    table.check(key, super::host::Host::parse(&text, usual_port))
+}
+
 /// A whole number within `range`.
 pub(super) fn within(
     table: &mut Table,
@@ -113,16 +131,19 @@ fn field(table: &mut Table, attr: Attr, schema: &Schema) -> Field {
     let from = table.get("from").and_then(|from| table.check("from", key(from)));
     let unit = table.get("unit");
     let unit = unit.and_then(|unit| table.check("unit", fitting_unit(schema, attr, unit)));
+    Field { from, unit, ..conversion(table, attr, schema) }
+}
+
+/// Reads the keys of a field that say how a raw value becomes the attribute's, apart from `unit`.
+pub(super) fn conversion(table: &mut Table, attr: Attr, schema: &Schema) -> Field {
     let field = Field {
-        from,
-        unit,
         scale: table.get("scale").unwrap_or(1.0),
         offset: table.get("offset").unwrap_or(0.0),
         invert: table.get("invert").unwrap_or(false),
         faults: table.list("fault"),
         wrap: table.get("wrap"),
         daily: table.get("resets") == Some(Resets::Daily),
-        attr,
+        ..Field::new(attr)
     };
     let (is_number, is_counter) = (schema[attr].kind == Kind::Number, attr == Attr::RAIN_TOTAL);
     let can_invert = schema[attr].kind == Kind::Boolean || attr == Attr::RAIN;

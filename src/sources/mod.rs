@@ -4,19 +4,31 @@
 //! The task delivers bytes for a format to decode, or typed points. To add a kind, give it a
 //! variant of [`Device`] and a line in each `match` of `device.rs`.
 
+#[cfg(feature = "bacnet")]
+pub mod bacnet;
 mod device;
 mod fields;
+#[cfg(any(feature = "bacnet", feature = "knx", feature = "modbus-tcp"))]
+mod host;
+#[cfg(feature = "knx")]
+pub mod knx;
 pub mod modbus;
 mod onewire;
 mod outlet;
+mod points;
 mod port;
 mod serial;
 mod tables;
 mod tasks;
+#[cfg(any(feature = "bacnet", feature = "knx"))]
+mod udp;
 
 pub use device::Device;
 pub use fields::{fitting_unit, sent_attribute};
+#[cfg(any(feature = "bacnet", feature = "knx", feature = "modbus-tcp"))]
+pub use host::Host;
 pub use onewire::OneWire;
+pub use points::{Offer, Place, Proposal, Proposer, read_export};
 pub use port::Port;
 pub use serial::Serial;
 pub use tables::{Sources, sources};

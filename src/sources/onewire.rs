@@ -29,7 +29,7 @@ pub(super) fn read(table: &mut Table) -> OneWire {
 }
 
 pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
-    let mut presence = Presence::new(&bus.directory, vec![outlet.clone()]);
+    let mut presence = Presence::new(bus.directory.display(), vec![outlet.clone()]);
     loop {
         let Err(error) = poll(&bus, &outlet, &mut presence).await;
         let error = match error.kind() {
@@ -45,13 +45,10 @@ pub(super) async fn serve(bus: OneWire, outlet: Outlet) {
 }
 
 async fn poll(bus: &OneWire, outlet: &Outlet, presence: &mut Presence) -> io::Result<Infallible> {
-    let mut is_announced = false;
     loop {
         let (started, directory) = (Instant::now(), bus.directory.clone());
         let probes = spawn_blocking(move || probes(&directory)).await??;
-        if !std::mem::replace(&mut is_announced, true) {
-            presence.connected().await?;
-        }
+        presence.connected().await?;
         let is_only = probes.len() == 1;
         for id in probes {
             let file = bus.directory.join(&id).join("w1_slave");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::Sender;
 
 use crate::backoff::Backoff;
-use crate::decode::Received;
+use crate::decode::{Cause, Received};
 
 /// Stands for one running device, and is never used again after it has been stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,15 +38,19 @@ pub(super) struct Presence {
     backoff: Backoff,
     /// The error last reported, while there is one.
     error: Option<String>,
+    is_connected: bool,
 }
 
 impl Presence {
-    pub fn new(path: &std::path::Path, outlets: Vec<Outlet>) -> Presence {
+    pub fn new(name: impl std::fmt::Display, outlets: Vec<Outlet>) -> Presence {
         let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
-        Presence { name: path.display().to_string(), outlets, backoff, error: None }
+        Presence { name: name.to_string(), outlets, backoff, error: None, is_connected: false }
     }
 
     pub async fn connected(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.is_connected, true) {
+            return Ok(());
+        }
         tracing::info!("reading {}", self.name);
         self.error = None;
         self.tell(Received::Connected).await
@@ -60,6 +64,7 @@ impl Presence {
             }
             _ => error.to_string(),
         };
+        self.is_connected = false;
         if self.error.as_ref() != Some(&error) {
             self.tell(Received::Disconnected(error.clone())).await?;
             tracing::warn!("{} is disconnected, and will be retried: {error}", self.name);
@@ -74,5 +79,55 @@ impl Presence {
             outlet.send(received.clone()).await?;
         }
         Ok(())
+    }
+}
+
+/// Reports on one device that is asked for its values, and may stop answering.
+pub(super) struct Liveness {
+    name: String,
+    outlet: Outlet,
+    state: Answering,
+}
+
+#[derive(PartialEq)]
+enum Answering {
+    NotYet,
+    Yes,
+    /// One miss may be a lost packet.
+    MissedOnce,
+    /// With the reason last reported.
+    No(String),
+}
+
+impl Liveness {
+    pub fn new(name: String, outlet: Outlet) -> Liveness {
+        Liveness { name, outlet, state: Answering::NotYet }
+    }
+
+    /// For when its whole line has gone.
+    pub fn forget(&mut self) {
+        self.state = Answering::NotYet;
+    }
+
+    pub async fn answered(&mut self) -> io::Result<()> {
+        match std::mem::replace(&mut self.state, Answering::Yes) {
+            Answering::Yes | Answering::MissedOnce => return Ok(()),
+            Answering::No(_) => tracing::info!("{} answers again", self.name),
+            Answering::NotYet => {}
+        }
+        self.outlet.send(Received::Connected).await
+    }
+
+    pub async fn missed(&mut self, why: &str) -> io::Result<()> {
+        match &self.state {
+            Answering::Yes => self.state = Answering::MissedOnce,
+            Answering::No(known) if known == why => {}
+            _ => {
+                tracing::warn!("{} is disconnected, and will be retried: {why}", self.name);
+                self.state = Answering::No(why.to_owned());
+                self.outlet.send(Received::Unreachable(why.to_owned())).await?;
+            }
+        }
+        self.outlet.send(Received::Failed(Cause::NoReply, Default::default())).await
     }
 }

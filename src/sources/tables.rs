@@ -1,13 +1,12 @@
 //! The `[[source]]` tables.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::device::Device;
+use super::device::{Device, Surroundings};
 use super::fields::{fields, sent_attribute, silence_limit, units};
-use super::modbus::{Register, preset_name};
-use super::port::Port;
+use super::modbus::{RegisterKey, preset_name};
+use super::points::PointLists;
 use crate::decode::{Field, Format, Naming, Pattern, Payload, Source, Transport};
 use crate::event::Schema;
 use crate::table::Table;
@@ -19,12 +18,22 @@ pub struct Sources {
     pub devices: Vec<Device>,
 }
 
-/// What the earlier tables have put on a serial port.
-struct PortInUse {
-    port: Port,
-    /// The registers that are read at each Modbus address. None if the port is no bus.
-    registers: Option<HashMap<u8, Vec<Register>>>,
+/// What the earlier tables have put on a serial port, or behind a Modbus server.
+struct LineInUse {
+    first: Device,
+    /// The registers that are read at each Modbus address.
+    registers: HashMap<u8, HashSet<RegisterKey>>,
 }
+
+/// The keys that say how a source is reached, each with whether this build can do that.
+const WAYS: [(&str, bool); 6] = [
+    ("serial", true),
+    ("topic", true),
+    ("onewire", true),
+    ("modbus", cfg!(feature = "modbus-tcp")),
+    ("bacnet", cfg!(feature = "bacnet")),
+    ("knx", cfg!(feature = "knx")),
+];
 
 /// `broker` reads the keys with which an MQTT source may name a broker of its own.
 pub fn sources(
@@ -32,37 +41,62 @@ pub fn sources(
     schema: &Schema,
     mut broker: impl FnMut(&mut Table) -> Option<Arc<str>>,
 ) -> Sources {
-    let (mut ports, mut devices) = (HashMap::new(), Vec::new());
-    let sources = root.tables("source", |table| {
-        let (mut source, device) = source(table, schema)?;
-        if device.is_none() {
-            source.broker = broker(table);
+    let (mut lines, mut all) =
+        (HashMap::new(), Sources { sources: Vec::new(), devices: Vec::new() });
+    let mut around = Surroundings::read(root, PointLists::new(schema));
+    root.tables("source", |table| {
+        for (mut source, device) in source(table, &mut around)? {
+            match &device {
+                Some(device) => verify_line(table, device, &mut lines),
+                None => source.broker = broker(table),
+            }
+            all.devices.extend(device);
+            all.sources.push(source);
         }
-        device.iter().for_each(|device| verify_port(table, device, &mut ports));
-        devices.extend(device);
-        Some(source)
+        Some(())
     });
-    Sources { sources, devices }
+    all
 }
 
-fn source(table: &mut Table, schema: &Schema) -> Option<(Source, Option<Device>)> {
-    let format = table.get::<String>("format").and_then(|name| {
-        let misplaced = |_| format!("this is a Modbus device; write `preset = {name:?}` instead");
-        let problem = |unknown| preset_name(&name).map_or(unknown, misplaced);
-        table.check("format", name.parse::<Format>().map_err(problem))
-    });
-    let ways = ["serial", "topic", "onewire"].into_iter().filter(|key| table.has(key));
-    let ways: Vec<_> = ways.collect();
-    if let [first, second, ..] = ways[..] {
-        table.error(second, format!("a source has either `{first}` or `{second}`; make two of it"));
+fn format(table: &mut Table) -> Option<Format> {
+    let (name, bus) = (table.get::<String>("format"), Device::bus_format(table));
+    let Some(name) = name else {
+        return (!table.has("format")).then(|| bus.unwrap_or(Device::implied_format(table)));
+    };
+    let misplaced = |_| format!("this is a Modbus device; write `preset = {name:?}` instead");
+    table.check(
+        "format",
+        match bus {
+            Some(bus) if bus.name == name => Ok(bus),
+            Some(bus) => {
+                Err(preset_name(&name)
+                    .map_or(format!("a `{bus}` source has no `format`"), misplaced))
+            }
+            None => name
+                .parse::<Format>()
+                .map_err(|unknown| preset_name(&name).map_or(unknown, misplaced)),
+        },
+    )
+}
+
+/// One table's source, or one for each device in its list of points.
+fn source(table: &mut Table, around: &mut Surroundings) -> Option<Vec<(Source, Option<Device>)>> {
+    let (errors, schema, format) = (table.error_count(), around.lists.schema(), format(table));
+    match Vec::from_iter(WAYS.into_iter().filter(|way| table.has(way.0)))[..] {
+        [(first, _), (second, _), ..] => {
+            table.error(
+                second,
+                format!("a source has either `{first}` or `{second}`; make two of it"),
+            );
+        }
+        [(way, false)] => table.error(way, format!("this build of eaves was made without `{way}`")),
+        _ => {}
     }
     // The other keys depend on the format and the transport, so complaints about them would mislead.
-    if ways.len() > 1 || table.has("format") && format.is_none() {
+    let Some(format) = format.filter(|_| table.error_count() == errors) else {
         drop(table.keys());
         return None;
-    }
-    let format = format.unwrap_or(Device::implied_format(table));
-    let errors = table.error_count();
+    };
     let mut source = Source {
         sensor: table.get("sensor"),
         zone: table.get("zone"),
@@ -70,10 +104,6 @@ fn source(table: &mut Table, schema: &Schema) -> Option<(Source, Option<Device>)
         stale_after: silence_limit(table),
         ..Source::new(Transport::Mqtt(Vec::new()), format)
     };
-    let device = Device::read(table, schema, &mut source);
-    if device.is_none() {
-        source.transport = Transport::Mqtt(topics(table, format));
-    }
     if format.payload != Payload::Points {
         source.fields = fields(table, schema, |_, _| {});
     }
@@ -82,16 +112,25 @@ fn source(table: &mut Table, schema: &Schema) -> Option<(Source, Option<Device>)
         Payload::BareValue => attribute(table, schema, &mut source.fields),
         _ => {}
     }
-    if table.error_count() == errors {
-        verify(table, &source);
+    let all = match Device::read(table, around, &source) {
+        Some(wired) => wired.into_iter().map(|(source, device)| (source, Some(device))).collect(),
+        None => {
+            vec![(Source { transport: Transport::Mqtt(topics(table, format)), ..source }, None)]
+        }
+    };
+    if let Some((first, _)) = all.first().filter(|_| table.error_count() == errors) {
+        verify(table, first);
     }
-    Some((source, device))
+    Some(all)
 }
 
 fn topics(table: &mut Table, format: Format) -> Vec<Pattern> {
     let errors = table.error_count();
     let mut topics: Vec<Pattern> = table.list("topic");
-    // Both keys are asked for, so that a misspelling of either gets its suggestion.
+    // These keys are asked for so that a misspelling of one gets its suggestion.
+    for bus in ["modbus", "bacnet", "knx"] {
+        table.get::<String>(bus);
+    }
     if table.path("serial").or(table.path("onewire")).is_some() {
         table.error("onewire", "1-Wire probes have the format `ds18b20`");
     }
@@ -135,7 +174,11 @@ fn verify(table: &Table, source: &Source) {
             );
         }
     }
-    if sensor.is_none() && !source.captures_sensor() && format.naming == Naming::BySource {
+    if sensor.is_none()
+        && !source.captures_sensor()
+        && !source.points.expire
+        && format.naming == Naming::BySource
+    {
         let or_topic = if source.is_wired() { "" } else { ", or put {sensor} in the topic" };
         let fix = format!("add a line like `sensor = \"roof\"`{or_topic}");
         table.error("sensor", format!("`{format}` does not say which sensor it is from; {fix}"));
@@ -154,26 +197,26 @@ fn verify(table: &Table, source: &Source) {
 }
 
 /// A port opens once, so only the devices of a Modbus bus can share one.
-fn verify_port(table: &Table, device: &Device, ports: &mut HashMap<PathBuf, PortInUse>) {
-    let Some(port) = device.port() else { return };
-    let is_first = !ports.contains_key(&port.path);
-    let used = ports.entry(port.path.clone()).or_insert_with(|| PortInUse {
-        port: port.clone(),
-        registers: matches!(device, Device::Modbus(_)).then(HashMap::new),
-    });
-    match (device, &mut used.registers) {
-        (Device::Modbus(device), Some(registers)) => {
-            if used.port != *port {
-                table.error("serial", "the devices on one bus need the same port settings");
+fn verify_line(table: &Table, device: &Device, lines: &mut HashMap<String, LineInUse>) {
+    let Some(line) = device.line() else { return };
+    let is_first = !lines.contains_key(&line);
+    let used = lines
+        .entry(line)
+        .or_insert_with(|| LineInUse { first: device.clone(), registers: HashMap::new() });
+    match (device, &used.first) {
+        (Device::Modbus(device), Device::Modbus(first)) => {
+            if first.line != device.line {
+                let key = if table.has("serial") { "serial" } else { "modbus" };
+                table.error(key, "the devices on one bus need the same port settings");
             }
-            let read = registers.entry(device.address).or_default();
-            if device.registers.iter().any(|register| read.contains(register)) {
+            let read = used.registers.entry(device.address).or_default();
+            if device.registers.iter().any(|register| read.contains(&register.key())) {
                 let fix = "each device on a bus needs its own `address`";
                 table.warn("address", format!("another source reads the same registers; {fix}"));
             }
-            read.extend(device.registers.iter().cloned());
+            read.extend(device.registers.iter().map(|register| register.key()));
         }
-        _ if is_first => {}
+        _ if is_first || device.port().is_none() => {}
         _ => {
             table.error("serial", "another source has this port; only Modbus devices can share one")
         }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::device::Device;
+use super::device::{Device, Shared};
 use super::outlet::{Outlet, OutletId};
 use crate::decode::{Arrival, Received};
 
@@ -14,6 +14,7 @@ pub struct Tasks {
     /// For each running device, its place among the wired sources. A reload may change that.
     places: HashMap<OutletId, usize>,
     next_id: u64,
+    shared: Shared,
     sender: mpsc::Sender<(OutletId, Received)>,
     receiver: mpsc::Receiver<(OutletId, Received)>,
 }
@@ -29,15 +30,15 @@ impl Tasks {
 
     pub fn start(devices: &[Device]) -> Tasks {
         let (sender, receiver) = mpsc::channel(Tasks::QUEUE);
-        let (running, places) = Default::default();
-        let mut tasks = Tasks { running, places, next_id: 0, sender, receiver };
+        let (running, places, shared) = Default::default();
+        let mut tasks = Tasks { running, places, next_id: 0, shared, sender, receiver };
         tasks.update(devices);
         tasks
     }
 
     /// Brings the tasks in line with `devices`. One whose devices are unchanged is not disturbed.
     pub fn update(&mut self, devices: &[Device]) {
-        let groups = grouped_by_port(devices);
+        let groups = grouped_by_line(devices);
         // Tasks that end are stopped first, so that their ports are free for those that begin.
         let mut kept = std::mem::take(&mut self.running);
         kept.retain(|task| {
@@ -59,7 +60,10 @@ impl Tasks {
         let outlets: Vec<_> = (self.next_id..).take(devices.len()).map(OutletId).collect();
         self.next_id += devices.len() as u64;
         let opened = outlets.iter().map(|&id| Outlet::new(id, self.sender.clone()));
-        let handle = tokio::spawn(Device::serve(devices.iter().cloned().zip(opened).collect()));
+        let handle = tokio::spawn(Device::serve(
+            devices.iter().cloned().zip(opened).collect(),
+            &mut self.shared,
+        ));
         Task { devices, outlets, handle }
     }
 
@@ -90,12 +94,12 @@ impl Drop for Task {
     }
 }
 
-/// The places of the devices, with those that share a port together.
-fn grouped_by_port(devices: &[Device]) -> Vec<Vec<usize>> {
+/// The places of the devices, with those that share a line together.
+fn grouped_by_line(devices: &[Device]) -> Vec<Vec<usize>> {
     let (mut groups, mut shared) = (Vec::new(), HashMap::<_, Vec<_>>::default());
     for (place, device) in devices.iter().enumerate() {
-        match device.port() {
-            Some(port) => shared.entry(&port.path).or_default().push(place),
+        match device.line() {
+            Some(line) => shared.entry(line).or_default().push(place),
             None => groups.push(vec![place]),
         }
     }

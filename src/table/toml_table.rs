@@ -392,6 +392,10 @@ impl<'a> Table<'a> {
         self.descend(key, self.entries.get(key)?, read)
     }
 
+    pub fn is_text(&self, key: &str) -> bool {
+        self.entries.get(key).is_some_and(|value| value.get_ref().is_str())
+    }
+
     pub fn is_table(&self, key: &str) -> bool {
         self.entries.get(key).is_some_and(|value| value.get_ref().is_table())
     }

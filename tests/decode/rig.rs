@@ -93,7 +93,7 @@ impl Rig {
     pub fn new(toml: &str) -> Rig {
         let Config { gateway, mut sources, devices, sensors, .. } = config(toml);
         let registers = match devices.into_iter().next() {
-            Some(Device::Modbus(device)) => Some(device.registers),
+            Some(Device::Modbus(device)) => Some(device.registers.to_vec()),
             _ => None,
         };
         sources.push(Source::inbox("eaves"));

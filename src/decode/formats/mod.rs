@@ -1,5 +1,6 @@
 //! One file for each format. To add one, write its [`Spec`] and list it here and in `format.rs`.
 
+pub(super) mod buses;
 pub(super) mod csv;
 pub(super) mod discovery;
 pub(super) mod ds18b20;
@@ -9,7 +10,6 @@ pub(super) mod hydreon;
 pub(super) mod json;
 pub(super) mod json_walk;
 pub(super) mod lorawan;
-pub(super) mod modbus;
 pub(super) mod nmea;
 pub(super) mod rtl_433;
 pub(super) mod senml;
@@ -20,6 +20,7 @@ pub(super) mod text;
 pub(super) mod vaisala;
 pub(super) mod value;
 pub(super) mod weewx;
+pub(super) mod wmbusmeters;
 pub(super) mod zigbee2mqtt;
 
 use std::hash::{BuildHasher, Hash};

@@ -4,7 +4,7 @@ use super::Scan;
 use crate::decode::keys::Key;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
-use crate::event::Schema;
+use crate::event::{Attribute, Kind, Schema};
 use crate::time::Span;
 
 /// A format's file has one of these, made with [`Spec::new`] and then whatever differs.
@@ -14,6 +14,8 @@ pub struct Spec {
     pub name: &'static str,
     /// Which key is which attribute, and in which unit.
     pub(in crate::decode) keys: fn(&Schema) -> Vec<Key>,
+    /// Attributes, each with its unit, that a source of this format needs no table to declare.
+    pub(super) declares: &'static [(&'static str, &'static str)],
     /// Makes readings of a message that is not empty. An error refuses the whole message.
     pub(in crate::decode) decode: Decode,
     /// Where such devices publish unless they are told otherwise.
@@ -106,6 +108,13 @@ pub struct SerialDefaults {
 }
 
 impl Spec {
+    /// Adds the attributes that it [declares](Spec::declares), where their names are free.
+    pub fn declare_in(&self, schema: &mut Schema) {
+        for (name, unit) in self.declares {
+            _ = schema.declare(Attribute::new(name, Kind::Number, unit));
+        }
+    }
+
     pub(super) const fn new(
         name: &'static str,
         keys: fn(&Schema) -> Vec<Key>,
@@ -115,6 +124,7 @@ impl Spec {
             name,
             keys,
             decode,
+            declares: &[],
             topics: &[],
             side_topics: &[],
             ignores: |_| false,

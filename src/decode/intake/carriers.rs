@@ -26,8 +26,17 @@ impl Intake {
         sink.down(carrier.clone(), sensors);
     }
 
+    /// A wired source's device does not answer. Several sources may read the same one.
+    pub(super) fn device_lost(&self, source: SourceId, sink: &mut impl Sink) {
+        let registry = &*sink.registry();
+        let sharers = self.wired.iter().filter(|it| registry.label(**it) == registry.label(source));
+        let sensors = sharers.flat_map(|source| registry.sensors_of(*source)).collect();
+        sink.down(self.sources[source.index()].own_cause(), sensors);
+    }
+
     pub(super) fn carrier_found(&self, now: Now, source: SourceId, sink: &mut impl Sink) {
-        self.sources[source.index()].carrier.iter().for_each(|carrier| sink.up(now, carrier));
+        let source = &self.sources[source.index()];
+        source.carrier.iter().chain([&source.own_cause()]).for_each(|cause| sink.up(now, cause));
     }
 }
 

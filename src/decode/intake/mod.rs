@@ -6,6 +6,7 @@ mod discovered;
 mod gather;
 mod gauges;
 mod naming;
+mod points;
 mod reload;
 mod save;
 mod sink;
@@ -69,6 +70,8 @@ pub struct Intake {
     /// keep entries that have been overtaken, and pass over them when they fall due.
     gathering: VecDeque<(Tick, SensorId)>,
     falling_sums: BinaryHeap<Reverse<(Tick, SensorId)>>,
+    /// When some source next has to look for points that are overdue.
+    points_due: Option<Tick>,
     #[expect(clippy::vec_box, reason = "the boxes move to and from sensors")]
     spare_partials: Vec<Box<Partial>>,
     /// The sensors for the next save of each depth, and those whose records it deletes.
@@ -141,6 +144,7 @@ impl Intake {
             memories: PerSensor::default(),
             gathering: VecDeque::new(),
             falling_sums: BinaryHeap::new(),
+            points_due: None,
             spare_partials: Vec::new(),
             unsaved: Default::default(),
             forgotten: Vec::new(),
@@ -179,6 +183,7 @@ impl Intake {
             sensor: source.sensor.clone(),
             zone: source.zone.clone(),
             silence_limit: source.silence_limit(),
+            points: source.point_sensors(self.stale_after),
         });
         let sensors = tables.iter().cloned().map(|table| {
             let SensorEntry { name, zone, device, stale_after, counter: _ } = table;
@@ -191,6 +196,7 @@ impl Intake {
             let Some(id) = registry.find(&table.name) else { continue };
             self.memories.get_or_insert_with(id, SensorMemory::default).counter = table.counter;
         }
+        self.review_points_soon();
         self.namer.unnamed.drop_named(registry);
         self.reconsider_announcements(tables, registry);
         outcome
@@ -267,19 +273,24 @@ impl Intake {
     /// What the task of a wired source delivers.
     pub fn arrival(&mut self, now: Now, arrival: Arrival, sink: &mut impl Sink) {
         let Some(&source) = self.wired.get(arrival.source) else { return };
+        self.watch_points(now, source, sink);
         let counters = &mut self.counters[source.index()];
         match arrival.received {
             Received::Connected => {
                 (counters.state, counters.error) = (SourceState::Connected, None);
+                counters.is_unplugged = false;
                 self.carrier_found(now, source, sink);
             }
             Received::Disconnected(error) => {
-                counters.error = Some(error);
-                let was = std::mem::replace(&mut counters.state, SourceState::Disconnected);
-                if was != SourceState::Disconnected {
+                (counters.state, counters.error) = (SourceState::Disconnected, Some(error));
+                if !std::mem::replace(&mut counters.is_unplugged, true) {
                     self.carrier_lost(source, sink);
                     self.unplug(now, source, sink);
                 }
+            }
+            Received::Unreachable(error) => {
+                (counters.state, counters.error) = (SourceState::Disconnected, Some(error));
+                self.device_lost(source, sink);
             }
             Received::Line(line) => {
                 self.take_wired(now, &SourceMessage::wired(source, &line), sink)
@@ -289,11 +300,7 @@ impl Intake {
                 let message = RawMessage { topic: &id, payload: &file, kind };
                 self.take_wired(now, &SourceMessage { source, message }, sink)
             }
-            Received::Points(samples) => {
-                let message =
-                    RawMessage { topic: "", payload: b"", kind: MessageKind::Points(&samples) };
-                self.take_wired(now, &SourceMessage { source, message }, sink)
-            }
+            Received::Points(samples) => self.take_points(now, source, samples, sink),
             Received::Failed(cause, input) => {
                 self.refuse(now, &SourceMessage::wired(source, &input), cause.into(), sink);
             }
@@ -423,6 +430,7 @@ impl Intake {
             .map(|next| next.0)
             .into_iter()
             .chain(falling)
+            .chain(self.points_due)
             .chain(self.discoveries.next_due())
             .min()
     }
@@ -433,6 +441,7 @@ impl Intake {
         if !self.gathering.is_empty()
             || !self.falling_sums.is_empty()
             || !self.discoveries.is_empty()
+            || self.points_due.is_some_and(|due| due <= now.tick)
         {
             self.emit_due(now, sink);
         }
@@ -445,6 +454,8 @@ impl Intake {
                 if partial.is_some_and(|partial| partial.due == due) {
                     self.end_gathering(now, id, sink);
                 }
+            } else if self.points_due == Some(due) {
+                self.expire_points(now, sink);
             } else if self.discoveries.next_due() == Some(due) {
                 self.fire_discovery_timer(now.at(due), sink);
             } else if let Some(Reverse((_, id))) = self.falling_sums.pop() {

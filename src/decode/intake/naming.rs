@@ -116,6 +116,9 @@ impl Namer {
         if let Some(id) = registry.sensor_of(sender.source_id).filter(|_| !sender.is_probe()) {
             return Ok(Some(id));
         }
+        if sender.source.points.expire {
+            return Ok(registry.find_local(sender.device));
+        }
         // In the inbox the topic has the sensor's own name, and anyone may publish there.
         if !sender.source.is_inbox() {
             let mut find = |name| registry.find_device(name, &mut self.scratch);
@@ -206,6 +209,9 @@ impl Namer {
         let table_zone = |id: Option<SensorId>| registry.table(id?)?.zone.as_ref();
         if let Some(zone) = table_zone(id) {
             return Ok(Some(zone.clone()));
+        }
+        if let Some(id) = id.filter(|_| source.points.expire) {
+            return Ok(registry.configured_zone(id).cloned());
         }
         // Such as the indoor console of a weather station, which is not where the station is.
         if reading.is_elsewhere && id.is_none_or(|id| registry.bound_sources(id).is_empty()) {

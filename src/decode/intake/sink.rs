@@ -1,5 +1,6 @@
 //! What lies behind the decoders.
 
+use crate::decode::points::Overdue;
 use crate::decode::refusal::Refusal;
 use crate::event::{AttrSet, Event};
 use crate::sensors::{Cause, Registry, SensorId, SourceId};
@@ -21,6 +22,9 @@ pub trait Sink {
 
     /// The sensor's port or bridge went away, and the configuration gives it no `stale_after`.
     fn unplugged(&mut self, _now: Now, _sensor: SensorId) {}
+
+    /// Some of the sensor's points have had no good value for too long.
+    fn expire(&mut self, _now: Now, _sensor: SensorId, _overdue: Overdue) {}
 
     /// A port, bus, bridge or device is down, with these sensors behind it.
     fn down(&mut self, _cause: Cause, _sensors: Vec<SensorId>) {}

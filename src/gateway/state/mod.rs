@@ -302,9 +302,14 @@ impl SensorState {
 
     /// Forgets the attributes that have had no good value within their grace.
     pub fn confirm_faults(&mut self, now: Tick, timers: &mut Timers) -> Loss {
-        let mut expired = AttrSet::EMPTY;
+        let expired = self.pending_faults.iter().filter(|(_, due)| *due <= now);
+        self.lose(expired.map(|(attr, _)| *attr).collect(), timers)
+    }
+
+    /// Forgets these attributes' values, and is `faulty` until each has a good one again.
+    pub fn lose(&mut self, expired: AttrSet, timers: &mut Timers) -> Loss {
         self.edit_pending_faults(timers, |faults| {
-            expired = faults.extract_if(.., |(_, due)| *due <= now).map(|(attr, _)| attr).collect();
+            faults.retain(|(attr, _)| !expired.contains(*attr))
         });
         expired.iter().for_each(|attr| self.values.unset(attr));
         self.faulted = self.faulted.union(expired);

@@ -1,24 +1,53 @@
 //! The keys of a Modbus device, and the devices that are known by name.
 
+use std::fmt;
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::registers::{Function, Register, RegisterType, WordOrder};
-use crate::decode::{Field, Point, Source};
-use crate::event::{Attr, Schema};
-use crate::sources::fields::{USUAL_POLL, fields, poll, within};
+use crate::decode::{Field, Point, PointSensor, Points, Source};
+use crate::event::{Attr, Quantity, Schema, Unit};
+use crate::sources::fields::{USUAL_POLL, fields, poll, timeout, within};
+use crate::sources::points::{Listed, Place, PointLists, columns};
 use crate::sources::port::Port;
-use crate::table::Table;
+use crate::table::{Columns, Table};
 use crate::time::Span;
 
-/// One device on a Modbus RTU bus. Sources with the same port share the bus.
+/// One Modbus device. Sources with the same line share it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Modbus {
-    pub port: Port,
+    pub line: Line,
     pub address: u8,
     pub(in crate::sources) poll: Span,
     pub(super) timeout: Span,
     /// Where each of the source's points is, in the same order.
-    pub registers: Vec<Register>,
+    pub registers: Arc<[Register]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Line {
+    Serial(Port),
+    #[cfg(feature = "modbus-tcp")]
+    Tcp(Remote),
+}
+
+/// A device on the network, or a converter with a serial bus behind it.
+#[cfg(feature = "modbus-tcp")]
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    pub(super) host: crate::sources::host::Host,
+    pub(super) framing: Framing,
+    /// Some devices drop a request that comes right after connecting.
+    pub(super) connect_pause: Span,
+}
+
+#[cfg(feature = "modbus-tcp")]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Framing {
+    Tcp,
+    Rtu,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -69,9 +98,94 @@ pub fn preset_name(name: &str) -> Option<String> {
     Preset::deserialize(toml::Value::from(name.as_str())).is_ok().then_some(name)
 }
 
-pub(in crate::sources) fn read(table: &mut Table, schema: &Schema, source: &mut Source) -> Modbus {
-    if !table.has("serial") {
-        table.error("serial", "a Modbus device needs its port, like `serial = \"/dev/ttyUSB0\"`");
+impl Line {
+    fn read(table: &mut Table) -> Option<Line> {
+        #[cfg(feature = "modbus-tcp")]
+        if table.has("modbus") {
+            let framing = table.get("framing").unwrap_or(Framing::Tcp);
+            let connect_pause = table.get("connect_pause").unwrap_or(Span::ZERO);
+            let host = crate::sources::fields::host(table, "modbus", 502)?;
+            return Some(Line::Tcp(Remote { host, framing, connect_pause }));
+        }
+        if !table.has("serial") {
+            let example = "`serial = \"/dev/ttyUSB0\"` or `modbus = \"192.168.1.30:502\"`";
+            table.error("serial", format!("a Modbus device needs its port, like {example}"));
+        }
+        Some(Line::Serial(Port::read(table, 9600)))
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Line::Serial(port) => port.path.display().fmt(f),
+            #[cfg(feature = "modbus-tcp")]
+            Line::Tcp(remote) => remote.host.fmt(f),
+        }
+    }
+}
+
+impl Place for Register {
+    const COLUMNS: Columns =
+        columns!("register", "address", "function", "type", "order", "negative_from", "bit");
+
+    fn read(table: &mut Table, field: &mut Field, schema: &Schema) -> Option<Register> {
+        let is_signed = schema[field.attr]
+            .unit
+            .is_some_and(|it| it.quantity() == Quantity::Temperature && it != Unit::Kelvin);
+        let mut register = register(table, field, None);
+        if is_signed && !table.has("type") {
+            register.kind = RegisterType::I16;
+        }
+        Some(register)
+    }
+
+    fn device(row: &mut Table) -> Option<u32> {
+        within(row, "address", 0..=255).map(|address| address as u32)
+    }
+}
+
+impl fmt::Display for Register {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "register {}", self.address)
+    }
+}
+
+pub(in crate::sources) fn read(
+    table: &mut Table,
+    lists: &mut PointLists,
+    source: &Source,
+) -> Vec<(Source, Modbus)> {
+    let (line, poll) = (Line::read(table), poll(table).unwrap_or(USUAL_POLL));
+    let timeout = timeout(table, Span::seconds(1));
+    // On a serial bus 0 is a broadcast, while many devices on the network answer only to that.
+    let lowest = i64::from(!table.has("modbus"));
+    let address = within(table, "address", lowest..=255).map(|address| address as u32);
+    let all = match table.has("points") && !table.has("fields") && !table.has("preset") {
+        true => lists.read(table, source, address),
+        false => vec![one_sensor(table, lists.schema(), source, address)],
+    };
+    let device = |Listed { device, source, places }: Listed<Register>| {
+        let address = device.unwrap_or(1) as u8;
+        let is_device = (i64::from(address) >= lowest).then_some(());
+        table.check("points", is_device.ok_or("on a serial bus, no device has the address 0"))?;
+        Some((
+            source,
+            Modbus { line: line.clone()?, address, poll, timeout, registers: places.into() },
+        ))
+    };
+    all.into_iter().filter_map(device).collect()
+}
+
+/// A device whose `preset` and `fields` all belong to the source's `sensor`.
+fn one_sensor(
+    table: &mut Table,
+    schema: &Schema,
+    source: &Source,
+    address: Option<u32>,
+) -> Listed<Register> {
+    if table.get::<toml::Value>("points").is_some() {
+        table.error("points", "a source has either `points`, or a `preset` and `fields`");
     }
     let preset: Option<Preset> = table.get("preset");
     let mut all = preset.map(Preset::fields).unwrap_or_default();
@@ -88,21 +202,18 @@ pub(in crate::sources) fn read(table: &mut Table, schema: &Schema, source: &mut 
         let example = "`temperature = { register = 1, type = \"i16\", scale = 0.1 }`";
         table.error("fields", format!("a Modbus field has a register and no key, like {example}"));
     } else if all.is_empty() && !table.has("preset") {
-        table.error("fields", "a Modbus device needs a `preset`, or `fields` with registers");
+        table.error(
+            "fields",
+            "a Modbus device needs a `preset`, or `fields` with registers, or `points`",
+        );
     }
-    let timeout = table.get("timeout").unwrap_or(Span::seconds(1));
-    if !(Span(10)..=Span::minutes(1)).contains(&timeout) {
-        table.error("timeout", "`timeout` is between \"10ms\" and \"1m\"");
-    }
-    let (fields, registers): (Vec<_>, _) = all.into_iter().unzip();
-    let address = within(table, "address", 1..=255).map(|address| address as u8);
-    let address = address.unwrap_or(preset.map_or(1, Preset::address));
-    let (port, poll) = (Port::read(table, 9600), poll(table).unwrap_or(USUAL_POLL));
-    if let Some(sensor) = &source.sensor {
-        let point = |field| Point { sensor: sensor.clone(), field };
-        source.points = fields.into_iter().map(point).collect();
-    }
-    Modbus { port, address, poll, timeout, registers }
+    let (fields, places): (Vec<_>, _) = all.into_iter().unzip();
+    let sensors =
+        Vec::from_iter(source.sensor.clone().map(|name| PointSensor { name, zone: None }));
+    let list = fields.into_iter().map(|field| Point { sensor: 0, field, stale_after: None });
+    let points = Arc::new(Points { sensors, list: list.collect(), expire: false });
+    let device = address.or(preset.map(|preset| preset.address().into()));
+    Listed { device, source: Source { points, ..source.clone() }, places }
 }
 
 fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Register {
@@ -123,6 +234,7 @@ fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Re
         kind,
         order: table.get("order").unwrap_or(usual.order),
         negative_from: table.get("negative_from"),
+        bit: within(table, "bit", 0..=i64::from(kind.words()) * 16 - 1).map(|bit| bit as u8),
         faults: std::mem::take(&mut field.faults),
     };
     if field.attr == Attr::RAIN_TOTAL && matches!(kind, RegisterType::U16 | RegisterType::U32) {

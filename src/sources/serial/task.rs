@@ -18,7 +18,7 @@ const ANSWER_TIME: Duration = Duration::from_millis(200);
 const STALLED: &str = "it takes no commands; check `flow_control` and the CTS wire";
 
 pub(in crate::sources) async fn serve(device: Serial, outlet: Outlet) {
-    let mut presence = Presence::new(&device.port.path, vec![outlet.clone()]);
+    let mut presence = Presence::new(device.port.path.display(), vec![outlet.clone()]);
     loop {
         // The port is closed before the wait, so that a replugged device gets its old name back.
         let Err(error) = converse(&device, &outlet, &mut presence).await;

@@ -55,6 +55,11 @@ impl Sheet {
         Some(Sheet { file: file.to_owned(), rows: rows.map_err(failed).ok()? })
     }
 
+    /// The same for a CSV file's text that the caller has decoded.
+    pub fn of_text(file: &Path, text: &str, score: impl Fn(&[String]) -> usize) -> Option<Sheet> {
+        Some(Sheet { file: file.to_owned(), rows: delimited::rows(text, &score).ok()? })
+    }
+
     /// Opens a file, and reads each row below its header as [`Sheet::tables`] does.
     pub fn read<T>(
         file: &Path,

@@ -1,0 +1,26 @@
+//! BACnet/IP devices, also behind routers.
+//!
+//! ```text
+//! device (a task each: polls, subscribes) ─┐
+//! scan ────────────────────────────────────┴→ peer (batches, retries) → client (one socket) → wire
+//! ```
+//!
+//! `wire` can make four requests: Who-Is, two kinds of read, and a subscription. None writes.
+
+mod client;
+mod device;
+mod exports;
+mod object;
+mod peer;
+mod points;
+mod scan;
+mod settings;
+mod sockets;
+mod units;
+mod wire;
+
+pub(super) use device::Sharing;
+pub use object::Object;
+pub use scan::{Scan, ScanEvent, Search};
+pub(super) use settings::read;
+pub use settings::{Bacnet, PORT, Settings};
