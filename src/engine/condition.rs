@@ -91,6 +91,22 @@ impl Condition {
         Expr::Any(self.terms().map(all).collect())
     }
 
+    /// The same with attribute `n` as `attrs[n]`. Those must differ from each other.
+    ///
+    /// # Panics
+    /// If it tests an attribute for which `attrs` has no entry.
+    pub fn renumbered(&self, attrs: &[Attr]) -> Self {
+        let renumbered = |term: Term<'_>| {
+            let tests = term.tests().map(|it| (attrs[usize::from(it.attr.0)], it.intervals()));
+            let mut tests = DraftTerm::from_iter(tests);
+            tests.sort_unstable_by_key(|(attr, _)| *attr);
+            tests
+        };
+        let mut terms = Vec::from_iter(self.terms().map(renumbered));
+        terms.sort_unstable();
+        Self::pack(&terms)
+    }
+
     /// The bytes that it holds on the heap, which its clones share.
     pub fn memory_usage(&self) -> usize {
         2 * size_of::<usize>() + size_of_val(&*self.words)

@@ -13,7 +13,7 @@ use crate::engine::{self, Condition};
 use crate::event::{Attr, AttrSet, Milli, Name, Schema, Value};
 
 /// The most distinct values that a condition which computes may compare.
-const MAX_TERMS: usize = 32;
+pub const MAX_COMPARED_TERMS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Clause {
@@ -71,9 +71,9 @@ impl Clause {
         let is_plain = compared().all(|term| dimension(term).is_some());
         let terms = BTreeSet::from_iter(compared().filter(|_| !is_plain).cloned());
         let terms = Box::<[_]>::from_iter(terms);
-        if terms.len() > MAX_TERMS {
+        if terms.len() > MAX_COMPARED_TERMS {
             return Err(refuse(format!(
-                "a condition that computes compares at most {MAX_TERMS} different values"
+                "a condition that computes compares at most {MAX_COMPARED_TERMS} different values"
             )));
         }
         terms.iter().try_for_each(|term| term.check_lasting()).map_err(|it| refuse(it.into()))?;

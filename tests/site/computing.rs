@@ -119,17 +119,21 @@ fn what_rests_on_another_sensor_or_a_division_lapses_without_it() {
 
 #[test]
 fn explain_shows_each_term_or_what_it_waits_for() {
-    let rig = &mut Rig::start(&profile("p", "when = 'mean(temperature, 1h) - temperature > 2'"));
+    let rig = &mut Rig::start(&profile("p", "when = 'temperature > mean(temperature, 1h) + 2'"));
     temperature(rig, "a", "res", 20.0);
     let waiting = first_comparison(rig.until("00:20"), "ada/p");
     assert_eq!(waiting["waits_for"], "40m more of temperature, to fill its window of 1h");
     temperature(rig, "a", "res", 23.0);
     let full = first_comparison(rig.wait(Span(40 * 60_000 + 1)), "ada/p");
+    assert_eq!(
+        (&full["of"], &full["value"]),
+        (&json!("temperature - mean(temperature, 1h)"), &json!("1 K"))
+    );
     let terms = json!([
-        { "text": "mean(temperature, 1h)", "value": "22 °C" },
         { "text": "temperature", "value": "23 °C" },
+        { "text": "mean(temperature, 1h)", "value": "22 °C" },
     ]);
-    assert_eq!((&full["value"], &full["terms"]), (&json!("-1 K"), &terms));
+    assert_eq!(full["terms"], terms);
 }
 
 #[test]
@@ -143,6 +147,20 @@ fn a_new_threshold_keeps_the_window_and_a_new_unit_does_not() {
     assert_eq!(told(rig), ["00:11 raised a"]);
     rig.reload(&config("W", 4)).read("a", r#"{"load":5000}"#).until("00:25");
     assert_eq!(told(rig), ["00:11 lapsed removed a", "00:21 raised a"]);
+}
+
+#[test]
+fn a_profile_that_returns_does_not_inherit_its_old_window() {
+    let other = profile("other", "when = 'mean(co2, 5m) > 9000'");
+    let both = profile("stuck", "when = 'changes(temperature, 10m) == 0'") + &other;
+    let rig = &mut Rig::start(&both);
+    rig.read("a", r#"{"temperature":20}"#).until("00:05").save(Depth::Exact);
+    rig.reload(&other)
+        .until("00:08")
+        .read("a", r#"{"temperature":21}"#)
+        .read("a", r#"{"temperature":20}"#);
+    let rig = &mut rig.restarted(Depth::Exact, at("00:09"), &both);
+    assert_eq!(told(rig.until("00:30")), ["00:19 raised a"]);
 }
 
 #[test]

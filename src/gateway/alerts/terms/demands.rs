@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::spaces::{Placement, SpaceId, Spaces};
 use crate::engine::Scope;
 use crate::gateway::ids::Map;
 use crate::profile::{Area, Clause, Part, Profile, Term, ZonePattern};
@@ -13,7 +14,7 @@ use crate::profile::{Area, Clause, Part, Profile, Term, ZonePattern};
 /// What a subject works terms out for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Purpose {
-    /// These are the dimensions of some conditions, which differ only in their thresholds.
+    /// Some conditions compare just these.
     Compare(Box<[Arc<Term>]>),
     /// A message shows it.
     Show(Arc<Term>),
@@ -36,14 +37,16 @@ pub(in crate::gateway) struct Demand {
 #[derive(Default)]
 pub(super) struct Demands {
     ids: HashMap<Purpose, PurposeId>,
-    /// The same for [`Purpose::Compare`], to be found from a clause without copying its terms.
-    compared: HashMap<Box<[Arc<Term>]>, PurposeId>,
     /// Each with the number of scopes that have it.
     purposes: Slab<(Purpose, u32)>,
-    by_scope: Map<Scope, BTreeMap<PurposeId, Scope>>,
-    /// How many demands there are for each purpose in each scope. The index serves as the scope of
-    /// such conditions in the engine, where each has dimensions of its own.
-    users: Slab<u32>,
+    /// How many demands there are for each purpose in each scope.
+    by_scope: Map<Scope, BTreeMap<PurposeId, u32>>,
+    /// For each [`Purpose::Compare`].
+    placements: HashMap<Box<[Arc<Term>]>, Placement>,
+    spaces: Spaces,
+    /// The scope that the engine has for each scope in each space, and how many purposes use it.
+    engine_scopes: Map<(Scope, SpaceId), Scope>,
+    engine_scope_users: Slab<u32>,
 }
 
 impl Demand {
@@ -107,35 +110,50 @@ impl Demands {
         let id = self.ids.get(purpose).copied().unwrap_or_else(|| {
             let id = PurposeId(self.purposes.insert((purpose.clone(), 0)) as u32);
             if let Purpose::Compare(terms) = purpose {
-                self.compared.insert(terms.clone(), id);
+                self.placements.insert(terms.clone(), self.spaces.place(terms));
             }
             *self.ids.entry(purpose.clone()).or_insert(id)
         });
-        let inner = self.by_scope.entry(scope).or_default().entry(id);
-        let inner = *inner.or_insert_with(|| Scope(self.users.insert(0) as u32));
-        self.users[inner.0 as usize] += 1;
-        let is_new = self.users[inner.0 as usize] == 1;
-        self.purposes[id.0 as usize].1 += u32::from(is_new);
-        is_new
-    }
-
-    /// Returns whether the purpose has gone from this scope.
-    pub fn remove(&mut self, scope: Scope, purpose: &Purpose) -> bool {
-        let Some(&id) = self.ids.get(purpose) else { return false };
-        let Some(inner) = self.engine_scope(scope, id) else { return false };
-        self.users[inner.0 as usize] -= 1;
-        if self.users[inner.0 as usize] > 0 {
+        let demands = self.by_scope.entry(scope).or_default().entry(id).or_default();
+        *demands += 1;
+        if *demands > 1 {
             return false;
         }
-        self.users.remove(inner.0 as usize);
-        self.by_scope.entry(scope).and_modify(|purposes| _ = purposes.remove(&id));
+        self.purposes[id.0 as usize].1 += 1;
+        if let Purpose::Compare(terms) = purpose {
+            let inner = self.engine_scopes.entry((scope, self.placements[terms].space));
+            let inner = inner.or_insert_with(|| Scope(self.engine_scope_users.insert(0) as u32));
+            self.engine_scope_users[inner.0 as usize] += 1;
+        }
+        true
+    }
+
+    /// Undoes one [`Demands::add`]. Returns whether the purpose has gone from this scope.
+    pub fn remove(&mut self, scope: Scope, purpose: &Purpose) -> bool {
+        let (id, purposes) = (self.ids[purpose], self.by_scope.entry(scope).or_default());
+        let demands = purposes.entry(id).or_insert(1);
+        *demands -= 1;
+        if *demands > 0 {
+            return false;
+        }
+        purposes.remove(&id);
         self.purposes[id.0 as usize].1 -= 1;
-        if self.purposes[id.0 as usize].1 == 0 {
+        let is_unused = self.purposes[id.0 as usize].1 == 0;
+        if let Purpose::Compare(terms) = purpose {
+            let key = (scope, self.placements[terms].space);
+            let inner = self.engine_scopes[&key].0 as usize;
+            self.engine_scope_users[inner] -= 1;
+            if self.engine_scope_users[inner] == 0 {
+                self.engine_scope_users.remove(inner);
+                self.engine_scopes.remove(&key);
+            }
+            if is_unused && let Some(placement) = self.placements.remove(terms) {
+                self.spaces.vacate(&placement);
+            }
+        }
+        if is_unused {
             self.purposes.remove(id.0 as usize);
             self.ids.remove(purpose);
-            if let Purpose::Compare(terms) = purpose {
-                self.compared.remove(terms);
-            }
         }
         true
     }
@@ -148,12 +166,14 @@ impl Demands {
         &self.purposes[id.0 as usize].0
     }
 
-    pub fn of_clause(&self, clause: &Clause) -> Option<PurposeId> {
-        self.compared.get(clause.terms()).copied()
+    /// `None` if no condition compares just these terms.
+    pub fn placement(&self, terms: &[Arc<Term>]) -> Option<&Placement> {
+        self.placements.get(terms)
     }
 
-    pub fn engine_scope(&self, scope: Scope, purpose: PurposeId) -> Option<Scope> {
-        self.by_scope.get(&scope)?.get(&purpose).copied()
+    /// The scopes that the engine has in one space for these.
+    pub fn engine_scopes(&self, scopes: &[Scope], space: SpaceId) -> impl Iterator<Item = Scope> {
+        scopes.iter().filter_map(move |scope| self.engine_scopes.get(&(*scope, space)).copied())
     }
 
     /// The purposes in any of these scopes, in order and each once.

@@ -5,9 +5,9 @@
 //! ```
 //!
 //! A *subject* is a sensor, or a zone that a `per` asks for. It has one value for each distinct
-//! term that any profile needs of it. Conditions that compare the same terms share a *space*, whose
-//! dimensions those terms are, so the engine's limit on dimensions bounds one condition and not the
-//! gateway. A subject's position in a space is searched as a sensor's attributes are.
+//! term that any profile needs of it. Each term that is compared is a dimension in some *space*,
+//! and a subject's position there is searched as a sensor's attributes are. A space is added when
+//! the others are full, so the engine's limit on dimensions bounds a condition and not the gateway.
 
 mod demands;
 mod pass;
@@ -15,6 +15,7 @@ mod past;
 mod plan;
 mod pool;
 mod record;
+mod spaces;
 mod window;
 mod workings;
 
@@ -38,6 +39,7 @@ use past::Filling;
 use plan::Plan;
 use pool::{PoolId, Pools};
 use record::Records;
+use spaces::{DIMENSIONS, Placement};
 use workings::{Position, Workings};
 
 #[derive(Default)]
@@ -131,26 +133,33 @@ impl Terms {
             Notify::Changes => &mut self.crossings,
             Notify::Every => &mut self.every,
         };
-        let Some(purpose) = self.demands.of_clause(clause) else { return };
-        for scope in scopes.iter().filter_map(|it| self.demands.engine_scope(*it, purpose)) {
-            edit(engine, scope, clause.condition());
-        }
+        let Some(placement) = self.demands.placement(clause.terms()) else { return };
+        let condition = clause.condition().renumbered(&placement.dimensions);
+        let scopes = self.demands.engine_scopes(scopes, placement.space);
+        scopes.for_each(|scope| edit(engine, scope, &condition));
     }
 
-    fn position(&self, id: SensorId, purpose: Option<PurposeId>) -> Option<&Position> {
+    fn position(&self, id: SensorId, placement: &Placement) -> Option<&Position> {
         let workings = self.subjects.get(id)?;
-        Some(&workings.positions[workings.plan.space_of(purpose?)?])
+        Some(&workings.positions[workings.plan.space_of(placement.space)?])
     }
 
-    /// Tells of subjects whether they meet a clause.
+    /// Tells of the subjects in a clause's scope whether they meet it.
     pub fn test(&self, clause: &Clause) -> impl Fn(SensorId) -> bool {
-        let purpose = self.demands.of_clause(clause);
-        move |id| self.position(id, purpose).is_some_and(|it| clause.condition().matches(&it.point))
+        let placement = self.demands.placement(clause.terms());
+        move |id| {
+            let position = placement.and_then(|it| self.position(id, it));
+            placement
+                .zip(position)
+                .is_some_and(|(it, at)| it.matches(clause.condition(), &at.point))
+        }
     }
 
     /// Why something that a clause rests on has lost its value in the present step.
     pub fn loss(&self, id: SensorId, clause: &Clause) -> Option<Reason> {
-        self.pass.has_losses().then(|| self.position(id, self.demands.of_clause(clause))?.loss)?
+        let placement =
+            self.pass.has_losses().then(|| self.demands.placement(clause.terms()))??;
+        self.position(id, placement).filter(|it| it.lost & placement.mask() != 0)?.loss
     }
 
     pub fn value(&self, id: SensorId, term: &Term) -> Option<Key> {
@@ -191,9 +200,13 @@ impl Terms {
         }
         // Only now are the steps of all subjects numbered for good.
         for id in ids {
-            let Some(Workings { plan, .. }) = self.subjects.get(id) else { continue };
+            let Some(Workings { plan, positions, .. }) = self.subjects.get_mut(id) else {
+                continue;
+            };
             plan.step_ids().for_each(|step| self.pass.queue(id, step, plan));
-            (0..plan.spaces.len()).for_each(|place| self.pass.queue_position(id, place));
+            for (place, position) in positions.iter_mut().enumerate() {
+                self.pass.touch(id, place, position, (1 << DIMENSIONS) - 1);
+            }
         }
         for (pool, is_for_good) in left {
             self.pass.queue_readers(&self.pools[pool], is_for_good, &mut self.subjects);
@@ -220,6 +233,9 @@ impl Terms {
             Box::default()
         } else {
             let workings = self.workings_for(id, around, purposes.into(), &mut old, context);
+            if workings.has_stale_records {
+                context.effects.save_sensor(id);
+            }
             self.subjects.get_or_insert_with(id, || workings).exports.clone()
         };
         for (export, pool) in old.plan.exports.iter().zip(old.exports) {
@@ -268,22 +284,25 @@ impl Terms {
         });
         let windows = windows.collect();
         let positions = plan.spaces.iter().map(|space| {
-            let mut position = match (old.plan.space_of(space.purpose), &stored) {
+            let mut position = match (old.plan.space_of(space.id), &stored) {
                 (Some(place), _) => std::mem::take(&mut old.positions[place]),
                 (None, Some(stored)) => stored.position(space, &plan, context),
                 (None, None) => Position::default(),
             };
-            let scopes = around.iter().map(|it| self.demands.engine_scope(*it, space.purpose));
-            position.scopes = scopes.flatten().collect();
+            position.scopes = self.demands.engine_scopes(around, space.id).collect();
             position
         });
         let positions: Vec<_> = positions.collect();
         if stored.is_some() {
             self.filling.note_restored(id);
         }
+        let has_stale_records = old.has_stale_records
+            || old.has_records && old.plan.steps.iter().any(|it| plan.step_of(&it.term).is_none())
+            || stored.as_ref().is_some_and(|stored| stored.exceeds(&plan, context));
         Workings {
+            has_stale_records,
             values: vec![None; plan.steps.len()].into(),
-            has_restored_positions: positions.iter().any(|it| it.is_restored),
+            has_restored_positions: positions.iter().any(|it| it.restored != 0),
             has_records: old.has_records || stored.is_some(),
             has_unsaved_windows: old.has_unsaved_windows,
             has_unsaved_positions: old.has_unsaved_positions,

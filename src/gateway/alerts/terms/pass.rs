@@ -6,7 +6,7 @@
 use super::Terms;
 use super::plan::{Plan, StepId};
 use super::pool::Pool;
-use super::workings::Workings;
+use super::workings::{Position, Workings};
 use crate::engine::{self, Point};
 use crate::gateway::alerts::Context;
 use crate::gateway::alerts::scopes::Scopes;
@@ -36,9 +36,8 @@ pub(super) struct Pass {
     due: Vec<SensorId>,
     /// The subjects whose windows must all be fed, though their inputs may not have changed.
     unfed: Vec<SensorId>,
-    /// The subjects that have `is_unscheduled`, `depleted` or a position's `loss` set.
+    /// The subjects that have `is_unscheduled` or a position's `lost` set.
     unscheduled: Vec<SensorId>,
-    depleted: Vec<SensorId>,
     lost: Vec<SensorId>,
     before: Point,
     changes: engine::Changes,
@@ -65,13 +64,12 @@ impl Pass {
         for (id, step) in &pool.readers {
             let workings = &mut subjects[*id];
             self.queue(*id, *step, &workings.plan);
-            let is_zone = || matches!(*workings.plan[*step].term, Term::Zone(..));
-            if has_lost_value && is_zone() && !workings.depleted.contains(step) {
-                workings.depleted.push(*step);
-                self.depleted.push(*id);
-                let spaces = workings.plan.spaces.iter().enumerate();
-                let resting = spaces.filter(|(_, space)| space.zones.contains(step));
-                resting.for_each(|(place, _)| self.queue_position(*id, place));
+            let spaces = workings.plan.spaces.iter().zip(&mut workings.positions).enumerate();
+            for (place, (space, position)) in spaces.filter(|_| has_lost_value) {
+                for (_, resting) in space.zones.iter().filter(|(zone, _)| zone == step) {
+                    position.depleted |= resting;
+                    self.touch(*id, place, position, *resting);
+                }
             }
         }
     }
@@ -80,8 +78,13 @@ impl Pass {
         self.unfed.extend((self.unfed.last() != Some(&id)).then_some(id));
     }
 
-    pub fn queue_position(&mut self, id: SensorId, place: usize) {
-        self.positions.push((id, place as u32));
+    /// Has these dimensions of a subject's position looked at.
+    #[inline]
+    pub fn touch(&mut self, id: SensorId, place: usize, position: &mut Position, dimensions: u64) {
+        if position.touched == 0 && dimensions != 0 {
+            self.positions.push((id, place as u32));
+        }
+        position.touched |= dimensions;
     }
 
     #[inline]
@@ -167,7 +170,6 @@ impl Terms {
                 }
             }
         }
-        self.pass.depleted.drain(..).for_each(|id| self.subjects[id].depleted.clear());
         has_crossed
     }
 
@@ -184,7 +186,9 @@ impl Terms {
             self.pass.queue_due_windows(id, workings, context.now.tick);
         }
         if std::mem::take(&mut workings.has_restored_positions) {
-            (0..workings.positions.len()).for_each(|place| self.pass.queue_position(id, place));
+            for (place, position) in workings.positions.iter_mut().enumerate() {
+                self.pass.touch(id, place, position, position.restored);
+            }
         }
     }
 
@@ -200,13 +204,15 @@ impl Terms {
             Term::Of(..) | Term::Zone(..) => self.pools[imports[step.place as usize]].value(),
             Term::Window(..) => self.move_window(id, at, context),
         };
-        let Workings { plan, values, .. } = &mut self.subjects[id];
+        let Workings { plan, values, positions, .. } = &mut self.subjects[id];
         let (step, old) = (&plan[at], std::mem::replace(&mut values[at.index()], new));
         if old == new {
             return;
         }
         step.readers.iter().for_each(|reader| self.pass.queue(id, *reader, plan));
-        self.pass.positions.extend(step.spaces.iter().map(|place| (id, *place)));
+        for &(place, dimension) in &step.spaces {
+            self.pass.touch(id, place as usize, &mut positions[place as usize], dimension.bit());
+        }
         for index in 0..step.exports.len() {
             let Workings { plan, exports, .. } = &self.subjects[id];
             let pool = &mut self.pools[exports[plan[at].exports[index] as usize]];
@@ -241,23 +247,26 @@ impl Terms {
     /// Shows the engine where a subject now is in one space. Returns whether it crossed a bound.
     #[inline]
     fn move_position(&mut self, id: SensorId, place: usize, occasion: Occasion) -> bool {
-        let Workings { plan, values, positions, depleted, .. } = &mut self.subjects[id];
+        let Workings { plan, values, positions, .. } = &mut self.subjects[id];
         let (space, position, pass) = (&plan.spaces[place], &mut positions[place], &mut self.pass);
-        if position.is_restored {
-            if occasion == Occasion::Edit || space.has_window && self.filling.is_catching_up() {
-                return false;
-            }
-            position.is_restored = false;
-        }
+        let kept = match occasion {
+            Occasion::Edit => space.stored,
+            _ if self.filling.is_catching_up() => space.windowed,
+            _ => 0,
+        };
+        let touched = std::mem::take(&mut position.touched) & !(position.restored & kept);
+        position.restored &= !touched;
         pass.before.clone_from(&position.point);
-        for (dimension, step) in (0..).map(engine::Attr).zip(&space.dimensions) {
-            match values[step.index()] {
+        for dimension in engine::Attr::each(touched) {
+            match space.steps[usize::from(dimension.0)].and_then(|step| values[step.index()]) {
                 Some(key) => position.point.set(dimension, key),
                 None => position.point.unset(dimension),
             }
         }
-        let is_depleted = depleted.iter().any(|zone| space.zones.contains(zone));
-        if is_depleted || pass.before.attrs() & !position.point.attrs() != 0 {
+        let lost =
+            std::mem::take(&mut position.depleted) | pass.before.attrs() & !position.point.attrs();
+        if lost != 0 {
+            position.lost |= lost;
             position.loss = Some(match occasion {
                 Occasion::Edit => Reason::Removed,
                 Occasion::Sensor(_, reason) => reason,
@@ -301,7 +310,7 @@ impl Terms {
         self.pass.lost.dedup();
         for id in self.pass.lost.drain(..) {
             let positions = self.subjects.get_mut(id).into_iter().flat_map(|it| &mut it.positions);
-            positions.for_each(|position| position.loss = None);
+            positions.for_each(|position| position.lost = 0);
         }
     }
 }

@@ -43,11 +43,6 @@ impl PastWindow {
         let resumed = self.window.as_ref().map(|stored| stored.at() - inner.unwrap_or_default());
         resumed.into_iter().fold(now - self.term.look_back(), Tick::max)
     }
-
-    /// Whether it goes on from the store, and so knows since when its input has had a value.
-    pub fn is_resumed(&self) -> bool {
-        self.window.is_some()
-    }
 }
 
 impl Filling {
@@ -108,8 +103,10 @@ impl Terms {
         }
         for id in std::mem::take(&mut self.filling.restored) {
             let Some(workings) = self.subjects.get_mut(id) else { continue };
-            let spaces = workings.plan.spaces.iter().enumerate().filter(|(_, it)| it.has_window);
-            spaces.for_each(|(place, _)| self.pass.queue_position(id, place));
+            let spaces = workings.plan.spaces.iter().zip(&mut workings.positions);
+            for (place, (space, position)) in spaces.enumerate() {
+                self.pass.touch(id, place, position, position.restored & space.windowed);
+            }
             for kept in &mut workings.windows {
                 if matches!(kept.past, Past::Wanted(Some(_))) {
                     kept.past = Past::Settled;
@@ -145,7 +142,7 @@ impl Terms {
                 PastWindow { subject, term, window: kept.ask(now) }
             }));
         }
-        self.filling.is_catching_up |= wanting.iter().any(PastWindow::is_resumed);
+        self.filling.is_catching_up = !(wanting.is_empty() || self.filling.restored.is_empty());
         wanting
     }
 

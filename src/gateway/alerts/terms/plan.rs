@@ -6,6 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::demands::{Demands, Purpose, PurposeId};
+use super::spaces::{DIMENSIONS, Placement, SpaceId};
+use crate::engine;
 use crate::event::Attr;
 use crate::profile::Term;
 
@@ -21,7 +23,6 @@ pub(super) struct Plan {
     /// The steps that read a pool.
     pub imports: Vec<StepId>,
     pub exports: Vec<Export>,
-    /// In order of purpose.
     pub spaces: Vec<Space>,
 }
 
@@ -33,9 +34,10 @@ pub(super) struct Step {
     pub place: u32,
     pub inputs: SmallVec<[StepId; 4]>,
     pub readers: SmallVec<[StepId; 4]>,
-    /// The places of the `exports` and `spaces` that read it.
+    /// The places of the `exports` that read it.
     pub exports: SmallVec<[u32; 2]>,
-    pub spaces: SmallVec<[u32; 4]>,
+    /// The places of the `spaces` in which it is a dimension, each with that.
+    pub spaces: SmallVec<[(u32, engine::Attr); 2]>,
 }
 
 /// A [`Purpose::Contribute`].
@@ -45,15 +47,16 @@ pub(super) struct Export {
     pub step: StepId,
 }
 
-/// A [`Purpose::Compare`]: the step of each dimension.
+/// The dimensions that the subject has in one space. The masks have a bit for each.
 pub(super) struct Space {
-    pub purpose: PurposeId,
-    pub dimensions: SmallVec<[StepId; 4]>,
-    /// The zone functions that it rests on.
-    pub zones: Vec<StepId>,
-    pub has_window: bool,
-    /// Whether the subject's own latest values decide it.
-    pub is_self_contained: bool,
+    pub id: SpaceId,
+    pub steps: [Option<StepId>; DIMENSIONS],
+    /// Those that rest on a window.
+    pub windowed: u64,
+    /// Those that the subject's own latest values do not decide.
+    pub stored: u64,
+    /// For each zone function: those that rest on it.
+    pub zones: Vec<(StepId, u64)>,
 }
 
 impl StepId {
@@ -84,23 +87,38 @@ impl Plan {
                     });
                 }
                 Purpose::Compare(terms) => {
-                    let place = plan.spaces.len() as u32;
-                    steps.iter().for_each(|step| plan.steps[step.index()].spaces.push(place));
-                    let all = || terms.iter().flat_map(|term| term.descendants());
-                    let zones = all().filter(|it| matches!(it, Term::Zone(..)));
-                    let zones = zones.filter_map(|it| plan.step_of(it)).collect();
-                    plan.spaces.push(Space {
-                        zones,
-                        purpose: *id,
-                        dimensions: steps,
-                        has_window: all().any(|it| matches!(it, Term::Window(..))),
-                        is_self_contained: all()
-                            .all(|it| matches!(it, Term::Attr(_) | Term::Formula(_))),
-                    });
+                    demands.placement(terms).into_iter().for_each(|it| plan.place(it, &steps));
                 }
             }
         }
         plan
+    }
+
+    fn place(&mut self, placement: &Placement, steps: &[StepId]) {
+        let place = self.space_of(placement.space).unwrap_or_else(|| {
+            let (id, steps) = (placement.space, [None; DIMENSIONS]);
+            self.spaces.push(Space { id, steps, windowed: 0, stored: 0, zones: Vec::new() });
+            self.spaces.len() - 1
+        });
+        let space = &mut self.spaces[place];
+        for (dimension, id) in placement.dimensions.iter().zip(steps) {
+            if space.steps[usize::from(dimension.0)].replace(*id).is_some() {
+                continue;
+            }
+            let (step, bit) = (&mut self.steps[id.index()], dimension.bit());
+            step.spaces.push((place as u32, *dimension));
+            for term in step.term.descendants() {
+                match term {
+                    Term::Attr(_) | Term::Formula(_) => continue,
+                    Term::Window(..) => space.windowed |= bit,
+                    Term::Zone(..) => {
+                        space.zones.extend(self.by_term.get(term).map(|it| (*it, bit)))
+                    }
+                    Term::Of(..) => (),
+                }
+                space.stored |= bit;
+            }
+        }
     }
 
     fn add(&mut self, term: &Arc<Term>) -> StepId {
@@ -149,8 +167,8 @@ impl Plan {
         self.step_of(term).map(|step| self[step].place as usize)
     }
 
-    pub fn space_of(&self, purpose: PurposeId) -> Option<usize> {
-        self.spaces.binary_search_by_key(&purpose, |space| space.purpose).ok()
+    pub fn space_of(&self, id: SpaceId) -> Option<usize> {
+        self.spaces.iter().position(|space| space.id == id)
     }
 }
 

@@ -5,14 +5,14 @@
 //! a crossing, and take turns in between, as far as an allowance for each permits; the archive has
 //! what happened to them since.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Terms;
 use super::plan::{Plan, Space};
 use super::window::WindowRecord;
 use super::workings::{Position, Workings};
 use crate::allowance::{Allowance, Rate};
-use crate::engine::{self, Key, Point};
+use crate::engine::{self, Key};
 use crate::gateway::alerts::Context;
 use crate::gateway::effects::Effects;
 use crate::gateway::ids::Set;
@@ -70,18 +70,27 @@ impl Stored {
     }
 
     pub fn position(&self, space: &Space, plan: &Plan, context: &Context) -> Position {
-        let values = space
-            .dimensions
-            .iter()
-            .map(|step| self.values.get(&text(&plan[*step].term, context.sensors)).copied());
-        match values.collect::<Option<Vec<_>>>().filter(|_| !space.is_self_contained) {
-            Some(values) => {
-                let keys = (0..).zip(values).filter_map(|(at, key)| Some((engine::Attr(at), key?)));
-                Position { point: Point::from_iter(keys), is_restored: true, ..Position::default() }
-            }
-            None => Position::default(),
+        let mut position = Position::default();
+        for (dimension, text) in stored_terms(space, plan, context.sensors) {
+            let Some(value) = self.values.get(&text) else { continue };
+            value.iter().for_each(|key| position.point.set(dimension, *key));
+            position.restored |= dimension.bit();
         }
+        position
     }
+
+    /// Whether it has a term that the plan lacks.
+    pub fn exceeds(&self, plan: &Plan, context: &Context) -> bool {
+        let texts =
+            BTreeSet::from_iter(plan.steps.iter().map(|it| text(&it.term, context.sensors)));
+        self.values.keys().chain(self.windows.keys()).any(|stored| !texts.contains(stored))
+    }
+}
+
+fn stored_terms(space: &Space, plan: &Plan, sensors: Sensors) -> Vec<(engine::Attr, String)> {
+    let steps = engine::Attr::each(space.stored)
+        .filter_map(|it| Some((it, space.steps[usize::from(it.0)]?)));
+    steps.map(|(dimension, step)| (dimension, text(&plan[step].term, sensors))).collect()
 }
 
 fn text(term: &Term, sensors: Sensors) -> String {
@@ -168,9 +177,16 @@ impl Terms {
         changes: &mut Changes,
     ) {
         for id in crossed {
-            if self.subjects.get(*id).is_some_and(|workings| workings.has_unsaved_positions) {
+            let Some(workings) = self.subjects.get_mut(*id) else { continue };
+            let is_stale = std::mem::take(&mut workings.has_stale_records);
+            if is_stale {
+                [POSITIONS, WINDOWS]
+                    .iter()
+                    .for_each(|it| changes.delete(it, &sensors.identity(*id).key()));
+            }
+            if is_stale || workings.has_unsaved_positions {
                 self.save_positions(*id, sensors, changes);
-                if self.records.for_crossings.in_debt_until(now).is_none() {
+                if is_stale || self.records.for_crossings.in_debt_until(now).is_none() {
                     let bytes = self.save_windows(*id, sensors, changes);
                     self.records.for_crossings.spend(now, WINDOW_BYTES, bytes);
                 }
@@ -204,10 +220,9 @@ impl Terms {
         let Workings { plan, positions, has_unsaved_positions, has_records, .. } =
             &mut self.subjects[id];
         let mut values = BTreeMap::new();
-        let spaces = plan.spaces.iter().zip(positions);
-        for (space, position) in spaces.filter(|(space, _)| !space.is_self_contained) {
-            for (dimension, step) in (0..).map(engine::Attr).zip(&space.dimensions) {
-                values.insert(text(&plan[*step].term, sensors), position.point.get(dimension));
+        for (space, position) in plan.spaces.iter().zip(positions) {
+            for (dimension, text) in stored_terms(space, plan, sensors) {
+                values.insert(text, position.point.get(dimension));
             }
         }
         if !values.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::plan::{Plan, StepId};
+use super::plan::Plan;
 use super::pool::PoolId;
 use super::window::Window;
 use crate::engine::{Cursor, Key, Point, Scope};
@@ -30,26 +30,31 @@ pub(super) struct Workings {
     pub due: Option<Tick>,
     /// Whether the present pass has yet to work `due` out again.
     pub is_unscheduled: bool,
-    /// The zone functions that have lost a sensor's value in the present pass.
-    pub depleted: Vec<StepId>,
     pub has_restored_positions: bool,
     pub has_unsaved_windows: bool,
     /// Whether a position has crossed a bound since it was saved.
     pub has_unsaved_positions: bool,
     pub has_records: bool,
+    /// Whether those have terms that it no longer has, which a later profile must not inherit.
+    pub has_stale_records: bool,
 }
 
-/// A subject as the engine last saw it, in the dimensions of one space.
+/// A subject as the engine last saw it, in one space. The masks have a bit for each dimension.
 #[derive(Default)]
 pub(super) struct Position {
     pub point: Point,
     pub cursor: Cursor,
-    pub scopes: SmallVec<[Scope; 2]>,
-    /// Why it has lost a value in the present step, if it has.
+    pub scopes: SmallVec<[Scope; 4]>,
+    /// Those that the present pass must look at.
+    pub touched: u64,
+    /// Those that rest on a zone which has lost a sensor's value in the present pass.
+    pub depleted: u64,
+    /// Those that have lost their value, or part of it, in the present step; and why.
+    pub lost: u64,
     pub loss: Option<Reason>,
-    /// Whether the point is from the store. It is then more recent than the stored values that it
+    /// Those whose value is from the store. That is more recent than the stored values that it
     /// would be worked out from, and stands until one of those changes.
-    pub is_restored: bool,
+    pub restored: u64,
 }
 
 pub(super) struct KeptWindow {
