@@ -24,6 +24,8 @@ pub(super) fn catalogue(gateway: &mut Table) -> Catalogue {
 
 fn add(catalogue: &mut Catalogue, language: Language, file: &Path, problems: &mut Problems) {
     let Some(source) = read_text(file, problems) else { return };
+    // Fluent would take lines that end in a bare carriage return for one message.
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let mut report = |severity, line, message| {
         problems.0.push(Problem::of_file(severity, file, message).at_line(line));
     };
