@@ -12,8 +12,7 @@ const MAX_IDLE_PER_HOST: usize = 4;
 
 /// A secure one loads the system's certificate authorities, so it is made only when needed.
 pub fn client(is_secure: bool) -> reqwest::Result<Client> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds for any board")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    super::tls::install_crypto_provider();
     let builder = Client::builder()
         .user_agent(concat!("eaves/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

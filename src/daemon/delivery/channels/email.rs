@@ -1,6 +1,6 @@
 //! E-mail: an occupant's notifications, through the server of the `[email]` table.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Semaphore;
 use xxhash_rust::xxh3::xxh3_64;
@@ -20,7 +20,7 @@ const MAX_LINES: usize = 100;
 const LINE_BYTES: usize = 2400;
 const MAX_LINKS: usize = 20;
 
-/// Servers allow a sender only a few connections. By [`Attempt`].
+/// One for each kind of [`Attempt`], in its order. Servers allow a sender only a few connections.
 static POOLS: LazyLock<[Pool; 3]> = LazyLock::new(|| [2, 2, 1].map(Pool::new));
 
 struct EmailChannel {
@@ -150,7 +150,7 @@ impl Pool {
         Connection::open(settings).await
     }
 
-    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<(Arc<EmailSettings>, Connection)>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<(Arc<EmailSettings>, Connection)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -74,8 +74,7 @@ impl<'a> Letter<'a> {
     /// Whether it should get through a phone's own quiet hours.
     pub fn is_alarm(&self) -> bool {
         self.priority == Priority::Urgent
-            && self.digest.standing() <= Standing::Match
-            && self.digest.standing() != Standing::Taken
+            && matches!(self.digest.standing(), Standing::Raised | Standing::Match)
     }
 
     /// There is none without a portal to serve the link.

@@ -1,4 +1,4 @@
-//! A test message on each of an occupant's channels, past the queues and the quiet hours.
+//! A test message on each of an occupant's channels, past the queues, quiet hours and any storm.
 
 use std::io;
 
@@ -51,7 +51,7 @@ impl Trial {
             digest: &digest,
             to,
             priority: Priority::Normal,
-            attempt: Attempt::First,
+            attempt: Attempt::Urgent,
             now,
         };
         Ok(Trial(recipients.into_iter().map(|it| (it.name(), it.channel.send(&letter))).collect()))
