@@ -80,6 +80,9 @@ pub(super) fn report_unused(table: &Table, own: &Definitions, all: &Definitions,
 impl Setting<'_> {
     /// Refuses a term that cannot be worked out here.
     fn check(&self, term: &Term, schema: &Schema) -> Result<(), String> {
+        if self.subject != Subject::Zone && matches!(term, Term::Attr(_)) {
+            return Ok(());
+        }
         let shown = term.display(schema);
         if self.subject == Subject::Zone && term.needs_sensor() {
             return Err(format!(

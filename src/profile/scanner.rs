@@ -8,12 +8,15 @@ use crate::event::{Schema, Unit};
 use crate::time::Span;
 
 const OPERATORS: [char; 7] = ['+', '-', '−', '*', '/', '×', '÷'];
-const KEYWORDS: [&str; 7] = ["and", "or", "not", "between", "in", "of", "for"];
+const KEYWORDS: [&str; 5] = ["not", "between", "in", "of", "for"];
 
 #[derive(Clone)]
 pub(super) struct Scanner<'a> {
     text: &'a str,
+    /// The end of what has been consumed.
     at: usize,
+    /// The text from the next token on.
+    rest: &'a str,
     /// For the text of a `let` name: where that name was used, which is where errors are shown.
     origin: Option<Range<usize>>,
 }
@@ -24,12 +27,11 @@ pub(super) fn is_word_char(c: char) -> bool {
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str, origin: Option<Range<usize>>) -> Scanner<'a> {
-        Scanner { text, at: 0, origin }
+        Scanner { text, at: 0, rest: text.trim_start(), origin }
     }
 
-    /// The text from the next token on.
     pub fn rest(&self) -> &'a str {
-        self.text[self.at..].trim_start()
+        self.rest
     }
 
     /// Where the next token starts.
@@ -59,12 +61,16 @@ impl<'a> Scanner<'a> {
     /// Consumes `token`, which comes next.
     pub fn skip(&mut self, token: &str) {
         self.at = self.position() + token.len();
+        self.rest = self.text[self.at..].trim_start();
     }
 
     fn find<'s>(&self, spellings: &[&'s str]) -> Option<&'s str> {
-        spellings.iter().copied().find(|spelling| match spelling.starts_with(is_word_char) {
-            true => self.peek_word().eq_ignore_ascii_case(spelling),
-            false => self.rest().starts_with(spelling),
+        spellings.iter().copied().find(|spelling| {
+            let is_word = spelling.starts_with(|c: char| c.is_ascii_alphabetic());
+            self.rest.split_at_checked(spelling.len()).is_some_and(|(token, after)| {
+                token.eq_ignore_ascii_case(spelling)
+                    && !(is_word && after.starts_with(is_word_char))
+            })
         })
     }
 
@@ -104,7 +110,7 @@ impl<'a> Scanner<'a> {
         let Some((text, after)) = chars.as_str().split_once(closing) else {
             return Err(self.error("this quote is never closed"));
         };
-        self.at = self.text.len() - after.len();
+        self.skip(&self.rest[..self.rest.len() - after.len()]);
         Ok(Some(text))
     }
 
@@ -153,11 +159,14 @@ impl<'a> Scanner<'a> {
     /// operators in them, so the longest known one is taken.
     fn unit(&self, schema: &Schema, is_name: &impl Fn(&str) -> bool) -> Option<&'a str> {
         const LONGEST: usize = 64;
+        if self.sees(&["and", "or"]) {
+            return None;
+        }
         let rest = &self.rest()[..self.rest().floor_char_boundary(LONGEST)];
         let run = rest.split(|c: char| c.is_whitespace() || "()[],&|<>=!".contains(c)).next()?;
         let is_unit = |word: &&str| {
-            let is_declared = schema.iter().any(|(_, it)| it.symbol == *word);
-            if word.is_empty() || !is_declared && Unit::parse(word).is_none() {
+            let is_declared = || schema.iter().any(|(_, it)| it.symbol == *word);
+            if word.is_empty() || !is_declared() && Unit::parse(word).is_none() {
                 return false;
             }
             let mut after = self.clone();
@@ -170,14 +179,14 @@ impl<'a> Scanner<'a> {
             }
         };
         let ends = [run.len()].into_iter().chain(run.rmatch_indices(OPERATORS).map(|it| it.0));
-        let known = ends.map(|end| &run[..end]).find(is_unit);
-        let unknown = run.split(OPERATORS).next().filter(|word| {
+        let is_meant_as_unit = |word: &&str| {
             let is_duration = || format!("1{word}").parse::<Span>().is_ok();
             !word.is_empty()
                 && !word.starts_with(|c: char| c.is_ascii_digit())
                 && !self.sees(&KEYWORDS)
                 && (!is_name(word) || is_duration())
-        });
-        known.filter(|_| !self.sees(&["and", "or"])).or(unknown)
+        };
+        let known = ends.map(|end| &run[..end]).find(is_unit);
+        known.or_else(|| run.split(OPERATORS).next().filter(is_meant_as_unit))
     }
 }
