@@ -31,11 +31,12 @@ impl Page {
         }
         request.extend(headers.iter().flat_map(|header| [header, "\r\n"]));
         request += &format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        let (mut stream, mut text) =
-            (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        let (mut stream, mut bytes) =
+            (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), Vec::new());
         // A refusal may come, and the connection end, before all of a request is sent.
         _ = stream.write_all(request.as_bytes());
-        _ = stream.read_to_string(&mut text);
+        _ = stream.read_to_end(&mut bytes);
+        let text = String::from_utf8_lossy(&bytes);
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
         let status = head[9..12].parse().unwrap();
         let (exact_head, body) = (head.to_owned(), body.to_owned());

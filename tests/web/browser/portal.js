@@ -110,6 +110,12 @@ await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, as
   });
   assert.deepEqual(shown, [JSON.parse(push).body, "Acknowledge"]);
 
+  await page.goto(JSON.parse(push).acknowledge.url.replace(/\/acknowledge$/, ""));
+  await checkView(page, devtools);
+  await pressByKeyboard(page, role("button", "Acknowledge"));
+  await sees(page, "Acknowledged by bo.");
+
+  await page.goto(`${PAGE}#/alerts`);
   await role("link", "New alert").tap();
   await page.getByLabel("What").selectOption("Humidity");
   await page.getByLabel("Limit").fill("40");
@@ -121,8 +127,9 @@ await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, as
   await sees(page, "<img src=x onerror=alert(1)>");
 
   await role("link", "My room").tap();
-  await role("button", "Acknowledge: Window open in the rain").tap();
   await role("button", "Acknowledged: Window open in the rain").waitFor();
+  await page.getByRole("button", { name: "Acknowledge: <img" }).tap();
+  await page.getByRole("button", { name: "Acknowledged: <img" }).waitFor();
 
   // Neither a failed request nor one that hangs leaves a value standing as the present.
   const value = page.locator("dd", { hasText: "21.5 °C" });
