@@ -55,8 +55,8 @@ impl Gateway {
     fn move_windows(&mut self, now: Now, due: Tick) {
         let mut have_fired = false;
         while let Some(timer) = self.effects.timers.pop(due, |it| matches!(it, Timer::Windows(_))) {
+            have_fired |= self.backlogs.is_empty() || !self.must_wait(due, timer);
             self.fire(Now { tick: due, ..now }, timer);
-            have_fired = true;
         }
         if have_fired {
             let (alerts, mut context) = self.alerts_at(now.at(due - Timer::WINDOWS_LAG));

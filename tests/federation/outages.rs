@@ -70,6 +70,24 @@ fn a_condition_that_ended_during_an_outage_raises_nothing() {
 }
 
 #[test]
+fn a_window_waits_for_the_readings_of_an_outage() {
+    for (strategy, outage) in each_case() {
+        let mut network = row(3, strategy);
+        network.put(2, "ada/warm", "gateway = 'g0'\nwhen = 'mean(temperature, 4m) > 26'");
+        stay(&mut network, 20.0, 300);
+        // Held through the outage, this would raise the mean above 26.
+        stay(&mut network, 30.0, 10);
+        outage.during(&mut network, |network| stay(network, 20.0, 300));
+        assert_eq!(network.heard(), [""; 0], "{strategy} {outage:?}");
+        outage.during(&mut network, |network| {
+            stay(network, 30.0, 200);
+            stay(network, 20.0, 200);
+        });
+        assert_eq!(network.heard(), ["Raised 30", "Cleared 20"], "{strategy} {outage:?}");
+    }
+}
+
+#[test]
 fn what_held_long_enough_within_an_outage_is_told_and_what_did_not_is_not() {
     for ((strategy, outage), pause) in each_case().flat_map(|case| [(case, 20), (case, 1200)]) {
         let mut network = row(3, strategy);

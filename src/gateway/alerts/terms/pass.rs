@@ -90,7 +90,7 @@ impl Pass {
     #[inline]
     fn queue_due_windows(&mut self, id: SensorId, workings: &mut Workings, now: Tick) {
         for (step, kept) in workings.plan.windows.iter().zip(&workings.windows) {
-            if kept.window.due().is_some_and(|due| due <= now) {
+            if kept.due.is_some_and(|due| due <= now) {
                 self.queue(id, *step, &workings.plan);
             }
         }
@@ -151,14 +151,11 @@ impl Terms {
         }
         while let Some(id) = self.pass.unscheduled.pop() {
             let workings = &mut self.subjects[id];
-            let due = workings.windows.iter().filter_map(|kept| kept.window.due()).min();
+            let due = workings.windows.iter().filter_map(|kept| kept.due).min();
             // After a start, a pass must come soon to end what was taken over from the store.
             let is_start = occasion == Occasion::Edit && workings.has_restored_positions;
-            workings.set_due(
-                id,
-                if is_start { Some(now) } else { due },
-                &mut context.effects.timers,
-            );
+            let due = due.into_iter().chain(is_start.then_some(now)).min();
+            workings.set_due(id, due, &mut context.effects.timers);
             workings.is_unscheduled = false;
         }
         let mut has_crossed = false;
@@ -235,7 +232,7 @@ impl Terms {
         if !wanted_past && kept.wants_past() {
             self.filling.note_wanting(id, context);
         }
-        if kept.window.due().is_some_and(|due| workings.due.is_none_or(|set| due < set)) {
+        if kept.due.is_some_and(|due| workings.due.is_none_or(|set| due < set)) {
             self.pass.unschedule(id, &mut workings.is_unscheduled);
         }
         if !workings.has_unsaved_windows && context.effects.is_saving() {

@@ -82,6 +82,10 @@ impl Filling {
             return Some(KeptWindow::new(Window::new(function, length, now), Past::Wanted(None)));
         };
         let mut window = Window::restored(function, length, record);
+        if !sensors.identity(id).is_local() {
+            window.move_to(run_ended);
+            return Some(KeptWindow::new(window, Past::Behind(now)));
+        }
         let past = Past::Wanted(window.is_full().then(|| Box::new(window.clone())));
         // A value holds while the gateway is down, but no longer than a silent sensor's would.
         let gap_begins = run_ended + sensors.state(id).stale_after();

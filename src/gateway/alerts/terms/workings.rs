@@ -61,6 +61,8 @@ pub(super) struct KeptWindow {
     pub window: Window,
     /// What it was last fed.
     input: Option<Key>,
+    /// Its [`Window::due`] since then. Looking that up would cost a cache miss for each window.
+    pub due: Option<Tick>,
     pub past: Past,
 }
 
@@ -71,6 +73,9 @@ pub(super) enum Past {
     Wanted(Option<Box<Window>>),
     /// With what the window has been fed since.
     Asked(Vec<(Tick, Option<Key>)>),
+    /// It is a mirror's, from the store. The start at this time must not move it, as its link has
+    /// yet to bring the readings since.
+    Behind(Tick),
     /// This is the copy that the archive feeds. It has seen all up to this time already.
     Resumes(Tick),
 }
@@ -85,7 +90,7 @@ impl Workings {
 
 impl KeptWindow {
     pub fn new(window: Window, past: Past) -> KeptWindow {
-        KeptWindow { window, input: None, past }
+        KeptWindow { due: window.due(), window, input: None, past }
     }
 
     /// Moves it to `now`, when its input has this value, and returns its own.
@@ -93,17 +98,20 @@ impl KeptWindow {
     pub fn feed(&mut self, now: Tick, input: Option<Key>) -> Option<Key> {
         let has_changed = std::mem::replace(&mut self.input, input) != input;
         match &mut self.past {
+            Past::Behind(start) if now == *start => self.window.set(self.window.at(), input),
             Past::Resumes(time) if now < *time => return None,
             // The store may know of a later value than the archive does.
-            Past::Resumes(_) if !has_changed => {
-                self.window.move_to(now);
-                return self.window.value();
+            Past::Resumes(_) if !has_changed => self.window.move_to(now),
+            Past::Asked(fed) if has_changed => {
+                fed.push((now, input));
+                if fed.len() > MAX_CHANGES_MEANWHILE {
+                    self.past = Past::Settled;
+                }
+                self.window.set(now, input);
             }
-            Past::Asked(fed) if fed.len() == MAX_CHANGES_MEANWHILE => self.past = Past::Settled,
-            Past::Asked(fed) if has_changed => fed.push((now, input)),
-            _ => (),
+            _ => self.window.set(now, input),
         }
-        self.window.set(now, input);
+        self.due = self.window.due();
         self.window.value()
     }
 
