@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -40,12 +39,7 @@ enum Bus {
 }
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
-    // The sheet that a configuration names may be the very one that is about to be made.
-    let config = file.find().and_then(|path| {
-        let ignored = |_| eprintln!("{} has errors, and is left aside", path.display());
-        Config::load(path).map(|loaded| loaded.config).map_err(ignored).ok()
-    });
-    let schema = config.as_ref().map_or_else(Arc::default, |it| it.gateway.schema.clone());
+    let schema = file.find().and_then(Config::schema_of).unwrap_or_default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let bar =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
@@ -71,7 +65,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
             let mut offers = args.from.as_deref().map(read_export).transpose()?.unwrap_or_default();
             // An export alone is only turned into a sheet.
             if args.from.is_none() || own.access.is_some() {
-                runtime.block_on(knx::scan(config.as_ref(), own, args.wait, &mut offers, &bar))?;
+                runtime.block_on(knx::scan(file, own, args.wait, &mut offers, &bar))?;
             }
             bar.finish_and_clear();
             print_sheet(
@@ -252,12 +246,13 @@ mod knx {
     }
 
     pub async fn scan(
-        config: Option<&Config>,
+        file: &ConfigFile,
         args: &Args,
         wait: Option<Span>,
         offers: &mut Vec<Offer<Group>>,
         bar: &ProgressBar,
     ) -> anyhow::Result<()> {
+        let config = file.load().ok().map(|loaded| loaded.config);
         let configured = config.iter().flat_map(|it| &it.devices).find_map(|device| match device {
             Device::Knx(knx) => Some(knx.access.clone()),
             _ => None,

@@ -143,7 +143,7 @@ fn similar_directory(absent: &Path) -> Option<String> {
     nearest(name, names.iter().map(String::as_str)).map(str::to_owned)
 }
 
-fn schema(root: &mut Table) -> Schema {
+pub(super) fn schema(root: &mut Table) -> Schema {
     let mut schema = Schema::default();
     root.named("attribute", |name, table| {
         let kind = table.get("type").unwrap_or(Kind::Number);

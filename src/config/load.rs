@@ -276,6 +276,14 @@ impl Config {
         ProfileReader::new(&self.gateway.schema, &self.gateway.id, &self.occupants)
     }
 
+    /// The attributes of a file, whatever else is wrong with it. A scan needs them while it writes
+    /// the very sheet that the file names.
+    pub fn schema_of(file: &Path) -> Option<Schema> {
+        let mut ignored = Problems::default();
+        let rest = split(&read_text(file, &mut ignored)?).rest;
+        Document::new(file, &rest).read(&mut ignored, gateway::schema)
+    }
+
     /// Where the gateway of this file keeps its state. This works even if the file has errors,
     /// because `eaves status` must still reach the running gateway to show them.
     pub fn state_dir_of(file: &Path) -> Result<PathBuf, Problems> {

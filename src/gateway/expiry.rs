@@ -20,8 +20,10 @@ impl Gateway {
                 return;
             };
             let falls_silent = state.silent_at().is_none_or(|at| at <= now.tick + overdue.patience);
+            // While the gateway was held up, the point could not be heard.
+            let is_excused = falls_silent || now.tick < self.resumed + overdue.patience;
             let attrs = attrs.without(state.faulted());
-            if attrs.is_empty() || reason == Reason::Stale && falls_silent {
+            if attrs.is_empty() || reason == Reason::Stale && is_excused {
                 continue;
             }
             self.effects.save_sensor(id);

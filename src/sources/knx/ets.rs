@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 use super::dpt::Dpt;
 use super::group::{Group, GroupAddress};
 use crate::decode::Field;
-use crate::event::{Attr, Schema};
+use crate::event::Schema;
 use crate::sources::points::{Offer, Place, columns};
 use crate::table::{Columns, Sheet, Table};
 
@@ -18,12 +18,11 @@ impl Place for Group {
     const COLUMNS: Columns = columns!("group", "dpt");
     const SCAN: &str = "eaves scan knx";
 
-    fn read(table: &mut Table, field: &mut Field, _: &Schema) -> Option<Group> {
+    fn read(table: &mut Table, _: &mut Field, _: &Schema) -> Option<Group> {
         let (address, dpt): (Option<String>, Option<String>) =
             (table.require("group", "\"1/2/3\""), table.require("dpt", "\"9.001\""));
         let address = address.and_then(|text| table.check("group", text.parse()));
         let dpt = table.check("dpt", dpt?.parse().map_err(String::from).and_then(Dpt::verify))?;
-        field.invert ^= dpt.is_true_when_closed() && field.attr == Attr::OPEN;
         Some(Group { address: address?, dpt: Some(dpt) })
     }
 

@@ -4,11 +4,11 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use super::dpt::Dpt;
+use super::dpt::{Data, Dpt};
 use super::group::{Group, GroupAddress};
 use super::wire::MULTICAST;
-use crate::decode::{Point, Source};
-use crate::event::Kind;
+use crate::decode::{Point, PointValue, Source};
+use crate::event::{Attr, Kind};
 use crate::sources::fields::poll;
 use crate::sources::host::Host;
 use crate::sources::points::{Listed, PointLists};
@@ -39,10 +39,21 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct GroupPoint {
     pub address: GroupAddress,
-    pub dpt: Dpt,
-    pub kind: Kind,
+    dpt: Dpt,
+    kind: Kind,
+    /// Whether its type is true when closed, and its attribute is `open`.
+    is_inverted: bool,
     /// How long it may be quiet before it is asked. `None` if it never is.
     pub ask_after: Option<Span>,
+}
+
+impl GroupPoint {
+    pub fn value(&self, data: &Data) -> PointValue {
+        match self.dpt.value(data, self.kind) {
+            PointValue::Bool(state) => PointValue::Bool(state != self.is_inverted),
+            value => value,
+        }
+    }
 }
 
 impl Access {
@@ -100,6 +111,7 @@ pub(in crate::sources) fn read(
             Some(GroupPoint {
                 address: group.address,
                 dpt: group.dpt?,
+                is_inverted: group.dpt?.is_true_when_closed() && point.field.attr == Attr::OPEN,
                 kind: schema[point.field.attr].kind,
                 ask_after,
             })

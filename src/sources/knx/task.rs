@@ -106,9 +106,8 @@ impl Line {
         self.put_off_question(group, |quiet| Instant::now() + quiet);
         let points = self.groups.get(&group).map_or(&[][..], |listeners| &listeners.points);
         for own in points.chunk_by(|a, b| a.0 == b.0) {
-            let samples = own
-                .iter()
-                .map(|(_, at, it)| Sample { point: *at, value: it.dpt.value(&data, it.kind) });
+            let samples =
+                own.iter().map(|(_, at, it)| Sample { point: *at, value: it.value(&data) });
             self.outlets[own[0].0].send(Received::Points(samples.collect())).await?;
         }
         Ok(())

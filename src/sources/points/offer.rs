@@ -67,7 +67,8 @@ impl<P> Offer<P> {
         let is_setpoint = contains(&["setp", "set point", "soll", "consigne"])
             || has_word(&["sp", "spt", "stpt", "set"]);
         let is_parameter = contains(&["limit", "grenz", "band", "offset", "delta", "differen"])
-            || has_word(&["min", "max", "minimum", "maximum"]);
+            || contains(&["minimum", "maximum", "tenden"])
+            || has_word(&["min", "max"]);
         let BusUnit::Known(unit) = self.unit else { return self.meaning };
         Some(match unit.quantity() {
             _ if is_parameter => return None,
