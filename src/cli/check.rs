@@ -19,11 +19,7 @@ pub fn run(file: &ConfigFile, Args { occupants }: Args) -> anyhow::Result<()> {
         Some(edited) => Config::load_with_occupants(file.path()?, edited)?,
         None => file.load()?,
     };
-    warnings.0.extend(files.typo_warnings(&config));
-    warnings.0.extend(files.recipient_warnings(&config));
-    warnings.0.extend(files.privacy_warnings(&config));
-    warnings.0.extend(files.room_warnings(&config));
-    warnings.0.extend(files.redundancies());
+    warnings.0.extend(files.warnings(&config));
     let mut out = stdout();
     for warning in &warnings.0 {
         writeln!(out, "{warning}\n")?;

@@ -3,15 +3,15 @@
 use std::fmt::Write as _;
 use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, fchown};
+use std::os::unix::fs::{PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{ConfigFile, Usage};
-use crate::board::{Board, Machine, ONE_WIRE_DEVICES, SERVICE_USER, Survey};
-use crate::config::{Config, Problem};
+use crate::board::{Board, Machine, ONE_WIRE_DEVICES, SERVICE_USER, Survey, User};
+use crate::config::{Config, Problem, WebSettings};
 use crate::decode::{Format, Payload};
 use crate::event::{Name, printable};
 use crate::sources::modbus::preset_name;
@@ -89,7 +89,8 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
     let path = file.named.as_deref().unwrap_or(if is_installed { system } else { here });
 
     let text = configuration(&args, &survey, probes.as_deref().unwrap_or_default())?;
-    if let Err(problems) = Config::parse(path, &text) {
+    let parsed = Config::parse(path, &text);
+    if let Err(problems) = &parsed {
         // Errors in profile files that were already there are not the fault of these options.
         if let Some(Problem { message, .. }) = problems.errors().find(|error| error.file == path) {
             bail!(Usage(message.clone()));
@@ -99,8 +100,10 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
     if args.print {
         return Ok(std::io::stdout().write_all(text.as_bytes())?);
     }
-    let group = machine.user(SERVICE_USER).filter(|_| path == system).map(|user| user.gid);
-    create(path, &text, group).map_err(|error| match error.kind() {
+    let service_user = machine.user(SERVICE_USER).filter(|_| path == system);
+    create(path, &text, service_user.as_ref().map(|user| user.gid)).map_err(|error| match error
+        .kind()
+    {
         ErrorKind::AlreadyExists => {
             anyhow!(
                 "{} exists and was left alone; `eaves init --print` shows a new one",
@@ -117,7 +120,28 @@ pub fn run(file: &ConfigFile, mut args: Args) -> anyhow::Result<()> {
         true => "sudo systemctl start eaves\n  sudo eaves doctor".to_owned(),
         false => format!("eaves{option} doctor\n  eaves{option} run"),
     };
-    Ok(writeln!(std::io::stdout(), "Wrote {}. Look it over, then:\n  {next}", path.display())?)
+    writeln!(std::io::stdout(), "Wrote {}. Look it over, then:\n  {next}", path.display())?;
+    // A token of root's would be of no use to a service whose user is yet to be made.
+    let link = parsed.ok().filter(|_| path != system || service_user.is_some());
+    match link.and_then(|loaded| login_link(&loaded.config, service_user)) {
+        Some(link) => {
+            writeln!(std::io::stdout(), "This link then logs you in to the page:\n  {link}")?
+        }
+        None if cfg!(feature = "web") => writeln!(std::io::stdout(), "  eaves{option} page")?,
+        None => (),
+    }
+    Ok(())
+}
+
+/// Makes the page's token ahead of the first start, as a file of the user who will run the gateway.
+fn login_link(config: &Config, owner: Option<User>) -> Option<String> {
+    let link = config.web.as_ref()?.login_link(&config.state_dir).ok()?;
+    if let Some(User { uid, gid, .. }) = owner {
+        for path in [config.state_dir.join(WebSettings::TOKEN_FILE), config.state_dir.clone()] {
+            lchown(path, Some(uid), Some(gid)).ok()?;
+        }
+    }
+    Some(link)
 }
 
 /// Writes a new file, whole or not at all. Whatever the umask, its group can read it and others
@@ -201,8 +225,8 @@ fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Res
     }
 
     if cfg!(feature = "web") {
-        text += "# The operator's page, for anyone who can log in to this machine.\n\
-                 # [web]\n# listen = \"127.0.0.1:8383\"\n\n";
+        text += "# The operator's page. `eaves page` prints the link that logs in.\n\
+                 [web]\nlisten = \"127.0.0.1:8383\"\n\n";
     }
     if cfg!(feature = "webhooks") {
         writeln!(

@@ -22,6 +22,8 @@ mod log;
 mod manual;
 mod moves;
 mod occupant;
+#[cfg(feature = "web")]
+mod page;
 mod print;
 mod profile;
 pub mod recording;
@@ -93,6 +95,9 @@ enum Command {
     Import(Box<import::Args>),
     /// Show a running gateway's sources, sensors, refusals and what is raised
     Status(print::Format),
+    /// Print the link that logs in to the operator's page
+    #[cfg(feature = "web")]
+    Page,
     /// Show notifications as they come
     Watch(watch::Args),
     /// Show why a profile is raised or is not, sensor by sensor
@@ -163,6 +168,8 @@ pub fn main() -> ExitCode {
         Command::Import(args) => import::run(&config, *args),
         Command::Replay(args) => replay::run(&config, *args),
         Command::Status(format) => status::run(&config, format),
+        #[cfg(feature = "web")]
+        Command::Page => page::run(&config),
         Command::Watch(args) => watch::run(&config, args),
         Command::Explain(args) => explain::run(&config, args),
         Command::Profile(args) => profile::run(&config, args),

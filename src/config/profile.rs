@@ -9,7 +9,7 @@ use super::conditions::{Conditions, Setting, Subject, read_definitions, report_u
 use super::except::ExceptReader;
 use super::rules::Rule;
 use super::scope::{ScopeDraft, WhileScope};
-use super::{Document, Problems, Table};
+use super::{Document, Problem, Problems, Severity, Table};
 use crate::event::{AttrSet, Name, Schema};
 use crate::profile::{
     Area, Clause, Definitions, Notify, Occupants, Part, Priority, Profile, ProfileKey, Schedule,
@@ -113,10 +113,22 @@ impl<'a> ProfileReader<'a> {
 
     /// Reads the keys of one profile, as TOML or JSON. `key` overrides any `id` and `occupant`.
     pub fn read_text(&mut self, key: &ProfileKey, text: &str) -> Result<Profile, Problems> {
+        let (profile, mut problems) = self.judge_text(key, text);
+        // Programs send JSON, mostly on one line, and expect the message alone.
+        if is_json(text) {
+            problems.0.iter_mut().for_each(Problem::unlocate);
+        }
+        profile.ok_or(problems)
+    }
+
+    /// Like [`ProfileReader::read_text`], with the warnings about a profile that has no errors.
+    pub fn judge_text(&mut self, key: &ProfileKey, text: &str) -> (Option<Profile>, Problems) {
         let mut problems = Problems::default();
         let text = text.trim_start_matches('\u{feff}');
-        let as_json = text.trim_start().starts_with('{');
-        let converted = as_json.then(|| json_to_toml(text)).transpose()?;
+        let converted = match is_json(text).then(|| json_to_toml(text)).transpose() {
+            Ok(converted) => converted,
+            Err(problems) => return (None, problems),
+        };
         let document = Document::new(Path::new("profile"), converted.as_deref().unwrap_or(text));
         let mut read = |table: &mut Table| {
             let _: [Vec<String>; 2] = ["id", "occupant"].map(|ignored| table.list(ignored));
@@ -138,10 +150,10 @@ impl<'a> ProfileReader<'a> {
             }
             false => read(root),
         });
-        if as_json {
-            problems.0.iter_mut().for_each(|problem| problem.unlocate());
+        if let Some(toml) = &converted {
+            problems.0.iter_mut().for_each(|problem| locate_in_json(problem, toml, text));
         }
-        profile.flatten().filter(|_| !problems.has_errors()).ok_or(problems)
+        (profile.flatten().filter(|_| !problems.has_errors()), problems)
     }
 
     fn owners(&self, table: &mut Table) -> Vec<Name> {
@@ -339,10 +351,33 @@ fn rules(table: &mut Table) -> Vec<Option<Rule>> {
     rules
 }
 
+fn is_json(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
+}
+
+/// Moves a problem from its line in the converted `toml` to the key in `json` that it is under.
+fn locate_in_json(problem: &mut Problem, toml: &str, json: &str) {
+    let lines = || toml.lines().take(problem.line);
+    let table = lines().filter(|line| line.starts_with('[')).last();
+    let key = table.or(lines().last()).unwrap_or_default().trim_start_matches('[');
+    let key = format!("\"{}\"", key.split([' ', ']', '.']).next().unwrap_or_default());
+    let depth =
+        |at: usize| json[..at].matches('{').count().checked_sub(json[..at].matches('}').count());
+    let at = json.match_indices(&key).map(|it| it.0).find(|at| depth(*at) == Some(1)).unwrap_or(0);
+    *problem = problem.clone().locate(json, 1, at..at);
+}
+
 fn json_to_toml(json: &str) -> Result<String, Problems> {
     let failed = |message: String| Problems::of_file(Path::new("profile"), message);
     let mut keys: serde_json::Map<String, serde_json::Value> =
-        serde_json::from_str(json).map_err(|error| failed(format!("not JSON: {error}")))?;
+        serde_json::from_str(json).map_err(|error| {
+            let problem = Problem::of_file(
+                Severity::Error,
+                Path::new("profile"),
+                format!("not JSON: {error}"),
+            );
+            Problems(vec![problem.at_line(error.line())])
+        })?;
     keys.retain(|_, value| !value.is_null());
     toml::to_string(&keys).map_err(|error| failed(format!("not a profile's keys: {error}")))
 }

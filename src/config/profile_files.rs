@@ -21,8 +21,8 @@ const MAX_PROFILES: usize = 2_000_000;
 pub struct ProfileFiles {
     pub profiles: Vec<Arc<Profile>>,
     /// For each profile, the index of its file in `files`, and its line.
-    origins: Vec<(usize, usize)>,
-    files: Vec<PathBuf>,
+    pub(super) origins: Vec<(usize, usize)>,
+    pub(super) files: Vec<PathBuf>,
 }
 
 /// Gathers the profiles of one file after another, and reports any that is defined twice.
@@ -52,8 +52,10 @@ impl ProfileFiles {
     }
 
     fn origin(&self, position: usize) -> String {
-        let (file, line) = self.origins[position];
-        format!("{}:{line}", self.files[file].display())
+        match self.origins[position] {
+            (file, 0) => self.files[file].display().to_string(),
+            (file, line) => format!("{}:{line}", self.files[file].display()),
+        }
     }
 }
 

@@ -104,7 +104,6 @@ pub struct Daemon {
     tasks: JoinSet<()>,
     next_chores: Tick,
     next_exact_save: Tick,
-    page_address: Option<SocketAddr>,
 }
 
 impl Daemon {
@@ -130,6 +129,9 @@ impl Daemon {
             &mut tasks,
         );
         let logbook = Logbook::start(now, &Digests::of(&files.profiles), &saved, &mut delivery);
+        #[cfg(feature = "web")]
+        let page =
+            config.web.as_ref().map(|_| web::Memory::new(crate::config::Origins::of(&files)));
         let mut site = Site::restore(config, files.profiles, fastrand::u64(..), now, &saved);
         if let Some(accounts) = delivery.take_new_accounts() {
             site.review_accounts(now, accounts.by_occupant());
@@ -142,16 +144,13 @@ impl Daemon {
         let (id, profiles) = (&site.config().gateway.id, site.gateway().view().counts().profiles);
         tracing::info!("gateway {id} is running; profiles in force: {profiles}");
         #[cfg(feature = "web")]
-        let page_address =
-            web::start(site.config(), calls.handle(Asker::Operator, Interface::Page))?;
-        #[cfg(not(feature = "web"))]
-        let page_address = None;
+        web::start(site.config(), calls.handle(Asker::Operator, Interface::Page))?;
         site.take_turnover();
         delivery.lock_out(site.lock_out());
         let mut daemon = Daemon {
             clock,
             #[cfg(feature = "web")]
-            page: site.config().web.is_some().then(web::Memory::new),
+            page,
             past: PastReader::default(),
             archivist: Archivist::start(&site.config().state_dir, &site.config().archive),
             site,
@@ -171,16 +170,10 @@ impl Daemon {
             // The first chores come in the loop, after systemd has heard that the gateway is ready.
             next_chores: now.tick + Span(1),
             next_exact_save: now.tick + EXACT_SAVE_EVERY,
-            page_address,
         };
         // A start can raise and end alerts. As in any batch, messages and records commit together.
         daemon.end_batch(now);
         Ok(daemon)
-    }
-
-    /// Where the page is served, if it is.
-    pub fn page_address(&self) -> Option<SocketAddr> {
-        self.page_address
     }
 
     /// Where the embedded broker listens, if that is the one in use.
@@ -405,7 +398,17 @@ impl Daemon {
             Ok((loaded, digests)) => (Ok(loaded), Some(digests)),
             Err(problems) => (Err(problems), None),
         };
+        #[cfg(feature = "web")]
+        let origins = loaded
+            .as_ref()
+            .ok()
+            .filter(|_| self.page.is_some())
+            .map(|it| crate::config::Origins::of(&it.files));
         let outcome = reload::apply(now, loaded, &mut self.site);
+        #[cfg(feature = "web")]
+        if let (Some(page), Some(origins), Ok(_)) = (&mut self.page, origins, &outcome) {
+            page.origins = origins.into();
+        }
         if let Some(digests) = digests.filter(|_| outcome.is_ok()) {
             Logbook::reloaded(
                 now,

@@ -48,8 +48,8 @@ pub use crate::sensors::{Cause, CauseKind, Identity, SensorId};
 pub use acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
 pub use alert_id::AlertId;
 pub use alerts::{
-    ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState, RaisedView,
-    SensorExplanation, SilenceError, Standing, TermView, Unreported,
+    AlertCounts, ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState,
+    RaisedView, SensorExplanation, SilenceError, Standing, TermView, Unreported,
 };
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::alerts::{
-    ActiveProfile, Alerts, Explainer, Explanation, ProfileState, RaisedView, Unreported,
+    ActiveProfile, AlertCounts, Alerts, Explainer, Explanation, ProfileState, RaisedView,
+    Unreported,
 };
 use super::remote::Sharing;
 use super::sensors::{SensorView, Sensors};
@@ -131,6 +132,12 @@ impl<'a> View<'a> {
         self.sensors.state(id).offered()
     }
 
+    /// The attributes whose last reading was no valid value.
+    pub fn invalid(self, id: SensorId) -> AttrSet {
+        let state = self.sensors.state(id);
+        state.faulted().union(state.pending_fault_attrs())
+    }
+
     pub fn has_sensor(self, key: &str) -> bool {
         self.sensors.find(key).is_some()
     }
@@ -209,6 +216,16 @@ impl<'a> View<'a> {
         self.alerts.all().flat_map(move |active| self.alerts.raised(active, now, self.sensors))
     }
 
+    /// The alert that a profile has raised for a sensor, or for the zone that it is in.
+    pub fn raised_for(self, now: Now, key: &str, id: SensorId) -> Option<RaisedView> {
+        self.alerts.raised_for(self.alerts.active(key)?, id, now, self.sensors)
+    }
+
+    /// Of all the profile's alerts, or `only` of that sensor's.
+    pub fn alert_counts(self, key: &str, only: Option<SensorId>) -> AlertCounts {
+        self.alerts.active(key).map(|active| active.alert_counts(only)).unwrap_or_default()
+    }
+
     /// What is raised for others, and has been escalated to this occupant.
     pub fn escalated_to(self, now: Now, occupant: &str) -> Vec<RaisedView> {
         self.alerts.escalated_to(occupant, now, self.sensors)
@@ -252,6 +269,11 @@ impl<'a> View<'a> {
     /// The attributes that profiles name though no sensor in their scope reports them.
     pub fn unreported(self) -> Vec<Unreported> {
         self.alerts.unreported(self.sensors)
+    }
+
+    /// Reasons why a profile, in force or not, may never hold.
+    pub fn notes(self, now: Now, profile: &Profile) -> Vec<String> {
+        Explainer { now, alerts: self.alerts, sensors: self.sensors }.notes_on(profile)
     }
 
     /// Explains a profile for up to `limit` of its sensors; `None` if there is no such profile.

@@ -48,6 +48,10 @@ impl Gateway {
         if !config.contains("[gateway]") {
             config += "\n[gateway]\nid = \"north\"\nstate_dir = \"state\"\n";
         }
+        // The page's token is known to the tests, as if an earlier start had made it.
+        if config.contains("[web]") {
+            self.write("state/web-token", "0123456789abcdef\n");
+        }
         let mqtt = config.split("[mqtt]").nth(1).and_then(|rest| rest.split("\n[").next());
         if !config.contains("[broker]") && !mqtt.is_some_and(|table| table.contains("url")) {
             config += "\n[broker]\nlisten = \"127.0.0.1:{port}\"\n";

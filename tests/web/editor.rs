@@ -57,10 +57,13 @@ fn only_what_the_occupant_could_save_is_saved_and_it_outlives_a_kill() {
         [("too-warm", "ada/too-warm", home, "operator's"), ("x", "ada/x", elsewhere, "not granted")]
     {
         let verdict = page.post("/api/check", &draft(id, text)).json();
-        assert!(verdict["refusal"].as_str().unwrap().contains(why));
+        assert!(verdict["refusal"]["message"].as_str().unwrap().contains(why));
         assert!(verdict["toml"].as_str().unwrap().starts_with("[[profile]]"));
         assert_eq!(page.post("/api/preview", &draft(id, text)).status, 200);
-        assert_eq!(page.post("/api/request", &put(key, text)).json()["error"], verdict["refusal"]);
+        assert_eq!(
+            page.post("/api/request", &put(key, text)).json()["error"],
+            verdict["refusal"]["message"]
+        );
     }
     assert_eq!(page.post("/api/request", &put("ada/window", home)).json()["ok"], true);
     gateway.kill();

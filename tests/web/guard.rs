@@ -1,9 +1,11 @@
 //! Who is answered.
 
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
+use crate::http::TOKEN;
 use crate::support::{Gateway, PATIENCE};
 use crate::{HOUSE, WEB, page_in, start};
 
@@ -47,24 +49,61 @@ fn a_port_that_is_taken_is_named() {
 }
 
 #[test]
-fn with_a_token_nothing_is_served_without_it() {
+fn with_a_token_only_the_login_form_is_served_without_it() {
     let mut gateway = Gateway::new(&format!("{WEB}token_file = 'token'\nhosts = 'Eaves.Example'"));
     gateway.write("token", "\u{feff}0123456789abcdef\r\n");
     gateway.run();
     let page = page_in(|| gateway.log());
     let status = |path, headers: &[&str]| page.send(&format!("GET {path}"), headers, "").status;
-    for path in PATHS {
+    for path in &PATHS[2..] {
         assert_eq!(status(path, &[]), 401);
         for wrong in ["Bearer 0123456789abcdeg", "Bearer 0123456789abcde", "Bearer", "Basic !"] {
             assert_eq!(status(path, &[&format!("Authorization: {wrong}")]), 401);
         }
     }
-    assert!(page.get("/").head.contains("www-authenticate: basic"));
+    assert!(page.send("GET /metrics", &[], "").head.contains("www-authenticate: basic"));
     let bearer = "Authorization: Bearer 0123456789abcdef";
     assert_eq!(status("/metrics", &[bearer]), 200);
-    assert_eq!(status("/", &["Authorization: Basic b3A6MDEyMzQ1Njc4OWFiY2RlZg=="]), 200);
+    assert_eq!(status("/metrics", &["Authorization: Basic b3A6MDEyMzQ1Njc4OWFiY2RlZg=="]), 200);
     assert_eq!(status("/", &[bearer, "Host: eaves.example", "Origin: https://eaves.example"]), 200);
     assert_eq!(status("/", &[bearer, "Host: other.example"]), 403);
+}
+
+#[test]
+fn by_default_only_monitors_are_answered_without_the_gateways_own_token() {
+    let mut gateway = Gateway::new(WEB);
+    std::fs::remove_file(gateway.path("state/web-token")).unwrap();
+    gateway.run();
+    let page = page_in(|| gateway.log());
+    let link = String::from_utf8(gateway.output(&["page"]).stdout).unwrap();
+    let token = link.trim().split_once("/#login=").unwrap().1;
+    assert!(token.len() == 32 && !gateway.log().contains(token));
+    assert_eq!(gateway.path("state/web-token").metadata().unwrap().mode() & 0o777, 0o600);
+    for path in ["/healthz", "/healthz?all", "/metrics"] {
+        assert_eq!(page.send(&format!("GET {path}"), &[], "").status, 200, "{path}");
+    }
+    let routes = include_str!("../../src/daemon/web/mod.rs").split(".route(\"").skip(1);
+    let paths = routes.map(|route| route.split('"').next().unwrap());
+    for path in paths.filter(|path| !["/healthz", "/metrics"].contains(path)) {
+        for method in ["GET", "POST"] {
+            assert_eq!(page.send(&format!("{method} {path}"), &[], "").status, 401, "{path}");
+        }
+    }
+    gateway.stop();
+    gateway.run();
+    let (page, bearer) = (page_in(|| gateway.log()), format!("Authorization: Bearer {token}"));
+    assert_eq!(page.send("GET /metrics/sensors", &[&bearer], "").status, 200);
+}
+
+#[test]
+fn init_prints_the_link_that_will_log_in() {
+    let gateway = Gateway::new("");
+    let printed = |command| String::from_utf8(gateway.output(&[command, "-c", "new.toml"]).stdout);
+    let (written, link) = (printed("init").unwrap(), printed("page").unwrap());
+    assert!(
+        link.starts_with("http://127.0.0.1:8383/#login=") && written.ends_with(&link),
+        "{written}"
+    );
 }
 
 #[test]
@@ -89,7 +128,8 @@ fn a_foreign_host_or_origin_is_refused_and_changes_nothing() {
         let headers = [header, "Content-Type: application/json"];
         assert_eq!(page.send("POST /api/request", &headers, &pause).status, 403);
     }
-    assert_eq!(page.send("POST /api/request", &["Content-Type: text/plain"], &pause).status, 415);
+    let as_text = ["Content-Type: text/plain", &format!("Authorization: Bearer {TOKEN}")];
+    assert_eq!(page.send("POST /api/request", &as_text, &pause).status, 415);
     assert_eq!(page.send("GET /metrics", &["Sec-Fetch-Site: cross-site"], "").status, 403);
     assert_eq!(page.get("/api/overview").json()["counts"]["paused"], 0);
 

@@ -7,6 +7,9 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
+/// The token of every gateway that the tests configure with a page.
+pub const TOKEN: &str = "0123456789abcdef";
+
 pub struct Response {
     pub status: u16,
     /// In lower case.
@@ -43,12 +46,14 @@ impl Page {
         Response { status, head: head.to_lowercase(), body, exact_head }
     }
 
+    /// Like [`Page::post`], it is logged in.
     pub fn get(self, path: &str) -> Response {
-        self.send(&format!("GET {path}"), &[], "")
+        self.send(&format!("GET {path}"), &[&format!("Authorization: Bearer {TOKEN}")], "")
     }
 
     pub fn post(self, path: &str, body: &Value) -> Response {
-        self.send(&format!("POST {path}"), &["Content-Type: application/json"], &body.to_string())
+        let headers = ["Content-Type: application/json", &format!("Authorization: Bearer {TOKEN}")];
+        self.send(&format!("POST {path}"), &headers, &body.to_string())
     }
 }
 

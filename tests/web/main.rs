@@ -7,6 +7,7 @@ mod chromium;
 mod editor;
 mod guard;
 mod http;
+mod judging;
 mod lists;
 mod monitoring;
 #[path = "../support/mod.rs"]

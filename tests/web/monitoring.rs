@@ -126,7 +126,7 @@ fn the_sensors_metrics_need_the_token() {
     gateway.write("token", "0123456789abcdef");
     gateway.run();
     let page = page_in(|| gateway.log());
-    assert_eq!(page.get("/metrics/sensors").status, 401);
+    assert_eq!(page.send("GET /metrics/sensors", &[], "").status, 401);
     let bearer = "Authorization: Bearer 0123456789abcdef";
     assert_eq!(page.send("GET /metrics/sensors", &[bearer], "").status, 200);
 }

@@ -46,16 +46,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         std::fs::write(directory.path().join("profiles.toml"), include_str!("profiles.toml"))?;
         let loaded = Config::load(&file)?;
         let profiles = loaded.files.profiles.len();
-        #[cfg(feature = "portal")]
         let state_dir = loaded.config.state_dir.clone();
+        let login = loaded.config.web.as_ref().map(|web| web.login_link(&state_dir)).transpose()?;
         let daemon = Daemon::start(loaded, None).await?;
         let address = daemon.broker_address().context("the demo needs the embedded broker")?;
 
         let file = file.display();
-        let page = daemon
-            .page_address()
-            .map(|page| format!("Open       http://{page}\n  "))
-            .unwrap_or_default();
+        let page = login.map(|link| format!("Open       {link}\n  ")).unwrap_or_default();
         let program = std::env::args().next().unwrap_or_default();
         let (gauge_path, bus_path) = (gauge.path.clone(), bus.path.clone());
         let introduce = |portal: String| {

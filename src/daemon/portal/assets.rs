@@ -14,7 +14,8 @@ const OWN: &[File] = files![
     "alerts.js", "compose.js", "settings.js", "push.js"
 ];
 const SHARED: &[File] = files![
-    "../web/page/": "icon.svg", "base.css", "chart.css", "api.js", "dom.js", "format.js", "chart.js"
+    "../web/page/": "icon.svg", "base.css", "chart.css", "api.js", "dom.js", "format.js", "chart.js",
+    "scales.js"
 ];
 
 pub(super) fn routes() -> Router<App> {

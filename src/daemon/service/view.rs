@@ -68,6 +68,12 @@ impl<'a> View<'a> {
         self.parts.archive
     }
 
+    /// Why nothing is being written to the disk, while that lasts.
+    #[cfg(feature = "web")]
+    pub fn store_failure(&self) -> Option<String> {
+        self.parts.delivery.status().store.failing
+    }
+
     pub fn site(&self) -> &Site {
         self.parts.site
     }

@@ -22,6 +22,10 @@ const FILES: &[File] = files![
     "format.js",
     "parts.js",
     "chart.js",
+    "scales.js",
+    "range.js",
+    "draft.js",
+    "verdict.js",
     "overview.js",
     "sensors.js",
     "sources.js",
@@ -33,4 +37,8 @@ const FILES: &[File] = files![
 
 pub(super) fn routes() -> Router<App> {
     file_routes("/", FILES)
+}
+
+pub(super) fn has(path: &str) -> bool {
+    path == "/" || FILES.iter().any(|file| path.strip_prefix('/') == Some(file.name))
 }

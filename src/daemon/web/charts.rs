@@ -20,7 +20,7 @@ pub(super) struct Period {
     until: Option<Moment>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(super) struct Series {
     attribute: String,
     points: Vec<Point>,

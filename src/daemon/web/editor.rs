@@ -1,78 +1,32 @@
-//! Checking a profile as it is typed, and saving it.
-
-use std::sync::Arc;
+//! What the editor is told of a draft.
 
 use axum::Json;
 use axum::extract::State;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::judge::{Draft, Read, Remark};
 use super::{Answer, App, toml_text};
-use crate::daemon::service::{Error, View};
-use crate::event::Name;
 use crate::profile::{Notify, Profile, ProfileKey, Step};
-use crate::site::{MAX_PROFILE_BYTES, Reply, Request, weight};
 use crate::time::Span;
-
-const MAX_ERRORS: usize = 10;
-/// The most thresholds in a draft. Lists of zones and conditions multiply, so a short text could
-/// otherwise take more memory than a small board has.
-const MAX_WEIGHT: usize = 65_536;
-
-/// The profile that is being edited.
-#[derive(Deserialize)]
-pub(super) struct Draft {
-    occupant: String,
-    id: String,
-    text: String,
-}
-
-#[derive(Serialize)]
-pub(super) struct DraftError {
-    /// Counted from 1. It is 0 for an error that has no one place in the text.
-    line: usize,
-    column: usize,
-    pub message: String,
-}
-
-impl Draft {
-    /// Parses it as if it were in the operator's files, where no grant limits a profile.
-    pub fn read(&self, view: &View) -> Result<Arc<Profile>, Vec<DraftError>> {
-        let unplaced = |message| vec![DraftError { line: 0, column: 0, message }];
-        let name = |text: &str, what| match text.trim() {
-            "" => Err(unplaced(format!("fill in the {what}"))),
-            text => Name::new(text).map_err(|error| unplaced(format!("the {what}: {error}"))),
-        };
-        let key = ProfileKey::new(&name(&self.occupant, "occupant")?, &name(&self.id, "name")?);
-        if self.text.len() > MAX_PROFILE_BYTES {
-            return Err(unplaced(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
-        }
-        let read = view.config().profile_reader().read_text(&key, &self.text);
-        let profile = read.map_err(|problems| {
-            let errors = problems.errors().take(MAX_ERRORS).cloned();
-            errors
-                .map(|e| DraftError { line: e.line, column: e.column, message: e.message })
-                .collect::<Vec<_>>()
-        })?;
-        if weight(&profile) > MAX_WEIGHT {
-            let limit = format!("more than {MAX_WEIGHT} thresholds, counted once for each zone");
-            return Err(unplaced(format!("the profile has {limit}; split it into several")));
-        }
-        Ok(Arc::new(profile))
-    }
-}
 
 #[derive(Default, Serialize)]
 pub(super) struct Verdict {
     /// If there are any, the other fields are empty.
-    errors: Vec<DraftError>,
+    errors: Vec<Remark>,
+    warnings: Vec<Remark>,
+    key: Option<ProfileKey>,
+    /// Whether the text itself has the profile's name, and its occupant.
+    has_id: bool,
+    has_occupant: bool,
     /// The profile in plain sentences.
     words: String,
     /// Why it cannot be saved as the occupant's own.
-    refusal: Option<String>,
+    refusal: Option<Remark>,
     /// Whether saving it would replace one of that name.
     exists: bool,
-    /// The profile as a table for the operator's files.
-    toml: String,
+    /// The profile as a table for the operator's files. There is none if that would take the place
+    /// of a table for more occupants or rules.
+    toml: Option<String>,
 }
 
 /// The profile as a few sentences.
@@ -106,24 +60,35 @@ fn words(profile: &Profile) -> String {
 }
 
 pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Verdict> {
-    let verdict = app.handle.view(move |view| match draft.read(view) {
-        Err(errors) => Verdict { errors, ..Verdict::default() },
-        Ok(profile) => Verdict {
-            errors: Vec::new(),
-            words: words(&profile),
-            refusal: view.site().vet(&profile.key, &draft.text).err(),
-            exists: view.gateway().view().profile(profile.key.as_str()).is_some(),
-            toml: toml_text::table(&profile, &view.config().gateway.id),
-        },
+    let (config, origins) = app.files().await?;
+    let Read { profile, mut warnings } = match draft.read(&config) {
+        Ok(read) => read,
+        Err(errors) => return Ok(Json(Verdict { errors, ..Verdict::default() })),
+    };
+    warnings.extend(draft.doubts(&app, &config, &profile).await?);
+    let (key, text, heading) = (profile.key.clone(), draft.text.clone(), draft.heading());
+    let vetted = app.handle.view(move |view| {
+        let exists = view.gateway().view().profile(key.as_str()).is_some();
+        (view.site().vet(&key, &text).err(), exists)
     });
-    Ok(Json(verdict.await?))
-}
-
-/// Saves, removes, pauses or acknowledges, as the occupant could over MQTT.
-pub(super) async fn request(State(app): State<App>, Json(request): Json<Request>) -> Answer<Reply> {
-    match app.handle.change(move |service| service.request(&request)).await {
-        Ok(()) => Ok(Json(Ok(()).into())),
-        Err(Error::Refused(reason)) => Ok(Json(Err(reason).into())),
-        Err(error) => Err(error.into()),
-    }
+    let (refusal, exists) = vetted.await?;
+    let shared = "`occupant` names several, which only the operator's files can";
+    let refusal = refusal.or(heading.is_shared().then(|| shared.to_owned()));
+    let is_whole = heading.is_table && !heading.occupants.is_empty();
+    let loses_others =
+        heading.is_shared() || origins.find(&profile.key).is_some_and(|origin| origin.profiles > 1);
+    Ok(Json(Verdict {
+        errors: Vec::new(),
+        warnings,
+        key: Some(profile.key.clone()),
+        has_id: heading.id.is_some(),
+        has_occupant: !heading.occupants.is_empty() && !heading.is_shared(),
+        words: words(&profile),
+        refusal: refusal.map(|why| Remark::within(&draft.text, why)),
+        exists,
+        toml: match is_whole {
+            true => Some(draft.text),
+            false => (!loses_others).then(|| toml_text::table(&profile, &config.gateway.id)),
+        },
+    }))
 }

@@ -2,9 +2,9 @@
 //! so a request must have our host name and origin as well as the token.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{anyhow, ensure};
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -14,36 +14,32 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 use url::Host;
 
-use super::Failure;
+use super::{Failure, assets};
 use crate::config::WebSettings;
 use crate::daemon::http::{Ends, header_text, is_from_elsewhere};
 
-const MIN_TOKEN_BYTES: usize = 16;
+/// What monitors ask for. These tell nothing of any room or person.
+const MONITORED: [&str; 2] = ["/healthz", "/metrics"];
 
 pub(super) struct Guard {
-    token: Option<String>,
+    token: String,
+    /// Whether the operator has set the token, which then guards [`MONITORED`] too.
+    is_configured: bool,
     hosts: Vec<Host>,
 }
 
 impl Guard {
-    pub fn new(settings: &WebSettings) -> anyhow::Result<Guard> {
-        let token = settings.token.as_ref().map(|secret| secret.read()).transpose();
-        let token = token.map_err(|error| anyhow!("the page has no token: {error}"))?;
-        let token = token.map(|token| token.trim().to_owned());
-        ensure!(
-            token.as_ref().is_none_or(|token| token.len() >= MIN_TOKEN_BYTES),
-            "the page's token needs at least {MIN_TOKEN_BYTES} characters; \
-             `openssl rand -hex 16` makes one"
-        );
+    pub fn new(settings: &WebSettings, state_dir: &Path) -> anyhow::Result<Guard> {
+        let (token, is_configured) = (settings.login_token(state_dir)?, settings.token.is_some());
         let mut hosts = settings.hosts.clone();
         hosts.push(Host::Domain("localhost".into()));
-        // Anyone on the network can answer for these names, so they count only with a token.
-        if token.is_some() {
+        // Anyone on the network can answer for these names, so they count only if all is guarded.
+        if is_configured {
             let machine = crate::config::host_name();
             let names = [machine.to_string(), format!("{machine}.local")];
             hosts.extend(names.iter().filter_map(|name| Host::parse(name).ok()));
         }
-        Ok(Guard { token, hosts })
+        Ok(Guard { token, is_configured, hosts })
     }
 
     /// Guards against DNS rebinding, where another site's name is pointed at this machine. Any port
@@ -79,11 +75,13 @@ impl Guard {
         {
             return refuse("requests from other sites are refused");
         }
-        let is_presented = |token: &String| {
-            presented_token(headers).is_some_and(|given| given.ct_eq(token.as_bytes()).into())
-        };
-        if !self.token.as_ref().is_none_or(is_presented) {
-            let how = "give the token as the password, with any user name, or as a bearer token\n";
+        // The page's own files are the same in every binary, and ask for the login.
+        let path = request.uri().path();
+        let is_open = assets::has(path) || !self.is_configured && MONITORED.contains(&path);
+        let is_ours = |given: Vec<u8>| given.ct_eq(self.token.as_bytes()).into();
+        if !is_open && !presented_token(headers).is_some_and(is_ours) {
+            let how =
+                "give the token that `eaves page` prints as a bearer token, or as the password\n";
             return Err(Failure(StatusCode::UNAUTHORIZED, how.into()));
         }
         Ok(())
@@ -108,13 +106,19 @@ pub(super) async fn admit(
     request: Request,
     next: Next,
 ) -> Response {
+    // To the page's scripts, `Basic` would bring up the browser's dialog over the page's own form.
+    let challenge = match request.uri().path().starts_with("/api/") {
+        true => "Bearer realm=\"eaves\"",
+        false => "Basic realm=\"eaves\", charset=\"UTF-8\"",
+    };
     let mut response = match guard.check(&request) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
-        let challenge = HeaderValue::from_static("Basic realm=\"eaves\", charset=\"UTF-8\"");
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     response
 }

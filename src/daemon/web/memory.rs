@@ -1,7 +1,9 @@
 //! What the loop remembers only for the page.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
+use crate::config::Origins;
 use crate::gateway::{ChangeStream, Notification};
 
 const RECENT: usize = 100;
@@ -11,12 +13,13 @@ pub(in crate::daemon) struct Memory {
     pub(super) recent: VecDeque<Notification>,
     /// How many notifications of each kind there have been.
     pub(super) kinds: BTreeMap<&'static str, u64>,
+    pub origins: Arc<Origins>,
 }
 
 impl Memory {
-    pub fn new() -> Memory {
+    pub fn new(origins: Origins) -> Memory {
         let kinds = ["raised", "reminder", "cleared", "lapsed", "match"].map(|kind| (kind, 0));
-        Memory { recent: VecDeque::new(), kinds: kinds.into() }
+        Memory { recent: VecDeque::new(), kinds: kinds.into(), origins: Arc::new(origins) }
     }
 
     pub fn follow(&mut self, changes: &ChangeStream) {

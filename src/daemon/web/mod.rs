@@ -4,9 +4,11 @@
 //! short lists; sorting, searching, previews and JSON all happen outside the loop.
 
 mod assets;
+mod changes;
 mod charts;
 mod editor;
 mod guard;
+mod judge;
 mod memory;
 mod metrics;
 mod overview;
@@ -32,6 +34,7 @@ pub(super) use memory::Memory;
 pub(super) use server::start;
 
 use super::service::{Error, Handle, View};
+use crate::config::{Config, Origins};
 
 /// Room for the longest profile, however it is escaped.
 const MAX_BODY_BYTES: usize = 128 << 10;
@@ -75,6 +78,11 @@ impl App {
         let job = |view: &View| view.page().map(|memory| job(view, memory));
         self.handle.view(job).await?.ok_or(Error::Stopped)
     }
+
+    /// What the operator's files say, for work that is too long for the loop.
+    async fn files(&self) -> Result<(Config, Arc<Origins>), Error> {
+        self.view_memory(|view, memory| (view.config().clone(), memory.origins.clone())).await
+    }
 }
 
 fn routes(handle: Handle) -> Router {
@@ -91,7 +99,8 @@ fn routes(handle: Handle) -> Router {
         .route("/api/suggest", get(suggest::suggest))
         .route("/api/check", post(editor::check))
         .route("/api/preview", post(preview::preview))
-        .route("/api/request", post(editor::request))
+        .route("/api/request", post(changes::request))
+        .route("/api/edit", post(changes::edit))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(App {
             handle,
@@ -108,6 +117,13 @@ impl Search {
 
     fn new(typed: &str) -> Search {
         Search(typed.split_whitespace().take(Search::MAX_WORDS).map(str::to_lowercase).collect())
+    }
+
+    /// Sorts a name that was typed whole before all others.
+    fn rank(&self, name: &str) -> u8 {
+        u8::from(
+            !self.0.iter().any(|word| word.len() == name.len() && *word == name.to_lowercase()),
+        )
     }
 
     fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a str>, buffer: &mut String) -> bool {

@@ -21,6 +21,7 @@ pub(super) async fn site(State(app): State<App>) -> Answer<Value> {
     });
     Ok(Json(json!({
         "gateway": settings.id,
+        "version": env!("CARGO_PKG_VERSION"),
         "timezone": settings.timezone.iana_name(),
         "attributes": attributes.collect::<Vec<_>>(),
     })))

@@ -1,6 +1,7 @@
 //! A draft's preview, shaped for the page.
 
 use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -13,15 +14,16 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::charts::{self, CHART_COLUMNS, Period, Series};
-use super::editor::Draft;
+use super::judge::{Draft, Remark};
 use super::{Answer, App, Failure};
 use crate::archive::{self, Preview, Rehearsal, Selection};
 use crate::daemon::service::Error;
 use crate::event::{AttrSet, Milli, Name, Zone};
 use crate::gateway::{Explanation, Identity, Kind, Notification};
 use crate::messages::MessageCounter;
-use crate::profile::{Clause, Preferences, Profile, Reach, While};
+use crate::profile::{Clause, Notify, Preferences, Profile, Reach, While};
 use crate::site::Episodes;
+use crate::time::Span;
 
 const SENSORS_SHOWN: usize = 6;
 const NOTIFICATIONS_SHOWN: usize = 8;
@@ -38,8 +40,6 @@ pub(super) struct Outcome {
     fired: usize,
     /// The sensors for which it fired most.
     sensors: Vec<SensorCharts>,
-    /// For each `while` entry, one of its sensors.
-    whiles: Vec<SensorCharts>,
     /// The newest first.
     latest: Vec<Value>,
     /// Where the preview falls short of what the gateway would have done.
@@ -57,6 +57,7 @@ struct SensorCharts {
     zone: Option<Zone>,
     #[serde(flatten)]
     firings: Firings,
+    /// Its own, then for each `while` entry those of the sensor that let it fire.
     charts: Vec<Chart>,
 }
 
@@ -67,10 +68,11 @@ struct Firings {
     spans: Vec<[i64; 2]>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Chart {
     #[serde(flatten)]
     series: Series,
+    sensor: Name,
     thresholds: Vec<(&'static str, Milli)>,
 }
 
@@ -81,7 +83,8 @@ struct Tally {
     resolution: i64,
     counts: BTreeMap<&'static str, u64>,
     episodes: Episodes,
-    firings: foldhash::HashMap<Name, Firings>,
+    /// By the name of the sensor, or of the zone.
+    firings: foldhash::HashMap<String, Firings>,
     latest: VecDeque<Notification>,
 }
 
@@ -98,9 +101,24 @@ impl Tally {
         self.latest.push_front(notification);
     }
 
+    fn finish(&mut self, end: Timestamp) {
+        for episode in std::mem::take(&mut self.episodes).finish(end) {
+            self.fire(&episode.sensor, [episode.from, episode.to]);
+        }
+    }
+
+    /// Those of the sensor, or with `per`, those of its zone.
+    fn firings_of(&self, sensor: &Identity, profile: &Profile) -> Option<&Firings> {
+        match &profile.per {
+            Some(per) => self.firings.get(per.zone_of(sensor.zone.as_ref()?)?.as_str()),
+            None => self.firings.get(sensor.name.as_str()),
+        }
+    }
+
     fn fire(&mut self, sensor: &Identity, span: [Timestamp; 2]) {
         let [from, to] = span.map(Timestamp::as_millisecond);
-        let firings = self.firings.entry(sensor.name.clone()).or_default();
+        let subject = sensor.as_zone().map_or(sensor.name.as_str(), |zone| zone.as_str());
+        let firings = self.firings.entry(subject.to_owned()).or_default();
         firings.times += 1;
         match firings.spans.last_mut() {
             Some([_, end]) if from - *end <= self.resolution => *end = to,
@@ -113,8 +131,7 @@ fn sensor_charts(
     rehearsal: &Rehearsal,
     (sensor, attrs): &(Identity, AttrSet),
     clauses: &[(&'static str, &Clause)],
-    firings: Firings,
-) -> Result<SensorCharts, archive::Error> {
+) -> Result<Vec<Chart>, archive::Error> {
     let Rehearsal { archive, settings, selection, .. } = rehearsal;
     let named = clauses.iter().fold(AttrSet::EMPTY, |all, (_, clause)| all.union(clause.named()));
     let shown = named.iter().filter(|attr| attrs.contains(*attr)).take(CHARTS_PER_SENSOR);
@@ -125,13 +142,48 @@ fn sensor_charts(
             clause.thresholds(series.attr, &settings.schema).into_iter().map(|it| (*key, it))
         });
         let thresholds = thresholds.take(6).collect();
-        Chart { series: Series::new(series, settings), thresholds }
+        Chart { series: Series::new(series, settings), sensor: sensor.name.clone(), thresholds }
     };
-    let charts = charts::read(archive, &selection, settings, CHART_COLUMNS)?
-        .into_iter()
-        .map(chart)
-        .collect();
-    Ok(SensorCharts { sensor: sensor.name.clone(), zone: sensor.zone.clone(), firings, charts })
+    let series = charts::read(archive, &selection, settings, CHART_COLUMNS)?;
+    Ok(series.into_iter().map(chart).collect())
+}
+
+/// When a `while` entry was true of each of its sensors, found by rehearsing it as a profile.
+fn witnesses(
+    rehearsal: &mut Rehearsal,
+    entry: &While,
+    resolution: i64,
+    is_wanted: impl Fn() -> bool,
+) -> Result<Tally, archive::Error> {
+    let alone = Profile {
+        area: entry.area.clone(),
+        per: None,
+        when: entry.when.clone(),
+        until: None,
+        whiles: Box::default(),
+        during: None,
+        hold: Span::ZERO,
+        repeat: None,
+        notify: Notify::Changes,
+        message: None,
+        escalate: None,
+        ..Profile::clone(&rehearsal.profile)
+    };
+    let profile = std::mem::replace(&mut rehearsal.profile, Arc::new(alone));
+    let mut tally = Tally { resolution, ..Tally::default() };
+    let preview = rehearsal.run(|notification| tally.add(notification), is_wanted);
+    rehearsal.profile = profile;
+    preview?.inspect(|preview| tally.finish(preview.end.wall));
+    Ok(tally)
+}
+
+impl Firings {
+    /// How many of its spans meet one of the other's.
+    fn shared_with(&self, other: &Firings) -> usize {
+        let meets =
+            |[from, to]: &&[i64; 2]| other.spans.iter().any(|it| it[0] <= *to && *from <= it[1]);
+        self.spans.iter().filter(meets).count()
+    }
 }
 
 fn looks_elsewhere(profile: &Profile) -> bool {
@@ -154,12 +206,12 @@ fn caveats(rehearsal: &Rehearsal, preview: &Preview) -> Vec<String> {
 
 /// `people` are the preferences of those whom the profile tells.
 fn rehearse(
-    rehearsal: &Rehearsal,
+    rehearsal: &mut Rehearsal,
     people: &BTreeMap<String, Preferences>,
     is_wanted: impl Fn() -> bool,
 ) -> Result<Option<Outcome>, archive::Error> {
-    let Rehearsal { profile, settings, selection, .. } = rehearsal;
-    let window = charts::window(selection);
+    let (profile, settings) = (&rehearsal.profile.clone(), &rehearsal.settings.clone());
+    let window = charts::window(&rehearsal.selection);
     let resolution = (window[1] - window[0]) / i64::from(CHART_COLUMNS) / 2;
     let mut tally = Tally { resolution, ..Tally::default() };
     let preferences = |name: &str| people.get(name).cloned().unwrap_or_default();
@@ -168,50 +220,62 @@ fn rehearse(
         messages.add(&notification);
         tally.add(notification);
     };
-    let Some(preview) = rehearsal.run(count, is_wanted)? else { return Ok(None) };
+    let Some(preview) = rehearsal.run(count, &is_wanted)? else { return Ok(None) };
     let sensors = &preview.sensors;
-    for episode in std::mem::take(&mut tally.episodes).finish(preview.end.wall) {
-        tally.fire(&episode.sensor, [episode.from, episode.to]);
-    }
+    tally.finish(preview.end.wall);
 
     let mut watched: Vec<_> = sensors
         .iter()
         .filter(|(sensor, _)| profile.area.has_local(&sensor.name, sensor.zone.as_ref()))
         .collect();
     watched.sort_by_cached_key(|(sensor, attrs)| {
-        let times = tally.firings.get(&sensor.name).map(|firings| firings.times);
+        let times = tally.firings_of(sensor, profile).map(|firings| firings.times);
         (Reverse(times), !attrs.intersects(profile.when.named()), &sensor.name)
     });
     let until = profile.until.iter().map(|until| ("until", &**until));
     let clauses: Vec<_> = [("when", &*profile.when)].into_iter().chain(until).collect();
-    let shown = watched.into_iter().take(SENSORS_SHOWN).map(|sensor| {
-        let firings = tally.firings.get(&sensor.0.name).cloned().unwrap_or_default();
-        sensor_charts(rehearsal, sensor, &clauses, firings)
-    });
-    let example_sensor = |entry: &Arc<While>| {
-        let sensor = sensors.iter().find(|(sensor, attrs)| {
+    watched.truncate(SENSORS_SHOWN);
+    let mut shown = Vec::new();
+    for sensor @ (identity, _) in watched {
+        let firings = tally.firings_of(identity, profile).cloned().unwrap_or_default();
+        let (zone, charts) = (identity.zone.clone(), sensor_charts(rehearsal, sensor, &clauses)?);
+        shown.push(SensorCharts { sensor: identity.name.clone(), zone, firings, charts });
+    }
+    for entry in profile.whiles.iter().take(CHARTS_PER_SENSOR) {
+        let candidates = Vec::from_iter(sensors.iter().filter(|(sensor, attrs)| {
             entry.area.has_local(&sensor.name, sensor.zone.as_ref())
                 && attrs.intersects(entry.when.named())
-        })?;
-        Some(sensor_charts(rehearsal, sensor, &[("while", &entry.when)], Firings::default()))
-    };
+        }));
+        let held = match candidates.len() {
+            0 | 1 => Tally::default(),
+            _ => witnesses(rehearsal, entry, resolution, &is_wanted)?,
+        };
+        let mut drawn = BTreeMap::new();
+        for SensorCharts { zone, firings, charts, .. } in &mut shown {
+            let near = candidates.iter().filter(|it| !entry.same_zone || it.0.zone == *zone);
+            let best = near.min_by_key(|(sensor, _)| {
+                let held = held.firings.get(sensor.name.as_str());
+                Reverse(held.map(|held| firings.shared_with(held)))
+            });
+            let Some(best) = best else { continue };
+            let theirs = match drawn.entry(&best.0.name) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(sensor_charts(rehearsal, best, &[("while", &entry.when)])?)
+                }
+            };
+            charts.extend(theirs.iter().cloned());
+        }
+    }
     let is_partial = looks_elsewhere(profile) || preview.unheard > 0;
     let explanation =
         preview.gateway.view().explain(preview.end, profile.key.as_str(), SENSORS_SHOWN);
-    let Some(mut explanation) = explanation else { return Ok(None) };
-    // The notes would blame the spelling for sensors that the preview merely lacks.
-    explanation.notes.retain(|_| !is_partial);
+    let Some(explanation) = explanation else { return Ok(None) };
     Ok(Some(Outcome {
         is_partial,
         window,
         fired: tally.firings.len(),
-        sensors: shown.collect::<Result<_, _>>()?,
-        whiles: profile
-            .whiles
-            .iter()
-            .filter_map(example_sensor)
-            .take(CHARTS_PER_SENSOR)
-            .collect::<Result<_, _>>()?,
+        sensors: shown,
         latest: tally
             .latest
             .iter()
@@ -232,7 +296,8 @@ pub(super) async fn preview(
 ) -> Answer<Outcome> {
     let permit = app.previews.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
     let prepared = app.handle.view(move |view| {
-        let (profile, gateway, now) = (draft.read(view)?, view.gateway(), view.now());
+        let (profile, gateway, now) =
+            (draft.read(view.config())?.profile, view.gateway(), view.now());
         // Only the live gateway knows of pauses and acknowledgements.
         let in_force =
             gateway.view().profile(profile.key.as_str()).filter(|live| **live == profile);
@@ -242,11 +307,10 @@ pub(super) async fn preview(
         let people = told.map(|name| (name.to_owned(), view.site().preferences(name))).collect();
         Ok((Rehearsal::new(view.archive(), gateway, profile, now.wall, now), people, live))
     });
-    let (mut rehearsal, people, live) =
-        prepared.await?.map_err(|errors: Vec<super::editor::DraftError>| {
-            let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
-            Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
-        })?;
+    let (mut rehearsal, people, live) = prepared.await?.map_err(|errors: Vec<Remark>| {
+        let messages: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+        Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
+    })?;
     let Selection { since, until, .. } =
         period.selection(rehearsal.selection.since, &rehearsal.settings)?;
     (rehearsal.selection.since, rehearsal.selection.until) = (since, until);
@@ -254,7 +318,8 @@ pub(super) async fn preview(
     let ((finish, finished), profile) = (oneshot::channel(), rehearsal.profile.clone());
     tokio::task::spawn_blocking(move || {
         let begun = if period.has_own_start() { Ok(()) } else { rehearsal.skip_to_readings() };
-        let outcome = begun.and_then(|()| rehearse(&rehearsal, &people, || !finish.is_closed()));
+        let outcome =
+            begun.and_then(|()| rehearse(&mut rehearsal, &people, || !finish.is_closed()));
         if let Some(outcome) = outcome.transpose() {
             _ = finish.send(outcome);
         }
@@ -263,6 +328,7 @@ pub(super) async fn preview(
     let notes = app.handle.scope_notes(profile).await?;
     let mut outcome = finished.await.map_err(|_| Error::Stopped)??;
     outcome.explanation = live.unwrap_or(outcome.explanation);
-    outcome.explanation.notes.extend(notes);
+    // The editor has this gateway's own notes among the draft's warnings.
+    outcome.explanation.notes = notes;
     Ok(Json(outcome))
 }

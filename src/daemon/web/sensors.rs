@@ -13,6 +13,7 @@ use super::charts::{self, CHART_COLUMNS, Period, Series};
 use super::{Answer, App, Failure, PAGE, Search, page_start};
 use crate::archive::{Archive, Selection};
 use crate::daemon::service::{Error, View};
+use crate::decode::UnreadKey;
 use crate::event::{Attr, AttrSet, Name, Zone};
 use crate::gateway::{Health, Identity, SensorView, Settings};
 
@@ -51,12 +52,14 @@ pub(super) struct Charted {
     #[serde(flatten)]
     sensor: SensorView,
     key: Box<str>,
+    /// The attributes whose last reading was no valid value.
+    invalid: Vec<String>,
     series: Vec<Series>,
 }
 
 /// Some sensors as they were at one moment.
 struct Snapshot {
-    sensors: Vec<(Box<str>, SensorView)>,
+    sensors: Vec<Charted>,
     archive: Archive,
     settings: Settings,
     now: Timestamp,
@@ -66,8 +69,10 @@ impl Snapshot {
     fn take(view: &View, keys: Vec<Box<str>>) -> Snapshot {
         let (gateway, now) = (view.gateway(), view.now());
         let sensors = keys.into_iter().filter_map(|key| {
-            let view = gateway.view().sensor(now, &key)?;
-            Some((key, view))
+            let (id, schema) = (gateway.view().id_of(&key)?, &gateway.settings().schema);
+            let invalid = gateway.view().invalid(id).iter().map(|it| schema.name(it).to_owned());
+            let sensor = gateway.view().sensor_by_id(now, id)?;
+            Some(Charted { sensor, key, invalid: invalid.collect(), series: Vec::new() })
         });
         let (archive, settings) = (view.archive().clone(), gateway.settings().clone());
         Snapshot { sensors: sensors.collect(), archive, settings, now: now.wall }
@@ -81,10 +86,10 @@ impl Snapshot {
         columns: u16,
         choose: fn(AttrSet) -> AttrSet,
     ) -> Result<(Vec<Charted>, [i64; 2]), Failure> {
-        let Snapshot { sensors, archive, settings, now } = self;
+        let Snapshot { mut sensors, archive, settings, now } = self;
         let read = move || {
             // Another gateway's sensor has a key that is no name.
-            let names = Some(sensors.iter().flat_map(|(key, _)| Name::new(key)).collect());
+            let names = Some(sensors.iter().flat_map(|it| Name::new(&it.key)).collect());
             let mut selection = Selection { sensors: names, ..period.selection(now, &settings)? };
             if !period.has_own_start() {
                 selection.since = archive.beginning(&selection)?;
@@ -98,12 +103,11 @@ impl Snapshot {
             selection.attrs = Some(chosen.values().copied().fold(AttrSet::EMPTY, AttrSet::union));
             let mut all = charts::read(&archive, &selection, &settings, columns)?;
             all.retain(|it| chosen.get(&it.sensor).is_some_and(|attrs| attrs.contains(it.attr)));
-            let chart = |(key, sensor): (Box<str>, _)| {
-                let own = all.extract_if(.., |series| *series.sensor == *key);
-                let series = own.map(|series| Series::new(series, &settings)).collect();
-                Charted { sensor, key, series }
-            };
-            Ok((sensors.into_iter().map(chart).collect(), charts::window(&selection)))
+            for Charted { key, series, .. } in &mut sensors {
+                let own = all.extract_if(.., |series| *series.sensor == **key);
+                series.extend(own.map(|series| Series::new(series, &settings)));
+            }
+            Ok((sensors, charts::window(&selection)))
         };
         tokio::task::spawn_blocking(read).await.map_err(|_| Error::Stopped)?
     }
@@ -174,7 +178,8 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
             && search.finds([&sensor.name, zone_text(sensor), gateway], &mut buffer)
     });
     found.sort_by_cached_key(|(sensor, _)| {
-        (sensor.gateway.clone(), natural_key(zone_text(sensor)), natural_key(&sensor.name))
+        let place = (sensor.gateway.clone(), natural_key(zone_text(sensor)));
+        (search.rank(&sensor.name), place, natural_key(&sensor.name))
     });
     let (total, offset) = (found.len(), page_start(filter.offset, found.len()));
     let keys = found.iter().skip(offset).take(PAGE).map(|(sensor, _)| sensor.key()).collect();
@@ -195,6 +200,8 @@ pub(super) struct Detail {
     #[serde(flatten)]
     sensor: Charted,
     window: [i64; 2],
+    /// What it sends that nothing reads.
+    unread: Vec<String>,
 }
 
 pub(super) async fn detail(
@@ -202,10 +209,16 @@ pub(super) async fn detail(
     Query(which): Query<Which>,
     Query(period): Query<Period>,
 ) -> Answer<Detail> {
-    let keys = vec![which.key];
-    let snapshot = app.handle.view(|view| Snapshot::take(view, keys)).await?;
+    let keys = vec![which.key.clone()];
+    let taken = app.handle.view(|view| (Snapshot::take(view, keys), view.site().intake().unread()));
+    let (snapshot, unread) = taken.await?;
+    let own = |mut unread: UnreadKey| {
+        unread.sensors.retain(|name| **name == *which.key);
+        (!unread.sensors.is_empty()).then(|| unread.to_string())
+    };
+    let unread = unread.into_iter().filter_map(own).collect();
     let without_rain = |attrs: AttrSet| attrs.without(AttrSet::of(Attr::RAIN));
     let (mut sensors, window) = snapshot.chart(period, CHART_COLUMNS, without_rain).await?;
     let missing = || Failure(StatusCode::NOT_FOUND, "there is no such sensor".into());
-    Ok(Json(Detail { sensor: sensors.pop().ok_or_else(missing)?, window }))
+    Ok(Json(Detail { sensor: sensors.pop().ok_or_else(missing)?, window, unread }))
 }

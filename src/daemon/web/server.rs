@@ -1,6 +1,5 @@
 //! Starting the page's server.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -15,12 +14,9 @@ use crate::daemon::service::Handle;
 const MAX_CONNECTIONS: usize = 128;
 
 /// With a `[web]` table, serves the page until the loop ends.
-pub(in crate::daemon) fn start(
-    config: &Config,
-    handle: Handle,
-) -> anyhow::Result<Option<SocketAddr>> {
-    let Some(settings) = &config.web else { return Ok(None) };
-    let guard = Arc::new(Guard::new(settings)?);
+pub(in crate::daemon) fn start(config: &Config, handle: Handle) -> anyhow::Result<()> {
+    let Some(settings) = &config.web else { return Ok(()) };
+    let guard = Arc::new(Guard::new(settings, &config.state_dir)?);
     let router = routes(handle.clone()).layer(middleware::from_fn_with_state(guard, admit));
     let limits = Limits {
         connections: MAX_CONNECTIONS,
@@ -31,6 +27,6 @@ pub(in crate::daemon) fn start(
     let address = server.start(router, handle).with_context(|| {
         format!("cannot serve the page on {}; change `listen` under [web]", settings.listen)
     })?;
-    tracing::info!("the page is at http://{address}");
-    Ok(Some(address))
+    tracing::info!("`eaves page` prints the link that logs in to the page at http://{address}");
+    Ok(())
 }

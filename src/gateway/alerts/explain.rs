@@ -13,7 +13,7 @@ use crate::engine::Scope;
 use crate::event::{Attr, AttrSet, Name, printable};
 use crate::gateway::ids::GateId;
 use crate::gateway::sensors::{SensorView, Sensors};
-use crate::profile::{Area, Clause, Notify, Part, ProfileKey, Reach, Syntax};
+use crate::profile::{Area, Clause, Notify, Part, Profile, ProfileKey, Reach, Syntax};
 use crate::sensors::SensorId;
 use crate::time::Now;
 
@@ -143,20 +143,6 @@ impl Explainer<'_> {
         };
 
         let in_scope = members.len();
-        let members = self.members_by_name(&self.alerts.scopes.of_subjects(&profile.area, None));
-        let mut notes = self.notes("`when`", &profile.area, &profile.when, &members);
-        let unheard = profile.other_sensors().filter(|name| self.sensors.find(name).is_none());
-        notes.extend(BTreeSet::from_iter(unheard).into_iter().map(|name| {
-            format!("`of` names {name}, which has not been heard; check its spelling")
-        }));
-        if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
-            notes.extend(self.notes("`until`", &profile.area, until, &members));
-        }
-        for (entry, gate) in profile.whiles.iter().zip(&active.gates) {
-            let members = self.members_by_name(&self.alerts.gates[*gate].scopes);
-            let subject = format!("`while` on {}", entry.scope());
-            notes.extend(self.notes(&subject, &entry.area, &entry.when, &members));
-        }
         Some(Explanation {
             profile: profile.key.clone(),
             gateway: self.sensors.settings.id.clone(),
@@ -168,8 +154,27 @@ impl Explainer<'_> {
             in_scope,
             sensors: ranked.into_iter().take(limit).map(explain).collect(),
             gates,
-            notes,
+            notes: self.notes_on(profile),
         })
+    }
+
+    /// Reasons why a profile, in force or not, may never hold.
+    pub fn notes_on(&self, profile: &Profile) -> Vec<String> {
+        let members = self.alerts.sensors_in(profile.area.places());
+        let mut notes = self.notes("`when`", &profile.area, &profile.when, &members);
+        let unheard = profile.other_sensors().filter(|name| self.sensors.find(name).is_none());
+        notes.extend(BTreeSet::from_iter(unheard).into_iter().map(|name| {
+            format!("`of` names {name}, which has not been heard; check its spelling")
+        }));
+        if let Some(until) = profile.until.as_ref().filter(|_| !members.is_empty()) {
+            notes.extend(self.notes("`until`", &profile.area, until, &members));
+        }
+        for entry in &profile.whiles {
+            let members = self.alerts.sensors_in(entry.area.places());
+            let subject = format!("`while` on {}", entry.scope());
+            notes.extend(self.notes(&subject, &entry.area, &entry.when, &members));
+        }
+        notes
     }
 
     fn members_by_name(&self, scopes: &[Scope]) -> Vec<SensorId> {

@@ -39,7 +39,7 @@ pub use explain_terms::TermView;
 pub use pauses::{PauseEnd, PauseError};
 pub(super) use record::read_alerts;
 pub use silences::SilenceError;
-pub use standing::{ProfileState, RaisedView};
+pub use standing::{AlertCounts, ProfileState, RaisedView};
 pub(super) use terms::{Extent, PastWindow};
 pub use unreported::Unreported;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::alert::Alert;
 use super::{ActiveProfile, Alerts};
 use crate::event::{Name, Zone};
 use crate::gateway::acknowledgement::Acknowledgement;
@@ -39,6 +40,13 @@ pub struct RaisedView {
     pub escalated_to: Vec<String>,
 }
 
+/// How many of a profile's alerts wait for its `for`, and how many are acknowledged.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct AlertCounts {
+    pub pending: usize,
+    pub acknowledged: usize,
+}
+
 /// What a late subscriber needs to know of one profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProfileState {
@@ -57,6 +65,17 @@ impl ActiveProfile {
     /// For how many sensors it is raised.
     pub fn raised_count(&self) -> usize {
         self.raised as usize
+    }
+
+    /// Of all its alerts, or `only` of that sensor's.
+    pub fn alert_counts(&self, only: Option<SensorId>) -> AlertCounts {
+        let ids = only.into_iter().chain(self.alerts.sensors().take_while(|_| only.is_none()));
+        let mut counts = AlertCounts::default();
+        for alert in ids.filter_map(|id| self.alerts.get(id)) {
+            counts.pending += usize::from(matches!(alert, Alert::Pending { .. }));
+            counts.acknowledged += usize::from(alert.is_acknowledged());
+        }
+        counts
     }
 
     pub fn is_paused(&self) -> bool {
@@ -79,6 +98,21 @@ impl Alerts {
         let sensor_ids = active.alerts.sensors();
         let views = sensor_ids.filter_map(move |id| self.raised_view(active, id, now, sensors));
         views.take(active.raised_count())
+    }
+
+    /// The alert that a profile has raised for a sensor, or for the zone that it is in.
+    pub fn raised_for(
+        &self,
+        active: &ActiveProfile,
+        id: SensorId,
+        now: Now,
+        sensors: Sensors,
+    ) -> Option<RaisedView> {
+        let subject = match &active.profile.per {
+            Some(per) => sensors.find_zone(&per.zone_of(sensors.identity(id).zone.as_ref()?)?)?,
+            None => id,
+        };
+        self.raised_view(active, subject, now, sensors)
     }
 
     pub fn escalated_to(&self, occupant: &str, now: Now, sensors: Sensors) -> Vec<RaisedView> {

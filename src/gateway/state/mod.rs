@@ -285,7 +285,7 @@ impl SensorState {
         });
     }
 
-    fn pending_fault_attrs(&self) -> AttrSet {
+    pub fn pending_fault_attrs(&self) -> AttrSet {
         self.pending_faults.iter().map(|(attr, _)| *attr).collect()
     }
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, PAGE, PHONE, sees, withPage } from "./open.js";
 
 /** Presses Tab until the element with this text or label has the focus. */
 async function tabTo(page, name) {
@@ -56,17 +56,18 @@ await withPage({ permissions: ["clipboard-read", "clipboard-write"] }, async (pa
   await sees(page, "Watched by");
   await page.goBack();
   await sees(page, "“temperature > 5”");
+  await page.getByRole("button", { name: "Save", disabled: false }).waitFor();
   await press(page, "Save");
   await sees(page, "Saved, and in force.");
   await page.reload();
   await press(page, "Pause for 1 h");
   await sees(page, "paused until");
   await press(page, "Remove");
-  await press(page, "Really remove");
-  await sees(page, "New profile");
+  await press(page, "Remove it");
+  await sees(page, "ada-101/getting-warm was removed");
 
   await page.goto(`${PAGE}#/profile?key=ada-101/close-the-window`);
-  await sees(page, "this profile is the operator's");
+  await sees(page, "This profile is the operator's");
   await sees(page, "roof-gauge");
   await press(page, "TOML for the operator’s files");
   await press(page, "Copy");
@@ -85,13 +86,18 @@ const VIEWS = {
   "profile?key=ada-101/close-the-window": "Right now",
   sources: "rg15",
 };
-await withPage({ viewport: { width: 320, height: 640 }, colorScheme: "dark" }, async (page) => {
-  for (const [view, text] of Object.entries(VIEWS)) {
-    await page.goto(`${PAGE}#/${view}`);
-    await sees(page, text);
-    assert(
-      (await page.evaluate(() => document.documentElement.scrollWidth)) <= 320,
-      `${view} is too wide`,
-    );
-  }
-});
+const narrow = { ...PHONE, viewport: { width: 320, height: 640 }, colorScheme: "dark" };
+for (const options of [{}, narrow]) {
+  await withPage(options, async (page) => {
+    for (const [view, text] of Object.entries(VIEWS)) {
+      await page.goto(`${PAGE}#/${view}`);
+      await sees(page, text);
+      await checkAccessible(page);
+      const small = (controls) =>
+        controls.filter((it) => it.offsetHeight && it.offsetHeight < 44).map((it) => it.outerHTML);
+      if (options.hasTouch)
+        assert.deepEqual(await page.locator("a, button, summary").evaluateAll(small), [], view);
+    }
+    await sees(page, /taken, \d+ refused/);
+  });
+}

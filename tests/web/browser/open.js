@@ -65,6 +65,14 @@ export async function step(name) {
   replies.close();
 }
 
+/** Saves a profile behind the page's back, as its occupant might. */
+export async function put(profile, text) {
+  const headers = { authorization: `Bearer ${TOKEN}`, "content-type": "application/json" };
+  const body = JSON.stringify({ put: { profile, text } });
+  const answer = await fetch(`${PAGE}api/request`, { method: "POST", headers, body });
+  assert.deepEqual(await answer.json(), { ok: true });
+}
+
 /** Fails on whatever axe-core finds in the view as it stands, or if that is wider than the screen. */
 export async function checkAccessible(page) {
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);

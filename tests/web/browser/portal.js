@@ -5,7 +5,7 @@ import crypto from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, PAGE, sees, withPage } from "./open.js";
 
 const { INVITATION, PUSH_PORT } = process.env;
 const [browserKey, auth] = [crypto.createECDH("prime256v1"), crypto.randomBytes(16)];
@@ -38,6 +38,7 @@ function subscribeLocally(subscription) {
 
 /** Nothing may be wider than the phone, and each control needs a name for a screen reader. */
 async function checkView(page, devtools) {
+  await checkAccessible(page);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
   const { nodes } = await devtools.send("Accessibility.getFullAXTree");
   const controls = /^(button|link|switch|textbox|combobox|spinbutton|checkbox|image)$/;

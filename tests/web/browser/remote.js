@@ -1,6 +1,17 @@
-import { PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, PAGE, sees, withPage } from "./open.js";
 
 await withPage({}, async (page) => {
+  await page.goto(`${PAGE}#/sensors`);
+  await sees(page, "as south sent it");
+  await page.getByRole("link", { name: "south/gauge" }).click();
+  await sees(page, "south sends a reading only when it matters to a profile");
+  await sees(page, "Watched by 1 profile");
+  await sees(page, "Raised for it");
+  await checkAccessible(page);
+  await page.goto(`${PAGE}#/sources`);
+  await sees(page, "Links");
+  await checkAccessible(page);
+
   await page.goto(`${PAGE}#/profile`);
   const keys = page.locator("#keys");
   /** Types `typed` at the end, takes the suggestion `name`, and closes the string with `end`. */

@@ -8,6 +8,8 @@ import { withCode } from "./parts.js";
 
 const PATIENCE = 15_000;
 const SHOWN_FOR = 8000;
+/** The change is in force, and the disk has refused it. */
+const NOT_STORED = 507;
 
 const outcome = /** @type {HTMLElement} */ (document.getElementById("outcome"));
 let fading = 0;
@@ -27,10 +29,11 @@ export function tell(text, kind = "done") {
 }
 
 /** @param {unknown} error */
-const failure = (error) =>
-  error instanceof Refusal
-    ? `Not done: ${error.message}.`
-    : "The gateway did not answer, so this may or may not have been done.";
+function failure(error) {
+  if (!(error instanceof Refusal))
+    return "The gateway did not answer, so this may or may not have been done.";
+  return error.status === NOT_STORED ? error.message : `Not done: ${error.message}.`;
+}
 
 /**
  * Posts a change, tells how it went, and refreshes the view. Returns the answer if it was done.

@@ -10,14 +10,15 @@
  * @typedef {{attribute: string, points: Point[], thresholds?: [string, number][]}} Series
  * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
  *   health: "online" | "faulty" | "waiting" | "silent", values: Record<string, Value>}} Sensor
- * @typedef {Sensor & {key: string, series: Series[]}} Charted
+ * @typedef {Sensor & {key: string, invalid: string[], series: Series[]}} Charted
  * @typedef {{occupant: string, profile: string, gateway: string, sensor: string, zone: string | null}} Subject
  * @typedef {Subject & {since: string, acknowledged: boolean, escalated_to?: string[],
  *   acknowledgement?: {by: string, time: string, note?: string}}} Raised
  * @typedef {{zone?: string, sensor?: string, reason: string | null, until: string}} Silence
  * @typedef {Subject & {id: string, kind: string, time: string, message: string}} Notice
  * @typedef {{occupant: string, profile: string, own: boolean, scope: string, when: string,
- *   raised: number, paused_until: string | null}} Profile
+ *   raised: number, pending: number, acknowledged: number, paused_until: string | null,
+ *   role?: "when" | "while" | "of", alert?: Raised}} Profile
  * @typedef {{total: number, offset: number}} Paged
  *
  * @typedef {{count: number, time: string, reason: string, input: string}} Refused

@@ -1,13 +1,13 @@
 // Charts as SVG. Positions are percentages, so a chart fits any width without being redrawn.
 
-import { h, svg } from "./dom.js";
-import { clock, digits, labelOf, shown, unitOf } from "./format.js";
+import { now } from "./api.js";
+import { h, svg, update } from "./dom.js";
+import { clock, labelOf, offsetAt, shown, unitOf } from "./format.js";
+import { DAY, scaleOf, timeTicks } from "./scales.js";
 
 /** @import { Point, Series, Span, Value } from "./api.js" */
-/** @typedef {{place: (value: Value) => number, ticks: [Value, string][]}} Scale */
-
-const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600];
-const DAY = 86_400_000;
+/** @import { Scale } from "./scales.js" */
+/** @typedef {[time: number, value: Value]} Reading */
 
 /** @param {number} share */
 const percent = (share) => `${(share * 100).toFixed(2)}%`;
@@ -17,41 +17,6 @@ const percent = (share) => `${(share * 100).toFixed(2)}%`;
  * @param {Span} window
  */
 const along = (time, [from, to]) => (time - from) / Math.max(to - from, 1);
-
-/**
- * The scale that maps a value to its distance from the top, between 0 and 1.
- * @param {Series} series
- * @param {string[]} answers What false and true are called.
- * @returns {Scale}
- */
-function scaleOf({ attribute, points, thresholds = [] }, answers = ["no", "yes"]) {
-  const values = points.flatMap(([, value]) => (value === null ? [] : [value]));
-  if (values.some((value) => typeof value !== "number")) {
-    const states = typeof values[0] === "boolean" ? [false, true] : [...new Set(values)].sort();
-    const labelled = states.length > 4 ? [] : states;
-    return {
-      place: (value) => 0.85 - (0.7 * states.indexOf(value)) / Math.max(states.length - 1, 1),
-      ticks: labelled.map((value) => [
-        value,
-        typeof value === "boolean" ? (answers[Number(value)] ?? "") : shown(attribute, value),
-      ]),
-    };
-  }
-  const numbers = [...values.map(Number), ...thresholds.map(([, at]) => at)];
-  const [least, most] = numbers.length ? [Math.min(...numbers), Math.max(...numbers)] : [0, 0];
-  const margin = (most - least) * 0.14 || 1;
-  const [low, high] = [least - margin, most + margin];
-  const power = 10 ** Math.floor(Math.log10((high - low) / 4));
-  const step = power * ([1, 2, 5].find((factor) => (high - low) / (power * factor) <= 5) ?? 10);
-  const first = Math.ceil(low / step);
-  const ticks = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) =>
-    Number(((first + index) * step).toPrecision(12)),
-  );
-  return {
-    place: (value) => (high - Number(value)) / (high - low),
-    ticks: ticks.map((tick) => [tick, digits(tick)]),
-  };
-}
 
 /**
  * The line is drawn in steps, because for the gateway a value holds until the next one.
@@ -90,29 +55,132 @@ const shading = (spans, window) =>
     }),
   );
 
-/** @param {Span} window */
-function timeAxis(window) {
-  const length = window[1] - window[0];
-  const seconds = TIME_STEPS.find((seconds) => length <= seconds * 5000);
-  const days = Math.ceil(length / DAY / 7.5);
-  const step = seconds ? seconds * 1000 : days * DAY;
-  // Ticks fall on round hours of the gateway's time zone.
-  const [hours = 0, minutes = 0] = clock(window[0]).split(":").map(Number);
-  const midnight = Math.floor(window[0] / 60000) * 60000 - (hours * 60 + minutes) * 60000;
-  const labels = [];
-  for (
-    let time = midnight + Math.ceil((window[0] - midnight) / step) * step;
-    along(time, window) < 0.95;
-    time += step
-  ) {
-    const place = { x: percent(along(time, window)), y: "100%", dy: 17, "text-anchor": "middle" };
-    // A day is named by its noon, as a change of the clocks shifts its midnight.
-    const label = seconds
-      ? clock(time, seconds < 60 ? "seconds" : "minutes")
-      : clock(time + DAY / 2, days > 1 ? "date" : "weekday");
-    labels.push(svg("text", place, label));
+/** The reading that is pointed at. It is kept here, as charts are drawn anew every few seconds. */
+let picked = { chart: "", time: 0 };
+
+/**
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => number} measure
+ * @returns {T | undefined}
+ */
+const least = (items, measure) =>
+  items.reduce(
+    (best, item) => (best === undefined || measure(item) < measure(best) ? item : best),
+    /** @type {T | undefined} */ (undefined),
+  );
+
+/** Reads a chart's values off it, by pointer and by key. */
+class Cursor {
+  /**
+   * @param {string} id
+   * @param {Series} series
+   * @param {Span} window
+   * @param {Scale} scale
+   */
+  constructor(id, { attribute, points }, window, scale) {
+    this.id = id;
+    this.attribute = attribute;
+    this.window = window;
+    this.scale = scale;
+    this.readings = /** @type {Reading[]} */ (points.filter(([, value]) => value !== null));
+    const numbers = this.readings.filter(([, value]) => typeof value === "number");
+    this.lowest = least(numbers, ([, value]) => Number(value));
+    this.highest = least(numbers, ([, value]) => -Number(value));
   }
-  return labels;
+
+  get reading() {
+    return picked.chart === this.id
+      ? least(this.readings, ([time]) => Math.abs(time - picked.time))
+      : undefined;
+  }
+
+  /** @param {Reading} reading */
+  describe([time, value]) {
+    const [from, to] = this.window;
+    const isRecent = now() - from < 1.1 * DAY;
+    const day = now() - from < 300 * DAY ? "date" : "year";
+    // When the clocks go back, only the zone tells one half past two from the other.
+    const hour = clock(time, offsetAt(from) === offsetAt(to) ? "seconds" : "zoned");
+    const moment = isRecent ? hour : `${clock(time, day)}, ${hour}`;
+    // A chart begins with the value that held then, which may have been read earlier.
+    return `${shown(this.attribute, value)} · ${time <= from ? "≤ " : ""}${moment}`;
+  }
+
+  readout() {
+    return this.reading ? this.describe(this.reading) : "";
+  }
+
+  marks() {
+    if (!this.reading) return [];
+    const [x, y] = [along(this.reading[0], this.window), this.scale.place(this.reading[1])];
+    return [
+      svg("line", { x1: percent(x), x2: percent(x), y2: "100%" }),
+      svg("circle", { cx: percent(x), cy: percent(y), r: 4 }),
+    ];
+  }
+
+  /**
+   * @param {Event} event
+   * @param {Reading} [reading]
+   */
+  pick({ currentTarget }, reading) {
+    picked = { chart: reading ? this.id : "", time: reading?.[0] ?? 0 };
+    const figure = /** @type {Element} */ (currentTarget).closest("figure");
+    for (const part of document.querySelectorAll(".cursor, .readout")) {
+      const content = part.matches(".cursor") ? this.marks() : this.readout();
+      update(part, figure?.contains(part) && content);
+    }
+  }
+
+  /** @param {PointerEvent} event */
+  point(event) {
+    const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
+    const across = (/** @type {Reading} */ [time]) =>
+      Math.abs(box.left + along(time, this.window) * box.width - event.clientX);
+    const distance = (/** @type {Reading} */ it) =>
+      Math.hypot(across(it), box.top + this.scale.place(it[1]) * box.height - event.clientY);
+    const reach = event.pointerType === "touch" ? 12 : 4;
+    // A pixel can have several readings, so the extremes attract the pointer.
+    const extremes = [this.lowest, this.highest].flatMap((it) => (it ? [it] : []));
+    const nearest = (/** @type {Reading[]} */ among) =>
+      least(
+        among.filter((it) => across(it) <= reach),
+        distance,
+      );
+    this.pick(event, nearest(extremes) ?? nearest(this.readings) ?? least(this.readings, across));
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const { readings, reading } = this;
+    const at = reading ? readings.indexOf(reading) : readings.length;
+    const step = event.shiftKey ? 20 : 1;
+    /** @type {Record<string, Reading | undefined>} */
+    const targets = {
+      ArrowLeft: readings[Math.max(at - step, 0)],
+      ArrowRight: readings[Math.min(at + step, readings.length - 1)],
+      ArrowUp: this.highest,
+      ArrowDown: this.lowest,
+      Home: readings[0],
+      End: readings.at(-1),
+    };
+    if (!targets[event.key] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    this.pick(event, targets[event.key]);
+  }
+
+  handlers() {
+    const point = (/** @type {PointerEvent} */ event) => this.point(event);
+    return {
+      onpointerdown: point,
+      onpointermove: point,
+      // A finger leaves as it is lifted, which is when the value is read.
+      onpointerleave: (/** @type {PointerEvent} */ event) =>
+        event.pointerType === "mouse" && this.pick(event),
+      onkeydown: (/** @type {KeyboardEvent} */ event) => this.press(event),
+    };
+  }
 }
 
 /**
@@ -126,39 +194,28 @@ function timeAxis(window) {
 export function chart(series, window, { spans = [], of, words } = {}) {
   const { attribute, points, thresholds = [] } = series;
   const scale = scaleOf(series, words?.answers);
+  const cursor = new Cursor([attribute, of, words?.summary].join(), series, window, scale);
   const rule = (/** @type {Value} */ value, /** @type {string} */ classes) => {
     const y = percent(scale.place(value));
     return svg("line", { class: classes, x2: "100%", y1: y, y2: y });
   };
   const grid = scale.ticks.flatMap(([value, label]) => [
     rule(value, "grid"),
-    svg(
-      "text",
-      { x: -8, y: percent(scale.place(value)), dy: 4, "text-anchor": "end" },
-      label.slice(0, 7),
-    ),
+    svg("text", { x: -8, y: percent(scale.place(value)), dy: 4, "text-anchor": "end" }, label),
   ]);
+  const times = timeTicks(window).map(([time, label]) => {
+    const place = { x: percent(along(time, window)), y: "100%", dy: 17, "text-anchor": "middle" };
+    return svg("text", place, label);
+  });
   const limits = thresholds.map(([key, at]) => rule(at, `limit ${key}`));
   const legend = thresholds.map(([key, at]) =>
     h("span", { class: `legend ${key}` }, `${key} ${at}`),
   );
-
-  /** @param {PointerEvent} event */
-  function point({ currentTarget, clientX, type }) {
-    const plot = /** @type {Element} */ (currentTarget);
-    const { left, width } = plot.getBoundingClientRect();
-    const time = window[0] + ((clientX - left) / width) * (window[1] - window[0]);
-    const value = points.findLast(([at]) => at <= time)?.[1];
-    const moment = clock(time, window[1] - window[0] > DAY * 1.5 ? "days" : "seconds");
-    const reading = value == null ? "–" : shown(attribute, value);
-    const text = type === "pointerleave" ? "" : `${moment} · ${reading}`;
-    plot.closest("figure")?.querySelector(".readout")?.replaceChildren(text);
-  }
-
-  const latest = shown(attribute, points.at(-1)?.[1]);
+  const [lowest, highest] = words ? ["▼", "▲"] : ["Lowest", "Highest"];
   const label =
     words?.summary ??
-    `${attribute} from ${clock(window[0], "days")} until now, when it is ${latest}`;
+    `${attribute} from ${clock(window[0], "days")} until ${clock(window[1], "days")}; ` +
+      "the arrow keys read its values";
   const isStepped = points.some(([, value]) => typeof value === "boolean");
   return h(
     "figure",
@@ -169,17 +226,28 @@ export function chart(series, window, { spans = [], of, words } = {}) {
       h("strong", {}, labelOf(attribute)),
       h("span", { class: "quiet" }, [unitOf(attribute), of].filter(Boolean).join(" · ")),
       legend,
-      h("span", { class: "readout", "data-keep": true, "data-latest": latest }),
+      h("span", { class: "readout", "aria-live": "polite" }, cursor.readout()),
     ),
+    // It is never seen, and makes the margin as wide as the longest label.
+    h("div", { class: "margin" }, scale.ticks.map(([, label]) => label).join("\n")),
     svg(
       "svg",
-      { role: "img", "aria-label": label, onpointermove: point, onpointerleave: point },
+      { role: "img", "aria-label": label, tabindex: 0, ...cursor.handlers() },
       shading(spans, window),
       svg("g", {}, grid),
       svg("g", {}, limits),
       line(points, window, scale),
-      svg("g", {}, timeAxis(window)),
+      svg("g", { class: "times" }, times),
+      svg("g", { class: "cursor" }, cursor.marks()),
     ),
+    cursor.lowest &&
+      cursor.highest &&
+      h(
+        "p",
+        { class: "extremes" },
+        h("span", {}, `${lowest} ${cursor.describe(cursor.lowest)}`),
+        h("span", {}, `${highest} ${cursor.describe(cursor.highest)}`),
+      ),
   );
 }
 

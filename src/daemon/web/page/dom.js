@@ -97,5 +97,5 @@ function updateElement(shown, wanted) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   }
   for (const name of HANDLERS) Reflect.set(shown, name, Reflect.get(wanted, name));
-  if (!wanted.hasAttribute("data-keep")) updateChildren(shown, wanted);
+  updateChildren(shown, wanted);
 }

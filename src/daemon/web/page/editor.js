@@ -1,302 +1,270 @@
 // The profile editor: errors as you type, the profile in words, and its preview.
 
+import { act, confirmed } from "./actions.js";
 import { get, keepFresh, post, Refusal } from "./api.js";
 import { h, update } from "./dom.js";
-import { address, card, empty, periods, quiet, withCode } from "./parts.js";
+import { Draft } from "./draft.js";
+import { counted, site } from "./format.js";
+import { empty, quiet, state, withCode } from "./parts.js";
+import { kept, setQuery } from "./place.js";
 import { explanationCard, latestCard, previewCard } from "./preview.js";
 import { standing } from "./profiles.js";
-import { completions, occupants, suggestions } from "./suggest.js";
+import { rangeControl } from "./range.js";
+import { Copyable, remarks } from "./verdict.js";
 
 /** @import { Profile } from "./api.js" */
+/** @import { Fields } from "./draft.js" */
+/** @import { Outcome } from "./preview.js" */
+/** @import { Origin, Verdict } from "./verdict.js" */
+/** @typedef {Profile & {text: string, pausable: boolean, origin: Origin | null}} Stored */
+
 /**
- * @typedef {{line: number, column: number, message: string}} Mistake
- * @typedef {{errors: Mistake[], words: string, refusal: string | null, exists: boolean, toml: string}} Verdict
- * @typedef {Profile & {text: string, pausable: boolean}} Stored
+ * @param {string} key
+ * @param {AbortSignal} signal
+ * @returns {Promise<Stored | undefined>}
  */
+const inForce = (key, signal) =>
+  get("profile", { key }, signal).catch((error) => {
+    if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
+  });
 
-/** Keys that a button adds, each with an example. */
-const KEYS = {
-  until: '"temperature < 25"',
-  for: '"10m"',
-  while: '[{ zone = "outdoor", when = "raining" }]',
-  during: '"mon-fri 08:00-18:00"',
-  repeat: '"1h"',
-  message: '"It is {temperature} °C in {zone}."',
-};
+/** @param {Stored} stored */
+const fieldsOf = ({ occupant, profile, text }) => ({ occupant, id: profile, text });
 
-/** @param {string | null} sensor */
-async function example(sensor) {
-  const [first] = await suggestions("occupant", "");
-  const home = first?.detail ? `zone = ${JSON.stringify(first.detail)}\n` : "";
-  const scope = sensor ? `sensor = ${JSON.stringify(sensor)}\n` : home;
-  return {
-    occupant: first?.value ?? "operator",
-    profile: "getting-warm",
-    text: `${scope}when = "temperature > 24"\n`,
-  };
+/** @param {URLSearchParams} query */
+const draftName = (query) => `draft ${query.get("key") ?? `for ${query.get("sensor") ?? ""}`}`;
+
+/**
+ * A new profile, under a name that its occupant does not have yet.
+ * @param {string | null} key Of the sensor that it is for.
+ * @param {AbortSignal} signal
+ * @returns {Promise<Fields>}
+ */
+async function example(key, signal) {
+  const [first] = await get("suggest", { kind: "occupant" }, signal);
+  const [sensor, gateway] = key?.split("/").reverse() ?? [];
+  const scope = Object.entries(key ? { gateway, sensor } : { zone: first?.detail });
+  const lines = scope.map(([name, value]) => (value ? `${name} = ${JSON.stringify(value)}\n` : ""));
+  const occupant = first?.value ?? "operator";
+  let id = "getting-warm";
+  for (let n = 2; await inForce(`${occupant}/${id}`, signal); n++) id = `getting-warm-${n}`;
+  return { occupant, id, text: `${lines.join("")}when = "temperature > 24"\n` };
 }
 
 class Editor {
-  occupant = h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
-  name = h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
-  text = h("textarea", {
-    id: "keys",
-    rows: 7,
-    autocapitalize: "off",
-    spellcheck: "false",
-    "aria-describedby": "verdict",
-  });
-  toml = h("textarea", { readonly: true, rows: 7, "aria-label": "TOML for the operator's files" });
-  copyable = h(
-    "details",
-    {},
-    h("summary", {}, "TOML for the operator’s files"),
-    this.toml,
-    h("button", { onclick: () => this.copy() }, "Copy"),
-  );
   heading = h("div", { class: "title" });
-  adders = h("div", { class: "chips" });
   judgement = h("div", { id: "verdict", "aria-live": "polite" });
   actions = h("div", { class: "tools" });
-  outcome = h("span", { role: "status", class: "quiet" });
+  copyable = new Copyable();
   present = h("div");
   past = h("div", { class: "stack" });
-  /** The profile in force under the name in the editor. @type {Stored | undefined} */
-  stored;
-  /** Of the text as it stands. @type {Verdict | undefined} */
+  /** What is in force under the key that was opened. @type {Stored | undefined} */
+  opened;
+  /** What is in force under the draft's key. @type {Stored | undefined} */
+  target;
+  /** Of the fields as they stand, or nothing while that is awaited. @type {Verdict | undefined} */
   verdict;
-  /** @type {string | undefined} */
+  /** Why it may never hold, as other gateways tell it. @type {string[]} */
+  remoteNotes = [];
+  /** The sensor that the preview draws. @type {string | undefined} */
   chosen;
-  /** How far back the preview looks. */
-  since = "";
-  isRemoving = false;
-  isEdited = false;
+  isSaving = false;
 
   /**
    * @param {HTMLElement} root
-   * @param {Pick<Stored, "occupant" | "profile" | "text">} start
-   * @param {string | null} opened The key of the profile that was opened, unless it is a new one.
+   * @param {URLSearchParams} query
+   * @param {Fields} fresh
    * @param {AbortSignal} ended
    */
-  constructor(root, start, opened, ended) {
-    this.opened = opened;
-    [this.occupant.value, this.name.value, this.text.value] = [
-      start.occupant,
-      start.profile,
-      start.text,
-    ];
-    const form = h(
-      "div",
-      { class: "padded stack" },
-      h(
-        "div",
-        { class: "pair" },
-        h("label", {}, "Occupant", this.occupant),
-        h("label", {}, "Name", this.name),
-        occupants(this.occupant),
-      ),
-      h(
-        "div",
-        {},
-        h("label", { for: "keys" }, "Keys, as TOML"),
-        this.text,
-        h("div", { class: "helpers" }, completions(this.text), this.adders),
-      ),
-      this.judgement,
-      h("div", { class: "tools" }, this.actions, this.outcome),
-      this.copyable,
-    );
-    root.append(
+  constructor(root, query, fresh, ended) {
+    this.query = query;
+    this.ended = ended;
+    this.draft = new Draft(draftName(query), fresh, () => {
+      [this.verdict, this.remoteNotes] = [undefined, []];
+      this.showActions();
+      this.refresh(120);
+    });
+    const parts = [this.draft.form(), this.judgement, this.actions, this.copyable.element];
+    const form = h("section", { class: "card" }, h("div", { class: "padded stack" }, parts));
+    root.replaceChildren(
       this.heading,
-      h("div", { class: "editor" }, h("section", { class: "card" }, form), this.past, this.present),
+      h("div", { class: "editor" }, form, this.past, this.present),
     );
     this.refresh = keepFresh(ended, (signal) => this.judge(signal), 5000);
-    for (const field of [this.occupant, this.name, this.text]) {
-      field.addEventListener("input", () => {
-        [this.outcome.textContent, this.isRemoving, this.isEdited] = ["", false, true];
-        this.refresh(120);
-      });
-    }
   }
 
+  /** The key that was opened, unless this is a new profile. */
   get key() {
-    return `${this.occupant.value.trim()}/${this.name.value.trim()}`;
+    return this.query.get("key");
+  }
+
+  /** Whether someone has changed the opened profile since the draft was begun. */
+  get isOvertaken() {
+    return Boolean(this.opened?.own) && this.opened?.text !== this.draft.base.text;
   }
 
   /** @param {AbortSignal} signal */
   async judge(signal) {
-    const draft = { occupant: this.occupant.value, id: this.name.value, text: this.text.value };
+    if (this.isSaving) return;
+    this.opened = this.key ? await inForce(this.key, signal) : undefined;
+    if (this.opened && !this.draft.isEdited) this.draft.fill(fieldsOf(this.opened));
+    const draft = { ...this.draft.fields, replaces: this.opened?.own ? this.key : null };
     /** @type {Verdict} */
     const verdict = await post("check", draft, signal);
-    if (!verdict.errors.length)
-      this.stored = verdict.exists ? await get("profile", { key: this.key }, signal) : undefined;
+    const { key, exists, errors } = verdict;
+    this.target = key === this.key ? this.opened : undefined;
+    if (key && key !== this.key && exists) this.target = await inForce(key, signal);
     this.verdict = verdict;
     this.showVerdict(verdict);
-    this.showActions();
     for (const part of [this.past, this.present])
-      part.classList.toggle("outdated", verdict.errors.length > 0);
-    const path = this.since ? `preview?since=${this.since}` : "preview";
-    if (!verdict.errors.length) this.showPreview(await post(path, draft, signal));
+      part.classList.toggle("outdated", errors.length > 0);
+    if (errors.length) return;
+    /** @type {Outcome} */
+    const outcome = await post(`preview?${this.query}`, draft, signal);
+    this.remoteNotes = outcome.explanation.notes;
+    this.showVerdict(verdict);
+    this.showPreview(outcome);
   }
 
   /** @param {Verdict} verdict */
-  showVerdict({ errors, words, refusal, toml }) {
-    const mistake = (/** @type {Mistake} */ error) =>
-      h(
-        "li",
-        {},
-        error.line > 0 &&
-          h("button", { class: "link", onclick: () => this.goTo(error) }, `Line ${error.line}`),
-        " ",
-        withCode(error.message),
-      );
-    this.text.ariaInvalid = String(errors.length > 0);
+  showVerdict(verdict) {
+    const { draft } = this;
+    const [occupant, id] = verdict.key?.split("/") ?? [];
+    [draft.occupant.readOnly, draft.id.readOnly] = [verdict.has_occupant, verdict.has_id];
+    if (occupant && verdict.has_occupant) draft.occupant.value = occupant;
+    if (id && verdict.has_id) draft.id.value = id;
+    draft.text.ariaInvalid = String(verdict.errors.length > 0);
+    const remote = this.remoteNotes.map((message) => ({ line: 0, column: 0, message }));
+    const all = (this.verdict = { ...verdict, warnings: [...verdict.warnings, ...remote] });
+    const theirs = h("pre", {}, h("code", {}, this.opened?.text));
     update(
       this.judgement,
-      errors.length
-        ? h("ul", { class: "troubles" }, errors.map(mistake))
-        : [
-            h("p", { class: "words" }, words),
-            refusal &&
-              h(
-                "ul",
-                { class: "notes" },
-                h("li", {}, "It cannot be saved here: ", withCode(refusal), "."),
-              ),
-          ],
+      remarks(all, this.target?.origin, (remark) => draft.goTo(remark)),
+      this.isOvertaken && h("div", { class: "notes" }, "Meanwhile it was changed to:", theirs),
     );
-    if (this.toml.value !== toml) this.toml.value = toml;
-    this.copyable.hidden = !toml;
-    const isToml = !this.text.value.trimStart().startsWith("{");
-    const missing = Object.entries(KEYS).filter(
-      ([key]) => isToml && !new RegExp(`^\\s*${key}\\s*=`, "m").test(this.text.value),
-    );
-    update(
-      this.adders,
-      missing.map(([key, value]) =>
-        h("button", { class: "chip", onclick: () => this.add(key, value) }, quiet("+"), key),
-      ),
-    );
+    this.copyable.show(verdict);
+    this.showActions();
   }
 
   showActions() {
-    const { stored, verdict } = this;
-    const profile = `${stored?.occupant}/${stored?.profile}`;
-    const saving = profile === this.opened ? "Save changes" : `Replace ${stored?.profile}`;
-    const trail = h("nav", { class: "trail" }, h("a", { href: "#/profiles" }, "Profiles"));
-    const title = stored ? [quiet(`${stored.occupant} / `), stored.profile] : "New profile";
-    update(this.heading, h("div", {}, trail, h("h1", {}, title)), stored && standing(stored));
+    const { opened, target, verdict, key: profile, draft } = this;
+    const trail = h(
+      "nav",
+      { class: "trail", "aria-label": "Path" },
+      h("a", { href: "#/profiles" }, "Profiles"),
+    );
+    const title = opened ? [quiet(`${opened.occupant} / `), opened.profile] : "New profile";
+    const now = opened ? standing(opened) : profile && state("removed", `${profile} was removed`);
+    update(this.heading, h("div", {}, trail, h("h1", {}, title)), now);
 
     /**
      * @param {string} label
-     * @param {object} request
-     * @param {string} done
+     * @param {() => unknown} onclick
      */
-    const action = (label, request, done) =>
-      h("button", { onclick: () => this.request(request, done) }, label);
+    const button = (label, onclick) => h("button", { "data-key": label, onclick }, label);
+    const pause = (/** @type {string} */ end, /** @type {string} */ done) =>
+      act("request", { pause: { subject: profile, end } }, done);
     const canSave = verdict && !verdict.errors.length && !verdict.refusal;
-    const save = () =>
-      this.request({ put: { profile: this.key, text: this.text.value } }, "Saved, and in force.");
-    const askToRemove = () => {
-      this.isRemoving = true;
-      this.showActions();
-    };
+    const isMoved = opened?.own && verdict?.key && verdict.key !== profile;
+    const other = target && target !== opened && `Replace ${target.profile}`;
+    const saving = other || (isMoved ? "Rename and save" : opened?.own ? "Save changes" : "Save");
     update(
       this.actions,
-      h(
-        "button",
-        { class: "primary", disabled: !canSave, onclick: save },
-        stored ? saving : "Save",
-      ),
-      stored?.own &&
-        (this.isRemoving
-          ? action("Really remove", { remove: { profile } }, "Removed. Save puts it back.")
-          : h("button", { onclick: askToRemove }, "Remove")),
-      stored?.pausable &&
-        (stored.paused_until
-          ? action("Resume", { pause: { subject: profile, end: "" } }, "Resumed.")
-          : action("Pause for 1 h", { pause: { subject: profile, end: "1h" } }, "Paused.")),
-      Boolean(stored?.raised) &&
-        action("Acknowledge", { acknowledge: { profile } }, "No more reminders."),
+      h("button", { class: "primary", disabled: !canSave, onclick: () => this.save() }, saving),
+      draft.isEdited && button("Discard changes", () => this.discard()),
+      opened?.own && button("Remove", () => this.remove(opened)),
+      opened?.pausable &&
+        h(
+          "button",
+          { onclick: () => (opened.paused_until ? pause("", "Resumed.") : pause("1h", "Paused.")) },
+          opened.paused_until ? "Resume" : "Pause for 1 h",
+        ),
+      opened &&
+        opened.raised > opened.acknowledged &&
+        button("Acknowledge", () => act("request", { acknowledge: { profile } }, "Acknowledged.")),
+      draft.isEdited && quiet("Not saved"),
     );
   }
 
-  /** @param {import("./preview.js").Outcome} outcome */
+  /** @param {Outcome} outcome */
   showPreview(outcome) {
     const choose = (/** @type {string} */ sensor) => {
       this.chosen = sensor;
       this.showPreview(outcome);
     };
-    const period = periods(this.since, (since) => {
-      this.since = since;
-      this.refresh();
-    });
-    update(this.past, period, previewCard(outcome, this.chosen, choose), latestCard(outcome));
+    const range = rangeControl(this.query, outcome.window, this.refresh);
+    update(this.past, range, previewCard(outcome, this.chosen, choose), latestCard(outcome));
     update(this.present, explanationCard(outcome));
   }
 
-  /**
-   * @param {object} request
-   * @param {string} done
-   */
-  async request(request, done) {
-    const reply = await post("request", request).catch(() => ({
-      error: "the gateway does not answer",
-    }));
-    this.outcome.textContent = reply.ok ? done : `Not done: ${reply.error}.`;
-    if (reply.ok && "put" in request && this.text.isConnected) {
-      [this.opened, this.isEdited] = [this.key, false];
-      history.replaceState(history.state, "", address("profile", { key: this.key }));
-    }
-    this.isRemoving = false;
+  async save() {
+    const { opened, target, verdict, draft } = this;
+    if (!verdict?.key || this.isSaving) return;
+    const { key, warnings } = verdict;
+    const moved = opened?.own && this.key !== key ? this.key : null;
+    const concerns = [
+      this.isOvertaken && "It was changed while you edited it, and that change would be lost.",
+      target && target !== opened && `${key} exists, and would be replaced.`,
+      moved && `${moved} would be removed, and its alerts and pause with it.`,
+      ...warnings.map(({ message }) => `Warning: ${message}`),
+    ].flatMap((text) => (text ? [h("p", {}, withCode(text))] : []));
+    const [occupant = "", id = ""] = key.split("/");
+    const saved = { occupant, id, text: draft.text.value };
+    const edit = {
+      seen: { [key]: target?.text ?? null, ...(moved && { [moved]: opened?.text }) },
+      requests: [
+        { put: { profile: key, text: saved.text } },
+        ...(moved ? [{ remove: { profile: moved } }] : []),
+      ],
+    };
+    if (concerns.length && !(await confirmed(`Save ${key}?`, "Save anyway", concerns))) return;
+    const done = warnings.length
+      ? `Saved, with ${counted(warnings.length, "warning")}.`
+      : "Saved, and in force.";
+    this.isSaving = true;
+    const isDone = await act("edit", edit, done);
+    this.isSaving = false;
+    if (!isDone) return;
+    this.query.delete("sensor");
+    this.query.set("key", key);
+    draft.moveTo(draftName(this.query));
+    // What was typed while the gateway was saving stays a draft.
+    draft.fill(saved, { ...saved, text: draft.text.value });
+    if (this.ended.aborted) return;
+    setQuery(this.query);
+    document.title = `${key} · ${site.gateway} · eaves`;
+    this.verdict = undefined;
     this.refresh();
   }
 
-  /**
-   * @param {string} key
-   * @param {string} value
-   */
-  add(key, value) {
-    this.text.value = `${this.text.value.trimEnd()}\n${key} = ${value}\n`.trimStart();
-    const end = this.text.value.length - 2;
-    this.text.focus();
-    this.text.setSelectionRange(value.startsWith('"') ? end - value.length + 2 : end, end);
-    this.text.dispatchEvent(new Event("input"));
+  /** @param {Stored} stored */
+  async remove({ occupant, profile, text }) {
+    const key = `${occupant}/${profile}`;
+    const effect = h("p", {}, `${occupant} will no longer be told of this.`);
+    if (!(await confirmed(`Remove ${key}?`, "Remove it", effect))) return;
+    const edit = { seen: { [key]: text }, requests: [{ remove: { profile: key } }] };
+    await act("edit", edit, "Removed. Save puts it back.");
   }
 
-  /** @param {Mistake} mistake */
-  goTo({ line, column }) {
-    const lines = this.text.value.split("\n");
-    const before = [
-      ...lines.slice(0, line - 1),
-      [...(lines[line - 1] ?? "")].slice(0, column - 1).join(""),
-    ];
-    const at = before.join("\n").length;
-    this.text.focus();
-    this.text.setSelectionRange(at, at);
-  }
-
-  async copy() {
-    this.toml.select();
-    try {
-      await navigator.clipboard.writeText(this.toml.value);
-      this.outcome.textContent = "Copied.";
-    } catch {
-      // Browsers deny the clipboard to a page that came over plain HTTP.
-      this.outcome.textContent = "It is selected; copy it with your keyboard or menu.";
-    }
+  async discard() {
+    if (!(await confirmed("Discard what you have typed?", "Discard it"))) return;
+    this.draft.fill(this.opened ? fieldsOf(this.opened) : this.draft.base);
+    this.draft.text.focus();
+    this.draft.text.dispatchEvent(new Event("input"));
   }
 }
 
 /** @type {import("./views.js").View} */
-export async function editor(root, query, ended) {
-  const key = query.get("key");
-  try {
-    const start = await (key ? get("profile", { key }) : example(query.get("sensor")));
-    if (!ended.aborted) new Editor(root, start, key, ended);
-  } catch (error) {
-    const why =
-      error instanceof Refusal ? "There is no such profile." : "The gateway does not answer.";
-    if (!ended.aborted) root.append(card(key ?? "", "", empty(why)));
-  }
+export function editor(root, query, ended) {
+  const [key, begun] = [query.get("key"), new AbortController()];
+  // This goes on until there is something to edit, so an outage only delays it.
+  keepFresh(AbortSignal.any([ended, begun.signal]), async (signal) => {
+    const stored = key ? await inForce(key, signal) : undefined;
+    const fresh = key
+      ? ((stored && fieldsOf(stored)) ?? kept(draftName(query))?.base)
+      : await example(query.get("sensor"), signal);
+    if (!fresh) return update(root, h("h1", {}, key), empty("There is no such profile."));
+    begun.abort();
+    new Editor(root, query, fresh, ended);
+  });
 }

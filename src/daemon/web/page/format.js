@@ -18,6 +18,15 @@ const formatsFor = (timeZone) => ({
   days: new Intl.DateTimeFormat(language, { ...CLOCK, day: "numeric", month: "short", timeZone }),
   weekday: new Intl.DateTimeFormat(language, { weekday: "short", timeZone }),
   date: new Intl.DateTimeFormat(language, { day: "numeric", month: "short", timeZone }),
+  year: new Intl.DateTimeFormat(language, { dateStyle: "medium", timeZone }),
+  zoned: new Intl.DateTimeFormat(language, {
+    ...CLOCK,
+    second: "2-digit",
+    timeZoneName: "short",
+    timeZone,
+  }),
+  // Sweden writes times as ISO 8601 does.
+  iso: new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium", timeZone }),
 });
 
 let formats = formatsFor();
@@ -40,6 +49,13 @@ export function setSite(given, spoken = language) {
  * @param {keyof typeof formats} detail
  */
 export const clock = (time, detail = "minutes") => formats[detail].format(new Date(time));
+
+/** The time on the gateway's wall clock, as in 2027-01-04T09:30:00. @param {number} time */
+export const localTime = (time) => clock(time, "iso").replace(" ", "T");
+
+/** How far the gateway's time zone is then ahead of UTC, in milliseconds. @param {number} time */
+export const offsetAt = (time) =>
+  Date.parse(`${localTime(time)}Z`) - Math.floor(time / 1000) * 1000;
 
 /** @param {number} number */
 export const count = (number) => number.toLocaleString("en");

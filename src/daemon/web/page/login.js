@@ -19,6 +19,18 @@ function keep(token) {
   refreshes.dispatchEvent(new Event("now"));
 }
 
+/** Keeps the token if the gateway takes it. @param {string} token */
+async function logIn(token) {
+  use(token);
+  try {
+    await get("site", {});
+    keep(token);
+  } catch (error) {
+    keep(error instanceof Refusal ? localStorage.getItem("token") : token);
+    throw error;
+  }
+}
+
 /** @param {string} link */
 const tokenIn = (link) => new URLSearchParams(link.split("#")[1]).get("login");
 
@@ -27,7 +39,8 @@ export function takeLoginLink() {
   const token = tokenIn(location.hash);
   if (!token) return;
   history.replaceState(null, "", "#/");
-  keep(token);
+  // An old link, or one that another site has made up, must not end a good login.
+  logIn(token).catch(() => undefined);
 }
 
 export const logOut = () => h("button", { class: "log-out", onclick: () => keep(null) }, "Log out");
@@ -38,11 +51,8 @@ export function loginForm() {
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
-    const token = tokenIn(field.value.trim()) ?? field.value.trim();
-    use(token);
     try {
-      await get("site", {});
-      keep(token);
+      await logIn(tokenIn(field.value.trim()) ?? field.value.trim());
     } catch (error) {
       outcome.className = "troubles";
       outcome.textContent =

@@ -7,14 +7,17 @@ import { ago, card, empty, notices, quiet, sensorLink, state, withCode } from ".
 
 /** @import { Notice, Sensor, Series, Span } from "./api.js" */
 /**
- * @typedef {{sensor: string, zone: string | null, times: number, spans: Span[], charts: Series[]}} Lane
- * @typedef {{text: string, value: string | null, holds: boolean}} Comparison
+ * @typedef {{sensor: string, zone: string | null, times: number, spans: Span[],
+ *   charts: (Series & {sensor: string})[]}} Lane
+ * @typedef {{text: string, value: string | null, waits_for?: string}} Term
+ * @typedef {Term & {holds: boolean, of?: string, terms?: Term[]}} Comparison
  * @typedef {Sensor & {standing: string, blocking: string[], since: string | null, due: string | null,
  *   comparisons: Comparison[], until: Comparison[]}} Explained
  * @typedef {{text: string, holds: boolean, sensors: Explained[], changes_at: string | null}} Gate
- * @typedef {{in_scope: number, notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
+ * @typedef {{in_scope: number, per_zone?: boolean,
+ *   notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
  * @typedef {{window: Span, counts: Record<string, number>, messages: Record<string, number>,
- *   fired: number, sensors: Lane[], whiles: Lane[],
+ *   fired: number, sensors: Lane[],
  *   latest: Notice[], caveats: string[], explanation: Explanation, is_remote: boolean,
  *   is_partial: boolean}} Outcome
  */
@@ -23,7 +26,7 @@ import { ago, card, empty, notices, quiet, sensorLink, state, withCode } from ".
 function verdict({ counts, fired, explanation, is_partial }) {
   const times = (counts.raised ?? 0) + (counts.match ?? 0);
   const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
-  const scope = counted(explanation.in_scope, "sensor");
+  const scope = counted(explanation.in_scope, explanation.per_zone ? "zone" : "sensor");
   if (!times && is_partial)
     return h("strong", {}, "The preview cannot tell whether it would have fired.");
   if (!times) {
@@ -59,7 +62,7 @@ function burden({ counts, messages }) {
  * @param {(sensor: string) => void} choose
  */
 export function previewCard(outcome, chosen, choose) {
-  const { window, sensors, whiles, caveats, explanation } = outcome;
+  const { window, sensors, caveats } = outcome;
   const shown = sensors.find(({ sensor }) => sensor === chosen) ?? sensors[0];
   const lane = (/** @type {Lane} */ { sensor, times, spans }) =>
     h(
@@ -73,23 +76,18 @@ export function previewCard(outcome, chosen, choose) {
       timeline(spans, window),
       quiet(`${count(times)} ×`),
     );
-  const charts = (shown ? [shown, ...whiles] : whiles).flatMap(({ sensor, charts }) =>
-    charts.map((series) => chart(series, window, { spans: shown?.spans, of: sensor })),
+  const charts = (shown?.charts ?? []).map((series) =>
+    chart(series, window, { spans: shown?.spans, of: series.sensor }),
   );
   return card(
     "Preview",
-    `over the last ${duration(window[1] - window[0])}`,
+    `over ${duration(window[1] - window[0])}`,
     h(
       "div",
       { class: "padded stack" },
       h("p", { class: "verdict" }, verdict(outcome)),
       burden(outcome),
       caveats.map((caveat) => h("small", {}, caveat)),
-      h(
-        "ul",
-        { class: "notes" },
-        explanation.notes.map((note) => h("li", {}, withCode(note))),
-      ),
       h("div", { class: "stack" }, charts),
       h(
         "div",
@@ -120,19 +118,34 @@ const test = (holds, ...text) =>
     h("span", {}, ...text),
   );
 
+/** @param {Term} term */
+const valueOf = ({ value, waits_for }) =>
+  value ?? (waits_for ? `no value; it waits for ${waits_for}` : "no value");
+
 /** @param {Comparison} comparison */
-const compared = ({ text, value, holds }, prefix = "") =>
-  test(holds, h("code", {}, prefix + text), quiet(`\u2002${value ?? "no value"}`));
+function compared(comparison, prefix = "") {
+  const { text, value, holds, of, terms = [] } = comparison;
+  // A comparison of two values has become one of their difference.
+  const subject = value && of && !text.startsWith(of) ? `${of} is ` : "";
+  return test(
+    holds,
+    h("code", {}, prefix + text),
+    quiet(`\u2002${subject}${valueOf(comparison)}`),
+    terms.map((term) => h("small", { class: "term" }, `${term.text}: ${term.value ?? "no value"}`)),
+  );
+}
 
 /** @param {Explained} sensor */
 function standing({ standing, since, due, blocking }) {
-  if (since) return state(standing, [`${standing} `, ago(since)]);
+  const handled = standing === "acknowledged" && ", acknowledged";
+  if (since) return state(standing, ["raised ", ago(since), handled]);
   if (due) return state(standing, `raised at ${clock(due, "seconds")} if it lasts`);
   return state(standing, standing === "blocked" ? `held back: ${blocking.join(", ")}` : standing);
 }
 
 /** @param {Outcome} outcome */
-export function explanationCard({ explanation: { gates, sensors, in_scope }, is_remote }) {
+export function explanationCard({ explanation, is_remote }) {
+  const { gates, sensors, in_scope, per_zone } = explanation;
   const none = is_remote
     ? "Other gateways’ sensors are shown here while the profile is in force."
     : "No sensor is in its scope.";
@@ -153,7 +166,12 @@ export function explanationCard({ explanation: { gates, sensors, in_scope }, is_
     h(
       "div",
       { class: "explained" },
-      h("div", { class: "spread" }, sensorLink(sensor), standing(sensor)),
+      h(
+        "div",
+        { class: "spread" },
+        per_zone ? `Zone ${sensor.zone}` : sensorLink(sensor),
+        standing(sensor),
+      ),
       h(
         "ul",
         { class: "tests" },
@@ -163,7 +181,8 @@ export function explanationCard({ explanation: { gates, sensors, in_scope }, is_
     );
   return card(
     "Right now",
-    in_scope > sensors.length && `${sensors.length} of ${counted(in_scope, "sensor")}`,
+    in_scope > sensors.length &&
+      `${sensors.length} of ${counted(in_scope, per_zone ? "zone" : "sensor")}`,
     gates.length > 0 &&
       h("div", { class: "explained" }, h("ul", { class: "tests" }, gates.map(gate))),
     sensors.length ? sensors.map(explained) : empty(none),

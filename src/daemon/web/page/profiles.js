@@ -8,11 +8,16 @@ import { card, empty, filters, profileLink, quiet, state, table } from "./parts.
 /** @import { Paged, Profile } from "./api.js" */
 
 /** @param {Profile} profile */
-export function standing({ raised, paused_until }) {
+export function standing({ raised, pending, acknowledged, paused_until, role }) {
+  const many = (/** @type {number} */ number) => (number > 1 ? ` for ${count(number)}` : "");
   if (paused_until) return state("paused", `paused until ${clock(paused_until, "days")}`);
-  return raised
-    ? state("raised", raised > 1 ? `raised for ${count(raised)}` : "raised")
-    : state("idle");
+  if (raised && acknowledged >= raised) return state("acknowledged", `acknowledged${many(raised)}`);
+  if (raised) {
+    const some = acknowledged ? `, ${count(acknowledged)} acknowledged` : "";
+    return state("raised", `raised${many(raised)}${some}`);
+  }
+  if (pending) return state("pending", `raised${many(pending)} if it lasts`);
+  return role && role !== "when" ? quiet("reads it in ", h("code", {}, role)) : state("idle");
 }
 
 /** @param {Profile[]} list */
