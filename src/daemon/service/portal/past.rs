@@ -37,16 +37,20 @@ impl Visit<'_, '_> {
     pub fn rehearsal(&mut self, id: &Name, recipe: &Recipe) -> Result<Rehearsal, Denial> {
         let (Service { now, parts, .. }, text) = (&*self.service, self.profile_text(recipe)?);
         let profile = parts.site.vet(&self.key(id), &text).map_err(Denial::Refused)?;
-        let sensors = parts.site.gateway().view().ids_in(profile.areas()).len();
-        if sensors > MAX_PREVIEWED {
+        let in_scope = parts.site.gateway().view().sensors_in(profile.areas());
+        let sensors = Vec::from_iter(in_scope.map(|it| it.name.clone()).take(MAX_PREVIEWED + 1));
+        let cost = sensors.len().max(1);
+        if cost > MAX_PREVIEWED {
             return Err(Denial::TooLarge);
         }
         let (archive, gateway) = (parts.archive, parts.site.gateway());
         let mut rehearsal =
             Rehearsal::new(archive, gateway, Arc::new(profile), self.since(WEEK), *now);
+        // Without their names, the archive would look through all sensors of the site.
+        rehearsal.selection.sensors = Some(sensors);
         rehearsal.selection = self.within_grant(rehearsal.selection);
         rehearsal.sees_earlier = false;
-        self.spend(Limited::History, sensors.max(1) as u32)?;
+        self.spend(Limited::History, cost as u32)?;
         Ok(rehearsal)
     }
 
