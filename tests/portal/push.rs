@@ -135,7 +135,8 @@ fn a_push_is_signed_and_encrypted_and_its_button_acknowledges() {
     residence.portal.send(&format!("POST {}", &url[url.find("/alert/").unwrap()..]), &[], "");
     assert_eq!(phone.home()["raised"][0]["acknowledged"], true);
     residence.warm("desk-215", 20.0);
-    let (_, ending) = server.next();
+    let (next_head, ending) = server.next();
+    assert_eq!(header(&next_head, "authorization"), header(&head, "authorization"));
     assert_eq!((&ending["tag"], &ending["acknowledge"]), (&push["tag"], &json!(null)));
     assert!(unlisted.pushes.try_recv().is_err());
 }

@@ -22,8 +22,6 @@ const TIMEOUT: Span = Span::seconds(10);
 const MAX_TEXT_BYTES: usize = 1200;
 /// How long the service keeps a message for a phone that is off, in seconds.
 const KEPT_FOR: i64 = 24 * 3600;
-/// RFC 8292 allows a day, and the service's clock may differ from ours.
-const SIGNATURE_LASTS: i64 = 12 * 3600;
 
 struct PushChannel {
     target: PushTarget,
@@ -81,15 +79,12 @@ impl Channel for PushChannel {
     fn send(self: Arc<Self>, letter: &Letter) -> Sending {
         let (message, attempt, url) =
             (message(letter), letter.attempt, self.target.endpoint().clone());
-        let claims = json!({
-            "aud": url.origin().ascii_serialization(),
-            "exp": letter.now.as_second() + SIGNATURE_LASTS,
-            "sub": self.contact,
-        });
+        let (service, now) = (url.origin().ascii_serialization(), letter.now);
         // Below `high`, a sleeping phone gets the message only when it next wakes.
         let urgency = if letter.priority == Priority::Low { "normal" } else { "high" };
         Box::pin(async move {
-            let sealed = self.target.encrypt(message).zip(self.keys.vapid(&claims));
+            let signature = self.keys.vapid(service, &self.contact, now);
+            let sealed = self.target.encrypt(message).zip(signature);
             let (body, signature) = sealed.ok_or_else(|| Failure::unreached("cannot encrypt"))?;
             let headers = vec![
                 ("authorization", signature),
