@@ -40,15 +40,20 @@ pub(super) fn read(
     Ok(profile)
 }
 
-/// A window must not tell a newcomer what happened in their home before `arrival`. So a profile
-/// that has one holds only once all its windows lie after that.
-pub(super) fn wait_for_own_past(profile: &mut Profile, arrival: Option<Timestamp>, now: Now) {
-    let reach = profile.terms().map(|(_, term)| term.look_back()).max().unwrap_or_default();
-    let start = arrival.map(|arrival| now.tick_of(arrival) + reach);
-    if let Some(start) = start.filter(|start| reach > Span::ZERO && *start > now.tick) {
-        let during = profile.during.as_deref().cloned();
-        profile.during = Some(Schedule::starting(during, now.at(start).wall).into());
-    }
+/// A window must not tell a newcomer what happened in their home before `arrival`. If one of this
+/// profile's would, returns the profile as it must be: holding only once all lie after that.
+pub(super) fn waiting_for_own_past(
+    profile: &Profile,
+    arrival: Option<Timestamp>,
+    now: Now,
+) -> Option<Profile> {
+    let arrival = arrival?;
+    let reach = profile.terms().map(|(_, term)| term.look_back()).max()?;
+    let start = arrival.checked_add(reach.to_std()).ok()?;
+    (reach > Span::ZERO && start > now.wall).then(|| {
+        let during = Schedule::starting(profile.during.as_deref().cloned(), start);
+        Profile { during: Some(during.into()), ..profile.clone() }
+    })
 }
 
 /// Why someone outside their tenancy has no profiles.

@@ -16,7 +16,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -153,9 +152,14 @@ impl Holders {
         let listed = config.occupants.named.keys().chain(config.webhooks.keys());
         let names: BTreeSet<_> = listed.chain(self.by_name.keys()).cloned().collect();
         let today = config.gateway.timezone.to_datetime(now.wall).date();
+        let is_first_list = self.by_name.values().all(|holder| holder.last_home().is_none());
         let review = |name: Name| {
             let listed = config.occupants.named.get(&name);
             let turn = self.update(&name, |holder| {
+                if is_first_list {
+                    // These people have lived here all along, as far as no date says otherwise.
+                    holder.home = listed.and_then(|occupant| occupant.home.clone());
+                }
                 let had_leavers = holder.leavers_address.or(holder.email.leavers).is_some();
                 holder.relist(now.tick, Listing::of(&name, config));
                 holder.email.update(now.tick, listed.and_then(email_digest));
@@ -207,17 +211,6 @@ impl Holders {
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.by_name.keys()
-    }
-
-    /// When an occupant moved into their home, unless they may have lived there all along.
-    pub fn arrival(&self, occupant: &str, timezone: &TimeZone) -> Option<Timestamp> {
-        let holder = self.by_name.get(occupant)?;
-        let (home, since) = (holder.home.as_ref()?, holder.tenancy.tenancy(timezone).since?);
-        let overlaps = |former: &Zone| former.covers(home) || home.covers(former);
-        let has_moved_in = holder.tenancy.has_a_beginning()
-            || !holder.former_homes.is_empty()
-            || self.by_name.values().any(|other| other.former_homes.iter().any(overlaps));
-        has_moved_in.then_some(since)
     }
 
     pub fn tenancy(&self, name: &str, timezone: &TimeZone) -> Tenancy {
@@ -362,6 +355,10 @@ impl Listing {
 }
 
 impl Holder {
+    fn last_home(&self) -> Option<&Zone> {
+        self.home.as_ref().or(self.former_homes.last())
+    }
+
     fn move_to(&mut self, home: Option<&Zone>) {
         if self.home.as_ref() != home {
             self.former_homes.extend(std::mem::replace(&mut self.home, home.cloned()));
@@ -401,8 +398,7 @@ impl Holder {
     fn review_tenancy(&mut self, now: Now, today: Date, listed: Option<&Occupant>) -> Option<Turn> {
         let home = listed.and_then(|occupant| occupant.home.as_ref());
         // A row that was missing for a while and returns as it was is no move.
-        let last_home = self.home.as_ref().or(self.former_homes.last());
-        let has_moved = home.is_some() && home != last_home;
+        let has_moved = home.is_some() && home != self.last_home();
         self.move_to(home);
         let turn = self.tenancy.review(now, today, listed, has_moved);
         // Accounts that have just passed on are the newcomer's, and so are the addresses by now.

@@ -183,7 +183,7 @@ impl Site {
     pub fn review_accounts(&mut self, now: Now, accounts: BTreeMap<Name, OccupantAccounts>) {
         self.advance(now);
         for occupant in self.holders.review_accounts(now, accounts, &mut self.core.config) {
-            self.hand_over(now, &occupant);
+            self.hand_over_without_edit(now, &occupant);
         }
     }
 

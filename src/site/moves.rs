@@ -6,8 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Site;
+use super::admission::waiting_for_own_past;
 use super::holders::LockOut;
 use super::tenancy::{Tenancy, Turn};
+use crate::config::Config;
 use crate::event::{Name, Zone};
 use crate::gateway::Gateway;
 use crate::profile::{Occupants, Profile, Step};
@@ -51,6 +53,21 @@ impl Site {
     pub fn forget_occupant(&mut self, now: Now, occupant: &Name) {
         self.advance(now);
         self.holders.forget(now, occupant, &mut self.core.config);
+        self.hand_over_without_edit(now, occupant);
+    }
+
+    /// A name has passed on although the files are as they were, so no reload has made the
+    /// operator's profiles wait for the newcomer's own past.
+    pub(super) fn hand_over_without_edit(&mut self, now: Now, occupant: &Name) {
+        let (view, arrival) = (self.gateway().view(), self.tenancy(occupant).since);
+        let zone_of = |sensor: &Name| view.zone_of(sensor).cloned();
+        let waiting = Vec::from_iter(
+            (view.profiles_of(occupant))
+                .filter_map(|it| for_newcomer(it, self.config(), |_| arrival, &zone_of, now)),
+        );
+        if !waiting.is_empty() {
+            self.core.gateway.edit_profiles(now, &[], waiting);
+        }
         self.hand_over(now, occupant);
     }
 
@@ -73,7 +90,12 @@ impl Site {
         profiles.retain(|profile| !config.occupants.is_away(profile.key.occupant()));
         profiles.iter_mut().for_each(|profile| skip_absent_recipients(profile, &config.occupants));
         self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
-        let arrival_of = |occupant: &str| self.holders.arrival(occupant, &config.gateway.timezone);
+        let arrival_of = |name: &str| self.holders.tenancy(name, &config.gateway.timezone).since;
+        for profile in &mut profiles {
+            if let Some(waiting) = for_newcomer(profile, config, arrival_of, &coming_zone, now) {
+                *profile = waiting;
+            }
+        }
         self.core.own.review(now, config, &mut profiles, arrival_of, &coming_zone);
         gateway.reconfigure(now, moves, profiles);
     }
@@ -114,7 +136,7 @@ impl Site {
     }
 
     /// Forgets all that was the last holder's. Followers of the stream drop what they hold too.
-    pub(super) fn hand_over(&mut self, now: Now, occupant: &Name) {
+    fn hand_over(&mut self, now: Now, occupant: &Name) {
         self.has_turnover = true;
         self.portal.forget(occupant);
         let own = self.core.own.forget(occupant);
@@ -129,6 +151,23 @@ fn day_of(now: Now, gateway: &Gateway) -> Range<Timestamp> {
     let [start, end] = [local.start_of_day(), local.tomorrow().and_then(|it| it.start_of_day())];
     start.map_or(Timestamp::MIN, |it| it.timestamp())
         ..end.map_or(Timestamp::MAX, |it| it.timestamp())
+}
+
+/// What must replace one of the operator's profiles, if it watches its occupant's home and has a
+/// window that reaches back before they came.
+fn for_newcomer(
+    profile: &Profile,
+    config: &Config,
+    arrival_of: impl FnOnce(&str) -> Option<Timestamp>,
+    zone_of: &impl Fn(&Name) -> Option<Zone>,
+    now: Now,
+) -> Option<Arc<Profile>> {
+    // Most profiles compute nothing, and a reload must not look up the home of each.
+    profile.terms().next()?;
+    let occupant = profile.key.occupant();
+    let home = config.occupants.home(occupant)?;
+    profile.local_zones(zone_of).find(|zone| home.covers(zone))?;
+    waiting_for_own_past(profile, arrival_of(occupant), now).map(Arc::new)
 }
 
 /// Takes the steps out of `escalate` that name someone outside their tenancy.

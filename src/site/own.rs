@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::admission::{away, check_grant, read, wait_for_own_past};
+use super::admission::{away, check_grant, read, waiting_for_own_past};
 use crate::config::{Config, ProfileReader};
 use crate::event::{Name, Zone};
 use crate::profile::{Area, Part, Profile, ProfileKey};
@@ -35,7 +35,7 @@ struct Own {
     text: Box<str>,
     /// The sensors under which it is listed in `by_sensor`.
     sensors: Box<[Name]>,
-    /// When its owner took their home over from someone else.
+    /// When its owner moved in.
     arrival: Option<Timestamp>,
 }
 
@@ -207,10 +207,9 @@ impl OwnProfiles {
                 check_grant(&profile, &config.occupants, zone_of).map(|()| profile)
             }),
         };
-        let mut profile = verdict.map_err(|why| self.end(now.tick, key, why)).ok()?;
-        wait_for_own_past(&mut profile, arrival, now);
+        let profile = verdict.map_err(|why| self.end(now.tick, key, why)).ok()?;
         self.clear_ending(key);
-        Some(Arc::new(profile))
+        Some(Arc::new(waiting_for_own_past(&profile, arrival, now).unwrap_or(profile)))
     }
 
     fn clear_ending(&mut self, key: &ProfileKey) {

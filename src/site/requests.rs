@@ -112,10 +112,11 @@ impl Site {
         let gateway = &mut self.core.gateway;
         match request {
             Request::Put { profile, text } => {
-                let (mut profile, core) = (self.vet(profile, text)?, &mut self.core);
+                let (profile, core) = (self.vet(profile, text)?, &mut self.core);
                 let timezone = &core.config.gateway.timezone;
-                let arrival = self.holders.arrival(profile.key.occupant(), timezone);
-                admission::wait_for_own_past(&mut profile, arrival, now);
+                let arrival = self.holders.tenancy(profile.key.occupant(), timezone).since;
+                let profile =
+                    admission::waiting_for_own_past(&profile, arrival, now).unwrap_or(profile);
                 core.own.put(&profile, text, arrival, &core.config);
                 core.gateway.edit_profiles(now, &[], [Arc::new(profile)]);
             }

@@ -19,7 +19,8 @@ pub struct Tenancy {
     /// Changes when the name passes to another person.
     pub id: u64,
     pub standing: Standing,
-    /// Readings of their home from before this are not theirs to see.
+    /// Readings of their home from before this are not theirs to see. There is none for someone
+    /// without `moves_in` who has been in the same home since the gateway's first list.
     pub since: Option<Timestamp>,
 }
 
@@ -97,11 +98,6 @@ impl TenancyRecord {
         Tenancy { id: self.id, standing: self.standing, since }
     }
 
-    /// Whether it has a first day, or follows another under the same name.
-    pub fn has_a_beginning(&self) -> bool {
-        self.id > 0 || self.person.moves_in.is_some()
-    }
-
     pub fn standing(&self) -> Standing {
         self.standing
     }
@@ -126,6 +122,11 @@ impl TenancyRecord {
             None => Standing::Unlisted,
         };
         let before = std::mem::replace(&mut self.standing, standing);
+        let was_forgotten = before == Standing::Left && self.left.is_none();
+        if was_forgotten && standing == Standing::Present && !is_another {
+            // Whatever dates the row has, others may have lived there meanwhile.
+            self.home_since = Some(now.wall);
+        }
         match standing {
             Standing::Left if before != standing || is_another => self.left = Some(now.tick),
             Standing::Left => (),

@@ -25,7 +25,11 @@ pub fn read_text(file: &Path, problems: &mut Problems) -> Option<String> {
         (Ok(_), Err(error)) => {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-            format!("line {line} is not UTF-8; save the file with UTF-8 as its encoding")
+            let fix = match file.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv")) {
+                true => "save the file as \"CSV UTF-8\", or as xlsx",
+                false => "save the file with UTF-8 as its encoding",
+            };
+            format!("line {line} is not UTF-8; {fix}")
         }
     };
     problems.0.append(&mut Problems::of_file(file, message).0);

@@ -151,3 +151,29 @@ fn a_newcomers_window_tells_nothing_of_the_time_before_they_came() {
         assert_eq!(told(rig.until("06:10")), ["04 06:00 Raised bed"]);
     }
 }
+
+#[test]
+fn the_operators_window_on_a_home_tells_a_newcomer_nothing_of_the_last_tenant() {
+    let site = |tenant: &str| {
+        format!(
+            "[gateway]; stale_after = '9d'; [sensor.bed]; zone = 'res/1'
+            [occupant.room]; home = 'res/1'; {tenant}
+            [[profile]]; id = 'use'; occupant = '*'; zone = '{{home}}'
+            when = 'duration(occupied, 2h) > 10m'"
+        )
+    };
+    for is_by_command in [true, false] {
+        let mut rig = Rig::start(&site("name = 'Ada'"));
+        rig.read("bed", r#"{"occupied":true}"#).until("23:00").read("bed", r#"{"occupied":false}"#);
+        assert_eq!(told(rig.until("23:30")), ["04 02:00 Raised bed"]);
+        match is_by_command {
+            true => rig.site.forget_occupant(rig.now, &"room".parse().unwrap()),
+            false => _ = rig.reload(&site("name = 'Bo'; moves_in = 2027-01-05")),
+        }
+        let hour = eaves::time::Span::hours(1);
+        rig.wait(hour).wait(hour).read("bed", r#"{"occupied":true}"#).wait(hour);
+        let raised = Vec::from_iter(told(&mut rig).into_iter().filter(|it| it.contains("Raised")));
+        let first = if is_by_command { "05 01:4" } else { "05 02:00" };
+        assert!(matches!(&raised[..], [only] if only.starts_with(first)), "{raised:?}");
+    }
+}

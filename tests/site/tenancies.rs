@@ -150,3 +150,19 @@ fn a_new_person_gets_no_mail_at_the_last_ones_address() {
     rig.reload(&person("Di", "2027-01-03", "di"));
     assert_eq!(email(&rig).unwrap().as_str(), "di@example.org");
 }
+
+#[test]
+fn only_the_first_list_has_lived_there_all_along() {
+    let mut rig = Rig::start("");
+    rig.reload(&room("")).wait(DAY).restart(Depth::Essential);
+    rig.reload(&room("[occupant.late]; home = 'a/2'"));
+    let since = ["room", "late"].map(|name| rig.site.tenancy(name).since);
+    assert_eq!(since, [None, Some(rig.now.wall)]);
+}
+
+#[test]
+fn someone_who_returns_after_they_were_forgotten_has_no_past() {
+    let mut rig = tenant("moves_in = 2026-01-01; moves_out = 2027-01-04");
+    rig.wait(DAY).wait(Span::hours(31 * 24)).reload(&room("moves_in = 2026-01-01"));
+    assert_eq!(rig.site.tenancy("room").since, Some(rig.now.wall));
+}
