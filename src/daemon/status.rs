@@ -18,7 +18,7 @@ use crate::archive::Archive;
 use crate::decode::{self, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkStatus;
-use crate::gateway::{Counts, RaisedView, SensorView, Silence, Unreported};
+use crate::gateway::{Counts, RaisedView, SensorView, Silence, Trouble, TroubleKind, Unreported};
 use crate::profile::ChannelKind;
 use crate::sensors::MAX_SENSORS;
 use crate::site::Site;
@@ -187,7 +187,7 @@ impl Monitor {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: now.at(self.started).wall,
             counts: gateway.counts(),
-            troubles: self.troubles(now, parts),
+            troubles: self.troubles(now, parts).into_iter().map(|it| it.text).collect(),
             mqtt: delivery.status(),
             intake,
             reload: self.reload.clone(),
@@ -203,31 +203,30 @@ impl Monitor {
         }
     }
 
-    pub fn troubles(&self, now: Now, parts: Monitored) -> Vec<String> {
+    pub fn troubles(&self, now: Now, parts: Monitored) -> Vec<Trouble> {
         let Monitored { site, delivery, publisher, links, archive } = parts;
         let mut troubles = delivery.troubles(now.tick);
-        troubles.extend(archive.status().troubles);
-        let sources = site.intake().source_reports();
-        troubles.extend(sources.iter().filter_map(|source| source_trouble(now, source)));
-        if site.gateway().registry().is_full() {
-            troubles.push(format!(
-                "sources have brought {MAX_SENSORS} sensors, the most allowed, so new ones are \
-                 refused; look in `eaves sensor list` for a source that makes up names"
-            ));
-        }
+        troubles.extend(TroubleKind::Storage.of(archive.status().troubles));
+        troubles.extend(TroubleKind::Source.of(source_troubles(now, site)));
+        troubles.extend(TroubleKind::Configuration.of(self.configuration_troubles(site)));
+        troubles.extend(TroubleKind::Export.of(publisher.troubles()));
+        #[cfg(feature = "webhooks")]
+        troubles.extend(TroubleKind::Heartbeat.of(self.heartbeat.trouble()));
+        let links = links.into_iter().flat_map(|links| links.report(now));
+        troubles.extend(TroubleKind::Link.of(links.filter_map(|link| link.trouble())));
+        troubles
+    }
+
+    fn configuration_troubles(&self, site: &Site) -> Vec<String> {
         let ReloadStatus { errors, needs_restart, .. } = &self.reload;
-        troubles.extend(errors.iter().map(|it| format!("the last edit is not in force: {it}")));
+        let mut troubles =
+            Vec::from_iter(errors.iter().map(|it| format!("the last edit is not in force: {it}")));
         troubles.extend(needs_restart.iter().map(|setting| reload::needs_restart(setting)));
         troubles.extend(site.suspended().iter().take(MAX_SUSPENSIONS).map(ToString::to_string));
         if let more @ 1.. = site.suspended().len().saturating_sub(MAX_SUSPENSIONS) {
             troubles.push(format!("{more} more in the files are suspended"));
         }
         troubles.extend(self.prefix_conflicts.iter().map(prefix_conflict));
-        troubles.extend(publisher.troubles());
-        #[cfg(feature = "webhooks")]
-        troubles.extend(self.heartbeat.trouble());
-        let links = links.into_iter().flat_map(|links| links.report(now));
-        troubles.extend(links.filter_map(|link| link.trouble()));
         troubles
     }
 
@@ -262,6 +261,18 @@ fn prefix_conflict(gateway: &Name) -> String {
          request; give each its own `prefix` under [mqtt], or if it is gone for good, clear its \
          retained status"
     )
+}
+
+fn source_troubles(now: Now, site: &Site) -> Vec<String> {
+    let sources = site.intake().source_reports();
+    let mut troubles = Vec::from_iter(sources.iter().filter_map(|it| source_trouble(now, it)));
+    if site.gateway().registry().is_full() {
+        troubles.push(format!(
+            "sources have brought {MAX_SENSORS} sensors, the most allowed, so new ones are \
+             refused; look in `eaves sensor list` for a source that makes up names"
+        ));
+    }
+    troubles
 }
 
 fn source_trouble(now: Now, source: &SourceReport) -> Option<String> {

@@ -118,10 +118,12 @@ impl Sentence<'_> {
         let place = |out: &mut Json| self.place(out);
         if let Some(trouble) = trouble {
             let id = if *kind == Kind::Cleared { "trouble-over" } else { "trouble" };
-            let (gateway, trouble) = (self.notification.gateway(self.settings), &**trouble);
-            out.text(
-                &self.locale.text(id, &[("gateway", gateway.into()), ("trouble", trouble.into())]),
-            );
+            let variables = [
+                ("gateway", self.notification.gateway(self.settings).into()),
+                ("kind", trouble.kind.name().into()),
+                ("trouble", trouble.text.as_str().into()),
+            ];
+            out.text(&self.locale.text(id, &variables));
         } else if let Kind::Lapsed(reason) = kind {
             let phrase = match reason {
                 Reason::Stale if values.is_empty() && !self.notification.sensor.is_zone() => {

@@ -38,6 +38,7 @@ mod state;
 mod strays;
 mod stream;
 mod timers;
+mod trouble;
 mod troubles;
 mod view;
 mod zones;
@@ -61,6 +62,7 @@ pub use silence::{Silence, SilenceChange, SilenceEvent, SilenceScope};
 pub use state::Health;
 pub use strays::MAX_SILENT_STRAYS;
 pub use stream::{Change, ChangeStream, Happening, Reading, SensorChange};
+pub use trouble::{Trouble, TroubleKind};
 pub use view::{Counts, Listing, View};
 
 use crate::engine::Point;

@@ -11,6 +11,7 @@ use super::acknowledgement::Acknowledgement;
 use super::alert_id::AlertId;
 use super::json::Json;
 use super::settings::Settings;
+use super::trouble::Trouble;
 use crate::engine::Key;
 use crate::event::{Attr, Value};
 use crate::locale::{ENGLISH, Locale};
@@ -45,7 +46,7 @@ pub struct Notification {
     /// Set if it is about the `cause` itself, and stands for the notifications of so many sensors.
     pub sensors_behind: Option<u32>,
     /// What is wrong with the gateway itself.
-    pub trouble: Option<Arc<str>>,
+    pub trouble: Option<Arc<Trouble>>,
     pub(super) is_for_people_only: bool,
     pub(super) template: Option<Arc<Template>>,
 }
@@ -243,7 +244,7 @@ impl Notification {
             acknowledgement.note.iter().for_each(|note| text(r#","note":""#, note));
         }
         if let Some(trouble) = &self.trouble {
-            text(r#","trouble":""#, trouble);
+            text(r#","trouble":""#, &trouble.text);
         }
         if let Some(cause) = &self.cause {
             text(r#","cause":""#, &cause.to_string());

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::Gateway;
 use super::notification::{Kind, Reason};
 use super::remote::StepCause;
+use super::trouble::Trouble;
 use crate::event::{Attr, Event, Name, Value};
 use crate::sensors::{Cause, Feed, Identity, SensorId};
 use crate::time::{Now, Span, Tick};
@@ -22,9 +23,9 @@ const MAX_TROUBLES: usize = 50;
 
 /// By the name of each one's sensor.
 #[derive(Default)]
-pub(super) struct Troubles(BTreeMap<Name, Trouble>);
+pub(super) struct Troubles(BTreeMap<Name, Sighting>);
 
-struct Trouble {
+struct Sighting {
     first_seen: Tick,
     over_at: Tick,
 }
@@ -34,7 +35,7 @@ impl Troubles {
     pub fn restore(&mut self, now: Tick, sensor: &Identity) {
         if sensor.is_local() && sensor.trouble().is_some() {
             let (first_seen, over_at) = (now - SETTLING, now + SETTLING_AFTER_A_START);
-            self.0.insert(sensor.name.clone(), Trouble { first_seen, over_at });
+            self.0.insert(sensor.name.clone(), Sighting { first_seen, over_at });
         }
     }
 }
@@ -49,22 +50,22 @@ fn without_count(trouble: &str) -> String {
 }
 
 impl Gateway {
-    /// Takes in all that is wrong now, in words. Call it about once a second.
-    pub fn set_troubles(&mut self, now: Now, troubles: &[String]) {
+    /// Takes in all that is wrong now. Call it about once a second.
+    pub fn set_troubles(&mut self, now: Now, troubles: &[Trouble]) {
         self.advance(now);
         let mut present = BTreeMap::new();
-        for text in troubles.iter().filter(|_| self.alerts.watches_troubles()) {
-            let name = Identity::name_for_trouble(&without_count(text));
+        for trouble in troubles.iter().filter(|_| self.alerts.watches_troubles()) {
+            let name = Identity::name_for_trouble(&without_count(&trouble.text));
             if self.troubles.0.len() < MAX_TROUBLES || self.troubles.0.contains_key(&name) {
-                let new = Trouble { first_seen: now.tick, over_at: now.tick };
+                let new = Sighting { first_seen: now.tick, over_at: now.tick };
                 self.troubles.0.entry(name.clone()).or_insert(new).over_at = now.tick + SETTLING;
-                present.entry(name).or_insert(text);
+                present.entry(name).or_insert(trouble);
             }
         }
-        for (name, text) in present {
+        for (name, trouble) in present {
             if self.troubles.0.get(&name).is_some_and(|it| it.first_seen + SETTLING <= now.tick) {
                 let id = self.registry.add(Identity::local(name));
-                self.alerts.describe_trouble(id, Arc::from(text.as_str()));
+                self.alerts.describe_trouble(id, Arc::new(trouble.clone()));
                 self.set_trouble(now, id, true);
             }
         }

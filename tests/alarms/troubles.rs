@@ -1,6 +1,7 @@
 //! Are the gateway's own troubles told like any alarm?
 
 use eaves::decode::Received;
+use eaves::gateway::TroubleKind;
 use eaves::saved::Depth;
 use eaves::sensors::Feed;
 use eaves::time::Span;
@@ -15,7 +16,8 @@ const FULL: &str = "nothing is being saved: the disk is full";
 impl Rig {
     /// Lets time pass while these things are wrong.
     fn suffer(&mut self, troubles: &[&str], seconds: i64) -> &mut Rig {
-        let troubles = Vec::from_iter(troubles.iter().map(ToString::to_string));
+        let troubles =
+            Vec::from_iter(TroubleKind::Storage.of(troubles.iter().map(ToString::to_string)));
         for _ in 0..seconds {
             self.site.gateway_mut().set_troubles(self.now, &troubles);
             self.wait(Span::seconds(1));
@@ -29,7 +31,7 @@ fn each_trouble_is_raised_once_with_its_words_and_cleared_when_it_is_over() {
     let mut rig = Rig::start(&format!("{TROUBLE}; {SILENT}"));
     assert_eq!(rig.suffer(&[FULL], 3).suffer(&[], 57).told(), NOTHING);
     let raised = rig.suffer(&[FULL], 60).notifications();
-    assert_eq!(Vec::from_iter(raised.iter().map(|it| it.trouble.as_deref())), [Some(FULL)]);
+    assert_eq!(Vec::from_iter(raised.iter().map(|it| &it.trouble.as_ref().unwrap().text)), [FULL]);
     assert_eq!(rig.view().counts().sensors + rig.view().sensors(rig.now).count(), 0);
 
     let both = ["nothing is being saved: input/output error", "the last edit is not in force: x"];
@@ -38,6 +40,15 @@ fn each_trouble_is_raised_once_with_its_words_and_cleared_when_it_is_over() {
     assert_eq!(rig.suffer(&[FULL], 90).told(), ["00:04 ada cleared"]);
     assert_eq!(rig.suffer(&[], 60).told(), ["00:05 ada cleared"]);
     assert_eq!(rig.site.gateway().registry().len(), 0);
+}
+
+#[test]
+fn a_trouble_is_told_in_the_occupants_language_with_its_details_in_english() {
+    let mut rig = Rig::start(&format!("{TROUBLE}; [occupant.ada]; language = 'de'"));
+    let told = rig.suffer(&[FULL], 60).notifications();
+    let message = told[0].message(rig.site.gateway().settings(), &rig.site.locale("ada"));
+    let end = format!("meldet eine Störung beim Speichern von Daten (auf Englisch: {FULL}).");
+    assert!(message.ends_with(&end), "{message}");
 }
 
 #[test]

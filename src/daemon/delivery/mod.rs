@@ -61,7 +61,7 @@ pub use status::DeliveryStatus;
 
 use crate::config::{BrokerSettings, MqttSettings};
 use crate::event::{Name, printable};
-use crate::gateway::{Kind, Notification};
+use crate::gateway::{Kind, Notification, Trouble, TroubleKind};
 use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
@@ -417,17 +417,17 @@ impl Delivery {
         self.losses.by_owner().map(|(owner, loss)| (owner.to_owned(), loss.clone())).collect()
     }
 
-    /// What keeps messages from being received, stored or delivered now, in words.
-    pub fn troubles(&self, now: Tick) -> Vec<String> {
+    /// What keeps messages from being received, stored or delivered now.
+    pub fn troubles(&self, now: Tick) -> Vec<Trouble> {
         let mut troubles = self.status().troubles();
-        troubles.extend(self.broker.transport().trouble());
-        troubles.extend(self.sources.statuses().flat_map(|(_, it)| status::reception_troubles(it)));
-        for (whose, (kind, error)) in status::by_cause(self.channels.failing()) {
-            troubles.push(format!("the {kind} of {whose} is failing: {error}"));
-        }
-        for (whom, why) in status::by_cause(self.losses.recent(now)) {
-            troubles.push(format!("messages for {whom} were dropped in the last hour: {why}"));
-        }
+        let of_sources = self.sources.statuses().flat_map(|(_, it)| status::reception_troubles(it));
+        let of_brokers = self.broker.transport().trouble().into_iter().chain(of_sources);
+        troubles.extend(TroubleKind::Broker.of(of_brokers));
+        let failing = status::by_cause(self.channels.failing())
+            .map(|(whose, (kind, error))| format!("the {kind} of {whose} is failing: {error}"));
+        let dropped = status::by_cause(self.losses.recent(now))
+            .map(|(whom, why)| format!("messages for {whom} were dropped in the last hour: {why}"));
+        troubles.extend(TroubleKind::Delivery.of(failing.chain(dropped)));
         troubles
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::connection::ConnectionStatus;
 use crate::event::printable;
+use crate::gateway::{Trouble, TroubleKind};
 use crate::io::store::StoreHealth;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,24 +42,25 @@ impl DeliveryStatus {
         }
     }
 
-    pub(super) fn troubles(&self) -> Vec<String> {
-        let mut troubles = connection_troubles(&self.connection);
+    pub(super) fn troubles(&self) -> Vec<Trouble> {
+        let mut of_broker = connection_troubles(&self.connection);
         if !self.set_aside.is_empty() {
-            troubles.push(format!(
+            of_broker.push(format!(
                 "the broker hangs up on messages for {}, so they are set aside; it may limit their \
                  size, or refuse a space or a dot in a name",
                 list(&self.set_aside)
             ));
         }
         let StoreHealth { failing, damaged, log_failing, log_trimmed, .. } = &self.store;
-        troubles.extend(failing.iter().map(|why| format!("nothing is being saved: {why}")));
+        let mut troubles =
+            Vec::from_iter(failing.iter().map(|why| format!("nothing is being saved: {why}")));
         troubles.extend(log_failing.iter().map(|why| format!("the log is not being filed: {why}")));
         troubles.extend(log_trimmed.clone());
         let damaged = damaged.iter().filter(|kept| kept.exists()).map(|kept| kept.display());
         troubles.extend(damaged.map(|kept| {
             format!("the store was damaged; it is kept as {kept} until you remove that")
         }));
-        troubles
+        TroubleKind::Broker.of(of_broker).chain(TroubleKind::Storage.of(troubles)).collect()
     }
 }
 

@@ -13,7 +13,8 @@ pub(super) use profiles::{Digests, InForce};
 
 use super::delivery::Delivery;
 use crate::gateway::{
-    Acknowledged, Change, ChangeStream, Silence, SilenceChange, SilenceEvent, SilenceScope, View,
+    Acknowledged, Change, ChangeStream, Silence, SilenceChange, SilenceEvent, SilenceScope,
+    Trouble, View,
 };
 use crate::io::store::{Batch, Operation, Store};
 use crate::log::{Entry, Interface, OPERATOR, What};
@@ -91,8 +92,9 @@ impl Logbook {
     }
 
     /// Takes all troubles that there are now, about once a second.
-    pub fn note_troubles(&mut self, now: Now, troubles: &[String], delivery: &mut Delivery) {
-        self.troubles.update(now, troubles).iter().for_each(|entry| delivery.log(entry));
+    pub fn note_troubles(&mut self, now: Now, troubles: &[Trouble], delivery: &mut Delivery) {
+        let texts = Vec::from_iter(troubles.iter().map(|trouble| trouble.text.clone()));
+        self.troubles.update(now, &texts).iter().for_each(|entry| delivery.log(entry));
     }
 
     pub fn follow(&self, now: Now, changes: &ChangeStream, view: View, delivery: &mut Delivery) {

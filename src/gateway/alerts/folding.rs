@@ -147,7 +147,7 @@ impl Alerts {
         };
         let cause = match &made.trouble {
             Some(trouble) if made.kind == Kind::Raised && made.sensor.is_local() => {
-                self.outages.named_in(trouble)
+                self.outages.named_in(&trouble.text)
             }
             _ if is_about_silence && context.sensors.state(sensor).is_silent() => {
                 self.outages.cause_of(sensor)

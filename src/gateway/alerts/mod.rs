@@ -50,6 +50,7 @@ use super::notification::{Kind, Reason};
 use super::remote::Interest;
 use super::sensors::Sensors;
 use super::state::Loss;
+use super::trouble::Trouble;
 use crate::engine::{self, Cursor, Engine, Point, Scope};
 use crate::event::{AttrSet, Event, Zone};
 use crate::profile::{Notify, Place, Profile, ProfileKey};
@@ -82,7 +83,7 @@ pub(super) struct Alerts {
     folded: Remarks<Folded>,
     /// How many profiles name `gateway_trouble`, and the words for each sensor that stands for one.
     trouble_watchers: usize,
-    trouble_texts: Map<SensorId, Arc<str>>,
+    troubles: Map<SensorId, Arc<Trouble>>,
     /// `when`, `until` and `while` conditions, of which only the changes matter.
     crossings: Engine,
     /// The conditions of `notify = "every"`, of which all matches do.
@@ -221,9 +222,9 @@ impl Alerts {
         self.trouble_watchers > 0
     }
 
-    /// Sets the words that the notifications about a trouble's sensor carry.
-    pub fn describe_trouble(&mut self, id: SensorId, text: Arc<str>) {
-        self.trouble_texts.insert(id, text);
+    /// Sets what the notifications about a trouble's sensor carry.
+    pub fn describe_trouble(&mut self, id: SensorId, trouble: Arc<Trouble>) {
+        self.troubles.insert(id, trouble);
     }
 
     /// Starts watching a sensor that has no values yet.
@@ -245,7 +246,7 @@ impl Alerts {
         self.note_unconfirmed(id);
         self.settle(context);
         self.watched.remove(id);
-        self.trouble_texts.remove(&id);
+        self.troubles.remove(&id);
         self.leave_outages(id, context);
     }
 

@@ -8,6 +8,7 @@ use crate::gateway::alert_id::AlertId;
 use crate::gateway::ids::ProfileId;
 use crate::gateway::notification::{Kind, Notification, Reason};
 use crate::gateway::sensors::Sensors;
+use crate::gateway::trouble::{Trouble, TroubleKind};
 use crate::sensors::SensorId;
 use crate::time::{Span, Tick};
 
@@ -63,7 +64,8 @@ impl Alerts {
             made.cause = self.folded.get(&profile.key, alert).map(|folded| folded.cause.clone());
         }
         if let Some(subject) = made.sensor.trouble() {
-            made.trouble = Some(self.trouble_texts.get(&sensor).cloned().unwrap_or(subject.into()));
+            let unknown = || Trouble { kind: TroubleKind::Unknown, text: subject.into() }.into();
+            made.trouble = Some(self.troubles.get(&sensor).cloned().unwrap_or_else(unknown));
         }
         let values = sensors.state(sensor).values().of(shown, &sensors.settings.schema);
         values.for_each(|value| made.values.push(value));

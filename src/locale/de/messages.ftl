@@ -73,8 +73,19 @@ taken = Übernommen von { $by }.
 taken-with-note = Übernommen von { $by }: { $note }
 no-value = unbekannt
 no-zone = keine Zone
-trouble = Gateway { $gateway } meldet: { $trouble }
-trouble-over = Gateway { $gateway } meldet nicht mehr: { $trouble }
+trouble = Gateway { $gateway } meldet { trouble-kind } (auf Englisch: { $trouble })
+trouble-over = Gateway { $gateway } meldet { trouble-kind } als behoben (auf Englisch: { $trouble })
+trouble-kind = { $kind ->
+    [broker] eine Störung bei einem Broker
+    [source] eine Störung bei einer Messwertquelle
+    [link] eine Störung der Verbindung zu einem anderen Gateway
+    [storage] eine Störung beim Speichern von Daten
+    [configuration] ein Problem mit seiner Konfiguration
+    [delivery] eine Störung beim Zustellen von Nachrichten
+    [export] eine Störung beim Weitergeben von Messwerten
+    [heartbeat] eine Störung beim Senden seines Lebenszeichens
+   *[unknown] eine Störung
+}
 
 ## Outages
 

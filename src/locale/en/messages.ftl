@@ -78,9 +78,20 @@ taken-with-note = Taken by { $by }: { $note }
 # These stand in a profile's own message for what is missing.
 no-value = unknown
 no-zone = no zone
-# $trouble is in English.
+# $trouble has the details, in English. Other languages put { trouble-kind } before it.
 trouble = gateway { $gateway } reports: { $trouble }
 trouble-over = gateway { $gateway } no longer reports: { $trouble }
+trouble-kind = { $kind ->
+    [broker] a problem with a broker
+    [source] a problem with a source of readings
+    [link] a problem with the link to another gateway
+    [storage] a problem with saving data
+    [configuration] a problem with its configuration
+    [delivery] a problem with delivering messages
+    [export] a problem with passing readings on
+    [heartbeat] a problem with its heartbeat
+   *[unknown] a problem
+}
 
 ## Outages
 

@@ -73,8 +73,19 @@ taken = Atendido por { $by }.
 taken-with-note = Atendido por { $by }: { $note }
 no-value = desconocido
 no-zone = sin zona
-trouble = la pasarela { $gateway } informa: { $trouble }
-trouble-over = la pasarela { $gateway } ya no informa: { $trouble }
+trouble = la pasarela { $gateway } informa de { trouble-kind } (en inglés: { $trouble })
+trouble-over = la pasarela { $gateway } informa de que se ha resuelto { trouble-kind } (en inglés: { $trouble })
+trouble-kind = { $kind ->
+    [broker] un problema con un bróker
+    [source] un problema con una fuente de lecturas
+    [link] un problema con el enlace a otra pasarela
+    [storage] un problema al guardar los datos
+    [configuration] un problema con su configuración
+    [delivery] un problema al entregar los mensajes
+    [export] un problema al reenviar las lecturas
+    [heartbeat] un problema al enviar su señal de vida
+   *[unknown] un problema
+}
 
 ## Outages
 

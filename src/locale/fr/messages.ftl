@@ -73,8 +73,19 @@ taken = Pris en charge par { $by }.
 taken-with-note = Pris en charge par { $by } : { $note }
 no-value = inconnu
 no-zone = aucune zone
-trouble = la passerelle { $gateway } signale : { $trouble }
-trouble-over = la passerelle { $gateway } ne signale plus : { $trouble }
+trouble = la passerelle { $gateway } signale { trouble-kind } (en anglais : { $trouble })
+trouble-over = la passerelle { $gateway } signale qu’{ trouble-kind } est résolu (en anglais : { $trouble })
+trouble-kind = { $kind ->
+    [broker] un problème avec un broker
+    [source] un problème avec une source de mesures
+    [link] un problème de liaison avec une autre passerelle
+    [storage] un problème d’enregistrement des données
+    [configuration] un problème de configuration
+    [delivery] un problème de remise des messages
+    [export] un problème de transmission des mesures
+    [heartbeat] un problème d’envoi de son signal de vie
+   *[unknown] un problème
+}
 
 ## Outages
 
