@@ -159,7 +159,9 @@ fn the_operators_window_on_a_home_tells_a_newcomer_nothing_of_the_last_tenant() 
             "[gateway]; stale_after = '9d'; [sensor.bed]; zone = 'res/1'
             [occupant.room]; home = 'res/1'; {tenant}
             [[profile]]; id = 'use'; occupant = '*'; zone = '{{home}}'
-            when = 'duration(occupied, 2h) > 10m'"
+            when = 'duration(occupied, 2h) > 10m'
+            [[profile]]; id = 'keeps-the-window'; occupant = 'office'
+            when = 'flood and duration(occupied, 2h) > 10m'"
         )
     };
     for is_by_command in [true, false] {
