@@ -27,7 +27,7 @@ struct Block {
     forms: Vec<u8>,
     /// For each row, its index among those.
     form_indices: Numbers,
-    times: Steps,
+    times: Times,
     /// One for each attribute with numbers, in the order in which the forms first name them.
     columns: Vec<Column>,
 }
@@ -42,6 +42,16 @@ enum Column {
         distinct: Steps,
         ranks: Steps,
     },
+}
+
+/// A first time, and the differences that lead to the others, as whole seconds and the milliseconds
+/// beside those. A sensor keeps to a few intervals, but each reading is a little early or late, and
+/// together those would be too many numbers for pco's tables.
+#[derive(Serialize, Deserialize)]
+struct Times {
+    first: i64,
+    seconds: Numbers,
+    milliseconds: Numbers,
 }
 
 /// A first number, and the differences that lead to the others.
@@ -129,6 +139,27 @@ impl Steps {
     }
 }
 
+impl Times {
+    fn new(times: &[i64]) -> Times {
+        let split = |step: i64| ((step + 500).div_euclid(1000), (step + 500).rem_euclid(1000) - 500);
+        let (seconds, milliseconds) = differences(times).into_iter().map(split).unzip();
+        let first = times.first().copied().unwrap_or_default();
+        Times { first, seconds: Numbers::new(seconds), milliseconds: Numbers::new(milliseconds) }
+    }
+
+    fn expand(&self, count: usize) -> Option<Vec<i64>> {
+        let (mut times, mut time) = (vec![self.first; count], self.first);
+        let seconds = times.get_mut(1..).unwrap_or_default();
+        let mut milliseconds = vec![0; seconds.len()];
+        let factors = (1000 * self.seconds.expand(seconds)?, self.milliseconds.expand(&mut milliseconds)?);
+        for (step, rest) in seconds.iter_mut().zip(milliseconds) {
+            time = time.wrapping_add(step.wrapping_mul(factors.0)).wrapping_add(rest * factors.1);
+            *step = time;
+        }
+        Some(times)
+    }
+}
+
 impl Column {
     fn new(numbers: &[i64]) -> Column {
         let steps = differences(numbers);
@@ -197,7 +228,7 @@ impl Block {
             rows: rows.len() as u32,
             forms: lz4::compress_prepend_size(&serialized(&forms)),
             form_indices: Numbers::new(indices),
-            times: Steps::new(&rows.times),
+            times: Times::new(&rows.times),
             columns: columns.iter().map(|numbers| Column::new(numbers)).collect(),
         }
     }
