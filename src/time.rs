@@ -128,6 +128,37 @@ impl Serialize for Span {
     }
 }
 
+/// Turns many times into local ones, and looks the time zone up only when its offset changes.
+#[derive(Clone, Debug)]
+pub struct LocalClock {
+    timezone: TimeZone,
+    /// In milliseconds, as is the span of time for which it holds.
+    offset: i64,
+    holds: std::ops::Range<i64>,
+}
+
+impl LocalClock {
+    pub fn new(timezone: TimeZone) -> LocalClock {
+        LocalClock { timezone, offset: 0, holds: 0..0 }
+    }
+
+    pub fn timezone(&self) -> &TimeZone {
+        &self.timezone
+    }
+
+    /// From milliseconds since 1970 in UTC to the same on the local clock.
+    #[inline]
+    pub fn local(&mut self, time: i64) -> i64 {
+        if !self.holds.contains(&time) {
+            let moment = Timestamp::from_millisecond(time).unwrap_or_default();
+            let change = self.timezone.following(moment).next();
+            self.holds = time..change.map_or(i64::MAX, |it| it.timestamp().as_millisecond());
+            self.offset = i64::from(self.timezone.to_offset(moment).seconds()) * 1000;
+        }
+        time + self.offset
+    }
+}
+
 /// A time as `--since` and `--until` take it: in ISO 8601, as a date, or as an age such as `7d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]

@@ -102,10 +102,16 @@ pub fn run() {
     // It refuses a row with an empty cell, so each attribute goes by itself.
     let mut count = 0;
     for (column, (name, _)) in ATTRIBUTES.iter().enumerate() {
-        let rows = readings.iter().filter_map(|((time, room), values)| Some(format!("{},{room},{}\n", time + shift, values[column]?)));
+        let rows = readings.iter().filter_map(|((time, room), values)| {
+            Some(format!("{},{room},{}\n", time + shift, values[column]?))
+        });
         let rows: Vec<_> = rows.collect();
         count += rows.len();
-        victoria.import(&format!("1:time:unix_s,2:label:sensor,3:metric:{name}"), &rows.concat(), count);
+        victoria.import(
+            &format!("1:time:unix_s,2:label:sensor,3:metric:{name}"),
+            &rows.concat(),
+            count,
+        );
     }
     show("VictoriaMetrics, without its index", victoria.bytes());
 }

@@ -141,7 +141,8 @@ impl Steps {
 
 impl Times {
     fn new(times: &[i64]) -> Times {
-        let split = |step: i64| ((step + 500).div_euclid(1000), (step + 500).rem_euclid(1000) - 500);
+        let split =
+            |step: i64| ((step + 500).div_euclid(1000), (step + 500).rem_euclid(1000) - 500);
         let (seconds, milliseconds) = differences(times).into_iter().map(split).unzip();
         let first = times.first().copied().unwrap_or_default();
         Times { first, seconds: Numbers::new(seconds), milliseconds: Numbers::new(milliseconds) }
@@ -151,7 +152,8 @@ impl Times {
         let (mut times, mut time) = (vec![self.first; count], self.first);
         let seconds = times.get_mut(1..).unwrap_or_default();
         let mut milliseconds = vec![0; seconds.len()];
-        let factors = (1000 * self.seconds.expand(seconds)?, self.milliseconds.expand(&mut milliseconds)?);
+        let factors =
+            (1000 * self.seconds.expand(seconds)?, self.milliseconds.expand(&mut milliseconds)?);
         for (step, rest) in seconds.iter_mut().zip(milliseconds) {
             time = time.wrapping_add(step.wrapping_mul(factors.0)).wrapping_add(rest * factors.1);
             *step = time;

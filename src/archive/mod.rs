@@ -39,6 +39,6 @@ pub use preview::{Preview, Rehearsal};
 pub use readings::{Archived, Readings};
 pub use series::{Point, Series};
 pub use settings::Settings;
-pub use summary::{Figures, Periods, Summary};
-pub use survey::{Holding, Selection};
+pub use summary::{Figures, Summary};
+pub use survey::{Holding, Selection, Survey};
 pub use writer::Archivist;

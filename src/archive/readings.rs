@@ -10,8 +10,8 @@ use super::error::Result;
 use super::form::{Arrival, Cause, Content, Field};
 use super::handle::Archive;
 use super::merge::Merge;
-use super::survey::Selection;
-use crate::event::{Attr, AttrSet, Event, Kind, Milli, Name, Origin, RetainedVersion};
+use super::survey::{Selection, Survey};
+use crate::event::{Attr, AttrSet, Attribute, Event, Kind, Milli, Name, Origin, RetainedVersion};
 use crate::event::{Schema, Unit, Value};
 use crate::time::Span;
 
@@ -70,13 +70,17 @@ impl Translator {
         self.attrs.get(&field.name).copied()
     }
 
+    /// Whether it is a number in the attribute's unit of today.
+    pub fn is_as_declared(&self, attr: Attr, field: &Field) -> bool {
+        let Attribute { kind, symbol, .. } = &self.schema[attr];
+        matches!(&field.content, Content::Number(unit) if *kind == Kind::Number && **unit == **symbol)
+    }
+
     #[inline]
     pub fn value(&mut self, attr: Attr, field: &Field, number: i64) -> Option<Value> {
         let attribute = &self.schema[attr];
         let value = match (&field.content, attribute.kind) {
-            (Content::Number(unit), Kind::Number) if **unit == attribute.symbol => {
-                Some(Value::Number(Milli(number)))
-            }
+            _ if self.is_as_declared(attr, field) => Some(Value::Number(Milli(number))),
             (Content::Number(unit), Kind::Number) => Unit::parse(unit)
                 .and_then(|unit| attribute.convert(Milli(number).to_f64(), Some(unit)).ok())
                 .map(Value::Number),
@@ -211,11 +215,18 @@ impl Recap {
     }
 }
 
+impl Survey {
+    /// Its places' readings of the selected time and attributes, in order of time.
+    pub fn read(self, selection: &Selection, schema: &Arc<Schema>) -> Result<Readings> {
+        let merge = Merge::by_time(self, selection.span())?;
+        Ok(Readings::new(merge, Translator::new(schema, selection.attrs)))
+    }
+}
+
 impl Archive {
     /// The selected readings, in order of time.
     pub fn read(&self, selection: &Selection, schema: &Arc<Schema>) -> Result<Readings> {
-        let merge = Merge::by_time(self.survey(selection)?, selection.span())?;
-        Ok(Readings::new(merge, Translator::new(schema, selection.attrs)))
+        self.survey(selection)?.read(selection, schema)
     }
 
     /// The readings that a gateway took after `cursor` and has flushed, in order of arrival.

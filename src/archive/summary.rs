@@ -1,28 +1,26 @@
 //! The lowest, mean and highest of a sensor's numbers in each hour, day or other period.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::Offset;
 
 use super::error::Error;
 use super::form::{Cause, Field, Place};
-use super::handle::Archive;
 use super::readings::Translator;
 use super::rows::{Rows, Stretch};
-use super::survey::{Selection, Source};
-use crate::event::{Attr, Milli, Schema};
-use crate::time::Span;
+use super::survey::{Selection, Source, Survey};
+use crate::event::{Attr, Milli, Schema, Value};
+use crate::time::{LocalClock, Span};
 
 /// 5 January 1970 was a Monday, on which weeks begin.
 const FIRST_MONDAY: Span = Span::hours(4 * 24);
 
 /// Equal periods by the local clock.
-pub struct Periods {
-    pub length: Span,
-    pub timezone: TimeZone,
+struct Periods {
+    length: Span,
+    clock: LocalClock,
 }
 
 /// Of the readings of one attribute. A flag counts as 0 or 1.
@@ -45,15 +43,13 @@ pub struct Summary<'a> {
 
 impl Periods {
     /// The period that holds a time, in milliseconds since 1970.
-    fn around(&self, time: i64) -> Range<i64> {
+    fn around(&mut self, time: i64) -> Range<i64> {
         let (length, moment) = (self.length.0.max(1), |it| Timestamp::from_millisecond(it).ok());
-        let offset = self.timezone.to_offset(moment(time).unwrap_or_default());
-        let local = time + i64::from(offset.seconds()) * 1000;
+        let (local, timezone) = (self.clock.local(time), self.clock.timezone());
         let into = (local - FIRST_MONDAY.0).rem_euclid(length);
         // The hour that the clocks repeat is two hours, but its day is one day.
         let by_calendar = || {
-            let at =
-                |local| self.timezone.to_timestamp(Offset::UTC.to_datetime(moment(local)?)).ok();
+            let at = |local| timezone.to_timestamp(Offset::UTC.to_datetime(moment(local)?)).ok();
             let period =
                 at(local - into)?.as_millisecond()..at(local - into + length)?.as_millisecond();
             period.contains(&time).then_some(period)
@@ -83,20 +79,19 @@ impl Figures {
 
     /// The lowest, the mean and the highest.
     pub fn values(&self) -> [Milli; 3] {
-        let mean = (self.sum as f64 / self.count as f64).round() as i64;
+        // Converting 128 bits is slow, and seldom needed.
+        let sum = i64::try_from(self.sum).map_or_else(|_| self.sum as f64, |sum| sum as f64);
+        let mean = (sum / self.count as f64 + 0.5_f64.copysign(sum)) as i64;
         [self.lowest, mean, self.highest].map(Milli)
     }
 
     /// In the attribute's unit of today. Units convert in a straight line, so the mean does too.
     fn translated(self, attr: Attr, field: &Field, translator: &mut Translator) -> Option<Figures> {
         let mut translate = |number| match translator.value(attr, field, number)? {
-            crate::event::Value::Bool(flag) => Some(i64::from(flag) * 1000),
+            Value::Bool(flag) => Some(i64::from(flag) * 1000),
             value => Some(value.key()),
         };
         let (lowest, highest) = (translate(self.lowest)?, translate(self.highest)?);
-        if (lowest, highest) == (self.lowest, self.highest) {
-            return Some(self);
-        }
         let count = i128::from(self.count);
         let above_lowest =
             (self.sum - i128::from(self.lowest) * count) * i128::from(highest - lowest);
@@ -106,86 +101,102 @@ impl Figures {
     }
 }
 
-/// The periods of one place that may yet get more readings, by their start.
-struct Tally<'a> {
-    periods: &'a Periods,
+/// The periods of one place that may yet get more readings.
+struct Tally {
+    periods: Periods,
     span: Range<i64>,
     translator: Translator,
-    open: BTreeMap<i64, Vec<(Attr, Figures)>>,
+    /// By the start of their period. One attribute's may be in several parts.
+    open: Vec<(i64, Attr, Figures)>,
 }
 
-impl Tally<'_> {
+impl Tally {
     fn add(&mut self, rows: &Rows) {
-        let mut period = 0..0;
+        let (mut period, mut columns) = (0..0, Vec::new());
         // A retained message is of unknown age, and so belongs to no period.
         let live = rows.by_stretch().filter(|(stretch, ..)| stretch.form.cause == Cause::Live);
         for (Stretch { form, width, .. }, times, numbers) in live {
-            let (width, mut at) =
-                (*width as usize, times.partition_point(|it| *it < self.span.start));
-            while let Some(time) = times.get(at).filter(|time| **time < self.span.end) {
+            let Tally { periods, span, translator, open } = self;
+            columns.clear();
+            columns.extend(form.numbered().enumerate().filter_map(|(column, field)| {
+                let attr = translator.attr(field)?;
+                Some((
+                    column,
+                    attr,
+                    Some(field).filter(|_| !translator.is_as_declared(attr, field)),
+                ))
+            }));
+            let (width, mut at) = (*width as usize, times.partition_point(|it| *it < span.start));
+            while let Some(time) = times.get(at).filter(|time| **time < span.end) {
                 if !period.contains(time) {
-                    period = self.periods.around(*time);
+                    period = periods.around(*time);
                 }
-                let end = period.end.min(self.span.end);
+                let end = period.end.min(span.end);
                 let count = times[at..].iter().take_while(|time| **time < end).count();
-                let cells = &numbers[at * width..][..count * width];
-                for (column, field) in form.numbered().enumerate() {
-                    let numbers = cells.chunks_exact(width).map(|row| row[column]);
-                    self.add_figures(
-                        period.start,
-                        field,
-                        numbers.fold(Figures::NONE, Figures::with),
-                    );
+                for &(column, attr, to_translate) in &columns {
+                    let numbers = (at..at + count).map(|row| numbers[row * width + column]);
+                    let figures = numbers.fold(Figures::NONE, Figures::with);
+                    let figures = to_translate
+                        .map_or(Some(figures), |it| figures.translated(attr, it, translator));
+                    open.extend(figures.map(|figures| (period.start, attr, figures)));
                 }
                 at += count;
             }
         }
     }
 
-    fn add_figures(&mut self, start: i64, field: &Field, figures: Figures) {
-        let Some(attr) = self.translator.attr(field) else { return };
-        let Some(figures) = figures.translated(attr, field, &mut self.translator) else { return };
-        let all = self.open.entry(start).or_default();
-        match all.iter_mut().find(|(known, _)| *known == attr) {
-            Some((_, known)) => *known = known.and(figures),
-            None => all.push((attr, figures)),
+    /// Hands out the periods that start before a time.
+    fn close<E>(
+        &mut self,
+        before: i64,
+        mut each: impl FnMut(Timestamp, &[(Attr, Figures)]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.open.sort_by_key(|(start, ..)| *start);
+        let (count, mut all) =
+            (self.open.partition_point(|(start, ..)| *start < before), Vec::new());
+        for parts in self.open[..count].chunk_by(|a, b| a.0 == b.0) {
+            all.clear();
+            for &(_, attr, figures) in parts {
+                match all.iter_mut().find(|(known, _)| *known == attr) {
+                    Some((_, known)) => *known = figures.and(*known),
+                    None => all.push((attr, figures)),
+                }
+            }
+            each(Timestamp::from_millisecond(parts[0].0).unwrap_or_default(), &all)?;
         }
+        self.open.drain(..count);
+        Ok(())
     }
 }
 
-impl Archive {
-    /// Hands `each` the periods with numbers, place by place, and for each place in order of time.
+impl Survey {
+    /// Hands `each` the periods of `length` that have numbers of the selected time and attributes:
+    /// place by place, and for each place in order of time.
     pub fn summarize<E: From<Error>>(
         &self,
         selection: &Selection,
         schema: &Arc<Schema>,
-        periods: &Periods,
+        length: Span,
+        clock: LocalClock,
         mut each: impl FnMut(Summary) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (survey, translator) =
-            (self.survey(selection)?, Translator::new(schema, selection.attrs));
-        let mut tally =
-            Tally { periods, span: selection.span(), translator, open: BTreeMap::new() };
-        for (index, surveyed) in survey.places.iter().enumerate() {
-            let (place, progress) = (&*surveyed.place, index as f64 / survey.places.len() as f64);
-            let mut hand_out = |tally: &mut Tally, before: i64| {
-                while let Some(first) = tally.open.first_entry().filter(|it| *it.key() < before) {
-                    let (start, figures) = first.remove_entry();
-                    let start = Timestamp::from_millisecond(start).unwrap_or_default();
-                    each(Summary { start, place, figures: &figures, progress })?;
-                }
-                Ok::<(), E>(())
-            };
+        let (periods, translator) =
+            (Periods { length, clock }, Translator::new(schema, selection.attrs));
+        let mut tally = Tally { periods, span: selection.span(), translator, open: Vec::new() };
+        for (index, surveyed) in self.places.iter().enumerate() {
+            let (place, progress) = (&*surveyed.place, index as f64 / self.places.len() as f64);
+            let mut each = |start, figures: &_| each(Summary { start, place, figures, progress });
             // Only a piece tells beforehand when it begins, so the others come first.
-            let mut sources = survey.sources_within(surveyed, &tally.span)?;
+            let mut sources = self.sources_within(surveyed, &tally.span)?;
             sources.sort_by_key(|source| matches!(source, Source::Piece(_)));
             for source in &sources {
                 if let Source::Piece(piece) = source {
-                    hand_out(&mut tally, periods.around(piece.first).start)?;
+                    let before = tally.periods.around(piece.first).start;
+                    tally.close(before, &mut each)?;
                 }
-                tally.add(&survey.load(place, source)?);
+                tally.add(&self.load(place, source)?);
             }
-            hand_out(&mut tally, i64::MAX)?;
+            tally.close(i64::MAX, each)?;
         }
         Ok(())
     }

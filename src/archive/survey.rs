@@ -54,11 +54,11 @@ pub(super) enum Source {
 }
 
 /// The selected places as they were at one moment, whatever is written meanwhile.
-pub(super) struct Survey {
+pub struct Survey {
     archive: Archive,
     database: Option<Database>,
     /// In order of sensor and zone.
-    pub places: Vec<Surveyed>,
+    pub(super) places: Vec<Surveyed>,
     folded: Arrival,
     cutoffs: Cutoffs,
 }
@@ -71,7 +71,8 @@ pub(super) struct Surveyed {
 }
 
 impl Archive {
-    pub(super) fn survey(&self, selection: &Selection) -> Result<Survey> {
+    /// For several questions about the same places, whose answers then agree.
+    pub fn survey(&self, selection: &Selection) -> Result<Survey> {
         let names: Option<foldhash::HashSet<_>> =
             selection.sensors.as_ref().map(|names| names.iter().collect());
         let is_wanted = |place: &Place| {
@@ -116,7 +117,7 @@ impl Archive {
 
     /// The selected places, in order of sensor and zone, whatever the times of their readings.
     pub fn places(&self, selection: &Selection) -> Result<Vec<Arc<Place>>> {
-        Ok(self.survey(selection)?.places.into_iter().map(|it| it.place).collect())
+        Ok(self.survey(selection)?.places().cloned().collect())
     }
 
     /// The same, with their attributes.
@@ -142,19 +143,6 @@ impl Archive {
         }))
     }
 
-    /// `schema`, with the archived attributes that it no longer declares.
-    pub fn extended_schema(&self, selection: &Selection, schema: &Schema) -> Result<Schema> {
-        let (survey, mut schema) = (self.survey(selection)?, schema.clone());
-        for place in &survey.places {
-            for Reported { name, kind, unit, .. } in survey.reported(place)? {
-                if schema.find(&name).is_none() {
-                    _ = schema.declare(Attribute::new(&name, kind, &unit));
-                }
-            }
-        }
-        Ok(schema)
-    }
-
     /// Writes all readings that are on disk to a new file, which can take the place of the
     /// [database](super::database_path) where there is no journal. False if there is no archive.
     pub fn snapshot(&self, to: &Path) -> Result<bool> {
@@ -171,7 +159,24 @@ impl Archive {
 }
 
 impl Survey {
-    pub fn places_of(&self, sensor: &Name) -> impl Iterator<Item = &Surveyed> {
+    pub fn places(&self) -> impl Iterator<Item = &Arc<Place>> + Clone {
+        self.places.iter().map(|surveyed| &surveyed.place)
+    }
+
+    /// `schema`, with the archived attributes that it no longer declares.
+    pub fn extended_schema(&self, schema: &Schema) -> Result<Schema> {
+        let mut schema = schema.clone();
+        for place in &self.places {
+            for Reported { name, kind, unit, .. } in self.reported(place)? {
+                if schema.find(&name).is_none() {
+                    _ = schema.declare(Attribute::new(&name, kind, &unit));
+                }
+            }
+        }
+        Ok(schema)
+    }
+
+    pub(super) fn places_of(&self, sensor: &Name) -> impl Iterator<Item = &Surveyed> {
         let start = self.places.partition_point(|it| it.place.sensor < *sensor);
         self.places[start..].iter().take_while(move |it| it.place.sensor == *sensor)
     }
@@ -199,7 +204,7 @@ impl Survey {
     }
 
     /// Where a place may have rows in a span of time, the older first.
-    pub fn sources_within(
+    pub(super) fn sources_within(
         &self,
         place: &Surveyed,
         span: &std::ops::Range<i64>,
@@ -209,7 +214,7 @@ impl Survey {
     }
 
     /// Where a place may have rows that arrived after `cursor`.
-    pub fn sources_after(&self, place: &Surveyed, cursor: Arrival) -> Result<Vec<Source>> {
+    pub(super) fn sources_after(&self, place: &Surveyed, cursor: Arrival) -> Result<Vec<Source>> {
         self.sources(place, |database, id| match cursor < self.folded {
             true => {
                 let condition = "full IN (0, 1) AND place = ? AND last_arrival > ?";
@@ -232,7 +237,7 @@ impl Survey {
     }
 
     /// The rows of a source that are still kept, in order of time. A damaged piece has none.
-    pub fn load(&self, place: &Place, source: &Source) -> Result<Rows> {
+    pub(super) fn load(&self, place: &Place, source: &Source) -> Result<Rows> {
         let rows = match (source, &self.database) {
             (Source::Piece(piece), Some(database)) => database.load(piece)?.unwrap_or_else(|| {
                 let (sensor, from, to) = (&place.sensor, date(piece.first), date(piece.last));

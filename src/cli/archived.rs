@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::client::{Answers, NotRunning};
 use super::{Usage, print};
-use crate::archive::{Archive, Archived, Readings, Selection};
+use crate::archive::{Archive, Archived, Readings, Selection, Survey};
 use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::event::{Name, Schema, Zone, nearest};
@@ -61,19 +61,19 @@ pub fn select(
     sensors: Vec<Name>,
     zones: Vec<Zone>,
     period: &Period,
-) -> anyhow::Result<Selection> {
+) -> anyhow::Result<(Selection, Survey)> {
     let selection = Selection {
         sensors: Some(sensors).filter(|sensors| !sensors.is_empty()),
         zones: Some(zones).filter(|zones| !zones.is_empty()),
         ..period.selection(&config.gateway.timezone)?
     };
-    let places = archive.places(&selection)?;
-    let has_sensor = |name: &&Name| places.iter().any(|place| place.sensor == **name);
-    let has_zone = |zone: &&Zone| places.iter().flat_map(|it| &it.zone).any(|it| zone.covers(it));
+    let survey = archive.survey(&selection)?;
+    let has_sensor = |name: &&Name| survey.places().any(|place| place.sensor == **name);
+    let has_zone = |zone: &&Zone| survey.places().flat_map(|it| &it.zone).any(|it| zone.covers(it));
     let sensor = selection.sensors.iter().flatten().find(|name| !has_sensor(name));
     let zone = selection.zones.iter().flatten().find(|zone| !has_zone(zone));
     let Some(missing) = sensor.map(Name::as_str).or(zone.map(Zone::as_str)) else {
-        return Ok(selection);
+        return Ok((selection, survey));
     };
     let all = archive.places(&Selection::default())?;
     let known: Vec<_> = match sensor {

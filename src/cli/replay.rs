@@ -172,7 +172,8 @@ impl Input {
             let (archive, Mapping { sensor, zone, .. }) =
                 (archived::open(config)?, &args.reading.mapping);
             let (sensors, zones) = (Vec::from_iter(sensor.clone()), Vec::from_iter(zone.clone()));
-            let mut selection = archived::select(&archive, config, sensors, zones, &args.period)?;
+            let (mut selection, _) =
+                archived::select(&archive, config, sensors, zones, &args.period)?;
             selection.since = archive.beginning(&selection)?;
             anyhow::ensure!(selection.since > Timestamp::MIN, NOTHING_TO_REPLAY);
             return Ok(Input::Archive(archive, selection));

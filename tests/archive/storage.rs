@@ -324,8 +324,13 @@ fn an_archive_of_format_1_opens() {
     let copy = copy_archive(&fixture);
     for _ in ["with its journal", "folded"] {
         let archive = Archive::open(copy.path(), &forever());
-        let schema =
-            Arc::new(archive.extended_schema(&Selection::default(), &Schema::default()).unwrap());
+        let schema = Arc::new(
+            archive
+                .survey(&Selection::default())
+                .unwrap()
+                .extended_schema(&Schema::default())
+                .unwrap(),
+        );
         let (mut readings, mut lines) =
             (archive.read(&Selection::default(), &schema).unwrap(), Vec::new());
         while let Some(reading) = readings.read_next().unwrap() {

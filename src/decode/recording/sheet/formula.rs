@@ -17,7 +17,14 @@ fn is_missing(cell: &str) -> bool {
 }
 
 /// Text as a cell that stays text, and that a replay reads back as it was.
+#[inline]
 pub fn text_cell(text: &str) -> Cow<'_, str> {
+    // Nearly every name is plain, and this runs for every row.
+    if text.starts_with(|c: char| c.is_ascii_lowercase() && c != 'n')
+        && !text.bytes().any(|byte| byte == b';')
+    {
+        return text.into();
+    }
     if is_missing(text) {
         return format!("'{text}").into();
     }
