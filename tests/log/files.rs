@@ -122,15 +122,47 @@ fn lines_that_the_files_refuse_wait_in_the_store() {
     );
 }
 
+fn message(number: u64) -> Operation<'static> {
+    let (queue, owner, topic, payload) = ("mqtt/ada", "ada", "t", &[7; 300]);
+    let (retain, rank) = (false, Rank::Change);
+    Operation::Enqueue(Queued { number, queue, owner, topic, payload, retain, rank })
+}
+
+#[test]
+fn a_backlog_that_has_left_never_returns_whenever_the_store_is_killed_or_damaged() {
+    let (directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(4));
+    let (path, mut owed) = (directory.path().join("state.db"), Vec::from_iter(1..=12_000));
+    let (mut store, _) = Store::open(directory.path()).unwrap();
+    store.commit(&owed.iter().copied().map(message).collect());
+    store.close();
+    for round in 0..10 {
+        let (mut store, found) = Store::open(directory.path()).unwrap();
+        owed.sort_unstable();
+        assert!(found.outbox.queues["mqtt/ada"].slots.iter().map(|it| &it.number).eq(&owed));
+        assert_eq!(store.health().damaged.is_some(), round == 7);
+        random.shuffle(&mut owed);
+        store.commit(&owed.drain(..1000).map(Operation::Remove).collect());
+        store.commit(&Batch::default());
+        (0..=round % 3).for_each(|_| store.fold());
+        if round == 6 {
+            // A hold moves all into the file. There, the count of free pages is damage that costs no row.
+            drop((store.hold(), store));
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[39] ^= 1;
+            fs::write(&path, bytes).unwrap();
+        }
+    }
+    Store::open(directory.path()).unwrap().0.close();
+    let file = rusqlite::Connection::open(path).unwrap();
+    let count =
+        |table| file.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
+    assert_eq!((count("outbox"), count("records")), (Ok(2000), Ok(0)));
+}
+
 #[test]
 fn a_storm_is_folded_a_slice_at_a_time_and_a_small_commit_folds_one_at_most() {
     let directory = tempdir().unwrap();
     let (mut store, _) = Store::open(directory.path()).unwrap();
-    let message = |number| {
-        let (queue, owner, topic, payload) = ("mqtt/ada", "ada", "t", &[7; 300]);
-        let (retain, rank) = (false, Rank::Change);
-        Operation::Enqueue(Queued { number, queue, owner, topic, payload, retain, rank })
-    };
     store.commit(&(1..=30_000).map(message).collect());
     assert_eq!(store.folded_through(), Some(0));
     store.commit(&[message(30_001)].into_iter().collect());

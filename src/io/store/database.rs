@@ -217,12 +217,18 @@ impl Database {
         self.transact(|transaction| replace_journal(transaction, journal))
     }
 
-    /// Applies operations to the tables and deletes the pieces that they came from, all or nothing.
-    pub fn fold(&mut self, operations: &[Operation], through: PieceId) -> Result<(), Fault> {
+    /// Applies operations to the tables and deletes any pieces that they came from, all or nothing.
+    pub fn fold(
+        &mut self,
+        operations: &[Operation],
+        through: Option<PieceId>,
+    ) -> Result<(), Fault> {
         self.transact(|transaction| {
-            transaction
-                .prepare_cached("DELETE FROM journal WHERE id <= ?")?
-                .execute([through.0])?;
+            if let Some(PieceId(through)) = through {
+                transaction
+                    .prepare_cached("DELETE FROM journal WHERE id <= ?")?
+                    .execute([through])?;
+            }
             apply(transaction, operations)
         })
     }

@@ -13,6 +13,7 @@ mod journal;
 mod log_files;
 mod log_reader;
 mod message;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod wal;
@@ -35,6 +36,7 @@ use journal::{Journal, PieceId, Slice};
 use log_files::LogFiles;
 pub use log_reader::{JournalCopy, Tail, read_log};
 pub use message::{Entry, Message, Rank, Slot};
+use sweep::Sweep;
 
 use crate::archive;
 use crate::saved::Saved;
@@ -54,6 +56,7 @@ pub struct Store {
     compact_at: usize,
     /// The tables hold no message with a higher number.
     highest_folded: u64,
+    sweep: Sweep,
     log: LogFiles,
     /// When the log's files last refused a write, while that lasts.
     last_log_failure: Option<Instant>,
@@ -139,7 +142,7 @@ impl Contents {
         }
     }
 
-    fn add_journal(&mut self, journal: &Journal) {
+    fn add_journal(&mut self, journal: &Journal, sweep: &Sweep) {
         for piece in journal.pieces() {
             let batch = piece.unpack();
             for operation in
@@ -151,8 +154,11 @@ impl Contents {
                 }
             }
         }
+        let swept = HashSet::from_iter(sweep.numbers());
         self.outbox.queues.retain(|_, queue| {
-            queue.slots.retain(|slot| !journal.removes(slot.number));
+            queue
+                .slots
+                .retain(|slot| !journal.removes(slot.number) && !swept.contains(&slot.number));
             // A fold that seemed to fail may have left a message both in the table and in the journal.
             queue.slots.sort_by_key(|slot| slot.number);
             queue.slots.dedup_by_key(|slot| slot.number);
@@ -178,6 +184,7 @@ impl Store {
             journal: Journal::default(),
             compact_at: journal::WINDOW_WEIGHT,
             highest_folded: 0,
+            sweep: Sweep::default(),
             log: LogFiles::new(directory),
             last_log_failure: None,
             retention: None,
@@ -213,7 +220,8 @@ impl Store {
             }
         }
         store.highest_folded = contents.outbox.last_number;
-        contents.add_journal(&store.journal);
+        store.sweep = Sweep::restore(&contents.records);
+        contents.add_journal(&store.journal, &store.sweep);
         // The log's files may have outlived a store, so ids follow the clock as well.
         store.journal.number_from(PieceId(jiff::Timestamp::now().as_microsecond()));
         if store.database.is_none() {
@@ -265,8 +273,7 @@ impl Store {
             Ok(()) => {}
             Err(fault @ Fault::Damaged(_)) => {
                 found.clear();
-                let outcome = self.replace_damaged(&fault).and_then(|()| self.rewrite_journal());
-                self.record(outcome);
+                self.recover_from(fault);
             }
             Err(fault) => tracing::error!("cannot read {}: {fault}", self.path.display()),
         }
@@ -310,10 +317,12 @@ impl Store {
     /// When [`Store::fold`] next has something to do, if nothing is committed before.
     pub fn fold_due(&self) -> Option<Instant> {
         let pruning = self.retention.map(|_| self.next_pruning);
-        self.slice_due().into_iter().chain(pruning).min()
+        let sweeping = self.sweep.due().filter(|_| self.last_failure.is_none());
+        [self.slice_due(), sweeping, pruning].into_iter().flatten().min()
     }
 
-    /// Does a little of what can wait for a pause: prunes the log, or folds a slice of the journal.
+    /// Does a little of what can wait for a pause: prunes the log, folds a slice of the journal, or
+    /// deletes some delivered messages.
     pub fn fold(&mut self) {
         match self.retention.filter(|_| self.next_pruning <= Instant::now()) {
             Some(retention) => {
@@ -327,6 +336,10 @@ impl Store {
                     }
                 }
             }
+            None if self
+                .slice_due()
+                .is_none_or(|due| self.sweep.due().is_some_and(|it| it < due))
+                && self.sweep_slice() => {}
             None => _ = self.fold_slice(),
         }
     }
@@ -336,7 +349,7 @@ impl Store {
         self.last_failure = self.last_failure.and_then(|failed| failed.checked_sub(RETRY_AFTER));
         // The newest piece is never folded, so it had better be empty.
         self.commit(&Batch::default());
-        while self.fold_slice() {}
+        while self.fold_slice() || self.sweep_slice() {}
         if let Some(Err(fault)) = self.database.as_ref().map(Database::checkpoint) {
             tracing::warn!("cannot tidy {}: {fault}", self.path.display());
         }
@@ -359,28 +372,58 @@ impl Store {
         if !self.file_lines(&slice) && self.journal.weight() <= journal::MAX_WEIGHT {
             return false;
         }
-        let mut operations = Vec::new();
+        let (mut operations, mut removed) = (Vec::new(), Vec::new());
         for (piece, operation) in slice.operations() {
-            if self.journal.matters(piece, operation, self.highest_folded) {
-                operations.push(operation);
-                // It rises before the fold, because a fold that fails may still have reached the disk.
-                if let Operation::Enqueue(queued) = operation {
-                    self.highest_folded = self.highest_folded.max(queued.number);
-                }
+            match operation {
+                _ if !self.journal.matters(piece, operation, self.highest_folded) => {}
+                Operation::Remove(number) => removed.push(number),
+                _ => operations.push(operation),
             }
+            // It rises before the fold, because a fold that fails may still have reached the disk.
+            if let Some(Operation::Enqueue(queued)) = operations.last() {
+                self.highest_folded = self.highest_folded.max(queued.number);
+            }
+        }
+        let (key, note) = (through.0.to_string(), serde_json::to_vec(&removed).unwrap_or_default());
+        if removed.len() < sweep::MIN_NOTED {
+            operations.extend(removed.drain(..).map(Operation::Remove));
+        } else {
+            operations.push(Operation::Set {
+                shelf: sweep::NAMESPACE,
+                key: &key,
+                value: Some(&note),
+            });
         }
         let Some(database) = &mut self.database else { return false };
-        let outcome = database.fold(&operations, through);
-        match outcome {
-            Ok(()) => self.journal.release(&slice),
-            Err(fault @ Fault::Damaged(_)) => {
-                let outcome = self.replace_damaged(&fault).and_then(|()| self.rewrite_journal());
-                self.record(outcome);
-                return false;
-            }
-            Err(fault) => self.record(Err(fault)),
+        if let Err(fault) = database.fold(&operations, Some(through)) {
+            self.recover_from(fault);
+            return false;
         }
-        self.last_failure.is_none()
+        self.journal.release(&slice);
+        if !removed.is_empty() {
+            self.sweep.add(key, removed);
+        }
+        if self.sweep.is_overdue() {
+            self.sweep_slice();
+        }
+        true
+    }
+
+    /// Deletes some of the messages that folds have noted, and says whether it did.
+    fn sweep_slice(&mut self) -> bool {
+        let database = self.database.as_mut().filter(|_| self.last_failure.is_none());
+        let operations = self.sweep.slice();
+        let Some(database) = database.filter(|_| !operations.is_empty()) else { return false };
+        let outcome = database.fold(&operations, None).map(|()| self.sweep.advance());
+        outcome.map_err(|fault| self.recover_from(fault)).is_ok()
+    }
+
+    fn recover_from(&mut self, fault: Fault) {
+        let outcome = match fault {
+            Fault::Damaged(_) => self.replace_damaged(&fault).and_then(|()| self.rewrite_journal()),
+            _ => Err(fault),
+        };
+        self.record(outcome);
     }
 
     /// Adds a slice's lines to the log's files, and says whether they took them.
@@ -489,8 +532,15 @@ impl Store {
     /// whether that was all of it.
     fn salvage(&mut self) -> bool {
         let (mut rows, mut journal) = (Batch::default(), Journal::default());
-        let read = Database::open_to_read(&self.path)
-            .and_then(|database| database.read(&mut journal, |row| rows.push(row)));
+        let mut removed = Vec::from_iter(std::mem::take(&mut self.sweep).numbers());
+        let add = |row: Operation| match row {
+            Operation::Set { shelf: sweep::NAMESPACE, value: Some(note), .. } => {
+                removed.extend(serde_json::from_slice::<Vec<u64>>(note).unwrap_or_default());
+            }
+            _ => rows.push(row),
+        };
+        let read = Database::open_to_read(&self.path).and_then(|it| it.read(&mut journal, add));
+        removed.into_iter().for_each(|number| rows.push(Operation::Remove(number)));
         // While the gateway runs, the journal is in memory already, with nothing missing.
         if self.journal.pieces().next().is_none() {
             journal.pieces().for_each(|piece| self.journal.restore(piece.clone()));
