@@ -8,6 +8,7 @@
 //! The gateway's loop only adds to the inbox, and the [`Archivist`]'s thread does the rest. A reader
 //! takes a survey of all three stages at one moment, and merges their rows into one stream.
 
+mod archivist;
 mod codec;
 mod collector;
 mod database;
@@ -30,6 +31,7 @@ mod survey;
 mod tail;
 mod writer;
 
+pub use archivist::Archivist;
 pub use database::database_path;
 pub use error::Error;
 pub use form::{Arrival, Place};
@@ -41,4 +43,3 @@ pub use series::{Point, Series};
 pub use settings::Settings;
 pub use summary::{Figures, Summary};
 pub use survey::{Holding, Selection, Survey};
-pub use writer::Archivist;

@@ -1,14 +1,12 @@
-//! Archiving a running gateway's readings, on a thread of their own.
+//! The archive's thread, which writes the journal, folds it into pieces and removes old readings.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::collector::Collector;
 use super::database::{Database, PlaceId};
 use super::error::{Error, Result};
 use super::form::{Arrival, Form, PerForm, Place};
@@ -18,16 +16,12 @@ use super::pieces::EXPIRY_SLACK;
 use super::rows::{Row, Rows};
 use super::settings::Settings;
 use super::tail::{Batch, Tail};
-use crate::event::Schema;
-use crate::gateway::ChangeStream;
 use crate::time::Span;
 
 /// With the time that writing takes, a kill loses less than a minute.
 const FLUSH_EVERY: Duration = Duration::from_secs(57);
 /// A flood is flushed sooner, at this many times and numbers.
-const FLUSH_CELLS: usize = 1 << 16;
-/// How far a stalled disk may fall behind before readings are left out.
-const MAX_INBOX_CELLS: usize = 1 << 21;
+pub(super) const FLUSH_CELLS: usize = 1 << 16;
 /// The tail is folded when it takes this much memory for each place, counting at least
 /// [`MIN_PLACES`]. Smaller pieces would be mostly overhead.
 const TAIL_BYTES_PER_PLACE: usize = 2 << 10;
@@ -38,76 +32,7 @@ const DAY: Span = Span::hours(24);
 /// A clock that has jumped further ahead is believed only after a day, since it would expire all.
 const LONGEST_JUMP: Span = Span::hours(366 * 24);
 
-/// The gateway's end, which never waits for the disk.
-pub struct Archivist {
-    archive: Archive,
-    settings: Settings,
-    collector: Collector,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Archivist {
-    pub fn start(state_dir: &std::path::Path, settings: &Settings) -> Archivist {
-        let (archive, collector) = (Archive::open(state_dir, settings), Collector::default());
-        let mut archivist = Archivist { archive, settings: *settings, collector, thread: None };
-        // If none are to be kept, those of earlier runs must still be removed.
-        if settings.keeps_readings() || archivist.archive.0.path.exists() {
-            archivist.start_writer();
-        }
-        archivist
-    }
-
-    fn start_writer(&mut self) {
-        let ((requests, received), archive) = (channel(), self.archive.clone());
-        if archive.0.writer.set(requests).is_ok() {
-            let thread = std::thread::Builder::new().name("archive".into());
-            match thread.spawn(move || Writer::new(archive).run(&received)) {
-                Ok(thread) => self.thread = Some(thread),
-                Err(error) => {
-                    self.archive.report(Trouble::Unwritable, Error::from(error).to_string())
-                }
-            }
-        }
-    }
-
-    pub fn archive(&self) -> &Archive {
-        &self.archive
-    }
-
-    pub fn configure(&mut self, settings: &Settings) {
-        if std::mem::replace(&mut self.settings, *settings) != *settings {
-            *lock(&self.archive.0.settings) = *settings;
-            self.start_writer();
-            self.archive.ask(Request::ApplySettings);
-        }
-    }
-
-    pub fn follow(&mut self, changes: &ChangeStream, schema: &Arc<Schema>) {
-        if !self.settings.keeps_readings() {
-            return;
-        }
-        let mut inbox = lock(&self.archive.0.inbox);
-        let before = inbox.rows.cells();
-        if before > MAX_INBOX_CELLS {
-            let text = "the disk is too slow for the archive, which has gaps";
-            return self.archive.report(Trouble::Behind, text.into());
-        }
-        self.collector.follow(changes, schema, &mut inbox);
-        if before < FLUSH_CELLS && inbox.rows.cells() >= FLUSH_CELLS {
-            self.archive.ask(Request::Flush(None));
-        }
-    }
-}
-
-impl Drop for Archivist {
-    /// Waits until all is written.
-    fn drop(&mut self) {
-        self.archive.ask(Request::Stop);
-        self.thread.take().map(JoinHandle::join);
-    }
-}
-
-struct Writer {
+pub(super) struct Writer {
     archive: Archive,
     journal: Journal,
     /// `None` while it cannot be opened.
@@ -124,7 +49,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn new(archive: Archive) -> Writer {
+    pub fn new(archive: Archive) -> Writer {
         Writer {
             journal: Journal::beside(&archive.0.path),
             archive,
@@ -138,7 +63,7 @@ impl Writer {
         }
     }
 
-    fn run(mut self, requests: &Receiver<Request>) {
+    pub fn run(mut self, requests: &Receiver<Request>) {
         self.attempt(|writer, database| writer.make_room(database));
         let mut due = Instant::now() + FLUSH_EVERY;
         loop {

@@ -10,12 +10,12 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::client::{Answers, NotRunning};
-use super::print::{Format, counted, stdout};
+use super::print::{Format, counted, progress_beside_output, set_share, stdout};
 use super::{ConfigFile, Usage};
 use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::event::{Zone, printable};
-use crate::io::store::{JournalCopy, Tail, read_log};
+use crate::io::store::{JournalCopy, Tail, read_log_with_progress};
 use crate::log::{Query, What};
 use crate::text::canonical;
 use crate::time::Moment;
@@ -75,7 +75,9 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         return Err(Usage("--until is before --since".to_owned()).into());
     }
     let (mut out, mut is_empty) = (stdout(), true);
-    let damaged = read_log(&state_dir, &tail(&state_dir)?, &query, |line| {
+    let (tail, bar) = (tail(&state_dir)?, progress_beside_output("Searching")?);
+    let progress = move |share| set_share(&bar, share);
+    let damaged = read_log_with_progress(&state_dir, &tail, &query, progress, |line| {
         is_empty = false;
         match args.format.json {
             true => writeln!(out, "{line}"),
@@ -115,6 +117,7 @@ fn describe(out: &mut impl Write, entry: &Value, timezone: &TimeZone) -> io::Res
     let is_told = matches!(text("what"), Some("notification" | "delivery"));
     let details = [
         ("sensor", text("sensor").filter(|name| !sentence.contains(name)).map(str::to_owned)),
+        ("when", text("when").filter(|_| !is_told).map(str::to_owned)),
         ("until", local("until")),
         ("by", text("by").filter(|_| !is_told).map(str::to_owned)),
         ("via", text("via").map(str::to_owned)),
@@ -139,5 +142,6 @@ fn delivery(entry: &Value) -> String {
         (None, None) => "An attempt".to_owned(),
     };
     let client = entry["client"].as_str().map(|client| format!(" to {client}")).unwrap_or_default();
-    format!("{told} over {}{client}", entry["channel"].as_str().unwrap_or_default())
+    let channel = Vec::from_iter(["channel", "label"].iter().filter_map(|it| entry[it].as_str()));
+    format!("{told} over {}{client}", channel.join(" "))
 }

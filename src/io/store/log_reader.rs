@@ -59,13 +59,26 @@ pub fn read_log(
     state_dir: &Path,
     tail: &Tail,
     query: &Query,
+    found: impl FnMut(&str) -> io::Result<()>,
+) -> io::Result<BTreeSet<PathBuf>> {
+    read_log_with_progress(state_dir, tail, query, |_| (), found)
+}
+
+/// The same, and tells `progress` how much has been read, from 0 to 1.
+pub fn read_log_with_progress(
+    state_dir: &Path,
+    tail: &Tail,
+    query: &Query,
+    progress: impl Fn(f64),
     mut found: impl FnMut(&str) -> io::Result<()>,
 ) -> io::Result<BTreeSet<PathBuf>> {
     let files = LogFiles::new(state_dir);
     let (names, mut damaged) = (files.list()?, BTreeSet::new());
     let days = names.iter().map(|name| name.day).chain(tail.0.iter().map(|line| line.day));
     let wanted = query.since.map_or(i32::MIN, day_of)..=query.until.map_or(i32::MAX, day_of);
-    for day in BTreeSet::from_iter(days.filter(|day| wanted.contains(day))) {
+    let days = BTreeSet::from_iter(days.filter(|day| wanted.contains(day)));
+    for (index, &day) in days.iter().enumerate() {
+        progress(index as f64 / days.len() as f64);
         let mut filed = PieceId(i64::MIN);
         let unfiled = || tail.0.iter().filter(|line| line.day == day);
         for path in names.iter().filter(|name| name.day == day).map(|name| files.path(*name)) {
