@@ -3,12 +3,17 @@
 use std::error::Error;
 use std::time::Duration;
 
-use reqwest::{Client, redirect};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Response, redirect};
 use url::Url;
 
 use crate::event::printable;
+use crate::time::Span;
 
 const MAX_IDLE_PER_HOST: usize = 4;
+const MAX_ANSWER_BYTES: usize = 16 << 10;
 
 /// A secure one loads the system's certificate authorities, so it is made only when needed.
 pub fn client(is_secure: bool) -> reqwest::Result<Client> {
@@ -20,6 +25,30 @@ pub fn client(is_secure: bool) -> reqwest::Result<Client> {
         .pool_idle_timeout(Duration::from_secs(30));
     // A proxy sees only the host of a secure request, but would see all of a plain one.
     if is_secure { builder } else { builder.no_proxy().tls_certs_only([]) }.build()
+}
+
+/// A wait that a server asks for.
+pub fn seconds(seconds: f64) -> Option<Span> {
+    (seconds >= 0.0).then(|| Span((seconds * 1000.0).ceil() as i64))
+}
+
+/// The header `Retry-After`, which holds seconds or a date.
+pub fn retry_after(answer: &Response) -> Option<Span> {
+    let header = answer.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let date = || DateTimeParser::new().parse_timestamp(header).ok();
+    let until = |date: Timestamp| date.duration_since(Timestamp::now()).as_secs_f64();
+    seconds(header.trim().parse().ok().or_else(|| date().map(until))?)
+}
+
+/// The beginning of an answer's body, or as much of that as arrives.
+pub async fn text_of(mut answer: Response) -> String {
+    let mut body = Vec::new();
+    while body.len() < MAX_ANSWER_BYTES
+        && let Ok(Some(chunk)) = answer.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    String::from_utf8_lossy(&body).into_owned()
 }
 
 /// Why a request failed, without its URL. Even the host can be a secret.

@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use eaves::config::Config;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::server::{Reply, Server};
 use crate::support::{Gateway, Process, Signal, free_port, wait_until};
 use crate::{run, status};
 
@@ -38,11 +41,13 @@ impl Database {
         let (data, address) = (self.directory.path().display(), format!("127.0.0.1:{}", self.port));
         let mut command;
         if self.kind == Kind::InfluxDb {
+            // Its limit is below the size of a request in a catch-up.
             // Debian's build and upstream's name the switch for usage reports differently.
             let config = format!(
                 "reporting-enabled = false\nreporting-disabled = true\nbind-address = '127.0.0.1:{}'\n\
                  [meta]\ndir = '{data}/meta'\n[data]\ndir = '{data}/data'\nwal-dir = '{data}/wal'\n\
-                 [monitor]\nstore-enabled = false\n[http]\nbind-address = '{address}'\n",
+                 [monitor]\nstore-enabled = false\n[http]\nbind-address = '{address}'\n\
+                 max-body-size = 100000\n",
                 free_port()
             );
             std::fs::write(format!("{data}/config"), config).unwrap();
@@ -195,6 +200,53 @@ fn names_stay_text_a_missing_database_is_waited_for_and_a_misfit_blocks_nothing(
     wait_for_trouble(&gateway, "has left readings out");
     device.publish("eaves/in/desk", r#"{"co2":500}"#);
     wait_until("the next has arrived", || database.co2() == [500]);
+}
+
+/// A gateway with readings of these sensors to send, and a server that gives these answers in turn.
+fn sending(sensors: &[&str], answers: Vec<Reply>) -> (Gateway, Server) {
+    let answers = Mutex::new(answers.into_iter());
+    let server = Server::replying(move |_, _| {
+        answers.lock().unwrap().next().unwrap_or_else(|| Reply::new(204, ""))
+    });
+    let gateway = Gateway::start("");
+    let device = gateway.client(&[]);
+    sensors.iter().for_each(|it| device.publish(&format!("eaves/in/{it}"), r#"{"co2":500}"#));
+    gateway.write("token", "hush\n");
+    let keys = "bucket = 'b'\norg = 'o'\ntoken_file = 'token'\nevery = '1s'";
+    gateway.configure(&format!("[influxdb]\nurl = '{}'\n{keys}", server.url("")));
+    (gateway, server)
+}
+
+/// The status of the next request, and how many lines it had, given that all are of one length.
+fn next_request(server: &Server) -> (u16, usize) {
+    let post = server.next();
+    assert!(post.head.contains("authorization: token hush"), "{}", post.head);
+    let bytes = post.head.lines().find_map(|it| it.strip_prefix("content-length: ")).unwrap();
+    let line = "eaves,gateway=north,sensor=a co2=500 1799055000000000000\n";
+    (post.status, bytes.parse::<usize>().unwrap() / line.len())
+}
+
+#[test]
+fn a_request_that_is_rejected_whole_for_one_line_loses_only_that_line() {
+    let bad = || Reply::new(400, r#"{"message":"no data written, invalid column type"}"#);
+    let good = || Reply::new(204, "");
+    let (gateway, server) = sending(&["a", "b", "c", "d"], vec![bad(), good(), bad(), bad()]);
+    let requests = [(); 5].map(|()| next_request(&server));
+    assert_eq!(requests, [(400, 4), (204, 2), (400, 2), (400, 1), (204, 1)]);
+    wait_for_trouble(&gateway, "has left readings out");
+}
+
+#[test]
+fn a_web_page_is_no_receipt_a_busy_server_is_left_alone_and_422_is_final() {
+    let busy = Reply { status: 429, headers: "retry-after: 2\r\n".into(), body: String::new() };
+    let answers = vec![Reply::new(200, "<!doctype html>"), busy, Reply::new(422, "{}")];
+    let (gateway, server) = sending(&["a", "b"], answers);
+    assert_eq!(next_request(&server), (200, 2));
+    gateway.wait_for_log("check `url`");
+    let (busy, next) = (server.next(), server.next());
+    assert!(next.received - busy.received >= Duration::from_secs(2));
+    gateway.client(&[]).publish("eaves/in/c", r#"{"co2":500}"#);
+    assert_eq!(next_request(&server), (204, 1));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use cursor::Cursor;
 use lines::Lines;
-use server::{Server, Taken};
+use server::Server;
 
 use crate::archive::Archive;
 use crate::config::{Config, InfluxSettings};
@@ -148,7 +148,7 @@ impl Worker {
             if lines.bytes() > 0
                 && (reading.is_none() || is_next_arrival && lines.bytes() >= REQUEST_BYTES)
             {
-                self.post(settings, lines.take())?;
+                self.post(settings, &lines.take())?;
                 self.cursor.set(through);
                 self.interruption = match self.orders.try_recv() {
                     Err(TryRecvError::Empty) => None,
@@ -163,10 +163,10 @@ impl Worker {
         }
     }
 
-    fn post(&mut self, settings: &InfluxSettings, lines: String) -> Result<(), String> {
+    fn post(&mut self, settings: &InfluxSettings, lines: &str) -> Result<(), String> {
         let server = self.server.take().filter(|server| server.settings() == settings);
         let server = self.server.insert(server.map_or_else(|| Server::new(settings), Ok)?);
-        if let Taken::Some(why) = server.post(lines)? {
+        if let Some(why) = server.post(lines)? {
             let refused = &mut lock(&self.troubles).refused;
             // The first reason stands for the hour, as the server's words differ from request to request.
             if refused.as_ref().is_none_or(|(at, _)| at.elapsed() >= REFUSAL_LASTS) {

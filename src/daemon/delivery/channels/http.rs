@@ -3,9 +3,6 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
-use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, StatusCode};
 use tokio::sync::{OnceCell, Semaphore};
 use url::{Origin, Url};
@@ -13,15 +10,14 @@ use url::{Origin, Url};
 use super::letter::Attempt;
 use super::retry::{Failure, FailureKind};
 use crate::event::printable;
-use crate::io::http::{cause, client};
+use crate::io::http::{cause, client, retry_after, text_of};
 use crate::time::Span;
 
 /// The most requests to one server that hold a turn at the same time.
 const TURNS: usize = 4;
 /// After this long a request gives its turn to the next, so that slow ones hold up no others.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
-/// How much of an answer is read, and how much of that is shown.
-const MAX_ANSWER_BYTES: usize = 16 << 10;
+/// How much of an answer is shown.
 const SHOWN_BYTES: usize = 500;
 
 static POSTER: LazyLock<Poster> = LazyLock::new(Poster::default);
@@ -66,11 +62,6 @@ pub async fn post(post: Post, attempt: Attempt) -> Result<Answer, Failure> {
     }
     drop(turn);
     exchange.await
-}
-
-/// A wait that a server asks for.
-pub fn seconds(seconds: f64) -> Option<Span> {
-    (seconds >= 0.0).then(|| Span((seconds * 1000.0).ceil() as i64))
 }
 
 impl Answer {
@@ -121,16 +112,9 @@ impl Poster {
         let client = cell.get_or_try_init(|| async { client(is_secure) }).await;
         let request = client.map_err(unreached)?.post(url.clone()).timeout(timeout.to_std());
         let request = headers.into_iter().fold(request, |it, (name, value)| it.header(name, value));
-        let mut answer = request.body(body).send().await.map_err(unreached)?;
-        let retry_after = answer.headers().get(RETRY_AFTER).and_then(|it| wait(it.to_str().ok()?));
-        let mut body = Vec::new();
-        while body.len() < MAX_ANSWER_BYTES
-            && let Ok(Some(chunk)) = answer.chunk().await
-        {
-            body.extend_from_slice(&chunk);
-        }
-        let body = String::from_utf8_lossy(&body).into_owned();
-        Ok(Answer { status: answer.status().as_u16(), retry_after, body })
+        let answer = request.body(body).send().await.map_err(unreached)?;
+        let (status, retry_after) = (answer.status().as_u16(), retry_after(&answer));
+        Ok(Answer { status, retry_after, body: text_of(answer).await })
     }
 
     fn turns_in(&self, group: Group) -> Arc<Semaphore> {
@@ -143,11 +127,4 @@ impl Poster {
             turns
         })
     }
-}
-
-/// `Retry-After` holds seconds or a date.
-fn wait(header: &str) -> Option<Span> {
-    let date = || DateTimeParser::new().parse_timestamp(header).ok();
-    let until = |date: Timestamp| date.duration_since(Timestamp::now()).as_secs_f64();
-    seconds(header.trim().parse().ok().or_else(|| date().map(until))?)
 }

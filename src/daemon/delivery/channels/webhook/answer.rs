@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::config::Preset;
-use crate::daemon::delivery::channels::http::{Answer, seconds};
+use crate::daemon::delivery::channels::http::Answer;
 use crate::daemon::delivery::channels::retry::{Failure, FailureKind};
+use crate::io::http::seconds;
 use crate::time::Span;
 
 /// Pushover asks for this much between attempts.
