@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use crate::support::Gateway;
+use crate::support::{Gateway, cpu};
 use crate::victoria::Victoria;
 
 const YEAR: i64 = 365 * 86_400;
@@ -41,15 +41,17 @@ fn compare(
     );
 }
 
-fn time_to_start(gateway: &mut Gateway) -> Duration {
+/// The best of five, by the clock and in CPU time.
+fn time_to_start(gateway: &mut Gateway) -> String {
     let once = |_| {
         let began = Instant::now();
         gateway.run();
-        let taken = began.elapsed();
+        let taken = (began.elapsed(), cpu(gateway.pid()));
         gateway.stop();
         taken
     };
-    (0..5).map(once).min().unwrap()
+    let (clock, cpu): (Vec<_>, Vec<_>) = (0..5).map(once).unzip();
+    format!("{:.0?} ({:.1?} of CPU)", clock.iter().min().unwrap(), cpu.iter().min().unwrap())
 }
 
 pub fn run() {
@@ -109,5 +111,5 @@ pub fn run() {
     });
 
     let (full, empty) = (time_to_start(&mut gateway), time_to_start(&mut Gateway::new("")));
-    println!("  A start takes {full:.0?} with that year stored, and {empty:.0?} with nothing");
+    println!("  A start takes {full} with that year stored, and {empty} with nothing");
 }
