@@ -63,7 +63,7 @@ fn awkward_rows() -> Vec<Value> {
         json!({"time": at(0), "sensor": "cellar", "zone": "house/0", "temperature": -1.013, "flow": 1013}),
         json!({"time": at(1), "sensor": "=SUM(1)", "zone": "@x/Büro, \"2\"", "open": true}),
         json!({"time": at(2), "sensor": "-", "zone": "NA", "temperature": null, "humidity": 40.5}),
-        json!({"time": at(3), "sensor": "a;=b", "temperature": 3, "retained": true}),
+        json!({"time": at(3), "sensor": "a;=b,=c", "temperature": 3, "retained": true}),
         json!({"time": at(4), "sensor": "roof", "rain": 0.7}),
         json!({"time": at(5), "sensor": "roof", "rain": 0.7}),
     ];
@@ -91,22 +91,30 @@ fn what_is_imported_is_exported_and_replays_like_its_file() {
 
 #[test]
 fn no_cell_of_an_export_is_a_formula_whichever_separator_a_spreadsheet_expects() {
-    let export = run(&imported(&awkward_rows()), "export");
-    let export = export.strip_prefix('\u{feff}').unwrap();
+    let gateway = imported(&awkward_rows());
+    let exports = ["export", "export --decimal comma"].map(|command| run(&gateway, command));
     let header = "time,sensor,zone,temperature,humidity,rain,open,flow,mode,retained,local_time\n";
-    assert!(export.starts_with(header), "{export}");
-    for separator in [b',', b';'] {
-        let mut rows = csv::ReaderBuilder::new()
-            .delimiter(separator)
-            .flexible(true)
-            .from_reader(export.as_bytes());
-        for cell in rows
-            .records()
-            .flat_map(|row| row.unwrap().iter().map(str::to_owned).collect::<Vec<_>>())
-        {
-            assert!(!cell.starts_with(['=', '+', '-', '@']) || cell == "-1.013", "{cell}");
+    assert!(exports[0].starts_with(&format!("\u{feff}{header}")), "{}", exports[0]);
+    for (export, separator) in exports.iter().flat_map(|it| [(it, b','), (it, b';')]) {
+        let mut reader = csv::ReaderBuilder::new();
+        reader.delimiter(separator).flexible(true);
+        for row in reader.from_reader(export.as_bytes()).records() {
+            for cell in &row.unwrap() {
+                let is_number = ["-1.013", "-1,013"].contains(&cell);
+                assert!(is_number || !cell.starts_with(['=', '+', '-', '@']), "{cell}");
+            }
         }
     }
+}
+
+#[test]
+fn an_export_with_decimal_commas_has_semicolons_and_is_read_back() {
+    let (gateway, other) = (imported(&awkward_rows()), Gateway::new(SITE));
+    let export = run(&gateway, "export --decimal comma");
+    assert!(export.contains(";cellar;house/0;-1,013;;;;1013;;;"), "{export}");
+    other.write("out.csv", export);
+    run(&other, "import out.csv");
+    assert_eq!(values(&run(&other, "export --json")), awkward_rows());
 }
 
 #[test]

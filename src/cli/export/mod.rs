@@ -13,7 +13,7 @@ use super::archived::{self, Period};
 use super::print::{self, Out, json_line};
 use super::{ConfigFile, Usage};
 use crate::archive::{Place, Selection, Summary, Survey};
-use crate::decode::write_reading;
+use crate::decode::{Decimal, write_reading};
 use crate::event::{Attr, AttrSet, Event, Kind, Milli, Name, Origin, Schema, Value, Zone};
 use crate::time::{LocalClock, Span};
 use sheet::TimedSheet;
@@ -38,6 +38,10 @@ pub struct Args {
     /// Print each sensor's lowest, mean and highest for periods of this length, such as 1h or 1d
     #[arg(long, value_name = "DURATION")]
     every: Option<Span>,
+    /// The decimal mark in CSV. With comma, semicolons separate the cells, as spreadsheets in much
+    /// of Europe expect
+    #[arg(long, value_name = "MARK", default_value = "point", conflicts_with = "json")]
+    decimal: Decimal,
     /// Print JSON lines instead of CSV
     #[arg(long)]
     json: bool,
@@ -48,6 +52,7 @@ struct Export {
     selection: Selection,
     schema: Arc<Schema>,
     clock: LocalClock,
+    decimal: Decimal,
     /// Those that were asked for, or else those that the selected sensors have measured.
     attrs: Vec<Attr>,
 }
@@ -68,17 +73,23 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     let measured = survey.holdings(&schema)?.into_iter().map(|it| it.attrs.without(it.derived));
     let attrs = selection.attrs.unwrap_or(measured.fold(AttrSet::EMPTY, AttrSet::union));
     let (clock, mut out) = (LocalClock::new(config.gateway.timezone), print::stdout());
-    let export = Export { survey, selection, schema, clock, attrs: attrs.iter().collect() };
-    match (args.every, args.json) {
+    let (decimal, attrs) = (args.decimal, attrs.iter().collect());
+    let export = Export { survey, selection, schema, clock, decimal, attrs };
+    let rows = match (args.every, args.json) {
         (None, false) => export.readings_as_csv(&mut out),
         (None, true) => export.readings_as_json(&mut out),
         (Some(every), false) => export.summaries_as_csv(every, &mut out),
         (Some(every), true) => export.summaries_as_json(every, &mut out),
     }?;
     out.flush()?;
+    if rows == 0 {
+        let keep = print::rough(config.archive.keep);
+        eprintln!("The archive has no such readings. It keeps them for {keep}.");
+    }
     archived::check_whole(&archive)
 }
 
+/// The methods that print return their count of rows.
 impl Export {
     fn is_text(&self, attr: Attr) -> bool {
         self.schema[attr].kind == Kind::Text
@@ -91,15 +102,15 @@ impl Export {
         {
             out.write_all(BYTE_ORDER_MARK.as_bytes())?;
         }
-        TimedSheet::begin(out, columns, self.clock.clone())
+        TimedSheet::begin(out, columns, self.clock.clone(), self.decimal)
     }
 
     fn for_each_reading(
         self,
         mut each: impl FnMut(Timestamp, &Event, &Schema) -> io::Result<()>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<u64> {
         let Export { survey, selection, schema, .. } = self;
-        let bar = print::progress_beside_output("Exporting")?;
+        let (bar, mut rows) = (print::progress_beside_output("Exporting")?, 0);
         archived::for_each(survey.read(&selection, &schema)?, &schema, bar, |reading| {
             let time = reading.time;
             // What the gateway worked out is shown only to those who ask for it by name.
@@ -108,15 +119,17 @@ impl Export {
                     .filter(|it| !(it.values.is_empty() && it.unknown.is_empty())),
                 None => reading.measured().map(|event| &*event),
             };
+            rows += u64::from(event.is_some());
             Ok(event.map_or(Ok(()), |event| each(time, event, &schema))?)
-        })
+        })?;
+        Ok(rows)
     }
 
-    fn readings_as_json(self, out: &mut Out) -> anyhow::Result<()> {
+    fn readings_as_json(self, out: &mut Out) -> anyhow::Result<u64> {
         self.for_each_reading(|time, event, schema| write_reading(out, time, event, schema))
     }
 
-    fn readings_as_csv(self, out: &mut Out) -> anyhow::Result<()> {
+    fn readings_as_csv(self, out: &mut Out) -> anyhow::Result<u64> {
         let names = self.attrs.iter().map(|attr| self.schema.name(*attr)).chain(["retained"]);
         let mut sheet = self.sheet(out, &names.map(str::to_owned).collect::<Vec<_>>())?;
         let attrs = self.attrs.clone();
@@ -142,19 +155,21 @@ impl Export {
         &self,
         length: Span,
         mut each: impl FnMut(Summary) -> io::Result<()>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<u64> {
         let attrs = Some(self.attrs.iter().copied().collect());
         let selection = Selection { attrs, ..self.selection.clone() };
-        let (bar, mut shown) = (print::progress_beside_output("Exporting")?, 0.0);
+        let (bar, mut shown, mut rows) = (print::progress_beside_output("Exporting")?, 0.0, 0);
         self.survey.summarize(&selection, &self.schema, length, self.clock.clone(), |summary| {
             if std::mem::replace(&mut shown, summary.progress) != summary.progress {
                 print::set_share(&bar, shown);
             }
-            Ok(each(summary)?)
-        })
+            rows += 1;
+            anyhow::Ok(each(summary)?)
+        })?;
+        Ok(rows)
     }
 
-    fn summaries_as_csv(mut self, every: Span, out: &mut Out) -> anyhow::Result<()> {
+    fn summaries_as_csv(mut self, every: Span, out: &mut Out) -> anyhow::Result<u64> {
         self.attrs = self.attrs.iter().copied().filter(|attr| !self.is_text(*attr)).collect();
         let names = self.attrs.iter().map(|attr| self.schema.name(*attr));
         let names = names.flat_map(|name| FIGURES.map(|figure| format!("{name}_{figure}")));
@@ -173,7 +188,7 @@ impl Export {
         })
     }
 
-    fn summaries_as_json(&self, every: Span, out: &mut Out) -> anyhow::Result<()> {
+    fn summaries_as_json(&self, every: Span, out: &mut Out) -> anyhow::Result<u64> {
         #[derive(Serialize)]
         struct Figures {
             lowest: Milli,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 
 use crate::cli::print::Out;
-use crate::decode::text_cell;
+use crate::decode::{Decimal, text_cell};
 use crate::event::{Milli, Zone};
 use crate::time::{LocalClock, Span};
 
@@ -17,7 +17,7 @@ const DAY: i64 = Span::hours(24).0;
 
 pub struct TimedSheet<'o> {
     out: &'o mut Out,
-    line: Vec<u8>,
+    cells: Cells,
     clock: LocalClock,
     utc_date: LastDate,
     local_date: LastDate,
@@ -56,11 +56,20 @@ impl<'o> TimedSheet<'o> {
         out: &'o mut Out,
         columns: &[String],
         clock: LocalClock,
+        decimal: Decimal,
     ) -> io::Result<TimedSheet<'o>> {
+        let separator = if decimal == Decimal::Comma { b';' } else { b',' };
         let columns: String = columns.iter().flat_map(|name| [name, ","]).collect();
-        writeln!(out, "time,sensor,zone,{columns}local_time")?;
+        let header = format!("time,sensor,zone,{columns}local_time\n");
+        out.write_all(header.replace(',', &char::from(separator).to_string()).as_bytes())?;
         let (line, utc_date, local_date) = Default::default();
-        Ok(TimedSheet { out, line, clock, utc_date, local_date })
+        Ok(TimedSheet {
+            out,
+            cells: Cells { line, separator, decimal },
+            clock,
+            utc_date,
+            local_date,
+        })
     }
 
     /// Writes a row, to which `fill` adds a cell for each of the columns.
@@ -72,7 +81,8 @@ impl<'o> TimedSheet<'o> {
         zone: Option<&Zone>,
         fill: impl FnOnce(&mut Cells),
     ) -> io::Result<()> {
-        let (time, line) = (time.as_millisecond(), &mut self.line);
+        let (time, cells) = (time.as_millisecond(), &mut self.cells);
+        let line = &mut cells.line;
         line.clear();
         self.utc_date.write(time, b'T', line);
         if let fraction @ 1.. = time.rem_euclid(1000) as u32 {
@@ -84,14 +94,14 @@ impl<'o> TimedSheet<'o> {
             ]);
         }
         line.push(b'Z');
-        let mut cells = Cells(line);
         cells.text(sensor);
         match zone {
             Some(zone) => cells.text(zone),
             None => cells.word(""),
         }
-        fill(&mut cells);
-        line.push(b',');
+        fill(cells);
+        let Cells { line, separator, .. } = cells;
+        line.push(*separator);
         self.local_date.write(self.clock.local(time), b' ', line);
         line.push(b'\n');
         self.out.write_all(line)
@@ -99,30 +109,41 @@ impl<'o> TimedSheet<'o> {
 }
 
 /// A row that is being written.
-pub struct Cells<'l>(&'l mut Vec<u8>);
+pub struct Cells {
+    line: Vec<u8>,
+    separator: u8,
+    decimal: Decimal,
+}
 
-impl Cells<'_> {
+impl Cells {
     #[inline]
     pub fn number(&mut self, number: Milli) {
-        self.0.push(b',');
-        self.0.extend_from_slice(number.digits(&mut [0; 24]));
+        self.line.push(self.separator);
+        let start = self.line.len();
+        self.line.extend_from_slice(number.digits(&mut [0; 24]));
+        if self.decimal == Decimal::Comma {
+            self.line[start..].iter_mut().filter(|it| **it == b'.').for_each(|it| *it = b',');
+        }
     }
 
     /// For the program's own words, which need no care.
     #[inline]
     pub fn word(&mut self, word: &'static str) {
-        self.0.push(b',');
-        self.0.extend_from_slice(word.as_bytes());
+        self.line.push(self.separator);
+        self.line.extend_from_slice(word.as_bytes());
     }
 
     /// For text from outside.
     #[inline]
     pub fn text(&mut self, text: &str) {
-        self.0.push(b',');
+        self.line.push(self.separator);
         let text = text_cell(text);
-        match text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
-            true => self.0.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes()),
-            false => self.0.extend_from_slice(text.as_bytes()),
+        match text
+            .bytes()
+            .any(|byte| byte == self.separator || matches!(byte, b'"' | b'\n' | b'\r'))
+        {
+            true => self.line.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes()),
+            false => self.line.extend_from_slice(text.as_bytes()),
         }
     }
 }
