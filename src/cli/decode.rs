@@ -24,9 +24,7 @@ use crate::time::{Now, Span};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// json, text, csv, value, nmea, rg15, rg9, vaisala, ds18b20, zigbee2mqtt, tasmota, shelly,
-    /// esphome, rtl_433, senml, weewx, ecowitt, ttn or chirpstack
-    #[arg(long, short)]
+    #[arg(long, short, help = list_of_formats())]
     format: Format,
     /// Lines as the device sends them, or `topic payload` as `mosquitto_sub -v` prints them
     /// [default: standard input]
@@ -36,6 +34,11 @@ pub struct Args {
     topic: Vec<Pattern>,
     #[command(flatten)]
     mapping: Mapping,
+}
+
+fn list_of_formats() -> String {
+    let readable = Format::ALL.iter().filter(|format| format.payload != Payload::Points);
+    format!("One of {}", Vec::from_iter(readable.map(|format| format.name)).join(", "))
 }
 
 /// What some formats offer besides the built-in attributes, shown without being declared.
@@ -191,7 +194,7 @@ impl Decoding<'_> {
                 self.intake.advance(now.at(now.tick + Span::seconds(1)), &mut self.printer);
             }
             self.printer.error.take().map_or_else(|| self.printer.out.flush(), Err)?;
-            self.print_notes(now);
+            self.print_notes();
             if is_end {
                 if !self.printer.has_printed {
                     let _ = writeln!(
@@ -206,7 +209,7 @@ impl Decoding<'_> {
     }
 
     /// Says, once for each, which keys are not read, and whether the gateway would hear the topics.
-    fn print_notes(&mut self, now: Now) {
+    fn print_notes(&mut self) {
         let mut notes = Vec::new();
         if self.intake.unread_count() > self.unread_shown.len() {
             let unread = self.intake.unread().into_iter();
@@ -216,7 +219,7 @@ impl Decoding<'_> {
         }
         if !self.has_noted_topic
             && !self.format.topics.is_empty()
-            && self.intake.report(now).sources.get(TRIAL_SOURCE).is_some_and(|it| it.readings > 0)
+            && self.intake.source_reports().get(TRIAL_SOURCE).is_some_and(|it| it.readings > 0)
         {
             self.has_noted_topic = true;
             notes.push(

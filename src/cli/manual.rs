@@ -9,10 +9,10 @@ use super::Cli;
 
 /// Follows the commands and options, in `--help` and in the man page.
 pub const NOTES: &str = "\
-Results go to standard output and logs to standard error. The exit status is 0 when done, 1 on \
-failure, and 2 for bad usage or configuration.
+`eaves COMMAND --help` lists a command's options. Results go to standard output and logs to
+standard error. The exit status is 0 when done, 1 on failure, and 2 for bad usage or configuration.
 
-The Debian package runs the gateway as eaves.service, with its configuration in \
+The Debian package runs the gateway as eaves.service, with its configuration in
 /etc/eaves/eaves.toml, its state in /var/lib/eaves and its manual in /usr/share/doc/eaves.";
 
 #[derive(clap::Args)]

@@ -14,6 +14,7 @@ mod doctor;
 mod explain;
 mod export;
 mod find;
+mod help;
 mod import;
 mod init;
 #[cfg(feature = "portal")]
@@ -43,16 +44,16 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::{Config, Loaded, Problems};
 
-/// A sensor gateway for buildings: readings in over serial and MQTT, occupants' notifications out.
+/// A sensor gateway for buildings: it reads sensors, and tells people what they care about.
 #[derive(Parser)]
-#[command(name = "eaves", version, after_long_help = manual::NOTES)]
+#[command(name = "eaves", version, after_help = manual::NOTES)]
 pub struct Cli {
     #[command(flatten)]
     config: ConfigFile,
@@ -70,7 +71,7 @@ enum Command {
     Demo(demo::Args),
     /// Find the board's ports and probes, and write a first configuration
     Init(init::Args),
-    /// Look for the usual troubles with the board, the ports and the broker, and name their fixes
+    /// Look for troubles with the board, the ports and the broker, and name their fixes
     Doctor(print::Format),
     /// Run the gateway
     Run(run::Args),
@@ -102,9 +103,9 @@ enum Command {
     Watch(watch::Args),
     /// Show why a profile is raised or is not, sensor by sensor
     Explain(explain::Args),
-    /// Add, list, remove and pause occupants' profiles
+    /// Add, list, remove, pause and acknowledge occupants' profiles
     Profile(profile::Args),
-    /// List, invite and forget occupants
+    /// List, invite and forget occupants, and test their channels
     Occupant(occupant::Args),
     /// Raise nothing in a zone or for a sensor for a while, as during maintenance
     Silence(silence::Args),
@@ -112,7 +113,7 @@ enum Command {
     Sensor(sensor::Args),
     /// List the sensors that report an attribute, on this gateway and all linked ones
     Find(Box<find::Args>),
-    /// Print what happened: notifications, deliveries, acknowledgements, changes and troubles
+    /// Print who was told what, and who acknowledged, paused or changed what
     Log(Box<log::Args>),
     /// Write all that the gateway has stored to one file, also while it runs
     Backup(backup::Args),
@@ -158,7 +159,9 @@ impl ConfigFile {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { config, log, command } = Cli::parse();
+    let matches = help::with_grouped_commands(Cli::command()).get_matches();
+    let Cli { config, log, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logging(log);
     let result = match command {
         #[cfg(feature = "broker")]
