@@ -4,7 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use super::Table;
-use super::mqtt::{Identity, identity, readable_path};
+use super::addresses::address;
+use super::credentials::{Identity, identity, readable_path};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrokerSettings {
@@ -76,11 +77,4 @@ pub fn broker(root: &mut Table) -> BrokerSettings {
         });
     });
     settings
-}
-
-pub(super) fn address(table: &mut Table, key: &'static str) -> Option<SocketAddr> {
-    let text = table.get::<String>(key)?;
-    let parsed = text.trim().replace("localhost:", "127.0.0.1:").parse();
-    let fix = "write an address and a port, like \"127.0.0.1:1883\" or \"0.0.0.0:8883\"";
-    table.check(key, parsed.map_err(|_| fix))
 }

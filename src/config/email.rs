@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use url::{Host, Url};
 
 use super::Table;
-use super::mqtt::{Secret, readable_path, secret};
-use super::webhook::{is_loopback, quiet, timeout};
+use super::addresses::is_loopback;
+use super::credentials::{Secret, readable_path, secret};
+use super::webhook::{quiet, timeout};
 use crate::profile::EmailAddress;
 use crate::time::Span;
 

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use super::addresses::http_url;
 use super::{Hidden, Table};
 use crate::time::Span;
 
@@ -12,7 +13,6 @@ pub struct HeartbeatSettings {
 }
 
 pub(super) fn heartbeat(table: &mut Table) -> Option<HeartbeatSettings> {
-    const EXAMPLE: &str = "\"https://checks.example/ping/…\"";
     if !cfg!(feature = "webhooks") {
         table.error("", "this build has no heartbeat; build it with the feature `webhooks`");
     }
@@ -20,8 +20,6 @@ pub(super) fn heartbeat(table: &mut Table) -> Option<HeartbeatSettings> {
     if every < Span::seconds(1) {
         table.error("every", "`every` is at least a second");
     }
-    let url = Url::parse(table.require::<String>("url", EXAMPLE)?.trim()).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = table.check("url", url.ok_or(format!("write the whole `url`, like {EXAMPLE}")))?;
+    let url = http_url(table, "\"https://checks.example/ping/…\"")?;
     Some(HeartbeatSettings { url: Hidden(url), every })
 }

@@ -1,6 +1,7 @@
 //! The `[home_assistant]` table.
 
 use super::Table;
+use super::addresses::topic_prefix;
 use super::gateway::grant;
 use crate::event::{Name, Zone};
 use crate::profile::{Grant, ProfileKey};
@@ -48,8 +49,7 @@ pub(super) fn home_assistant(root: &mut Table) -> Option<HomeAssistantSettings> 
         let profiles = patterns.iter().filter_map(|text| table.check("profiles", pattern(text)));
         let profiles = profiles.collect();
         let prefix = table.get::<String>("discovery_prefix");
-        let levels = Zone::new(prefix.as_deref().unwrap_or("homeassistant").trim_end_matches('/'));
-        let levels = levels.ok().filter(|levels| !levels.starts_with('$'));
+        let levels = topic_prefix(prefix.as_deref().unwrap_or("homeassistant"));
         let fix = "`discovery_prefix` is the first levels of a topic, like \"homeassistant\"";
         let discovery_prefix = table.check("discovery_prefix", levels.ok_or(fix))?;
         Some(HomeAssistantSettings { discovery_prefix, zones, profiles })

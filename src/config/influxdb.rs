@@ -2,9 +2,8 @@
 
 use url::Url;
 
-use super::mqtt::{Secret, secret};
-use super::preset::Hidden;
-use super::webhook::is_loopback;
+use super::addresses::{http_url, is_cleartext};
+use super::credentials::{Hidden, Secret, secret};
 use crate::archive;
 use crate::table::Table;
 use crate::time::Span;
@@ -48,7 +47,7 @@ pub(super) fn influxdb(table: &mut Table, archive: &archive::Settings) -> Option
         table.error("every", "`every` is from \"1s\" to \"1h\"");
     }
     let url = write_url?;
-    if login.is_some() && url.scheme() == "http" && !url.host().is_some_and(|it| is_loopback(&it)) {
+    if login.is_some() && is_cleartext(&url) {
         table.warn("url", "without https, others on the network can read its token or password");
     }
     Some(InfluxSettings { write_url: Hidden(url), login, measurement, every })
@@ -57,16 +56,14 @@ pub(super) fn influxdb(table: &mut Table, archive: &archive::Settings) -> Option
 /// The server's `url` with the path and query of InfluxDB 2 if there is a `bucket`, and else those of
 /// InfluxDB 1. One that ends in `write` has them already.
 fn write_url(table: &mut Table) -> Option<Url> {
-    let url = table.require::<String>("url", "\"http://127.0.0.1:8086\"");
+    let url = http_url(table, "\"http://127.0.0.1:8086\"");
     let [database, bucket, org] = ["database", "bucket", "org"].map(|key| table.get::<String>(key));
     if database.is_some() && bucket.is_some() {
         table.error("bucket", "keep either `database` or `bucket`");
     } else if org.is_some() && bucket.is_none() {
         table.error("org", "`org` goes with a `bucket`");
     }
-    let url = Url::parse(url?.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url =
-        table.check("url", url.ok_or("write the whole `url`, like \"http://127.0.0.1:8086\""))?;
+    let mut url = url?;
     let mut query = std::collections::BTreeMap::from_iter(url.query_pairs().into_owned());
     query.remove("precision");
     let path = url.path().trim_end_matches('/').to_owned();

@@ -1,9 +1,11 @@
 //! TOML into the gateway's types, with every error located.
 
+mod addresses;
 mod archive;
 mod broker;
 mod calendar;
 mod conditions;
+mod credentials;
 mod email;
 mod escalate;
 mod except;
@@ -35,6 +37,7 @@ mod web;
 mod webhook;
 
 pub use broker::{BrokerSettings, ServerTls, broker};
+pub use credentials::{Hidden, Identity, Secret, secret};
 pub use email::{EmailSettings, Encryption};
 pub use federation::Link;
 pub use gateway::{Patterns, Quota, host_name, timezone_named};
@@ -42,10 +45,10 @@ pub use heartbeat::HeartbeatSettings;
 pub use home_assistant::{HomeAssistantSettings, ProfilePattern};
 pub use influxdb::{InfluxLogin, InfluxSettings};
 pub use load::{Config, Loaded};
-pub use mqtt::{ClientTls, Endpoint, Identity, MqttSettings, Secret, endpoint, mqtt, secret};
+pub use mqtt::{ClientTls, Endpoint, MqttSettings, endpoint, mqtt};
 pub use origins::{Origin, Origins};
 pub use portal::PortalSettings;
-pub use preset::{Hidden, Preset};
+pub use preset::Preset;
 pub use profile::ProfileReader;
 pub use profile_files::ProfileFiles;
 pub use recording::recording;

@@ -1,12 +1,14 @@
 //! The `[mqtt]` table, and the keys for reaching a broker, which a `[[link]]` shares.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::{fmt, io};
 
 use url::{Host, Url};
 
 use super::Table;
-use crate::event::{Name, Zone};
+use super::addresses::topic_prefix;
+use super::credentials::{Identity, Secret, identity, readable_path, secret};
+use crate::event::Name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MqttSettings {
@@ -30,25 +32,11 @@ pub struct Endpoint {
     pub tls: Option<ClientTls>,
 }
 
-/// Where a secret is kept. It is read when it is needed, so a new one takes no restart.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Secret {
-    File(PathBuf),
-    Environment(String),
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClientTls {
     /// Without one, the system's certificate authorities are trusted.
     pub ca_file: Option<PathBuf>,
     pub identity: Option<Identity>,
-}
-
-/// A certificate chain and its private key, as PEM files.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
-    pub cert_file: PathBuf,
-    pub key_file: PathBuf,
 }
 
 const MIB: usize = 1 << 20;
@@ -73,8 +61,7 @@ pub fn mqtt(root: &mut Table, gateway: &Name) -> MqttSettings {
         settings.endpoint = endpoint(table);
         settings.publish_events = table.get("publish_events").unwrap_or_default();
         if let Some(prefix) = table.get::<String>("prefix") {
-            let levels = Zone::new(prefix.trim_end_matches('/'));
-            match levels.ok().filter(|levels| !levels.starts_with('$')) {
+            match topic_prefix(&prefix) {
                 Some(levels) => settings.prefix = levels.to_string(),
                 None => table.error(
                     "prefix",
@@ -121,50 +108,6 @@ pub fn endpoint(table: &mut Table) -> Option<Endpoint> {
     Some(Endpoint { username, password, ..endpoint })
 }
 
-/// Reads where a secret is kept, from a key such as `password_file` or `password_env`. The secret
-/// itself, as in `password`, is refused.
-pub fn secret(table: &mut Table, [plain, file, variable]: [&'static str; 3]) -> Option<Secret> {
-    if table.has(plain) {
-        table.get::<serde::de::IgnoredAny>(plain);
-        let fix = format!("name a file with `{file}`, or a variable with `{variable}`");
-        table.error(plain, format!("a {plain} does not belong in the configuration; {fix}"));
-    }
-    let (key, secret) = match (table.path(file), table.get::<String>(variable)) {
-        (Some(path), None) => (file, Secret::File(path)),
-        (None, Some(name)) => (variable, Secret::Environment(name)),
-        (None, None) => return None,
-        (Some(_), Some(_)) => {
-            table.error(variable, format!("keep either `{file}` or `{variable}`"));
-            return None;
-        }
-    };
-    // Only a warning: whoever checks the file may lack the service's rights and environment.
-    if let Err(error) = secret.read() {
-        table.warn(key, format!("`{key}`: {error}"));
-    }
-    Some(secret)
-}
-
-pub(super) fn identity(table: &mut Table) -> Option<Identity> {
-    match (readable_path(table, "cert_file"), readable_path(table, "key_file")) {
-        (Some(cert_file), Some(key_file)) => return Some(Identity { cert_file, key_file }),
-        (Some(_), None) => table.error("cert_file", "a certificate needs its `key_file`"),
-        (None, Some(_)) => table.error("key_file", "a key needs its `cert_file`"),
-        (None, None) => {}
-    }
-    None
-}
-
-pub(super) fn readable_path(table: &mut Table, key: &'static str) -> Option<PathBuf> {
-    let path = table.path(key)?;
-    if path.to_string_lossy().contains("-----BEGIN") {
-        table.error(key, format!("`{key}` takes the name of a file, not its contents"));
-    } else if let Err(error) = std::fs::File::open(&path) {
-        table.warn(key, format!("cannot read {}: {error}", path.display()));
-    }
-    Some(path)
-}
-
 impl Endpoint {
     /// A broker without TLS or accounts.
     pub fn plain(address: std::net::SocketAddr) -> Endpoint {
@@ -202,26 +145,6 @@ impl fmt::Display for Endpoint {
         match self.host.contains(':') {
             true => write!(f, "{scheme}://[{}]:{}", self.host, self.port),
             false => write!(f, "{scheme}://{}:{}", self.host, self.port),
-        }
-    }
-}
-
-impl Secret {
-    /// The secret itself, without the line ending that an editor leaves after it. An error does
-    /// not repeat the name of a missing file or variable: it may be the secret, typed there by mistake.
-    pub fn read(&self) -> io::Result<String> {
-        const UNSAID: &str = "the name is not shown, in case it is the secret itself";
-        match self {
-            Secret::File(path) => std::fs::File::open(path)
-                .and_then(|file| io::read_to_string(crate::text::decoded(file)))
-                .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
-                .map_err(|error| match path.exists() {
-                    true => io::Error::other(format!("cannot read {}: {error}", path.display())),
-                    false => io::Error::other(format!("cannot read its file: {error}; {UNSAID}")),
-                }),
-            Secret::Environment(name) => std::env::var(name).map_err(|_| {
-                io::Error::other(format!("its environment variable is not set; {UNSAID}"))
-            }),
         }
     }
 }

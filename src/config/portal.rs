@@ -2,11 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use url::{Host, Url};
+use url::Url;
 
 use super::Table;
-use super::broker::address;
-use super::mqtt::{Identity, identity};
+use super::addresses::{address, is_cleartext};
+use super::credentials::{Identity, identity};
 
 /// The push services of Chrome, Firefox, Safari and Edge. `*.` stands for any name within a domain.
 const PUSH_SERVICES: [&str; 4] = [
@@ -99,14 +99,11 @@ fn server(text: &str) -> Result<Url, &'static str> {
     let text = text.trim();
     let scheme = if text.contains("://") { "" } else { "https://" };
     let url = Url::parse(&format!("{scheme}{text}")).map_err(|_| SHAPE)?;
-    let is_loopback = match url.host().ok_or(SHAPE)? {
-        Host::Domain(name) if name.contains('*') => return Err(SHAPE),
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    };
+    if url.host_str().is_none_or(|host| host.contains('*')) {
+        return Err(SHAPE);
+    }
     match url.scheme() {
-        "http" if !is_loopback => Err("beyond loopback this needs TLS; begin it with https://"),
+        _ if is_cleartext(&url) => Err("beyond loopback this needs TLS; begin it with https://"),
         "http" | "https" if url.as_str() == url.origin().ascii_serialization() + "/" => Ok(url),
         "http" | "https" => Err("write only the server's name and port, with no path or login"),
         _ => Err(SHAPE),

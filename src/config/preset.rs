@@ -1,11 +1,9 @@
 //! A webhook's `preset`: which service it posts to, with the keys and the URL that this needs.
 
-use std::fmt;
-
 use serde::Deserialize;
 use url::Url;
 
-use super::Table;
+use super::{Hidden, Table};
 use crate::event::nearest;
 
 const NAMES: [&str; 9] =
@@ -32,16 +30,6 @@ pub enum Preset {
     Apprise {
         tag: Option<String>,
     },
-}
-
-/// A secret, which `Debug` does not print.
-#[derive(Clone, PartialEq)]
-pub struct Hidden<T>(pub T);
-
-impl<T> fmt::Debug for Hidden<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(hidden)")
-    }
 }
 
 /// Telegram's chats have numbers, and its channels also names.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 
-use super::broker::address;
+use super::addresses::address;
 use super::{Secret, Table, secret};
 
 const MIN_TOKEN_BYTES: usize = 16;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use url::{Host, Url};
+use url::Url;
 
-use super::preset::{Hidden, Preset, preset};
-use super::{Secret, Table, secret};
+use super::addresses::{http_url, is_cleartext};
+use super::preset::{Preset, preset};
+use super::{Hidden, Secret, Table, secret};
 use crate::event::Name;
 use crate::profile::{Grant, Occupants, Profile};
 use crate::time::Span;
@@ -95,17 +96,17 @@ fn webhook(label: Option<&str>, table: &mut Table) -> Option<Webhook> {
             format!("label a webhook with up to {MAX_LABEL_BYTES} of a-z, 0-9, `-` and `_`"),
         );
     }
-    let url = table.require::<String>("url", "\"https://ntfy.sh/a-topic-nobody-can-guess\"");
+    let url = http_url(table, "\"https://ntfy.sh/a-topic-nobody-can-guess\"");
     let token = secret(table, ["token", "token_file", "token_env"]);
     let (quiet, timeout) = (quiet(table), timeout(table, Span::seconds(10)));
-    let url = url.and_then(|url| table.check("url", parse(&url)));
+
     let (preset, url) = preset(table, url)?;
     let has_login = !url.username().is_empty() || url.password().is_some();
     if has_login && token.is_some() {
         table.error("url", "keep either the token or the login in the `url`");
     }
     let has_secret = has_login || token.is_some() || preset != Preset::Json;
-    if has_secret && url.scheme() == "http" && !url.host().is_some_and(|it| is_loopback(&it)) {
+    if has_secret && is_cleartext(&url) {
         table.warn("url", "without https, others on the network can read its topic or login");
     }
     Some(Webhook {
@@ -116,11 +117,6 @@ fn webhook(label: Option<&str>, table: &mut Table) -> Option<Webhook> {
         quiet,
         timeout,
     })
-}
-
-fn parse(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("write the whole `url`, like \"https://ntfy.sh/a-topic-nobody-can-guess\"")
 }
 
 pub(super) fn quiet(table: &mut Table) -> Span {
@@ -137,14 +133,6 @@ pub(super) fn timeout(table: &mut Table, default: Span) -> Span {
         table.error("timeout", "`timeout` is more than nothing and at most \"1m\"");
     }
     timeout
-}
-
-pub(super) fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
-    match host {
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-        Host::Domain(name) => name.as_ref() == "localhost",
-    }
 }
 
 #[cfg(all(test, feature = "webhooks"))]
