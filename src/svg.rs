@@ -1,6 +1,6 @@
 //! Line charts as SVG, for backtests and benchmarks.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
@@ -73,12 +73,8 @@ pub fn document(charts: &[Chart], columns: usize, width: f64) -> impl fmt::Displ
 }
 
 fn label(f: &mut fmt::Formatter, (x, y): (f64, f64), style: &str, text: &str) -> fmt::Result {
-    write!(f, r#"<text x="{x:.1}" y="{y:.1}" {style}>"#)?;
-    crate::event::printable(text).to_string().chars().try_for_each(|c| match c {
-        '<' | '>' | '&' => write!(f, "&#{};", u32::from(c)),
-        _ => f.write_char(c),
-    })?;
-    writeln!(f, "</text>")
+    let text = crate::text::escape_markup(&crate::event::printable(text).to_string());
+    writeln!(f, r#"<text x="{x:.1}" y="{y:.1}" {style}>{text}</text>"#)
 }
 
 /// Maps an axis's values to a range of pixels.

@@ -13,7 +13,7 @@ pub(super) enum Label {
     Time,
     /// A recorded reading that was a last known value.
     Retained,
-    /// Which retained payload that was: an [`RetainedVersion`](crate::event::Edition).
+    /// Which retained payload that was: a [`RetainedVersion`](crate::event::RetainedVersion).
     RetainedVersion,
     /// A second name of the device: a radio id, a probe's id or an EUI.
     Id,

@@ -82,6 +82,12 @@ impl Event {
         }
     }
 
+    /// The attributes that were sent, with a good value or without.
+    #[inline]
+    pub fn attrs(&self) -> AttrSet {
+        self.values.attrs().union(self.unknown)
+    }
+
     /// Copies `other`. Unlike `clone_from`, it keeps the room that it has for values.
     #[inline]
     pub fn copy_from(&mut self, other: &Event) {

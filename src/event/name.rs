@@ -63,7 +63,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 }
 
 fn is_unsafe(c: char) -> bool {
-    matches!(c, '/' | '\\' | '+' | '#' | '{' | '}') || !is_printable(c)
+    Name::RESERVED.contains(&c) || !is_printable(c)
 }
 
 fn check_level(level: &str) -> Result<(), BadName> {
@@ -83,7 +83,10 @@ fn check_level(level: &str) -> Result<(), BadName> {
 
 impl Name {
     pub const MAX_BYTES: usize = 95;
-    /// Stands where there is no sensor, as in an alert about a zone. No text is read as it, and in JSON it is `null`.
+    /// These mean something in a topic, a path or a message.
+    pub const RESERVED: [char; 6] = ['/', '\\', '+', '#', '{', '}'];
+    /// Stands where there is no sensor, as in an alert about a zone. No text is read as it, and in
+    /// JSON it is `null`.
     pub const NONE: Name = Name(ArrayString::new_const());
 
     pub fn new(text: &str) -> Result<Name, BadName> {

@@ -95,6 +95,14 @@ impl Gateway {
         self.command(arguments).output().unwrap()
     }
 
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub fn printed(&self, arguments: &[&str]) -> String {
+        let output = self.output(arguments);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// A client of the embedded broker.
     pub fn client(&self, subscriptions: &[&str]) -> Client {
         Client::connect(self.port, subscriptions)

@@ -234,7 +234,7 @@ impl Listener {
                 reading.stamp = Some(xxh3_64(reading.time.as_bytes()));
             }
         })?;
-        let is_empty = reading.event.values.attrs().union(reading.event.unknown).is_empty();
+        let is_empty = reading.event.attrs().is_empty();
         faults.into_iter().for_each(|fault| batch.fault(fault));
         if is_empty {
             batch.discard_last();

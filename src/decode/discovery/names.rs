@@ -27,7 +27,7 @@ struct Claims {
 pub(super) fn spelling(device_name: &str, part: &str) -> String {
     let joined =
         if part.is_empty() { device_name.to_owned() } else { format!("{device_name}-{part}") };
-    joined.to_lowercase().replace(['/', '\\', '+', '#', '{', '}'], "-")
+    joined.to_lowercase().replace(crate::event::Name::RESERVED, "-")
 }
 
 /// What a device wants to be called: the name that it announces, or else its id.

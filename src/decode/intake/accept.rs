@@ -108,8 +108,7 @@ impl Intake {
     #[inline]
     fn is_all_given_already(&mut self, id: SensorId, source: SourceId, event: &mut Event) -> bool {
         let Some(shared) = &mut self.shared else { return false };
-        let (given, attrs) =
-            (shared.entry(id).or_default(), event.values.attrs().union(event.unknown));
+        let (given, attrs) = (shared.entry(id).or_default(), event.attrs());
         let of_others =
             given.iter().filter(|it| it.0 != source).map(|it| it.1).reduce(AttrSet::union);
         given.push((source, attrs));
@@ -138,7 +137,7 @@ impl Intake {
         sink: &mut impl Sink,
     ) {
         event.stale_after = sink.registry().silence_limit(id);
-        match event.values.attrs().union(event.unknown).intersects(rain::ATTRS) {
+        match event.attrs().intersects(rain::ATTRS) {
             true => self.finish_with_rain(now, id, event, meter, sink),
             false => sink.event(now, id, event, None),
         }

@@ -24,11 +24,10 @@ pub(super) struct Partial {
     pub is_saved: bool,
 }
 
-/// Adds to `event` what `more` has, unless they share an attribute. A
-/// second value of one attribute is a second measurement.
+/// Adds to `event` what `more` has, unless they share an attribute. A second value of one attribute
+/// is a second measurement.
 pub(in crate::decode) fn merge(event: &mut Event, more: &Event) -> bool {
-    let attrs = |event: &Event| event.values.attrs().union(event.unknown);
-    if attrs(event).intersects(attrs(more)) || event.origin != more.origin {
+    if event.attrs().intersects(more.attrs()) || event.origin != more.origin {
         return false;
     }
     event.unknown = event.unknown.union(more.unknown);
@@ -69,7 +68,7 @@ impl Intake {
         if event.values.attrs().contains(Attr::RAIN_TOTAL) {
             partial.meter = meter;
         }
-        let has = partial.event.values.attrs().union(partial.event.unknown);
+        let has = partial.event.attrs();
         if reading.gathering == Gathering::UntilComplete && has == memory.gathered {
             return self.end_gathering(now, id, sink);
         }
@@ -106,7 +105,7 @@ impl Intake {
     ) {
         let memory = &mut self.memories[id];
         let Partial { event, meter, due, is_saved } = &mut *partial;
-        memory.gathered = memory.gathered.union(event.values.attrs()).union(event.unknown);
+        memory.gathered = memory.gathered.union(event.attrs());
         if *is_saved {
             self.list_for_saving(id, Depth::Essential);
         }

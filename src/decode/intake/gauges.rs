@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::sink::Sink;
 use super::{Intake, SensorMemory, SourceMessage};
-use crate::decode::rain::Meter;
+use crate::decode::rain::{AMOUNTS, Meter};
 use crate::decode::refusal::Fault;
-use crate::event::{Attr, AttrSet, Event, Origin};
+use crate::event::{Attr, Event, Origin};
 use crate::saved::Depth;
 use crate::sensors::SensorId;
 use crate::time::Now;
@@ -39,8 +39,8 @@ impl Intake {
                 None => sink.refused(&fault.refusal(&self.schema, "recording", payload)),
             }
         }
-        let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
-        if event.values.attrs().intersects(measures) {
+
+        if event.values.attrs().intersects(AMOUNTS) {
             self.list_for_saving(
                 id,
                 if counted.essential { Depth::Essential } else { Depth::Exact },

@@ -12,9 +12,6 @@ use crate::decode::{Cause, Naming, Source};
 use crate::event::{Name, Zone};
 use crate::sensors::{Identity, Registry, SensorId, SourceId};
 
-/// What a device's name may hold and a sensor's may not.
-const NOT_IN_NAMES: [char; 6] = ['/', '\\', '+', '#', '{', '}'];
-
 /// Turns what devices call themselves into sensors of the registry.
 #[derive(Debug, Default)]
 pub(super) struct Namer {
@@ -190,7 +187,7 @@ impl Namer {
         join(name, [sender.or_format(base, self.admits_all), &reading.part], '-');
         let is_strict = source.format.naming == Naming::ByUser && !source.captures_sensor();
         let mut from = 0;
-        while !is_strict && let Some(odd) = name[from..].find(NOT_IN_NAMES) {
+        while !is_strict && let Some(odd) = name[from..].find(Name::RESERVED) {
             from += odd;
             name.replace_range(from..=from, "-");
         }
@@ -251,7 +248,9 @@ impl Namer {
             None if device.is_empty() && source.format.naming == Naming::Station => {
                 Some(source.format.name.into())
             }
-            None if device.contains(NOT_IN_NAMES) => Some(device.replace(NOT_IN_NAMES, "-").into()),
+            None if device.contains(Name::RESERVED) => {
+                Some(device.replace(Name::RESERVED, "-").into())
+            }
             None => Some(device.into()),
         }
     }

@@ -25,8 +25,9 @@ const DERIVED: AttrSet = AttrSet::of(Attr::RAIN_RATE)
     .union(AttrSet::of(Attr::RAIN_24H))
     .union(AttrSet::of(Attr::RAINING));
 
-pub(super) const ATTRS: AttrSet =
-    DERIVED.union(AttrSet::of(Attr::RAIN)).union(AttrSet::of(Attr::RAIN_TOTAL));
+/// What the sums are worked out from.
+pub(super) const AMOUNTS: AttrSet = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
+pub(super) const ATTRS: AttrSet = DERIVED.union(AMOUNTS);
 
 /// One sensor's rain. This is the stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -80,7 +81,7 @@ impl Counted {
 impl Gauge {
     /// Books the rain in a reading, and makes its `rain` what was booked.
     pub fn count(&mut self, now: Now, event: &mut Event, meter: Meter, zone: &TimeZone) -> Counted {
-        let sent = event.values.attrs().union(event.unknown);
+        let sent = event.attrs();
         if sent.intersects(DERIVED) {
             self.own = (self.own.0 | sent.intersection(DERIVED).words()[0], now.tick);
         } else if now.tick - self.own.1 > Span::hours(1) {
@@ -157,8 +158,7 @@ impl Gauge {
 
     /// Adds to a counted reading the figures that its device does not send.
     pub fn derive(&mut self, now: Tick, event: &mut Event) {
-        let measures = AttrSet::of(Attr::RAIN).union(AttrSet::of(Attr::RAIN_TOTAL));
-        if event.origin == Origin::Live && event.values.attrs().intersects(measures) {
+        if event.origin == Origin::Live && event.values.attrs().intersects(AMOUNTS) {
             return self.show(now, event);
         }
         if event.unknown.contains(Attr::RAIN_TOTAL) {
