@@ -22,11 +22,12 @@ use std::time::{Duration, Instant};
 use site::{Broker, OUTDOORS, PROFILES, Site, occupant};
 use support::{Logins, Peer, allow_many_sockets};
 
-const SECTIONS: [(&str, fn()); 4] = [
+const SECTIONS: [(&str, fn()); 5] = [
     ("residence", || compare(|broker| residence(broker, 1000))),
     ("threefold", || compare(|broker| residence(broker, 3000))),
     ("passwords", chosen_passwords),
-    ("day", day),
+    ("day", || day(1000)),
+    ("tenfold-day", || day(10_000)),
 ];
 /// Between two readings of 1,000 a minute.
 const READING_INTERVAL: Duration = Duration::from_millis(60);
@@ -69,7 +70,7 @@ fn residence(broker: Broker, occupants: usize) -> Rows {
 
     site.phones.keep(occupants / 2);
     let readings = (TRIM_INTERVAL.as_millis() / READING_INTERVAL.as_millis()) as usize;
-    let cpu = site.cpu_of(|site| calm(site, readings));
+    let cpu = site.cpu_of(|site| calm(site, readings, READING_INTERVAL));
     row("CPU a reading, at 17 a second", micros(cpu, readings));
     row("Delay from reading to subscriber", delays(&mut site));
     row("Resident memory", megabytes(site.resident_bytes()));
@@ -118,13 +119,11 @@ fn storm(site: &mut Site, sensors: usize, present: usize) -> String {
 }
 
 /// Readings at the residence's pace that cross no bound.
-fn calm(site: &mut Site, readings: usize) {
+fn calm(site: &mut Site, readings: usize, interval: Duration) {
     let began = Instant::now();
     for n in 0..readings {
         site.report(&format!("room-{}", n % site.occupants), 20.0 + (n % 17) as f64 / 10.0);
-        sleep(
-            (began + READING_INTERVAL * (n as u32 + 1)).saturating_duration_since(Instant::now()),
-        );
+        sleep((began + interval * (n as u32 + 1)).saturating_duration_since(Instant::now()));
     }
 }
 
@@ -174,15 +173,16 @@ fn chosen_passwords() {
     }
 }
 
-/// The bytes that a day writes to the disk, in two parts. It takes six minutes.
-fn day() {
-    let mut site = Site::start(Broker::Embedded, 1000, Logins::generated());
-    site.subscribe(0..1000);
-    site.phones.keep(500);
+/// The bytes that a day writes to the disk, in two parts. It takes six minutes. The archive's
+/// journal is among them, but not its folds, which `cargo bench --bench archive -- day` counts.
+fn day(rooms: usize) {
+    let mut site = Site::start(Broker::Embedded, rooms, Logins::generated());
+    site.subscribe(0..rooms);
+    site.phones.keep(rooms / 2);
     // Each room swings by 5 K a day, around a mean and with a phase of its own. Every twentieth
     // minute is played, each reading by itself, so that commits are as many as in a real day.
     let play = |site: &mut Site, minute: usize| {
-        for room in 0..1000 {
+        for room in 0..rooms {
             let phase = TAU * (minute as f64 / 1440.0 + (room * 37 % 100) as f64 / 100.0);
             site.report(
                 &format!("room-{room}"),
@@ -199,10 +199,10 @@ fn day() {
     println!("a day's alerts: {} for {told} notifications to the present half", megabytes(alerts));
 
     // Exact values are saved every five minutes, so five minutes at the real pace hold one save.
-    site.report_all((0..1000).map(|room| (format!("room-{room}"), 20.0)));
+    site.report_all((0..rooms).map(|room| (format!("room-{room}"), 20.0)));
     sleep(AFTERMATH);
     let before = site.written_bytes();
-    calm(&mut site, 5000);
+    calm(&mut site, 5 * rooms, Duration::from_secs(60) / rooms as u32);
     let periodic = (site.written_bytes() - before) * 288;
     println!("a day's periodic saves: {}, from five minutes", megabytes(periodic));
     println!("a day: {}", megabytes(alerts + periodic));
