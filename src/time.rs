@@ -159,13 +159,15 @@ impl LocalClock {
     }
 }
 
-/// A time as `--since` and `--until` take it: in ISO 8601, as a date, or as an age such as `7d`.
+/// A time as `--since` and `--until` take it: in ISO 8601, as a date or a month, or as an age such as `7d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Moment {
     Exact(Timestamp),
     Local(DateTime),
     Day(Date),
+    /// By its first day.
+    Month(Date),
     Age(Span),
 }
 
@@ -179,15 +181,16 @@ impl Moment {
         match self {
             Moment::Exact(time) => time,
             Moment::Local(time) => local(time),
-            Moment::Day(day) => local(day.into()),
+            Moment::Day(day) | Moment::Month(day) => local(day.into()),
             Moment::Age(age) => now.checked_sub(age.to_std()).unwrap_or(Timestamp::MIN),
         }
     }
 
-    /// As the first moment after a span of time. A date ends when its day does.
+    /// As the first moment after a span of time. A date ends when its day does, and a month likewise.
     pub fn end(self, now: Timestamp, timezone: &TimeZone) -> Timestamp {
         match self {
             Moment::Day(day) => Moment::Day(day.tomorrow().unwrap_or(day)).start(now, timezone),
+            Moment::Month(first) => Moment::Day(first.last_of_month()).end(now, timezone),
             other => other.start(now, timezone),
         }
     }
@@ -209,7 +212,10 @@ impl FromStr for Moment {
                 None => Some(Moment::Local(local)),
             }
         });
-        written.or_else(|| text.parse().ok().map(Moment::Age)).ok_or(BadMoment(text.to_owned()))
+        let month =
+            || format!("{}-01", text.trim()).parse().ok().filter(|_| text.trim().len() == 7);
+        let moment = written.or_else(|| month().map(Moment::Month));
+        moment.or_else(|| text.parse().ok().map(Moment::Age)).ok_or(BadMoment(text.to_owned()))
     }
 }
 
@@ -248,6 +254,7 @@ mod tests {
             ("2027-01-04", "2027-01-03T23:00:00Z", "2027-01-04T23:00:00Z"),
             ("2027-01-04 09:30", "2027-01-04T08:30:00Z", "2027-01-04T08:30:00Z"),
             ("2027-01-04T09:30-05:00", "2027-01-04T14:30:00Z", "2027-01-04T14:30:00Z"),
+            ("2026-12", "2026-11-30T23:00:00Z", "2026-12-31T23:00:00Z"),
             ("7d", "2027-01-03T12:00:00Z", "2027-01-03T12:00:00Z"),
         ] {
             let (moment, zone) = (text.parse::<Moment>().unwrap(), zone.to_time_zone());

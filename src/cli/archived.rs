@@ -11,17 +11,17 @@ use crate::archive::{Archive, Archived, Readings, Selection, Survey};
 use crate::config::Config;
 use crate::daemon::control::Command;
 use crate::event::{Name, Schema, Zone, nearest};
-use crate::time::Moment;
+use crate::time::{Moment, Span};
 
 /// Readings between two updates of a progress bar.
 pub const READINGS_PER_UPDATE: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Period {
-    /// From this time on: ISO 8601, a date, or an age such as 7d
+    /// From this time on: ISO 8601, a date, a month such as 2027-01, or an age such as 7d
     #[arg(long, value_name = "TIME")]
     since: Option<Moment>,
-    /// Up to this time; a date includes its whole day
+    /// Up to this time; a date or a month includes all of it
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
 }
@@ -118,6 +118,11 @@ pub fn for_each(
         eprintln!("warning: values of `{name}` with another type or unit were left out; {fix}");
     }
     Ok(())
+}
+
+/// `400d`, or `1d 12h`.
+pub fn keeping_time(keep: Span) -> String {
+    print::rough(keep).trim_end_matches(" 0h").to_owned()
 }
 
 /// Fails if damage has kept some readings out of what was printed.

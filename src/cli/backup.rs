@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use indicatif::DecimalBytes;
 use jiff::Timestamp;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -47,7 +48,8 @@ pub fn run(file: &ConfigFile, Args { file: target }: Args) -> anyhow::Result<()>
     draft.as_file().sync_all()?;
     let bytes = draft.persist(&target)?.metadata()?.len();
     std::fs::File::open(directory)?.sync_all()?;
-    eprintln!("{name} has all that is stored in {state_dir}: {:.1} MB.", bytes as f64 / 1e6);
+    eprintln!("{name} has all that is stored in {state_dir}: {}.", DecimalBytes(bytes));
+    eprintln!("Keep a copy of {} and of the files that it names with it.", config.file.display());
     Ok(())
 }
 

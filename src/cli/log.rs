@@ -9,16 +9,17 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
+use super::ConfigFile;
+use super::archived::Period;
 use super::client::{Answers, NotRunning};
 use super::print::{Format, counted, progress_beside_output, set_share, stdout};
-use super::{ConfigFile, Usage};
-use crate::config::Config;
+use crate::archive::{Archive, Selection};
+use crate::config::{Config, Loaded};
 use crate::daemon::control::Command;
-use crate::event::{Zone, printable};
+use crate::event::{Zone, nearest, printable};
 use crate::io::store::{JournalCopy, Tail, read_log_with_progress};
 use crate::log::{Query, What};
 use crate::text::canonical;
-use crate::time::Moment;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,12 +38,8 @@ pub struct Args {
     /// Only entries of this kind
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     what: Vec<What>,
-    /// From this time, date, or age such as 7d
-    #[arg(long, value_name = "TIME")]
-    since: Option<Moment>,
-    /// Up to this time or age, or to the end of this date
-    #[arg(long, value_name = "TIME")]
-    until: Option<Moment>,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     format: Format,
 }
@@ -52,28 +49,26 @@ fn name(text: &str) -> Result<String, std::convert::Infallible> {
 }
 
 pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
-    let (state_dir, timezone) = match Config::load(file.path()?) {
-        Ok(loaded) => (loaded.config.state_dir, loaded.config.gateway.timezone),
+    let loaded = Config::load(file.path()?).ok();
+    let (state_dir, timezone) = match &loaded {
+        Some(Loaded { config, .. }) => (config.state_dir.clone(), config.gateway.timezone.clone()),
         // A bad edit is one of the things that the log is asked about.
-        Err(_) => {
+        None => {
             let state_dir = Config::state_dir_of(file.path()?)?;
             eprintln!("warning: the configuration has errors, so times are in this machine's zone");
             (state_dir, TimeZone::system())
         }
     };
-    let now = Timestamp::now();
+    let Selection { since, until, .. } = args.period.selection(&timezone)?;
     let query = Query {
         what: args.what,
         occupants: args.occupant,
         profiles: args.profile,
         sensors: args.sensor,
         zones: args.zone,
-        since: args.since.map(|since| since.start(now, &timezone)),
-        until: args.until.map(|until| until.end(now, &timezone)),
+        since: Some(since),
+        until: Some(until),
     };
-    if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
-        return Err(Usage("--until is before --since".to_owned()).into());
-    }
     let (mut out, mut is_empty) = (stdout(), true);
     let (tail, bar) = (tail(&state_dir)?, progress_beside_output("Searching")?);
     let progress = move |share| set_share(&bar, share);
@@ -86,11 +81,32 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     })?;
     out.flush()?;
     if is_empty && !args.format.json {
-        eprintln!("The log has nothing of the kind.");
+        let hint = loaded.and_then(|loaded| slip(&query, &loaded));
+        eprintln!("The log has nothing of the kind.{}", hint.unwrap_or_default());
     }
     let damaged = Vec::from_iter(damaged.iter().map(|path| path.display().to_string()));
     ensure!(damaged.is_empty(), "entries are missing from damaged {}", damaged.join(", "));
     Ok(())
+}
+
+/// A mistyped name must not pass for the answer that nobody was told.
+fn slip(query: &Query, Loaded { config, files, .. }: &Loaded) -> Option<String> {
+    let archive = Archive::open(&config.state_dir, &config.archive);
+    let places = archive.places(&Selection::default()).unwrap_or_default();
+    let sensors =
+        places.iter().map(|it| &it.sensor).chain(config.sensors.iter().map(|it| &it.name));
+    let keys = || files.profiles.iter().map(|profile| &profile.key);
+    let lists = [
+        (&query.sensors, Vec::from_iter(sensors.map(|name| name.as_str()))),
+        (&query.occupants, keys().map(|key| key.occupant()).collect()),
+        (&query.profiles, keys().map(|key| key.id()).collect()),
+    ];
+    lists.iter().find_map(|(typed, known)| {
+        let typed = typed.iter().filter_map(|name| name.rsplit('/').next());
+        let mut unknown = typed.filter(|name| !known.contains(name));
+        let near = unknown.find_map(|name| nearest(name, known.iter().copied()))?;
+        Some(format!(" Did you mean `{near}`?"))
+    })
 }
 
 fn tail(state_dir: &Path) -> anyhow::Result<Tail> {

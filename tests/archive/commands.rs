@@ -146,6 +146,16 @@ fn readings_older_than_keep_are_refused_with_the_cure() {
 }
 
 #[test]
+fn a_reading_that_is_dated_years_ahead_is_left_out() {
+    let gateway = Gateway::new(SITE);
+    let rows = [1, -3, -400].map(|days| format!("{},a,1\n", days_ago(days))).concat();
+    gateway.write("in.csv", format!("time,sensor,temperature\n{rows}"));
+    let said = String::from_utf8(gateway.output(&["import", "in.csv"]).stderr).unwrap();
+    assert!(said.contains("1 reading in the future") && said.contains("left out 1"), "{said}");
+    assert_eq!(run(&gateway, "export --json").lines().count(), 2);
+}
+
+#[test]
 fn options_select_and_slips_in_them_are_named() {
     let gateway = imported(&awkward_rows());
     let count = |options: &str| run(&gateway, &format!("export --json {options}")).lines().count();
@@ -154,6 +164,7 @@ fn options_select_and_slips_in_them_are_named() {
     assert_eq!(count(&format!("--since {} --until {}", at(1), at(4))), 3);
     assert_eq!([count("--since 4d"), count("--since 2d")], [13, 0]);
     assert_eq!(count(&format!("--since {0} --until {0}", &at(0)[..10])), 13);
+    assert_eq!(count(&format!("--since {0} --until {0}", &at(0)[..7])), 13);
     assert!(refusal(&gateway, "export --sensor celar").contains("did you mean `cellar`"));
     assert!(refusal(&gateway, "export --since 1d --until 2d").contains("earlier than --until"));
     assert!(refusal(&gateway, "export --since 01/02/2027").contains("write it like"));

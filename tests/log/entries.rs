@@ -62,6 +62,12 @@ fn it_tells_who_was_told_and_who_acknowledged_whether_or_not_the_gateway_runs() 
     assert_eq!(log(&gateway, &["--sensor", "freezer", "--until", moment]), story[..3]);
     assert_eq!(words(&log(&gateway, &["--zone", "north", "--since", "1h"]), &["sensor"]), ["desk"]);
     assert!(log(&gateway, &["--until", "1h"]).is_empty());
+    for (option, typed, meant) in
+        [("--sensor", "frezer", "freezer"), ("--profile", "bob/thw", "thaw")]
+    {
+        let said = String::from_utf8(gateway.output(&["log", option, typed]).stderr).unwrap();
+        assert!(said.contains(&format!("Did you mean `{meant}`?")), "{said}");
+    }
     assert!(refusal(&gateway, &["log", "--since", "Tuesday"]).contains("is not a time"));
 }
 

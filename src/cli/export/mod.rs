@@ -83,7 +83,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     }?;
     out.flush()?;
     if rows == 0 {
-        let keep = print::rough(config.archive.keep);
+        let keep = archived::keeping_time(config.archive.keep);
         eprintln!("The archive has no such readings. It keeps them for {keep}.");
     }
     archived::check_whole(&archive)
