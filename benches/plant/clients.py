@@ -1,6 +1,7 @@
 """Reads the plant with bacpypes3 or pymodbus, in the largest batches that fit, and only keeps the values.
 
-Given a number of devices as a line of input, it prints the CPU microseconds that a point took.
+Its arguments are the bus and the number of devices. Given a number of polls as a line of input, it makes
+them at the gateway's pace, and prints the CPU microseconds that a point took.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from bacpypes3.primitivedata import Real
 from pymodbus.client import AsyncModbusTcpClient
 
 POINTS = 100
+POLL_SECONDS = 10
 Poll = Callable[[], Awaitable[list[float]]]
 
 
@@ -61,16 +63,16 @@ async def modbus_polls(devices: int) -> list[Poll]:
     return [await of_device(f"127.0.1.{n + 1}") for n in range(devices)]
 
 
-async def main(bus: str) -> None:
-    print("ready", flush=True)
-    devices = int(await asyncio.to_thread(sys.stdin.readline))
+async def main(bus: str, devices: int) -> None:
     polls = await (bacnet_polls if bus == "bacnet" else modbus_polls)(devices)
     await polls[0]()
+    print("ready", flush=True)
+    rounds = int(await asyncio.to_thread(sys.stdin.readline))
     started = time.process_time()
-    read = await asyncio.gather(*(poll() for poll in polls))
-    spent = time.process_time() - started
-    assert all(len(values) == POINTS for values in read)
-    print(spent * 1e6 / (devices * POINTS), flush=True)
+    for _ in range(rounds):
+        *read, _ = await asyncio.gather(*(poll() for poll in polls), asyncio.sleep(POLL_SECONDS))
+        assert all(len(values) == POINTS for values in read)
+    print((time.process_time() - started) * 1e6 / (rounds * devices * POINTS), flush=True)
 
 
-asyncio.run(main(sys.argv[1]))
+asyncio.run(main(sys.argv[1], int(sys.argv[2])))

@@ -23,7 +23,10 @@ use support::{Gateway, cpu, memory, wait_until};
 
 const BUSES: [&str; 2] = ["bacnet", "modbus"];
 const POLL: Duration = Duration::from_secs(10);
-const POLLS: u32 = 2;
+/// A minute, so that each part of the gateway that saves or sweeps does so once.
+const POLLS: u32 = 6;
+/// Each library, with how many devices it reads. bacpypes3 needs longer than a poll for them all.
+const CLIENTS: [(&str, &str, u32); 2] = [("bacnet", "bacpypes3", 10), ("modbus", "pymodbus", 100)];
 /// How many devices each gateway has, and whether it has profiles.
 const SITES: [(u8, bool); 3] = [(100, true), (10, true), (100, false)];
 
@@ -130,7 +133,11 @@ fn main() {
     for (_, devices, _, gateway) in &sites {
         wait_until("all points have been read", || readings(gateway) >= u64::from(*devices) * 10);
     }
+    let clients = CLIENTS.map(|(bus, _, devices)| {
+        Python::start("benches/plant/clients.py", &[bus, &devices.to_string()])
+    });
     sleep(Duration::from_secs(2));
+    let clients = clients.map(|mut it| std::thread::spawn(move || it.tell(&POLLS.to_string())));
     let before = Vec::from_iter(sites.iter().map(|site| (readings(&site.3), cpu(site.3.pid()))));
     sleep(POLL * POLLS);
     let after = Vec::from_iter(sites.iter().map(|site| cpu(site.3.pid())));
@@ -150,12 +157,8 @@ fn main() {
         );
     }
     drop(sites);
-    // bacpypes3 would need longer than one poll for the whole plant.
-    for (bus, library, devices) in [("bacnet", "bacpypes3", 20), ("modbus", "pymodbus", 100)] {
-        let micros: f64 = Python::start("benches/plant/clients.py", &[bus])
-            .tell(&devices.to_string())
-            .parse()
-            .unwrap();
+    for ((bus, library, devices), client) in CLIENTS.into_iter().zip(clients) {
+        let micros: f64 = client.join().unwrap().parse().unwrap();
         println!("| {bus} | {library} | {} | {micros:.2}µs | | |", devices * 100);
     }
     change_of_value();

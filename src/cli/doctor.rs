@@ -1,5 +1,6 @@
 //! `eaves doctor`
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::net::TcpListener;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::board::{Machine, Survey};
 use crate::config::{Config, Endpoint, Loaded, Problem, Secret, SourceEndpoint};
 use crate::daemon::control::Command;
 use crate::daemon::{Status, will};
-use crate::decode::{Arrival, Cause, Format as SourceFormat, Received};
+use crate::decode::{Arrival, Cause, Format as SourceFormat, Reach, Received, outages};
 use crate::event::printable;
 use crate::io::mqtt::{self, Options, Session, SessionEvent};
 use crate::sources::{Device, Tasks};
@@ -157,46 +158,42 @@ fn source_broker(broker: &SourceEndpoint) -> io::Result<Finding> {
     })
 }
 
-/// Tries each device on the network once. A converter that is gone is one finding for all behind it.
+/// Tries each device on the network once. A bus that is down is one finding for all on it.
 fn networked_devices(config: &Config) -> io::Result<Vec<Finding>> {
     let wired = config.sources.iter().filter(|source| source.is_wired()).zip(&config.devices);
     let (sources, devices): (Vec<_>, Vec<_>) =
         wired.filter_map(|(source, device)| Some((source, device.for_trial()?))).unzip();
-    let mut verdicts = vec![None; devices.len()];
+    let mut reaches = vec![Reach::default(); devices.len()];
+    let mut awaited = BTreeSet::from_iter(0..devices.len());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let (mut tasks, end) = (Tasks::start(&devices), tokio::time::Instant::now() + TIMEOUT);
-        while verdicts.contains(&None)
+        while !awaited.is_empty()
             && let Ok(Arrival { source: at, received }) =
                 tokio::time::timeout_at(end, tasks.next()).await
         {
-            let line =
-                || sources[at].carrier.as_ref().map(|it| it.name.clone()).unwrap_or_default();
-            let verdict = match received {
+            match received {
+                Received::Located(_) => reaches[at].note(&received),
                 // A Modbus line may work though the device on it does not.
-                Received::Connected if sources[at].format == SourceFormat::Modbus => continue,
-                Received::Disconnected(why) => Err(format!("{}: {why}", line())),
-                Received::Unreachable(why) => Err(format!("{}: {why}", sources[at].label())),
+                Received::Connected if sources[at].format == SourceFormat::Modbus => {}
+                _ if !awaited.remove(&at) => {}
                 Received::Failed(Cause::Malformed, _) => {
-                    Err(format!("{}: its replies make no sense", sources[at].label()))
+                    reaches[at].error = Some("its replies make no sense".to_owned());
                 }
-                _ => Ok(()),
-            };
-            verdicts[at].get_or_insert(verdict);
+                _ => reaches[at].note(&received),
+            }
         }
     });
     runtime.shutdown_background();
-    let answering = verdicts.iter().filter(|verdict| **verdict == Some(Ok(()))).count();
-    let failures = verdicts.into_iter().zip(sources).filter_map(|(verdict, source)| {
-        verdict.unwrap_or_else(|| Err(format!("{}: it does not answer", source.label()))).err()
-    });
-    let fix = "see that it has power and a network, and compare its address with the source's";
-    let problems = std::collections::BTreeSet::from_iter(failures)
-        .into_iter()
-        .map(|text| Finding::problem("bus", text).fix(fix));
+    awaited.into_iter().for_each(|at| reaches[at].error = Some("it does not answer".to_owned()));
+    let answering = reaches.iter().filter(|reach| reach.error.is_none()).count();
     let sound = (answering > 0).then(|| {
         Finding::ok("bus", format!("{} on the network answered", counted(answering, "source")))
     });
+    let fix = "see that it has power and a network, and compare its address with the source's";
+    let problems = outages(sources.iter().copied().zip(&reaches))
+        .into_iter()
+        .map(|(cause, why)| Finding::problem("bus", format!("{}: {why}", cause.name)).fix(fix));
     Ok(sound.into_iter().chain(problems).collect())
 }
 

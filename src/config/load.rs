@@ -20,7 +20,7 @@ use crate::event::Schema;
 use crate::gateway::Settings;
 use crate::locale::Catalogue;
 use crate::profile::Occupants;
-use crate::sources::{self, Device, Sources};
+use crate::sources::{self, Device, SilenceLimits, Sources};
 use crate::table::{Inputs, read_text};
 
 /// All that the operator has set, apart from the profiles.
@@ -162,8 +162,10 @@ impl Config {
         } = gateway::gateway(root, basis.running);
         let (mqtt, mut source_brokers) = (super::mqtt(root, &settings.id), Vec::new());
         let broker_of = |table: &mut Table| source_broker(table, &mqtt, &mut source_brokers);
-        let Sources { sources, devices } = sources::sources(root, &settings.schema, broker_of);
         let sensors = super::sensor::sensors(root, &sensor_files);
+        let limits = SilenceLimits::new(settings.stale_after, &sensors);
+        let Sources { sources, devices } =
+            sources::sources(root, &settings.schema, limits, broker_of);
         let archive = super::archive::archive(root, mqtt.outbox_limit as u64);
         Config {
             file: file.to_owned(),

@@ -20,6 +20,7 @@ mod lines;
 mod number;
 mod points;
 mod rain;
+mod reach;
 mod reading;
 mod recording;
 mod refusal;
@@ -41,6 +42,7 @@ pub use formats::{Naming, Payload, SerialDefaults, Spec};
 pub use intake::{Intake, Sink};
 pub use lines::Lines;
 pub use points::{BusUnit, Overdue, Point, PointSensor, PointValue, Points, Sample};
+pub use reach::{Reach, outages};
 pub use recording::{
     BadRecording, Decimal, DeviceNames, ReadOptions, Recording, RecordingFile, text_cell,
     write_reading,
@@ -82,6 +84,8 @@ pub enum Received {
     Disconnected(String),
     /// The device has stopped answering, and how. Its sensors keep their limits of silence.
     Unreachable(String),
+    /// The device is on the network of this name, behind a router, or on no such network.
+    Located(Option<String>),
     /// A line without its end.
     Line(Bytes),
     /// What a 1-Wire probe's file held.

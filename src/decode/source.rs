@@ -26,7 +26,7 @@ pub struct Source {
     pub address: Option<char>,
     /// What the values mean, if it delivers typed points and no bytes.
     pub points: Arc<Points>,
-    /// The port or bus of a wired source, which is the cause if it is disconnected.
+    /// The port or bus of a wired source.
     pub carrier: Option<Cause>,
     pub stale_after: Option<Span>,
 }

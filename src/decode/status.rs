@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::refusal::Fault;
-use super::{Cause, Refusal, Source};
+use super::{Cause, Reach, Refusal, Source};
 use crate::event::{Name, Schema, Value};
 use crate::time::{Now, Span, Tick};
 
@@ -87,14 +87,12 @@ impl std::fmt::Display for SourceState {
 pub(super) struct SourceCounters {
     pub label: String,
     pub state: SourceState,
-    pub error: Option<String>,
+    pub reach: Reach,
     pub received: u64,
     pub readings: u64,
     pub repeats: u64,
     pub last_received: Option<Timestamp>,
     refused: Vec<CauseCounter>,
-    /// Whether its sensors have been told that its port or line is gone.
-    pub is_unplugged: bool,
     streak: Option<Streak>,
 }
 
@@ -129,13 +127,12 @@ impl SourceCounters {
         SourceCounters {
             label: source.label(),
             state: if source.is_wired() { SourceState::Connecting } else { SourceState::Listening },
-            error: None,
+            reach: Reach::default(),
             received: 0,
             readings: 0,
             repeats: 0,
             last_received: None,
             refused: Vec::new(),
-            is_unplugged: false,
             streak: None,
         }
     }
@@ -193,7 +190,7 @@ impl SourceCounters {
             source: self.label.clone(),
             format: source.format.to_string(),
             state: self.state,
-            error: self.error.clone(),
+            error: self.reach.error.clone(),
             received: self.received,
             readings: self.readings,
             repeats: self.repeats,

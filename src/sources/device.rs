@@ -100,12 +100,7 @@ impl Device {
         };
         for (source, device) in &mut all {
             source.transport = device.transport();
-            let kind = match source.format {
-                _ if device.port().is_some() => CauseKind::Port,
-                Format::Bacnet => CauseKind::Device,
-                _ => CauseKind::Bus,
-            };
-            source.carrier = Some(Cause { kind, name: device.line().unwrap_or(source.label()) });
+            source.carrier = Some(device.carrier());
         }
         Some(all)
     }
@@ -117,11 +112,35 @@ impl Device {
             Device::Modbus(it) => (format!("{} address {}", it.line, it.address), Some(it.poll)),
             Device::OneWire(it) => (it.directory.display().to_string(), Some(it.poll)),
             #[cfg(feature = "bacnet")]
-            Device::Bacnet(it) => (it.to_string(), Some(it.slowest_poll())),
+            Device::Bacnet(it) => (it.to_string(), Some(it.slow_poll)),
             #[cfg(feature = "knx")]
             Device::Knx(it) => (it.access.to_string(), it.poll),
         };
         Transport::Wired { label, poll }
+    }
+
+    /// The port or bus that it is on.
+    fn carrier(&self) -> Cause {
+        let kind = if self.port().is_some() { CauseKind::Port } else { CauseKind::Bus };
+        let name = match self {
+            Device::OneWire(it) => it.directory.display().to_string(),
+            #[cfg(feature = "bacnet")]
+            Device::Bacnet(_) => "BACnet".to_owned(),
+            _ => self.line().unwrap_or_default(),
+        };
+        Cause { kind, name }
+    }
+
+    /// Where one of its source's points is, such as `register 7`, `analog-input:3` or `1/2/3`.
+    pub fn place_of(&self, point: usize) -> Option<String> {
+        match self {
+            Device::Serial(_) | Device::OneWire(_) => None,
+            Device::Modbus(it) => Some(it.registers.get(point)?.to_string()),
+            #[cfg(feature = "bacnet")]
+            Device::Bacnet(it) => Some(it.points.get(point)?.0.to_string()),
+            #[cfg(feature = "knx")]
+            Device::Knx(it) => it.place_of(point),
+        }
     }
 
     /// The serial port that it is on.
@@ -143,14 +162,15 @@ impl Device {
         }
     }
 
-    /// The same device for a short trial that leaves nothing behind, if it is on the network.
+    /// The same device for a short trial that leaves nothing behind, if one can tell whether
+    /// it is there on the network.
     pub fn for_trial(&self) -> Option<Device> {
         match self {
             Device::Modbus(_) if self.port().is_none() => Some(self.clone()),
             #[cfg(feature = "bacnet")]
             Device::Bacnet(it) => Some(Device::Bacnet(it.for_trial())),
             #[cfg(feature = "knx")]
-            Device::Knx(it) => Some(Device::Knx(it.for_trial())),
+            Device::Knx(it) => it.for_trial().map(Device::Knx),
             _ => None,
         }
     }

@@ -28,7 +28,7 @@ pub use fields::{fitting_unit, sent_attribute};
 #[cfg(any(feature = "bacnet", feature = "knx", feature = "modbus-tcp"))]
 pub use host::Host;
 pub use onewire::OneWire;
-pub use points::{Offer, Place, Proposal, Proposer, read_export};
+pub use points::{Offer, Place, Proposal, Proposer, SilenceLimits, read_export};
 pub use port::Port;
 pub use serial::Serial;
 pub use tables::{Sources, sources};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::device::{Device, Surroundings};
 use super::fields::{fields, sent_attribute, silence_limit, units};
 use super::modbus::{RegisterKey, preset_name};
-use super::points::PointLists;
+use super::points::{PointLists, SilenceLimits};
 use crate::decode::{Field, Format, Naming, Pattern, Payload, Source, Transport};
 use crate::event::Schema;
 use crate::table::Table;
@@ -39,11 +39,12 @@ const WAYS: [(&str, bool); 6] = [
 pub fn sources(
     root: &mut Table,
     schema: &Schema,
+    limits: SilenceLimits,
     mut broker: impl FnMut(&mut Table) -> Option<Arc<str>>,
 ) -> Sources {
     let (mut lines, mut all) =
         (HashMap::new(), Sources { sources: Vec::new(), devices: Vec::new() });
-    let mut around = Surroundings::read(root, PointLists::new(schema));
+    let mut around = Surroundings::read(root, PointLists::new(schema, limits));
     root.tables("source", |table| {
         for (mut source, device) in source(table, &mut around)? {
             match &device {
@@ -119,7 +120,7 @@ fn source(table: &mut Table, around: &mut Surroundings) -> Option<Vec<(Source, O
         }
     };
     if let Some((first, _)) = all.first().filter(|_| table.error_count() == errors) {
-        verify(table, first);
+        verify(table, first, &around.lists.limits);
     }
     Some(all)
 }
@@ -159,7 +160,7 @@ fn attribute(table: &mut Table, schema: &Schema, fields: &mut Vec<Field>) {
     *fields = vec![Field { from: Some(Field::ANY_KEY.to_owned()), ..field }];
 }
 
-fn verify(table: &Table, source: &Source) {
+fn verify(table: &Table, source: &Source, limits: &SilenceLimits) {
     let Source { format, sensor, .. } = source;
     if format.payload == Payload::Announced {
         if source.announcement_prefix().is_none() {
@@ -191,7 +192,12 @@ fn verify(table: &Table, source: &Source) {
     if format.payload == Payload::BareValue && source.is_wired() && source.fields.len() != 1 {
         table.error("attribute", "say what the values are, like `attribute = \"temperature\"`");
     }
-    if source.stale_after.zip(source.poll()).is_some_and(|(limit, poll)| limit <= poll) {
+    let of_points = source.points.list.iter().filter_map(|point| limits.stated(source, point));
+    let shortest = of_points.chain(source.stale_after).min();
+    // KNX asks each group as often as its own limit needs.
+    if *format != Format::Knx
+        && shortest.zip(source.poll()).is_some_and(|(limit, poll)| limit <= poll)
+    {
         table.warn("stale_after", "the sensor will go stale between two polls");
     }
 }

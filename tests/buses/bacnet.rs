@@ -2,7 +2,7 @@
 
 use std::net::UdpSocket;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use crate::network::{Python, isolated};
 use crate::support::{Gateway, wait_until};
@@ -240,5 +240,86 @@ fn a_scan_prints_a_sheet_that_the_gateway_reads_as_it_is() {
         record(&mut gateway);
         expect(&gateway, "AHU-1 Außenluft", "temperature", 10);
         expect(&gateway, "VAV-7", "temperature", 23);
+    });
+}
+
+#[test]
+#[ignore = "needs unshare, ip and bacpypes3"]
+fn batches_grow_again_after_a_passing_fault() {
+    isolated(|| {
+        let (_site, long, mut count) = (site(), Arc::new(AtomicUsize::new(0)), 0);
+        let seen = long.clone();
+        let host = relay(move |datagram| {
+            count += 1;
+            seen.fetch_add((count > 8 && datagram.len() > 100).into(), SeqCst);
+            // It aborts a few requests in a row: out-of-resources.
+            let abort = vec![0x81, 0x0a, 0, 9, 1, 0, 0x71, datagram[7], 9];
+            vec![if (3..8).contains(&count) { abort } else { datagram.to_vec() }]
+        });
+        let keys = format!("{host}\ncov = false\npoll = '50ms'");
+        let _gateway =
+            start(&source(1001, &keys, &Vec::from_iter(spares()[..8].iter().map(String::as_str))));
+        wait_until("reads are batched again", || long.load(SeqCst) > 0);
+    });
+}
+
+#[test]
+#[ignore = "needs unshare, ip and bacpypes3"]
+fn a_dead_router_is_one_cause_for_the_network_behind_it() {
+    isolated(|| {
+        static IS_DEAD: AtomicBool = AtomicBool::new(false);
+        let _site = site();
+        let host = relay(|it| if IS_DEAD.load(SeqCst) { vec![] } else { vec![it.to_vec()] });
+        let quick = "cov = false\npoll = '200ms'\ntimeout = '200ms'\nzone = 'north'";
+        let routed = |device, mac| {
+            let keys = format!("{host}\n{quick}\nnetwork = 5\nmac = {mac}\nstale_after = '8s'");
+            source(device, &keys, &[&format!("ai1 room-{mac} temperature")])
+        };
+        let direct = source(1001, "host = '127.0.0.2'", &["ai1 ahu temperature"]);
+        let profile =
+            "[[profile]]\noccupant = 'ada'\nid = 'silent'\nsensor = 'room-7'\nwhen = 'not online'";
+        let gateway = start(&[&direct, &routed(2001, 7), &routed(2002, 8), profile].concat());
+        let client = gateway.client(&["eaves/notify/ada/#"]);
+        expect(&gateway, "room-7", "temperature", 23);
+        IS_DEAD.store(true, SeqCst);
+        assert_eq!(client.next_json()["cause"], "bus BACnet network 5");
+        gateway.configure(&direct);
+        wait_until("the trouble has gone with its sources", || {
+            !printed(&gateway, &["doctor"]).0.contains("is disconnected")
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs unshare and ip"]
+fn a_network_that_comes_up_after_the_start_is_heard() {
+    isolated(|| {
+        let gateway = start(&source(7, "timeout = '200ms'", &["ai1 room temperature"]));
+        gateway.wait_for_log("it does not answer Who-Is");
+        let add = "address add 10.9.0.1/24 broadcast + dev lo".split(' ');
+        assert!(std::process::Command::new("ip").args(add).status().unwrap().success());
+        let device = UdpSocket::bind("10.9.0.1:47900").unwrap();
+        device.set_broadcast(true).unwrap();
+        device.set_nonblocking(true).unwrap();
+        let i_am =
+            [0x81, 0x0b, 0, 20, 1, 0, 0x10, 0, 0xc4, 2, 0, 0, 7, 0x22, 1, 0xe0, 0x91, 3, 0x21, 9];
+        wait_until("the device is asked", || {
+            device.send_to(&i_am, "10.9.0.255:47808").unwrap();
+            device.recv(&mut [0; 100]).is_ok()
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs unshare and ip"]
+fn a_network_on_which_nothing_answers_is_one_finding() {
+    isolated(|| {
+        let dead = |n| source(n, "timeout = '200ms'", &[&format!("ai1 s{n} temperature")]);
+        let gateway = Gateway::new(&[1, 2, 3].map(dead).concat());
+        let _other_program = UdpSocket::bind("0.0.0.0:47808").unwrap();
+        let (report, _) = printed(&gateway, &["doctor"]);
+        assert_eq!(report.matches("PROBLEM  bus").count(), 1, "{report}");
+        assert!(report.contains("BACnet: none of its 3 devices answers"), "{report}");
+        assert!(report.contains("another program holds port 47808"), "{report}");
     });
 }

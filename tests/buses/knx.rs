@@ -88,7 +88,7 @@ fn the_last_tunnel_is_given_back_at_a_reload_and_a_stop_and_retaken_after_a_rest
             |sensor| source("127.0.0.1", "", &[&format!("3/0/1 {sensor} temperature 9.001")]);
         let mut holder = start(&config("a"));
         expect(&holder, "a", "temperature", 19.5);
-        holder.configure(&config("b").replace("\npoints", "poll = '1h'\npoints"));
+        holder.configure(&config("b"));
         expect(&holder, "b", "temperature", 19.5);
         let waiter = start(&config("c"));
         waiter.wait_for_log("all its tunnels are in use");
@@ -147,13 +147,15 @@ struct Interface(UdpSocket, Option<SocketAddr>);
 
 impl Interface {
     fn new() -> (Interface, Gateway) {
+        Interface::with("ask = false", "")
+    }
+
+    fn with(keys: &str, tables: &str) -> (Interface, Gateway) {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let address = socket.local_addr().unwrap().to_string();
-        (
-            Interface(socket, None),
-            start(&source(&address, "ask = false", &["1/2/3 room temperature 9.001"])),
-        )
+        let source = source(&address, keys, &["1/2/3 room temperature 9.001"]);
+        (Interface(socket, None), start(&format!("{tables}\n{source}")))
     }
 
     /// The body of the next frame of this service. Heartbeats are answered meanwhile.
@@ -209,6 +211,20 @@ fn repeated_late_and_lost_frames_keep_the_values_in_order() {
     assert_eq!(values(&gateway, "room", "temperature"), [1.0, 2.0, 2.5, 0.5]);
     gateway.stop();
     assert_eq!(interface.expect(0x0209)[0], 7);
+}
+
+#[test]
+fn a_quiet_group_gets_nothing_but_reads_and_within_its_sensors_limit() {
+    for tables in ["[gateway]\nstale_after = '1s'", "[sensor.room]\nstale_after = '1s'"] {
+        let (mut interface, _gateway) = Interface::with("", tables);
+        interface.accept();
+        for sequence in 0..3 {
+            let read = [4, 7, sequence, 0, 0x11, 0, 0xbc, 0xe0, 0, 0, 0x0a, 0x03, 1, 0, 0];
+            // A read comes again if this thread was too slow to acknowledge it.
+            while interface.expect(0x0420) != read {}
+            interface.send(0x0421, &[4, 7, sequence, 0]);
+        }
+    }
 }
 
 #[test]

@@ -4,28 +4,9 @@ use std::path::Path;
 
 use eaves::config::Config;
 
-use crate::damaged;
-
-const EDE: &str = "#Engineering-Data-Exchange - B.I.G.-EU\r
-PROJECT_NAME;North wing\r
-#mandatory;mandatory;mandatory;mandatory;mandatory;optional;optional\r
-# keyname;device obj.-instance;object-name;object-type;object-instance;description;unit-code\r
-K1;12;Raum 1;8;12;;\r
-K2;12;Temperatur;0;1;;62\r
-K3;12;Sollwert;2;1;;62\r
-K4;12;Ventil;1;1;;98\r
-K5;13;Büro;0;1;;°C\r
-K6;13;Flur;0;2;;64\r
-K7;13;Plan;17;1;;\r
-";
-const VOLTTRON: &str = "Point Name,Volttron Point Name,Units,BACnet Object Type,Property,Index
-A.DA-T,SupplyTemperature,degreesFahrenheit,analogInput,presentValue,3000109
-A.RA-H,ReturnAirHumidity,percentRelativeHumidity,analogInput,presentValue,3000110
-A.LIM,MixedAirLowLimit,degreesFahrenheit,analogValue,presentValue,7
-";
-const ETS_XML: &str = r#"<?xml version="1.0"?><GroupAddress-Export><GroupRange Name="Climate">
-<GroupAddress Name="Küche" Address="1/2/3" DPTs="DPST-9-1"/><GroupAddress Name="Fenster" Address="2564" DatapointType="DPST-1-19"/>
-<GroupAddress Name="Licht" Address="1/2/5"/></GroupRange></GroupAddress-Export>"#;
+const EDE: &str = include_str!("samples/lists/ede.csv");
+const VOLTTRON: &str = include_str!("samples/lists/volttron.csv");
+const ETS_XML: &str = include_str!("samples/lists/ets.xml");
 const KNX: &str = "knx = '127.0.0.1'";
 
 /// Each point as `SOURCE: SENSOR ATTRIBUTE`, and the warnings. Or else the errors.
@@ -92,7 +73,7 @@ fn a_volttron_registry_matches_declared_attributes_by_name() {
 fn every_layout_of_an_ets_export_gives_the_same_points() {
     for file in [
         "\"Group name\";\"Address\";\"Central\";\"DatapointType\"\n\"Climate\";\"1/-/-\";\"\";\"\"\n\"Küche\";\"1/2/3\";\"\";\"DPST-9-1\"\n\"Fenster\";\"1/2/4\";\"\";\"DPST-1-19\"\n\"Licht\";\"1/2/5\";\"\";\"\"\n",
-        "Climate;;;1;;;;;;;Auto\n;Rooms;;1;2;;;;;;Auto\n;;Küche;1;2;3;;;;DPST-9-1;Auto\n;;Fenster;1;2;4;;;;DPST-1-19;Auto\n",
+        include_str!("samples/lists/ets.csv"),
         "Main\tMiddle\tSub\tAddress\n\t\tKüche\t1/2/3\t\t\t\tDPST-9-1\n\t\tFenster\t1/2/4\t\t\t\tDPST-1-19\n",
         "Küche,1,2,3,,,,DPST-9-1,Auto\nFenster,1,2,4,,,,DPST-1-19,Auto\n",
         ETS_XML,
@@ -142,25 +123,6 @@ fn a_mistake_in_a_list_is_an_error_that_names_it() {
     ] {
         let errors = read(keys, list.as_bytes()).unwrap_err();
         assert!(errors.contains(message), "{errors}");
-    }
-}
-
-#[test]
-fn no_damage_to_a_list_causes_a_panic() {
-    let mut rng = fastrand::Rng::with_seed(8);
-    let ets = ";;Küche;1;2;3;;;;DPST-9-1;Auto\n";
-    let sheet = "group,dpt,sensor,attribute,scale\n1/2/3,9.001,a,temperature,2\n";
-    for (keys, list) in [
-        ("bacnet = 'all'", EDE),
-        ("bacnet = 1", VOLTTRON),
-        (KNX, ETS_XML),
-        (KNX, ets),
-        (KNX, sheet),
-    ] {
-        let outcomes = Vec::from_iter(
-            (0..200).map(|_| read(keys, &damaged(list.as_bytes(), &mut rng)).is_ok()),
-        );
-        assert!(outcomes.contains(&true) && outcomes.contains(&false));
     }
 }
 

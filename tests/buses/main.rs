@@ -4,7 +4,9 @@
 //! `peers/requirements.txt`, in place of the one that `.ci/run` installs.
 #![allow(clippy::unwrap_used)]
 
+mod any_bus;
 mod bacnet;
+mod damage;
 mod knx;
 mod lists;
 mod meters;

@@ -12,6 +12,8 @@ fn meters_give_their_present_values_and_no_others() {
         json!({"name": "heat", "id": "68410227", "total_energy_consumption_gj": 3.6, "power_kw": 9.7, "volume_flow_m3h": 0.42, "flow_temperature_c": 64.5, "target_energy_kwh": 7}),
         json!({"name": "water", "id": "1", "total_m3": 84.215, "target_m3": 80, "flow_temperature_c": 127}),
         json!({"name": "broken", "id": "2", "total_kwh": 5, "t1_temperature_c": 0, "status": "SENSOR_T1_BELOW_MEASURING_RANGE"}),
+        json!({"name": "cut", "id": "5", "return_temperature_c": 0, "status": "ERROR RETURN_SENSOR_INTERRUPTED"}),
+        json!({"name": "other", "id": "6", "heat_kwh": 8, "flow_c": 55, "status": "T3_BELOW_MEASURING_RANGE_OR_SWITCHED_OFF"}),
         json!({"name": "room", "id": "3", "average_temperature_1h_c": 30, "current_temperature_c": 21.8}),
         json!({"name": "window", "id": "4", "status": "CLOSED", "a_counter": 22}),
     ] {
@@ -30,6 +32,9 @@ fn meters_give_their_present_values_and_no_others() {
         ("water", "flow_temperature", json!([])),
         ("broken", "energy", json!([5])),
         ("broken", "flow_temperature", json!([])),
+        ("cut", "return_temperature", json!([])),
+        ("other", "energy", json!([8])),
+        ("other", "flow_temperature", json!([55])),
         ("room", "temperature", json!([21.8])),
     ] {
         assert_eq!(json!(values(&gateway, sensor, attribute)), expected, "{attribute} of {sensor}");

@@ -80,6 +80,20 @@ fn neighbours_are_read_together_and_a_refused_register_costs_only_its_point() {
 }
 
 #[test]
+fn runs_are_joined_again_after_a_device_has_refused_everything() {
+    let ((asked, requests), count) = (std::sync::mpsc::channel(), AtomicUsize::new(0));
+    let source = server(move |request| match count.fetch_add(1, SeqCst) {
+        // The run of four, its halves and their halves.
+        ..7 => Some(exception(request, 4)),
+        _ => asked.send(request[11]).ok().map(|()| reply(request)),
+    });
+    let lines = ["0 a temperature", "1 b temperature", "2 c temperature", "3 d temperature"];
+    let gateway = start(&(source + &points("register", &lines)));
+    several(&gateway, "d", "temperature", 3);
+    assert_eq!(requests.try_iter().last(), Some(4));
+}
+
+#[test]
 fn a_point_that_stops_answering_goes_stale_while_its_sensor_lives() {
     static IS_MUTE: AtomicBool = AtomicBool::new(false);
     let source = server(|request| {

@@ -38,18 +38,30 @@ const FLOW: Suffixes = &[("m3h", CubicMetresPerHour), ("lh", LitresPerHour)];
 /// For each attribute, what the drivers call it before the unit, the most trusted first.
 #[rustfmt::skip]
 const NAMES: &[(&str, Suffixes, &[&str])] = &[
-    ("temperature", DEGREES, &["current_temperature", "temperature", "current_room_temperature"]),
-    ("humidity", &[("rh", Percent)], &["current_relative_humidity", "relative_humidity"]),
-    ("energy", ENERGY, &["total_energy_consumption", "total", "total_heating"]),
-    ("power", POWER, &["power", "current_power_consumption", "active_consumption"]),
-    ("volume", VOLUME, &["total", "total_volume", "total_water"]),
-    ("flow", FLOW, &["volume_flow", "flow", "flow_water"]),
-    ("flow_temperature", DEGREES, &["flow_temperature", "t1_temperature", "forward"]),
+    ("temperature", DEGREES, &["current_temperature", "temperature", "current_room_temp", "temp_room"]),
+    ("humidity", &[("rh", Percent)], &["current_relative_humidity", "relative_humidity", "humidity"]),
+    ("co2", &[("ppm", Ppm)], &["co2"]),
+    ("energy", ENERGY, &["total_energy_consumption", "total", "total_energy", "total_heat_energy",
+        "total_heating", "heat"]),
+    ("power", POWER, &["power", "current_power_consumption", "current_power", "active_consumption",
+        "active_power_overall"]),
+    ("volume", VOLUME, &["total", "total_volume", "total_water", "total_heating", "volume"]),
+    ("flow", FLOW, &["volume_flow", "flow", "flow_water", "current_flow", "current_volume_flow"]),
+    ("flow_temperature", DEGREES, &["flow_temperature", "supply_temperature", "t1_temperature",
+        "forward", "flow"]),
     ("return_temperature", DEGREES, &["return_temperature", "t2_temperature", "return"]),
 ];
 
 /// What a meter sends in place of a temperature that it cannot measure.
-const NO_TEMPERATURE: [f64; 2] = [127.0, 327.67];
+const NO_TEMPERATURE: [f64; 3] = [127.0, 327.67, -100.0];
+
+/// Parts of the flags in `status` with which the drivers say that a temperature probe is broken.
+#[rustfmt::skip]
+const BROKEN_PROBE: [&str; 11] = [
+    "MEASURING_RANGE", "SENSOR_BREAK", "CABLE_BREAK", "SENSOR_INTERRUPTED", "SENSOR_SHORT",
+    "SHORT_CIRCUIT", "SUPPLY_TEMPERATURE_ERROR", "RETURN_TEMPERATURE_ERROR", "TEMP_ABOVE_RANGE",
+    "TEMP_BELOW_RANGE", "TEMP_OUT_OF_RANGE",
+];
 
 fn keys(schema: &Schema) -> Vec<Key> {
     let mut keys = vec![
@@ -73,9 +85,9 @@ fn keys(schema: &Schema) -> Vec<Key> {
 fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     json_walk::read(scan, text)?;
     let status = scan.extracted.label(Label::Kind);
-    let has_broken_probe = status.split(' ').any(|flag| {
-        flag.contains("MEASURING_RANGE") || matches!(flag, "SENSOR_BREAK" | "SENSOR_SHORT_CIRCUIT")
-    });
+    // The third probe of a heat meter is not read, and is often switched off.
+    let mut flags = status.split(' ').filter(|flag| !flag.contains("T3_"));
+    let has_broken_probe = flags.any(|flag| BROKEN_PROBE.iter().any(|part| flag.contains(part)));
     let is_open = ["OPEN", "CLOSED"].iter().find(|state| status.split(' ').any(|it| it == **state));
     let is_open = is_open.and_then(|state| number::state(state));
     // Water meters have no probe that could be at 127 °C, though district heat may be.

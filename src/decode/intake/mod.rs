@@ -275,23 +275,25 @@ impl Intake {
         let Some(&source) = self.wired.get(arrival.source) else { return };
         self.watch_points(now, source, sink);
         let counters = &mut self.counters[source.index()];
+        let was_unplugged = counters.reach.is_unplugged;
+        counters.reach.note(&arrival.received);
         match arrival.received {
             Received::Connected => {
-                (counters.state, counters.error) = (SourceState::Connected, None);
-                counters.is_unplugged = false;
+                counters.state = SourceState::Connected;
                 self.carrier_found(now, source, sink);
             }
-            Received::Disconnected(error) => {
-                (counters.state, counters.error) = (SourceState::Disconnected, Some(error));
-                if !std::mem::replace(&mut counters.is_unplugged, true) {
+            Received::Disconnected(_) => {
+                counters.state = SourceState::Disconnected;
+                if !was_unplugged {
                     self.carrier_lost(source, sink);
                     self.unplug(now, source, sink);
                 }
             }
-            Received::Unreachable(error) => {
-                (counters.state, counters.error) = (SourceState::Disconnected, Some(error));
+            Received::Unreachable(_) => {
+                counters.state = SourceState::Disconnected;
                 self.device_lost(source, sink);
             }
+            Received::Located(_) => {}
             Received::Line(line) => {
                 self.take_wired(now, &SourceMessage::wired(source, &line), sink)
             }

@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bacnet_services::cov::COVNotificationRequest;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::net::UdpSocket;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::settings::Settings;
-use super::sockets::{self, Sockets};
+use super::sockets;
 use super::wire::{self, Address, Delivery, Incoming, Reply, Request};
 use crate::sources::host::Host;
-use crate::sources::udp::receive;
+use crate::sources::udp::{bind_shared, receive};
 
 /// How long a request keeps the others on its network waiting. A dead device costs them no more.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
@@ -29,8 +29,16 @@ const REGISTRATION_RETRY: Duration = Duration::from_secs(3);
 pub(super) struct Client {
     hub: Arc<Hub>,
     settings: Settings,
+    listening: Mutex<Listening>,
+}
+
+#[derive(Default)]
+struct Listening {
     /// They end when this is dropped.
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
+    broadcasts: HashSet<SocketAddrV4>,
+    /// The port of the broadcasts, if another program does not share it.
+    taken_port: Option<u16>,
 }
 
 struct Hub {
@@ -71,20 +79,43 @@ struct Waiting<'a>(&'a Hub, (Address, u8));
 
 impl Client {
     pub async fn open(settings: &Settings) -> io::Result<Client> {
-        let Sockets { main, listeners } = sockets::open(settings).await?;
-        let (socket, is_registered) = (Arc::new(main), watch::Sender::new(None));
+        let socket = Arc::new(sockets::open(settings).await?);
+        let is_registered = watch::Sender::new(None);
         let hub = Arc::new(Hub { socket: socket.clone(), state: Mutex::default(), is_registered });
         let mut tasks = JoinSet::new();
-        for socket in listeners.into_iter().map(Arc::new).chain([socket]) {
-            tasks.spawn(hub.clone().listen(socket));
-        }
+        tasks.spawn(hub.clone().listen(socket));
         if let Some(bbmd) = settings.bbmd.clone() {
             let mut answer = hub.is_registered.subscribe();
             tasks.spawn(hub.clone().stay_registered(bbmd));
             // A BBMD passes on no Who-Is before that.
             _ = timeout(Duration::from_secs(1), answer.changed()).await;
         }
-        Ok(Client { hub, settings: settings.clone(), _tasks: tasks })
+        let listening = Mutex::new(Listening { tasks, ..Listening::default() });
+        let client = Client { hub, settings: settings.clone(), listening };
+        client.listen_for_broadcasts();
+        Ok(client)
+    }
+
+    /// Each Who-Is does this again, since a network may come up long after the gateway has started.
+    fn listen_for_broadcasts(&self) {
+        let Ok(own) = self.hub.socket.local_addr() else { return };
+        let mut listening = locked(&self.listening);
+        listening.taken_port = None;
+        for address in sockets::to_listen_on(&self.settings, own) {
+            if listening.broadcasts.contains(&address) {
+                continue;
+            }
+            match bind_shared(address) {
+                Ok(socket) => {
+                    listening.broadcasts.insert(address);
+                    listening.tasks.spawn(self.hub.clone().listen(Arc::new(socket)));
+                }
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                    listening.taken_port = Some(address.port());
+                }
+                Err(error) => tracing::debug!("no broadcasts on {address}: {error}"),
+            }
+        }
     }
 
     /// The notices of one device, or of all. Past `room`, those that are not taken are dropped.
@@ -99,6 +130,7 @@ impl Client {
 
     /// Asks one host and the networks behind it, or else everyone. A network that is down is passed over.
     pub async fn who_is(&self, devices: &RangeInclusive<u32>, host: Option<SocketAddrV4>) {
+        self.listen_for_broadcasts();
         let mut targets = Vec::from_iter(host.map(|host| (host, Delivery::Unicast)));
         if host.is_none() {
             let local = sockets::broadcast_addresses(&self.settings).into_iter();
@@ -110,9 +142,15 @@ impl Client {
         }
     }
 
-    /// What is wrong with the registration at the BBMD, if there is one.
-    pub fn registration_trouble(&self) -> Option<String> {
-        let bbmd = self.settings.bbmd.as_ref()?;
+    /// What keeps the answers to Who-Is from reaching us, as far as we can tell.
+    pub fn discovery_trouble(&self) -> Option<String> {
+        let Some(bbmd) = &self.settings.bbmd else {
+            let port = locked(&self.listening).taken_port?;
+            return Some(format!(
+                "another program holds port {port}, so devices that answer Who-Is with a broadcast \
+                 are not heard; give their address as the host"
+            ));
+        };
         match *self.hub.is_registered.borrow() {
             Some(true) => None,
             Some(false) => Some(format!("the BBMD {bbmd} refuses foreign devices")),
@@ -159,9 +197,13 @@ impl Client {
     }
 }
 
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Hub {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     async fn listen(self: Arc<Hub>, socket: Arc<UdpSocket>) {

@@ -8,17 +8,17 @@ use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bacnet_types::enums::{ObjectType, PropertyIdentifier as Property};
-use bacnet_types::primitives::ObjectIdentifier;
+use bacnet_types::enums::PropertyIdentifier as Property;
 use tokio::sync::{OnceCell, mpsc};
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::client::{Client, Notice};
+use super::locate::{announcement, locate};
 use super::object::MAX_STATES;
 use super::peer::{Peer, Silent, Subscription};
 use super::points::Points;
 use super::settings::{Bacnet, Settings};
-use super::wire::{Address, Ask, Lack};
+use super::wire::{Address, Ask, Lack, Route};
 use crate::backoff::Backoff;
 use crate::decode::{Received, Sample};
 use crate::sources::outlet::{Liveness, Outlet};
@@ -30,7 +30,10 @@ const ANNOUNCEMENT_PAUSE: Duration = Duration::from_secs(120);
 
 /// The client that the devices' tasks share. It closes with the last of them.
 #[derive(Default)]
-pub(in crate::sources) struct Sharing(Settings, Weak<OnceCell<Arc<Client>>>);
+pub(in crate::sources) struct Sharing {
+    settings: Settings,
+    client: Weak<OnceCell<Arc<Client>>>,
+}
 
 /// One spell in which a device answers.
 struct Session<'a> {
@@ -52,8 +55,9 @@ struct Listener<'a> {
 
 impl Sharing {
     pub fn serve(&mut self, device: Bacnet, outlet: Outlet) -> impl Future<Output = ()> + use<> {
-        let client = self.1.upgrade().filter(|_| self.0 == device.settings).unwrap_or_default();
-        *self = Sharing(device.settings.clone(), Arc::downgrade(&client));
+        let open = self.client.upgrade().filter(|_| self.settings == device.settings);
+        let client = open.unwrap_or_default();
+        *self = Sharing { settings: device.settings.clone(), client: Arc::downgrade(&client) };
         async move { _ = run(&device, &outlet, &client).await }
     }
 }
@@ -74,6 +78,7 @@ async fn run(
         }
         sleep(Duration::from_secs(5)).await;
     };
+    outlet.send(located(device.route.as_ref())).await?;
     let mut notices = client.watch(Some(device.instance), 256);
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
     let (mut announced, mut is_first) = (None, true);
@@ -81,6 +86,7 @@ async fn run(
         let tries = if std::mem::take(&mut is_first) { 2 } else { 1 };
         let why = match locate(device, client, &mut notices, announced.take(), tries).await {
             Ok(peer) => {
+                outlet.send(located(peer.address.route.as_ref())).await?;
                 let (address, points) = (peer.address.clone(), Points::new(&device.points));
                 let heeds_announcements = Instant::now() + Duration::from_secs(1);
                 let listener = Listener {
@@ -105,64 +111,8 @@ async fn run(
     }
 }
 
-/// Where the device says that it is, and the longest message that it takes.
-async fn announcement(
-    notices: &mut mpsc::Receiver<Notice>,
-    until: Instant,
-) -> Option<(Address, u16)> {
-    loop {
-        if let Notice::IAm { address, max_apdu, .. } =
-            timeout_at(until, notices.recv()).await.ok()??
-        {
-            return Some((address, max_apdu));
-        }
-    }
-}
-
-/// With a `host`, that is asked first, since its I-Am may be a broadcast that does not reach us.
-async fn locate(
-    device: &Bacnet,
-    client: &Arc<Client>,
-    notices: &mut mpsc::Receiver<Notice>,
-    mut announced: Option<(Address, u16)>,
-    tries: u32,
-) -> Result<Peer, String> {
-    let (number, limit) = (device.instance, device.timeout.to_std());
-    let id =
-        ObjectIdentifier::new(ObjectType::DEVICE, number).map_err(|error| error.to_string())?;
-    let peer = |address| Peer::new(client.clone(), address, id, limit);
-    let (mut host, mut why) = (
-        None,
-        "it does not answer Who-Is; on another subnet it needs `host`, or `bbmd` under [bacnet]"
-            .to_owned(),
-    );
-    if let Some(named) = &device.host {
-        let resolved = named.resolve_v4().await.map_err(|error| format!("{named}: {error}"))?;
-        let direct = peer(Address { host: *host.insert(resolved), route: device.route.clone() });
-        why = match direct.greet(tries).await {
-            Ok(length) => return Ok(direct.with_max_apdu(length)),
-            Err(Lack::NoObject) => format!(
-                "another device is at {}, and this one does not answer behind it",
-                direct.address
-            ),
-            Err(_) => format!("it does not answer at {}", direct.address),
-        };
-    }
-    let is_expected = |(address, _): &(Address, u16)| host.is_none_or(|host| host == address.host);
-    for _ in 0..tries {
-        if !announced.as_ref().is_some_and(is_expected) {
-            client.who_is(&(number..=number), host).await;
-            announced = announcement(notices, Instant::now() + limit).await;
-        }
-    }
-    let unfound = || client.registration_trouble().filter(|_| host.is_none()).unwrap_or(why);
-    let (address, length) = announced.filter(is_expected).ok_or_else(unfound)?;
-    let found = peer(address).with_max_apdu(length);
-    // A router may go on announcing a device that is gone.
-    match found.greet(2).await {
-        Ok(_) => Ok(found),
-        Err(_) => Err(format!("it is announced at {}, and does not answer there", found.address)),
-    }
+fn located(route: Option<&Route>) -> Received {
+    Received::Located(route.map(|route| format!("BACnet network {}", route.network)))
 }
 
 impl Session<'_> {
@@ -183,14 +133,14 @@ impl Session<'_> {
             if now >= poll_due {
                 self.describe(now >= description_due).await?;
                 self.poll(now >= slow_poll_due).await?;
-                for (due, every) in [
-                    (&mut description_due, DESCRIBE_EVERY),
-                    (&mut slow_poll_due, device.slowest_poll().to_std()),
-                ] {
-                    *due = if now >= *due { now + every } else { *due };
+                if now >= description_due {
+                    description_due = now + DESCRIBE_EVERY;
+                }
+                if now >= slow_poll_due {
+                    slow_poll_due = now + device.slow_poll.to_std();
                 }
                 // Even a poll that takes all its time leaves the device some for other things.
-                poll_due = (now + device.poll().to_std()).max(Instant::now() + now.elapsed() / 4);
+                poll_due = (now + device.poll.to_std()).max(Instant::now() + now.elapsed() / 4);
             } else if let Some((lifetime, point)) = device.cov_lifetime.zip(unsubscribed.next()) {
                 if self.subscribe(point, lifetime.to_std()).await? == Subscription::Unsupported {
                     self.listener.points.all.iter_mut().for_each(|it| it.is_subscribed = false);
@@ -237,14 +187,8 @@ impl Session<'_> {
     /// Reads all points, or those without a subscription.
     async fn poll(&mut self, all: bool) -> Result<(), Silent> {
         let (mut wanted, mut asks) = (Vec::new(), Vec::<Ask>::new());
-        for (at, state) in self
-            .listener
-            .points
-            .all
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, it)| all || !it.is_subscribed)
-        {
+        let states = self.listener.points.all.iter_mut().enumerate();
+        for (at, state) in states.filter(|(_, it)| all || !it.is_subscribed) {
             state.was_notified = false;
             wanted.push(at);
             asks.extend(state.description.iter().flat_map(|_| state.object.value_asks()));
@@ -252,14 +196,9 @@ impl Session<'_> {
         let mut answers = self.listener.during(self.peer.read(&asks)).await?.into_iter();
         let samples = Vec::from_iter(wanted.into_iter().map(|point| {
             let state = &mut self.listener.points.all[point];
-            let mut next = || {
-                state
-                    .description
-                    .is_ok()
-                    .then(|| answers.next())
-                    .flatten()
-                    .unwrap_or(Err(Lack::Unanswered))
-            };
+            let was_asked = state.description.is_ok();
+            let mut next =
+                || was_asked.then(|| answers.next()).flatten().unwrap_or(Err(Lack::Unanswered));
             let (value, flags) = (next(), next());
             Sample {
                 point,

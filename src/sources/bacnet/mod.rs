@@ -5,11 +5,14 @@
 //! scan ────────────────────────────────────┴→ peer (batches, retries) → client (one socket) → wire
 //! ```
 //!
-//! `wire` can make four requests: Who-Is, two kinds of read, and a subscription. None writes.
+//! `wire` can make only Who-Is, two kinds of read, a subscription and a registration. None writes.
 
+mod budget;
 mod client;
 mod device;
 mod exports;
+mod fuzzing;
+mod locate;
 mod object;
 mod peer;
 mod points;
@@ -20,6 +23,7 @@ mod units;
 mod wire;
 
 pub(super) use device::Sharing;
+pub use fuzzing::values_in;
 pub use object::Object;
 pub use scan::{Scan, ScanEvent, Search};
 pub(super) use settings::read;

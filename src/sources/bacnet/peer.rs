@@ -8,21 +8,19 @@ use bacnet_services::read_property::ReadPropertyACK;
 use bacnet_types::enums::{ObjectType, PropertyIdentifier as Property};
 use bacnet_types::primitives::ObjectIdentifier;
 
+use super::budget::{Budget, MIN_APDU};
 use super::client::Client;
 use super::object::{object_id, whole_number};
 use super::wire::{self, Address, Answer, Ask, Lack, MAX_APDU, Reply, Request};
 
 const TRIES: u32 = 3;
-/// The least that the standard lets a device take.
-const MIN_APDU: u16 = 50;
 
 pub(super) struct Peer {
     client: Arc<Client>,
     pub address: Address,
     device: ObjectIdentifier,
     timeout: Duration,
-    /// How many bytes a reply may be expected to have. At 0, properties are read one by one.
-    budget: usize,
+    budget: Budget,
 }
 
 /// The device has stopped answering.
@@ -53,11 +51,11 @@ impl Peer {
         device: ObjectIdentifier,
         timeout: Duration,
     ) -> Peer {
-        Peer { client, address, device, timeout, budget: 0 }
+        Peer { client, address, device, timeout, budget: Budget::default() }
     }
 
     pub fn with_max_apdu(self, length: u16) -> Peer {
-        Peer { budget: usize::from(length.clamp(MIN_APDU, MAX_APDU)) - 4, ..self }
+        Peer { budget: Budget::new(length), ..self }
     }
 
     /// Asks for the longest message that the device takes, which also shows that it is this device.
@@ -112,17 +110,20 @@ impl Peer {
                 _ => None,
             };
             match (read, reply, batch.len()) {
-                (Some(read), ..) => answers.extend(read),
+                (Some(read), ..) => {
+                    self.budget.note_good_reply();
+                    answers.extend(read);
+                }
                 (_, Some(Reply::Error(lack)), 1) => answers.push(Err(lack)),
                 (_, None | Some(Reply::Done(_)), 1) => answers.push(Err(Lack::Unanswered)),
                 (_, _, 1) => answers.push(Err(Lack::Refused)),
-                (_, Some(Reply::UnknownService), _) => self.budget = 0,
+                (_, Some(Reply::UnknownService), _) => self.budget = Budget::default(),
                 // Some devices drop what is too long for them. Each try is slow, hence the long step.
-                (_, None, _) => self.budget = bytes / 4,
+                (_, None, _) => self.budget.shrink_to(bytes / 4),
                 (_, Some(Reply::Aborted | Reply::Error(Lack::Refused)), _)
                     if batch.iter().all(|it| weight(it) < 32) =>
                 {
-                    self.budget = bytes / 2;
+                    self.budget.shrink_to(bytes / 2);
                 }
                 // One long text or one missing object spoils this batch, and says nothing of others.
                 (_, _, length) => narrowed = (length / 2, answers.len() + length),
@@ -136,7 +137,7 @@ impl Peer {
         let mut bytes = 0;
         let fits = |ask: &&Ask| {
             bytes += weight(ask);
-            bytes <= self.budget
+            bytes <= self.budget.bytes()
         };
         asks.iter().take_while(fits).count().max(1)
     }
@@ -175,7 +176,7 @@ impl Peer {
 }
 
 /// The encoded values that follow each other in `bytes`, up to any damage.
-fn elements(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+pub(super) fn elements(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let (_, end) = decode_application_value_ref(bytes, at).ok()?;

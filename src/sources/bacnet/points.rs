@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use bacnet_services::cov::COVNotificationRequest;
 use bacnet_types::enums::PropertyIdentifier as Property;
@@ -47,7 +46,7 @@ impl PointState {
 }
 
 impl Points {
-    pub fn new(points: &Arc<[(Object, Kind)]>) -> Points {
+    pub fn new(points: &[(Object, Kind)]) -> Points {
         let state = |&(object, kind): &(Object, Kind)| PointState {
             object,
             kind,

@@ -63,10 +63,9 @@ impl Scan {
         let (sender, events) = mpsc::unbounded_channel();
         let (permits, mut tasks) = (Arc::new(Semaphore::new(DEVICES_AT_ONCE)), JoinSet::new());
         let found = discover(&client, search).await?;
-        client
-            .registration_trouble()
-            .into_iter()
-            .for_each(|it| _ = sender.send(ScanEvent::Trouble(it)));
+        if let Some(trouble) = client.discovery_trouble().filter(|_| search.host.is_none()) {
+            _ = sender.send(ScanEvent::Trouble(trouble));
+        }
         for (number, places) in found {
             let Ok(id) = ObjectIdentifier::new(ObjectType::DEVICE, number) else { continue };
             let (address, max_apdu) = places[0].clone();

@@ -10,7 +10,7 @@ use bacnet_types::MacAddr;
 use super::exports::MAX_INSTANCE;
 use super::object::Object;
 use super::wire::Route;
-use crate::decode::Source;
+use crate::decode::{Points, Source};
 use crate::event::Kind;
 use crate::sources::fields::{USUAL_POLL, host, poll, timeout, within};
 use crate::sources::host::Host;
@@ -39,12 +39,16 @@ pub struct Bacnet {
     /// The device, or its router.
     pub(super) host: Option<Host>,
     pub(super) route: Option<Route>,
-    poll: Option<Span>,
+    pub(super) poll: Span,
+    /// The same for the points that are subscribed to.
+    pub(in crate::sources) slow_poll: Span,
     pub(super) timeout: Span,
     /// How long a subscription lasts. `None` if none is made.
     pub(super) cov_lifetime: Option<Span>,
     /// The object of each of the source's points, with the kind of its attribute.
-    pub(super) points: Arc<[(Object, Kind)]>,
+    pub(in crate::sources) points: Arc<[(Object, Kind)]>,
+    /// An edit of this restarts the task, so that a renamed or rescaled point is read at once.
+    meaning: Arc<Points>,
 }
 
 impl Settings {
@@ -81,14 +85,6 @@ impl Settings {
 }
 
 impl Bacnet {
-    pub(super) fn poll(&self) -> Span {
-        self.poll.unwrap_or(USUAL_POLL)
-    }
-
-    pub(in crate::sources) fn slowest_poll(&self) -> Span {
-        self.poll.unwrap_or(if self.cov_lifetime.is_some() { SLOW_POLL } else { USUAL_POLL })
-    }
-
     pub(in crate::sources) fn for_trial(&self) -> Bacnet {
         Bacnet { cov_lifetime: None, points: Arc::default(), ..self.clone() }
     }
@@ -116,15 +112,18 @@ pub(in crate::sources) fn read(
     if !(Span::seconds(2)..=Span::hours(8)).contains(&lifetime) {
         table.error("cov_lifetime", "`cov_lifetime` is between \"2s\" and \"8h\"");
     }
+    let (poll, subscribes) = (poll(table), table.get("cov").unwrap_or(true));
     let usual = Bacnet {
         settings: settings.clone(),
         instance: 0,
         host: host(table, "host", PORT),
         route: route(table),
-        poll: poll(table),
+        poll: poll.unwrap_or(USUAL_POLL),
+        slow_poll: poll.unwrap_or(if subscribes { SLOW_POLL } else { USUAL_POLL }),
         timeout: timeout(table, USUAL_TIMEOUT),
-        cov_lifetime: table.get("cov").unwrap_or(true).then_some(lifetime),
+        cov_lifetime: subscribes.then_some(lifetime),
         points: Arc::default(),
+        meaning: Arc::default(),
     };
     if !is_all && instance.is_none() {
         table.error("bacnet", "`bacnet` is a device's instance from 0 to 4194302, without quotes, or \"all\" for each device in a sheet");
@@ -138,7 +137,11 @@ pub(in crate::sources) fn read(
         let instance = table.check("bacnet", device.ok_or(unnumbered))?;
         let kinds = source.points.list.iter().map(|point| schema[point.field.attr].kind);
         let points = places.into_iter().zip(kinds).collect();
-        Some((source, Bacnet { instance, points, ..usual.clone() }))
+        let limits = source.points.list.iter().filter_map(|it| lists.limits.stated(&source, it));
+        let thirds = limits.map(|limit| Span(limit.0 / 3));
+        let slow_poll = thirds.fold(usual.slow_poll, Span::min).max(usual.poll);
+        let meaning = source.points.clone();
+        Some((source, Bacnet { instance, points, slow_poll, meaning, ..usual.clone() }))
     };
     all.filter_map(device).collect()
 }

@@ -5,20 +5,15 @@
 //! sockets are bound to the broadcast addresses. Those take no datagram away from anyone.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
 use tokio::net::UdpSocket;
 
 use super::settings::{PORT, Settings};
-use crate::sources::udp::bind_shared;
 
-pub(super) struct Sockets {
-    pub main: UdpSocket,
-    pub listeners: Vec<UdpSocket>,
-}
-
-pub(super) async fn open(settings: &Settings) -> io::Result<Sockets> {
+/// The socket that requests leave from.
+pub(super) async fn open(settings: &Settings) -> io::Result<UdpSocket> {
     let wanted = settings.listen.unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
     let is_taken = |bound: &io::Result<_>| {
         bound.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::AddrInUse)
@@ -38,20 +33,19 @@ pub(super) async fn open(settings: &Settings) -> io::Result<Sockets> {
     let main =
         main.map_err(|error| io::Error::other(format!("cannot listen on {wanted}: {error}")))?;
     main.set_broadcast(true)?;
-    let (own, mut addresses) = (main.local_addr()?, broadcast_addresses(settings));
-    let port = addresses.first().map_or(PORT, SocketAddrV4::port);
-    addresses.push(SocketAddrV4::new(Ipv4Addr::BROADCAST, port));
-    addresses.dedup();
-    addresses.retain(|_| !(own.ip().is_unspecified() && own.port() == port));
-    let listen = |address| {
-        bind_shared(address)
-            .map_err(|error| tracing::debug!("no broadcasts on {address}: {error}"))
-            .ok()
-    };
-    Ok(Sockets { main, listeners: addresses.into_iter().filter_map(listen).collect() })
+    Ok(main)
 }
 
-/// Those of the network that `listen` is on, or else of every network that this machine is on.
+/// The broadcast addresses that need a socket of their own, beside the one that is bound to `own`.
+pub(super) fn to_listen_on(settings: &Settings, own: SocketAddr) -> Vec<SocketAddrV4> {
+    let mut addresses = broadcast_addresses(settings);
+    let port = addresses.first().map_or(PORT, SocketAddrV4::port);
+    addresses.push(SocketAddrV4::new(Ipv4Addr::BROADCAST, port));
+    addresses.retain(|_| !(own.ip().is_unspecified() && own.port() == port));
+    addresses
+}
+
+/// The broadcast address of the network that `listen` is on, or else of every network that this machine is on.
 pub(super) fn broadcast_addresses(settings: &Settings) -> Vec<SocketAddrV4> {
     if let Some(address) = settings.broadcast {
         return vec![address];

@@ -29,14 +29,20 @@ const MAIN_TYPES: [u16; 12] = [1, 5, 6, 7, 8, 9, 12, 13, 14, 16, 20, 29];
 const SYMBOLS: &[(u16, u16, &str)] = &[
     (5, 1, "%"), (5, 3, "°"), (5, 4, "%"), (6, 1, "%"),
     (7, 2, "ms"), (7, 3, "ms"), (7, 4, "ms"), (7, 5, "s"), (7, 6, "min"), (7, 7, "h"), (7, 11, "mm"),
-    (7, 12, "mA"), (7, 13, "lx"), (8, 2, "ms"), (8, 3, "ms"), (8, 4, "ms"), (8, 10, "%"), (8, 11, "°"),
+    (7, 12, "mA"), (7, 13, "lx"),
+    (8, 2, "ms"), (8, 3, "ms"), (8, 4, "ms"), (8, 5, "s"), (8, 6, "min"), (8, 7, "h"), (8, 10, "%"),
+    (8, 11, "°"), (8, 12, "m"),
     (9, 1, "°C"), (9, 2, "ΔK"), (9, 4, "lx"), (9, 5, "m/s"), (9, 6, "Pa"), (9, 7, "%"), (9, 8, "ppm"),
-    (9, 9, "m³/h"), (9, 20, "mV"), (9, 21, "mA"), (9, 22, "W/m²"), (9, 24, "kW"), (9, 25, "l/h"),
-    (9, 26, "mm"), (9, 27, "°F"), (9, 28, "km/h"), (9, 29, "g/m³"), (9, 30, "µg/m³"),
-    (12, 1200, "l"), (12, 1201, "m³"), (13, 2, "m³/h"), (13, 10, "Wh"), (13, 13, "kWh"), (13, 16, "MWh"),
-    (13, 1200, "l"), (13, 1201, "m³"), (14, 19, "A"), (14, 27, "V"), (14, 33, "Hz"), (14, 56, "W"),
+    (9, 9, "m³/h"), (9, 10, "s"), (9, 11, "ms"), (9, 20, "mV"), (9, 21, "mA"), (9, 22, "W/m²"),
+    (9, 24, "kW"), (9, 25, "l/h"), (9, 26, "mm"), (9, 27, "°F"), (9, 28, "km/h"), (9, 29, "g/m³"),
+    (9, 30, "µg/m³"),
+    (12, 100, "s"), (12, 101, "min"), (12, 102, "h"), (12, 1200, "l"), (12, 1201, "m³"),
+    (13, 2, "m³/h"), (13, 10, "Wh"), (13, 11, "VAh"), (13, 12, "varh"), (13, 13, "kWh"), (13, 14, "kVAh"),
+    (13, 15, "kvarh"), (13, 16, "MWh"), (13, 100, "s"), (13, 1200, "l"), (13, 1201, "m³"),
+    (14, 19, "A"), (14, 27, "V"), (14, 28, "V"), (14, 31, "J"), (14, 33, "Hz"), (14, 56, "W"),
     (14, 58, "Pa"), (14, 65, "m/s"), (14, 68, "°C"), (14, 69, "K"), (14, 70, "ΔK"), (14, 76, "m³"),
-    (14, 77, "m³/s"), (14, 1200, "m³/h"), (14, 1201, "l/s"), (29, 10, "Wh"),
+    (14, 77, "m³/s"), (14, 1200, "m³/h"), (14, 1201, "l/s"),
+    (29, 10, "Wh"), (29, 11, "VAh"), (29, 12, "varh"),
 ];
 
 const HVAC_MODES: [&str; 5] = ["auto", "comfort", "standby", "economy", "protection"];
@@ -44,7 +50,13 @@ const HVAC_MODES: [&str; 5] = ["auto", "comfort", "standby", "economy", "protect
 impl Dpt {
     pub const TWO_BYTE_FLOAT: Dpt = Dpt { main: 9, sub: None };
 
-    /// Why values of this type cannot be read, if they cannot.
+    /// Each type that has a unit, and each main type.
+    pub fn all() -> impl Iterator<Item = Dpt> {
+        let typed = SYMBOLS.iter().map(|&(main, sub, _)| Dpt { main, sub: Some(sub) });
+        typed.chain(MAIN_TYPES.map(|main| Dpt { main, sub: None }))
+    }
+
+    /// The type itself if its values can be read, or else why they cannot.
     pub fn verify(self) -> Result<Dpt, String> {
         match self {
             Dpt { main: 5, sub: None } => Err(

@@ -40,9 +40,14 @@ impl FromStr for GroupAddress {
     }
 }
 
+impl fmt::Display for GroupAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.0 >> 11, self.0 >> 8 & 7, self.0 & 255)
+    }
+}
+
 impl fmt::Display for Group {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let address = self.address.0;
-        write!(f, "{}/{}/{}", address >> 11, address >> 8 & 7, address & 255)
+        self.address.fmt(f)
     }
 }

@@ -4,6 +4,7 @@
 
 mod dpt;
 mod ets;
+mod fuzzing;
 mod group;
 mod link;
 mod scan;
@@ -11,6 +12,7 @@ mod settings;
 mod task;
 mod wire;
 
+pub use fuzzing::values_in;
 pub use group::Group;
 pub use scan::{find_interfaces, listen};
 pub(super) use settings::read;

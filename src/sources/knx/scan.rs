@@ -1,6 +1,6 @@
 //! Finding interfaces, and listing what is heard on a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddrV4;
 use std::pin::pin;
@@ -49,24 +49,23 @@ pub async fn listen(
         Vec::from_iter(known.iter().rev().filter(is_sensor).map(|it| it.place.address));
     let (mut pace, mut end) =
         (interval(READ_PACE), pin!(sleep(wait + READ_PACE * unasked.len() as u32)));
-    let mut heard = std::collections::BTreeSet::new();
+    let mut heard = BTreeSet::new();
     loop {
-        tokio::select! {
-                   telegram = link.next() => {
-                       let Telegram { group, data } = telegram?;
-                       let at = *places.entry(group).or_insert_with(|| {
-                           known.push(ets::offer(group, "", ""));
-                           known.len() - 1
-                       });
-                       show(&mut known[at], &data);
-                       heard.insert(group);
-                       progress(heard.len());
-                   }
-                   _ = pace.tick(), if !unasked.is_empty() => {
-        unasked.pop_if(|group| link.ask(*group));
-        }
-                   () = &mut end => return Ok(()),
-               }
+        let Telegram { group, data } = tokio::select! {
+            telegram = link.next() => telegram?,
+            _ = pace.tick(), if !unasked.is_empty() => {
+                unasked.pop_if(|group| link.ask(*group));
+                continue;
+            }
+            () = &mut end => return Ok(()),
+        };
+        let at = *places.entry(group).or_insert_with(|| {
+            known.push(ets::offer(group, "", ""));
+            known.len() - 1
+        });
+        show(&mut known[at], &data);
+        heard.insert(group);
+        progress(heard.len());
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::dpt::{Data, Dpt};
 use super::group::{Group, GroupAddress};
 use super::wire::MULTICAST;
-use crate::decode::{Point, PointValue, Source};
+use crate::decode::{Point, PointValue, Points, Source};
 use crate::event::{Attr, Kind};
 use crate::sources::fields::poll;
 use crate::sources::host::Host;
@@ -25,6 +25,8 @@ pub struct Knx {
     pub(in crate::sources) poll: Option<Span>,
     /// For each of the source's points, in the same order.
     pub(super) points: Arc<[GroupPoint]>,
+    /// An edit of this restarts the task, so that a renamed or rescaled point is asked at once.
+    meaning: Arc<Points>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,8 +82,14 @@ impl fmt::Display for Access {
 }
 
 impl Knx {
-    pub(in crate::sources) fn for_trial(&self) -> Knx {
-        Knx { points: Arc::default(), ..self.clone() }
+    pub(in crate::sources) fn place_of(&self, point: usize) -> Option<String> {
+        Some(self.points.get(point)?.address.to_string())
+    }
+
+    /// Routers do not answer a listener, so only a tunnel can be tried.
+    pub(in crate::sources) fn for_trial(&self) -> Option<Knx> {
+        let is_tunnel = matches!(self.access, Access::Tunnel(_));
+        is_tunnel.then(|| Knx { points: Arc::default(), ..self.clone() })
     }
 }
 
@@ -102,10 +110,11 @@ pub(in crate::sources) fn read(
             "`poll` is how often quiet groups are asked, which `ask = false` forbids",
         );
     }
-    let schema = lists.schema();
+    let (all, schema, limits) = (lists.read(table, source, None), lists.schema(), &lists.limits);
     let device = |Listed { source, places, .. }: Listed<Group>| {
         let point = |(group, point): (Group, &Point)| {
-            let third = point.stale_after.or(source.stale_after).map(|limit| Span(limit.0 / 3));
+            let limit = limits.stated(&source, point).or(poll.is_none().then_some(limits.usual));
+            let third = limit.map(|limit| Span(limit.0 / 3));
             let usual = poll.unwrap_or(USUAL_QUIET);
             let ask_after = asks.then(|| third.map_or(usual, |third| third.min(usual)));
             Some(GroupPoint {
@@ -118,7 +127,8 @@ pub(in crate::sources) fn read(
         };
         let points =
             places.into_iter().zip(&source.points.list).map(point).collect::<Option<_>>()?;
-        Some((source, Knx { access: access.clone()?, poll, points }))
+        let meaning = source.points.clone();
+        Some((source, Knx { access: access.clone()?, poll, points, meaning }))
     };
-    lists.read(table, source, None).into_iter().filter_map(device).collect()
+    all.into_iter().filter_map(device).collect()
 }

@@ -9,7 +9,9 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
-use tokio_modbus::ExceptionCode::{IllegalDataAddress, IllegalDataValue, ServerDeviceFailure};
+use tokio_modbus::ExceptionCode::{
+    Acknowledge, IllegalDataAddress, IllegalDataValue, ServerDeviceBusy, ServerDeviceFailure,
+};
 
 use super::link::{Failure, Link, Reply};
 use super::registers::{Request, requests};
@@ -20,6 +22,9 @@ use crate::decode::{Cause, PointValue, Received, Sample};
 use crate::sources::outlet::{Liveness, Outlet, Presence};
 use crate::sources::port::OpenPort;
 
+const MANUAL_NUMBERS: &str =
+    "; a manual's 40001 is mostly register 0, and its 30001 is register 0 with function = 4";
+
 struct Device {
     settings: Modbus,
     requests: Vec<Request>,
@@ -28,6 +33,8 @@ struct Device {
     due: Instant,
     /// Set while it does not answer, so that its timeouts do not fill the line.
     backoff: Option<Backoff>,
+    /// Whether it has refused every request of its last poll, as a device does while it starts.
+    refuses_all: bool,
 }
 
 /// What a device has answered to all of its requests.
@@ -53,7 +60,8 @@ pub(in crate::sources) async fn serve(devices: Vec<(Modbus, Outlet)>) {
         let liveness =
             Liveness::new(format!("{line} address {}", settings.address), outlet.clone());
         let requests = requests(&settings.registers);
-        Device { settings, requests, outlet, liveness, due: Instant::now(), backoff: None }
+        let (due, backoff) = (Instant::now(), None);
+        Device { settings, requests, outlet, liveness, due, backoff, refuses_all: false }
     };
     let mut devices: Vec<_> = devices.into_iter().map(device).collect();
     loop {
@@ -155,8 +163,16 @@ impl<L: Link> Poller<L> {
                     continue;
                 }
                 Ok(Err(code)) => {
-                    answers.exceptions.push(format!("register {}: {code}", request.start));
-                    answers.samples.extend(fail(PointValue::failed(Cause::UnknownValue)));
+                    let hint = match (code, request.start) {
+                        (IllegalDataAddress, 30_001..50_000) => MANUAL_NUMBERS,
+                        _ => "",
+                    };
+                    answers.exceptions.push(format!("register {}: {code}{hint}", request.start));
+                    answers.samples.extend(fail(match code {
+                        // It asks to be tried again later, which says nothing against the last value.
+                        ServerDeviceBusy | Acknowledge => PointValue::NO_REPLY,
+                        _ => PointValue::failed(Cause::UnknownValue),
+                    }));
                 }
             }
             at += 1;
@@ -187,6 +203,10 @@ impl Device {
         match reply {
             Ok(Answers { samples, exceptions, is_any_read }) => {
                 self.liveness.answered().await?;
+                // Its runs have then been split down to single registers for no lasting reason.
+                if std::mem::replace(&mut self.refuses_all, !is_any_read) && is_any_read {
+                    self.requests = requests(&self.settings.registers);
+                }
                 for exception in exceptions {
                     self.outlet.send(failed(Cause::DeviceFault, exception)).await?;
                 }

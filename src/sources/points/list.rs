@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::entry::{Entry, Place};
 use super::export::{Opened, open};
+use super::limits::SilenceLimits;
 use super::offer::{Offer, Proposer};
 use crate::decode::{Field, Point, PointSensor, Points, Source};
 use crate::event::{AttrSet, Name, Schema, Zone};
@@ -17,6 +18,7 @@ use crate::table::{Problem, Problems, Severity, Sheet, Table};
 /// What the `[[source]]` tables have listed so far.
 pub(in crate::sources) struct PointLists<'s> {
     schema: &'s Schema,
+    pub limits: SilenceLimits<'s>,
     /// Each is a [`List`]. A file is read once, though a hundred devices may name it.
     files: HashMap<PathBuf, Rc<dyn Any>>,
     /// Each sensor's attributes and zone.
@@ -49,8 +51,8 @@ struct Proposed {
 }
 
 impl<'s> PointLists<'s> {
-    pub fn new(schema: &'s Schema) -> PointLists<'s> {
-        PointLists { schema, files: HashMap::new(), sensors: HashMap::new() }
+    pub fn new(schema: &'s Schema, limits: SilenceLimits<'s>) -> PointLists<'s> {
+        PointLists { schema, limits, files: HashMap::new(), sensors: HashMap::new() }
     }
 
     pub fn schema(&self) -> &'s Schema {

@@ -2,11 +2,13 @@
 
 mod entry;
 mod export;
+mod limits;
 mod list;
 mod offer;
 
 pub use entry::Place;
 pub(super) use entry::columns;
 pub use export::read_export;
+pub use limits::SilenceLimits;
 pub(super) use list::{Listed, PointLists};
 pub use offer::{Offer, Proposal, Proposer};
