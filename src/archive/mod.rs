@@ -29,6 +29,7 @@ mod settings;
 mod summary;
 mod survey;
 mod tail;
+mod trace;
 mod writer;
 
 pub use archivist::Archivist;

@@ -10,7 +10,7 @@ use super::handle::Archive;
 use super::readings::Archived;
 use super::survey::Selection;
 use crate::event::{AttrSet, Name, Zone};
-use crate::gateway::{Gateway, Identity, Notification, Settings};
+use crate::gateway::{Gateway, Identity, Notification, Settings, View};
 use crate::profile::{Profile, Term};
 use crate::time::{Now, Tick};
 
@@ -20,6 +20,7 @@ const MAX_NOTIFICATIONS: u64 = 1_000_000;
 const READINGS_PER_CHECK: u64 = 4096;
 
 /// All that a preview needs, detached from the running gateway.
+#[derive(Clone)]
 pub struct Rehearsal {
     pub archive: Archive,
     pub settings: Settings,
@@ -45,20 +46,23 @@ pub struct Preview {
 }
 
 /// The gateway of a preview, and where its notifications go.
-struct Replay<F> {
+struct Replay<F, O> {
     gateway: Gateway,
     reached: Now,
     notified: u64,
     notify: F,
+    /// Is shown the gateway after each reading and each timer.
+    observe: O,
     /// For each sensor: the zone that it has today if it is in scope, and its attributes.
     sensors: foldhash::HashMap<Name, (Option<Zone>, Option<AttrSet>)>,
 }
 
-impl<F: FnMut(Notification)> Replay<F> {
+impl<F: FnMut(Notification), O: FnMut(Now, View)> Replay<F, O> {
     /// Lets time pass a timer at a time, so that notifications cannot pile up. Returns false once
     /// there have been too many.
     fn wait_until(&mut self, until: Tick) -> bool {
         loop {
+            (self.observe)(self.reached, self.gateway.view());
             for notification in self.gateway.notifications() {
                 self.notified += 1;
                 (self.notify)(notification);
@@ -149,6 +153,15 @@ impl Rehearsal {
         notify: impl FnMut(Notification),
         is_wanted: impl Fn() -> bool,
     ) -> Result<Option<Preview>> {
+        self.run_observed(notify, |_, _| (), is_wanted)
+    }
+
+    pub(super) fn run_observed(
+        &self,
+        notify: impl FnMut(Notification),
+        observe: impl FnMut(Now, View),
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Preview>> {
         let (sensors, Settings { schema, stale_after, .. }) = (self.sensors()?, &self.settings);
         let names = Some(sensors.keys().cloned().collect());
         let selection = Selection { sensors: names, ..self.selection.clone() };
@@ -161,7 +174,7 @@ impl Rehearsal {
         let mut gateway = Gateway::new(self.settings.clone(), 0, reached);
         gateway.omit_readings();
         let sensors = sensors.into_iter().map(|(name, zone)| (name, (zone, None))).collect();
-        let mut replay = Replay { gateway, reached, notified: 0, notify, sensors };
+        let mut replay = Replay { gateway, reached, notified: 0, notify, observe, sensors };
         held.iter_mut().for_each(|reading| _ = replay.play(reading));
         replay.wait_until(start.tick);
         replay.gateway.edit_profiles(start, &[], [self.profile.clone()]);

@@ -23,7 +23,7 @@ pub struct Series {
 
 /// Reduces samples to the lowest, the highest, a gap and the last of each column of a chart.
 #[derive(Default)]
-struct Columns {
+pub(super) struct Columns {
     end: i64,
     /// Of the column that ends there. Each has its position among the samples.
     lowest: Option<(u64, Point)>,
@@ -36,13 +36,21 @@ struct Columns {
 
 /// Where a chart begins, and how many milliseconds a column has.
 #[derive(Clone, Copy)]
-struct Axis {
+pub(super) struct Axis {
     start: i64,
     width: i64,
 }
 
+impl Axis {
+    pub fn new(selection: &Selection, columns: u16) -> Axis {
+        let span = selection.span();
+        let width = (span.end - span.start).max(0) / i64::from(columns.max(1)) + 1;
+        Axis { start: span.start, width }
+    }
+}
+
 impl Columns {
-    fn add(&mut self, axis: Axis, time: i64, value: Option<Value>) {
+    pub fn add(&mut self, axis: Axis, time: i64, value: Option<Value>) {
         if time <= axis.start {
             *self = Columns { end: axis.start, ..Columns::default() };
         } else if time >= self.end || self.samples == 0 {
@@ -64,6 +72,11 @@ impl Columns {
             keep(&mut self.gap, |_, _| false);
         }
         self.last = Some(sample);
+    }
+
+    pub fn finish(mut self) -> Vec<Point> {
+        self.flush();
+        self.points
     }
 
     fn flush(&mut self) {
@@ -114,11 +127,7 @@ impl Archive {
         stale_after: Span,
         columns: u16,
     ) -> Result<Vec<Series>> {
-        let span = selection.span();
-        let axis = Axis {
-            start: span.start,
-            width: (span.end - span.start).max(0) / i64::from(columns.max(1)) + 1,
-        };
+        let (span, axis) = (selection.span(), Axis::new(selection, columns));
         let mut sensors = foldhash::HashMap::<Name, SensorCharts>::default();
         let mut add = |reading: &Archived| match sensors.get_mut(&reading.event.sensor) {
             Some(charts) => charts.add(axis, reading, stale_after),
@@ -139,9 +148,8 @@ impl Archive {
         for (sensor, mut charts) in BTreeMap::from_iter(sensors) {
             let silence = charts.silences.silence_by(span.end - 1);
             charts.add_gap(axis, silence);
-            for (attr, mut chart) in charts.charts {
-                chart.flush();
-                all.push(Series { sensor: sensor.clone(), attr, points: chart.points });
+            for (attr, chart) in charts.charts {
+                all.push(Series { sensor: sensor.clone(), attr, points: chart.finish() });
             }
         }
         Ok(all)

@@ -249,6 +249,11 @@ impl<'a> View<'a> {
         })
     }
 
+    /// Whether an occupant's profiles are paused together.
+    pub fn has_paused_all(self, occupant: &str) -> bool {
+        self.alerts.pauses_of(occupant).any(|subject| **subject == *occupant)
+    }
+
     pub fn count_pauses(self, occupant: &str) -> usize {
         self.alerts.pauses_of(occupant).count()
     }

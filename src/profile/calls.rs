@@ -307,6 +307,13 @@ fn as_levels_of(host: &Measured, numbers: Vec<Number>) -> Result<Vec<Measured>, 
     numbers.into_iter().map(fit).collect()
 }
 
+/// Each function's name and typical arguments, the windows first.
+pub fn functions() -> impl Iterator<Item = (&'static str, String)> {
+    let is_window = |callee: &Callee| matches!(callee, Callee::Window(_));
+    let all = Callee::all().filter(is_window).chain(Callee::all().filter(move |it| !is_window(it)));
+    all.map(|callee| (callee.name(), callee.example().join(", ")))
+}
+
 pub(super) fn unknown_function(name: &str) -> String {
     const OTHER_NAMES: [(&[&str], &str); 4] = [
         (&["avg", "average"], "mean"),

@@ -33,6 +33,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub use area::{Area, Part, Place, Reach};
+pub use calls::functions;
 pub use clause::{Clause, MAX_COMPARED_TERMS};
 pub use definitions::Definitions;
 pub use escalation::{Priority, Step};

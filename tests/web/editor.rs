@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{HOUSE, each, page_in, report, start};
+use crate::support::Gateway;
+use crate::{HOUSE, WEB, each, page_in, report, start};
 
 fn draft(id: &str, text: &str) -> Value {
     json!({"occupant": "ada", "id": id, "text": text})
@@ -21,7 +22,7 @@ fn the_preview_says_what_the_occupant_was_sent() {
     let preview = page.post("/api/preview", &draft("too-warm", text.as_str().unwrap())).json();
     assert_eq!(preview["counts"], json!({"raised": 2, "cleared": 1}));
     assert_eq!(each(&preview["latest"], "message"), each(&sent, "message"));
-    assert_eq!(preview["sensors"][0]["charts"][0]["thresholds"], json!([["when", 26]]));
+    assert_eq!(preview["lanes"][0]["charts"][0]["thresholds"], json!([["when", 26]]));
     assert_eq!(preview["explanation"]["sensors"][0]["standing"], "raised");
     assert_eq!(preview["caveats"], json!([]));
     assert_eq!(page.get("/api/overview").json()["recent"], sent);
@@ -102,4 +103,43 @@ pausable = false"#,
         let typed = load(&format!("[[profile]]\nid = 'x'\noccupant = 'ada'\n{text}"));
         assert_eq!(load(verdict["toml"].as_str().unwrap()), typed, "{verdict}");
     }
+}
+
+#[test]
+fn the_preview_draws_what_a_condition_computes() {
+    let hour = jiff::SignedDuration::from_hours(1);
+    let start = jiff::Timestamp::now().round(jiff::Unit::Hour).unwrap() - hour * 12;
+    let rows = [(20, 10), (26, 12), (26, 14), (21, 14), (21, 14)].into_iter().zip(0..);
+    let rows = rows.map(|((flow, back), hours)| {
+        let time = start + hour * hours;
+        format!("{time},flow,plant/1,{flow}\n{time},back,plant/1,{back}\n")
+    });
+    let mut gateway = Gateway::new(&format!("{WEB}[gateway]\nstale_after = '24h'"));
+    gateway.write("past.csv", format!("time,sensor,zone,temperature\n{}", String::from_iter(rows)));
+    assert!(gateway.output(&["import", "past.csv"]).status.success());
+    gateway.run();
+    let page = page_in(|| gateway.log());
+    let lane = |text| page.post("/api/preview", &draft("x", text)).json()["lanes"][0].clone();
+    let values = |chart: &Value| {
+        Vec::from_iter(chart["points"].as_array().unwrap().iter().filter_map(|it| it[1].as_f64()))
+    };
+
+    let spread = lane("sensor = 'flow'\nwhen = 'temperature - temperature of \"back\" > 11'");
+    let chart = &spread["charts"][0];
+    assert_eq!((&chart["unit"], &chart["thresholds"]), (&json!("K"), &json!([["when", 11]])));
+    assert_eq!(values(chart).last(), Some(&7.0));
+    assert!([10.0, 14.0, 12.0].iter().all(|it| values(chart).contains(it)), "{chart}");
+    assert_eq!(spread["charts"][1]["attribute"], "temperature");
+
+    // It goes on falling between readings, as the warm hours leave the window.
+    let warm = lane("sensor = 'flow'\nwhen = 'duration(temperature > 25, 3h) > 90m'");
+    let (chart, hours) = (&warm["charts"][0], values(&warm["charts"][0]));
+    assert_eq!((&chart["unit"], &chart["thresholds"]), (&json!("h"), &json!([["when", 1.5]])));
+    assert!((hours[0] - 2.0).abs() < 0.06 && hours.len() > 20, "{chart}");
+    assert_eq!((hours.last(), &warm["times"]), (Some(&0.0), &json!(1)));
+
+    let zone = lane("per = 'plant/*'\nwhen = 'zone_mean(temperature) > 19.5'");
+    assert_eq!(zone["subject"], "plant/1");
+    assert_eq!(each(&zone["charts"], "attribute"), json!(["zone_mean(temperature)"]));
+    assert_eq!(values(&zone["charts"][0]).last(), Some(&17.5));
 }

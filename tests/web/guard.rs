@@ -55,7 +55,7 @@ fn with_a_token_only_the_login_form_is_served_without_it() {
     gateway.run();
     let page = page_in(|| gateway.log());
     let status = |path, headers: &[&str]| page.send(&format!("GET {path}"), headers, "").status;
-    for path in &PATHS[2..] {
+    for path in PATHS.into_iter().skip(2) {
         assert_eq!(status(path, &[]), 401);
         for wrong in ["Bearer 0123456789abcdeg", "Bearer 0123456789abcde", "Bearer", "Basic !"] {
             assert_eq!(status(path, &[&format!("Authorization: {wrong}")]), 401);

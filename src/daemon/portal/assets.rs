@@ -15,7 +15,7 @@ const OWN: &[File] = files![
 ];
 const SHARED: &[File] = files![
     "../web/page/": "icon.svg", "base.css", "chart.css", "api.js", "dom.js", "format.js", "chart.js",
-    "scales.js"
+    "cursor.js", "scales.js"
 ];
 
 pub(super) fn routes() -> Router<App> {

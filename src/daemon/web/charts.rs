@@ -22,8 +22,9 @@ pub(super) struct Period {
 
 #[derive(Clone, Serialize)]
 pub(super) struct Series {
-    attribute: String,
-    points: Vec<Point>,
+    /// Or the term that is computed.
+    pub attribute: String,
+    pub points: Vec<Point>,
 }
 
 impl Period {

@@ -38,7 +38,10 @@ fn words(profile: &Profile) -> String {
         text => text,
     };
     let moment = if profile.notify == Notify::Every { "of every reading in which" } else { "when" };
-    let subject = profile.per.as_ref().map_or_else(|| place(area), |per| format!("a zone {per}"));
+    let subject = profile
+        .per
+        .as_ref()
+        .map_or_else(|| place(area), |per| format!("a zone like {per}, as a whole"));
     let mut text = format!("Tells {} {moment} “{when}” is true of {subject}", key.occupant());
     text.extend((profile.hold != Span::ZERO).then(|| format!(" for {}", profile.hold)));
     for entry in &profile.whiles {
@@ -49,6 +52,9 @@ fn words(profile: &Profile) -> String {
     text.extend(profile.during.iter().map(|during| format!(", during {}", during.text())));
     text.push('.');
     text.extend(profile.until.iter().map(|until| format!(" It stays raised until “{until}”.")));
+    for (name, meaning) in when.definitions().iter() {
+        text += &format!(" Here “{name}” is “{meaning}”.");
+    }
     text.extend(profile.repeat.map(|repeat| format!(" A reminder follows every {repeat}.")));
     for Step { after, to } in profile.steps() {
         text += &format!(" Unless it is acknowledged, {to} is told after {after}.");

@@ -18,7 +18,7 @@ use super::{Failure, assets};
 use crate::config::WebSettings;
 use crate::daemon::http::{Ends, header_text, is_from_elsewhere};
 
-/// What monitors ask for. These tell nothing of any room or person.
+/// What monitors ask for. These have no readings and change nothing.
 const MONITORED: [&str; 2] = ["/healthz", "/metrics"];
 
 pub(super) struct Guard {

@@ -35,6 +35,8 @@ pub(super) struct Filter {
 pub(super) struct List {
     total: usize,
     offset: usize,
+    /// In a list about one sensor: how many are raised for it. They come first.
+    raised: usize,
     profiles: Vec<Row>,
 }
 
@@ -168,9 +170,10 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
             break;
         }
     }
+    let mut raised = foldhash::HashSet::default();
     if let Some(subject) = &subject {
         let active = Vec::from_iter(found.iter().filter(|it| it.1).map(|it| it.0.clone()));
-        let raised = raised_for(&app, subject, &active).await?;
+        raised = raised_for(&app, subject, &active).await?;
         found.sort_by_cached_key(|(profile, _)| !raised.contains(&profile.key));
     } else if !q.is_empty() {
         found.sort_by_cached_key(|(it, _)| {
@@ -182,12 +185,12 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     let rows = move |view: &View| {
         page.iter().map(|(profile, _)| Row::new(view, profile, subject.as_ref())).collect()
     };
-    Ok(Json(List { total, offset, profiles: app.handle.view(rows).await? }))
+    Ok(Json(List { total, offset, raised: raised.len(), profiles: app.handle.view(rows).await? }))
 }
 
 #[derive(Deserialize)]
 pub(super) struct Which {
-    key: ProfileKey,
+    key: String,
 }
 
 #[derive(Serialize)]
@@ -197,6 +200,8 @@ pub(super) struct Detail {
     /// As its occupant or the operator wrote it, or else written out from what is in force.
     text: String,
     pausable: bool,
+    /// Whether its occupant has paused all of their profiles, which only resume together.
+    is_all_paused: bool,
     /// Where in the operator's files it is.
     origin: Option<Origin>,
 }
@@ -205,13 +210,14 @@ pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -
     let found = app.handle.view(move |view| {
         let profile = view.gateway().view().profile(which.key.as_str())?.clone();
         let own = view.site().own_text(which.key.as_str()).map(str::to_owned);
-        Some((Row::new(view, &profile, None), own, profile))
+        let is_all_paused = view.gateway().view().has_paused_all(profile.key.occupant());
+        Some((Row::new(view, &profile, None), own, profile, is_all_paused))
     });
     let missing = || Failure(StatusCode::NOT_FOUND, "there is no such profile".into());
-    let (row, own, profile) = found.await?.ok_or_else(missing)?;
+    let (row, own, profile, is_all_paused) = found.await?.ok_or_else(missing)?;
     let pausable = profile.pausable;
     if let Some(text) = own {
-        return Ok(Json(Detail { row, text, pausable, origin: None }));
+        return Ok(Json(Detail { row, text, pausable, is_all_paused, origin: None }));
     }
     let (config, origins) = app.files().await?;
     let read = move || {
@@ -223,7 +229,7 @@ pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -
         };
         let text = origin.as_ref().and_then(Origin::read_table).filter(is_faithful);
         let text = text.unwrap_or_else(|| toml_text::keys(&profile, &config.gateway.id));
-        Detail { row, text, pausable, origin }
+        Detail { row, text, pausable, is_all_paused, origin }
     };
     Ok(Json(tokio::task::spawn_blocking(read).await.map_err(|_| Error::Stopped)?))
 }

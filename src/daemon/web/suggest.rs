@@ -1,4 +1,5 @@
-//! The names that the editor suggests: zones, sensors, gateways and occupants.
+//! The names that the editor suggests: zones, sensors, gateways, occupants, and the attributes and
+//! functions of a condition.
 
 use axum::Json;
 use axum::extract::{Query, State};
@@ -6,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sensors::{all_sensors, natural_key};
 use super::{Answer, App, Search, remote_suggestions};
-use crate::profile::Reach;
+use crate::event::Schema;
+use crate::profile::{Reach, functions};
 
 const OFFERED: usize = 8;
 
@@ -17,6 +19,7 @@ enum Wanted {
     Sensor,
     Gateway,
     Occupant,
+    Term,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +56,19 @@ fn best<'a>(
     found.into_iter().take(OFFERED).map(suggestion).collect()
 }
 
+/// The attributes and the functions that begin with what is typed, with room kept for both.
+fn terms(typed: &str, schema: &Schema) -> Vec<Suggestion> {
+    let typed = typed.to_lowercase();
+    let attributes = schema.iter().filter(|(_, it)| it.name.starts_with(&typed));
+    let attributes = attributes
+        .map(|(_, it)| Suggestion { value: it.name.to_string(), detail: it.symbol.to_string() });
+    let calls = functions().filter(|(name, _)| name.starts_with(&typed)).map(|(name, example)| {
+        Suggestion { value: format!("{name}("), detail: format!("{example})") }
+    });
+    let calls = Vec::from_iter(calls);
+    attributes.take(OFFERED - calls.len().min(OFFERED / 2)).chain(calls).take(OFFERED).collect()
+}
+
 pub(super) async fn suggest(
     State(app): State<App>,
     Query(typed): Query<Prefix>,
@@ -67,7 +83,11 @@ pub(super) async fn suggest(
         let homes = named.iter().map(|(name, home)| (&**name, home.as_deref().unwrap_or_default()));
         return Ok(Json(best(&search, homes)));
     }
-    let own = app.handle.view(|view| view.gateway().settings().id.clone()).await?;
+    let settings = app.handle.view(|view| view.gateway().settings().clone()).await?;
+    if typed.kind == Wanted::Term {
+        return Ok(Json(terms(&typed.q, &settings.schema)));
+    }
+    let own = settings.id;
     if typed.kind == Wanted::Gateway {
         let links = app.handle.view(|view| view.links()).await?;
         let others = links.iter().flat_map(|link| &link.reaches).map(|name| (&**name, ""));

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { checkAccessible, PAGE, put, sees, step, withPage } from "./open.js";
+import { checkAccessible, PAGE, put, request, sees, step, withPage } from "./open.js";
 
 const WARM = 'zone = "{home}"\nwhen = "temperature > 24"\n';
 
@@ -45,6 +45,11 @@ await withPage({}, async (page) => {
   await button("Acknowledge").click();
   await heading("acknowledged");
   await sees(page, /^raised .*, acknowledged$/);
+
+  await request({ pause: { subject: "ada", end: "14d" } });
+  await button("Resume all of ada’s").click();
+  await button("Resume").click();
+  await button("Pause for 1 h").waitFor();
 
   // New starts anew, under a name that is free.
   await page.goto(`${PAGE}#/profile`);

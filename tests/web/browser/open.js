@@ -65,13 +65,15 @@ export async function step(name) {
   replies.close();
 }
 
-/** Saves a profile behind the page's back, as its occupant might. */
-export async function put(profile, text) {
+/** Makes a request behind the page's back, as an occupant might. */
+export async function request(request) {
   const headers = { authorization: `Bearer ${TOKEN}`, "content-type": "application/json" };
-  const body = JSON.stringify({ put: { profile, text } });
+  const body = JSON.stringify(request);
   const answer = await fetch(`${PAGE}api/request`, { method: "POST", headers, body });
   assert.deepEqual(await answer.json(), { ok: true });
 }
+
+export const put = (profile, text) => request({ put: { profile, text } });
 
 /** Fails on whatever axe-core finds in the view as it stands, or if that is wider than the screen. */
 export async function checkAccessible(page) {
@@ -99,4 +101,12 @@ export async function tabTo(page, control) {
     assert(tabs < 80, `Tab does not reach ${control}`);
     await page.keyboard.press("Tab");
   }
+}
+
+/** Types `typed` into the editor, takes the suggestion `name`, and goes on with `end`. */
+export async function complete(page, typed, name, end) {
+  const keys = page.locator("#keys");
+  await keys.pressSequentially(typed);
+  await page.getByRole("group", { name: "Suggestions" }).getByRole("button", { name }).click();
+  await keys.pressSequentially(end);
 }

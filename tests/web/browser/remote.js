@@ -1,4 +1,4 @@
-import { checkAccessible, PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, complete, PAGE, sees, withPage } from "./open.js";
 
 await withPage({}, async (page) => {
   await page.goto(`${PAGE}#/sensors`);
@@ -14,17 +14,11 @@ await withPage({}, async (page) => {
 
   await page.goto(`${PAGE}#/profile`);
   const keys = page.locator("#keys");
-  /** Types `typed` at the end, takes the suggestion `name`, and closes the string with `end`. */
-  async function complete(typed, name, end) {
-    await keys.pressSequentially(typed);
-    await page.getByRole("group", { name: "Suggestions" }).getByRole("button", { name }).click();
-    await keys.pressSequentially(end);
-  }
   await keys.fill('when = "open"\n');
-  await complete('while = [{ gateway = "', "south", '", ');
-  await complete('zone = "', "outdoor/roof", '", when = "co2 > 900" }]\n');
+  await complete(page, 'while = [{ gateway = "', "south", '", ');
+  await complete(page, 'zone = "', "outdoor/roof", '", when = "co2 > 900" }]\n');
   await sees(page, "which no sensor in its scope reports");
   await keys.fill('when = "rain_rate > 1"\ngateway = "*"\n');
-  await complete('sensor = "', "gauge", 's"');
+  await complete(page, 'sensor = "', "gauge", 's"');
   await sees(page, "has no sensor in its scope on any gateway");
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { checkAccessible, PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, complete, PAGE, sees, withPage } from "./open.js";
 
 await withPage({}, async (page) => {
   const open = (key) => page.goto(`${PAGE}#/sensor?key=${key}`);
@@ -34,6 +34,21 @@ await withPage({}, async (page) => {
   await page.goto(`${PAGE}#/profile?key=cy/mean`);
   await sees(page, "for 1 of 3 zones");
   await sees(page, "Zone north/1");
-  await page.locator("#keys").fill('sensor = "cold"\nwhen = "mean(temperature, 1h) < 5"');
+  await page.getByRole("img", { name: /^zone_mean\(temperature\) from/ }).waitFor();
+
+  const keys = page.locator("#keys");
+  await keys.fill('sensor = "healthy"\nlet.spread = ');
+  await complete(page, `'temperature - temperature of "co`, "cold", `"'\n`);
+  await complete(page, 'when = "', "spread", " > 5 or ");
+  await complete(page, "dew", "dew_point(", 'temperature, humidity) > 15"');
+  await sees(page, "Here “spread” is");
+  await sees(page, /^Highest 20 K/);
+  await sees(page, 'temperature of "cold": 1 °C');
+  await checkAccessible(page);
+  await keys.fill('sensor = "cold"\nwhen = "mean(temperature, 1h) < 5"');
   await sees(page, /it waits for .* to fill its window/);
+
+  await open("nobody");
+  await sees(page, "There is no such sensor.");
+  await checkAccessible(page);
 });

@@ -7,7 +7,8 @@
  * @typedef {{name: string, kind: "number" | "boolean" | "text", unit: string, label?: string,
  *   states?: [no: string, yes: string]}} Attribute
  * @typedef {{gateway: string, version?: string, timezone: string | null, attributes: Attribute[]}} Site
- * @typedef {{attribute: string, points: Point[], thresholds?: [string, number][]}} Series
+ * @typedef {{attribute: string, points: Point[], unit?: string,
+ *   thresholds?: [string, number][]}} Series
  * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
  *   health: "online" | "faulty" | "waiting" | "silent", values: Record<string, Value>}} Sensor
  * @typedef {Sensor & {key: string, invalid: string[], series: Series[]}} Charted
@@ -97,6 +98,12 @@ export async function get(path, query, signal) {
   const options = { signal: within(signal, LONGEST_WAIT) };
   return (await call(`${path}?${new URLSearchParams(query)}`, options)).json();
 }
+
+/** Like `get`, but gives nothing if there is no such thing. @type {typeof get} */
+export const find = (path, query, signal) =>
+  get(path, query, signal).catch((error) => {
+    if (!(error instanceof Refusal && error.status === 404)) throw error;
+  });
 
 /**
  * @param {string} path

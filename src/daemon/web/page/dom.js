@@ -17,7 +17,9 @@ const HANDLERS = ["click", "change", "input", "submit", "keydown", "focus", "blu
  */
 function fill(element, props, children) {
   for (const [name, value] of Object.entries(props)) {
-    if (typeof value === "function") Reflect.set(element, name, value);
+    // A handler that happens to return false would cancel its event.
+    if (typeof value === "function")
+      Reflect.set(element, name, (/** @type {never} */ event) => void value(event));
     else if (value === true) element.setAttribute(name, "");
     else if (value !== false && value != null) element.setAttribute(name, String(value));
   }

@@ -1,11 +1,11 @@
 // The profile editor: errors as you type, the profile in words, and its preview.
 
 import { act, confirmed } from "./actions.js";
-import { get, keepFresh, post, Refusal } from "./api.js";
+import { find, get, keepFresh, post } from "./api.js";
 import { h, update } from "./dom.js";
 import { Draft } from "./draft.js";
 import { counted, site } from "./format.js";
-import { empty, quiet, state, withCode } from "./parts.js";
+import { missing, quiet, state, withCode } from "./parts.js";
 import { kept, setQuery } from "./place.js";
 import { explanationCard, latestCard, previewCard } from "./preview.js";
 import { standing } from "./profiles.js";
@@ -16,17 +16,15 @@ import { Copyable, remarks } from "./verdict.js";
 /** @import { Fields } from "./draft.js" */
 /** @import { Outcome } from "./preview.js" */
 /** @import { Origin, Verdict } from "./verdict.js" */
-/** @typedef {Profile & {text: string, pausable: boolean, origin: Origin | null}} Stored */
+/** @typedef {Profile & {text: string, pausable: boolean, is_all_paused: boolean,
+ *   origin: Origin | null}} Stored */
 
 /**
  * @param {string} key
  * @param {AbortSignal} signal
  * @returns {Promise<Stored | undefined>}
  */
-const inForce = (key, signal) =>
-  get("profile", { key }, signal).catch((error) => {
-    if (!(error instanceof Refusal && [400, 404].includes(error.status))) throw error;
-  });
+const inForce = (key, signal) => find("profile", { key }, signal);
 
 /** @param {Stored} stored */
 const fieldsOf = ({ occupant, profile, text }) => ({ occupant, id: profile, text });
@@ -51,6 +49,20 @@ async function example(key, signal) {
   return { occupant, id, text: `${lines.join("")}when = "temperature > 24"\n` };
 }
 
+/** @param {Stored} stored */
+function pauseButton({ occupant, profile, paused_until, is_all_paused }) {
+  const subject = is_all_paused ? occupant : `${occupant}/${profile}`;
+  const [end, done] = paused_until ? ["", "Resumed."] : ["1h", "Paused."];
+  async function onclick() {
+    const why = h("p", {}, "They were paused together, and so they resume together.");
+    if (is_all_paused && !(await confirmed(`Resume all of ${occupant}’s profiles?`, "Resume", why)))
+      return;
+    await act("request", { pause: { subject, end } }, done);
+  }
+  const resume = is_all_paused ? `Resume all of ${occupant}’s` : "Resume";
+  return h("button", { "data-key": "pause", onclick }, paused_until ? resume : "Pause for 1 h");
+}
+
 class Editor {
   heading = h("div", { class: "title" });
   judgement = h("div", { id: "verdict", "aria-live": "polite" });
@@ -66,7 +78,7 @@ class Editor {
   verdict;
   /** Why it may never hold, as other gateways tell it. @type {string[]} */
   remoteNotes = [];
-  /** The sensor that the preview draws. @type {string | undefined} */
+  /** The sensor or zone that the preview draws. @type {string | undefined} */
   chosen;
   isSaving = false;
 
@@ -162,8 +174,6 @@ class Editor {
      * @param {() => unknown} onclick
      */
     const button = (label, onclick) => h("button", { "data-key": label, onclick }, label);
-    const pause = (/** @type {string} */ end, /** @type {string} */ done) =>
-      act("request", { pause: { subject: profile, end } }, done);
     const canSave = verdict && !verdict.errors.length && !verdict.refusal;
     const isMoved = opened?.own && verdict?.key && verdict.key !== profile;
     const other = target && target !== opened && `Replace ${target.profile}`;
@@ -173,12 +183,7 @@ class Editor {
       h("button", { class: "primary", disabled: !canSave, onclick: () => this.save() }, saving),
       draft.isEdited && button("Discard changes", () => this.discard()),
       opened?.own && button("Remove", () => this.remove(opened)),
-      opened?.pausable &&
-        h(
-          "button",
-          { onclick: () => (opened.paused_until ? pause("", "Resumed.") : pause("1h", "Paused.")) },
-          opened.paused_until ? "Resume" : "Pause for 1 h",
-        ),
+      opened?.pausable && pauseButton(opened),
       opened &&
         opened.raised > opened.acknowledged &&
         button("Acknowledge", () => act("request", { acknowledge: { profile } }, "Acknowledged.")),
@@ -188,8 +193,8 @@ class Editor {
 
   /** @param {Outcome} outcome */
   showPreview(outcome) {
-    const choose = (/** @type {string} */ sensor) => {
-      this.chosen = sensor;
+    const choose = (/** @type {string} */ subject) => {
+      this.chosen = subject;
       this.showPreview(outcome);
     };
     const range = rangeControl(this.query, outcome.window, this.refresh);
@@ -263,7 +268,7 @@ export function editor(root, query, ended) {
     const fresh = key
       ? ((stored && fieldsOf(stored)) ?? kept(draftName(query))?.base)
       : await example(query.get("sensor"), signal);
-    if (!fresh) return update(root, h("h1", {}, key), empty("There is no such profile."));
+    if (!fresh) return update(root, missing(key ?? "", "profile"));
     begun.abort();
     new Editor(root, query, fresh, ended);
   });

@@ -116,7 +116,7 @@ export const digits = (number, minimumFractionDigits = 0) =>
  * @param {string} attribute
  * @param {Value | null | undefined} value
  */
-export function shown(attribute, value) {
+export function shown(attribute, value, unit = unitOf(attribute)) {
   if (value == null) return "no value";
   if (typeof value === "boolean") {
     const states = described(attribute)?.states ?? STATES[attribute];
@@ -124,5 +124,5 @@ export function shown(attribute, value) {
   }
   const text =
     typeof value === "number" ? digits(value, Number(attribute === "temperature")) : value;
-  return `${text} ${unitOf(attribute)}`.trim();
+  return `${text} ${unit}`.trim();
 }

@@ -86,6 +86,16 @@ function skippable(list) {
 export const empty = (...children) => h("p", { class: "empty" }, ...children);
 
 /**
+ * The whole of a view whose subject does not exist.
+ * @param {string} name
+ * @param {string} kind
+ */
+export const missing = (name, kind) => [
+  h("h1", {}, name || "Not found"),
+  h("p", {}, `There is no such ${kind}. It may have been renamed or removed.`),
+];
+
+/**
  * @param {string} title
  * @param {Child} aside
  * @param {Child[]} body

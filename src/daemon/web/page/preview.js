@@ -3,12 +3,12 @@
 import { chart, timeline } from "./chart.js";
 import { h } from "./dom.js";
 import { clock, count, counted, duration } from "./format.js";
-import { ago, card, empty, notices, quiet, sensorLink, state, withCode } from "./parts.js";
+import { ago, card, empty, notices, quiet, sensorLink, state } from "./parts.js";
 
 /** @import { Notice, Sensor, Series, Span } from "./api.js" */
 /**
- * @typedef {{sensor: string, zone: string | null, times: number, spans: Span[],
- *   charts: (Series & {sensor: string})[]}} Lane
+ * @typedef {{subject: string, times: number, spans: Span[],
+ *   charts: (Series & {subject: string})[]}} Lane
  * @typedef {{text: string, value: string | null, waits_for?: string}} Term
  * @typedef {Term & {holds: boolean, of?: string, terms?: Term[]}} Comparison
  * @typedef {Sensor & {standing: string, blocking: string[], since: string | null, due: string | null,
@@ -17,7 +17,7 @@ import { ago, card, empty, notices, quiet, sensorLink, state, withCode } from ".
  * @typedef {{in_scope: number, per_zone?: boolean,
  *   notes: string[], gates: Gate[], sensors: Explained[]}} Explanation
  * @typedef {{window: Span, counts: Record<string, number>, messages: Record<string, number>,
- *   fired: number, sensors: Lane[],
+ *   fired: number, lanes: Lane[],
  *   latest: Notice[], caveats: string[], explanation: Explanation, is_remote: boolean,
  *   is_partial: boolean}} Outcome
  */
@@ -58,26 +58,26 @@ function burden({ counts, messages }) {
 
 /**
  * @param {Outcome} outcome
- * @param {string | undefined} chosen The sensor whose readings are drawn.
- * @param {(sensor: string) => void} choose
+ * @param {string | undefined} chosen The sensor or zone that is drawn.
+ * @param {(subject: string) => void} choose
  */
 export function previewCard(outcome, chosen, choose) {
-  const { window, sensors, caveats } = outcome;
-  const shown = sensors.find(({ sensor }) => sensor === chosen) ?? sensors[0];
-  const lane = (/** @type {Lane} */ { sensor, times, spans }) =>
+  const { window, lanes, caveats } = outcome;
+  const shown = lanes.find(({ subject }) => subject === chosen) ?? lanes[0];
+  const lane = (/** @type {Lane} */ { subject, times, spans }) =>
     h(
       "button",
       {
         class: "lane",
-        "aria-pressed": String(sensor === shown?.sensor),
-        onclick: () => choose(sensor),
+        "aria-pressed": String(subject === shown?.subject),
+        onclick: () => choose(subject),
       },
-      h("span", {}, sensor),
+      h("span", {}, subject),
       timeline(spans, window),
       quiet(`${count(times)} ×`),
     );
   const charts = (shown?.charts ?? []).map((series) =>
-    chart(series, window, { spans: shown?.spans, of: series.sensor }),
+    chart(series, window, { spans: shown?.spans, of: series.subject }),
   );
   return card(
     "Preview",
@@ -91,8 +91,8 @@ export function previewCard(outcome, chosen, choose) {
       h("div", { class: "stack" }, charts),
       h(
         "div",
-        { role: "group", "aria-label": "Sensor to draw" },
-        sensors.length > 1 && sensors.map(lane),
+        { role: "group", "aria-label": "What is drawn" },
+        lanes.length > 1 && lanes.map(lane),
       ),
     ),
   );

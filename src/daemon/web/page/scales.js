@@ -9,6 +9,16 @@ const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 720
 const HOUR = 3_600_000;
 export const DAY = 24 * HOUR;
 
+/** @param {number} share */
+export const percent = (share) => `${(share * 100).toFixed(2)}%`;
+
+/**
+ * Where a time lies in a window, between 0 and 1.
+ * @param {number} time
+ * @param {Span} window
+ */
+export const along = (time, [from, to]) => (time - from) / Math.max(to - from, 1);
+
 /**
  * The scale that maps a value to its distance from the top, between 0 and 1.
  * @param {Series} series

@@ -1,42 +1,62 @@
-// The editor's suggestions: zones, sensors, gateways and attributes at the caret, and occupants.
+// The editor's suggestions: names and terms at the caret, and occupants.
 
 import { get } from "./api.js";
 import { h, update } from "./dom.js";
-import { site } from "./format.js";
 import { quiet } from "./parts.js";
 
 /** @typedef {{value: string, detail: string}} Suggestion */
-/** @typedef {{kind: "zone" | "sensor" | "gateway" | "attribute", typed: string, rest: string}} Place */
+/**
+ * What is being typed, and the rest of that word after the caret.
+ * @typedef {{kind: "zone" | "sensor" | "gateway" | "term", typed: string, rest: string}} Place
+ */
+
+/** A key of TOML or JSON, any earlier items of its list, and the string that the caret is in. */
+const OPEN_STRING = new RegExp(
+  String.raw`\b(zone|per|sensor|gateway|when|until|let\.\w+)"?\s*[=:]\s*` +
+    String.raw`(?:\[\s*(?:(?:"[^"\n]*"|'[^'\n]*')\s*,\s*)*)?` +
+    String.raw`(?:"((?:[^"\\\n]|\\.)*)|'([^'\n]*))$`,
+);
+/** Where a condition has an attribute or a function. A number mostly follows a comparison. */
+const TERM = /(?:^|\(|\b(?:and|or|not) |[-+*/<>=,](?=\s*[a-z]))\s*(\w*)$/i;
+const OTHER_SENSOR = /\bof\s+(?:\\?"|')([^"'\\]*)$/;
 
 /**
  * @param {Place["kind"] | "occupant"} kind
- * @param {string} typed
+ * @param {string} q What has been typed.
  * @param {string} on The gateways whose zones or sensors are wanted, joined by "/".
  * @returns {Promise<Suggestion[]>}
  */
-export async function suggestions(kind, typed, on = "") {
-  if (kind !== "attribute") return get("suggest", { kind, q: typed, on }).catch(() => []);
-  const found = site.attributes.filter(({ name }) => name.startsWith(typed.toLowerCase()));
-  return found.slice(0, 8).map(({ name, unit }) => ({ value: name, detail: unit }));
-}
+export const suggestions = (kind, q, on = "") => get("suggest", { kind, q, on }).catch(() => []);
 
 /**
- * What is being typed at the caret, if it is something that can be suggested.
  * @param {HTMLTextAreaElement} box
  * @returns {Place | undefined}
  */
 function placeAt({ value, selectionStart }) {
   const [before, after] = [value.slice(0, selectionStart), value.slice(selectionStart)];
-  const [, key, typed = ""] =
-    /\b(zone|sensor|gateway|when|until)\s*=\s*(?:\[\s*(?:"[^"\n]*"\s*,\s*)*)?"([^"\n]*)$/.exec(
-      before,
-    ) ?? [];
-  if (key === "zone" || key === "sensor" || key === "gateway")
-    return { kind: key, typed, rest: /^[^"\n]*(?=")/.exec(after)?.[0] ?? "" };
-  const word = key && /(?:^|\(|\b(?:and|or|not) |[-+*/<>,](?=\s*[a-z]))\s*(\w*)$/.exec(typed);
-  return word
-    ? { kind: "attribute", typed: word[1] ?? "", rest: /^\w*/.exec(after)?.[0] ?? "" }
-    : undefined;
+  const [, key, double, single] = OPEN_STRING.exec(before) ?? [];
+  const [typed, name] = [double ?? single ?? "", /^[^"'\\\n]*(?=["'\\])/.exec(after)?.[0] ?? ""];
+  if (key === "zone" || key === "per") return { kind: "zone", typed, rest: name };
+  if (key === "sensor" || key === "gateway") return { kind: key, typed, rest: name };
+  const [other, term] = key ? [OTHER_SENSOR.exec(typed)?.[1], TERM.exec(typed)?.[1]] : [];
+  if (other !== undefined) return { kind: "sensor", typed: other, rest: name };
+  if (term !== undefined)
+    return { kind: "term", typed: term, rest: /^\w*\(?/.exec(after)?.[0] ?? "" };
+}
+
+/**
+ * @param {Place} place
+ * @param {HTMLTextAreaElement} box
+ */
+async function suggestionsAt({ kind, typed }, box) {
+  if (kind !== "term") return suggestions(kind, typed, gatewaysAt(box));
+  const defined = [...box.value.matchAll(/^\s*let\.(\w+)\s*=/gm)]
+    .map(([, value = ""]) => ({ value, detail: "let" }))
+    .filter(({ value }) => value.startsWith(typed));
+  // With `per`, a value is first summed up over the zone.
+  const before = box.value.slice(0, box.selectionStart);
+  const isOfZone = /^\s*per\s*=/m.test(box.value) && !/\bzone_\w+\([^)\n]*$/.test(before);
+  return [...defined, ...(await suggestions(kind, typed || (isOfZone ? "zone_" : "")))];
 }
 
 /**
@@ -59,7 +79,7 @@ export function completions(box) {
   let asked = 0;
   async function offer() {
     const [place, turn, caret] = [placeAt(box), ++asked, box.selectionStart];
-    const found = place ? await suggestions(place.kind, place.typed, gatewaysAt(box)) : [];
+    const found = place ? await suggestionsAt(place, box) : [];
     if (turn !== asked) return;
     const { typed = "", rest = "" } = place ?? {};
     /** @param {string} value */

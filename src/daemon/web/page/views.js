@@ -3,7 +3,8 @@
 import { editor } from "./editor.js";
 import { overview } from "./overview.js";
 import { profiles } from "./profiles.js";
-import { sensor, sensors } from "./sensors.js";
+import { sensor } from "./sensor.js";
+import { sensors } from "./sensors.js";
 import { sources } from "./sources.js";
 
 /** @typedef {(root: HTMLElement, query: URLSearchParams, ended: AbortSignal) => void | Promise<void>} View */
