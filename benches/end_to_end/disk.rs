@@ -1,7 +1,9 @@
-//! What the store asks of a disk: the time of one commit, and the bytes of one day.
+//! What the store asks of a disk: the time of one commit, and the bytes of one day. Also the
+//! memory of a month, on the same simulated clock.
 
 use std::time::{Duration, Instant};
 
+use eaves::archive::Archivist;
 use eaves::config::Config;
 use eaves::daemon::delivery::{Delivery, Setup};
 use eaves::gateway::ChangeStream;
@@ -11,11 +13,8 @@ use eaves::sensors::Feed;
 use eaves::site::{Request, Site};
 use eaves::time::{Now, Span, Tick};
 
-use crate::support::{Gateway, Mosquitto, statistic};
-use crate::workload;
-
-/// Slows the walk down to about 5,000 notifications for a day's 1,440,000 readings.
-const CALM: usize = 570;
+use crate::support::{Gateway, Mosquitto, memory, statistic};
+use crate::workload::{self, CALM};
 
 /// The times of small commits, 10 ms apart, in rising order.
 pub fn commit_times() -> Vec<Duration> {
@@ -40,6 +39,7 @@ pub fn commit_times() -> Vec<Duration> {
 struct Simulation {
     site: Site,
     delivery: Delivery,
+    archivist: Option<Archivist>,
     began: Now,
     next_exact_save: Tick,
     changes: ChangeStream,
@@ -61,7 +61,16 @@ impl Simulation {
         let mut site = Site::restore(loaded.config, loaded.files.profiles, 1, began, &saved);
         site.backlog_taken(began, &Feed::OwnBroker);
         let (next_exact_save, changes) = (began.tick, ChangeStream::default());
-        Simulation { site, delivery, began, next_exact_save, changes, files, _mosquitto: mosquitto }
+        Simulation {
+            site,
+            delivery,
+            archivist: None,
+            began,
+            next_exact_save,
+            changes,
+            files,
+            _mosquitto: mosquitto,
+        }
     }
 
     fn after(&self, span: Span) -> Now {
@@ -77,7 +86,7 @@ impl Simulation {
     }
 
     async fn end_batch(&mut self, now: Now) {
-        let Simulation { site, delivery, changes, .. } = self;
+        let Simulation { site, delivery, archivist, changes, .. } = self;
         site.advance(now);
         site.take_changes(changes);
         while !changes.is_empty() {
@@ -89,6 +98,9 @@ impl Simulation {
                     &topic,
                     &notification.json(site.gateway().settings()),
                 );
+            }
+            if let Some(archivist) = archivist {
+                archivist.follow(changes, &site.gateway().settings().schema);
             }
             site.take_changes(changes);
         }
@@ -135,6 +147,42 @@ pub async fn day() {
         it.end_batch(now).await;
     }
     it.print_since(before, "a day");
+}
+
+/// A month of 1,000 sensors that report every five minutes, with the archive, timers and windows.
+#[tokio::main(flavor = "current_thread")]
+pub async fn month() {
+    const ROUNDS_A_DAY: usize = 24 * 12;
+    let mut profiles = workload::profiles(1);
+    for (id, keys) in [
+        "when = 'co2 > 900'\nfor = '30m'\nrepeat = '6h'",
+        "when = 'highest(temperature, 7d) > 26'",
+        "when = 'humidity > 60'\nduring = 'mon-fri 08:00-18:00'",
+    ]
+    .iter()
+    .enumerate()
+    {
+        profiles += &format!("[[profile]]\nid = 'p{id}'\noccupant = 'ada'\n{keys}\n");
+    }
+    eaves::io::memory::keep_no_large_blocks();
+    let mut it = Simulation::start(&profiles).await;
+    let Config { state_dir, archive, .. } = it.site.config();
+    it.archivist = Some(Archivist::start(state_dir, archive));
+    let (mut readings, before) = (workload::readings(1, CALM / 5), it.counts());
+    for round in 1..=30 * ROUNDS_A_DAY {
+        let now = it.after(Span::minutes(5 * round as i64));
+        for (topic, payload) in readings.by_ref().take(1000) {
+            it.site.message(now, &topic, payload.as_bytes(), false);
+        }
+        it.end_batch(now).await;
+        if round % (3 * ROUNDS_A_DAY) == 0 {
+            it.archivist.iter().for_each(|archivist| archivist.archive().flush());
+            eaves::io::memory::trim();
+            let resident = crate::megabytes(memory(std::process::id()).now);
+            println!("day {:>2}: {resident} resident", round / ROUNDS_A_DAY);
+        }
+    }
+    it.print_since(before, "a month");
 }
 
 /// A day in which each of `sensors` flaps around 26 °C once a second. `each_second` adds to that.

@@ -10,6 +10,7 @@ mod common;
 mod disk;
 mod floor;
 mod journal;
+mod pace;
 mod rig;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -21,7 +22,11 @@ use rig::{Input, Plan, Rig, Run};
 use rumqttc::QoS;
 use support::{Signal, cpu, memory, statistic};
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 17] = [
+    ("seventeen", pace::seventeen),
+    ("thousand", pace::thousand),
+    ("variants", pace::variants),
+    ("rest", pace::rest),
     ("saturated", saturated),
     ("latency", latency),
     ("qos1", qos1),
@@ -31,6 +36,7 @@ const SECTIONS: [(&str, fn()); 12] = [
     ("start", || start(1)),
     ("tenfold", tenfold),
     ("day", disk::day),
+    ("month", disk::month),
     ("wear", disk::wear),
     ("journal", journal::compare),
     ("soak", soak),
@@ -133,8 +139,8 @@ fn latency() {
     ];
     let [floor, eaves, _] = plans.map(|(name, plan)| {
         let mut rig = Rig::new(plan);
-        rig.pace(3);
-        let run = rig.pace(20);
+        rig.pace(1000, 3, 20);
+        let run = rig.pace(1000, 20, 20);
         let (median, p99) = (percentile(&run.delays, 50), percentile(&run.delays, 99));
         let resident = resident(&rig);
         println!(

@@ -32,6 +32,8 @@ pub struct Plan {
     pub in_flight: Option<u32>,
     pub input: Input,
     pub buildings: u32,
+    /// See [`workload::readings`].
+    pub slowness: usize,
 }
 
 pub struct Rig {
@@ -67,6 +69,7 @@ impl Plan {
         in_flight: Some(1000),
         input: Input::Mqtt(QoS::AtMostOnce),
         buildings: 1,
+        slowness: workload::BUSY,
     };
 }
 
@@ -75,7 +78,7 @@ impl Rig {
     pub fn new(plan: Plan) -> Rig {
         let mut rig = Rig::with_profiles(plan, &workload::profiles(plan.buildings));
         let sensors = plan.buildings as usize * 1000;
-        let mut readings = workload::readings(plan.buildings, workload::BUSY).enumerate();
+        let mut readings = workload::readings(plan.buildings, plan.slowness).enumerate();
         for _ in 0..TAPE_READINGS / sensors {
             let round = readings.by_ref().take(sensors);
             let round =
@@ -135,9 +138,14 @@ impl Rig {
         self.play(readings / CHUNK, CHUNK, None)
     }
 
-    /// Sends 1,000 readings a second, one at a time, and 50 probes.
-    pub fn pace(&mut self, seconds: usize) -> Run {
-        self.play(seconds * 50, 20, Some(Duration::from_millis(1)))
+    /// Sends so many readings a second, one at a time, and a probe after each `chunk` of them.
+    pub fn pace(&mut self, rate: usize, seconds: usize, chunk: usize) -> Run {
+        self.play(seconds * rate / chunk, chunk, Some(Duration::from_secs(1) / rate as u32))
+    }
+
+    /// Keeps the notifications that have come so far out of the next run's count.
+    pub fn forget_notifications(&mut self) {
+        self.notifications += self.subscriber.drain().len();
     }
 
     fn status(&self) -> Value {

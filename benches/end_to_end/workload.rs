@@ -7,6 +7,8 @@ use crate::common::building::{self, Place, Quantity, ROOMS};
 /// Each step of a sensor's walk sets off about 2.2 notifications. Cut into this many readings,
 /// it gives about 0.08 notifications a reading.
 pub const BUSY: usize = 28;
+/// This gives about 5,000 notifications for a day's 1,440,000 readings.
+pub const CALM: usize = 570;
 pub const PROBE_TOPIC: &str = "eaves/in/probe";
 pub const PROBE: &str = r#"{"sensor":"probe","illuminance":1}"#;
 pub const PROBE_ANSWER: &str = "eaves/notify/bench/probe";

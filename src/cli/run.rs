@@ -44,7 +44,7 @@ pub fn serve(gateway: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resul
         std::process::abort();
     }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.spawn(crate::io::memory::keep_trimmed());
+    crate::io::memory::keep_no_large_blocks();
     let result = runtime.block_on(gateway);
     runtime.shutdown_background();
     result

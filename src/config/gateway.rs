@@ -131,6 +131,22 @@ impl Patterns {
         files.dedup();
         Ok(files)
     }
+
+    /// The directories in which a new name could add to [`Patterns::files`].
+    pub fn directories(&self) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        for pattern in &self.0 {
+            for above in Path::new(pattern).ancestors().skip(1) {
+                if above.join(".").is_dir() {
+                    found.push(above.to_owned());
+                    break;
+                }
+                let matches = glob::glob(&above.to_string_lossy()).into_iter().flatten();
+                found.extend(matches.flatten().filter(|it| it.is_dir()));
+            }
+        }
+        found
+    }
 }
 
 /// For a directory that does not exist, a sibling with nearly the same name. Without such a sibling

@@ -4,6 +4,7 @@
 //! followed from it together. Other tasks reach the loop only through the [`service`].
 
 mod broker_outages;
+mod chores;
 pub mod control;
 pub mod delivery;
 mod find;
@@ -32,11 +33,11 @@ mod web;
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 
 pub use find::Found;
 pub use logbook::note_restore;
@@ -48,6 +49,7 @@ pub use topics::will;
 use crate::archive::Archivist;
 use crate::config::{Loaded, Problems};
 use crate::gateway::ChangeStream;
+use crate::io::alarm::Alarm;
 use crate::io::clock::Clock;
 use crate::io::mqtt::Message;
 use crate::log::Interface;
@@ -55,7 +57,8 @@ use crate::saved::Depth;
 use crate::sensors::Feed;
 use crate::site::Site;
 use crate::sources::Tasks;
-use crate::time::{Now, Span, Tick};
+use crate::time::{Now, Tick};
+use chores::Chores;
 use delivery::{Delivery, Input, Setup, SourceBroker};
 use find::Lookups;
 use links::{Links, Via};
@@ -64,20 +67,12 @@ use past::PastReader;
 use publisher::Publisher;
 use reload::Edit;
 use service::{Asker, Calls, Parts};
-use status::{Monitor, Monitored};
+use status::Monitor;
 use topics::{Inbound, Topics};
 
 /// The most messages in one batch, so that a flood leaves other sources their turn. As many
 /// notifications also end a batch, so that input can be held back while the broker catches up.
 const BATCH: usize = 256;
-const CHORES_EVERY: Span = Span::seconds(1);
-/// How long before a timer the brokers are asked for a sign of life, once with each round of chores.
-const PULSE_AHEAD: Span = Span::seconds(3);
-/// A round of chores that is later than this shows that the process has stood still.
-/// A turn of the loop that is this late means that the process was stopped or held up.
-const STALL: Span = Span::seconds(1);
-/// How often all changed sensors are saved, also those that crossed no threshold.
-const EXACT_SAVE_EVERY: Span = Span::minutes(5);
 
 pub struct Daemon {
     clock: Clock,
@@ -102,8 +97,8 @@ pub struct Daemon {
     calls: Calls,
     edits: mpsc::Receiver<Edit>,
     tasks: JoinSet<()>,
-    next_chores: Tick,
-    next_exact_save: Tick,
+    chores: Chores,
+    alarm: Alarm,
 }
 
 impl Daemon {
@@ -167,9 +162,8 @@ impl Daemon {
             calls,
             edits,
             tasks,
-            // The first chores come in the loop, after systemd has heard that the gateway is ready.
-            next_chores: now.tick + Span(1),
-            next_exact_save: now.tick + EXACT_SAVE_EVERY,
+            chores: Chores::new(now.tick),
+            alarm: Alarm::after(Duration::ZERO)?,
         };
         // A start can raise and end alerts. As in any batch, messages and records commit together.
         daemon.end_batch(now);
@@ -185,8 +179,7 @@ impl Daemon {
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
         self.update_sources();
         self.configure_archive();
-        let (mut stop, mut timer) = (pin!(stop), pin!(tokio::time::sleep(Default::default())));
-        let mut timer_due = self.next_chores;
+        let (mut stop, mut alarm_due) = (pin!(stop), Some(self.chores.next_round()));
         tell_systemd(NotifyState::Ready);
         loop {
             let now = tokio::select! {
@@ -229,19 +222,22 @@ impl Daemon {
                     self.site.gateway_mut().adopt_past(now, past);
                     now
                 }
-                () = &mut timer => {
-                    timer_due = Tick(i64::MAX);
+                () = self.alarm.ring() => {
+                    alarm_due = None;
                     self.read_clock()
                 }
                 () = &mut stop => break,
             };
+            if alarm_due.is_some() {
+                self.chores.note_input(now.tick);
+            }
             self.end_batch(now);
-            // The timer is reset only to an earlier time, because a needless turn of the loop
-            // costs less than resetting it after every batch.
+            // The alarm is moved only to an earlier time, because a needless turn of the loop
+            // costs less than setting it after every batch.
             let due = self.next_due();
-            if due < timer_due {
-                timer_due = due;
-                timer.as_mut().reset(Instant::now() + (due - self.clock.tick()).to_std());
+            if alarm_due.is_none_or(|set| due < set) {
+                alarm_due = Some(due);
+                self.alarm.set((due - self.clock.tick()).to_std());
             }
         }
         self.wired.update(&[]);
@@ -252,7 +248,7 @@ impl Daemon {
     /// process has been stopped or held up, and that input may be waiting.
     fn read_clock(&mut self) -> Now {
         let now = self.clock.now();
-        if now.tick - self.next_chores > STALL {
+        if self.chores.has_stalled(now.tick) {
             self.site.gateway_mut().stalled(now);
         }
         now
@@ -267,7 +263,7 @@ impl Daemon {
 
     fn next_due(&self) -> Tick {
         let dues = [self.site.next_due(), self.links.as_ref().and_then(Links::next_due)];
-        dues.into_iter().flatten().fold(self.next_chores, Tick::min)
+        dues.into_iter().flatten().fold(self.chores.next_round(), Tick::min)
     }
 
     /// What the service works on.
@@ -437,7 +433,7 @@ impl Daemon {
     fn reconfigure_publisher(&mut self, now: Now) {
         self.publisher.configure(&self.site, &mut self.delivery);
         // If a name has passed on, the last holder's retained states must go in this same batch.
-        self.next_chores = now.tick;
+        self.chores.hasten(now.tick);
     }
 
     /// Shows all that has changed in the site to each follower. The links may change it again.
@@ -486,7 +482,7 @@ impl Daemon {
             self.update_subscriptions();
         }
         self.batch_notifications = 0;
-        if now.tick >= self.next_chores {
+        if now.tick >= self.chores.next_round() {
             self.do_chores(now);
         }
         let save = |links: &mut Links| links.save(now, &mut self.delivery);
@@ -498,50 +494,11 @@ impl Daemon {
         }
     }
 
-    fn do_chores(&mut self, now: Now) {
-        self.next_chores = now.tick + CHORES_EVERY;
-        // A connection can fall silent without breaking, which must be known before a timer fires.
-        let is_timer_near =
-            self.site.gateway().next_due().is_some_and(|due| due - now.tick < PULSE_AHEAD);
-        for feed in self.delivery.check_pulses(is_timer_near) {
-            self.site.gateway_mut().await_backlog(now, feed);
-        }
-        if now.tick >= self.next_exact_save {
-            self.next_exact_save = now.tick + EXACT_SAVE_EVERY;
-            self.site.save(Depth::Exact, self.delivery.changes());
-            self.publisher.prune(&self.site, &mut self.delivery);
-        }
-        self.publisher.publish_retained(now, &self.site, &mut self.delivery);
-        #[cfg(feature = "webhooks")]
-        self.monitor.beat(now, self.site.config(), &self.delivery);
-        self.announce(now);
-        self.recorder.iter_mut().for_each(Recorder::flush);
-        if sd_notify::watchdog_enabled().is_some() {
-            tell_systemd(NotifyState::Watchdog);
-        }
-    }
-
-    /// Publishes the `status` topic, if that is due, and passes on the troubles to the log and the
-    /// alerts.
-    fn announce(&mut self, now: Now) {
-        let Daemon { site, delivery, publisher, links, .. } = self;
-        let archive = self.archivist.archive();
-        let parts = Monitored { site, delivery, publisher, links: links.as_ref(), archive };
-        let troubles = self.monitor.troubles(now, parts);
-        if let Some(summary) = self.monitor.announcement(now, parts, troubles.len()) {
-            self.publisher.announce(&summary, &mut self.delivery);
-        }
-        self.logbook.note_troubles(now, &troubles, &mut self.delivery);
-        broker_outages::report(now, &self.delivery, self.site.gateway_mut());
-        self.site.gateway_mut().set_troubles(now, &troubles);
-        self.show_changes(now);
-    }
-
     async fn stop(mut self) {
         tell_systemd(NotifyState::Stopping);
         self.tasks.shutdown().await;
         let now = self.read_clock();
-        (self.next_chores, self.next_exact_save) = (now.tick, now.tick);
+        self.chores.finish(now.tick);
         self.site.advance(now);
         self.site.gateway_mut().save_windows(self.delivery.changes());
         self.end_batch(now);

@@ -1,25 +1,25 @@
 //! Giving freed memory back to the system.
 //!
 //! glibc keeps what a storm or a reload has freed: after 66,000 notifications, some 25 MB for
-//! good. Only its own C functions change that, which is the need for `unsafe` here.
+//! good. Only its own C functions change that, which is the need for `unsafe` here. Other
+//! allocators give memory back by themselves.
+#![allow(unsafe_code)]
 
-/// Runs for as long as the gateway does.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code)]
-pub async fn keep_trimmed() {
-    use std::time::Duration;
-
-    // Blocks over this size go straight back to the system. Unless the size is set, glibc raises it
-    // whenever such a block is freed, and then keeps twice as much.
+/// Makes large blocks go straight back to the system. Unless their size is set, glibc raises it
+/// whenever such a block is freed, and then keeps twice as much.
+pub fn keep_no_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes no pointer, and locks the allocator itself.
-    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10) };
-    for seconds in [1].into_iter().chain(std::iter::repeat(5)) {
-        tokio::time::sleep(Duration::from_secs(seconds)).await;
-        // SAFETY: as above.
-        unsafe { libc::malloc_trim(0) };
-    }
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10)
+    };
 }
 
-/// Other allocators give memory back by themselves.
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub async fn keep_trimmed() {}
+/// Gives back the whole pages that are free.
+pub fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks the allocator itself.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

@@ -1,6 +1,7 @@
 //! The edge: sockets, clocks and disks. Nothing here decides what a reading means.
 
 pub mod accounts;
+pub mod alarm;
 pub mod backup;
 #[cfg(feature = "broker")]
 pub mod broker;

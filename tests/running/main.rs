@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod discovery;
+mod edits;
 mod slips;
 mod sources;
 #[path = "../support/mod.rs"]

@@ -309,6 +309,11 @@ impl Delivery {
             .collect()
     }
 
+    /// To be called every second or two.
+    pub fn tick(&mut self) {
+        self.broker.transport_mut().tick(&mut self.outbox);
+    }
+
     /// Publishes with QoS 0, and says whether the broker had room.
     pub fn offer(&mut self, topic: &str, payload: Bytes) -> bool {
         self.mqtt.offer(topic, payload, &mut self.broker)

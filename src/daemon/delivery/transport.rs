@@ -58,6 +58,14 @@ impl BrokerKind {
         }
     }
 
+    /// Lets the embedded broker see to what goes by the clock.
+    pub fn tick(&mut self, outbox: &mut Outbox) {
+        #[cfg(feature = "broker")]
+        if let BrokerKind::Embedded(embedded) = self {
+            embedded.broker.tick(outbox);
+        }
+    }
+
     /// The embedded broker has only the events that [`BrokerKind::serve`] has brought.
     pub fn poll_next(&mut self, cx: &mut Context) -> Poll<SessionEvent> {
         match self {

@@ -1,12 +1,13 @@
 //! Reading the files again, on SIGHUP and when they change.
 //!
-//! Changes are found by looking at the files' metadata. Unlike a watch on their directories, that
-//! follows wildcards, symbolic links and directories that do not exist yet, and it tells when a
-//! file has stopped changing.
+//! Changes are found by looking at the files' metadata. That follows wildcards, symbolic links and
+//! directories that do not exist yet, and it tells when a file has stopped changing. The kernel's
+//! hints only say when a look is worth taking.
 
+mod hints;
 mod line_counts;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,17 +16,22 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet, spawn_blocking};
+use tokio::time::sleep_until;
 
 pub use line_counts::wait_for_whole_files;
 
 use super::logbook::Digests;
 use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
 use crate::event::Schema;
+use crate::io::alarm::Alarm;
 use crate::site::Site;
 use crate::time::Now;
+use hints::Hints;
 use line_counts::{LineCounts, Loss};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// The time between looks while nothing hints at a change. An edit from another machine gives none.
+const LOOK_ANYWAY_EVERY: Duration = Duration::from_secs(30);
 const WAITING: &str = "waiting a few seconds, in case it is still being saved";
 /// The most problems of one load that are logged and kept.
 const MAX_SHOWN: usize = 10;
@@ -84,11 +90,18 @@ impl Files {
         }
     }
 
-    async fn stamp(&self) -> Result<Stamp, JoinError> {
-        let Files { main, patterns, inputs, faulty } = self.clone();
+    /// Their stamp, and whether `hints` will tell of the next change to it.
+    async fn look(&self, hints: &Hints) -> Result<(Stamp, bool), JoinError> {
+        let (Files { main, patterns, inputs, faulty }, hints) = (self.clone(), hints.clone());
         spawn_blocking(move || {
-            let profile_files = patterns.files().unwrap_or_default();
-            Stamp::default().and(&[main]).and(&profile_files).and(&inputs).and(&faulty)
+            // Each hint is asked for before the look, so that no change falls in between.
+            let is_listed = hints.ask_for(&[], &patterns.directories());
+            let files = [vec![main], patterns.files().unwrap_or_default(), inputs, faulty].concat();
+            let mut parents =
+                Vec::from_iter(files.iter().filter_map(|it| it.parent().map(Path::to_owned)));
+            parents.dedup();
+            let is_covered = is_listed && hints.ask_for(&files, &parents);
+            (Stamp::default().and(&files), is_covered)
         })
         .await
     }
@@ -109,6 +122,8 @@ pub(super) fn watch_files(
         state_dir: config.state_dir.clone(),
         schema: config.gateway.schema.clone(),
         held: None,
+        hints: Hints::open(),
+        next_look: Alarm::after(LOOK_ANYWAY_EVERY)?,
     };
     watcher.in_force.record(&config.state_dir);
     let hangups = signal(SignalKind::hangup())?;
@@ -125,6 +140,8 @@ struct FileWatcher {
     /// The attributes as they were last passed on, whose numbers the next load keeps.
     schema: Arc<Schema>,
     held: Option<Held>,
+    hints: Hints,
+    next_look: Alarm,
 }
 
 /// A valid load that is not yet in force. It is dropped if the files change again before `due`.
@@ -136,17 +153,23 @@ struct Held {
 
 impl FileWatcher {
     async fn run(mut self, mut hangups: Signal, loads: mpsc::Sender<Edit>) -> anyhow::Result<()> {
-        let (mut seen, mut pause) = (self.loaded, LOOK_EVERY);
+        let (mut seen, mut earliest, mut is_quiet) =
+            (self.loaded, Instant::now() + LOOK_EVERY, false);
         loop {
-            let is_asked = tokio::time::timeout(pause, hangups.recv()).await.is_ok();
-            let (began, stamp) = (Instant::now(), self.files.stamp().await?);
+            let is_asked = tokio::select! {
+                _ = hangups.recv() => true,
+                () = self.wait(earliest, is_quiet) => false,
+            };
+            let began = Instant::now();
+            let (stamp, is_covered) = self.files.look(&self.hints).await?;
             // With thousands of files, looking still takes only a small share of the time.
-            pause = (began.elapsed() * 50).clamp(LOOK_EVERY, LOOK_EVERY * 10);
+            earliest = Instant::now() + (began.elapsed() * 50).clamp(LOOK_EVERY, LOOK_EVERY * 10);
             let is_settled = std::mem::replace(&mut seen, stamp) == stamp;
             let has_changed = stamp != self.loaded;
             if has_changed {
                 self.held = None;
             }
+            is_quiet = is_covered && !is_asked && !has_changed && self.held.is_none();
             if (is_asked || has_changed && is_settled)
                 && let Some(edit) = self.load(stamp, is_asked).await?
             {
@@ -171,6 +194,18 @@ impl FileWatcher {
         }
     }
 
+    /// Waits for the time of the next look.
+    async fn wait(&mut self, earliest: Instant, is_quiet: bool) {
+        if is_quiet {
+            self.next_look.set(LOOK_ANYWAY_EVERY);
+            tokio::select! {
+                () = self.hints.next() => (),
+                () = self.next_look.ring() => return,
+            }
+        }
+        sleep_until(earliest.into()).await;
+    }
+
     /// Loads the files into `held`, unless they change meanwhile. Returns what to tell at once.
     async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Edit>, JoinError> {
         let (main, schema) = (self.files.main.clone(), self.schema.clone());
@@ -178,7 +213,7 @@ impl FileWatcher {
             Config::load_for(&main, Some(&schema)).map(|it| (LineCounts::of(&it.config), it))
         };
         let result = spawn_blocking(load).await?;
-        if self.files.stamp().await? != stamp {
+        if self.files.look(&self.hints).await?.0 != stamp {
             return Ok(None);
         }
         match result {

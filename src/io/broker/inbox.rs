@@ -133,7 +133,7 @@ impl Inbox {
         self.events.pop_front()
     }
 
-    /// To be called once a second.
+    /// To be called every second or two.
     pub fn tick(&mut self, now: Tick) {
         self.confirm();
         if self.catching_up_until.take_if(|until| *until <= now).is_some() {

@@ -41,13 +41,11 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use foldhash::HashMap;
 use rumqttc::v5::mqttbytes::QoS;
 use tokio::task::{JoinHandle, coop};
-use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use accounts_file::AccountsFile;
 use authenticator::{Authenticator, PasswordCheck};
@@ -62,12 +60,15 @@ use super::mqtt::{Message, SessionEvent, topic};
 use super::outbox::{DropCause, Outbox, Rank};
 use crate::config::BrokerSettings;
 use crate::saved::{Changes, Saved};
-use crate::time::Now;
+use crate::time::{Now, Span, Tick};
 
 /// The most that is read from one socket before the next has its turn.
 const READ_BYTES: usize = 32 << 10;
 /// No more sockets are read while the gateway has this many messages to take.
 const MAX_WAITING_MESSAGES: usize = 256;
+/// Ticks count how long answers have been on their way, so they must not come much faster than
+/// once a second.
+const SHORTEST_TICK: Span = Span(900);
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -128,7 +129,7 @@ pub struct Broker {
     read_buffer: Box<[u8]>,
     /// One runs at a time, so a crowd of logins takes one core and no more.
     password_check: Option<JoinHandle<PasswordCheck>>,
-    ticks: Interval,
+    last_tick: Tick,
 }
 
 impl Broker {
@@ -164,8 +165,6 @@ impl Broker {
         // The gateway saw each stored retained message as it arrived, and may have seen newer ones
         // since it was stored, so it is not handed them again.
         server.inbox.set_filters(subscriptions);
-        let mut ticks = interval(Duration::from_secs(1));
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Broker {
             server,
             accounts_file,
@@ -179,7 +178,7 @@ impl Broker {
             ready: ReadyList::default(),
             read_buffer: vec![0; READ_BYTES].into(),
             password_check: None,
-            ticks,
+            last_tick: clock.tick(),
         })
     }
 
@@ -199,11 +198,6 @@ impl Broker {
     /// [`Broker::save`] and [`Broker::try_next`] must follow.
     pub fn serve(&mut self, cx: &mut Context, outbox: &mut Outbox) {
         let turn = &mut Turn { now: self.clock.now(), outbox };
-        while self.ticks.poll_tick(cx).is_ready() {
-            self.is_accepting = true;
-            self.refresh_accounts(turn);
-            self.server.tick(turn);
-        }
         self.accept(cx, turn);
         if self.new_accounts.is_some() {
             return;
@@ -211,6 +205,16 @@ impl Broker {
         self.serve_sockets(cx, turn);
         while self.poll_password_check(cx, turn).is_ready() {
             self.serve_sockets(cx, turn);
+        }
+    }
+
+    /// To be called every second or two. [`Broker::serve`] must follow.
+    pub fn tick(&mut self, outbox: &mut Outbox) {
+        let turn = &mut Turn { now: self.clock.now(), outbox };
+        if turn.now.tick - self.last_tick >= SHORTEST_TICK {
+            (self.last_tick, self.is_accepting) = (turn.now.tick, true);
+            self.refresh_accounts(turn);
+            self.server.tick(turn);
         }
     }
 

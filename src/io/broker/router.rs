@@ -35,7 +35,7 @@ const MAX_OCCUPANT_FILTER_BYTES: usize = 16 << 10;
 
 /// The longest that a change to a session is deferred.
 const SAVE_INTERVAL: Span = Span::minutes(15);
-/// Clients' retained and queued messages are stored within a second while they are rare, and
+/// Clients' retained and queued messages are stored within a tick while they are rare, and
 /// otherwise every 15 minutes. A commit for each would wear out the disk at a building's pace.
 const PROMPT_SAVES: Rate = Rate { per_day: 96, burst: 60 };
 
@@ -354,7 +354,7 @@ impl Router {
         self.saving.is_commit_awaited = true;
     }
 
-    /// To be called once a second.
+    /// To be called every second or two.
     pub fn tick(&mut self, turn: &mut Turn) {
         let now = turn.now.tick;
         if self.is_busy {

@@ -200,7 +200,7 @@ impl Server {
         self.router.save_all_soon();
     }
 
-    /// To be called once a second.
+    /// To be called every second or two.
     pub fn tick(&mut self, turn: &mut Turn) {
         let now = turn.now.tick;
         // After the gateway itself was held up, clients' packets may still be waiting to be read.

@@ -11,11 +11,12 @@ use rumqttc::{
     ConnectReturnCode, Packet, PubAck, Publish, QoS, Subscribe, SubscribeFilter,
     SubscribeReasonCode, Unsubscribe,
 };
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Sleep, sleep};
 
 use super::connection::{Connection, Frame};
 use super::dial::Dialled;
 use super::{Message, Options, PublishMode, Receipt, SessionEvent};
+use crate::io::alarm::Alarm;
 
 /// The time allowed for dialling, and between two pings. Two without a byte end the connection.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -37,7 +38,7 @@ pub(super) struct Protocol {
     events: VecDeque<SessionEvent>,
     connected: bool,
     repeats_ended: bool,
-    beat: Pin<Box<Sleep>>,
+    beat: Alarm,
     beats: u32,
     silent_beats: u32,
     /// Heartbeats at which the broker had answered a later ping, but not the oldest publication.
@@ -79,15 +80,15 @@ enum Backlog {
 }
 
 impl Protocol {
-    pub fn new(Dialled { stream, socket, connect }: Dialled) -> Protocol {
+    pub fn new(Dialled { stream, socket, connect }: Dialled) -> io::Result<Protocol> {
         let mut connection = Connection::new(stream, socket);
         connection.write(&Packet::Connect(connect));
-        Protocol {
+        Ok(Protocol {
             connection,
             events: VecDeque::new(),
             connected: false,
             repeats_ended: false,
-            beat: Box::pin(sleep(HEARTBEAT)),
+            beat: Alarm::after(HEARTBEAT)?,
             beats: 0,
             silent_beats: 0,
             ignored_beats: 0,
@@ -102,7 +103,7 @@ impl Protocol {
             pings: VecDeque::new(),
             last_received_id: 0,
             consecutive_ids: 0,
-        }
+        })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -160,7 +161,7 @@ impl Protocol {
         options: &Options,
     ) -> Poll<io::Result<SessionEvent>> {
         loop {
-            if self.beat.as_mut().poll(cx).is_ready() {
+            if self.beat.poll(cx).is_ready() {
                 self.on_beat()?;
                 continue;
             }
@@ -208,7 +209,7 @@ impl Protocol {
     }
 
     fn on_beat(&mut self) -> io::Result<()> {
-        self.beat.as_mut().reset(Instant::now() + HEARTBEAT);
+        self.beat.set(HEARTBEAT);
         self.beats = self.beats.saturating_add(1);
         self.silent_beats += 1;
         if self.silent_beats > 2 || !self.connected {

@@ -63,13 +63,15 @@ impl Session {
         loop {
             let outcome = match &mut self.state {
                 State::Open(open) => ready!(open.poll_next(cx, &self.options)),
-                State::Dialling(dialling) => match ready!(dialling.as_mut().poll(cx)) {
-                    Ok(dialled) => {
-                        self.state = State::Open(Box::new(Protocol::new(dialled)));
-                        continue;
+                State::Dialling(dialling) => {
+                    match ready!(dialling.as_mut().poll(cx)).and_then(Protocol::new) {
+                        Ok(protocol) => {
+                            self.state = State::Open(Box::new(protocol));
+                            continue;
+                        }
+                        Err(error) => Err(error),
                     }
-                    Err(error) => Err(error),
-                },
+                }
             };
             return Poll::Ready(outcome.unwrap_or_else(|error| self.fail(&error)));
         }
