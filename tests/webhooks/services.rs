@@ -68,7 +68,8 @@ fn mock(path: &str, body: &Value) -> Reply {
 /// Ada has all services, each under its name as the label.
 fn gateway(server: &Server, profile: &str) -> Gateway {
     let tables = SERVICES.map(|(name, path, keys)| {
-        format!("[webhook.ada.{name}]\nurl = '{}'\npreset = '{name}'\n{keys}\n", server.url(path))
+        let url = server.url(path);
+        format!("[webhook.ada.{name}]\nurl = '{url}'\npreset = '{name}'\nquiet = '2s'\n{keys}\n")
     });
     let gateway = Gateway::new(&format!("{}{profile}\n{}", crate::warm("ada"), tables.concat()));
     gateway.write("token", format!("{TOKEN}\n"));
@@ -209,6 +210,13 @@ fn what_a_service_has_not_taken_is_reported_and_not_counted_as_delivered() {
             && log().contains(r#""outcome":"dropped""#)
     });
     assert!([status.to_string(), log(), gateway.log()].iter().all(|text| !text.contains("hush")));
+
+    // Gotify's third attempt comes well after the time for Discord's second.
+    let mut asked = Vec::new();
+    while asked.iter().filter(|service| *service == "gotify").count() < 3 {
+        asked.push(service_of(&server.next().path).to_owned());
+    }
+    assert_eq!(asked.iter().filter(|service| *service == "discord").count(), 1);
 }
 
 #[test]

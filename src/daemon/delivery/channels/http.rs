@@ -13,8 +13,8 @@ use crate::event::printable;
 use crate::io::http::{cause, client, retry_after, text_of};
 use crate::time::Span;
 
-/// The most requests to one server that hold a turn at the same time.
-const TURNS: usize = 4;
+/// What [`Post::turns`] is for most servers.
+pub const TURNS: usize = 4;
 /// After this long a request gives its turn to the next, so that slow ones hold up no others.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
 /// How much of an answer is shown.
@@ -27,6 +27,8 @@ pub struct Post {
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
     pub timeout: Span,
+    /// The most requests to its server, of one kind of [`Attempt`], that hold a turn at a time.
+    pub turns: usize,
 }
 
 pub struct Answer {
@@ -53,7 +55,7 @@ struct Group {
 
 /// Fails only if no answer comes.
 pub async fn post(post: Post, attempt: Attempt) -> Result<Answer, Failure> {
-    let turns = POSTER.turns_in(Group { server: post.url.origin(), attempt });
+    let turns = POSTER.turns_in(Group { server: post.url.origin(), attempt }, post.turns);
     let turn = turns.acquire().await;
     // Boxed, so that the requests which wait for their turn take little memory.
     let mut exchange = Box::pin(POSTER.exchange(post));
@@ -101,7 +103,7 @@ impl Answer {
 impl Poster {
     async fn exchange(
         &self,
-        Post { url, headers, body, timeout }: Post,
+        Post { url, headers, body, timeout, .. }: Post,
     ) -> Result<Answer, Failure> {
         let unreached = |error: reqwest::Error| match error.is_timeout() {
             true => Failure::unreached(format!("no answer within {timeout}")),
@@ -117,12 +119,12 @@ impl Poster {
         Ok(Answer { status, retry_after, body: text_of(answer).await })
     }
 
-    fn turns_in(&self, group: Group) -> Arc<Semaphore> {
+    fn turns_in(&self, group: Group, count: usize) -> Arc<Semaphore> {
         let mut all = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|(_, turns)| turns.strong_count() > 0);
         let found = all.iter().find(|(known, _)| *known == group);
         found.and_then(|(_, turns)| turns.upgrade()).unwrap_or_else(|| {
-            let turns = Arc::new(Semaphore::new(TURNS));
+            let turns = Arc::new(Semaphore::new(count));
             all.push((group, Arc::downgrade(&turns)));
             turns
         })

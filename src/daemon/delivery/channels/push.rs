@@ -6,7 +6,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::channel::{Channel, Recipient, Sending};
-use super::http::{Post, post};
+use super::http::{Post, TURNS, post};
 use super::letter::Letter;
 use super::retry::{Failure, FailureKind};
 use crate::config::USUAL_QUIET;
@@ -93,7 +93,8 @@ impl Channel for PushChannel {
                 ("ttl", KEPT_FOR.to_string()),
                 ("urgency", urgency.to_owned()),
             ];
-            let answer = post(Post { url, headers, body, timeout: TIMEOUT }, attempt).await?;
+            let answer =
+                post(Post { url, headers, body, timeout: TIMEOUT, turns: TURNS }, attempt).await?;
             match answer.status {
                 404 | 410 => {
                     self.expiry.send();

@@ -14,6 +14,8 @@ const PUSHOVER_PAUSE: Span = Span::seconds(5);
 pub fn judge(preset: &Preset, mut answer: Answer) -> Result<String, Failure> {
     let json: Value = serde_json::from_str(&answer.body).unwrap_or_default();
     let asked = match preset {
+        // Discord restricts a sender that keeps trying a webhook which is gone.
+        Preset::Discord if matches!(answer.status, 401 | 403 | 404) => Some(Span::hours(1)),
         Preset::Discord => json["retry_after"].as_f64().and_then(seconds),
         Preset::Telegram { .. } => json["parameters"]["retry_after"].as_f64().and_then(seconds),
         // Its 429 means that the month's allowance is used up.

@@ -45,6 +45,8 @@ fn request(webhook: &Webhook, body: String) -> Result<Post, Failure> {
         headers: vec![("content-type", "application/json".to_owned())],
         body: body.into(),
         timeout: webhook.timeout,
+        // Pushover allows two requests at a time, and one is kept for what is urgent.
+        turns: if matches!(webhook.preset, Preset::Pushover { .. }) { 1 } else { http::TURNS },
     };
     let Some(token) = &webhook.token else { return Ok(post) };
     // The cause would repeat the name, which may be a token typed in the wrong place.
