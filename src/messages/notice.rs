@@ -1,6 +1,10 @@
 //! A notification as a channel's queue holds it.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
+use memchr::memmem::FinderRev;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -13,25 +17,26 @@ const LAYOUT: u8 = 1;
 /// The last key of a notification's JSON.
 const MESSAGE_KEY: &str = ",\"message\":";
 
+/// It is written with borrowed text, as readings wait while a storm's are queued.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Notice {
-    pub id: String,
+#[serde(default, bound(deserialize = "Text: Default + Deserialize<'de>"))]
+pub struct Notice<Text = String> {
+    pub id: Text,
     pub kind: NoticeKind,
     pub time: Timestamp,
-    pub profile: String,
-    pub gateway: String,
+    pub profile: Text,
+    pub gateway: Text,
     /// What it is about: a sensor, a zone, or the cause of an outage. Empty for the gateway itself.
-    pub sensor: String,
+    pub sensor: Text,
     pub alert: Option<AlertId>,
     pub pausable: bool,
     pub is_outage: bool,
     /// It has ended only because nobody can tell any longer whether it holds.
     pub is_unresolved: bool,
     /// In the occupant's language.
-    pub message: String,
+    pub message: Text,
     /// The published JSON up to its `message`, for the log and the channels that pass it on.
-    published: String,
+    published: Text,
 }
 
 /// The order is part of the stored format.
@@ -59,19 +64,9 @@ pub enum Standing {
     Cleared,
 }
 
-impl Notice {
-    /// `json` is the notification as it is published.
-    pub fn new(it: &Notification, settings: &Settings, locale: &Locale, json: &[u8]) -> Notice {
-        Notice {
-            id: it.id.to_string(),
-            message: it.message(settings, locale),
-            published: up_to_message(json).unwrap_or_default(),
-            ..Notice::wordless(it, settings)
-        }
-    }
-
+impl<'a, Text: From<&'a str> + Default> Notice<Text> {
     /// Only what decides when a notification is sent, and whether.
-    pub(super) fn wordless(it: &Notification, settings: &Settings) -> Notice {
+    pub(super) fn wordless(it: &'a Notification, settings: &'a Settings) -> Self {
         let sensor = match &it.cause {
             Some(cause) => cause.name.as_str(),
             None if it.trouble.is_some() => "",
@@ -80,9 +75,9 @@ impl Notice {
         Notice {
             kind: NoticeKind::of(it.kind),
             time: it.time,
-            profile: it.profile.id().to_owned(),
-            gateway: it.gateway(settings).to_owned(),
-            sensor: sensor.to_owned(),
+            profile: it.profile.id().into(),
+            gateway: it.gateway(settings).into(),
+            sensor: sensor.into(),
             alert: it.alert,
             pausable: it.pausable && it.cause.is_none(),
             is_outage: it.cause.is_some(),
@@ -90,7 +85,9 @@ impl Notice {
             ..Notice::default()
         }
     }
+}
 
+impl Notice {
     /// One that belongs to no profile, and only has words.
     pub fn test(time: Timestamp, occupant: &str, gateway: &str, message: String) -> Notice {
         let id = format!("{:x}-0", fastrand::u64(..));
@@ -101,18 +98,22 @@ impl Notice {
         Notice { id, time, profile, gateway, message, published, ..Notice::default() }
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(128 + self.message.len() + self.published.len());
+    /// What a queue holds of a notification that is published as `json`.
+    pub fn encode(it: &Notification, settings: &Settings, json: &[u8]) -> Vec<u8> {
+        let (published, message) = split_at_message(json).unwrap_or_default();
+        let id = published.split('"').nth(3).unwrap_or_default();
+        let notice = Notice { id, message: &*message, published, ..Notice::wordless(it, settings) };
+        let mut bytes = Vec::with_capacity(json.len() + 128);
         bytes.push(LAYOUT);
         // Writing to memory cannot fail.
-        postcard::to_extend(self, bytes).unwrap_or_default()
+        postcard::to_extend(&notice, bytes).unwrap_or_default()
     }
 
     pub fn decode(payload: &[u8]) -> Option<Notice> {
         match payload.split_first()? {
             (&LAYOUT, fields) => postcard::from_bytes(fields).ok(),
             _ => {
-                let published = up_to_message(payload)?;
+                let published = split_at_message(payload)?.0.to_owned();
                 Some(Notice { published, ..serde_json::from_slice(payload).ok()? })
             }
         }
@@ -165,7 +166,13 @@ impl Standing {
     }
 }
 
-fn up_to_message(json: &[u8]) -> Option<String> {
-    let end = memchr::memmem::rfind(json, MESSAGE_KEY.as_bytes())?;
-    String::from_utf8(json[..end].to_vec()).ok()
+/// A notification's JSON up to its `message`, and the text of that.
+fn split_at_message(json: &[u8]) -> Option<(&str, Cow<'_, str>)> {
+    #[derive(Deserialize)]
+    struct Message<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    static KEY: LazyLock<FinderRev> = LazyLock::new(|| FinderRev::new(MESSAGE_KEY));
+    let (published, rest) = str::from_utf8(json).ok()?.split_at_checked(KEY.rfind(json)?)?;
+    let quoted = rest.strip_prefix(MESSAGE_KEY)?.strip_suffix('}')?;
+    Some((published, serde_json::from_str::<Message>(quoted).ok()?.0))
 }

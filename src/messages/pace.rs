@@ -1,6 +1,6 @@
 //! The pace of normal messages: at once for news, and ever more rarely for a profile that keeps on.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
@@ -20,7 +20,8 @@ const CALM: i64 = 10;
 /// The pace of one occupant's channel. Each message takes along all that waits.
 #[derive(Default)]
 pub struct Pace {
-    profiles: BTreeMap<Box<str>, Activity>,
+    /// By the hash of each one's id.
+    profiles: HashMap<u64, Activity>,
     /// When each pair of profile and sensor was last heard of, by its hash.
     sensors: HashMap<u64, Tick>,
     messages: Burst,
@@ -50,7 +51,7 @@ struct Burst(VecDeque<Tick>);
 
 impl Pace {
     pub fn heard(&mut self, now: Tick, quiet: Span, profile: &str, sensor: impl Hash, kind: Kind) {
-        let activity = self.profiles.entry(profile.into()).or_default();
+        let activity = self.profiles.entry(self.profiles.hasher().hash_one(profile)).or_default();
         if activity.is_over(now, quiet) {
             *activity = Activity::default();
         }

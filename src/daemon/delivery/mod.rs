@@ -263,10 +263,8 @@ impl Delivery {
         };
         let occupant = notification.profile.occupant();
         if notification.is_for_people() {
-            let notice = || {
-                let (settings, locale) = (site.gateway().settings(), site.locale(occupant));
-                message("", Notice::new(notification, settings, &locale, json).encode().into())
-            };
+            let settings = site.gateway().settings();
+            let notice = || message("", Notice::encode(notification, settings, json).into());
             self.channels.notify(notification, notice, &mut self.outbox);
         }
         if notification.is_for_programs() {

@@ -180,8 +180,9 @@ impl Channels {
         let Some(theirs) = self.by_occupant.get(it.profile.occupant()) else { return };
         let (now, message) = (self.clock.tick(), message());
         for id in theirs {
-            if let Some(queue) = self.queues.get_mut(id) {
-                queue.push(now, it, &message, outbox);
+            if let Some(queue) = self.queues.get_mut(id)
+                && queue.push(now, it, &message, outbox)
+            {
                 self.agenda.note(queue);
             }
         }

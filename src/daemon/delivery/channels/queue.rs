@@ -162,16 +162,25 @@ impl ChannelQueue {
         self.lanes.iter_mut().for_each(|lane| lane.reconsider(now));
     }
 
-    pub fn push(&mut self, now: Tick, it: &Notification, message: &Message, outbox: &mut Outbox) {
+    /// Says whether that has changed when a message is due.
+    pub fn push(
+        &mut self,
+        now: Tick,
+        it: &Notification,
+        message: &Message,
+        outbox: &mut Outbox,
+    ) -> bool {
         let is_muted = self.setup.as_ref().map(|setup| setup.is_muted);
         if is_muted == Some(true) && it.priority != Priority::Urgent {
-            return;
+            return false;
         }
         let lane = self.open_lane(it.priority, outbox);
+        let due = lane.due();
         outbox.push(lane.queue, message.clone());
         if is_muted.is_some() {
             lane.pacing.heard(now, it);
         }
+        lane.due() != due
     }
 
     /// When [`ChannelQueue::expire`] or [`ChannelQueue::begin`] will have something to do.
