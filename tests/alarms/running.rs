@@ -82,6 +82,32 @@ fn an_unplugged_port_is_one_message_on_a_phone_and_each_sensors_on_mqtt() {
 }
 
 #[test]
+fn a_lost_broker_is_one_message_that_counts_its_sensors_and_its_return_another() {
+    let server = Server::start(|_, _| 200);
+    let mut broker = Gateway::start("[gateway]\nid = 'broker'\n[mqtt]\nprefix = 'other'");
+    let gateway = Gateway::start(&format!(
+        "[mqtt]\nurl = 'mqtt://127.0.0.1:{}'\n[webhook.ada]\nurl = '{}'\nquiet = '0s'\n\
+         [[profile]]\nid = 'trouble'\noccupant = 'ada'\nwhen = 'gateway_trouble'\n\
+         [[profile]]\nid = 'silent'\noccupant = 'ada'\nwhen = 'not online'",
+        broker.port,
+        server.url("/")
+    ));
+    let client = broker.client(&[]);
+    wait_until("the sensors are online", || {
+        (0..5).for_each(|n| client.publish(&format!("eaves/in/s{n}"), r#"{"open":false}"#));
+        printed(&gateway, &["status"]).contains("5 online")
+    });
+    let line = |state| {
+        format!("The broker mqtt://127.0.0.1:{} is {state}; 5 sensors are behind it.", broker.port)
+    };
+    let (down, back) = (line("down"), line("back"));
+    broker.kill();
+    assert_eq!(server.next().body["message"], down);
+    broker.run();
+    assert_eq!(server.next().body["message"], back);
+}
+
+#[test]
 fn the_operator_that_init_names_hears_of_an_edit_with_an_error() {
     let mut gateway = Gateway::new("");
     let written = printed(&gateway, &["init", "--print", "--operator", "cy"]);
