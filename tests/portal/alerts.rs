@@ -115,7 +115,7 @@ fn composed_choices_read_back_and_stay_within_the_grant_and_the_quota() {
     assert_eq!(save("x", "attribute", json!("open or co2")), 422);
     assert_eq!(save("Black ice", "minutes", json!(90)), 200);
     assert_eq!(phone.home()["alerts"][0]["recipe"], recipe);
-    assert_eq!(["../bo/x", "third"].map(|id| save(id, "minutes", json!(0))), [200, 409]);
+    assert_eq!(["../bo/x", "third"].map(|id| save(id, "minutes", json!(0))), [200, 507]);
     assert_eq!(each(&phone.home()["alerts"], "id"), json!(["..-bo-x", "Black ice"]));
 }
 

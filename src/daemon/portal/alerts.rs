@@ -43,7 +43,8 @@ pub(super) async fn save(
     Json(draft): Json<Draft>,
 ) -> Answer<()> {
     app.change(session, move |visit| {
-        let (profile, text) = (visit.key(&draft.id()), visit.profile_text(&draft.recipe)?);
+        let id = draft.id();
+        let (profile, text) = (visit.key(&id), visit.profile_text(&id, &draft.recipe)?);
         visit.request(&Request::Put { profile, text })
     })
     .await

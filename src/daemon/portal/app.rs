@@ -112,6 +112,7 @@ pub(super) fn status_of(denial: &Denial) -> StatusCode {
         Denial::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
         Denial::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Denial::TooOften => StatusCode::TOO_MANY_REQUESTS,
+        Denial::Full => StatusCode::INSUFFICIENT_STORAGE,
         Denial::Refused(_) => StatusCode::CONFLICT,
         Denial::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
     }

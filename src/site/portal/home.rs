@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::event::{Attr, AttrSet, Zone};
 use crate::gateway::{Health, RaisedView, SensorView};
-use crate::profile::{Area, Part, Profile, Reach};
+use crate::profile::{Area, Part, Profile, ProfileKey, Reach};
 use crate::sensors::SensorId;
 use crate::site::Site;
 use crate::time::Now;
@@ -81,6 +81,11 @@ impl Site {
         let states =
             view.profiles_of(occupant).filter_map(move |it| view.state(now, it.key.as_str()));
         view.escalated_to(now, occupant).into_iter().chain(states.flat_map(|state| state.raised))
+    }
+
+    /// Whether the quotas leave room for an occupant's own profile under this key.
+    pub fn has_room_for(&self, key: &ProfileKey) -> bool {
+        self.core.own.check_room(key, self.config()).is_ok()
     }
 
     pub fn rain_zone(&self, occupant: &str) -> Option<Zone> {

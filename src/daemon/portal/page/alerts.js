@@ -4,7 +4,7 @@ import { now, post } from "../../web/page/api.js";
 import { h } from "../../web/page/dom.js";
 import { clock, labelOf, shown, unitOf } from "../../web/page/format.js";
 import { card, field, lastWeek, toggle, withFields } from "./parts.js";
-import { capital, lasting, t } from "./words.js";
+import { capital, lasting, spoken, t } from "./words.js";
 
 /** @import { Page } from "./parts.js" */
 /** @import { Alert, Offer, Recipe } from "./words.js" */
@@ -152,7 +152,9 @@ export function alerts(page) {
     home.alerts.filter((it) => it.is_own === own && !isReady(it)).map((it) => alertRow(page, it));
   const [own, office] = [rows(true), rows(false)];
   const hasPush = settings.devices.some((device) => device.has_push);
-  const isReached = hasPush || settings.email || settings.has_webhook;
+  const isOn = (/** @type {string} */ kind) => !settings.muted.includes(kind);
+  const hasMail = spoken.can_mail && settings.email && isOn("email");
+  const isReached = hasPush || hasMail || (settings.has_webhook && isOn("webhook"));
   return [
     h("h1", {}, t("alerts")),
     !isReached && h("a", { class: "notes", href: "#/settings" }, t("unreached")),

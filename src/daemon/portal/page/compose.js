@@ -40,7 +40,7 @@ function choices({ home }, fields) {
   const attributes = [...measured]
     .filter((name) => described(name)?.kind !== "text")
     .map((name) => [name, labelOf(name)]);
-  const attribute = pick(attributes, fields.attribute);
+  const attribute = pick(attributes, fields.attribute ?? "temperature");
   const isNumber = described(attribute)?.kind === "number";
   /** @type {Options} */
   const tests = isNumber

@@ -24,13 +24,13 @@ import { t } from "./words.js";
 export class Explained extends Error {}
 
 /** @type {Record<number, string>} */
-const ERRORS = { 401: "link", 409: "refused", 413: "large", 422: "invalid", 429: "often" };
+const ERRORS = { 401: "link", 409: "refused", 413: "large", 422: "invalid", 429: "often", 507: "full" };
 
 /** @param {unknown} error */
 export function explain(error) {
   if (error instanceof Explained) return error.message;
   const isKnown = error instanceof Refusal && error.status in ERRORS;
-  return isKnown ? t(`error-${ERRORS[error.status]}`, { reason: error.message }) : t("error");
+  return isKnown ? t(`error-${ERRORS[error.status]}`) : t("error");
 }
 
 let toastTimer = 0;

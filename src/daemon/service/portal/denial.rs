@@ -12,7 +12,9 @@ pub enum Denial {
     /// A preview would cost too much.
     TooLarge,
     TooOften,
-    /// The reason is for the occupant to read.
+    /// They have as many profiles as are allowed.
+    Full,
+    /// The reason is in English, so the page does not show it.
     Refused(String),
     Unavailable,
 }

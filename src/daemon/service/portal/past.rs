@@ -35,7 +35,7 @@ impl Visit<'_, '_> {
 
     /// What it takes to try these choices on the last week.
     pub fn rehearsal(&mut self, id: &Name, recipe: &Recipe) -> Result<Rehearsal, Denial> {
-        let (Service { now, parts, .. }, text) = (&*self.service, self.profile_text(recipe)?);
+        let (Service { now, parts, .. }, text) = (&*self.service, self.profile_text(id, recipe)?);
         let profile = parts.site.vet(&self.key(id), &text).map_err(Denial::Refused)?;
         let in_scope = parts.site.gateway().view().sensors_in(profile.areas());
         let sensors = Vec::from_iter(in_scope.map(|it| it.name.clone()).take(MAX_PREVIEWED + 1));

@@ -93,9 +93,10 @@ impl Visit<'_, '_> {
         Ok(())
     }
 
-    /// The text of the profile that these choices make.
-    pub fn profile_text(&self, recipe: &Recipe) -> Result<String, Denial> {
+    /// The text of the profile that these choices make, if they have room for it.
+    pub fn profile_text(&self, id: &Name, recipe: &Recipe) -> Result<String, Denial> {
         let site = &self.service.parts.site;
+        site.has_room_for(&self.key(id)).then_some(()).ok_or(Denial::Full)?;
         let rain_zone = recipe.in_rain.then(|| site.rain_zone(&self.occupant)).flatten();
         recipe.text(&self.config().gateway.schema, &self.locale(), rain_zone).ok_or(Denial::Invalid)
     }
