@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::client::NotRunning;
 use super::print::{Format, Out, counted};
+use super::runtime::block_on;
 use super::{ConfigFile, client, system_user};
 use crate::board::diagnose::{Finding, Level};
 use crate::board::{Machine, Survey};
@@ -165,8 +166,7 @@ fn networked_devices(config: &Config) -> io::Result<Vec<Finding>> {
         wired.filter_map(|(source, device)| Some((source, device.for_trial()?))).unzip();
     let mut reaches = vec![Reach::default(); devices.len()];
     let mut awaited = BTreeSet::from_iter(0..devices.len());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    block_on(async {
         let (mut tasks, end) = (Tasks::start(&devices), tokio::time::Instant::now() + TIMEOUT);
         while !awaited.is_empty()
             && let Ok(Arrival { source: at, received }) =
@@ -183,8 +183,7 @@ fn networked_devices(config: &Config) -> io::Result<Vec<Finding>> {
                 _ => reaches[at].note(&received),
             }
         }
-    });
-    runtime.shutdown_background();
+    })?;
     awaited.into_iter().for_each(|at| reaches[at].error = Some("it does not answer".to_owned()));
     let answering = reaches.iter().filter(|reach| reach.error.is_none()).count();
     let sound = (answering > 0).then(|| {
@@ -238,10 +237,7 @@ fn try_login(
     // Under the gateway's own client id, the broker would send what it has queued for the gateway.
     // A broker that takes the user name for the id does so anyway, and a clean start would wipe that.
     let options = Options::new(endpoint.clone(), &format!("{client_id}-doctor"));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(log_in(Options { persistent: true, will, ..options }));
-    runtime.shutdown_background();
-    Ok(outcome)
+    block_on(log_in(Options { persistent: true, will, ..options }))
 }
 
 async fn log_in(options: Options) -> Result<(), String> {

@@ -32,6 +32,7 @@ mod replay;
 mod restore;
 mod rules;
 mod run;
+mod runtime;
 #[cfg(any(feature = "bacnet", feature = "knx"))]
 mod scan;
 mod sensor;

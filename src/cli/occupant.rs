@@ -74,7 +74,7 @@ fn test_channels(file: &ConfigFile, name: &Name) -> anyhow::Result<Vec<TrialResu
     let now = Now::recorded(jiff::Timestamp::now());
     let site = Site::new(file.load()?.config, Vec::new(), now);
     let trial = trial(&site, name, now).map_err(anyhow::Error::msg)?;
-    Ok(tokio::runtime::Builder::new_current_thread().build()?.block_on(trial.run())?)
+    Ok(super::runtime::block_on(trial.run())??)
 }
 
 fn describe_trial(out: &mut Out, result: &TrialResult) -> io::Result<()> {
