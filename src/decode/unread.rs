@@ -175,8 +175,7 @@ impl UnreadKeys {
             None => vocabulary::attribute_name(key),
         };
         if schema.find(&name).is_some() {
-            name.truncate(26);
-            name.push_str("_other");
+            name = other_name(&name);
         }
         (name, symbol_of(meant, schema))
     }
@@ -192,18 +191,8 @@ fn last_step(path: &str) -> &str {
 }
 
 impl Listed {
-    const MAX_EXAMPLE_BYTES: usize = 32;
-
     fn new(key: &str, value: Raw<&str>) -> Listed {
-        let example = match value {
-            Raw::Text(text) => {
-                text[..text.floor_char_boundary(Listed::MAX_EXAMPLE_BYTES)].to_owned()
-            }
-            Raw::Number(number, Some(unit)) => format!("{number:?} {unit}"),
-            Raw::Number(number, None) => format!("{number:?}"),
-            Raw::Bool(state) => state.to_string(),
-            Raw::Bad(cause) => cause.to_string(),
-        };
+        let example = example_of(value);
         let written = number::leading_with_comma(&example).map_or("", |(_, rest)| rest.trim());
         let is_symbol =
             written.len() <= 8 && written.chars().all(|c| c.is_alphabetic() || "/%°²³".contains(c));
@@ -223,7 +212,24 @@ impl Listed {
     }
 }
 
-fn kind_of(example: &str) -> Kind {
+/// A value as the user is shown it.
+pub(super) fn example_of(value: Raw<&str>) -> String {
+    const MAX_BYTES: usize = 32;
+    match value {
+        Raw::Text(text) => text[..text.floor_char_boundary(MAX_BYTES)].to_owned(),
+        Raw::Number(number, Some(unit)) => format!("{number:?} {unit}"),
+        Raw::Number(number, None) => format!("{number:?}"),
+        Raw::Bool(state) => state.to_string(),
+        Raw::Bad(cause) => cause.to_string(),
+    }
+}
+
+/// The name to suggest for a new attribute, where this one is taken.
+pub(super) fn other_name(attribute: &str) -> String {
+    format!("{attribute:.26}_other")
+}
+
+pub(super) fn kind_of(example: &str) -> Kind {
     match (number::leading(example), number::state(example)) {
         (Some(_), _) => Kind::Number,
         (None, Some(_)) => Kind::Boolean,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::announcement::Entity;
 use super::{Discovery, names};
+use crate::decode::unread::other_name;
 use crate::decode::{UnreadKey, vocabulary};
 use crate::event::{Attr, Kind, Schema};
 
@@ -23,7 +24,7 @@ impl Discovery {
             // A field would replace the values that are read under that attribute now.
             let mut attribute = vocabulary::attribute_name(label);
             if schema.find(&attribute).is_some_and(Attr::is_built_in) {
-                attribute.push_str("_other");
+                attribute = other_name(&attribute);
             }
             let example = if entity.unit.is_empty() { &entity.class } else { &entity.unit };
             let sensors = sensors.iter().map(String::as_str);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::decode::unread::{kind_of, other_name};
 use crate::decode::{number, vocabulary};
-use crate::event::{Attr, Quantity, Schema, Unit, printable};
+use crate::event::{Attr, Kind, Quantity, Schema, Unit, printable};
 
 /// At most this many names are shown for each file.
 const MAX_NAMES: usize = 30;
@@ -117,7 +118,7 @@ impl<'a> Advice<'a> {
                 return format!("add {}", field_option(self.schema, attr, name, described));
             }
             // `Battery (V)` needs an attribute of its own.
-            Some((_, Err(_))) => attribute.insert_str(0, "other_"),
+            Some((_, Err(_))) => attribute = other_name(&attribute),
             None => {}
         }
         if !self.suggested.insert(attribute.clone()) {
@@ -127,9 +128,7 @@ impl<'a> Advice<'a> {
             Some(unit) => {
                 format!(" with unit = {:?}", number::unit(unit).map_or(unit, |unit| unit.symbol()))
             }
-            None if number::leading(value).is_none() && number::state(value).is_some() => {
-                " with type = \"boolean\"".to_owned()
-            }
+            None if kind_of(value) == Kind::Boolean => " with type = \"boolean\"".to_owned(),
             None => String::new(),
         };
         format!(

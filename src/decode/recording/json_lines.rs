@@ -8,10 +8,10 @@ use super::Reader;
 use super::layouts::Layouts;
 use super::packed::PackedValue;
 use crate::decode::decoder::Scratch;
-use crate::decode::field::Raw;
 use crate::decode::formats::json;
 use crate::decode::keys::Rules;
 use crate::decode::refusal::Fault;
+use crate::decode::unread::example_of;
 use crate::decode::{Cause, DateOrder, MAX_PAYLOAD_BYTES};
 use crate::event::{Origin, Schema};
 
@@ -135,14 +135,9 @@ impl Reader<'_> {
         let LineReader { rules, scratch, values, line, .. } = lines;
         let decoded = scratch.decode_json(self.schema, rules, text);
         for (_, key, value) in scratch.extracted.unread() {
-            let example = match value {
-                _ if !self.advice.is_new(key) => continue,
-                Raw::Number(number, _) => number.to_string(),
-                Raw::Bool(state) => state.to_string(),
-                Raw::Text(text) => text.to_owned(),
-                Raw::Bad(_) => continue,
-            };
-            self.advice.add(key, key, [example.as_str()].into_iter());
+            if self.advice.is_new(key) {
+                self.advice.add(key, key, [example_of(value).as_str()].into_iter());
+            }
         }
         decoded?;
         let batch = &mut scratch.batch;
