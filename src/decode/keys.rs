@@ -132,13 +132,14 @@ pub(super) fn label(path: impl Into<String>, label: Label) -> Key {
 
 /// Every attribute that a device may send, under its own name after `prefix`.
 pub(super) fn own_names(schema: &Schema, prefix: &str) -> Vec<Key> {
-    let sent = schema.iter().filter(|(attr, _)| !AttrSet::HEALTH.contains(*attr));
+    let sent = schema.iter().filter(|(attr, _)| !AttrSet::SET_BY_GATEWAY.contains(*attr));
     sent.map(|(_, it)| key(format!("{prefix}{}", it.name), &it.name)).collect()
 }
 
 /// The attributes that the configuration declares, under their own names after `prefix`.
 pub(super) fn declared_names(schema: &Schema, prefix: &str) -> Vec<Key> {
-    let declared = schema.iter().filter(|(attr, _)| *attr > Attr::FAULTY);
+    let declared =
+        schema.iter().filter(|(attr, _)| *attr > Attr::FAULTY && *attr != Attr::GATEWAY_TROUBLE);
     declared.map(|(_, it)| key(format!("{prefix}{}", it.name), &it.name)).collect()
 }
 

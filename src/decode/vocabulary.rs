@@ -283,7 +283,7 @@ const HINT_RANK: usize = usize::MAX;
 /// The attribute that a [squeezed] name stands for, and the name's rank.
 fn look_up<'s>(schema: &'s Schema, spelling: &str) -> Option<(&'s str, usize)> {
     let is_spelt = |name: &&str| name.chars().filter(|c| *c != '_').eq(spelling.chars());
-    let sent = schema.iter().filter(|(attr, _)| !AttrSet::HEALTH.contains(*attr));
+    let sent = schema.iter().filter(|(attr, _)| !AttrSet::SET_BY_GATEWAY.contains(*attr));
     let mut own = sent.map(|(_, it)| it.name.as_str()).chain(SYNONYMS.iter().map(|it| it.0));
     let within = |table: &'static [(&'static str, &'static [&'static str])]| {
         table

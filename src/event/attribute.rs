@@ -120,8 +120,10 @@ const RESERVED: &[&str] = &[
 ];
 
 impl AttrSet {
-    /// The attributes that only the gateway sets.
+    /// What the gateway says of each sensor.
     pub const HEALTH: AttrSet = AttrSet::of(Attr::ONLINE).union(AttrSet::of(Attr::FAULTY));
+    /// The attributes that no device may send.
+    pub const SET_BY_GATEWAY: AttrSet = AttrSet::HEALTH.union(AttrSet::of(Attr::GATEWAY_TROUBLE));
 }
 
 impl Attribute {
