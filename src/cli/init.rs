@@ -195,7 +195,7 @@ fn quoted(text: impl ToString) -> String {
 fn configuration(args: &Args, survey: &Survey, probes: &[String]) -> anyhow::Result<String> {
     let mut text = format!(
         "# For {}. `eaves check` finds errors here, and `eaves doctor` troubles around it.\n\
-         # Sensors and profiles follow this file as it is saved; the rest takes a restart.\n\n\
+         # Most edits take effect when this file is saved. `eaves status` names any that need a restart.\n\n\
          [gateway]\nid = {}\nprofiles = [\"profiles/*.toml\"]\n",
         survey.board.title,
         quoted(args.id.clone().unwrap_or_else(crate::config::host_name)),

@@ -27,6 +27,7 @@ mod refusal;
 mod repeats;
 mod router;
 mod source;
+mod stated_units;
 mod status;
 mod timestamp;
 mod topic;
@@ -62,11 +63,10 @@ pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
 /// The MQTT filters that these sources need. They may overlap.
 pub fn filters(sources: &[Source]) -> Vec<String> {
-    sources
-        .iter()
-        .flat_map(Source::patterns)
-        .map(|pattern| pattern.filter().collect::<Vec<_>>().join("/"))
-        .collect()
+    let patterns = sources.iter().flat_map(Source::patterns);
+    let of_values = patterns.map(|pattern| pattern.filter().collect::<Vec<_>>().join("/"));
+    let of_units = sources.iter().filter_map(Source::unit_statements);
+    of_values.chain(of_units.map(|statements| statements.filter.to_owned())).collect()
 }
 
 /// Something from the task that serves a wired source.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::formats::UnitStatements;
 use super::{Counter, Field, Format, Pattern, PointSensor, Points};
 use crate::event::{Attr, AttrSet, Name, Schema, Unit, Zone};
 use crate::sensors::{Cause, CauseKind, PointsOfSensor};
@@ -150,6 +151,11 @@ impl Source {
             Transport::Mqtt(patterns) => patterns.clone(),
             _ => Vec::new(),
         }
+    }
+
+    /// Where its devices say which units they use, unless the configuration says that.
+    pub(super) fn unit_statements(&self) -> Option<&'static UnitStatements> {
+        self.format.unit_statements.filter(|_| self.units.is_empty())
     }
 
     /// Whether what a decoder has learnt under `other` still holds for this source.

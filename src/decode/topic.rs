@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use crate::event::Unit;
+
 /// A filter such as `site/{zone...}/{sensor}/+`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
@@ -40,6 +42,8 @@ pub(super) struct Captures {
     pub sensor: String,
     pub zone: String,
     pub attribute: String,
+    /// What the device has stated in another message for the values on this topic.
+    pub unit: Option<Unit>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -217,6 +221,7 @@ impl Captures {
         self.sensor.clear();
         self.zone.clear();
         self.attribute.clear();
+        self.unit = None;
     }
 
     #[inline]

@@ -134,12 +134,66 @@ fn ecowitt2mqtt_shows_its_units_by_its_pressure_or_is_refused() {
     check_with(set, &[(topic, r#"{"temp":13.7}"#, "gw temperature=13.7")]);
 }
 
+const ANNOUNCEMENT: &str = "homeassistant/sensor/loft/temperature/config";
+const IN_FAHRENHEIT: &str = r#"{"stat_t":"loft/sensor/temperature/state","unit_of_meas":"°F"}"#;
+
+fn temperature_of(rig: &mut Rig, topic: &str, payload: &str) -> String {
+    rig.send(topic, payload).wait(1.0).events().concat()
+}
+
+#[test]
+fn an_esphome_value_is_in_its_announced_unit_also_after_a_restart() {
+    let state = "loft/sensor/temperature/state";
+    let mut rig = Rig::of(Format::Esphome);
+    rig.send(ANNOUNCEMENT, IN_FAHRENHEIT);
+    assert_eq!(temperature_of(&mut rig, state, "41"), "loft temperature=5");
+    assert_eq!(
+        temperature_of(&mut rig, "hall/sensor/temperature/state", "41"),
+        "hall temperature=41"
+    );
+    let mut rig = rig.restart(eaves::saved::Depth::Essential, Rig::of(Format::Esphome));
+    assert_eq!(temperature_of(&mut rig, state, "50"), "loft temperature=10");
+    rig.send(ANNOUNCEMENT, IN_FAHRENHEIT.replace("°F", "°C"));
+    assert_eq!(temperature_of(&mut rig, state, "12"), "loft temperature=12");
+    assert!(rig.causes().is_empty());
+}
+
+#[test]
+fn an_announced_unit_yields_to_the_configuration_and_binds_no_other_node() {
+    for (keys, announcement) in [
+        ("unit = 'C'", ANNOUNCEMENT),
+        ("fields.temperature.unit = 'C'", ANNOUNCEMENT),
+        ("", "homeassistant/sensor/hall/temperature/config"),
+    ] {
+        let mut rig = Rig::new(&format!("[[source]]\nformat = 'esphome'\n{keys}"));
+        rig.send(announcement, IN_FAHRENHEIT);
+        let read = temperature_of(&mut rig, "loft/sensor/temperature/state", "41");
+        assert_eq!(read, "loft temperature=41", "{keys}");
+    }
+}
+
+#[test]
+fn a_first_generation_shelly_is_read_in_the_unit_of_its_info() {
+    let mut rig = Rig::of(Format::Shelly);
+    rig.send("shellies/ht/info", r#"{"tmp":{"value":35.6,"units":"F","is_valid":true}}"#);
+    for (sent, read) in [("35.6", "ht temperature=2"), ("68", "ht temperature=20")] {
+        assert_eq!(temperature_of(&mut rig, "shellies/ht/sensor/temperature", sent), read);
+    }
+}
+
 #[test]
 fn a_first_generation_shelly_that_is_too_hot_for_celsius_is_refused() {
     check(
         Format::Shelly,
         &[("shellies/ht/sensor/temperature", "68", "ht temperature=?; !no_unit")],
     );
+}
+
+#[test]
+fn a_device_cannot_report_a_trouble_of_the_gateways() {
+    for (format, topic) in [(Format::Json, "dev/x"), (Format::Zigbee2Mqtt, "zigbee2mqtt/x")] {
+        check(format, &[(topic, r#"{"gateway_trouble":true,"co2":500}"#, "x co2=500")]);
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod troubles;
+mod units;
 mod windows;
 
 use std::fs::File;

@@ -237,6 +237,16 @@ impl Announcement {
     }
 }
 
+/// The state topic and the unit in the announcement of a single value. `topic` is what follows the
+/// prefix.
+pub(in crate::decode) fn announced_unit(
+    topic: &str,
+    payload: &str,
+) -> Option<(Box<str>, Box<str>)> {
+    let entity = Announcement::parse(Address::parse(topic)?, payload).ok()??.entities.pop()?;
+    Some((entity.state.topic, entity.unit))
+}
+
 impl Keys {
     fn is_removal(&self, device: &Keys) -> bool {
         let topics = [&self.state_topic, &self.current_temperature_topic, &self.value_template];

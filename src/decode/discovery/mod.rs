@@ -34,6 +34,7 @@ use crate::event::{AttrSet, Origin, Schema};
 use crate::saved::Changes;
 use crate::time::{Span, Tick};
 use announcement::Address;
+pub(super) use announcement::announced_unit;
 use availability::Availability;
 use device::Device;
 use listeners::{Consequence, Listeners, Sensor};

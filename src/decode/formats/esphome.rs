@@ -5,19 +5,33 @@
 //! loft/binary_sensor/window/state     ON
 //! ```
 
-use super::{Payload, Scan, Spec, value};
+use super::{Payload, Scan, Spec, UnitStatements, value};
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Node, key, own_names};
 use crate::decode::refusal::Fault;
 use crate::decode::topic::last_levels;
-use crate::event::Schema;
+use crate::decode::{discovery, number};
+use crate::event::{Schema, Unit};
 
 pub(in crate::decode) static ESPHOME: Spec = Spec {
     topics: &["{sensor}/sensor/{attribute}/state", "{sensor}/binary_sensor/{attribute}/state"],
     payload: Payload::BareValue,
     retains_everything: true,
+    unit_statements: Some(&UnitStatements {
+        filter: "homeassistant/sensor/+/+/config",
+        read: announced_unit,
+    }),
     ..Spec::new("esphome", keys, decode)
 };
+
+/// A node announces its sensors for Home Assistant by default, and only there gives their units.
+/// It is believed only about topics with its own name, as a broker's ACL can hold it to that name.
+fn announced_unit(topic: &str, payload: &str) -> Option<(String, Option<Unit>)> {
+    let node = topic.split('/').nth(2)?;
+    let (of_values, unit) = discovery::announced_unit(topic.split_once('/')?.1, payload)?;
+    let is_own = of_values.ends_with("/state") && of_values.split('/').any(|level| level == node);
+    is_own.then(|| (of_values.into(), number::unit(&unit)))
+}
 
 /// A sensor called only `rain` may be a total, a rate or an increment, so it has to be mapped.
 fn keys(schema: &Schema) -> Vec<Key> {

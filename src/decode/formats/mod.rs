@@ -37,8 +37,8 @@ use super::topic::Captures;
 use super::{Cause, number, units};
 use crate::event::{Attr, Schema, Unit};
 use crate::sensors::MAX_SENSORS;
-pub(super) use spec::Repeats;
 pub use spec::{Naming, Payload, SerialDefaults, Spec};
+pub(super) use spec::{Repeats, UnitStatements};
 
 /// What a format has to work with for one message.
 pub(super) struct Scan<'a> {

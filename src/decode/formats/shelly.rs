@@ -7,7 +7,7 @@
 //! hall/events/rpc                               {"src":"…","params":{"humidity:0":{"rh":48.5}}}
 //! ```
 
-use super::{Scan, Spec, json_walk, value};
+use super::{Scan, Spec, UnitStatements, json_walk, value};
 use crate::decode::Cause;
 use crate::decode::field::Raw;
 use crate::decode::keys::{Key, Label, Mapping, key, label};
@@ -25,6 +25,7 @@ pub(in crate::decode) static SHELLY: Spec = Spec {
         "{sensor}/status/+",
         "{sensor}/events/rpc",
     ],
+    unit_statements: Some(&UnitStatements { filter: "shellies/+/info", read: configured_unit }),
     key_prefixes: &["params.", "status.", "sensor."],
     trial_topics: &["{sensor...}/status/+", "{sensor...}/events/rpc", "#"],
     ..Spec::new("shelly", |_| keys(), decode)
@@ -101,8 +102,15 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     }
 }
 
-/// A first-generation device sends °C or °F by a setting, and does not say which. Its own sensor
-/// measures up to 60 °C, so a higher number shows that `unit` must be set.
+/// A first-generation device sends °C or °F by a setting, which only its `info` shows.
+fn configured_unit(topic: &str, info: &str) -> Option<(String, Option<Unit>)> {
+    let info: serde_json::Value = serde_json::from_str(info).ok()?;
+    let unit = Unit::parse(info["tmp"]["units"].as_str()?);
+    Some((format!("{}sensor/temperature", topic.strip_suffix("info")?), unit))
+}
+
+/// Old firmware sends no `info`. The device's own sensor measures up to 60 °C, so a higher number
+/// shows that `unit` must be set.
 fn refuse_fahrenheit(scan: &mut Scan) {
     let Some(item) = scan.extracted.items.first() else { return };
     let is_unsure = |it: &Mapping| it.path == OWN_TEMPERATURE && !it.unit_is_known;

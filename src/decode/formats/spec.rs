@@ -4,7 +4,7 @@ use super::Scan;
 use crate::decode::keys::Key;
 use crate::decode::refusal::Fault;
 use crate::decode::topic::Captures;
-use crate::event::{Attribute, Kind, Schema};
+use crate::event::{Attribute, Kind, Schema, Unit};
 use crate::time::Span;
 
 /// A format's file has one of these, made with [`Spec::new`] and then whatever differs.
@@ -22,6 +22,7 @@ pub struct Spec {
     pub topics: &'static [&'static str],
     /// Further topics that a source hears by default, and that its label leaves out.
     pub side_topics: &'static [&'static str],
+    pub(in crate::decode) unit_statements: Option<&'static UnitStatements>,
     /// Whether the topic alone shows that a message is no reading, however large it is.
     pub(in crate::decode) ignores: fn(&Captures) -> bool,
     pub payload: Payload,
@@ -42,6 +43,18 @@ pub struct Spec {
 }
 
 type Decode = fn(&mut Scan, &str) -> Result<(), Fault>;
+
+/// The messages in which devices say which unit their bare numbers on another topic are in.
+#[derive(Debug)]
+pub(in crate::decode) struct UnitStatements {
+    /// Its only wildcard is `+`.
+    pub filter: &'static str,
+    /// Takes a statement's topic and payload.
+    pub read: fn(&str, &str) -> Option<TopicAndUnit>,
+}
+
+/// The topic of some values, and their unit if that is a known one.
+type TopicAndUnit = (String, Option<Unit>);
 
 /// What a message consists of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +140,7 @@ impl Spec {
             declares: &[],
             topics: &[],
             side_topics: &[],
+            unit_statements: None,
             ignores: |_| false,
             payload: Payload::Structured,
             values_path: "",

@@ -75,6 +75,10 @@ pub(super) fn extract(
 ) -> Result<(), Fault> {
     let part = scan.extracted.keep(part);
     scan.extracted.put_at(scan.rules, node, Raw::Text(unwrapped(payload)?), "", part);
+    if let Some(unit) = scan.captures.unit.filter(|_| scan.format.unit_statements.is_some()) {
+        // A `scale` may be the user's own conversion from that unit.
+        scan.state_units(&[unit], |mapping| !mapping.unit_is_known && mapping.field.scale == 1.0);
+    }
     Ok(())
 }
 

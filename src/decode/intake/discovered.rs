@@ -28,6 +28,8 @@ pub(super) struct Discoveries {
     /// The configured radio devices, [`squeezed`]: a receiver calls one `model/id`, and the bridge
     /// that announces it `model-id`.
     radio_devices: HashSet<String>,
+    /// Whether the sources or the attributes have changed since the announcements were judged.
+    pub is_outdated: bool,
     /// The time of the last input, for the calls that have none.
     latest: Tick,
     unsaved: Changes,
@@ -58,6 +60,7 @@ impl Discoveries {
 
     /// Gives each `discovery` source what an earlier one with its label was told.
     pub fn set_sources(&mut self, sources: &[Source]) {
+        self.is_outdated = true;
         self.dormant.append(&mut self.active);
         let announced = sources.iter().enumerate();
         for (at, source) in announced.filter(|(_, it)| it.format.payload == Payload::Announced) {
@@ -104,6 +107,7 @@ impl Intake {
         let is_kept = |key: &str| active.iter().any(|it| key.starts_with(&it.key_prefix));
         discovery::delete_records(saved, is_kept, unsaved);
         self.for_each_discovery(|discovery, around| discovery.restore(saved, around));
+        self.discoveries.is_outdated = false;
     }
 
     /// Judges the announcements under the present sources, attributes and `[sensor]` tables.
@@ -115,8 +119,13 @@ impl Intake {
         let has_radio = self.sources.iter().any(|source| source.format.naming == Naming::Radio);
         let devices = tables.iter().filter_map(|table| table.device.as_deref());
         let radio_devices = devices.filter(|device| has_radio && device.contains('/'));
-        self.discoveries.radio_devices = radio_devices.map(squeezed).collect();
-        self.for_each_discovery(Discovery::reconsider);
+        let radio_devices = radio_devices.map(squeezed).collect();
+        if std::mem::take(&mut self.discoveries.is_outdated)
+            || radio_devices != self.discoveries.radio_devices
+        {
+            self.discoveries.radio_devices = radio_devices;
+            self.for_each_discovery(Discovery::reconsider);
+        }
         for at in 0..self.discoveries.active.len() {
             let DiscoverySource { id, discovery, .. } = &self.discoveries.active[at];
             let (source, limits) = (*id, Vec::from_iter(discovery.silence_limits()));

@@ -29,6 +29,7 @@ use super::rain::{Gauge, Meter};
 use super::refusal::Fault;
 use super::repeats::LastMeasurement;
 use super::router::{Route, Routers};
+use super::stated_units::StatedUnits;
 use super::status::SourceCounters;
 use super::topic::Captures;
 use super::unread::UnreadKey;
@@ -59,6 +60,7 @@ pub struct Intake {
     /// The wired sources, in the order in which an [`Arrival`] counts them.
     wired: Vec<SourceId>,
     discoveries: Discoveries,
+    stated_units: StatedUnits,
     namer: Namer,
     /// While several sources take one message, the attributes that each has given to each sensor.
     shared: Option<HashMap<SensorId, Vec<(SourceId, AttrSet)>>>,
@@ -139,6 +141,7 @@ impl Intake {
             stale_after: Span(i64::MAX),
             sources: Vec::new(),
             discoveries: Discoveries::default(),
+            stated_units: StatedUnits::default(),
             namer: Namer::default(),
             shared: None,
             memories: PerSensor::default(),
@@ -172,7 +175,7 @@ impl Intake {
     pub fn set_schema(&mut self, schema: Arc<Schema>) {
         let earlier = std::mem::replace(&mut self.decoders, Decoder::all(&self.sources, &schema));
         self.decoders.iter_mut().zip(earlier).for_each(|(new, old)| new.continue_from(old));
-        self.schema = schema;
+        (self.schema, self.discoveries.is_outdated) = (schema, true);
     }
 
     /// Declares the sources and these `[sensor]` tables to the registry.
@@ -241,6 +244,7 @@ impl Intake {
             self.work = Some(work);
             return;
         }
+        let unit = self.stated_units.hear(topic, payload);
         let Work { routers, captures, scratch } = &mut *work;
         routers.route(broker, topic, &mut |routes| {
             let (mut is_taken, mut is_named) = (false, false);
@@ -249,6 +253,7 @@ impl Intake {
                 if !pattern.capture(topic, captures) {
                     continue;
                 }
+                captures.unit = unit;
                 let is_first = !std::mem::replace(&mut is_taken, true);
                 let Some(source) = *source else { continue };
                 let Source { sensor, fields, .. } = &self.sources[source];

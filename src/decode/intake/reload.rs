@@ -32,6 +32,7 @@ impl Intake {
             }
         }
         self.discoveries.set_sources(&sources);
+        self.stated_units.set_sources(&sources);
         self.namer.unnamed.renumber_sources(&successors);
         let wired = (0..sources.len()).filter(|&at| sources[at].is_wired());
         self.wired = wired.map(SourceId::at).collect();

@@ -25,7 +25,8 @@ struct Record<G> {
     source: Option<String>,
 }
 
-/// A half-gathered event. Its values go by name, since the attributes may be numbered differently at the next start.
+/// A half-gathered event. Its values go by name, since the attributes may be numbered differently
+/// at the next start.
 #[derive(Serialize, Deserialize)]
 struct Gathered {
     zone: Option<Zone>,
@@ -40,7 +41,7 @@ fn none<T>() -> Option<T> {
 
 impl Gathered {
     fn of(Partial { event, meter, .. }: &Partial, schema: &Schema) -> Gathered {
-        let attrs = event.values.attrs().union(event.unknown).iter();
+        let attrs = event.attrs().iter();
         let values = attrs.map(|attr| (schema.name(attr).into(), event.values.get(attr).cloned()));
         let retained = event.origin == Origin::LastKnown;
         Gathered { zone: event.zone.clone(), values: values.collect(), retained, meter: *meter }
@@ -78,6 +79,7 @@ impl Intake {
     pub fn save(&mut self, depth: Depth, registry: &Registry, changes: &mut Changes) {
         self.forgotten.drain(..).for_each(|name| changes.delete(NAMESPACE, &name));
         self.discoveries.save(changes);
+        self.stated_units.save(changes);
         for depth in 0..=depth as usize {
             for id in self.unsaved[depth].drain(..) {
                 let memory = self.memories.get_mut(id).filter(|memory| memory.is_listed[depth]);
@@ -98,6 +100,7 @@ impl Intake {
     /// [`Intake::reconcile`] must follow.
     pub fn restore(&mut self, now: Now, saved: &Saved, registry: &mut Registry) {
         self.restore_announcements(now.tick, saved);
+        self.stated_units.restore(saved);
         for (name, record) in saved.read::<Record<Box<Gauge>>>(NAMESPACE) {
             let Ok(name) = Name::new(name) else { continue };
             let id = registry.add(Identity::local(name.clone()));

@@ -38,7 +38,8 @@ pub fn reduce(filters: impl IntoIterator<Item = String>) -> Vec<String> {
     }
     exact.retain(|topic| !reduced.iter().any(|filter| covers(filter, topic)));
     reduced.append(&mut exact);
-    reduced.sort_unstable();
+    // Retained messages come in this order, and announcements must come before ESPHome's states.
+    reduced.sort_by_cached_key(|filter| (filter.starts_with('+'), filter.clone()));
     reduced
 }
 
@@ -97,7 +98,7 @@ mod tests {
         let reduced = |filters: &[&str]| reduce(filters.iter().map(ToString::to_string));
         assert_eq!(reduced(&["a/b", "a/+", "c", "a/+", "a/b/c"]), ["a/+", "a/b/c", "c"]);
         assert_eq!(reduced(&["a/+/x", "a/b/+", "z/#", "z/+/y"]), ["a/+/+", "z/#"]);
-        assert_eq!(reduced(&["z/#", "+/status/+"]), ["+/status/+", "z/#"]);
+        assert_eq!(reduced(&["z/#", "+/status/+"]), ["z/#", "+/status/+"]);
         assert_eq!(reduced(&["#", "a/+", "$SYS/+"]), ["#", "$SYS/+"]);
     }
 }
