@@ -43,11 +43,8 @@ pub fn serve(gateway: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resul
         report(panic);
         std::process::abort();
     }));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     crate::io::memory::keep_no_large_blocks();
-    let result = runtime.block_on(gateway);
-    runtime.shutdown_background();
-    result
+    super::runtime::block_on(gateway)?
 }
 
 /// Completes at the first SIGINT or SIGTERM after this call.
