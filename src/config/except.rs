@@ -44,6 +44,11 @@ impl Calendars {
 }
 
 impl ExceptReader {
+    /// Lets a profile's bare text have this list, whose calendars it could not read itself.
+    pub fn know(&mut self, list: &Arc<Exceptions>) {
+        self.lists.insert((PathBuf::new(), list.written().to_vec()), list.clone());
+    }
+
     pub fn read(&mut self, table: &mut Table) -> Option<Arc<Exceptions>> {
         // TOML has dates without quotes, too.
         let text = |entry| match entry {

@@ -83,6 +83,13 @@ impl<'a> ProfileReader<'a> {
         self.conditions.are_stored = true;
     }
 
+    /// Lets a text name the calendars that `profile` has, without reading a file.
+    pub fn with_calendars_of(mut self, profile: Option<&Profile>) -> Self {
+        let days_off = profile.and_then(|profile| profile.during.as_ref()?.days_off());
+        days_off.inspect(|list| self.except.know(list));
+        self
+    }
+
     /// Reads a `[[profile]]` table, which makes a profile for each of its occupants and rules.
     pub fn read(&mut self, table: &mut Table) -> Vec<Profile> {
         let id: Option<Name> = match table.has("rule") {

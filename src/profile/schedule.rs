@@ -79,6 +79,10 @@ impl Schedule {
         Schedule { text, windows: Box::default(), minutes, exceptions: None, start: None }
     }
 
+    pub fn days_off(&self) -> Option<&Arc<Exceptions>> {
+        self.exceptions.as_ref()
+    }
+
     /// Each entry of `except` as it was written.
     pub fn exceptions(&self) -> &[String] {
         self.exceptions.as_ref().map_or(&[], |exceptions| exceptions.written())

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::wait_until;
-use crate::{each, report, start};
+use crate::support::{Gateway, wait_until};
+use crate::{WEB, each, page_in, report, start};
 
 pub const SHARED: &str = r#"
 [occupant.ada]
@@ -54,6 +54,8 @@ fn every_warning_of_check_is_the_editors_too_at_its_line() {
     report(&gateway, page, [("desk".into(), json!({"temperature": 20}))]);
     let sound = page.post("/api/check", &draft("zone = '{home}'\nwhen = 'temperature > 26'"));
     assert_eq!(sound.json()["warnings"], json!([]));
+    let never = draft("zone = '{home}'\nwhen = 'temperature > 1 and temperature < 0'");
+    assert_eq!(each(&page.post("/api/check", &never).json()["warnings"], "line"), json!([2]));
 }
 
 #[test]
@@ -80,7 +82,7 @@ fn the_toml_of_a_shared_table_keeps_everyone_or_is_withheld() {
     assert_eq!(toml(table), table);
     assert_eq!(toml("zone = 'north/215'\nwhen = 'temperature < 5'"), Value::Null);
     let line = opened()["origin"]["line"].as_u64().unwrap();
-    gateway.configure(&format!("{}\n\n{SHARED}", crate::WEB));
+    gateway.configure(&format!("{}\n\n{SHARED}", WEB));
     wait_until("the table has moved", || opened()["origin"]["line"] == line + 2);
 }
 
@@ -100,4 +102,20 @@ fn a_change_is_refused_after_anothers_and_is_logged_as_the_pages() {
     let entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let of_page = entries.filter(|entry| entry["via"] == "page" && entry["profile"] == "x");
     assert_eq!(of_page.count(), 2, "{log}");
+}
+
+#[test]
+fn a_profile_with_a_calendar_opens_as_it_is_written_and_no_other_file_is_read() {
+    let table = "[[profile]]\nid = 'x'\noccupant = 'ada'\nwhen = 'open'\nexcept = ['days.ics']\n";
+    let mut gateway = Gateway::new(&format!("{WEB}{table}"));
+    let calendar =
+        "BEGIN:VCALENDAR\nBEGIN:VEVENT\nDTSTART;VALUE=DATE:20271224\nEND:VEVENT\nEND:VCALENDAR\n";
+    ["days.ics", "other.ics"].iter().for_each(|file| gateway.write(file, calendar));
+    gateway.run();
+    let page = page_in(|| gateway.log());
+    assert_eq!(page.get("/api/profile?key=ada/x").json()["text"], table);
+    assert_eq!(page.post("/api/check", &draft(table)).json()["errors"], json!([]));
+    assert_eq!(page.post("/api/preview", &draft(table)).status, 200);
+    let other = page.post("/api/check", &draft(&table.replace("days", "other")));
+    assert!(other.body.contains("only the operator's files may name a calendar"));
 }

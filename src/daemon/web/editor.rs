@@ -67,11 +67,15 @@ fn words(profile: &Profile) -> String {
 
 pub(super) async fn check(State(app): State<App>, Json(draft): Json<Draft>) -> Answer<Verdict> {
     let (config, origins) = app.files().await?;
-    let Read { profile, mut warnings } = match draft.read(&config) {
+    let Read { profile, mut warnings } = match draft.read(&app, &config).await? {
         Ok(read) => read,
         Err(errors) => return Ok(Json(Verdict { errors, ..Verdict::default() })),
     };
-    warnings.extend(draft.doubts(&app, &config, &profile).await?);
+    for doubt in draft.doubts(&app, &config, &profile).await? {
+        if warnings.iter().all(|known| known.message != doubt.message) {
+            warnings.push(doubt);
+        }
+    }
     let (key, text, heading) = (profile.key.clone(), draft.text.clone(), draft.heading());
     let vetted = app.handle.view(move |view| {
         let exists = view.gateway().view().profile(key.as_str()).is_some();

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use crate::config::{Config, Document, Problem, Problems, ProfileFiles, Severity, Table};
+use crate::config::{
+    Config, Document, Problem, Problems, ProfileFiles, ProfileReader, Severity, Table,
+};
 use crate::daemon::service::Error;
 use crate::event::{Name, nearest};
 use crate::profile::{Profile, ProfileKey};
@@ -45,6 +47,9 @@ pub(super) struct Heading {
     /// Whether it begins with `[[profile]]`.
     pub is_table: bool,
 }
+
+/// A draft as it was read, or its errors.
+type Reading = Result<Read, Vec<Remark>>;
 
 /// A draft without errors.
 pub(super) struct Read {
@@ -86,6 +91,9 @@ impl Heading {
 
 impl Draft {
     pub fn heading(&self) -> Heading {
+        if self.text.len() > MAX_PROFILE_BYTES {
+            return Heading::default();
+        }
         let read = |table: &mut Table| Heading {
             id: table.get("id"),
             occupants: table.list("occupant"),
@@ -114,13 +122,23 @@ impl Draft {
     }
 
     /// Parses it as if it were in the operator's files, where no grant limits a profile.
-    pub fn read(&self, config: &Config) -> Result<Read, Vec<Remark>> {
+    pub async fn read(&self, app: &App, config: &Config) -> Result<Reading, Error> {
+        let key = match self.key() {
+            Ok(key) => key,
+            Err(message) => return Ok(Err(vec![Remark::unplaced(message)])),
+        };
+        let asked = key.clone();
+        let in_force =
+            app.handle.view(move |view| view.gateway().view().profile(asked.as_str()).cloned());
+        Ok(self.parse(&key, config.profile_reader().with_calendars_of(in_force.await?.as_deref())))
+    }
+
+    fn parse(&self, key: &ProfileKey, mut reader: ProfileReader) -> Reading {
         let unplaced = |message| vec![Remark::unplaced(message)];
         if self.text.len() > MAX_PROFILE_BYTES {
             return Err(unplaced(format!("a profile is at most {MAX_PROFILE_BYTES} bytes long")));
         }
-        let key = self.key().map_err(unplaced)?;
-        let (profile, Problems(problems)) = config.profile_reader().judge_text(&key, &self.text);
+        let (profile, Problems(problems)) = reader.judge_text(key, &self.text);
         let Some(profile) = profile else {
             let errors = problems.into_iter().filter(|it| it.severity == Severity::Error);
             return Err(errors.take(MAX_ERRORS).map(Remark::from).collect());

@@ -224,7 +224,8 @@ pub(super) async fn detail(State(app): State<App>, Query(which): Query<Which>) -
         let origin = origins.find(&profile.key);
         // A table can rest on more of its file, and the file can have changed since it was loaded.
         let is_faithful = |text: &String| {
-            let read = || config.profile_reader().read_text(&profile.key, text);
+            let reader = || config.profile_reader().with_calendars_of(Some(&profile));
+            let read = || reader().read_text(&profile.key, text);
             text.len() <= MAX_PROFILE_BYTES && read().is_ok_and(|read| read == *profile)
         };
         let text = origin.as_ref().and_then(Origin::read_table).filter(is_faithful);

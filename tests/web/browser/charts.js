@@ -48,6 +48,11 @@ await withPage({}, async (page) => {
   await sees(page, `${DAY} 04:00 to ${DAY} 08:00`);
   await page.reload();
   await sees(page, `${DAY} 04:00 to ${DAY} 08:00`);
+
+  // What a preview would have sent on another day says which day.
+  await page.goto(`${PAGE}#/profile?sensor=desk&since=${DAY}&until=${DAY}`);
+  await page.locator("#keys").fill('sensor = "desk"\nwhen = "co2 > 1150"');
+  await page.locator(".notices time", { hasText: /^\d+ Oct02:30:00$/ }).waitFor();
 });
 
 await withPage(PHONE, async (page) => {

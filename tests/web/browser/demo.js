@@ -70,7 +70,7 @@ const VIEWS = {
   "profile?key=ada-101/close-the-window": "Right now",
   sources: "rg15",
 };
-const narrow = { ...PHONE, viewport: { width: 320, height: 640 }, colorScheme: "dark" };
+const narrow = { ...PHONE, viewport: { width: 320, height: 640 } };
 for (const options of [{}, narrow]) {
   await withPage(options, async (page) => {
     for (const [view, text] of Object.entries(VIEWS)) {

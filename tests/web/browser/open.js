@@ -75,12 +75,18 @@ export async function request(request) {
 
 export const put = (profile, text) => request({ put: { profile, text } });
 
-/** Fails on whatever axe-core finds in the view as it stands, or if that is wider than the screen. */
+/**
+ * Fails on whatever axe-core finds in the view as it stands, in light and in dark, or if that is
+ * wider than the screen.
+ */
 export async function checkAccessible(page) {
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() =>
-    axe.run({ preload: false, resultTypes: ["violations"] }),
-  );
+  const violations = [];
+  for (const [colorScheme, rules] of [["dark", { runOnly: "color-contrast" }], ["light"]]) {
+    await page.emulateMedia({ colorScheme });
+    const options = { preload: false, resultTypes: ["violations"], ...rules };
+    violations.push(...(await page.evaluate((it) => axe.run(it), options)).violations);
+  }
   const found = violations.map(({ id, nodes: [{ html, failureSummary }] }) =>
     [id, html, failureSummary].join("\n"),
   );

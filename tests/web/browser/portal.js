@@ -5,7 +5,7 @@ import crypto from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { checkAccessible, PAGE, sees, withPage } from "./open.js";
+import { checkAccessible, PAGE, PHONE, press, sees, withPage } from "./open.js";
 
 const { INVITATION, PUSH_PORT } = process.env;
 const [browserKey, auth] = [crypto.createECDH("prime256v1"), crypto.randomBytes(16)];
@@ -47,23 +47,13 @@ async function checkView(page, devtools) {
   assert.equal(await page.getByRole("heading", { level: 1 }).count(), 1);
 }
 
-async function pressByKeyboard(page, control) {
-  await control.waitFor();
-  for (let tabs = 0; !(await control.evaluate((it) => it === document.activeElement)); tabs++) {
-    assert.ok(tabs < 40, "Tab never reaches it");
-    await page.keyboard.press("Tab");
-  }
-  await page.keyboard.press("Enter");
-}
-
 const server = createServer().listen(PUSH_PORT, "127.0.0.1").unref();
-const phone = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
-await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, async (page) => {
+await withPage({ ...PHONE, locale: "en-GB", permissions: ["notifications"] }, async (page) => {
   const devtools = await page.context().newCDPSession(page);
   const role = (role, name, more) => page.getByRole(role, { name, exact: true, ...more });
   const switchOn = async (name) => {
-    await pressByKeyboard(page, role("switch", name));
+    await press(page, role("switch", name));
     await role("switch", name, { checked: true }).waitFor();
   };
   await sees(page, "To log in you need a link");
@@ -72,7 +62,9 @@ await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, as
   await page.clock.install();
   await page.goto("about:blank");
   await page.goto(INVITATION);
-  await pressByKeyboard(page, role("button", "Log in on this device"));
+  await role("button", "Log in on this device").waitFor();
+  await checkView(page, devtools);
+  await press(page, role("button", "Log in on this device"));
   await sees(page, "21.5 °C");
   assert.equal(page.url(), PAGE);
   await page.getByRole("img", { name: /^Temperature since/ }).waitFor();
@@ -80,7 +72,12 @@ await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, as
   const { errors, data } = await devtools.send("Page.getAppManifest");
   assert.deepEqual([errors, JSON.parse(data).display], [[], "standalone"]);
 
-  await pressByKeyboard(page, role("link", "Settings"));
+  await role("link", "History: desk-215").tap();
+  await role("heading", "History").waitFor();
+  await page.getByRole("img", { name: /^Temperature since/ }).waitFor();
+  await checkView(page, devtools);
+
+  await press(page, role("link", "Settings"));
   await switchOn("Notifications on this device");
   await checkView(page, devtools);
 
@@ -113,7 +110,7 @@ await withPage({ ...phone, locale: "en-GB", permissions: ["notifications"] }, as
 
   await page.goto(JSON.parse(push).acknowledge.url.replace(/\/acknowledge$/, ""));
   await checkView(page, devtools);
-  await pressByKeyboard(page, role("button", "Acknowledge"));
+  await press(page, role("button", "Acknowledge"));
   await sees(page, "Acknowledged by bo.");
 
   await page.goto(`${PAGE}#/alerts`);

@@ -51,4 +51,6 @@ await withPage({}, async (page) => {
   await open("nobody");
   await sees(page, "There is no such sensor.");
   await checkAccessible(page);
+  await open("cold&since=soon");
+  await sees(page, /^Something is wrong with this page’s address: since: "soon" is not a time/);
 });

@@ -24,7 +24,14 @@ import { t } from "./words.js";
 export class Explained extends Error {}
 
 /** @type {Record<number, string>} */
-const ERRORS = { 401: "link", 409: "refused", 413: "large", 422: "invalid", 429: "often", 507: "full" };
+const ERRORS = {
+  401: "link",
+  409: "refused",
+  413: "large",
+  422: "invalid",
+  429: "often",
+  507: "full",
+};
 
 /** @param {unknown} error */
 export function explain(error) {

@@ -55,6 +55,8 @@ export class Refusal extends Error {
 const LONGEST_WAIT = 65_000;
 /** A proxy, or the gateway's server, says with these that the gateway does not answer. */
 const UNANSWERED = [502, 503, 504];
+/** The server's library begins with this when it refuses a query. */
+const BAD_QUERY = "Failed to deserialize query string";
 
 /** Sent with every request. The operator's page puts its login here. */
 export const headers = new Headers({ "content-type": "application/json" });
@@ -85,8 +87,9 @@ export async function call(path, options = {}) {
   // The Date header has whole seconds only, so a smaller difference means nothing.
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (response.ok) return response;
-  const [message, { status }] = [await response.text(), response];
-  throw UNANSWERED.includes(status) ? new Error(message) : new Refusal(message.trim(), status);
+  const [text, { status }] = [await response.text(), response];
+  const message = text.trim().replace(BAD_QUERY, "Something is wrong with this page’s address");
+  throw UNANSWERED.includes(status) ? new Error(message) : new Refusal(message, status);
 }
 
 /**

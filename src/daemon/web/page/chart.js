@@ -37,12 +37,10 @@ const shading = (spans, window) =>
     "g",
     { class: "shading" },
     spans.map(([from, to]) => {
-      const [left, right] = [along(from, window), along(to, window)];
-      return svg("rect", {
-        x: percent(left),
-        width: percent(Math.max(right - left, 0.002)),
-        height: "100%",
-      });
+      // Even the shortest span shows, and at the right edge too.
+      const width = Math.max(along(to, window) - along(from, window), 0.004);
+      const left = Math.min(along(from, window), 1 - width);
+      return svg("rect", { x: percent(left), width: percent(width), height: "100%" });
     }),
   );
 

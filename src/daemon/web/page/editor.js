@@ -112,7 +112,8 @@ class Editor {
 
   /** Whether someone has changed the opened profile since the draft was begun. */
   get isOvertaken() {
-    return Boolean(this.opened?.own) && this.opened?.text !== this.draft.base.text;
+    const { opened, draft } = this;
+    return Boolean(opened?.own && ![draft.base.text, draft.text.value].includes(opened.text));
   }
 
   /** @param {AbortSignal} signal */

@@ -50,6 +50,9 @@ export function setSite(given, spoken = language) {
  */
 export const clock = (time, detail = "minutes") => formats[detail].format(new Date(time));
 
+/** @param {string | number} time */
+export const isToday = (time) => clock(time, "year") === clock(now(), "year");
+
 /** The time on the gateway's wall clock, as in 2027-01-04T09:30:00. @param {number} time */
 export const localTime = (time) => clock(time, "iso").replace(" ", "T");
 

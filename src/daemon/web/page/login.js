@@ -43,7 +43,7 @@ export function takeLoginLink() {
   logIn(token).catch(() => undefined);
 }
 
-export const logOut = () => h("button", { class: "log-out", onclick: () => keep(null) }, "Log out");
+export const logOut = () => keep(null);
 
 export function loginForm() {
   const field = h("input", { type: "password", autocomplete: "current-password", required: true });

@@ -39,7 +39,8 @@ function show() {
     ([href, tab]) =>
       !tab.under && h("a", { href, "aria-current": href === under && "page" }, tab.title),
   );
-  update(element("header nav"), tabs, logOut());
+  update(element("header nav"), tabs);
+  element("#log-out").hidden = false;
   element("#gateway").textContent = site.gateway;
   document.title = `${query.get("key") || query.get("zone") || title} · ${site.gateway} · eaves`;
   view(main, query, showing.signal);
@@ -61,7 +62,8 @@ function showLogin() {
   clear();
   setSite({ gateway: "", timezone: null, attributes: [] });
   contact = "logged out";
-  element("header nav").replaceChildren();
+  for (const part of ["header nav", "#gateway"]) element(part).replaceChildren();
+  element("#log-out").hidden = true;
   document.title = "Log in · eaves";
   main.append(loginForm());
 }
@@ -83,6 +85,7 @@ function heard(answer) {
   else if (wasSilent) refreshes.dispatchEvent(new Event("now"));
 }
 
+element("#log-out").onclick = logOut;
 takeLoginLink();
 keepFresh(new AbortController().signal, async (signal) => {
   showAge();

@@ -1,7 +1,7 @@
 // The pieces that several views are made of.
 
 import { h } from "./dom.js";
-import { age, clock, count, shown, site } from "./format.js";
+import { age, clock, count, isToday, shown, site } from "./format.js";
 import { setQuery } from "./place.js";
 
 /** @import { Child } from "./dom.js" */
@@ -66,7 +66,7 @@ export const withCode = (message) =>
  * A list with a button before it that takes the keyboard past its links.
  * @param {HTMLElement} list
  */
-function skippable(list) {
+export function skippable(list) {
   /** @param {MouseEvent} event */
   function skip({ currentTarget }) {
     const end = /** @type {HTMLElement} */ (currentTarget).parentElement?.lastElementChild;
@@ -179,7 +179,12 @@ export function notices(list) {
     h(
       "li",
       { "data-key": notice.id },
-      h("time", { datetime: notice.time }, clock(notice.time, "seconds")),
+      h(
+        "time",
+        { datetime: notice.time },
+        !isToday(notice.time) && h("div", {}, clock(notice.time, "date")),
+        clock(notice.time, "seconds"),
+      ),
       stacked(unbroken(notice.message), [state(notice.kind), " ", profileLink(notice)]),
     );
   return skippable(h("ol", { class: "notices" }, list.map(item)));

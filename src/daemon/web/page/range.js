@@ -45,6 +45,7 @@ export function rangeControl(query, [from, to], refresh) {
       show(since.value, until.value);
   }
   const isPast = query.has("until");
+  const isDated = isPast || /^\d{4}-/.test(query.get("since") ?? "");
   return h(
     "div",
     { class: "tools" },
@@ -56,6 +57,6 @@ export function rangeControl(query, [from, to], refresh) {
       h("button", { class: "chip", onclick: () => shift(1), disabled: !isPast }, "Later"),
       h("button", { class: "chip", onclick: choose }, "Other dates…"),
     ),
-    isPast && quiet(`${minute(from)} to ${minute(to)}`.replaceAll("T", " ")),
+    isDated && quiet(`${minute(from)} to ${minute(to)}`.replaceAll("T", " ")),
   );
 }

@@ -13,6 +13,7 @@ import {
   quiet,
   readings,
   sensorLink,
+  skippable,
   stacked,
   state,
   table,
@@ -55,7 +56,7 @@ function zoneLinks(zones, query) {
   // Zones of one sensor each would only repeat the table.
   return (
     zones.some(({ sensors }) => sensors > 1) &&
-    h("nav", { class: "chips", "aria-label": "Zones" }, zones.map(link))
+    skippable(h("nav", { class: "chips", "aria-label": "Zones" }, zones.map(link)))
   );
 }
 

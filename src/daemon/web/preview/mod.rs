@@ -106,7 +106,7 @@ pub(super) async fn preview(
     Json(draft): Json<Draft>,
 ) -> Answer<Outcome> {
     let (config, _) = app.files().await?;
-    let read = draft.read(&config).map_err(|errors| {
+    let read = draft.read(&app, &config).await?.map_err(|errors| {
         let messages = Vec::from_iter(errors.into_iter().map(|error| error.message));
         Failure(StatusCode::UNPROCESSABLE_ENTITY, messages.join("\n"))
     })?;
