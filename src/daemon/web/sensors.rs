@@ -54,6 +54,7 @@ pub(super) struct Charted {
     key: Box<str>,
     /// The attributes whose last reading was no valid value.
     invalid: Vec<String>,
+    why_invalid: Option<String>,
     series: Vec<Series>,
 }
 
@@ -72,7 +73,14 @@ impl Snapshot {
             let (id, schema) = (gateway.view().id_of(&key)?, &gateway.settings().schema);
             let invalid = gateway.view().invalid(id).iter().map(|it| schema.name(it).to_owned());
             let sensor = gateway.view().sensor_by_id(now, id)?;
-            Some(Charted { sensor, key, invalid: invalid.collect(), series: Vec::new() })
+            let why_invalid = view.site().intake().why_invalid(id, gateway.view().invalid(id));
+            Some(Charted {
+                sensor,
+                key,
+                invalid: invalid.collect(),
+                why_invalid,
+                series: Vec::new(),
+            })
         });
         let (archive, settings) = (view.archive().clone(), gateway.settings().clone());
         Snapshot { sensors: sensors.collect(), archive, settings, now: now.wall }

@@ -5,6 +5,7 @@ mod carriers;
 mod discovered;
 mod gather;
 mod gauges;
+mod invalid;
 mod naming;
 mod points;
 mod reload;
@@ -90,6 +91,8 @@ struct SensorMemory {
     gathered: AttrSet,
     partial: Option<Box<Partial>>,
     gauge: Option<Box<Gauge>>,
+    /// What was wrong with its last invalid value.
+    invalid: Option<Box<Fault>>,
     /// What its `[sensor]` table says of its rain counter.
     counter: Counter,
     /// The time under which it stands in [`Intake::falling_sums`].
@@ -364,8 +367,9 @@ impl Intake {
             }
         }
         // A neighbour's broken thermometer is not worth a line in the log.
-        for &fault in scratch.batch.faults.iter().filter(|_| is_ours) {
-            self.refuse(now, input, fault, sink);
+        if is_ours && !scratch.batch.faults.is_empty() {
+            scratch.batch.faults.iter().for_each(|fault| self.refuse(now, input, *fault, sink));
+            self.note_invalid(&mut scratch.batch, sink.registry());
         }
     }
 

@@ -23,7 +23,7 @@ await withPage({}, async (page) => {
   await page.goto(`${PAGE}#/sensors`);
   await sees(page, doubt);
   await page.getByRole("link", { name: "probe" }).click();
-  await sees(page, "Its last temperature was an error code");
+  await sees(page, "Its last temperature was refused (temperature -127: the value is impossible)");
   await sees(page, doubt);
   await checkAccessible(page);
 

@@ -11,7 +11,8 @@
  *   thresholds?: [string, number][]}} Series
  * @typedef {{gateway: string, sensor: string, zone: string | null, heard: string | null,
  *   health: "online" | "faulty" | "waiting" | "silent", values: Record<string, Value>}} Sensor
- * @typedef {Sensor & {key: string, invalid: string[], series: Series[]}} Charted
+ * @typedef {Sensor & {key: string, invalid: string[], why_invalid: string | null,
+ *   series: Series[]}} Charted
  * @typedef {{occupant: string, profile: string, gateway: string, sensor: string, zone: string | null}} Subject
  * @typedef {Subject & {since: string, acknowledged: boolean, escalated_to?: string[],
  *   acknowledgement?: {by: string, time: string, note?: string}}} Raised

@@ -28,9 +28,10 @@ import { latest, trail } from "./sensors.js";
  * Why its values are not to be trusted, or are missing.
  * @param {Charted & {unread: string[]}} sensor
  */
-function remarks({ gateway, health, invalid, unread }) {
+function remarks({ gateway, health, invalid, why_invalid, unread }) {
   const names = invalid.map((name) => `\`${name}\``).join(" and ");
-  const what = `Its last ${names} was an error code, out of range or unreadable`;
+  const why = why_invalid ?? "an error code, out of range or unreadable";
+  const what = `Its last ${names} was refused (${why})`;
   const fault =
     health === "faulty"
       ? `${what}, and no good value has followed, so it is faulty.`
