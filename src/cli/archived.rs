@@ -10,7 +10,7 @@ use super::{Usage, print};
 use crate::archive::{Archive, Archived, Readings, Selection, Survey};
 use crate::config::Config;
 use crate::daemon::control::Command;
-use crate::event::{Name, Schema, Zone, nearest};
+use crate::event::{AttrSet, Name, Schema, Zone, nearest};
 use crate::time::{Moment, Span};
 
 /// Readings between two updates of a progress bar.
@@ -113,11 +113,15 @@ pub fn for_each(
         }
     }
     drop(bar);
-    for name in readings.misfits().iter().map(|attr| schema.name(attr)) {
+    warn_of_misfits(readings.misfits(), schema);
+    Ok(())
+}
+
+pub fn warn_of_misfits(misfits: AttrSet, schema: &Schema) {
+    for name in misfits.iter().map(|attr| schema.name(attr)) {
         let fix = format!("declare [attribute.{name}] as it was then to get them");
         eprintln!("warning: values of `{name}` with another type or unit were left out; {fix}");
     }
-    Ok(())
 }
 
 /// `400d`, or `1d 12h`.

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use fast_qr::convert::svg::SvgBuilder;
-use fast_qr::{ECL, QRBuilder, QRCode};
 
 use super::print::{Format, Out};
 use super::{ConfigFile, client};
@@ -97,12 +96,8 @@ fn everyone(file: &ConfigFile) -> anyhow::Result<Vec<Name>> {
     Ok(all.into_iter().map(|occupant| occupant.occupant).collect())
 }
 
-fn qr_code(link: &str) -> io::Result<QRCode> {
-    QRBuilder::new(link).ecl(ECL::M).build().map_err(io::Error::other)
-}
-
 fn describe(out: &mut Out, all: &[Invited], sheet: Option<&PathBuf>) -> io::Result<()> {
-    for Invited { occupant, link, instructions, mailed, .. } in all {
+    for invited @ Invited { occupant, link, instructions, mailed, .. } in all {
         match mailed {
             Some(Ok(address)) => writeln!(out, "{occupant}: mailed to {address}")?,
             Some(Err(why)) => {
@@ -110,7 +105,7 @@ fn describe(out: &mut Out, all: &[Invited], sheet: Option<&PathBuf>) -> io::Resu
             }
             None if sheet.is_some() => (),
             None if all.len() > 1 => writeln!(out, "{occupant}: {link}")?,
-            None => writeln!(out, "{}\n{link}\n{instructions}", qr_code(link)?.to_str())?,
+            None => writeln!(out, "{}\n{link}\n{instructions}", invited.qr_code()?.to_str())?,
         }
     }
     let Some(sheet) = sheet else { return Ok(()) };
@@ -120,7 +115,7 @@ fn describe(out: &mut Out, all: &[Invited], sheet: Option<&PathBuf>) -> io::Resu
 /// A page with one strip for each invitation. Folded, it shows the room and hides the code.
 fn printable_sheet(all: &[Invited]) -> anyhow::Result<String> {
     let mut html = include_str!("invite.html").to_owned();
-    for Invited { occupant, name, home, link, instructions, .. } in all {
+    for invited @ Invited { occupant, name, home, link, instructions, .. } in all {
         let [name, home, text, instructions] = [
             name.as_deref().unwrap_or(occupant),
             home.as_deref().unwrap_or_default(),
@@ -128,7 +123,7 @@ fn printable_sheet(all: &[Invited]) -> anyhow::Result<String> {
             instructions,
         ]
         .map(escape_markup);
-        let code = SvgBuilder::default().to_str(&qr_code(link)?);
+        let code = SvgBuilder::default().to_str(&invited.qr_code()?);
         writeln!(
             html,
             "<article><header><h2>{home}</h2><p>{name}</p></header>\

@@ -66,6 +66,7 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
         profiles: args.profile,
         sensors: args.sensor,
         zones: args.zone,
+        words: Vec::new(),
         since: Some(since),
         until: Some(until),
     };

@@ -207,7 +207,8 @@ async fn carry_out(
             out.send(handle.change(move |it| it.end_silences(scope.as_ref())).await?).await
         }
         Command::Occupants => {
-            out.send_large(handle.call(|service| service.occupants()).await?).await
+            let contacts = handle.contacts().await?;
+            out.send_large(Vec::from_iter(contacts.into_iter().map(|it| it.view))).await
         }
         #[cfg(feature = "portal")]
         Command::Invite(inviting) => out.send(super::portal::invite(handle, inviting).await?).await,

@@ -163,6 +163,23 @@ impl Monitor {
     }
 
     pub fn status(&self, now: Now, parts: Monitored) -> Status {
+        let (gateway, channels) = (parts.site.gateway().view(), parts.delivery.channel_statuses());
+        let webhook = |(occupant, theirs): (&Name, &BTreeMap<String, ChannelStatus>)| {
+            Some((occupant.clone(), theirs.get("webhook")?.clone()))
+        };
+        Status {
+            webhooks: channels.iter().filter_map(webhook).collect(),
+            channels,
+            losses: parts.delivery.losses(),
+            unreported: gateway.unreported(),
+            ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
+            raised: gateway.raised(now).take(MAX_LISTED).collect(),
+            ..self.brief_status(now, parts)
+        }
+    }
+
+    /// Without the lists that grow with occupants, profiles and sensors, which are left empty.
+    pub fn brief_status(&self, now: Now, parts: Monitored) -> Status {
         let Monitored { site, delivery, links, .. } = parts;
         let (gateway, mut intake) = (site.gateway().view(), site.intake().report(now));
         let connections = BTreeMap::from_iter(delivery.source_statuses());
@@ -178,10 +195,6 @@ impl Monitor {
                 source.error = Some("no connection to the broker".to_owned());
             }
         }
-        let channels = delivery.channel_statuses();
-        let webhook = |(occupant, theirs): (&Name, &BTreeMap<String, ChannelStatus>)| {
-            Some((occupant.clone(), theirs.get("webhook")?.clone()))
-        };
         Status {
             gateway: gateway.settings().id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -193,13 +206,13 @@ impl Monitor {
             reload: self.reload.clone(),
             archive_bytes: parts.archive.status().bytes,
             links: links.map(|links| links.report(now)).unwrap_or_default(),
-            webhooks: channels.iter().filter_map(webhook).collect(),
-            channels,
-            losses: delivery.losses(),
-            unreported: gateway.unreported(),
-            ailing: gateway.ailing(now).take(MAX_LISTED).collect(),
             silences: gateway.silences().cloned().collect(),
-            raised: gateway.raised(now).take(MAX_LISTED).collect(),
+            channels: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
+            losses: BTreeMap::new(),
+            unreported: Vec::new(),
+            ailing: Vec::new(),
+            raised: Vec::new(),
         }
     }
 

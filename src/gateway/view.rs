@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::alert_id::AlertId;
 use super::alerts::{
-    ActiveProfile, AlertCounts, Alerts, Explainer, Explanation, ProfileState, RaisedView,
+    ActiveProfile, AlertCounts, Alerts, Explainer, Explanation, ProfileState, RaisedView, Raising,
     Unreported,
 };
 use super::remote::Sharing;
@@ -15,7 +16,7 @@ use super::settings::Settings;
 use super::silence::Silence;
 use super::state::Health;
 use crate::engine::Key;
-use crate::event::{AttrSet, Event, Name, Origin, Zone};
+use crate::event::{Attr, AttrSet, Event, Name, Origin, Value, Zone};
 use crate::profile::{Area, Profile, ProfileKey, Term};
 use crate::sensors::{Identity, SensorId};
 use crate::time::{Now, Span};
@@ -62,7 +63,7 @@ impl<'a> View<'a> {
 
     pub fn counts(self) -> Counts {
         let mut counts = Counts { notifications: self.notified, ..Counts::default() };
-        for active in self.alerts.all() {
+        for active in self.alerts.unordered() {
             counts.profiles += 1;
             counts.raised += active.raised_count();
             counts.paused += usize::from(active.is_paused());
@@ -136,6 +137,20 @@ impl<'a> View<'a> {
     pub fn invalid(self, id: SensorId) -> AttrSet {
         let state = self.sensors.state(id);
         state.faulted().union(state.pending_fault_attrs())
+    }
+
+    /// The value of a sensor's attribute, unless its last reading was no valid one.
+    pub fn present_value(self, id: SensorId, attr: Attr) -> Option<Value> {
+        let value = self.sensors.state(id).values().get(attr, &self.settings().schema);
+        value.filter(|_| !self.invalid(id).contains(attr))
+    }
+
+    pub fn health(self, id: SensorId) -> Health {
+        self.sensors.state(id).health()
+    }
+
+    pub fn heard(self, now: Now, id: SensorId) -> Option<Timestamp> {
+        self.sensors.state(id).heard().map(|heard| now.at(heard).wall)
     }
 
     pub fn has_sensor(self, key: &str) -> bool {
@@ -216,6 +231,16 @@ impl<'a> View<'a> {
         self.alerts.all().flat_map(move |active| self.alerts.raised(active, now, self.sensors))
     }
 
+    /// About `most` of all that is raised, in no particular order, and the `start` of the rest.
+    pub fn raisings(self, now: Now, start: usize, most: usize) -> (Vec<Raising>, Option<usize>) {
+        self.alerts.raisings(start, most, now, self.sensors)
+    }
+
+    /// One of a profile's alerts, if it is still raised.
+    pub fn find_alert(self, now: Now, key: &ProfileKey, alert: AlertId) -> Option<RaisedView> {
+        self.alerts.find_alert(key, alert, now, self.sensors)
+    }
+
     /// The alert that a profile has raised for a sensor, or for the zone that it is in.
     pub fn raised_for(self, now: Now, key: &str, id: SensorId) -> Option<RaisedView> {
         self.alerts.raised_for(self.alerts.active(key)?, id, now, self.sensors)
@@ -251,7 +276,17 @@ impl<'a> View<'a> {
 
     /// Whether an occupant's profiles are paused together.
     pub fn has_paused_all(self, occupant: &str) -> bool {
-        self.alerts.pauses_of(occupant).any(|subject| **subject == *occupant)
+        self.alerts.pause_end(occupant).is_some()
+    }
+
+    /// Until when all of an occupant's profiles are paused.
+    pub fn occupant_paused_until(self, now: Now, occupant: &str) -> Option<Timestamp> {
+        self.alerts.pause_end(occupant).map(|end| now.at(end).wall)
+    }
+
+    /// Those who have paused all their profiles.
+    pub fn paused_occupants(self) -> impl Iterator<Item = &'a str> {
+        self.alerts.paused_subjects().filter(|subject| !subject.contains('/'))
     }
 
     pub fn count_pauses(self, occupant: &str) -> usize {

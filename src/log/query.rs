@@ -19,6 +19,8 @@ pub struct Query {
     /// Each is `SENSOR` or `GATEWAY/SENSOR`.
     pub sensors: Vec<String>,
     pub zones: Vec<Zone>,
+    /// In lower case. Unlike the other lists, each must be in the entry, in any letter case.
+    pub words: Vec<String>,
     pub since: Option<Timestamp>,
     /// The first moment that is left out.
     pub until: Option<Timestamp>,
@@ -53,12 +55,23 @@ fn meets<T>(wanted: &[T], test: impl Fn(&T) -> bool) -> bool {
 }
 
 impl Query {
-    /// A quick test that spares most lines their parsing.
+    /// A quick test that spares most lines their parsing. It alone looks at [`Query::words`].
     pub fn may_select(&self, line: &str) -> bool {
-        let has_last_level = |key: &str| line.contains(key.rsplit('/').next().unwrap_or(key));
-        let lists = [&self.occupants, &self.sensors];
+        let has_last_level = |key: &String| line.contains(key.rsplit('/').next().unwrap_or(key));
+        // A pause of all of an occupant's profiles names none of them.
+        let has_profile = |key: &String| line.contains(key.split('/').next().unwrap_or(key));
+        let has_names = meets(&self.occupants, has_last_level)
+            && meets(&self.sensors, has_last_level)
+            && meets(&self.profiles, has_profile);
         // A name with a quote or a backslash is spelt otherwise in JSON.
-        lists.into_iter().all(|keys| meets(keys, |key| has_last_level(key))) || line.contains('\\')
+        (has_names || line.contains('\\')) && self.has_words(line)
+    }
+
+    fn has_words(&self, line: &str) -> bool {
+        self.words.is_empty() || {
+            let line = line.to_lowercase();
+            self.words.iter().all(|word| line.contains(word))
+        }
     }
 
     pub fn selects(&self, entry: &Fields) -> bool {

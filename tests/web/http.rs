@@ -39,10 +39,11 @@ impl Page {
         // A refusal may come, and the connection end, before all of a request is sent.
         _ = stream.write_all(request.as_bytes());
         _ = stream.read_to_end(&mut bytes);
-        let text = String::from_utf8_lossy(&bytes);
-        let (head, body) = text.split_once("\r\n\r\n").unwrap();
+        let (head, body) = bytes.split_at(memchr::memmem::find(&bytes, b"\r\n\r\n").unwrap());
+        let (head, body) = (String::from_utf8_lossy(head), &body[4..]);
         let status = head[9..12].parse().unwrap();
-        let (exact_head, body) = (head.to_owned(), body.to_owned());
+        let body = if head.contains("encoding: chunked") { &unchunked(body) } else { body };
+        let (exact_head, body) = (head.to_string(), String::from_utf8_lossy(body).into_owned());
         Response { status, head: head.to_lowercase(), body, exact_head }
     }
 
@@ -54,6 +55,21 @@ impl Page {
     pub fn post(self, path: &str, body: &Value) -> Response {
         let headers = ["Content-Type: application/json", &format!("Authorization: Bearer {TOKEN}")];
         self.send(&format!("POST {path}"), &headers, &body.to_string())
+    }
+}
+
+/// Panics if the answer has broken off.
+fn unchunked(mut rest: &[u8]) -> Vec<u8> {
+    let mut body = Vec::new();
+    loop {
+        let (line, data) = rest.split_at(memchr::memchr(b'\n', rest).unwrap() + 1);
+        match usize::from_str_radix(str::from_utf8(line).unwrap().trim(), 16).unwrap() {
+            0 => return body,
+            length => {
+                body.extend(&data[..length]);
+                rest = &data[length + 2..];
+            }
+        }
     }
 }
 

@@ -14,7 +14,7 @@ fn sensors_are_listed_by_zone_in_counting_order_a_page_at_a_time() {
 
     let all = list("");
     assert_eq!((&all["total"], all["sensors"].as_array().unwrap().len()), (&json!(121), 50));
-    assert_eq!(all["zones"][2], json!({"name": "floor-2", "sensors": 10, "ailing": 0}));
+    assert_eq!(all["zones"][2], json!({"name": "floor-2", "count": 10, "ailing": 0}));
     assert_eq!(list("offset=99999")["sensors"][20]["key"], "room-129");
     assert_eq!(list("zone=floor-1")["total"], 10);
     assert_eq!(each(&list("q=FLOOR-12+room-125")["sensors"], "values"), json!([{"co2": 525}]));

@@ -12,6 +12,7 @@ mod lists;
 mod monitoring;
 #[path = "../support/mod.rs"]
 mod support;
+mod views;
 
 use http::Page;
 use serde_json::Value;

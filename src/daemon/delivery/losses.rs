@@ -102,6 +102,10 @@ impl Losses {
         self.total
     }
 
+    pub fn of(&self, owner: &str) -> Option<&DropCount> {
+        self.by_owner.get(owner).map(|record| &record.loss)
+    }
+
     pub fn by_owner(&self) -> impl Iterator<Item = (&str, &DropCount)> {
         self.by_owner.iter().map(|(owner, record)| (owner.as_str(), &record.loss))
     }

@@ -323,8 +323,18 @@ impl Delivery {
     }
 
     /// The kind of each channel that an occupant has.
-    pub fn channels_of(&self, occupant: &str) -> Vec<String> {
-        self.channels.kinds_of(occupant)
+    pub fn channels_of(&self, occupant: &str) -> BTreeMap<String, ChannelStatus> {
+        self.channels.statuses_of(occupant, &self.outbox)
+    }
+
+    /// Everyone's channels, without their names.
+    #[cfg(feature = "web")]
+    pub fn channels(&self) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
+        self.channels.each_status(&self.outbox)
+    }
+
+    pub fn loss_of(&self, owner: &str) -> Option<&DropCount> {
+        self.losses.of(owner)
     }
 
     /// Drops all that waits for an occupant who has left, or whose name has passed on.

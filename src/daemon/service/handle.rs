@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Asker, Error, Parts, ProfileView, Service, View};
+use super::{Asker, Contact, Error, Parts, ProfileView, Service, View};
 use crate::daemon::find::Found;
 use crate::federation::find;
 use crate::log::Interface;
@@ -13,6 +13,8 @@ use crate::time::Now;
 
 /// Callers wait while this many calls are queued.
 const MAX_QUEUED: usize = 64;
+/// How many occupants are looked up between two batches of input.
+const OCCUPANTS_AT_ONCE: usize = 500;
 
 type Call = Box<dyn FnOnce(Now, Parts<'_>) + Send>;
 
@@ -67,6 +69,37 @@ impl Handle {
         job: impl FnOnce(&View) -> T + Send + 'static,
     ) -> Result<T, Error> {
         self.call(|service| Ok(job(&service.view()?))).await
+    }
+
+    /// Has `job` look at each item, so many in each turn of the loop.
+    #[cfg(feature = "web")]
+    pub async fn view_each<I: Clone + Send + Sync + 'static, T: Send + 'static>(
+        &self,
+        items: &[I],
+        per_turn: usize,
+        job: fn(&View, &I) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let mut all = Vec::with_capacity(items.len());
+        for some in items.chunks(per_turn) {
+            let some = some.to_vec();
+            all.extend(self.view(move |view| Vec::from_iter(some.iter().map(|it| job(view, it)))).await?);
+        }
+        Ok(all)
+    }
+
+    /// Everyone of whom anything is [known](Contact::is_known), in order of name.
+    pub async fn contacts(&self) -> Result<Vec<Contact>, Error> {
+        let mut names = self.call(|service| service.occupant_names()).await?;
+        names.sort();
+        names.dedup();
+        let mut all = Vec::with_capacity(names.len());
+        for some in names.chunks(OCCUPANTS_AT_ONCE) {
+            let some = some.to_vec();
+            let look = move |service: &mut Service| some.iter().map(|it| service.contact(it)).collect();
+            let found: Vec<Contact> = self.call(look).await?;
+            all.extend(found.into_iter().filter(Contact::is_known));
+        }
+        Ok(all)
     }
 
     /// Like [`Handle::call`], but returns only once what the job changed is stored.

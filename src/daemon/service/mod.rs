@@ -29,7 +29,7 @@ pub use access::Asker;
 pub use error::Error;
 pub(super) use handle::{Calls, Handle};
 pub(super) use mqtt::answer;
-pub use occupants::OccupantView;
+pub use occupants::{Contact, OccupantView};
 pub(super) use view::View;
 pub use view::{ProfileView, SensorList};
 

@@ -86,10 +86,24 @@ impl<'a> View<'a> {
         self.site().gateway()
     }
 
+    fn monitored(&self) -> Monitored<'_> {
+        let Parts { site, delivery, publisher, links, archive, .. } = self.parts;
+        Monitored { site, delivery, publisher, links: links.as_deref(), archive }
+    }
+
     pub fn status(&self) -> Status {
-        let Parts { site, delivery, publisher, links, monitor, .. } = self.parts;
-        let (links, archive) = (links.as_deref(), self.archive());
-        monitor.status(self.now, Monitored { site, delivery, publisher, links, archive })
+        self.parts.monitor.status(self.now, self.monitored())
+    }
+
+    /// Without the lists that grow with the site, which are left empty.
+    #[cfg(feature = "web")]
+    pub fn brief_status(&self) -> Status {
+        self.parts.monitor.brief_status(self.now, self.monitored())
+    }
+
+    #[cfg(feature = "web")]
+    pub fn delivery(&self) -> &crate::daemon::delivery::Delivery {
+        self.parts.delivery
     }
 
     #[cfg(feature = "web")]

@@ -12,6 +12,7 @@ use axum::response::IntoResponse;
 
 use super::{App, Failure};
 use crate::daemon::Status;
+use crate::daemon::delivery::ChannelStatus;
 use crate::decode::{SourceReport, SourceState};
 use crate::federation::{LinkState, LinkStatus, Traffic};
 use crate::profile::ChannelKind;
@@ -25,7 +26,7 @@ pub(super) async fn health(
     State(app): State<App>,
     RawQuery(query): RawQuery,
 ) -> (StatusCode, String) {
-    let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.status()));
+    let asked = tokio::time::timeout(STUCK_AFTER, app.handle.view(|view| view.brief_status()));
     let why = match asked.await {
         Ok(Ok(Status { troubles, .. }))
             if query.is_some_and(|it| it == "all") && !troubles.is_empty() =>
@@ -140,9 +141,10 @@ impl Scrape {
     }
 
     /// Added up, as there may be one for each of thousands of occupants.
-    fn channels(&mut self, status: &Status) {
+    fn channels(&mut self, channels: &[(ChannelKind, ChannelStatus)]) {
         for kind in ChannelKind::ALL {
-            let (all, name) = (status.channels_of(kind), kind.name());
+            let all = channels.iter().filter(|it| it.0 == kind).map(|(_, status)| status);
+            let name = kind.name();
             let failing = all.clone().filter(|channel| channel.error.is_some()).count();
             let plural = if kind == ChannelKind::Webhook { "webhooks" } else { name };
             self.gauge(&format!("{plural}_failing"), "Channels whose last attempt failed", failing);
@@ -213,7 +215,8 @@ pub(super) async fn metrics(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Failure> {
     let (status, kinds) =
-        app.view_memory(|view, memory| (view.status(), memory.kinds.clone())).await?;
+        app.view_memory(|view, memory| (view.brief_status(), memory.kinds.clone())).await?;
+    let channels = app.handle.view(|view| view.delivery().channels()).await?;
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let declares_counters = accepted.contains("application/openmetrics-text");
     let mut scrape = Scrape { text: String::new(), declares_counters };
@@ -221,7 +224,7 @@ pub(super) async fn metrics(
     let kinds = kinds.into_iter().map(|(kind, count)| (label("kind", kind), count));
     scrape.counters("notifications", "Notifications made, by kind", kinds);
     scrape.delivery(&status);
-    scrape.channels(&status);
+    scrape.channels(&channels);
     scrape.links(&status);
     scrape.sources(&status);
     scrape.gauge(

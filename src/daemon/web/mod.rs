@@ -3,23 +3,35 @@
 //! The server has a thread of its own. It asks the gateway's loop only for shared pointers and
 //! short lists; sorting, searching, previews and JSON all happen outside the loop.
 
+mod alerts;
 mod assets;
 mod changes;
 mod charts;
+mod download;
 mod editor;
 mod guard;
+mod incident;
+#[cfg(feature = "portal")]
+mod invitations;
 mod judge;
+mod log;
 mod memory;
 mod metrics;
+mod occupants;
 mod overview;
 mod preview;
 mod profiles;
+mod readings;
 mod remote_suggestions;
+mod rooms;
 mod sensor_metrics;
 mod sensors;
 mod server;
+mod silences;
+mod sources;
 mod suggest;
 mod toml_text;
+mod zones;
 
 use std::sync::Arc;
 
@@ -86,14 +98,36 @@ impl App {
 }
 
 fn routes(handle: Handle) -> Router {
-    assets::routes()
+    let routes = assets::routes();
+    #[cfg(feature = "portal")]
+    let routes = routes
+        .route("/api/occupant/invite", post(invitations::invite))
+        .route("/api/occupant/logout", post(invitations::log_out));
+    routes
         .route("/healthz", get(metrics::health))
         .route("/metrics", get(metrics::metrics))
         .route("/metrics/sensors", get(sensor_metrics::sensor_metrics))
         .route("/api/site", get(overview::site))
         .route("/api/overview", get(overview::overview))
+        .route("/api/alerts", get(alerts::list))
+        .route("/api/alerts.csv", get(alerts::export))
+        .route("/api/acknowledge", post(alerts::acknowledge))
+        .route("/api/silence", post(silences::change))
+        .route("/api/rooms", get(rooms::list))
+        .route("/api/rooms.csv", get(rooms::export))
+        .route("/api/log", get(log::list))
+        .route("/api/log.csv", get(log::export))
+        .route("/api/incident", get(incident::story))
+        .route("/api/occupants", get(occupants::list))
+        .route("/api/occupants.csv", get(occupants::export))
+        .route("/api/occupant", get(occupants::detail))
+        .route("/api/occupant/test", post(occupants::test))
+        .route("/api/sources", get(sources::list))
+        .route("/api/points", get(sources::points))
+        .route("/api/points.csv", get(sources::export_points))
         .route("/api/sensors", get(sensors::list))
         .route("/api/sensor", get(sensors::detail))
+        .route("/api/readings.csv", get(readings::export))
         .route("/api/profiles", get(profiles::list))
         .route("/api/profile", get(profiles::detail))
         .route("/api/suggest", get(suggest::suggest))

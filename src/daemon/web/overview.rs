@@ -1,12 +1,11 @@
 //! The gateway as a whole.
 
-use std::cmp::Reverse;
-
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::alerts::{all_raised, describe, keep_most_pressing};
 use super::{Answer, App};
 use crate::daemon::Status;
 
@@ -39,13 +38,15 @@ pub(super) struct Overview {
 pub(super) async fn overview(State(app): State<App>) -> Answer<Overview> {
     let (mut status, recent, settings, now) = app
         .view_memory(|view, memory| {
-            let settings = view.gateway().settings().clone();
-            (view.status(), memory.recent.clone(), settings, view.now().wall)
+            let (gateway, now) = (view.gateway().view(), view.now());
+            let ailing = gateway.ailing(now).take(LISTED).collect();
+            let status = Status { ailing, ..view.brief_status() };
+            (status, memory.recent.clone(), gateway.settings().clone(), now.wall)
         })
         .await?;
-    status.raised.sort_by_key(|raised| Reverse(raised.since));
-    status.raised.truncate(LISTED);
-    status.ailing.truncate(LISTED);
+    let mut raised = if status.counts.raised > 0 { all_raised(&app).await? } else { Vec::new() };
+    keep_most_pressing(&mut raised, LISTED);
+    status.raised = describe(&app, &raised).await?.into_iter().map(|row| row.alert).collect();
     let recent = recent.iter().rev().flat_map(|notification| {
         serde_json::from_slice::<serde_json::Value>(&notification.json(&settings))
     });

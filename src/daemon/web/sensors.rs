@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::charts::{self, CHART_COLUMNS, Period, Series};
+use super::zones::{Subzone, is_within, natural_key, subzones, zone_text};
 use super::{Answer, App, Failure, PAGE, Search, page_start};
 use crate::archive::{Archive, Selection};
 use crate::daemon::service::{Error, View};
@@ -17,7 +18,6 @@ use crate::decode::UnreadKey;
 use crate::event::{Attr, AttrSet, Name, Zone};
 use crate::gateway::{Health, Identity, SensorView, Settings};
 
-const MAX_ZONES: usize = 300;
 const SPARKLINE_COLUMNS: u16 = 40;
 
 #[derive(Default, Deserialize)]
@@ -38,13 +38,6 @@ pub(super) struct List {
     offset: usize,
     sensors: Vec<Charted>,
     window: [i64; 2],
-}
-
-#[derive(Serialize)]
-struct Subzone {
-    name: String,
-    sensors: usize,
-    ailing: usize,
 }
 
 #[derive(Serialize)]
@@ -129,18 +122,6 @@ fn main_attribute(attrs: AttrSet) -> AttrSet {
     candidates.filter(|attr| attrs.contains(*attr)).take(1).collect()
 }
 
-/// Sorts as people count: `floor-2` before `floor-10`. Each run of digits is prefixed with its length.
-pub(super) fn natural_key(text: &str) -> Vec<u8> {
-    let mut key = Vec::with_capacity(text.len() + 8);
-    for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        if run[0].is_ascii_digit() {
-            key.extend([b'0', run.len() as u8]);
-        }
-        key.extend(run.iter().map(u8::to_ascii_lowercase));
-    }
-    key
-}
-
 pub(super) async fn all_sensors(app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
     app.handle
         .view(|view| {
@@ -153,38 +134,22 @@ pub(super) async fn all_sensors(app: &App) -> Result<Vec<(Arc<Identity>, Health)
         .await
 }
 
-fn zone_text(sensor: &Identity) -> &str {
-    sensor.zone.as_deref().unwrap_or_default()
-}
-
-fn subzones(sensors: &[(Arc<Identity>, Health)], outer: Option<&Zone>) -> Vec<Subzone> {
-    let mut counts = BTreeMap::<&str, (usize, usize)>::new();
-    for (sensor, health) in sensors {
-        let inside = zone_text(sensor).get(outer.map_or(0, |outer| outer.len() + 1)..);
-        if let Some(name) = inside.and_then(|inside| inside.split_terminator('/').next()) {
-            let (sensors, ailing) = counts.entry(name).or_default();
-            *sensors += 1;
-            *ailing += usize::from(matches!(health, Health::Silent | Health::Faulty));
-        }
+impl Filter {
+    pub async fn select(&self, app: &App) -> Result<Vec<(Arc<Identity>, Health)>, Error> {
+        let (mut found, search) = (all_sensors(app).await?, Search::new(&self.q));
+        let mut buffer = String::new();
+        found.retain(|(sensor, health)| {
+            let gateway = sensor.gateway.as_deref().map_or("", |gateway| gateway);
+            is_within(sensor, self.zone.as_ref())
+                && (!self.ailing || *health != Health::Online)
+                && search.finds([&sensor.name, zone_text(sensor), gateway], &mut buffer)
+        });
+        Ok(found)
     }
-    let subzone =
-        |(name, (sensors, ailing)): (&str, _)| Subzone { name: name.into(), sensors, ailing };
-    let mut zones: Vec<_> = counts.into_iter().map(subzone).collect();
-    zones.sort_by_cached_key(|zone| natural_key(&zone.name));
-    zones.truncate(MAX_ZONES);
-    zones
 }
 
 pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -> Answer<List> {
-    let (mut found, search, mut buffer) =
-        (all_sensors(&app).await?, Search::new(&filter.q), String::new());
-    found.retain(|(sensor, health)| {
-        let gateway = sensor.gateway.as_deref().map_or("", |gateway| gateway);
-        let covers = |outer: &Zone| sensor.zone.as_ref().is_some_and(|zone| outer.covers(zone));
-        filter.zone.as_ref().is_none_or(covers)
-            && (!filter.ailing || *health != Health::Online)
-            && search.finds([&sensor.name, zone_text(sensor), gateway], &mut buffer)
-    });
+    let (mut found, search) = (filter.select(&app).await?, Search::new(&filter.q));
     found.sort_by_cached_key(|(sensor, _)| {
         let place = (sensor.gateway.clone(), natural_key(zone_text(sensor)));
         (search.rank(&sensor.name), place, natural_key(&sensor.name))
@@ -192,7 +157,8 @@ pub(super) async fn list(State(app): State<App>, Query(filter): Query<Filter>) -
     let (total, offset) = (found.len(), page_start(filter.offset, found.len()));
     let keys = found.iter().skip(offset).take(PAGE).map(|(sensor, _)| sensor.key()).collect();
     let snapshot = app.handle.view(|view| Snapshot::take(view, keys)).await?;
-    let zones = subzones(&found, filter.zone.as_ref());
+    let is_ailing = |health: &Health| matches!(health, Health::Silent | Health::Faulty);
+    let zones = subzones(found.iter().map(|it| (&*it.0, is_ailing(&it.1))), filter.zone.as_ref());
     let (sensors, window) =
         snapshot.chart(Period::default(), SPARKLINE_COLUMNS, main_attribute).await?;
     Ok(Json(List { zones, total, offset, sensors, window }))

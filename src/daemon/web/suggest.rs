@@ -5,7 +5,8 @@ use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 
-use super::sensors::{all_sensors, natural_key};
+use super::sensors::all_sensors;
+use super::zones::natural_key;
 use super::{Answer, App, Search, remote_suggestions};
 use crate::event::Schema;
 use crate::profile::{Reach, functions};

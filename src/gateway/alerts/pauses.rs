@@ -154,6 +154,15 @@ impl Alerts {
         self.pauses.pauses.keys().filter(move |it| it.split('/').next() == Some(occupant))
     }
 
+    /// The end of the pause of `occupant` or `occupant/profile`.
+    pub fn pause_end(&self, subject: &str) -> Option<Tick> {
+        self.pauses.get(subject).map(|pause| pause.ends)
+    }
+
+    pub fn paused_subjects(&self) -> impl Iterator<Item = &str> {
+        self.pauses.pauses.keys().map(|subject| &**subject)
+    }
+
     fn set_pause(&mut self, subject: &str, pause: Option<Pause>, effects: &mut Effects) {
         self.pauses.set(subject, pause, effects);
         let of_occupant = self.by_key.range(ProfileKey::range_of(subject)).map(|(_, id)| id);

@@ -188,10 +188,17 @@ impl Channels {
         }
     }
 
-    pub fn kinds_of(&self, occupant: &str) -> Vec<String> {
+    /// By channel.
+    pub fn statuses_of(&self, occupant: &str, outbox: &Outbox) -> BTreeMap<String, ChannelStatus> {
         let theirs = self.by_occupant.get(occupant).into_iter().flatten();
-        let setups = theirs.filter_map(|id| self.queues.get(id)?.setup());
-        setups.map(|setup| setup.recipient.kind.name().to_owned()).collect()
+        let queues = theirs.filter_map(|id| self.queues.get(id)).filter(|it| it.setup().is_some());
+        queues.map(|queue| (queue.channel().to_owned(), queue.status(outbox))).collect()
+    }
+
+    #[cfg(feature = "web")]
+    pub fn each_status(&self, outbox: &Outbox) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
+        let status = |queue: &ChannelQueue| Some((queue.setup()?.recipient.kind, queue.status(outbox)));
+        self.queues.values().filter_map(status).collect()
     }
 
     /// Stops sending what was made for an occupant whose name has passed to someone else.

@@ -1,5 +1,6 @@
 //! Letting occupants into the portal, and shutting their devices out.
 
+use fast_qr::{ECL, QRBuilder, QRCode};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,12 @@ pub struct Invitee {
     pub invited: Invited,
     pub address: Option<EmailAddress>,
     pub locale: Locale,
+}
+
+impl Invited {
+    pub fn qr_code(&self) -> std::io::Result<QRCode> {
+        QRBuilder::new(&*self.link).ecl(ECL::M).build().map_err(std::io::Error::other)
+    }
 }
 
 impl Service<'_> {

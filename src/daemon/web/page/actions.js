@@ -105,3 +105,14 @@ export function confirmed(question, yes, ...details) {
     };
   });
 }
+
+/** @param {HTMLTextAreaElement} field */
+export async function copy(field) {
+  field.select();
+  // Only the older call is there for a page that came over plain HTTP.
+  const isCopied = await (navigator.clipboard?.writeText(field.value).then(
+    () => true,
+    () => false,
+  ) ?? document.execCommand("copy"));
+  tell(isCopied ? "Copied." : "It is selected; copy it with your keyboard or menu.");
+}

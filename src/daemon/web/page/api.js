@@ -15,6 +15,7 @@
  *   series: Series[]}} Charted
  * @typedef {{occupant: string, profile: string, gateway: string, sensor: string, zone: string | null}} Subject
  * @typedef {Subject & {since: string, acknowledged: boolean, escalated_to?: string[],
+ *   priority: "urgent" | "normal" | "low", alert: string,
  *   acknowledgement?: {by: string, time: string, note?: string}}} Raised
  * @typedef {{zone?: string, sensor?: string, reason: string | null, until: string}} Silence
  * @typedef {Subject & {id: string, kind: string, time: string, message: string}} Notice
@@ -33,8 +34,7 @@
  * @typedef {{gateway: string, state: string, since: string, problem: string | null, strategy: string,
  *   reaches: string[], sent: Traffic, received: Traffic, waiting: number, dropped: number}} Link
  * @typedef {{now: string, started: string, version: string, troubles: string[],
- *   channels: Record<string, Record<string, Channel>>, links: Link[], silences: Silence[],
- *   losses: Record<string, {count: number, last: string}>,
+ *   links: Link[], silences: Silence[],
  *   counts: Record<"profiles" | "paused" | "raised" | "sensors" | Sensor["health"] | "notifications", number>,
  *   mqtt: {broker: string, embedded: boolean, connected: boolean, received: number, delivered: number, outbox: number},
  *   sources: Source[], unnamed: Unnamed[], ailing: Sensor[], raised: Raised[], recent: Notice[]}} Overview

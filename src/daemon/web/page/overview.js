@@ -1,8 +1,9 @@
 // The first view: whether all is well, what is raised, and what was sent.
 
+import { handling, placeOf, priorityMark, storyLink } from "./alerts.js";
 import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
-import { clock, count, counted, duration } from "./format.js";
+import { count, counted, duration } from "./format.js";
 import {
   address,
   ago,
@@ -17,6 +18,7 @@ import {
   table,
   withCode,
 } from "./parts.js";
+import { silencesCard } from "./silences.js";
 
 /** @import { Overview } from "./api.js" */
 
@@ -89,7 +91,7 @@ function tiles({ counts, mqtt }) {
       counts.paused ? `${count(counts.paused)} paused` : "none paused",
       "#/profiles",
     ),
-    tile("Raised", counts.raised, "at this moment", address("profiles", { active: "true" })),
+    tile("Raised", counts.raised, "at this moment", "#/alerts"),
     tile(
       "Notifications",
       counts.notifications,
@@ -125,43 +127,25 @@ function ailingCard({ ailing, counts }) {
   );
 }
 
-/** @param {Overview["raised"][number]} alert */
-function handling({ acknowledged, acknowledgement, escalated_to }) {
-  if (acknowledgement) {
-    const { by, time, note } = acknowledgement;
-    return [`, acknowledged by ${by} `, ago(time), note && `: ${note}`];
-  }
-  if (acknowledged) return ", acknowledged";
-  return escalated_to && `, escalated to ${escalated_to.join(", ")}`;
-}
-
-/** @param {Overview} status */
-function silencesCard({ silences }) {
-  const rows = silences.map(({ zone, sensor, reason, until }) => [
-    stacked(zone ? `Zone ${zone}` : `Sensor ${sensor}`, reason),
-    quiet(clock(until, "days")),
-  ]);
-  return card("Silenced", "", scrolling("Silenced", table([["Where"], ["Until", "end"]], rows)));
-}
-
 /** @param {Overview} status */
 function raisedCard({ raised, counts }) {
   const rows = raised.map((alert) => [
-    stacked(profileLink(alert), [
-      sensorLink(alert),
-      alert.zone && ` in ${alert.zone}`,
-      handling(alert),
-    ]),
-    quiet(ago(alert.since)),
+    stacked(
+      [
+        alert.priority === "urgent" && [priorityMark(alert.priority), " "],
+        profileLink(alert),
+      ].flat(),
+      [
+        ...placeOf(alert),
+        ...(alert.acknowledged || alert.escalated_to ? [", ", ...handling(alert)] : []),
+      ],
+    ),
+    storyLink(alert),
   ]);
   const body = rows.length
     ? scrolling("Raised", table([["Profile"], ["Since", "end"]], rows))
     : empty("Nothing is raised.");
-  return card(
-    "Raised",
-    more(rows.length, counts.raised, address("profiles", { active: "true" })),
-    body,
-  );
+  return card("Raised", more(rows.length, counts.raised, "#/alerts"), body);
 }
 
 /**
@@ -190,7 +174,7 @@ export function overview(root, _query, ended) {
           "div",
           { class: "stack" },
           status.ailing.length > 0 && ailingCard(status),
-          status.silences.length > 0 && silencesCard(status),
+          silencesCard(status.silences),
           raisedCard(status),
         ),
         card("Recent notifications", "", recent),

@@ -1,9 +1,11 @@
 // One sensor: its values and their history, and the profiles that depend on it.
 
+import { handling, storyLink } from "./alerts.js";
 import { find, keepFresh } from "./api.js";
 import { chart } from "./chart.js";
 import { h, update } from "./dom.js";
 import { count, counted, site } from "./format.js";
+import { exportButton } from "./lists.js";
 import {
   address,
   ago,
@@ -20,6 +22,7 @@ import {
 import { profileTable } from "./profiles.js";
 import { rangeControl } from "./range.js";
 import { latest, trail } from "./sensors.js";
+import { silenceButton } from "./silences.js";
 
 /** @import { Charted, Paged, Profile, Span } from "./api.js" */
 /** @typedef {Paged & {raised: number, profiles: Profile[]}} Watchers */
@@ -53,9 +56,7 @@ function remarks({ gateway, health, invalid, why_invalid, unread }) {
 function raisedCard({ raised, profiles }) {
   const rows = profiles.flatMap(({ alert }) => {
     if (!alert) return [];
-    const { by, time, note } = alert.acknowledgement ?? {};
-    const handling = time ? [`acknowledged by ${by} `, ago(time), note && `: ${note}`] : "";
-    return [[stacked(profileLink(alert), handling), quiet(ago(alert.since))]];
+    return [[stacked(profileLink(alert), handling(alert)), storyLink(alert)]];
   });
   const some = raised > rows.length && `${rows.length} of ${count(raised)}; all are listed below`;
   return (
@@ -88,6 +89,22 @@ export function sensor(root, query, ended) {
       ),
       latest(found),
       remarks(found),
+      h(
+        "div",
+        { class: "tools" },
+        silenceButton({ sensor: key }),
+        h(
+          "a",
+          { class: "button", href: address("log", { sensor: key, since: "7d" }) },
+          "In the log",
+        ),
+        found.gateway === site.gateway &&
+          exportButton(
+            "readings",
+            () => ({ ...Object.fromEntries(query), sensor: key }),
+            "Export readings",
+          ),
+      ),
     );
     if (found.gateway !== site.gateway) return;
     const none = h("div", { class: "card padded quiet" }, "The archive has nothing of this time.");

@@ -4,6 +4,7 @@ import { get, keepFresh } from "./api.js";
 import { sparkline } from "./chart.js";
 import { h, update } from "./dom.js";
 import { count, counted, duration, shown, site } from "./format.js";
+import { exportButton } from "./lists.js";
 import {
   address,
   ago,
@@ -20,7 +21,7 @@ import {
 } from "./parts.js";
 
 /** @import { Charted, Paged, Span } from "./api.js" */
-/** @typedef {{name: string, sensors: number, ailing: number}} Zone */
+/** @typedef {{name: string, count: number, ailing: number}} Zone */
 
 /**
  * A link to each zone from the whole site down to this one.
@@ -40,7 +41,7 @@ export function trail(zone) {
  * @param {URLSearchParams} query
  */
 function zoneLinks(zones, query) {
-  const link = (/** @type {Zone} */ { name, sensors, ailing }) => {
+  const link = (/** @type {Zone} */ { name, count: sensors, ailing }) => {
     const zone = [query.get("zone"), name].filter(Boolean).join("/");
     return h(
       "a",
@@ -55,7 +56,7 @@ function zoneLinks(zones, query) {
   };
   // Zones of one sensor each would only repeat the table.
   return (
-    zones.some(({ sensors }) => sensors > 1) &&
+    zones.some((zone) => zone.count > 1) &&
     skippable(h("nav", { class: "chips", "aria-label": "Zones" }, zones.map(link)))
   );
 }
@@ -120,6 +121,7 @@ export function sensors(root, query, ended) {
     { class: "tools" },
     filter.search("Search sensors and zones"),
     filter.toggle("ailing", "Not online"),
+    exportButton("readings", query, "Export the last day"),
   );
   root.append(h("div", { class: "title" }, h("h1", {}, trail(query.get("zone"))), tools), results);
 }

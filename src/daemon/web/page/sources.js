@@ -3,24 +3,80 @@
 import { get, keepFresh, now } from "./api.js";
 import { h, update } from "./dom.js";
 import { count, counted, duration, size } from "./format.js";
-import { ago, card, empty, quiet, readings, stacked, state, table, withCode } from "./parts.js";
+import {
+  address,
+  ago,
+  card,
+  empty,
+  quiet,
+  readings,
+  sensorLink,
+  stacked,
+  state,
+  table,
+  withCode,
+} from "./parts.js";
 
-/** @import { Overview } from "./api.js" */
+/** @import { Overview, Sensor, Source } from "./api.js" */
+/**
+ * @typedef {{bus: string, points: number}} Wiring
+ * @typedef {Overview & {wiring: (Wiring | null)[], unplaced: (Sensor & {source: string | null})[],
+ *   unplaced_count: number, dropped: [string, {count: number, last: string}][]}} Sources
+ */
 
-/** @param {Overview} status */
-function sourcesCard({ sources }) {
-  const rows = sources.map((source) => [
-    stacked(h("code", {}, source.source), withCode(source.error ?? source.format)),
-    [
-      `${count(source.readings)} taken, `,
-      `${count(source.refused.reduce((sum, refused) => sum + refused.count, 0))} refused`,
-    ],
-    stacked(state(source.state), source.last_received ? ago(source.last_received) : "nothing yet"),
+/** @param {(Source & Partial<Wiring>)[]} sources */
+function sourceTable(sources) {
+  const rows = sources.map((source) => {
+    const [name, { points }] = [h("code", {}, source.source), source];
+    const href = address("points", { key: source.source });
+    return [
+      points
+        ? stacked(
+            h("a", { class: "link", href }, name),
+            withCode(source.error ?? counted(points, "point")),
+          )
+        : stacked(name, withCode(source.error ?? source.format)),
+      [
+        `${count(source.readings)} taken, `,
+        `${count(source.refused.reduce((sum, refused) => sum + refused.count, 0))} refused`,
+      ],
+      stacked(
+        state(source.state),
+        source.last_received ? ago(source.last_received) : "nothing yet",
+      ),
+    ];
+  });
+  return table([["Source"], ["Readings", "below"], ["State", "end"]], rows);
+}
+
+/** A card for each bus, after one for all other sources. @param {Sources} status */
+function sourceCards({ sources, wiring }) {
+  const wired = sources.map((source, index) => ({ ...source, ...wiring[index] }));
+  const buses = [...Map.groupBy(wired, ({ bus }) => bus)].sort(
+    ([a], [b]) => Number(!b) - Number(!a),
+  );
+  return buses.map(([bus, devices]) =>
+    bus
+      ? card(`Bus ${bus}`, counted(devices.length, "device"), sourceTable(devices))
+      : card("Readings", "since the start", sourceTable(devices)),
+  );
+}
+
+/** @param {Sources} status */
+function unplacedCard({ unplaced, unplaced_count }) {
+  const rows = unplaced.map((sensor) => [
+    stacked(sensorLink(sensor), sensor.source),
+    readings(sensor.values),
+    stacked(state(sensor.health), ago(sensor.heard)),
   ]);
-  return card(
-    "Readings",
-    "since the start",
-    table([["Source"], ["Readings", "below"], ["State", "end"]], rows),
+  const some = unplaced_count > rows.length && `${rows.length} of ${count(unplaced_count)} · `;
+  return (
+    rows.length > 0 &&
+    card(
+      "Sensors without a zone",
+      [some, 'place one with zone = "…" under [sensor.NAME]'],
+      table([["Sensor"], ["Latest", "below"], ["Health", "end"]], rows),
+    )
   );
 }
 
@@ -77,52 +133,16 @@ function brokerCard({ mqtt }) {
   );
 }
 
-/** @param {Overview} status */
-function channelsCard({ channels }) {
-  const all = Object.entries(channels)
-    .flatMap(([occupant, theirs]) =>
-      Object.entries(theirs).map(([name, it]) => ({ ...it, title: `${occupant}, ${name}` })),
-    )
-    .sort((a, b) => Number(!a.error) - Number(!b.error));
-  const rows = all
-    .slice(0, 50)
-    .map(({ title, waiting, delivered, dropped, last_delivery, error }) => [
-      stacked(title, error ? withCode(error) : last_delivery && ["delivered ", ago(last_delivery)]),
-      count(delivered),
-      count(dropped),
-      stacked(
-        state(error ? "failing" : delivered ? "working" : "idle"),
-        `${count(waiting)} waiting`,
-      ),
-    ]);
-  const aside =
-    all.length > rows.length && `${rows.length} of ${count(all.length)}, the failing ones first`;
+/** @param {Sources} status */
+function lossesCard({ dropped }) {
+  const rows = dropped.map(([owner, loss]) => [owner, stacked(count(loss.count), ago(loss.last))]);
   return (
     rows.length > 0 &&
     card(
-      "Channels",
-      aside,
-      table(
-        [["Occupant"], ["Delivered", "figure wide"], ["Dropped", "figure wide"], ["State", "end"]],
-        rows,
-      ),
+      "Dropped messages",
+      "the latest first",
+      table([["Occupant or account"], ["Dropped", "end"]], rows),
     )
-  );
-}
-
-/** @param {Overview} status */
-function lossesCard({ losses }) {
-  const all = Object.entries(losses).sort(
-    ([, a], [, b]) => Date.parse(b.last) - Date.parse(a.last),
-  );
-  const rows = all
-    .slice(0, 50)
-    .map(([owner, loss]) => [owner, stacked(count(loss.count), ago(loss.last))]);
-  const aside =
-    all.length > rows.length && `${rows.length} of ${count(all.length)}, the latest first`;
-  return (
-    rows.length > 0 &&
-    card("Dropped messages", aside, table([["Occupant or account"], ["Dropped", "end"]], rows))
   );
 }
 
@@ -161,17 +181,17 @@ function linksCard({ links }) {
 /** @type {import("./views.js").View} */
 export function sources(root, _query, ended) {
   keepFresh(ended, async (signal) => {
-    /** @type {Overview} */
-    const status = await get("overview", {}, signal);
+    /** @type {Sources} */
+    const status = await get("sources", {}, signal);
     update(
       root,
       h("div", { class: "title" }, h("h1", {}, "Sources")),
-      sourcesCard(status),
+      sourceCards(status),
       refusalsCard(status),
       status.unnamed.length > 0 && unnamedCard(status),
+      unplacedCard(status),
       linksCard(status),
       brokerCard(status),
-      channelsCard(status),
       lossesCard(status),
     );
   });

@@ -1,6 +1,6 @@
 // What the gateway says of a draft: its errors and warnings, its meaning, and its table for a file.
 
-import { tell } from "./actions.js";
+import { copy } from "./actions.js";
 import { h, update } from "./dom.js";
 import { count } from "./format.js";
 import { withCode } from "./parts.js";
@@ -51,7 +51,7 @@ export function remarks({ errors, warnings, words, refusal }, origin, goTo) {
 /** The draft as a table to copy. */
 export class Copyable {
   toml = h("textarea", { readonly: true, rows: 7, "aria-label": "TOML for the operator's files" });
-  button = h("button", { onclick: () => this.copy() }, "Copy");
+  button = h("button", { onclick: () => copy(this.toml) }, "Copy");
   reason = h("small");
   element = h(
     "details",
@@ -69,15 +69,5 @@ export class Copyable {
     this.toml.hidden = this.button.hidden = !toml;
     const why = "A table for this one profile would drop the others, so edit the one in the file.";
     update(this.reason, !toml && why);
-  }
-
-  async copy() {
-    this.toml.select();
-    // Only the older call is there for a page that came over plain HTTP.
-    const isCopied = await (navigator.clipboard?.writeText(this.toml.value).then(
-      () => true,
-      () => false,
-    ) ?? document.execCommand("copy"));
-    tell(isCopied ? "Copied." : "It is selected; copy it with your keyboard or menu.");
   }
 }

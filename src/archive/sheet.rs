@@ -8,7 +8,6 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use crate::cli::print::Out;
 use crate::decode::{Decimal, text_cell};
 use crate::event::{Milli, Zone};
 use crate::time::{LocalClock, Span};
@@ -16,7 +15,7 @@ use crate::time::{LocalClock, Span};
 const DAY: i64 = Span::hours(24).0;
 
 pub struct TimedSheet<'o> {
-    out: &'o mut Out,
+    out: &'o mut dyn Write,
     cells: Cells,
     clock: LocalClock,
     utc_date: LastDate,
@@ -53,7 +52,7 @@ fn digit(number: u32) -> u8 {
 impl<'o> TimedSheet<'o> {
     /// Writes the header, with `columns` between the place and the local time.
     pub fn begin(
-        out: &'o mut Out,
+        out: &'o mut dyn Write,
         columns: &[String],
         clock: LocalClock,
         decimal: Decimal,

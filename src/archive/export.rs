@@ -1,53 +1,28 @@
-//! `eaves export`
-
-mod sheet;
+//! Readings and their summaries as CSV or JSON lines, for `eaves export` and the page.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::archived::{self, Period};
-use super::print::{self, Out, json_line};
-use super::{ConfigFile, Usage};
-use crate::archive::{Place, Selection, Summary, Survey};
+use super::form::Place;
+use super::sheet::TimedSheet;
+use super::summary::Summary;
+use super::survey::{Selection, Survey};
 use crate::decode::{Decimal, write_reading};
 use crate::event::{Attr, AttrSet, Event, Kind, Milli, Name, Origin, Schema, Value, Zone};
 use crate::time::{LocalClock, Span};
-use sheet::TimedSheet;
 
 /// Without it, Excel takes UTF-8 for the machine's old code page.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 const FIGURES: [&str; 3] = ["lowest", "mean", "highest"];
+/// Readings between two reports of progress.
+const READINGS_PER_UPDATE: u64 = 4096;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Only this sensor's readings; may be given several times
-    #[arg(long, value_name = "NAME")]
-    sensor: Vec<Name>,
-    /// Only the readings made in this zone or within it; may be given several times
-    #[arg(long)]
-    zone: Vec<Zone>,
-    /// Only this attribute; may be given several times
-    #[arg(long, value_name = "NAME")]
-    attribute: Vec<String>,
-    #[command(flatten)]
-    period: Period,
-    /// Print each sensor's lowest, mean and highest for periods of this length, such as 1h or 1d
-    #[arg(long, value_name = "DURATION")]
-    every: Option<Span>,
-    /// The decimal mark in CSV. With comma, semicolons separate the cells, as spreadsheets in much
-    /// of Europe expect
-    #[arg(long, value_name = "MARK", default_value = "point", conflicts_with = "json")]
-    decimal: Decimal,
-    /// Print JSON lines instead of CSV
-    #[arg(long)]
-    json: bool,
-}
-
-struct Export {
+pub struct Export {
     survey: Survey,
     selection: Selection,
     schema: Arc<Schema>,
@@ -55,47 +30,43 @@ struct Export {
     decimal: Decimal,
     /// Those that were asked for, or else those that the selected sensors have measured.
     attrs: Vec<Attr>,
+    progress: Box<dyn Fn(f64)>,
 }
 
-pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
-    if args.every.is_some_and(|every| every < Span::seconds(1)) {
-        return Err(Usage("--every is at least 1s".into()).into());
-    }
-    let config = file.load()?.config;
-    let archive = archived::open(&config)?;
-    let (mut selection, survey) =
-        archived::select(&archive, &config, args.sensor, args.zone, &args.period)?;
-    let schema = Arc::new(survey.extended_schema(&config.gateway.schema)?);
-    if !args.attribute.is_empty() {
-        let attrs = args.attribute.iter().map(|name| schema.require(name).map_err(Usage));
-        selection.attrs = Some(attrs.collect::<Result<_, _>>()?);
-    }
-    let measured = survey.holdings(&schema)?.into_iter().map(|it| it.attrs.without(it.derived));
-    let attrs = selection.attrs.unwrap_or(measured.fold(AttrSet::EMPTY, AttrSet::union));
-    let (clock, mut out) = (LocalClock::new(config.gateway.timezone), print::stdout());
-    let (decimal, attrs) = (args.decimal, attrs.iter().collect());
-    let export = Export { survey, selection, schema, clock, decimal, attrs };
-    let rows = match (args.every, args.json) {
-        (None, false) => export.readings_as_csv(&mut out),
-        (None, true) => export.readings_as_json(&mut out),
-        (Some(every), false) => export.summaries_as_csv(every, &mut out),
-        (Some(every), true) => export.summaries_as_json(every, &mut out),
-    }?;
-    out.flush()?;
-    if rows == 0 {
-        let keep = archived::keeping_time(config.archive.keep);
-        eprintln!("The archive has no such readings. It keeps them for {keep}.");
-    }
-    archived::check_whole(&archive)
+pub struct Exported {
+    pub rows: u64,
+    /// The attributes of which values were left out, as they had another type or unit.
+    pub misfits: AttrSet,
 }
 
-/// The methods that print return their count of rows.
 impl Export {
+    pub fn new(
+        survey: Survey,
+        selection: Selection,
+        schema: Arc<Schema>,
+        timezone: TimeZone,
+    ) -> anyhow::Result<Export> {
+        let measured = survey.holdings(&schema)?.into_iter().map(|it| it.attrs.without(it.derived));
+        let attrs = selection.attrs.unwrap_or(measured.fold(AttrSet::EMPTY, AttrSet::union));
+        let (clock, attrs) = (LocalClock::new(timezone), attrs.iter().collect());
+        let (decimal, progress) = (Decimal::Point, Box::new(|_| ()));
+        Ok(Export { survey, selection, schema, clock, decimal, attrs, progress })
+    }
+
+    pub fn with_decimal(self, decimal: Decimal) -> Export {
+        Export { decimal, ..self }
+    }
+
+    /// `progress` is told now and then how much has been read, from 0 to 1.
+    pub fn with_progress(self, progress: impl Fn(f64) + 'static) -> Export {
+        Export { progress: Box::new(progress), ..self }
+    }
+
     fn is_text(&self, attr: Attr) -> bool {
         self.schema[attr].kind == Kind::Text
     }
 
-    fn sheet<'o>(&self, out: &'o mut Out, columns: &[String]) -> io::Result<TimedSheet<'o>> {
+    fn sheet<'o>(&self, out: &'o mut dyn Write, columns: &[String]) -> io::Result<TimedSheet<'o>> {
         let is_ascii =
             |it: &Arc<Place>| it.sensor.is_ascii() && it.zone.iter().all(|it| it.is_ascii());
         if self.attrs.iter().any(|attr| self.is_text(*attr)) || !self.survey.places().all(is_ascii)
@@ -108,10 +79,11 @@ impl Export {
     fn for_each_reading(
         self,
         mut each: impl FnMut(Timestamp, &Event, &Schema) -> io::Result<()>,
-    ) -> anyhow::Result<u64> {
-        let Export { survey, selection, schema, .. } = self;
-        let (bar, mut rows) = (print::progress_beside_output("Exporting")?, 0);
-        archived::for_each(survey.read(&selection, &schema)?, &schema, bar, |reading| {
+    ) -> anyhow::Result<Exported> {
+        let Export { survey, selection, schema, progress, .. } = self;
+        let (mut readings, mut rows) = (survey.read(&selection, &schema)?, 0);
+        for count in 1_u64.. {
+            let Some(reading) = readings.read_next()? else { break };
             let time = reading.time;
             // What the gateway worked out is shown only to those who ask for it by name.
             let event = match selection.attrs {
@@ -120,16 +92,19 @@ impl Export {
                 None => reading.measured().map(|event| &*event),
             };
             rows += u64::from(event.is_some());
-            Ok(event.map_or(Ok(()), |event| each(time, event, &schema))?)
-        })?;
-        Ok(rows)
+            event.map_or(Ok(()), |event| each(time, event, &schema))?;
+            if count % READINGS_PER_UPDATE == 0 {
+                progress(readings.progress());
+            }
+        }
+        Ok(Exported { rows, misfits: readings.misfits() })
     }
 
-    fn readings_as_json(self, out: &mut Out) -> anyhow::Result<u64> {
+    pub fn readings_as_json(self, out: &mut impl Write) -> anyhow::Result<Exported> {
         self.for_each_reading(|time, event, schema| write_reading(out, time, event, schema))
     }
 
-    fn readings_as_csv(self, out: &mut Out) -> anyhow::Result<u64> {
+    pub fn readings_as_csv(self, out: &mut impl Write) -> anyhow::Result<Exported> {
         let names = self.attrs.iter().map(|attr| self.schema.name(*attr)).chain(["retained"]);
         let mut sheet = self.sheet(out, &names.map(str::to_owned).collect::<Vec<_>>())?;
         let attrs = self.attrs.clone();
@@ -155,21 +130,21 @@ impl Export {
         &self,
         length: Span,
         mut each: impl FnMut(Summary) -> io::Result<()>,
-    ) -> anyhow::Result<u64> {
+    ) -> anyhow::Result<Exported> {
         let attrs = Some(self.attrs.iter().copied().collect());
         let selection = Selection { attrs, ..self.selection.clone() };
-        let (bar, mut shown, mut rows) = (print::progress_beside_output("Exporting")?, 0.0, 0);
+        let (mut shown, mut rows) = (0.0, 0);
         self.survey.summarize(&selection, &self.schema, length, self.clock.clone(), |summary| {
             if std::mem::replace(&mut shown, summary.progress) != summary.progress {
-                print::set_share(&bar, shown);
+                (self.progress)(shown);
             }
             rows += 1;
             anyhow::Ok(each(summary)?)
         })?;
-        Ok(rows)
+        Ok(Exported { rows, misfits: AttrSet::EMPTY })
     }
 
-    fn summaries_as_csv(mut self, every: Span, out: &mut Out) -> anyhow::Result<u64> {
+    pub fn summaries_as_csv(mut self, every: Span, out: &mut impl Write) -> anyhow::Result<Exported> {
         self.attrs = self.attrs.iter().copied().filter(|attr| !self.is_text(*attr)).collect();
         let names = self.attrs.iter().map(|attr| self.schema.name(*attr));
         let names = names.flat_map(|name| FIGURES.map(|figure| format!("{name}_{figure}")));
@@ -188,7 +163,7 @@ impl Export {
         })
     }
 
-    fn summaries_as_json(&self, every: Span, out: &mut Out) -> anyhow::Result<u64> {
+    pub fn summaries_as_json(&self, every: Span, out: &mut impl Write) -> anyhow::Result<Exported> {
         #[derive(Serialize)]
         struct Figures {
             lowest: Milli,
@@ -210,7 +185,8 @@ impl Export {
                 (self.schema.name(*attr), Figures { lowest, mean, highest })
             });
             let (sensor, zone) = (&place.sensor, place.zone.as_ref());
-            json_line(out, &Line { time: start, sensor, zone, figures: named.collect() })
+            serde_json::to_writer(&mut *out, &Line { time: start, sensor, zone, figures: named.collect() })?;
+            out.write_all(b"\n")
         })
     }
 }
