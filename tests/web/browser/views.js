@@ -3,7 +3,10 @@
 
 import { checkAccessible, PAGE, PHONE, sees, withPage } from "./open.js";
 
-for (const [size, options] of Object.entries({ desktop: {}, phone: { ...PHONE, colorScheme: "dark" } })) {
+for (const [size, options] of Object.entries({
+  desktop: {},
+  phone: { ...PHONE, colorScheme: "dark" },
+})) {
   await withPage(options, async (page) => {
     async function check(name, text) {
       await sees(page, text);
