@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use eaves::event::{Attr, Event, Milli, Value};
-use eaves::federation::Settings;
+use eaves::federation::{Settings, Strategy};
 use eaves::profile::Profile;
 use eaves::time::Span;
 use fastrand::Rng;
@@ -19,15 +19,30 @@ const PROFILES: usize = 10_000;
 const SETTLING_MINUTES: usize = 1;
 const MEASURED_MINUTES: usize = 6;
 
-/// What the profiles about other gateways ask.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Mix {
-    Thresholds,
-    /// A third of them also have a `for`, and a `while` on that gateway's rain gauge.
-    ThirdTimed,
+/// What a third of the profiles about other gateways have besides their threshold. They take the
+/// keys of a mix in turn. `RAIN` stands for a `while` on that gateway's rain gauge.
+type Mix = (&'static str, &'static [&'static str]);
+
+const FOR: &str = "for = '2m'";
+const WHILE: &str = "RAIN";
+const REPEAT: &str = "repeat = '5m'";
+/// It begins and ends within the measured minutes.
+const DURING: &str = "during = '00:02-00:06'";
+const MIXES: [Mix; 7] = [
+    ("thresholds", &[""]),
+    ("timed", &[FOR, WHILE, REPEAT, DURING]),
+    ("for-while", &["for = '2m'\nRAIN"]),
+    ("for", &[FOR]),
+    ("while", &[WHILE]),
+    ("repeat", &[REPEAT]),
+    ("during", &[DURING]),
+];
+
+pub fn mixes() -> [&'static str; 7] {
+    MIXES.map(|(name, _)| name)
 }
 
-fn profile_texts(home: usize, mix: Mix) -> impl Iterator<Item = (usize, String)> {
+fn profile_texts(home: usize, (_, extras): Mix) -> impl Iterator<Item = (usize, String)> {
     let mut rng = Rng::with_seed(home as u64);
     building::profiles(100 + home as u64).take(PROFILES).enumerate().map(
         move |(number, profile)| {
@@ -42,10 +57,11 @@ fn profile_texts(home: usize, mix: Mix) -> impl Iterator<Item = (usize, String)>
             let other = if number % 10 == 0 { rng.usize(1..GATEWAYS) } else { 0 };
             let gateway = format!("gateway = 'g{}'", (home + other) % GATEWAYS);
             let mut text = format!("{gateway}\n{keys}");
-            if mix == Mix::ThirdTimed && number % 30 == 0 {
-                text += &format!(
-                    "\nfor = '2m'\n[[while]]\n{gateway}\nsensor = 'gauge'\nwhen = 'rain_rate > 0.5'"
-                );
+            if number % 30 == 0 {
+                let rain =
+                    format!("[[while]]\n{gateway}\nsensor = 'gauge'\nwhen = 'rain_rate > 0.5'");
+                text += "\n";
+                text += &extras[number / 30 % extras.len()].replace(WHILE, &rain);
             }
             (number, text)
         },
@@ -98,13 +114,15 @@ fn cost(settings: Settings, mix: Mix, profiles: &mut Vec<Vec<Arc<Profile>>>) -> 
     (measure(&mut network, |network| play(network, MEASURED_MINUTES)), start)
 }
 
-pub fn run() {
-    for mix in [Mix::Thresholds, Mix::ThirdTimed] {
-        println!("\ncampus, {mix:?}; time, messages and bytes are for each event");
+pub fn run(is_picked: impl Fn(&str) -> bool) {
+    for mix in MIXES.into_iter().filter(|(name, _)| is_picked(name)) {
+        println!("\ncampus, {}; time, messages and bytes are for each event", mix.0);
         let headings = ["µs", "messages", "bytes", "of events", "tables KiB", "start KiB"];
         println!("{:12}{}", "", headings.map(|heading| format!("{heading:>12}")).concat());
         let (mut profiles, mut costs) = (Vec::new(), Vec::new());
-        for strategy in STRATEGIES {
+        // Bare thresholds compare the strategies, and the other mixes the default with flooding.
+        let compared = |it: &_| mix == MIXES[0] || matches!(it, Strategy::Events | Strategy::Auto);
+        for strategy in STRATEGIES.into_iter().filter(compared) {
             let (cost, start) = cost(sharing_all(strategy), mix, &mut profiles);
             costs.push(cost);
             assert_eq!(cost.notifications, costs[0].notifications, "{strategy}");

@@ -1,7 +1,8 @@
 //! The strategies against each other, on a simulated network of real gateway cores.
 //!
 //! `cargo bench --bench federation` runs the study and the campus, and draws the plots beside this file.
-//! Words after `--` pick `study`, `campus`, or one sweep of the study, which draws nothing.
+//! Words after `--` pick `study`, `campus`, one mix of the campus, or one sweep of the study, which
+//! draws nothing.
 
 #![allow(clippy::unwrap_used)]
 
@@ -66,7 +67,9 @@ fn compile(gateway: &Gateway, texts: impl Iterator<Item = (usize, String)>) -> V
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
-    let known = [&["study", "campus"][..], &study::SWEEPS.map(|sweep| sweep.name)].concat();
+    let known =
+        [&["study", "campus"][..], &campus::mixes(), &study::SWEEPS.map(|sweep| sweep.name)]
+            .concat();
     if let Some(word) = words.iter().find(|word| !known.contains(&word.as_str())) {
         eprintln!("`{word}` is none of: {}", known.join(", "));
         return ExitCode::from(2);
@@ -77,8 +80,6 @@ fn main() -> ExitCode {
     if is_picked("study") {
         study::summarize(&results);
     }
-    if is_picked("campus") {
-        campus::run();
-    }
+    campus::run(|mix| is_picked("campus") || is_picked(mix));
     ExitCode::SUCCESS
 }

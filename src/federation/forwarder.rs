@@ -223,10 +223,10 @@ impl Forwarder {
             subscriptions.meter_mut(link).add_matched(encoded.len());
         }
         if is_watched && is_new {
-            let notifications = cx.gateway.waiting_notifications();
+            let notifications = cx.gateway.notifications_made();
             let trailer = if is_snapshot { None } else { Some(Trailer::of(encoded)) };
             self.apply(cx, &report, trailer, is_current);
-            if cx.gateway.waiting_notifications() > notifications
+            if cx.gateway.notifications_made() > notifications
                 && trailer.is_some_and(|trailer| trailer.is_unstored)
             {
                 cx.net.links[link].send(&Message::Ping(Ping::save_request(origin, report.sensor)));
@@ -257,7 +257,7 @@ impl Forwarder {
         };
         if let Some(mut step) = report.step(&cx.gateway.settings().schema, warn) {
             if trailer.is_none() && step.cause != StepCause::Gone {
-                step.cause = StepCause::Other;
+                step.cause = StepCause::Snapshot;
             }
             let then = match trailer {
                 Some(Trailer { age: age @ 1.., .. }) => {

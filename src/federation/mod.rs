@@ -2,8 +2,8 @@
 //!
 //! Like the gateway's core, this reads no clock or socket. Frames and the time go in, and frames
 //! come out. *Subscriptions* flow toward the sensors, and the *reports* that match them flow back.
-//! A new subscriber gets a *snapshot* of each sensor. The strategies differ only in what a gateway
-//! subscribes to:
+//! A new subscriber gets a *snapshot* of each sensor, and a notification between two reports asks
+//! for one. The strategies differ only in what a gateway subscribes to:
 //!
 //! | Strategy | A gateway subscribes to |
 //! |---|---|
@@ -176,8 +176,12 @@ impl Federation {
     /// This and most other calls may change the core again, and those changes must be followed too.
     pub fn follow(&mut self, now: Now, changes: &ChangeStream, gateway: &mut Gateway) {
         self.follow_profiles(now, changes, gateway);
-        let mut has_withdrawn = false;
+        let (mut has_withdrawn, mut wants_snapshots) = (false, false);
         for change in changes.iter() {
+            if let Change::SnapshotWanted(sensor) = change {
+                self.forwarder.request_snapshots(Side::Local, Scope::of_sensor(sensor));
+                wants_snapshots = true;
+            }
             let Change::Shared(step) = change else { continue };
             let is_gone = step.cause == StepCause::Gone;
             if self.initial_states > 0 {
@@ -188,6 +192,9 @@ impl Federation {
                 forwarder.publish(&mut cx, step);
                 has_withdrawn |= is_gone;
             }
+        }
+        if wants_snapshots {
+            self.serve_snapshots(now, gateway);
         }
         self.save_due(now, gateway);
         if has_withdrawn {
@@ -328,13 +335,13 @@ impl Federation {
             for scope in Scope::remote_parts_of(area).filter(is_needed).chain(whiles) {
                 self.forwarder.request_snapshots(Side::Local, scope);
             }
-            for subscription in subscriptions_for(interest, &gateway.settings().schema) {
+            for subscription in subscriptions_for(&interest.profile, &gateway.settings().schema) {
                 self.subscriptions.add(&mut self.net, Side::Local, &subscription);
             }
         }
         let mut pruned = foldhash::HashSet::default();
         for interest in interests.filter(|interest| !interest.in_force) {
-            for subscription in subscriptions_for(interest, &gateway.settings().schema) {
+            for subscription in subscriptions_for(&interest.profile, &gateway.settings().schema) {
                 self.subscriptions.remove(&mut self.net, Side::Local, &subscription);
             }
             for area in interest.profile.areas().filter(|area| pruned.insert(*area)) {

@@ -4,33 +4,24 @@ use smallvec::SmallVec;
 
 use super::wire::{MAX_INTERVALS, Scope, Subscription, slot_of};
 use crate::engine::{self, Condition, Expr, Intervals};
-use crate::event::{Attr, AttrSet, Schema};
-use crate::gateway::Interest;
-use crate::profile::{Clause, Notify};
-use crate::time::Span;
+use crate::event::{Attr, AttrSet, Kind, Schema};
+use crate::profile::{Clause, Notify, Profile};
 
-pub(super) fn subscriptions_for(interest: &Interest, schema: &Schema) -> Vec<Subscription> {
-    let profile = &interest.profile;
+pub(super) fn subscriptions_for(profile: &Profile, schema: &Schema) -> Vec<Subscription> {
     let mut needs = Needs { schema, list: Vec::new() };
-    // These profiles can notify between two readings, and should then show the latest values.
-    let notifies_later = profile.repeat.is_some()
-        || profile.during.is_some()
-        || !profile.whiles.is_empty()
-        || interest.paused;
+    let clauses = || std::iter::once(&profile.when).chain(&profile.until);
+    let shown_terms = || profile.message.iter().flat_map(|message| message.terms());
+    let computes = clauses().flat_map(|it| it.terms()).chain(shown_terms()).next().is_some();
     for scope in Scope::remote_parts_of(&profile.area) {
         let before = needs.list.len();
-        if profile.notify == Notify::Changes {
-            let clauses = std::iter::once(&profile.when).chain(&profile.until);
-            clauses.for_each(|clause| needs.crossings(scope, clause));
-        }
-        if profile.notify == Notify::Every || profile.hold > Span::ZERO || notifies_later {
+        if computes {
+            let attrs = shown_terms().map(|term| term.attrs());
+            needs.inputs(scope, attrs.fold(profile.shown_attrs(), AttrSet::union));
+        } else if profile.notify == Notify::Every {
             needs.matches(scope, &profile.when);
-        }
-        if let Some(until) = profile.until.as_ref().filter(|_| notifies_later) {
-            needs.unmet_until(scope, &profile.when, until);
-        }
-        for term in profile.message.iter().flat_map(|message| message.terms()) {
-            needs.inputs(scope, term.attrs());
+        } else {
+            clauses().for_each(|clause| needs.crossings(scope, clause));
+            needs.switches(scope, profile.shown_attrs().without(AttrSet::HEALTH));
         }
         needs.at_least_one(scope, before);
         if profile.notify == Notify::Every {
@@ -74,27 +65,17 @@ impl Needs<'_> {
 
     /// Asks for every report in which `clause` holds.
     fn matches(&mut self, scope: Scope, clause: &Clause) {
-        if !clause.terms().is_empty() {
-            return self.inputs(scope, clause.named());
-        }
         for term in clause.condition().terms() {
             self.all_of(scope, term.tests().map(|test| (test.attr, test.intervals())));
         }
     }
 
-    /// Asks for every report in which `until` is false, and so may keep an alert raised. A missing
-    /// value cannot be tested for, so if `until` may lack one, this asks for every report.
-    fn unmet_until(&mut self, scope: Scope, when: &Clause, until: &Clause) {
-        if !(when.terms().is_empty() && until.terms().is_empty()) {
-            return self.inputs(scope, when.named().union(until.named()));
-        }
-        let present = when.condition().terms().fold(!0, |attrs, term| attrs & term.attrs());
-        match until.condition().terms().find(|term| term.attrs() & !present == 0) {
-            Some(term) => term
-                .tests()
-                .for_each(|test| self.all_of(scope, [(test.attr, test.intervals().complement())])),
-            None => self.all_of(scope, [(engine::Attr(Attr::FAULTY.0), Intervals::between(0, 1))]),
-        }
+    /// Asks for each change of the booleans among these attributes. A notification that shows only
+    /// those then never has to wait for a snapshot.
+    fn switches(&mut self, scope: Scope, attrs: AttrSet) {
+        let booleans = attrs.iter().filter(|attr| self.schema[*attr].kind == Kind::Boolean);
+        let slots = booleans.map(|attr| slot_of(engine::Attr(attr.0), self.schema));
+        self.list.extend(slots.map(|slot| Subscription::Bound { scope, slot, key: 1 }));
     }
 
     /// Asks for every report that passes all of `tests`, which are widened to fit the format.

@@ -78,6 +78,7 @@ impl Gateway {
             Timer::MaintenanceEnd => alerts.end_due_silences(&mut context),
             Timer::Silence(sensor) => self.check_silence(now, sensor),
             Timer::Fault(sensor) => self.confirm_faults(now, sensor),
+            Timer::Held(sensor) => self.give_up_on_snapshot(sensor),
             Timer::BacklogDeadline => {
                 if self.backlogs.expire(now.tick) {
                     self.excuse_silences(now.tick);
@@ -101,6 +102,7 @@ impl Gateway {
             Timer::Schedule(_)
             | Timer::MaintenanceEnd
             | Timer::Outages
+            | Timer::Held(_)
             | Timer::BacklogDeadline => false,
         }
     }

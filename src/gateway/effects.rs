@@ -5,6 +5,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::ids::{Map, Set};
 use super::notification::{Notification, NotificationId};
+use super::remote::Held;
 use super::stream::{Change, ChangeStream};
 use super::timers::Timers;
 use crate::profile::ProfileKey;
@@ -15,6 +16,7 @@ use crate::time::Now;
 pub(super) struct Effects {
     pub timers: Timers,
     pub stream: ChangeStream,
+    pub held: Held,
     /// `None` in a replay or a preview, which saves nothing and publishes no states.
     unsaved: Option<Unsaved>,
     next_id: NotificationId,
@@ -46,7 +48,8 @@ struct SensorsRecord {
 impl Effects {
     pub fn new(run: u64, now: Now) -> Effects {
         let (timers, stream) = (Timers::new(now), ChangeStream::default());
-        Effects { timers, stream, unsaved: None, next_id: NotificationId { run, serial: 1 } }
+        let next_id = NotificationId { run, serial: 1 };
+        Effects { timers, stream, held: Held::default(), unsaved: None, next_id }
     }
 
     /// Adds a notification to the stream, under the next id.
@@ -60,6 +63,12 @@ impl Effects {
     /// How many notifications there have been in this run.
     pub fn notified(&self) -> u64 {
         self.next_id.serial - 1
+    }
+
+    /// Drops all that is addressed to an occupant and has not left the gateway's core.
+    pub fn withhold_from(&mut self, occupant: &str) {
+        self.release_all_held();
+        self.stream.withhold_from(occupant);
     }
 
     pub fn start_saving(&mut self) {

@@ -74,6 +74,13 @@ impl Gateway {
     pub fn mirror(&mut self, now: Now, step: &SensorStep, is_confirmed: bool) {
         self.advance(now);
         let (mut known, zone) = (self.registry.find(&step.sensor.key()), step.sensor.zone.as_ref());
+        if let Some(id) = known {
+            // Any other step comes after the held notifications, and may contradict them.
+            if step.cause == StepCause::Snapshot {
+                self.effects.held.complete(id, step);
+            }
+            self.effects.release_held(id);
+        }
         // Only a sensor that was retired and came back can have lost its zone.
         let has_lost_zone = |id| zone.is_none() && self.registry.identity(id).zone.is_some();
         if let Some(id) = known.take_if(|id| step.cause == StepCause::Gone || has_lost_zone(*id)) {
@@ -108,6 +115,22 @@ impl Gateway {
         }
     }
 
+    /// Sends what is held for a mirror as it is.
+    pub(super) fn give_up_on_snapshot(&mut self, id: SensorId) {
+        // Those from the store have yet to get their messages.
+        for made in self.effects.held.of_mut(id).filter(|made| made.template.is_none()) {
+            let profile =
+                self.alerts.profile(made.owner.as_ref().unwrap_or(&made.profile).as_str());
+            made.template = profile.and_then(|profile| profile.message.clone());
+        }
+        self.effects.release_held(id);
+    }
+
+    /// How many notifications have been made in this run, including those that are still held.
+    pub fn notifications_made(&self) -> u64 {
+        self.effects.notified() + self.effects.held.count() as u64
+    }
+
     /// At a start, the gateways of the stored mirrors may have reports waiting.
     pub(super) fn await_backlogs_of_mirrors(&mut self, now: Now) {
         let gateways = self.mirrors.ids().map(|id| self.all_sensors().gateway_of(id).clone());
@@ -138,6 +161,9 @@ impl Gateway {
             if self.mirrors.is_confirmed(id) && !state.is_silent() {
                 let silent_at = (since + state.stale_after()).max(now.tick);
                 state.set_silent_at(Some(silent_at), &mut self.effects.timers);
+            }
+            if self.mirrors.is_confirmed(id) {
+                self.effects.release_held(id);
             }
             self.mirrors.set_confirmed(id, false);
         }

@@ -279,7 +279,7 @@ impl Gateway {
             Vec::new(),
             &mut context,
         );
-        self.effects.stream.withhold_from(occupant);
+        self.effects.withhold_from(occupant);
         self.effects.stream.push(Change::Handover(occupant.into()));
         self.install(now, &[], profiles);
     }
@@ -290,7 +290,7 @@ impl Gateway {
 
     /// Their profiles must have been removed. They are not told of that.
     pub fn report_departure(&mut self, occupant: &str) {
-        self.effects.stream.withhold_from(occupant);
+        self.effects.withhold_from(occupant);
         self.effects.stream.push(Change::MovedOut(occupant.into()));
     }
 

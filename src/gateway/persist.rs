@@ -126,6 +126,8 @@ impl Gateway {
         self.mirrors.restore(saved);
         self.progress.restore(saved);
         self.effects.start_saving();
+        let (_, context) = self.alerts_at(now);
+        context.effects.restore_held(now, saved, context.sensors);
         self.await_backlogs_of_mirrors(now);
     }
 }

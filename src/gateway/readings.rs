@@ -277,6 +277,7 @@ impl Gateway {
 
     pub(super) fn drop_subject(&mut self, now: Now, id: SensorId) {
         if self.states.get(id).is_some() {
+            self.effects.release_held(id);
             self.mirrors.remove(id);
             let (alerts, mut context) = self.alerts_at(now);
             alerts.remove_sensor(id, &mut context);

@@ -12,7 +12,7 @@ use super::state::{Health, SensorState};
 use crate::event::{AttrSet, Name, Value, Zone};
 use crate::profile::ProfileKey;
 use crate::sensors::{Identity, PerSensor, Registry, SensorId};
-use crate::time::Now;
+use crate::time::{Now, Tick};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sensors<'a> {
@@ -82,6 +82,11 @@ impl<'a> Sensors<'a> {
     /// Whether a sensor's state is from before a profile came into force, and so must start nothing.
     pub fn predates(self, id: SensorId, profile: &ProfileKey) -> bool {
         self.mirrors.predates(id, profile)
+    }
+
+    /// See [`Mirrors::may_lag`].
+    pub fn may_lag(self, id: SensorId, now: Tick) -> bool {
+        self.mirrors.may_lag(id, now)
     }
 
     /// Whether a sensor's state can be held against every profile in force.

@@ -48,6 +48,8 @@ pub enum Change {
     Shared(Box<SensorStep>),
     /// What this gateway wants of linked ones has changed. Only a linked gateway has these.
     Interest(Interest),
+    /// Notifications wait for the present values of this sensor of another gateway.
+    SnapshotWanted(Arc<Identity>),
 }
 
 /// An event of a local sensor, or a live reading of another gateway's.

@@ -24,6 +24,8 @@ pub(super) enum Timer {
     Outages,
     /// Some backlog may have been awaited for long enough.
     BacklogDeadline,
+    /// A mirror's snapshot has been awaited for long enough.
+    Held(SensorId),
     /// The end of `for`, or a reminder.
     Alert(ProfileId, SensorId),
     Escalation(AlertId),

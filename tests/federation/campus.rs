@@ -310,8 +310,6 @@ fn told(made: &Notification, sensor: String, zone: Option<String>) -> Told {
     let details = match made.kind {
         // The big gateway tells where a sensor went, even into a zone that is not shared.
         Kind::Lapsed(Reason::Removed) => String::new(),
-        // A pause comes unannounced, so it shows the values of the last crossing.
-        Kind::Lapsed(Reason::Paused) => format!("{zone:?}"),
         _ => format!("{zone:?} {:?} {:?}", made.values, made.computed),
     };
     (made.time.as_millisecond(), made.profile.id().to_owned(), sensor, made.kind, details)

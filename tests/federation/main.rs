@@ -4,6 +4,7 @@
 mod campus;
 mod equivalence;
 mod format;
+mod held;
 mod links;
 #[path = "../../benches/common/network.rs"]
 mod network;

@@ -187,7 +187,7 @@ impl<'a> Report<'a> {
             StepCause::Fault(lost) => {
                 Change::Fault(lost.iter().map(|a| Label::of(a, schema)).collect())
             }
-            StepCause::Other => Change::Other,
+            StepCause::Other | StepCause::Snapshot => Change::Other,
             StepCause::Gone => Change::Gone,
         };
         let former = earlier.map(|earlier| earlier.zone);

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::engine::{self, MAX_ATTRS};
 use crate::event::{Attr, Schema};
 use crate::profile::{Area, Part, Reach};
+use crate::sensors::Identity;
 
 /// How many attributes every gateway numbers alike. This is part of the link format.
 pub const BUILT_IN: u8 = 17;
@@ -90,6 +91,11 @@ impl From<&Part> for Place {
 
 impl Scope {
     pub const EVERYTHING: Scope = Scope { gateway: GatewayId::ANY, place: Place::EVERYWHERE };
+
+    pub fn of_sensor(sensor: &Identity) -> Scope {
+        let gateway = sensor.gateway.as_ref().map_or(GatewayId::ANY, |name| GatewayId::of(name));
+        Scope { gateway, place: Place::of_sensor(&sensor.name) }
+    }
 
     /// This scope and all that contain it.
     pub fn around(self) -> impl Iterator<Item = Scope> {

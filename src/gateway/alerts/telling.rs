@@ -94,7 +94,7 @@ impl Alerts {
     #[inline]
     pub(super) fn send(&mut self, notification: Notification, context: &mut Context) {
         let line = notification.cause.as_ref().and_then(|_| self.line_for(&notification, context));
-        context.effects.notify(notification);
+        context.effects.notify_or_hold(context.now.tick, notification, context.sensors);
         line.into_iter().for_each(|line| context.effects.notify(line));
     }
 

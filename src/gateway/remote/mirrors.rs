@@ -40,8 +40,9 @@ struct Mirror {
     is_confirmed: bool,
     /// The generation of its latest step.
     generation: u64,
-    /// The time of its latest step, if some profile has come into force after it.
-    early_step: Option<Tick>,
+    /// The time of its latest step, and whether some profile has come into force after that.
+    last_step: Tick,
+    is_early: bool,
 }
 
 /// What a profile asks of mirrors, as a number; none for one that is all local.
@@ -82,8 +83,8 @@ impl Mirrors {
     pub fn refresh(&mut self, id: SensorId, time: Tick) -> bool {
         let Some(mirror) = self.mirrors.get_mut(id) else { return false };
         let is_early = self.last_arrival.is_some_and(|arrival| time < arrival);
-        let was_early = mirror.early_step.is_some();
-        mirror.early_step = is_early.then_some(time);
+        let was_early = std::mem::replace(&mut mirror.is_early, is_early);
+        mirror.last_step = time;
         std::mem::replace(&mut mirror.generation, self.generation) < self.generation || was_early
     }
 
@@ -91,8 +92,13 @@ impl Mirrors {
     /// profile. The profile may be a new tenant's, so that step is none of its business.
     #[inline]
     pub fn predates(&self, id: SensorId, profile: &ProfileKey) -> bool {
-        let step = self.mirrors.get(id).and_then(|mirror| mirror.early_step);
+        let step = self.mirrors.get(id).filter(|mirror| mirror.is_early).map(|it| it.last_step);
         step.is_some_and(|step| self.arrivals.get(profile).is_some_and(|arrival| step < *arrival))
+    }
+
+    /// Whether this is a mirror whose gateway is within reach, and may have newer values at `now`.
+    pub fn may_lag(&self, id: SensorId, now: Tick) -> bool {
+        self.mirrors.get(id).is_some_and(|mirror| mirror.is_confirmed && mirror.last_step < now)
     }
 
     /// Notes which of these profiles are new, changed or resumed as of `now`.

@@ -29,6 +29,8 @@ pub enum StepCause {
     Fault(AttrSet),
     /// Silence, a cached or derived event, or a change of configuration.
     Other,
+    /// Nothing has happened; this repeats the present state.
+    Snapshot,
     /// The sensor is retired or no longer shared. Its present zone must not be passed on.
     Gone,
 }
