@@ -11,6 +11,7 @@ mod disk;
 mod floor;
 mod journal;
 mod pace;
+mod reload;
 mod rig;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -22,7 +23,7 @@ use rig::{Input, Plan, Rig, Run};
 use rumqttc::QoS;
 use support::{Signal, cpu, memory, statistic};
 
-const SECTIONS: [(&str, fn()); 17] = [
+const SECTIONS: [(&str, fn()); 18] = [
     ("seventeen", pace::seventeen),
     ("thousand", pace::thousand),
     ("variants", pace::variants),
@@ -35,6 +36,7 @@ const SECTIONS: [(&str, fn()); 17] = [
     ("storm", storm),
     ("start", || start(1)),
     ("tenfold", tenfold),
+    ("reload", reload::run),
     ("day", disk::day),
     ("month", disk::month),
     ("wear", disk::wear),

@@ -10,6 +10,7 @@ use super::except::Calendars;
 use super::gateway::{self, GatewayTable, Patterns, Quota};
 use super::profile::ProfileReader;
 use super::profile_files::{Collector, ProfileFiles};
+use super::revision::Revision;
 use super::source_brokers::{SourceEndpoint, source_broker};
 use super::split::split;
 use super::{BrokerSettings, MqttSettings, WebSettings};
@@ -71,6 +72,8 @@ pub struct Loaded {
 struct Basis<'a> {
     /// The attributes of a running gateway, which keep their numbers.
     running: Option<&'a Schema>,
+    /// Its profiles, whose tables need not be read again.
+    earlier: Option<&'a Revision>,
     /// Files to read in place of those that `occupants` names.
     occupant_files: Option<&'a [PathBuf]>,
 }
@@ -78,12 +81,13 @@ struct Basis<'a> {
 impl Config {
     /// Reads a configuration and the profile files that it names.
     pub fn load(file: &Path) -> Result<Loaded, Problems> {
-        Config::load_for(file, None)
+        Config::load_on(file, Basis::default())
     }
 
-    /// The same for a gateway that may be `running`, whose attributes then keep their numbers.
-    pub fn load_for(file: &Path, running: Option<&Schema>) -> Result<Loaded, Problems> {
-        Config::load_on(file, Basis { running, ..Basis::default() })
+    /// The same for a running gateway, whose attributes keep their numbers.
+    pub fn reload(file: &Path, schema: &Schema, earlier: &Revision) -> Result<Loaded, Problems> {
+        let (running, earlier) = (Some(schema), Some(earlier));
+        Config::load_on(file, Basis { running, earlier, occupant_files: None })
     }
 
     /// Like [`Config::load`], as if `occupants` named these files.
@@ -102,7 +106,7 @@ impl Config {
         Config::parse_for(file, text, None)
     }
 
-    /// Like [`Config::load_for`], for such text.
+    /// The same for a gateway that may be `running`, whose attributes then keep their numbers.
     pub fn parse_for(
         file: &Path,
         text: &str,
@@ -122,7 +126,10 @@ impl Config {
         let read = Document::new(file, &parts.rest).read(&mut problems, |root| {
             let mut config = Config::read(file, root, basis);
             let calendars = Calendars::new(config.gateway.timezone.clone(), config.inputs.clone());
-            let mut collector = Collector::new(config.profile_reader(), calendars);
+            let included = config.inputs.stamp_with(Stamp::default());
+            let digest = parts.digest_of_rest(text, included.digest());
+            let known = basis.earlier.map(Revision::known_tables).unwrap_or_default();
+            let mut collector = Collector::new(config.profile_reader(), calendars, digest, known);
             collector.read_parts(root, text, &parts, &mut in_profiles);
             match config.profile_patterns.files() {
                 Ok(files) => {
@@ -232,11 +239,8 @@ impl Config {
             federation,
             links,
         } = new;
-        if gateway.id != self.gateway.id {
-            return Err("`id` under [gateway]");
-        }
-        if !gateway.schema.continues(&self.gateway.schema) {
-            return Err("[attribute]");
+        if let Some(setting) = self.gateway.refusal_of(&gateway) {
+            return Err(setting);
         }
         if gateway.schema != self.gateway.schema {
             self.gateway.schema = gateway.schema;

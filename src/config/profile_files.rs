@@ -1,9 +1,11 @@
 //! All the profiles in the operator's files.
 
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::conditions::read_definitions;
 use super::except::Calendars;
@@ -23,11 +25,20 @@ pub struct ProfileFiles {
     /// For each profile, the index of its file in `files`, and its line.
     pub(super) origins: Vec<(usize, usize)>,
     pub(super) files: Vec<PathBuf>,
+    /// For each profile, a hash of its table and of all that the table's meaning rests on. A table
+    /// that has warnings or `except` has none, and is read again at each load.
+    pub(super) tables: Vec<Option<NonZeroU64>>,
+    /// A hash of the main file without its profiles, and of the state of the files that it includes.
+    pub(super) basis: u64,
 }
+
+/// The profiles that an earlier load has made of each table, by the table's hash.
+pub(super) type KnownTables<'a> = HashMap<NonZeroU64, &'a [Arc<Profile>]>;
 
 /// Gathers the profiles of one file after another, and reports any that is defined twice.
 pub(super) struct Collector<'a> {
     reader: ProfileReader<'a>,
+    known: KnownTables<'a>,
     positions: HashMap<ProfileKey, usize>,
     collected: ProfileFiles,
 }
@@ -60,9 +71,15 @@ impl ProfileFiles {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(mut reader: ProfileReader<'a>, calendars: Calendars) -> Self {
+    pub fn new(
+        mut reader: ProfileReader<'a>,
+        calendars: Calendars,
+        basis: u64,
+        known: KnownTables<'a>,
+    ) -> Self {
         reader.except.calendars = Some(calendars);
-        Collector { reader, positions: HashMap::default(), collected: ProfileFiles::default() }
+        let collected = ProfileFiles { basis, ..ProfileFiles::default() };
+        Collector { reader, known, positions: HashMap::default(), collected }
     }
 
     /// The profiles, and the inputs that it was given with the calendars that they name.
@@ -90,14 +107,41 @@ impl<'a> Collector<'a> {
         let file = root.file();
         self.reader.file_names = read_definitions(root);
         self.collected.files.push(file.to_owned());
+        let seed = parts.digest_of_rest(text, self.collected.basis);
         for (line, range) in &parts.profiles {
             if problems.is_full() || self.collected.profiles.len() > MAX_PROFILES {
                 break;
             }
-            Document::part(file, &text[range.clone()], *line)
-                .read(problems, |root| self.read_tables(root));
+            let table = &text[range.clone()];
+            let mut digest = NonZeroU64::new(xxh3_64_with_seed(table.as_bytes(), seed));
+            if !digest.is_some_and(|digest| self.reuse(digest, *line)) {
+                let (first, known_problems) = (self.collected.profiles.len(), problems.0.len());
+                Document::part(file, table, *line).read(problems, |root| self.read_tables(root));
+                let mut schedules =
+                    self.collected.profiles[first..].iter().flat_map(|it| &it.during);
+                let has_except = schedules.any(|during| !during.exceptions().is_empty());
+                digest.take_if(|_| has_except || problems.0.len() > known_problems);
+            }
+            self.collected.tables.resize(self.collected.profiles.len(), digest);
         }
         self.read_tables(root);
+        self.collected.tables.resize(self.collected.profiles.len(), None);
+    }
+
+    /// Takes a table's profiles from the earlier load, unless there is an error to report.
+    fn reuse(&mut self, digest: NonZeroU64, line: usize) -> bool {
+        let Some(&profiles) = self.known.get(&digest) else { return false };
+        if self.collected.profiles.len() + profiles.len() > MAX_PROFILES
+            || profiles.iter().any(|profile| self.positions.contains_key(&profile.key))
+        {
+            return false;
+        }
+        for profile in profiles {
+            self.positions.insert(profile.key.clone(), self.collected.profiles.len());
+            self.collected.profiles.push(profile.clone());
+            self.collected.origins.push((self.collected.files.len() - 1, line));
+        }
+        true
     }
 
     /// Reads the profiles under `root`, which is part of the file begun last.

@@ -27,7 +27,12 @@ impl ProfileFiles {
             let mut origins = vec![(0, 0); profiles.len()];
             origins.push((0, 1));
             profiles.push(draft.clone());
-            ProfileFiles { profiles, origins, files: vec!["in force".into()] }
+            ProfileFiles {
+                profiles,
+                origins,
+                files: vec!["in force".into()],
+                ..ProfileFiles::default()
+            }
         };
         let mut warnings = files(Vec::new()).warnings(config);
         warnings.extend(files(others).redundancies().filter(|warning| warning.line == 1));

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) struct Split {
     /// The text with each profile replaced by empty lines, so that other lines keep their numbers.
@@ -44,6 +45,16 @@ pub(super) fn split(text: &str) -> Split {
     let profiles = profiles.into_iter().map(locate).collect();
     rest.push_str(&text[done..]);
     Split { rest, profiles }
+}
+
+impl Split {
+    /// A hash of all that lies between the profiles.
+    pub fn digest_of_rest(&self, text: &str, seed: u64) -> u64 {
+        let starts = [0].into_iter().chain(self.profiles.iter().map(|(_, range)| range.end));
+        let ends = self.profiles.iter().map(|(_, range)| range.start).chain([text.len()]);
+        let gaps = starts.zip(ends).filter(|(start, end)| start < end);
+        gaps.fold(seed, |seed, (start, end)| xxh3_64_with_seed(text[start..end].as_bytes(), seed))
+    }
 }
 
 /// The start of each line that holds a table's header. The lexer keeps brackets in strings,

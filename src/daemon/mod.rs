@@ -62,10 +62,10 @@ use chores::Chores;
 use delivery::{Delivery, Input, Setup, SourceBroker};
 use find::Lookups;
 use links::{Links, Via};
-use logbook::{Digests, InForce, Logbook};
+use logbook::{Digests, Logbook};
 use past::PastReader;
 use publisher::Publisher;
-use reload::Edit;
+use reload::{Edit, Reloaded};
 use service::{Asker, Calls, Parts};
 use status::Monitor;
 use topics::{Inbound, Topics};
@@ -117,7 +117,7 @@ impl Daemon {
         .await?;
 
         let (calls, mut tasks, now) = (Calls::default(), JoinSet::new(), clock.now());
-        let edits = reload::watch_files(&config, stamp, &mut tasks)?;
+        let edits = reload::watch_files(&config, &files, stamp, &mut tasks)?;
         control::start(
             &config.state_dir,
             calls.handle(Asker::Operator, Interface::Command),
@@ -213,6 +213,12 @@ impl Daemon {
                     let now = self.catch_up();
                     match edit {
                         Edit::Pending(config) => self.site.note_pending(now, &config),
+                        Edit::Slice(edits, all) => {
+                            self.site.gateway_mut().track_edits();
+                            self.site.edit_profiles(now, edits, &all);
+                            let edited = self.site.gateway_mut().take_edits();
+                            self.logbook.note_edits(now, edited, &mut self.delivery);
+                        }
                         Edit::Final(loaded) => self.reload(now, *loaded),
                     }
                     now
@@ -388,31 +394,17 @@ impl Daemon {
         }
     }
 
-    fn reload(&mut self, now: Now, loaded: Result<(Loaded, Digests), Problems>) {
-        let before = InForce::of(self.site.gateway().view());
-        let (loaded, digests) = match loaded {
-            Ok((loaded, digests)) => (Ok(loaded), Some(digests)),
-            Err(problems) => (Err(problems), None),
-        };
-        #[cfg(feature = "web")]
-        let origins = loaded
-            .as_ref()
-            .ok()
-            .filter(|_| self.page.is_some())
-            .map(|it| crate::config::Origins::of(&it.files));
-        let outcome = reload::apply(now, loaded, &mut self.site);
-        #[cfg(feature = "web")]
-        if let (Some(page), Some(origins), Ok(_)) = (&mut self.page, origins, &outcome) {
-            page.origins = origins.into();
-        }
-        if let Some(digests) = digests.filter(|_| outcome.is_ok()) {
-            Logbook::reloaded(
-                now,
-                before,
-                self.site.gateway().view(),
-                &digests,
-                &mut self.delivery,
-            );
+    fn reload(&mut self, now: Now, mut loaded: Result<Reloaded, Problems>) {
+        self.site.gateway_mut().track_edits();
+        let outcome = reload::apply(now, loaded.as_mut(), &mut self.site);
+        let edited = self.site.gateway_mut().take_edits();
+        if let (Ok(reloaded), Ok(_)) = (loaded, &outcome) {
+            #[cfg(feature = "web")]
+            if let Some((page, origins)) = self.page.as_mut().zip(reloaded.origins) {
+                page.origins = origins.into();
+            }
+            self.logbook.note_edits(now, edited, &mut self.delivery);
+            self.logbook.end_reload(now, &reloaded.digests, &mut self.delivery);
             if let Some(links) = &mut self.links {
                 let share = self.site.config().federation.share.clone();
                 links.federation_mut().set_share(share, self.site.gateway_mut());

@@ -215,17 +215,13 @@ impl Gateway {
         &mut self,
         now: Now,
         moves: &[(SensorId, Option<Zone>)],
-        profiles: Vec<Arc<Profile>>,
+        mut profiles: Vec<Arc<Profile>>,
     ) {
-        let gone = self.alerts.keys_other_than(&profiles);
+        let gone = self.alerts.compare(&mut profiles);
         if !moves.is_empty() {
             let (alerts, mut context) = self.alerts_at(now);
-            gone.iter().for_each(|key| alerts.withdraw(key, &mut context));
-            for profile in &profiles {
-                if alerts.profile(profile.key.as_str()) != Some(profile) {
-                    alerts.withdraw(&profile.key, &mut context);
-                }
-            }
+            let outgoing = gone.iter().chain(profiles.iter().map(|profile| &profile.key));
+            outgoing.for_each(|key| alerts.withdraw(key, &mut context));
             moves.iter().for_each(|(id, zone)| self.move_sensor(now, *id, zone.as_ref()));
             self.settle(now);
         }
@@ -234,6 +230,16 @@ impl Gateway {
             self.restart_holds_of_flapping_sensors(now);
         }
         self.advance(now);
+    }
+
+    /// Notes what becomes of the profiles from now until [`Gateway::take_edits`].
+    pub fn track_edits(&mut self) {
+        self.alerts.track_edits();
+    }
+
+    /// The profiles that have come, changed or gone, each as it was and as it is.
+    pub fn take_edits(&mut self) -> Vec<[Option<Arc<Profile>>; 2]> {
+        self.alerts.take_edits()
     }
 
     fn install(&mut self, now: Now, remove: &[ProfileKey], put: Vec<Arc<Profile>>) {

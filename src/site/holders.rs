@@ -270,6 +270,11 @@ impl Holders {
         names
     }
 
+    /// Forgets the suspensions of the profiles that are about to be judged again.
+    pub fn lift_suspensions(&mut self, is_due: impl Fn(&ProfileKey) -> bool) {
+        self.suspended.retain(|it| !matches!(it, Suspension::Profile { key, .. } if is_due(key)));
+    }
+
     /// Takes out of the operator's `profiles` those that would tell an occupant about a home that
     /// they have left, and to which they have no grant.
     pub fn suspend_profiles(
@@ -278,11 +283,13 @@ impl Holders {
         profiles: &mut Vec<Arc<Profile>>,
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) {
-        self.suspended.retain(|suspension| !matches!(suspension, Suspension::Profile { .. }));
         let moved: foldhash::HashMap<_, _> = (self.by_name.iter())
             .filter(|(_, holder)| !holder.former_homes.is_empty())
             .map(|(name, holder)| (name.as_str(), (holder, config.occupants.grant(name))))
             .collect();
+        if moved.is_empty() {
+            return;
+        }
         let former_home_in = |profile: &Profile| {
             let (holder, grant) = moved.get(profile.key.occupant())?;
             let mut zones = profile.local_zones(zone_of).filter(|zone| !grant.covers(Some(zone)));

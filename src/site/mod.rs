@@ -115,6 +115,7 @@ impl Site {
         profiles: Vec<Arc<Profile>>,
     ) -> Result<Vec<&'static str>, &'static str> {
         self.advance(now);
+        self.core.own.prepare_for(&self.core.config, &config);
         let postponed = self.core.config.adopt(config)?;
         let schema = self.core.config.gateway.schema.clone();
         if schema != self.core.gateway.settings().schema {

@@ -1,5 +1,6 @@
 //! Moving in and out: what the site does when an edit, or a new day, changes who lives here.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,9 +8,10 @@ use jiff::Timestamp;
 
 use super::Site;
 use super::admission::waiting_for_own_past;
-use super::holders::LockOut;
+use super::core::Core;
+use super::holders::{Holders, LockOut};
 use super::tenancy::{Tenancy, Turn};
-use crate::config::Config;
+use crate::config::{Config, ProfileEdits};
 use crate::event::{Name, Zone};
 use crate::gateway::Gateway;
 use crate::profile::{Occupants, Profile, Step};
@@ -21,7 +23,7 @@ pub(super) struct Calendar {
     /// The day of the last review.
     today: Range<Timestamp>,
     /// All of the operator's profiles, also those of people who are away.
-    profiles: Vec<Arc<Profile>>,
+    profiles: Arc<[Arc<Profile>]>,
 }
 
 impl Site {
@@ -81,23 +83,41 @@ impl Site {
     ) {
         let (config, gateway) = (&self.core.config, &mut self.core.gateway);
         self.calendar = (self.holders.is_waiting(config))
-            .then(|| Calendar { today: day_of(now, gateway), profiles: profiles.clone() });
+            .then(|| Calendar { today: day_of(now, gateway), profiles: profiles[..].into() });
         let moving: foldhash::HashMap<_, _> = moves.iter().map(|(id, to)| (*id, to)).collect();
         let coming_zone = |sensor: &Name| {
             let id = gateway.registry().find(sensor)?;
             moving.get(&id).copied().unwrap_or(&gateway.registry().identity(id).zone).clone()
         };
-        profiles.retain(|profile| !config.occupants.is_away(profile.key.occupant()));
-        profiles.iter_mut().for_each(|profile| skip_absent_recipients(profile, &config.occupants));
-        self.holders.suspend_profiles(config, &mut profiles, &coming_zone);
+        self.holders.lift_suspensions(|_| true);
+        fit_to_tenancies(now, &mut profiles, &mut self.holders, config, &coming_zone);
         let arrival_of = |name: &str| self.holders.tenancy(name, &config.gateway.timezone).since;
-        for profile in &mut profiles {
-            if let Some(waiting) = for_newcomer(profile, config, arrival_of, &coming_zone, now) {
-                *profile = waiting;
-            }
-        }
         self.core.own.review(now, config, &mut profiles, arrival_of, &coming_zone);
         gateway.reconfigure(now, moves, profiles);
+    }
+
+    /// Puts some edits of the operator's profiles in force, under the configuration as it is. With
+    /// these and the edits still to come, the files have `all`.
+    pub fn edit_profiles(&mut self, now: Now, edits: ProfileEdits, all: &Arc<[Arc<Profile>]>) {
+        self.advance(now);
+        self.calendar.iter_mut().for_each(|calendar| calendar.profiles = all.clone());
+        let ProfileEdits { mut put, removed } = edits;
+        let Core { config, gateway, own, .. } = &mut self.core;
+        let zone_of = |sensor: &Name| gateway.view().zone_of(sensor).cloned();
+        let mut keys = BTreeSet::from_iter(put.iter().map(|it| it.key.clone()).chain(removed));
+        self.holders.lift_suspensions(|key| keys.contains(key));
+        fit_to_tenancies(now, &mut put, &mut self.holders, config, &zone_of);
+        // An occupant's own profile gives way to the operator's of its name, and returns after it.
+        let mut reader = config.profile_reader();
+        for profile in &put {
+            own.judge(now, &profile.key, true, &mut reader, config, &zone_of);
+            keys.remove(&profile.key);
+        }
+        keys.retain(|key| {
+            let returning = own.judge(now, key, false, &mut reader, config, &zone_of);
+            returning.map(|profile| put.push(profile)).is_none()
+        });
+        gateway.edit_profiles(now, &Vec::from_iter(keys), put);
     }
 
     /// Lets tenancies begin and end, if the day is another than at the last call.
@@ -114,7 +134,7 @@ impl Site {
         calendar.today = day_of(now, &self.core.gateway);
         let turns = self.holders.review_tenancies(now, &mut self.core.config);
         if !turns.is_empty() {
-            let profiles = std::mem::take(&mut calendar.profiles);
+            let profiles = calendar.profiles.to_vec();
             self.core.gateway.advance(now);
             self.install_profiles(now, &[], profiles);
             self.take_turns(now, turns);
@@ -151,6 +171,31 @@ fn day_of(now: Now, gateway: &Gateway) -> Range<Timestamp> {
     let [start, end] = [local.start_of_day(), local.tomorrow().and_then(|it| it.start_of_day())];
     start.map_or(Timestamp::MIN, |it| it.timestamp())
         ..end.map_or(Timestamp::MAX, |it| it.timestamp())
+}
+
+/// Takes out of the operator's `profiles` what today's tenancies do not allow.
+fn fit_to_tenancies(
+    now: Now,
+    profiles: &mut Vec<Arc<Profile>>,
+    holders: &mut Holders,
+    config: &Config,
+    zone_of: &impl Fn(&Name) -> Option<Zone>,
+) {
+    let arrival_of = |name: &str| holders.tenancy(name, &config.gateway.timezone).since;
+    let occupants = &config.occupants;
+    profiles.retain_mut(|profile| {
+        if !occupants.away.is_empty() {
+            if occupants.is_away(profile.key.occupant()) {
+                return false;
+            }
+            skip_absent_recipients(profile, occupants);
+        }
+        if let Some(waiting) = for_newcomer(profile, config, arrival_of, zone_of, now) {
+            *profile = waiting;
+        }
+        true
+    });
+    holders.suspend_profiles(config, profiles, zone_of);
 }
 
 /// What must replace one of the operator's profiles, if it watches its occupant's home and has a

@@ -37,6 +37,8 @@ struct Own {
     sensors: Box<[Name]>,
     /// When its owner moved in.
     arrival: Option<Timestamp>,
+    /// What `text` has been read as, so that a reload need not read it again.
+    parsed: Option<Arc<Profile>>,
 }
 
 impl OwnProfiles {
@@ -149,6 +151,16 @@ impl OwnProfiles {
         }
     }
 
+    /// Sees that the profiles are read again whose text may mean something else under `new`.
+    pub fn prepare_for(&mut self, old: &Config, new: &Config) {
+        let is_alike = old.gateway.schema == new.gateway.schema
+            && old.occupants.everyone == new.occupants.everyone;
+        let (old, new) = (&old.occupants.named, &new.occupants.named);
+        for (key, own) in &mut self.all {
+            own.parsed.take_if(|_| !is_alike || old.get(key.occupant()) != new.get(key.occupant()));
+        }
+    }
+
     /// Judges all profiles under a new configuration, and adds those that stand to the operator's
     /// `profiles`.
     pub fn review(
@@ -160,9 +172,10 @@ impl OwnProfiles {
         zone_of: &impl Fn(&Name) -> Option<Zone>,
     ) {
         let mut reader = config.profile_reader();
+        let own_keys = foldhash::HashSet::from_iter(self.all.keys());
         let keys = profiles.iter().map(|profile| &profile.key);
         let taken: foldhash::HashSet<_> =
-            keys.filter(|key| self.all.contains_key(*key)).cloned().collect();
+            keys.filter(|key| own_keys.contains(key)).cloned().collect();
         self.by_sensor.clear();
         let mut arrivals = foldhash::HashMap::default();
         for (key, own) in &mut self.all {
@@ -196,20 +209,20 @@ impl OwnProfiles {
         if self.ended.get(key).is_some_and(|at| *at + KEPT_FOR <= now.tick) {
             self.delete(key);
         }
-        let Own { text, arrival, .. } = self.all.get(key)?;
-        let arrival = *arrival;
+        let own = self.all.get_mut(key)?;
+        let arrival = own.arrival;
         reader.expect_stored_profiles();
         let verdict = match is_taken {
             true => Err("the operator now has a profile of this name".to_owned()),
             false if config.occupants.is_away(key.occupant()) => Err(away(key.occupant())),
-            false => read(reader, key, text).and_then(|profile| {
+            false => own.parse(reader, key).and_then(|profile| {
                 self.index(&profile);
                 check_grant(&profile, &config.occupants, zone_of).map(|()| profile)
             }),
         };
         let profile = verdict.map_err(|why| self.end(now.tick, key, why)).ok()?;
         self.clear_ending(key);
-        Some(Arc::new(waiting_for_own_past(&profile, arrival, now).unwrap_or(profile)))
+        Some(waiting_for_own_past(&profile, arrival, now).map_or(profile, Arc::new))
     }
 
     fn clear_ending(&mut self, key: &ProfileKey) {
@@ -247,6 +260,17 @@ impl OwnProfiles {
 
 impl Own {
     fn new(text: Box<str>) -> Own {
-        Own { text, sensors: Box::default(), arrival: None }
+        Own { text, sensors: Box::default(), arrival: None, parsed: None }
+    }
+
+    fn parse(
+        &mut self,
+        reader: &mut ProfileReader,
+        key: &ProfileKey,
+    ) -> Result<Arc<Profile>, String> {
+        match &self.parsed {
+            Some(profile) => Ok(profile.clone()),
+            None => Ok(self.parsed.insert(read(reader, key, &self.text)?.into()).clone()),
+        }
     }
 }

@@ -9,6 +9,10 @@ use std::path::{Path, PathBuf};
 pub struct Stamp(u64);
 
 impl Stamp {
+    pub fn digest(self) -> u64 {
+        self.0
+    }
+
     /// This stamp with the present state of `files` added to it.
     pub fn and(self, files: &[impl AsRef<Path>]) -> Stamp {
         let digests = files.iter().map(AsRef::as_ref).map(|file| {

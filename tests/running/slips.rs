@@ -105,3 +105,16 @@ fn a_removal_that_lasts_takes_effect_and_a_pause_outlives_it() {
     logs(&gateway, "profiles in force: 3", || gateway.write(FILE, profiles()));
     assert!(is_paused(&gateway));
 }
+
+#[test]
+fn an_edit_of_many_profiles_goes_into_force_whole_and_is_logged_once() {
+    let (gateway, ada) = start();
+    let many = (0..300).map(|n| profile(&format!("p{n}"), "when = 'co2 > 1000'"));
+    logs(&gateway, "profiles in force: 303", || {
+        gateway.write("profiles/many.toml", String::from_iter(many))
+    });
+    assert_nothing_changed(&gateway, &ada);
+    let count = |action: &str| gateway.printed(&["log", "--json"]).matches(action).count();
+    wait_until("it is logged", || count("\"added\"") == 300);
+    assert_eq!(count("\"reloaded\""), 1);
+}

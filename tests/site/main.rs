@@ -8,6 +8,7 @@ mod lists;
 mod moving;
 mod old_news;
 mod outages;
+mod revisions;
 #[path = "../support/site.rs"]
 mod rig;
 #[path = "../support/mod.rs"]

@@ -6,10 +6,11 @@ mod profiles;
 mod troubles;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub(super) use profiles::{Digests, InForce};
+pub(super) use profiles::Digests;
 
 use super::delivery::Delivery;
 use crate::gateway::{
@@ -18,9 +19,11 @@ use crate::gateway::{
 };
 use crate::io::store::{Batch, Operation, Store};
 use crate::log::{Entry, Interface, OPERATOR, What};
+use crate::profile::Profile;
 use crate::saved::{Namespace, Saved};
 use crate::sensors::Identity;
 use crate::time::Now;
+use profiles::Edits;
 use troubles::Troubles;
 
 const NAMESPACE: Namespace = "log";
@@ -32,6 +35,8 @@ pub(super) struct Logbook {
     /// Of the latest call to the service. The changes that it causes are followed before the next.
     via: Interface,
     troubles: Troubles,
+    /// Of the reload that is under way.
+    edits: Option<Edits>,
 }
 
 /// Logs that the store in a directory is a copy that was made at `made`, and no killed run's.
@@ -63,7 +68,7 @@ impl Logbook {
         }
         delivery.changes().put(NAMESPACE, RUNNING, &now.wall);
         delivery.changes().put(NAMESPACE, DIGESTS, digests);
-        Logbook { via: Interface::Command, troubles: Troubles::default() }
+        Logbook { via: Interface::Command, troubles: Troubles::default(), edits: None }
     }
 
     pub fn stop(&mut self, now: Now, delivery: &mut Delivery) {
@@ -73,17 +78,24 @@ impl Logbook {
         delivery.changes().delete(NAMESPACE, RUNNING);
     }
 
-    /// Logs what a reload has done to the profiles.
-    pub fn reloaded(
+    /// Logs what a reload, or a part of it, has done to the profiles.
+    pub fn note_edits(
+        &mut self,
         now: Now,
-        before: InForce,
-        after: View,
-        digests: &Digests,
+        edited: Vec<[Option<Arc<Profile>>; 2]>,
         delivery: &mut Delivery,
     ) {
-        let entry = Entry::new(now.wall, What::Change, "The files have been read again.");
-        delivery.log(&entry.with("action", "reloaded").by(OPERATOR, Interface::File));
-        before.changes(after, now).iter().for_each(|entry| delivery.log(entry));
+        let edits = self.edits.get_or_insert_with(|| {
+            let entry = Entry::new(now.wall, What::Change, "The files have been read again.");
+            delivery.log(&entry.with("action", "reloaded").by(OPERATOR, Interface::File));
+            Edits::default()
+        });
+        edited.into_iter().filter_map(|it| edits.note(now, it)).for_each(|it| delivery.log(&it));
+    }
+
+    pub fn end_reload(&mut self, now: Now, digests: &Digests, delivery: &mut Delivery) {
+        let counted = self.edits.take().into_iter().flat_map(|edits| edits.counted(now));
+        counted.for_each(|entry| delivery.log(&entry));
         delivery.changes().put(NAMESPACE, DIGESTS, digests);
     }
 

@@ -7,18 +7,22 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::gateway::View;
 use crate::log::{Entry, Interface, OPERATOR, What};
 use crate::profile::Profile;
 use crate::time::Now;
 
 /// An edit that changes more profiles than this is logged by their ids, without the occupants.
 const MAX_LISTED: usize = 10_000;
-/// Ids beyond this many share the digest of the empty id.
-const MAX_DIGESTS: usize = 1000;
+/// Ids beyond this many share the digest, and the count, of the empty id.
+const MAX_IDS: usize = 1000;
 
-/// The profiles that were in force before a reload.
-pub(in crate::daemon) struct InForce(Vec<Arc<Profile>>);
+/// What one reload has done so far.
+#[derive(Default)]
+pub(super) struct Edits {
+    listed: usize,
+    /// Of those past [`MAX_LISTED`], by id and action.
+    counts: BTreeMap<(String, &'static str), usize>,
+}
 
 /// For each id in the files, a hash of all profiles that have it. It is small enough to be stored,
 /// and shows the next start which were edited while the gateway was stopped.
@@ -30,39 +34,33 @@ fn entry(now: Now, action: &str) -> Entry {
     entry.with("action", action).by(OPERATOR, Interface::File)
 }
 
-impl InForce {
-    pub fn of(view: View) -> InForce {
-        InForce(view.profiles().cloned().collect())
+impl Edits {
+    /// Takes a profile as it was and as it is. Returns its entry, unless it is only counted.
+    pub fn note(&mut self, now: Now, versions: [Option<Arc<Profile>>; 2]) -> Option<Entry> {
+        let (profile, action) = match versions {
+            [Some(_), Some(new)] => (new, "changed"),
+            [None, new] => (new?, "added"),
+            [old, None] => (old?, "removed"),
+        };
+        if self.listed < MAX_LISTED {
+            self.listed += 1;
+            return Some(
+                entry(now, action).profile(&profile.key).with("when", profile.when.text()),
+            );
+        }
+        let mut key = (profile.key.id().to_owned(), action);
+        if self.counts.len() >= MAX_IDS && !self.counts.contains_key(&key) {
+            key.0.clear();
+        }
+        *self.counts.entry(key).or_default() += 1;
+        None
     }
 
-    pub(super) fn changes(self, after: View, now: Now) -> Vec<Entry> {
-        // The gateway keeps its copy of a profile that has not changed.
-        let mut gone = foldhash::HashSet::from_iter(self.0.iter().map(Arc::as_ptr));
-        let new = Vec::from_iter(after.profiles().filter(|it| !gone.remove(&Arc::as_ptr(it))));
-        let gone = self.0.iter().filter(|it| gone.contains(&Arc::as_ptr(it)));
-        let mut gone = BTreeMap::from_iter(gone.map(|it| (&it.key, it)));
-        let mut changes = Vec::new();
-        for profile in new {
-            match gone.remove(&profile.key) {
-                Some(old) if old == profile => {}
-                Some(_) => changes.push((profile, "changed")),
-                None => changes.push((profile, "added")),
-            }
-        }
-        changes.extend(gone.into_values().map(|profile| (profile, "removed")));
-
-        let (listed, others) = changes.split_at(changes.len().min(MAX_LISTED));
-        let mut counts = BTreeMap::<_, usize>::new();
-        others
-            .iter()
-            .for_each(|(it, action)| *counts.entry((it.key.id(), action)).or_default() += 1);
-        let listed = listed.iter().map(|(profile, action)| {
-            entry(now, action).profile(&profile.key).with("when", profile.when.text())
-        });
-        let counted = counts.into_iter().take(MAX_LISTED).map(|((id, action), count)| {
+    pub fn counted(self, now: Now) -> impl Iterator<Item = Entry> {
+        self.counts.into_iter().map(move |((id, action), count)| {
+            let id = Some(id).filter(|id| !id.is_empty());
             entry(now, action).with("profile", id).with("count", count)
-        });
-        listed.chain(counted).collect()
+        })
     }
 }
 
@@ -79,7 +77,7 @@ impl Digests {
                 .steps()
                 .iter()
                 .for_each(|step| _ = write!(text, "{} {}", step.after.0, step.to));
-            let has_room = digests.len() < MAX_DIGESTS || digests.contains_key(key.id());
+            let has_room = digests.len() < MAX_IDS || digests.contains_key(key.id());
             let digest = digests.entry(if has_room { key.id() } else { "" }).or_default();
             *digest = digest.wrapping_add(xxh3_64(text.as_bytes()));
         }

@@ -3,6 +3,9 @@
 //! Changes are found by looking at the files' metadata. That follows wildcards, symbolic links and
 //! directories that do not exist yet, and it tells when a file has stopped changing. The kernel's
 //! hints only say when a look is worth taking.
+//!
+//! The files are read and compared off the loop. If only profiles have changed, the loop gets just
+//! those, a slice at a time, and takes readings in between.
 
 mod hints;
 mod line_counts;
@@ -21,9 +24,11 @@ use tokio::time::sleep_until;
 pub use line_counts::wait_for_whole_files;
 
 use super::logbook::Digests;
-use crate::config::{Config, Loaded, Patterns, Problem, Problems, Stamp};
-use crate::event::Schema;
+use crate::config::{Config, Loaded, Origins, Patterns, Problem, Problems};
+use crate::config::{ProfileEdits, ProfileFiles, Revision, Stamp};
+use crate::gateway::Settings;
 use crate::io::alarm::Alarm;
+use crate::profile::Profile;
 use crate::site::Site;
 use crate::time::Now;
 use hints::Hints;
@@ -33,6 +38,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// The time between looks while nothing hints at a change. An edit from another machine gives none.
 const LOOK_ANYWAY_EVERY: Duration = Duration::from_secs(30);
 const WAITING: &str = "waiting a few seconds, in case it is still being saved";
+/// How many profiles the loop edits in one turn.
+const SLICE: usize = 128;
 /// The most problems of one load that are logged and kept.
 const MAX_SHOWN: usize = 10;
 
@@ -49,19 +56,34 @@ pub struct ReloadStatus {
 pub(super) enum Edit {
     /// Valid files that have lost lines. They may be a slip, and are not to go into force yet.
     Pending(Box<Config>),
-    /// The digests are made here, as that takes time in proportion to the profiles.
-    Final(Box<Result<(Loaded, Digests), Problems>>),
+    /// Some changed profiles of an edit that has changed nothing else, and all that it leaves.
+    Slice(ProfileEdits, Arc<[Arc<Profile>]>),
+    Final(Box<Result<Reloaded, Problems>>),
 }
 
-/// The settings that wait for a restart, or else the errors that kept the files out of force.
-pub(super) type Outcome = Result<Vec<&'static str>, Vec<String>>;
+/// Valid files, with what takes time in proportion to their profiles worked out.
+pub(super) struct Reloaded {
+    /// `None` if the slices have brought all that has changed.
+    pub whole: Option<(Config, Vec<Arc<Profile>>)>,
+    pub warnings: Problems,
+    pub digests: Digests,
+    /// Only the page needs them.
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    pub origins: Option<Origins>,
+}
+
+/// The settings that wait for a restart, if any were looked at, or else the errors that kept the
+/// files out of force.
+pub(super) type Outcome = Result<Option<Vec<&'static str>>, Vec<String>>;
 
 impl ReloadStatus {
     pub(super) fn record(&mut self, now: Now, outcome: Outcome) {
         self.time = Some(now.wall);
         match outcome {
             Ok(postponed) => {
-                self.needs_restart = postponed.into_iter().map(str::to_owned).collect();
+                if let Some(postponed) = postponed {
+                    self.needs_restart = postponed.into_iter().map(str::to_owned).collect();
+                }
                 self.errors.clear();
             }
             Err(errors) => self.errors = errors,
@@ -111,6 +133,7 @@ impl Files {
 /// which is caught from this call on.
 pub(super) fn watch_files(
     config: &Config,
+    profiles: &ProfileFiles,
     stamp: Stamp,
     tasks: &mut JoinSet<()>,
 ) -> std::io::Result<mpsc::Receiver<Edit>> {
@@ -120,7 +143,10 @@ pub(super) fn watch_files(
         loaded: stamp,
         in_force: LineCounts::of(config),
         state_dir: config.state_dir.clone(),
-        schema: config.gateway.schema.clone(),
+        gateway: config.gateway.clone(),
+        revision: Revision::of(profiles),
+        has_shown_other_settings: false,
+        has_page: config.web.is_some(),
         held: None,
         hints: Hints::open(),
         next_look: Alarm::after(LOOK_ANYWAY_EVERY)?,
@@ -137,8 +163,13 @@ struct FileWatcher {
     loaded: Stamp,
     in_force: LineCounts,
     state_dir: PathBuf,
-    /// The attributes as they were last passed on, whose numbers the next load keeps.
-    schema: Arc<Schema>,
+    /// The id and the attributes in force, whose numbers the next load keeps.
+    gateway: Settings,
+    /// The profiles in force.
+    revision: Revision,
+    /// Whether the site has taken note of pending settings, which only a whole reload undoes.
+    has_shown_other_settings: bool,
+    has_page: bool,
     held: Option<Held>,
     hints: Hints,
     next_look: Alarm,
@@ -175,23 +206,47 @@ impl FileWatcher {
             {
                 loads.reserve().await?.send(edit);
             }
-            if let Some(Held { loaded, counts, .. }) =
-                self.held.take_if(|held| held.due <= Instant::now())
-            {
-                let state_dir = self.state_dir.clone();
-                self.in_force = counts.clone();
-                if loaded.config.gateway.schema.continues(&self.schema) {
-                    self.schema = loaded.config.gateway.schema.clone();
-                }
-                let loaded = spawn_blocking(move || {
-                    counts.record(&state_dir);
-                    let digests = Digests::of(&loaded.files.profiles);
-                    (loaded, digests)
-                });
-                let loaded = loaded.await?;
-                loads.reserve().await?.send(Edit::Final(Box::new(Ok(loaded))));
+            if let Some(held) = self.held.take_if(|held| held.due <= Instant::now()) {
+                self.pass_on(held, &loads).await?;
             }
         }
+    }
+
+    /// Has the loop put a load in force.
+    async fn pass_on(&mut self, held: Held, loads: &mpsc::Sender<Edit>) -> anyhow::Result<()> {
+        let Held { loaded: Loaded { config, mut files, warnings, .. }, counts, .. } = held;
+        let (earlier, state_dir) = (self.revision.clone(), self.state_dir.clone());
+        let (has_page, settings) = (self.has_page, config.gateway.clone());
+        let may_slice = earlier.has_same_settings(&files) && !self.has_shown_other_settings;
+        self.in_force = counts.clone();
+        let compare = move || {
+            counts.record(&state_dir);
+            let edits = earlier.compare(&mut files);
+            // A SIGHUP that finds nothing changed still has everything looked at again.
+            let edits = Some(edits).filter(|edits| may_slice && !edits.is_empty());
+            let (revision, digests) = (Revision::of(&files), Digests::of(&files.profiles));
+            let origins = has_page.then(|| Origins::of(&files));
+            let whole = edits.is_none().then_some((config, files.profiles));
+            (revision, edits.unwrap_or_default(), Reloaded { whole, warnings, digests, origins })
+        };
+        let (mut revision, mut edits, reloaded) = spawn_blocking(compare).await?;
+        while !edits.is_empty() {
+            loads
+                .reserve()
+                .await?
+                .send(Edit::Slice(edits.take(SLICE), revision.profiles().clone()));
+            // Sockets are polled only when no task is ready.
+            tokio::task::yield_now().await;
+        }
+        loads.reserve().await?.send(Edit::Final(Box::new(Ok(reloaded))));
+        if self.gateway.refusal_of(&settings).is_none() {
+            std::mem::swap(&mut self.revision, &mut revision);
+            (self.gateway, self.has_shown_other_settings) = (settings, false);
+        }
+        // Once the loop has taken the load, the profiles that it has dropped are freed off it.
+        drop(loads.reserve().await?);
+        spawn_blocking(move || drop(revision));
+        Ok(())
     }
 
     /// Waits for the time of the next look.
@@ -208,9 +263,10 @@ impl FileWatcher {
 
     /// Loads the files into `held`, unless they change meanwhile. Returns what to tell at once.
     async fn load(&mut self, stamp: Stamp, is_asked: bool) -> Result<Option<Edit>, JoinError> {
-        let (main, schema) = (self.files.main.clone(), self.schema.clone());
+        let (main, schema) = (self.files.main.clone(), self.gateway.schema.clone());
+        let earlier = self.revision.clone();
         let load = move || {
-            Config::load_for(&main, Some(&schema)).map(|it| (LineCounts::of(&it.config), it))
+            Config::reload(&main, &schema, &earlier).map(|it| (LineCounts::of(&it.config), it))
         };
         let result = spawn_blocking(load).await?;
         if self.files.look(&self.hints).await?.0 != stamp {
@@ -224,7 +280,10 @@ impl FileWatcher {
                 loss.inspect(|_| tracing::info!("a file has lost lines; {WAITING}"));
                 let due = Instant::now() + loss.map(|loss| loss.wait()).unwrap_or_default();
                 // An empty or missing file says nothing about who has moved out.
-                let pending = (loss == Some(Loss::SomeLines)).then(|| loaded.config.clone());
+                let is_pending = loss == Some(Loss::SomeLines)
+                    && !self.revision.has_same_settings(&loaded.files);
+                self.has_shown_other_settings |= is_pending;
+                let pending = is_pending.then(|| loaded.config.clone());
                 self.held = Some(Held { due, loaded, counts });
                 Ok(pending.map(|config| Edit::Pending(Box::new(config))))
             }
@@ -247,18 +306,27 @@ pub(super) fn log_suspensions(site: &Site) {
     site.suspended().iter().take(MAX_SHOWN).for_each(|suspension| tracing::warn!("{suspension}"));
 }
 
-/// Puts newly loaded files in force, and logs what came of it.
-pub(super) fn apply(now: Now, loaded: Result<Loaded, Problems>, site: &mut Site) -> Outcome {
+/// Ends a reload, and logs what came of it.
+pub(super) fn apply(
+    now: Now,
+    loaded: Result<&mut Reloaded, &mut Problems>,
+    site: &mut Site,
+) -> Outcome {
     let outcome = loaded
         .map_err(|problems| problems.errors().take(MAX_SHOWN).map(Problem::brief).collect())
-        .and_then(|Loaded { config, files, warnings, .. }| {
-            log_warnings(&warnings);
-            site.reload(now, config, files.profiles).map_err(|setting| vec![needs_restart(setting)])
+        .and_then(|Reloaded { whole, warnings, .. }| {
+            log_warnings(warnings);
+            let postponed =
+                whole.take().map(|(config, profiles)| site.reload(now, config, profiles));
+            postponed.transpose().map_err(|setting| vec![needs_restart(setting)])
         });
     match &outcome {
         Ok(postponed) => {
             log_suspensions(site);
-            postponed.iter().for_each(|setting| tracing::warn!("{}", needs_restart(setting)));
+            postponed
+                .iter()
+                .flatten()
+                .for_each(|setting| tracing::warn!("{}", needs_restart(setting)));
             tracing::info!(
                 "reloaded; profiles in force: {}",
                 site.gateway().view().counts().profiles

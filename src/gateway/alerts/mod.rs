@@ -97,6 +97,8 @@ pub(super) struct Alerts {
     unconfirmed: BTreeSet<(SensorId, ProfileId)>,
     /// How the profiles about other gateways have changed, until the gateway collects that.
     interests: Vec<Interest>,
+    /// While edits are being tracked: each profile that they have touched, as it was before.
+    tracked: Option<BTreeMap<ProfileKey, Option<Arc<Profile>>>>,
     step: Step,
 }
 

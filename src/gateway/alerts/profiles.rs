@@ -1,5 +1,6 @@
 //! Adding, replacing and removing profiles while events flow.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::alert::Alert;
@@ -45,6 +46,39 @@ impl Alerts {
         self.profiles.iter().filter_map(|(_, active)| active.interest(true))
     }
 
+    pub fn track_edits(&mut self) {
+        self.tracked = Some(BTreeMap::new());
+    }
+
+    /// Ends the tracking. Returns the profiles that differ now, each as it was and as it is.
+    pub fn take_edits(&mut self) -> Vec<[Option<Arc<Profile>>; 2]> {
+        let tracked = self.tracked.take().into_iter().flatten();
+        let versions = tracked.map(|(key, before)| [before, self.profile(key.as_str()).cloned()]);
+        versions.filter(|[before, after]| before != after).collect()
+    }
+
+    fn track(&mut self, key: &ProfileKey, before: Option<&Arc<Profile>>) {
+        if let Some(tracked) = &mut self.tracked {
+            tracked.entry(key.clone()).or_insert_with(|| before.cloned());
+        }
+    }
+
+    /// Takes out of `profiles` those that are in force as they are, and returns the keys in force
+    /// that it does not have. Most are known by their address, which spares looking at them.
+    pub fn compare(&self, profiles: &mut Vec<Arc<Profile>>) -> Vec<ProfileKey> {
+        let in_force = self.profiles.iter().map(|(_, it)| (Arc::as_ptr(&it.profile), &it.profile));
+        let mut unmatched = foldhash::HashMap::from_iter(in_force);
+        profiles.retain(|profile| unmatched.remove(&Arc::as_ptr(profile)).is_none());
+        profiles.retain(|profile| {
+            let Some(earlier) = self.profile(profile.key.as_str()) else { return true };
+            unmatched.remove(&Arc::as_ptr(earlier));
+            earlier != profile
+        });
+        let mut gone = Vec::from_iter(unmatched.into_values().map(|it| it.key.clone()));
+        gone.sort_unstable();
+        gone
+    }
+
     /// Removes some profiles and adds or replaces others.
     pub fn edit(&mut self, remove: &[ProfileKey], put: Vec<Arc<Profile>>, context: &mut Context) {
         remove.iter().for_each(|key| self.withdraw(key, context));
@@ -75,6 +109,7 @@ impl Alerts {
     }
 
     fn activate(&mut self, profile: Arc<Profile>, context: &mut Context) -> ProfileId {
+        self.track(&profile.key, None);
         self.demand(&profile);
         let tests =
             profile.whiles.iter().map(Test::from).chain(profile.during.clone().map(Test::During));
@@ -127,6 +162,7 @@ impl Alerts {
         self.carried.insert(key.clone(), carried);
 
         let active = self.profiles.remove(id.index());
+        self.track(key, Some(&active.profile));
         self.interests.extend(active.interest(false));
         self.trouble_watchers -= usize::from(active.profile.watches_troubles());
         if active.paused {

@@ -185,15 +185,6 @@ impl Alerts {
         ids.map(|(_, id)| &self.profiles[id.index()].profile)
     }
 
-    /// The keys in force that none of these profiles has.
-    pub fn keys_other_than(&self, profiles: &[Arc<Profile>]) -> Vec<ProfileKey> {
-        if self.by_key.is_empty() {
-            return Vec::new();
-        }
-        let kept: foldhash::HashSet<_> = profiles.iter().map(|profile| &profile.key).collect();
-        self.by_key.keys().filter(|key| !kept.contains(key)).cloned().collect()
-    }
-
     pub fn paused_until(&self, profile: &Profile) -> Option<Tick> {
         self.pauses.end_for(profile)
     }
