@@ -4,7 +4,7 @@ use sd_notify::NotifyState;
 
 use super::status::Monitored;
 use super::{Daemon, Recorder, broker_outages, tell_systemd};
-use crate::io::memory;
+use crate::io::memory::Trimmer;
 use crate::saved::Depth;
 use crate::time::{Now, Span, Tick};
 
@@ -18,15 +18,13 @@ const PULSE_AHEAD: Span = Span::seconds(3);
 const STALL: Span = Span::seconds(1);
 /// How often all changed sensors are saved, also those that crossed no threshold.
 const EXACT_SAVE_EVERY: Span = Span::minutes(5);
-/// How often freed memory is given back to the system.
-const TRIM_EVERY: Span = Span::seconds(5);
 
 /// When the chores are due.
 pub(super) struct Chores {
     next_round: Tick,
     next_exact_save: Tick,
-    next_trim: Tick,
     last_input: Tick,
+    trimmer: Trimmer,
 }
 
 impl Chores {
@@ -35,8 +33,8 @@ impl Chores {
             // The first round comes in the loop, after systemd has heard that the gateway is ready.
             next_round: now + Span(1),
             next_exact_save: now + EXACT_SAVE_EVERY,
-            next_trim: now + EVERY,
             last_input: now,
+            trimmer: Trimmer::default(),
         }
     }
 
@@ -85,10 +83,7 @@ impl Daemon {
         if sd_notify::watchdog_enabled().is_some() {
             tell_systemd(NotifyState::Watchdog);
         }
-        if now.tick >= self.chores.next_trim {
-            self.chores.next_trim = now.tick + TRIM_EVERY;
-            memory::trim();
-        }
+        self.chores.trimmer.trim_if_due(now.tick);
         if self.chores.next_round > now.tick && self.is_at_rest(now.tick) {
             self.chores.next_round = now.tick + AT_REST_EVERY;
         }

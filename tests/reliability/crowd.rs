@@ -198,16 +198,18 @@ fn a_full_outbox_costs_only_who_fills_it_and_spares_their_raising() {
 fn what_waits_for_the_broker_is_on_disk_and_not_in_memory() {
     let mosquitto = Mosquitto::start();
     let (gateway, mut line, proxy) = cut_off(&mosquitto, &greedy_profiles(), 64);
-    let mut kilobytes_after = |tips: std::ops::Range<usize>| {
+    let kilobytes = || statistic(gateway.pid(), "status", "RssAnon:");
+    let mut make = |tips: std::ops::Range<usize>| {
         for tip in tips.step_by(10) {
             line.write(TIP.repeat(10));
             wait_until_made(&gateway, (tip + 10) * 100);
         }
-        statistic(gateway.pid(), "status", "RssAnon:")
     };
-    let (early, late) = (kilobytes_after(0..100), kilobytes_after(100..600));
-    println!("{early} KB with 10,000 waiting, and {late} KB with 60,000");
-    assert!(late < early + 6000, "50,000 notifications weigh 17 MB");
+    make(0..100);
+    let early = kilobytes();
+    make(100..600);
+    // They weigh 17 MB, and are in memory until the store has moved them into its table.
+    wait_until("50,000 more notifications take no room", || kilobytes() < early + 6000);
 
     let client = mosquitto.client(NOTIFICATIONS);
     proxy.block(false);

@@ -1,6 +1,7 @@
 //! However a file comes to change, the gateway notices without being told.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use super::profile;
 use super::support::{Gateway, wait_until};
@@ -13,9 +14,11 @@ fn edits_are_noticed_in_new_directories_and_behind_links() {
     let profiles = |ids: &[&str]| String::from_iter(ids.iter().map(|id| profile(id, WHEN)));
     let expect = |count: usize| {
         let line = format!("reloaded; profiles in force: {count}");
+        let began = Instant::now();
         wait_until(&line, || gateway.log().contains(&line));
+        assert!(began.elapsed().as_secs() < 25, "only the look every 30 s has found it");
         // From its next look on, the gateway relies on the kernel's hints.
-        std::thread::sleep(std::time::Duration::from_millis(700));
+        std::thread::sleep(Duration::from_millis(700));
     };
     fs::create_dir_all(gateway.path("floors/2")).unwrap();
     gateway.write("floors/1/a.toml", profiles(&["a"]));

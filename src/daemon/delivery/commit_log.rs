@@ -22,8 +22,9 @@ use crate::saved::{Changes, Namespace};
 
 /// A batch of this size is written even if nobody waits for it.
 const LARGE_BATCH_BYTES: usize = 1 << 20;
-/// Past this size of the gathering batch, input waits for the disk.
-const MAX_BATCH_BYTES: usize = 8 << 20;
+/// Past this size of the gathering batch, input waits for the disk. A larger one would be written
+/// no faster, and takes several times its size in memory on its way.
+const MAX_BATCH_BYTES: usize = 2 << 20;
 /// In a flood, batches below this size are written at least so far apart.
 const FLOOD_BATCH: (usize, Duration) = (256 << 10, Duration::from_millis(50));
 /// How long a write may wait to share another's commit, where a kill before it could make the
@@ -237,16 +238,16 @@ impl CommitLog {
             self.jobs.send(Job::Fetch(numbers)).ok();
         }
         match self.replies.poll_recv(cx) {
-            Poll::Ready(Some(Reply::Committed(mut batch))) => {
-                batch.clear();
-                self.spare = batch;
-                self.finish_write(outbox);
-            }
-            Poll::Ready(Some(Reply::Progress { health, folded_through })) => {
+            Poll::Ready(Some(Reply::Progress { health, folded_through, committed })) => {
                 self.health = health;
                 match folded_through {
                     Some(number) => outbox.folded(number),
                     None => self.write_within(store::RETRY_AFTER),
+                }
+                if let Some(mut batch) = committed {
+                    batch.clear();
+                    self.spare = batch;
+                    self.finish_write(outbox);
                 }
             }
             Poll::Ready(Some(Reply::Page(page))) => outbox.load_page(page),

@@ -18,14 +18,14 @@ pub(super) enum Job {
 }
 
 pub(super) enum Reply {
-    /// Follows each fold, and comes before each [`Reply::Committed`].
+    /// Follows each commit and each fold.
     Progress {
         health: StoreHealth,
         /// `None` while the disk is failing.
         folded_through: Option<u64>,
+        /// The batch that has been committed, so that its buffer is used again.
+        committed: Option<Batch>,
     },
-    /// Hands the batch back, so that its buffer is used again.
-    Committed(Batch),
     Page(Vec<Entry>),
     Closed(StoreHealth),
 }
@@ -39,9 +39,10 @@ pub(super) fn start(store: Store) -> io::Result<(Sender<Job>, UnboundedReceiver<
 
 fn serve(mut store: Store, jobs: Receiver<Job>, replies: UnboundedSender<Reply>) {
     let reply = |reply| _ = replies.send(reply);
-    let progress = |store: &Store| Reply::Progress {
+    let progress = |store: &Store, committed| Reply::Progress {
         health: store.health().clone(),
         folded_through: store.folded_through(),
+        committed,
     };
     loop {
         let job = match store.fold_due() {
@@ -52,14 +53,13 @@ fn serve(mut store: Store, jobs: Receiver<Job>, replies: UnboundedSender<Reply>)
             Ok(Job::Commit(mut batch, outcomes)) => {
                 outcomes.log(&mut store, &mut batch);
                 store.commit(&batch);
-                reply(progress(&store));
-                reply(Reply::Committed(batch));
+                reply(progress(&store, Some(batch)));
             }
             Ok(Job::Fetch(numbers)) => reply(Reply::Page(store.fetch(&numbers))),
             Ok(Job::Call(job)) => job(&mut store),
             Err(RecvTimeoutError::Timeout) => {
                 store.fold();
-                reply(progress(&store));
+                reply(progress(&store, None));
             }
             Err(RecvTimeoutError::Disconnected) => break,
         }

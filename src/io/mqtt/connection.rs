@@ -83,6 +83,10 @@ impl Connection {
         if self.unflushed {
             ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
             self.unflushed = false;
+            // The room that a storm needed is not kept.
+            if self.outgoing.try_reclaim(READ_BYTES) {
+                self.outgoing = BytesMut::new();
+            }
         }
         Poll::Ready(Ok(()))
     }
@@ -90,7 +94,9 @@ impl Connection {
     /// Reads more bytes for [`Connection::frame`].
     pub fn poll_fill(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         self.set_gathering(false);
-        if self.incoming.capacity() - self.incoming.len() < READ_BYTES / 4 {
+        // An empty buffer is filled from its start again, so that a trickle touches only one page.
+        let room = self.incoming.capacity() - self.incoming.len();
+        if self.incoming.is_empty() || room < READ_BYTES / 4 {
             self.incoming.reserve(READ_BYTES);
         }
         Poll::Ready(match ready!(pin!(self.stream.read_buf(&mut self.incoming)).poll(cx))? {

@@ -115,7 +115,7 @@ impl Batch {
     /// Empties the batch, and keeps as much room as one usually needs.
     pub fn clear(&mut self) {
         self.0.clear();
-        self.0.shrink_to(256 << 10);
+        self.0.shrink_to(32 << 10);
     }
 
     /// The operations, as far as they can be read.
