@@ -13,12 +13,15 @@ mod network;
 mod support;
 
 use std::fmt::Write;
+use std::io::{self, Read};
+use std::net::TcpStream;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use devices::Controller;
 use network::Python;
+use rustix::time::{ClockId, clock_gettime};
 use support::{Gateway, cpu, memory, wait_until};
 
 const BUSES: [&str; 2] = ["bacnet", "modbus"];
@@ -85,6 +88,21 @@ fn readings(gateway: &Gateway) -> u64 {
     status["sources"].as_array().unwrap().iter().map(|it| it["readings"].as_u64().unwrap()).sum()
 }
 
+/// The CPU time of a thread that only sends the plant's Modbus requests and takes their replies.
+fn bare_modbus_client() -> Duration {
+    let connect = |device| TcpStream::connect(format!("127.0.1.{device}:502")).unwrap();
+    let streams = Vec::from_iter((1..=100).map(connect));
+    let spent = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+    let started = spent();
+    for _ in 0..POLLS {
+        let request = [0, 1, 0, 0, 0, 6, 1, 3, 0, 0, 0, 100];
+        streams.iter().for_each(|mut it| io::Write::write_all(&mut it, &request).unwrap());
+        streams.iter().for_each(|mut it| it.read_exact(&mut [0; 209]).unwrap());
+        sleep(POLL);
+    }
+    spent() - started
+}
+
 /// From a notification's datagram to the subscriber, beside a write and sync of one page.
 fn change_of_value() {
     let controller = Controller::start(200);
@@ -138,6 +156,7 @@ fn main() {
     });
     sleep(Duration::from_secs(2));
     let clients = clients.map(|mut it| std::thread::spawn(move || it.tell(&POLLS.to_string())));
+    let bare = std::thread::spawn(bare_modbus_client);
     let before = Vec::from_iter(sites.iter().map(|site| (readings(&site.3), cpu(site.3.pid()))));
     sleep(POLL * POLLS);
     let after = Vec::from_iter(sites.iter().map(|site| cpu(site.3.pid())));
@@ -161,5 +180,7 @@ fn main() {
         let micros: f64 = client.join().unwrap().parse().unwrap();
         println!("| {bus} | {library} | {} | {micros:.2}µs | | |", devices * 100);
     }
+    let bare = bare.join().unwrap() / (10_000 * POLLS);
+    println!("| modbus | the system calls alone | 10000 | {bare:.2?} | | |");
     change_of_value();
 }

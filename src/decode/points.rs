@@ -10,7 +10,7 @@ use super::keys::Mapping;
 use super::reading::Readings;
 use super::refusal::Fault;
 use super::{Cause, Field, units};
-use crate::event::{AttrSet, Attribute, Name, Schema, Unit, Zone};
+use crate::event::{Attr, AttrSet, Attribute, Name, Schema, Unit, Zone};
 use crate::time::{Span, Tick};
 
 /// The points of one source.
@@ -68,12 +68,22 @@ pub enum BusUnit {
 #[derive(Debug)]
 pub(super) struct PointMap {
     points: Arc<Points>,
-    /// For each point. `unit_is_known` says that the unit is the point's own, and not the source's.
+    /// Points that are converted alike share one, which keeps a poll within the processor's cache.
+    /// `unit_is_known` says that the unit is the point's own, and not the source's.
     mappings: Vec<Mapping>,
+    /// For each point.
+    slots: Vec<Slot>,
     /// For each point that expires, once the source's task has been heard from.
     hearings: Vec<Hearing>,
     /// When to look for overdue points next.
     pub due: Option<Tick>,
+}
+
+/// The places of a point's sensor and of its mapping.
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    sensor: u32,
+    mapping: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -138,13 +148,27 @@ impl BusUnit {
 impl PointMap {
     /// `source_units` are for the points that have no unit of their own.
     pub fn new(points: &Arc<Points>, source_units: &[Unit], schema: &Schema) -> PointMap {
-        let map = |(at, Point { field, .. }): (usize, &Point)| {
+        /// How many earlier mappings are looked through for one that is alike.
+        const RECENT: usize = 64;
+        let mut mappings = Vec::<Mapping>::new();
+        let slot = |(at, Point { field, sensor, .. }): (usize, &Point)| {
             let unit = field.unit.or(units::fitting(schema, field.attr, source_units));
-            let mapping = Mapping::new(&at.to_string(), Field { unit, ..field.clone() });
-            Mapping { unit_is_known: field.unit.is_some(), path: String::new(), ..mapping }
+            let (unit_is_known, field) = (field.unit.is_some(), Field { unit, ..field.clone() });
+            let is_alike = |it: &Mapping| it.field == field && it.unit_is_known == unit_is_known;
+            // A rain counter's mapping says which counter it is.
+            let reach = if field.attr == Attr::RAIN_TOTAL { 0 } else { RECENT };
+            let back = mappings.iter().rev().take(reach).position(is_alike);
+            if back.is_none() {
+                mappings.push(Mapping { unit_is_known, ..Mapping::new(&at.to_string(), field) });
+            }
+            Slot {
+                sensor: *sensor as u32,
+                mapping: (mappings.len() - 1 - back.unwrap_or(0)) as u32,
+            }
         };
-        let mappings = points.list.iter().enumerate().map(map).collect();
-        PointMap { points: points.clone(), mappings, hearings: Vec::new(), due: None }
+        let slots = points.list.iter().enumerate().map(slot).collect();
+        mappings.shrink_to_fit();
+        PointMap { points: points.clone(), mappings, slots, hearings: Vec::new(), due: None }
     }
 
     /// Takes over when each point was last heard, if the points are the same.
@@ -159,7 +183,7 @@ impl PointMap {
         let starts = self.points.expire && self.due.is_none();
         if starts {
             let hearing = Hearing { last_good: now, last_answer: now };
-            (self.hearings, self.due) = (vec![hearing; self.mappings.len()], Some(now));
+            (self.hearings, self.due) = (vec![hearing; self.slots.len()], Some(now));
         }
         starts
     }
@@ -170,6 +194,11 @@ impl PointMap {
         self.due
     }
 
+    /// The place of a sample's sensor, unless the source has no such point.
+    pub fn sensor_of(&self, sample: &Sample) -> Option<usize> {
+        Some(self.slots.get(sample.point)?.sensor as usize)
+    }
+
     /// Makes a reading of samples that all belong to one sensor.
     pub fn read(
         &mut self,
@@ -178,12 +207,13 @@ impl PointMap {
         schema: &Schema,
         batch: &mut Readings,
     ) -> Result<(), Fault> {
-        let Some(first) = samples.first().and_then(|it| self.points.list.get(it.point)) else {
+        let Some(first) = samples.first().and_then(|it| self.sensor_of(it)) else {
             return Ok(());
         };
-        let sensor = &self.points.sensors[first.sensor].name;
+        let sensor = &self.points.sensors[first].name;
         for Sample { point, value } in samples {
-            let Some(mapping) = self.mappings.get(*point) else { continue };
+            let Some(slot) = self.slots.get(*point) else { continue };
+            let mapping = &self.mappings[slot.mapping as usize];
             let attr = mapping.field.attr;
             // No answer is no sign of life. The point's own limit of silence deals with it.
             if self.points.expire && !value.is_answer() {

@@ -209,10 +209,10 @@ impl<'a> Table<'a> {
             // Keep what was found out of the message: it may be a password without its quotes.
             let message = match error.message().split_once(", expected ") {
                 Some((found, wanted)) if self.is_row() && found.starts_with("invalid type") => {
-                    format!("`{key}`: expected {wanted}")
+                    format!("`{key}`: expected {}", in_words(wanted))
                 }
                 Some((found, wanted)) if found.starts_with("invalid type") => {
-                    let wanted = wanted.replace("a string", "text in quotes");
+                    let wanted = in_words(wanted).replace("a string", "text in quotes");
                     mismatch(key, &wanted, value)
                 }
                 _ => format!("`{key}`: {}", error.message()),
@@ -457,6 +457,15 @@ fn mismatch(key: &str, wanted: &str, value: &Spanned<DeValue>) -> String {
         _ => String::new(),
     };
     format!("`{key}`: expected {wanted}, not this {}{example}", value.get_ref().type_str())
+}
+
+/// Serde calls numbers by Rust's names for them.
+fn in_words(wanted: &str) -> &str {
+    match wanted {
+        "u8" | "u16" | "u32" | "u64" | "usize" | "i64" => "a whole number",
+        "f64" => "a number",
+        other => other,
+    }
 }
 
 fn one_or_many<'a>(value: &'a Spanned<DeValue<'a>>) -> &'a [Spanned<DeValue<'a>>] {

@@ -117,6 +117,22 @@ fn a_mistake_in_a_list_is_an_error_that_names_it() {
             "row 7, column E: `x` is no instance number",
         ),
         (KNX, format!("{groups}2003-01-02,9.001,a,temperature\n"), "format the column as text"),
+        (KNX, format!("{groups}1/2/3,5.1,a,humidity\n"), "at least three digits"),
+        (
+            KNX,
+            "A;0/0/1;;DPST-9-1\nB;01.02.2003;;DPST-9-1\n".into(),
+            "row 2, column A: this row has a type and no",
+        ),
+        (
+            "bacnet = 'all'",
+            "bacnet,object,sensor,attribute\n1,ai1,a,co2\n,ai2,b,co2\n".into(),
+            "list:3:1: this row does not say which device",
+        ),
+        (
+            "bacnet = 'all'",
+            "bacnet,object,sensor,attribute\nx,ai1,a,co2\n".into(),
+            "`bacnet`: expected a whole number",
+        ),
         (KNX, format!("{groups}1/2/3,,a,temperature\n"), "`dpt` is missing"),
         (KNX, format!("{groups}1/2/3,5,a,humidity\n"), "type 5 needs its subtype"),
         (KNX, ETS_XML.replace("</GroupAddress-Export>", ""), "as if it were cut off"),
@@ -136,8 +152,8 @@ fn the_examples_of_the_manual_are_valid() {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("points.csv"), blocks("```csv\n")[1]).unwrap();
     let toml = blocks("```toml\n");
-    // The first two are the steps of one example.
-    for text in [toml[..2].concat()].into_iter().chain(toml[2..].iter().map(|it| it.to_string())) {
+    // The first three are the steps of one example.
+    for text in [toml[..3].concat()].into_iter().chain(toml[3..].iter().map(|it| it.to_string())) {
         if let Err(problems) = Config::parse(&directory.path().join("eaves.toml"), &text) {
             panic!("{problems}");
         }

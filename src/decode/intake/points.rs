@@ -17,12 +17,16 @@ impl Intake {
         sink: &mut impl Sink,
     ) {
         let points = self.sources[source.index()].points.clone();
-        samples.retain(|sample| sample.point < points.list.len());
-        let sensor = |sample: &Sample| points.list[sample.point].sensor;
-        samples.sort_by_key(sensor);
-        for own in samples.chunk_by(|a, b| sensor(a) == sensor(b)) {
+        samples.sort_by_key(|sample| self.decoders[source.index()].points.sensor_of(sample));
+        let mut rest = &samples[..];
+        while let Some(first) = rest.first() {
+            let map = &self.decoders[source.index()].points;
+            let sensor = map.sensor_of(first);
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|it| map.sensor_of(it) == sensor));
+            let Some(sensor) = sensor else { continue };
             // A refusal shows the topic, which thus says whose point it is about.
-            let topic = if points.expire { &points.sensors[sensor(&own[0])].name } else { "" };
+            let topic = if points.expire { &points.sensors[sensor].name } else { "" };
             let kind = MessageKind::Points(own, now.tick);
             let message = RawMessage { topic, payload: b"", kind };
             self.take_wired(now, &SourceMessage { source, message }, sink);

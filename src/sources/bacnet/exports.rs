@@ -49,6 +49,7 @@ impl Layout {
 impl Place for Object {
     const COLUMNS: Columns = columns!("object", "bacnet");
     const SCAN: &str = "eaves scan bacnet";
+    const EXPORTS: &str = "an EDE file or a VOLTTRON registry, with its row of headings";
 
     fn read(table: &mut Table, _: &mut Field, _: &Schema) -> Option<Object> {
         table.require("object", "\"analog-input:1\"")

@@ -167,6 +167,12 @@ impl FromStr for Dpt {
         let (main, sub) = digits
             .split_once(['.', ',', '-'])
             .map_or((digits, None), |(main, sub)| (main, Some(sub)));
+        // A spreadsheet drops the last zeros, so 5.1 may be 5.100 as well as 5.001.
+        let is_short = |sub: &str| sub.len() < 3 && sub.starts_with(|c| ('1'..='9').contains(&c));
+        if sub.is_some_and(is_short) && !digits.contains('-') {
+            return Err("write the subtype with at least three digits, like \"9.001\"; in a \
+                        spreadsheet, format the column as text");
+        }
         let padded = |sub: &str| {
             if sub.len() == 2 && sub.starts_with('0') { format!("{sub}0") } else { sub.to_owned() }
         };

@@ -13,10 +13,13 @@ use crate::sources::points::{Offer, Place, columns};
 use crate::table::{Columns, Sheet, Table};
 
 const MAX_PROJECT_BYTES: u64 = 256 << 20;
+const NO_ADDRESS: &str = "this row has a type and no group address; a spreadsheet may have made a \
+                          date of it, so use the file as ETS saved it";
 
 impl Place for Group {
     const COLUMNS: Columns = columns!("group", "dpt");
     const SCAN: &str = "eaves scan knx";
+    const EXPORTS: &str = "group addresses as ETS exports them in CSV or XML, or a .knxproj";
 
     fn read(table: &mut Table, _: &mut Field, _: &Schema) -> Option<Group> {
         let (address, dpt): (Option<String>, Option<String>) =
@@ -31,20 +34,23 @@ impl Place for Group {
     }
 
     fn export_score(cells: &[String]) -> usize {
-        usize::from(address_in(cells).is_some())
+        usize::from(address_in(cells).is_some() || types_in(cells).is_some())
     }
 
     fn export(sheet: &Sheet) -> Result<Vec<Offer<Group>>, (usize, usize, String)> {
-        let offers = sheet.rows().iter().enumerate().filter_map(|(row, it)| {
-            let (address, at) = address_in(&it.cells)?;
-            let name =
-                it.cells[..at].iter().rfind(|cell| !cell.is_empty()).map_or("", String::as_str);
-            let dpt = it.cells[at..]
-                .iter()
-                .rfind(|cell| ["DPST-", "DPT-"].iter().any(|it| cell.starts_with(it)));
-            Some(Offer { row, ..offer(address, name, dpt.map_or("", String::as_str)) })
-        });
-        Ok(offers.collect())
+        let mut offers = Vec::new();
+        for (row, cells) in sheet.rows().iter().map(|it| &it.cells).enumerate() {
+            match (address_in(cells), types_in(cells)) {
+                (Some((address, at)), types) => {
+                    let name = cells[..at].iter().rfind(|cell| !cell.is_empty());
+                    let name = name.map_or("", String::as_str);
+                    offers.push(Offer { row, ..offer(address, name, types.unwrap_or_default()) });
+                }
+                (None, Some(_)) => return Err((row, 0, NO_ADDRESS.to_owned())),
+                (None, None) => {}
+            }
+        }
+        Ok(offers)
     }
 
     fn export_file(bytes: &[u8]) -> Option<Result<Vec<Offer<Group>>, String>> {
@@ -65,6 +71,12 @@ fn address_in(cells: &[String]) -> Option<(GroupAddress, usize)> {
         let text = whole.or_else(|| Some(cells.get(at..at + 3)?.join("/")))?;
         Some((text.parse().ok()?, at))
     })
+}
+
+/// The cell of a row that has its datapoint types.
+fn types_in(cells: &[String]) -> Option<&str> {
+    let is_type = |cell: &&String| ["DPST-", "DPT-"].iter().any(|it| cell.starts_with(it));
+    cells.iter().skip(2).rfind(is_type).map(String::as_str)
 }
 
 /// `types` may list several, of which the first counts.

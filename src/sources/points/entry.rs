@@ -15,6 +15,8 @@ pub trait Place: Clone + Display + 'static {
     const COLUMNS: Columns;
     /// The command that turns an export into a sheet.
     const SCAN: &str = "";
+    /// The exports that it reads, in words.
+    const EXPORTS: &str = "";
 
     /// Reads the keys that say where a point is.
     fn read(table: &mut Table, field: &mut Field, schema: &Schema) -> Option<Self>;
@@ -70,6 +72,10 @@ pub(super) struct Entry<P> {
 }
 
 impl<P: Place> Entry<P> {
+    pub fn new(place: P, attr: Attr) -> Entry<P> {
+        Entry { place, sensor: None, zone: None, field: Field::new(attr), stale_after: None }
+    }
+
     pub fn read(table: &mut Table, schema: &Schema) -> Option<Entry<P>> {
         let name: Option<String> = table.require("attribute", "\"temperature\"");
         let attr = name.and_then(|name| table.check("attribute", sent_attribute(schema, &name)));

@@ -8,7 +8,7 @@ use super::offer::Offer;
 use crate::table::{Problems, Severity, Sheet};
 
 /// How many rows of titles and headings may stand above the first that tells what a file is.
-const MAX_PREAMBLE: usize = 100;
+pub(super) const MAX_PREAMBLE: usize = 100;
 const MAX_EXPORT_BYTES: u64 = 256 << 20;
 
 pub(super) enum Opened<P> {
@@ -56,11 +56,10 @@ pub(super) fn open<P: Place>(file: &Path, problems: &mut Problems) -> Option<Ope
 /// The points in another tool's export.
 pub fn read_export<P: Place>(file: &Path) -> Result<Vec<Offer<P>>, Problems> {
     let mut problems = Problems::default();
-    match open(file, &mut problems).ok_or(problems)? {
-        Opened::Export(offers, _) => Ok(offers),
-        Opened::Own(_) => Err(Problems::of_file(
-            file,
-            "it is no export of a kind that eaves knows for this bus".into(),
-        )),
-    }
+    let why = match open(file, &mut problems).ok_or(problems)? {
+        Opened::Export(offers, _) if !offers.is_empty() => return Ok(offers),
+        Opened::Export(..) => "it lists no points".to_owned(),
+        Opened::Own(_) => format!("expected {}", P::EXPORTS),
+    };
+    Err(Problems::of_file(file, why))
 }

@@ -7,13 +7,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::entry::{Entry, Place};
-use super::export::{Opened, open};
+use super::file::{ByDevice, List};
 use super::limits::SilenceLimits;
 use super::offer::{Offer, Proposer};
-use crate::decode::{Field, Point, PointSensor, Points, Source};
+use crate::decode::{Point, PointSensor, Points, Source};
 use crate::event::{AttrSet, Name, Schema, Zone};
-use crate::sources::fields::sent_attribute;
-use crate::table::{Problem, Problems, Severity, Sheet, Table};
+use crate::table::Table;
 
 /// What the `[[source]]` tables have listed so far.
 pub(in crate::sources) struct PointLists<'s> {
@@ -32,15 +31,6 @@ pub(in crate::sources) struct Listed<P> {
     pub source: Source,
     /// Where each of the source's points is, in the same order.
     pub places: Vec<P>,
-}
-
-/// The points under the number of their device, or under `None` if they are for any.
-type ByDevice<T> = BTreeMap<Option<u32>, Vec<T>>;
-
-enum List<P> {
-    Chosen(ByDevice<Entry<P>>),
-    /// An export, whose attributes have yet to be proposed.
-    Offered(ByDevice<Offer<P>>),
 }
 
 /// What was proposed for the points of an export.
@@ -111,13 +101,8 @@ impl<'s> PointLists<'s> {
         {
             return (*known).clone();
         }
-        let list = table.include(file, |problems| {
-            let list = match open::<P>(file, problems)? {
-                Opened::Own(sheet) => List::Chosen(own_sheet(sheet, file, self.schema, problems)),
-                Opened::Export(offers, sheet) => export(offers, sheet, self.schema, problems),
-            };
-            (!problems.has_errors()).then(|| Rc::new(list))
-        });
+        let list = table.include(file, |problems| List::read(file, self.schema, problems));
+        let list = list.map(Rc::new);
         self.files.insert(file.to_owned(), Rc::new(list.clone()));
         list
     }
@@ -170,95 +155,14 @@ impl<'s> PointLists<'s> {
     }
 }
 
-/// The points of the wanted device, or of each one. Those without a device count for all.
+/// The points of the wanted device, or of each one. A list that names no device is for any.
 fn select<T>(
     all: &ByDevice<T>,
     wanted: Option<u32>,
 ) -> impl Iterator<Item = (Option<u32>, Vec<&T>)> {
-    let numbered = Vec::from_iter(all.keys().copied().filter(Option::is_some));
-    let devices = if wanted.is_some() || numbered.is_empty() { vec![wanted] } else { numbered };
-    devices.into_iter().map(|device| {
-        let own = all.get(&device).filter(|_| device.is_some());
-        (device, own.into_iter().chain(all.get(&None)).flatten().collect())
-    })
-}
-
-fn own_sheet<P: Place>(
-    sheet: Sheet,
-    file: &Path,
-    schema: &Schema,
-    problems: &mut Problems,
-) -> ByDevice<Entry<P>> {
-    let (mut all, mut blank) = (ByDevice::new(), Vec::new());
-    sheet.tables(&P::COLUMNS, problems, |row| {
-        if !row.has("attribute") {
-            drop(row.keys());
-            blank.push(row.line());
-            return None::<()>;
-        }
-        let device = P::device(row);
-        all.entry(device).or_insert_with(Vec::new).extend(Entry::read(row, schema));
-        None
-    });
-    if let Some(first) = blank.first() {
-        let message =
-            format!("rows without an attribute are not read: {}, from this one on", blank.len());
-        problems.0.push(Problem::of_file(Severity::Warning, file, message).at_line(*first));
-    }
-    all
-}
-
-/// An export to which the operator has added a column `attribute` needs no proposals.
-fn export<P: Place>(
-    offers: Vec<Offer<P>>,
-    sheet: Option<Sheet>,
-    schema: &Schema,
-    problems: &mut Problems,
-) -> List<P> {
-    let number = |offer: &Offer<P>| offer.device.as_ref().map(|device| device.0);
-    let first = offers.first().map_or(0, |offer| offer.row);
-    let column = |heading: &str| {
-        let mut above = sheet.as_ref()?.rows()[..first].iter().take(100);
-        above.find_map(|row| row.cells.iter().position(|cell| cell.eq_ignore_ascii_case(heading)))
-    };
-    let (sensors, zones) = (column("sensor"), column("zone"));
-    let Some((sheet, attributes)) = sheet.as_ref().zip(column("attribute")) else {
-        let mut all = ByDevice::new();
-        offers
-            .into_iter()
-            .for_each(|offer| all.entry(number(&offer)).or_insert_with(Vec::new).push(offer));
-        return List::Offered(all);
-    };
-    let mut all = ByDevice::new();
-    for offer in offers {
-        let row = &sheet.rows()[offer.row];
-        let Some(attribute) = row.cell(attributes) else { continue };
-        let entry = || {
-            let attr = sent_attribute(schema, attribute).map_err(|why| (attributes, why))?;
-            offer.place.flaw().map_or(Ok(()), |flaw| Err((attributes, flaw)))?;
-            let cell = |column: Option<usize>| column.and_then(|at| Some((at, row.cell(at)?)));
-            let sensor =
-                cell(sensors).map(|(at, it)| Name::new(it).map_err(|why| (at, why.to_string())));
-            let zone =
-                cell(zones).map(|(at, it)| Zone::new(it).map_err(|why| (at, why.to_string())));
-            let (sensor, zone) =
-                (sensor.transpose()?.map(Box::new), zone.transpose()?.map(Box::new));
-            Ok(Entry {
-                place: offer.place.clone(),
-                sensor,
-                zone,
-                field: Field::new(attr),
-                stale_after: None,
-            })
-        };
-        match entry() {
-            Ok(entry) => all.entry(number(&offer)).or_insert_with(Vec::new).push(entry),
-            Err::<_, (usize, String)>((at, why)) => {
-                problems.0.push(sheet.problem(Severity::Error, row, at, &why))
-            }
-        }
-    }
-    List::Chosen(all)
+    let is_wanted = move |device: Option<u32>| device.zip(wanted).is_none_or(|(a, b)| a == b);
+    let lists = all.iter().filter(move |(device, _)| is_wanted(**device));
+    lists.map(move |(device, points)| (device.or(wanted), points.iter().collect()))
 }
 
 impl Proposed {
@@ -278,14 +182,8 @@ impl Proposed {
                 continue;
             };
             *self.attributes.entry(schema.name(attr).to_owned()).or_default() += 1;
-            let (place, sensor) = (offer.place.clone(), Some(Box::new(proposal.sensor)));
-            entries.push(Entry {
-                place,
-                sensor,
-                zone: None,
-                field: Field::new(attr),
-                stale_after: None,
-            });
+            let sensor = Some(Box::new(proposal.sensor));
+            entries.push(Entry { sensor, ..Entry::new(offer.place.clone(), attr) });
         }
         entries
     }

@@ -2,6 +2,7 @@
 
 mod entry;
 mod export;
+mod file;
 mod limits;
 mod list;
 mod offer;
