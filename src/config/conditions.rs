@@ -146,7 +146,8 @@ impl<'a> Conditions<'a> {
         let (schema, is_stored) = (self.schema, self.are_stored);
         let names = setting.definitions.map_or(Definitions::NONE, |it| it);
         let parse = |text: &str| {
-            let template = Template::parse(text, schema, names)?;
+            let mut template = Template::parse(text, schema, names)?;
+            template.rule = setting.rule.filter(|_| !table.has("message")).map(|it| &*it.keys.id);
             if !is_stored {
                 template.check_for_mistakes(schema)?;
             }

@@ -30,8 +30,7 @@ fn add(catalogue: &mut Catalogue, language: Language, file: &Path, problems: &mu
         problems.0.push(Problem::of_file(severity, file, message).at_line(line));
     };
     let is_known = |id: &str| {
-        id.starts_with("attribute-")
-            || id.starts_with("profile-")
+        ["attribute-", "profile-", "rule-"].iter().any(|kind| id.starts_with(kind))
             || Catalogue::ids().any(|it| it == id)
     };
     for (line, id) in ids_in(&source).filter(|(_, id)| !is_known(id)) {

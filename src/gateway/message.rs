@@ -38,7 +38,10 @@ impl Notification {
         let template = self.template.as_ref().filter(|_| !is_over && self.trouble.is_none());
         match (self.cause.as_ref().zip(self.sensors_behind), template) {
             (Some((cause, sensors)), _) => _ = out.text(&sentence.outage(cause, sensors)),
-            (None, Some(template)) => sentence.fill(template, out),
+            (None, Some(template)) => match sentence.translated(template) {
+                Some(text) => _ = out.text(&text),
+                None => sentence.fill(template, out),
+            },
             (None, None) => sentence.describe(out),
         }
         if let Some(acknowledgement) = &self.acknowledgement {
@@ -52,6 +55,24 @@ impl Notification {
 }
 
 impl Sentence<'_> {
+    /// The message of a ready-made rule, if the occupant's language has its own.
+    fn translated(&self, template: &Template) -> Option<String> {
+        let (id, Sentence { notification: it, settings, locale }) = (template.rule?, self);
+        let sensor = it.sensor.as_zone().map_or(&*it.sensor.name, |zone| zone);
+        let zone =
+            it.sensor.zone.as_deref().map_or_else(|| locale.text("no-zone", &[]), Into::into);
+        let mut variables = vec![("sensor", sensor.into()), ("zone", zone.into())];
+        for attr in template.attrs().iter() {
+            let attribute = &settings.schema[attr];
+            let value = match it.values.iter().find(|(known, _)| *known == attr) {
+                Some((_, value)) => locale.value(attribute, value),
+                None => locale.text("no-value", &[]),
+            };
+            variables.push((&attribute.name, value.into()));
+        }
+        locale.optional_text(&format!("rule-{id}"), &variables)
+    }
+
     fn fill(&self, template: &Template, out: &mut Json) {
         let Sentence { notification: it, settings, locale } = self;
         // The unit from which the last piece was converted. It has then brought its new one.

@@ -10,13 +10,35 @@ use super::language::{Language, Units};
 use super::translation::{Translation, ids_in};
 use super::wording::Locale;
 
-/// Fluent files by language. One with a region holds only what differs there.
+/// Fluent files by language. One with a region holds only what differs there. English has no
+/// `rules.ftl`, as the rules' own files are in English.
 const BUILT_IN: &[(&str, &[&str])] = &[
     ("en", &[include_str!("en/messages.ftl"), include_str!("en/portal.ftl")]),
     ("en-US", &[include_str!("en-US/messages.ftl")]),
-    ("de", &[include_str!("de/messages.ftl"), include_str!("de/portal.ftl")]),
-    ("fr", &[include_str!("fr/messages.ftl"), include_str!("fr/portal.ftl")]),
-    ("es", &[include_str!("es/messages.ftl"), include_str!("es/portal.ftl")]),
+    (
+        "de",
+        &[
+            include_str!("de/messages.ftl"),
+            include_str!("de/portal.ftl"),
+            include_str!("de/rules.ftl"),
+        ],
+    ),
+    (
+        "fr",
+        &[
+            include_str!("fr/messages.ftl"),
+            include_str!("fr/portal.ftl"),
+            include_str!("fr/rules.ftl"),
+        ],
+    ),
+    (
+        "es",
+        &[
+            include_str!("es/messages.ftl"),
+            include_str!("es/portal.ftl"),
+            include_str!("es/rules.ftl"),
+        ],
+    ),
 ];
 
 /// The built-in English, with values in their attributes' own units.
@@ -113,9 +135,9 @@ mod tests {
     fn every_built_in_language_parses_and_has_every_message() {
         let english = BTreeSet::from_iter(Catalogue::ids());
         for (tag, sources) in BUILT_IN {
-            let source = sources.join("\n");
-            Catalogue::default().add(tag.parse().unwrap(), source.clone()).unwrap();
-            let own = BTreeSet::from_iter(ids_in(&source).map(|(_, id)| id));
+            Catalogue::default().add(tag.parse().unwrap(), sources.join("\n")).unwrap();
+            let but_rules = sources.iter().take(2).flat_map(|source| ids_in(source));
+            let own = BTreeSet::from_iter(but_rules.map(|(_, id)| id));
             let is_regional = tag.contains('-') && own.is_subset(&english);
             assert!(is_regional || own == english, "{tag}: {:?}", &own ^ &english);
         }

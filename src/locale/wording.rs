@@ -30,8 +30,12 @@ impl Locale {
 
     /// The message `id` with its variables filled in. A number among them can choose a plural.
     pub fn text(&self, id: &str, variables: &[(&str, FluentValue)]) -> String {
-        let arguments = FluentArgs::from_iter(variables.iter().cloned());
-        self.translation.text(id, &arguments).unwrap_or_else(|| id.to_owned())
+        self.optional_text(id, variables).unwrap_or_else(|| id.to_owned())
+    }
+
+    /// The same for a message that a language need not have.
+    pub fn optional_text(&self, id: &str, variables: &[(&str, FluentValue)]) -> Option<String> {
+        self.translation.text(id, &FluentArgs::from_iter(variables.iter().cloned()))
     }
 
     pub fn phrase(&self, phrase: Phrase) -> &[Part] {

@@ -18,6 +18,8 @@ const MAX_EXPRESSIONS: usize = 16;
 pub struct Template {
     text: Box<str>,
     pieces: Box<[Piece]>,
+    /// The id of the ready-made rule whose message this is. Such a one is translated.
+    pub rule: Option<&'static str>,
 }
 
 /// Literal text, or a placeholder to be filled in.
@@ -86,7 +88,7 @@ impl Template {
             }
         }
         pieces.push(Piece::Text(text[done..].into()));
-        Ok(Template { text: text.into(), pieces: pieces.into() })
+        Ok(Template { text: text.into(), pieces: pieces.into(), rule: None })
     }
 
     /// What makes a message useless, though it can be parsed: it is empty, or a value in it has a

@@ -1,9 +1,11 @@
 //! The rules that come with the gateway, each on the recordings in tests/cases/rules.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use eaves::config::{Config, RULE_FILES};
 use eaves::time::Span;
+use serde_json::Value;
 
 use crate::rig::Rig;
 use crate::support::{Gateway, eaves};
@@ -37,6 +39,26 @@ fn each_rule_is_raised_by_its_fault_and_not_by_a_near_miss() {
             assert!(!told.contains("unknown"), "{told}");
         }
     }
+}
+
+#[test]
+fn each_rules_message_is_translated_unless_the_operator_has_written_their_own() {
+    let messages = |id: &str, keys: &str| {
+        let languages = ["en", "de", "fr", "es"];
+        let people = languages.map(|it| format!("[occupant.{it}]\nlanguage = '{it}'\n")).concat();
+        let profile = including(id).replace("'caretaker'", &format!("{languages:?}"));
+        let site = Gateway::new(&format!("{profile}{keys}\n{people}"));
+        let told = site.output(&["replay", &format!("{CASES}/{id}.raises.csv")]).stdout;
+        let told = serde_json::Deserializer::from_slice(&told).into_iter::<Value>().flatten();
+        let raised = told.filter(|it| it["kind"] == "raised");
+        BTreeSet::from_iter(raised.map(|it| it["message"].as_str().unwrap().to_owned()))
+    };
+    for id in RULE_FILES.iter().flat_map(|file| ids(&including(file.name))) {
+        let messages = messages(&id, "");
+        assert!(messages.len() == 4 && messages.iter().all(|it| !it.contains('{')), "{messages:?}");
+    }
+    assert!(messages("leak", "").iter().any(|it| it.ends_with(" ist nass.")));
+    assert_eq!(messages("leak", "message = 'Mop'"), ["Mop".to_owned()].into());
 }
 
 #[test]

@@ -31,6 +31,13 @@ fn messages(occupant: &str, profile: &str, readings: &[Value]) -> Vec<Value> {
 }
 
 #[test]
+fn a_difference_from_the_setpoint_reads_as_it_was_written() {
+    let readings = [json!({"temperature": 26, "setpoint": 21})];
+    let said = messages("units = 'imperial'", "when = 'temperature - setpoint > 2'", &readings);
+    assert!(said[0].as_str().unwrap().ends_with("temperature - setpoint = 9 °F."), "{said:?}");
+}
+
+#[test]
 fn a_leak_reads_like_one_in_every_language() {
     let readings = [json!({"flood": true}), json!({"flood": false})];
     for (language, expected) in [
