@@ -72,9 +72,7 @@ impl Ada {
     }
 
     fn run(&self, arguments: &[&str]) -> String {
-        let output = self.gateway.output(arguments);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        self.gateway.printed(arguments)
     }
 }
 

@@ -26,19 +26,13 @@ fn file(heading: &str) -> String {
     blocks(TUTORIAL).filter(|block| block.starts_with(heading)).collect()
 }
 
-fn output(gateway: &Gateway, arguments: &[&str]) -> String {
-    let output = gateway.output(arguments);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// A directory with a configuration in which `check` finds nothing to remark.
 fn checked(config: &str) -> Gateway {
     let gateway = Gateway::new("");
     gateway.write("eaves.toml", config);
     gateway.write("broker.password", "secret");
     gateway.write("north.password", "secret");
-    let said = output(&gateway, &["check"]);
+    let said = gateway.printed(&["check"]);
     assert!(said.contains(" 0 warnings"), "{said}");
     gateway
 }
@@ -64,7 +58,7 @@ fn replay(gateway: &Gateway, readings: &[Reading]) -> Vec<String> {
             ["time", "occupant", "profile", "kind"].map(|key| told[key].as_str().unwrap());
         format!("{} {occupant}/{profile} {kind}", &time[14..19])
     };
-    output(gateway, &["replay", "day.jsonl"]).lines().map(brief).collect()
+    gateway.printed(&["replay", "day.jsonl"]).lines().map(brief).collect()
 }
 
 /// North's file as the tutorial leaves it, with Ada's own profile among the operator's.
@@ -85,7 +79,7 @@ fn every_block_of_the_tutorial_belongs_to_a_file_that_passes_check() {
         assert!([NORTH, SOUTH, WINDOW].iter().any(|file| block.starts_with(file)), "{block}");
     }
     checked(&north());
-    assert!(output(&checked(&file(SOUTH)), &["check"]).contains("1 profile,"));
+    assert!(checked(&file(SOUTH)).printed(&["check"]).contains("1 profile,"));
 }
 
 #[test]

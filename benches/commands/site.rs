@@ -71,9 +71,7 @@ impl Site {
 
     /// Runs a command that must succeed, and gives its output.
     pub fn run(&self, arguments: &[&str]) -> String {
-        let output = self.gateway.output(arguments);
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        self.gateway.printed(arguments)
     }
 
     /// Waits for a second, and so a round of chores, in which the gateway has had nothing to do.

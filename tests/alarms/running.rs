@@ -5,12 +5,6 @@ use serde_json::Value;
 use crate::server::Server;
 use crate::support::{Gateway, Line, wait_until};
 
-fn printed(gateway: &Gateway, arguments: &[&str]) -> String {
-    let output = gateway.output(arguments);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn a_silence_shows_in_the_status_and_outlasts_a_kill() {
     let frost =
@@ -19,22 +13,27 @@ fn a_silence_shows_in_the_status_and_outlasts_a_kill() {
     let client = gateway.client(&["eaves/notify/#"]);
     client.publish("eaves/in/pipe", r#"{"zone":"res/1","temperature":2}"#);
     assert_eq!(client.next_json()["priority"], "urgent");
-    let alert = &serde_json::from_str::<Value>(&printed(&gateway, &["status", "--json"])).unwrap()
-        ["raised"][0]["alert"];
-    printed(
-        &gateway,
-        &["profile", "ack", "ada/frost", "--alert", alert.as_str().unwrap(), "--note", "Seen"],
-    );
-    assert!(printed(&gateway, &["status"]).contains("acknowledged by operator"));
+    let alert = &serde_json::from_str::<Value>(&gateway.printed(&["status", "--json"])).unwrap()["raised"]
+        [0]["alert"];
+    gateway.printed(&[
+        "profile",
+        "ack",
+        "ada/frost",
+        "--alert",
+        alert.as_str().unwrap(),
+        "--note",
+        "Seen",
+    ]);
+    assert!(gateway.printed(&["status"]).contains("acknowledged by operator"));
 
-    let begun = printed(&gateway, &["silence", "--zone", "res", "2h", "--reason", "New pipes"]);
+    let begun = gateway.printed(&["silence", "--zone", "res", "2h", "--reason", "New pipes"]);
     assert!(begun.starts_with("zone res is silenced until"), "{begun}");
     assert_eq!(client.next_json()["reason"], "silenced");
     gateway.kill();
     gateway.run();
-    assert!(printed(&gateway, &["status"]).contains(": New pipes\n"));
+    assert!(gateway.printed(&["status"]).contains(": New pipes\n"));
     let listed: Value =
-        serde_json::from_str(&printed(&gateway, &["silence", "--list", "--json"])).unwrap();
+        serde_json::from_str(&gateway.printed(&["silence", "--list", "--json"])).unwrap();
     assert_eq!((&listed["zone"], &listed["reason"]), (&"res".into(), &"New pipes".into()));
     for slip in
         [&["silence", "2h"][..], &["silence", "--zone", "res"], &["silence", "--sensor", "x", "2h"]]
@@ -44,11 +43,11 @@ fn a_silence_shows_in_the_status_and_outlasts_a_kill() {
 
     let client = gateway.client(&["eaves/notify/#"]);
     assert_eq!(
-        printed(&gateway, &["silence", "--zone", "res", "--end"]),
+        gateway.printed(&["silence", "--zone", "res", "--end"]),
         "zone res is watched again\n"
     );
     while client.next_json()["kind"] != "raised" {}
-    assert_eq!(printed(&gateway, &["silence", "--list"]), "Nothing is silenced.\n");
+    assert_eq!(gateway.printed(&["silence", "--list"]), "Nothing is silenced.\n");
 }
 
 #[test]
@@ -67,7 +66,7 @@ fn an_unplugged_port_is_one_message_on_a_phone_and_each_sensors_on_mqtt() {
     let speak = |mut line: Line| {
         wait_until("the sensors are online", || {
             (0..5).for_each(|n| line.write(format!("{{\"sensor\":\"s{n}\",\"open\":false}}\n")));
-            printed(&gateway, &["status"]).contains("5 online")
+            gateway.printed(&["status"]).contains("5 online")
         });
         line
     };
@@ -95,7 +94,7 @@ fn a_lost_broker_is_one_message_that_counts_its_sensors_and_its_return_another()
     let client = broker.client(&[]);
     wait_until("the sensors are online", || {
         (0..5).for_each(|n| client.publish(&format!("eaves/in/s{n}"), r#"{"open":false}"#));
-        printed(&gateway, &["status"]).contains("5 online")
+        gateway.printed(&["status"]).contains("5 online")
     });
     let line = |state| {
         format!("The broker mqtt://127.0.0.1:{} is {state}; 5 sensors are behind it.", broker.port)
@@ -110,7 +109,7 @@ fn a_lost_broker_is_one_message_that_counts_its_sensors_and_its_return_another()
 #[test]
 fn the_operator_that_init_names_hears_of_an_edit_with_an_error() {
     let mut gateway = Gateway::new("");
-    let written = printed(&gateway, &["init", "--print", "--operator", "cy"]);
+    let written = gateway.printed(&["init", "--print", "--operator", "cy"]);
     let profiles = &written[written.find("[[profile]]").unwrap()..];
     gateway.configure(profiles);
     gateway.run();
@@ -138,7 +137,7 @@ fn the_heartbeat_stops_while_the_broker_is_away_and_its_failure_is_a_trouble() {
     (0..2).for_each(|_| assert!(server.next().head.starts_with("get /first ")));
 
     broker.kill();
-    wait_until("it has noticed", || printed(&gateway, &["status"]).contains("not connected"));
+    wait_until("it has noticed", || gateway.printed(&["status"]).contains("not connected"));
     gateway.configure(&config("/while-away"));
     // New settings ping at the next chance, so none must have come by the edit after them.
     let reloads = || gateway.log().matches("reloaded").count();
@@ -150,6 +149,6 @@ fn the_heartbeat_stops_while_the_broker_is_away_and_its_failure_is_a_trouble() {
     assert_eq!(after.unwrap(), "/secret-gone");
 
     let trouble = "the heartbeat is failing: the server answers 404";
-    wait_until("it is a trouble", || printed(&gateway, &["status"]).contains(trouble));
-    assert!(!(gateway.log() + &printed(&gateway, &["status", "--json"])).contains("secret"));
+    wait_until("it is a trouble", || gateway.printed(&["status"]).contains(trouble));
+    assert!(!(gateway.log() + &gateway.printed(&["status", "--json"])).contains("secret"));
 }

@@ -30,9 +30,7 @@ when = "temperature < 5 or rain_1h > 1"
 
 #[track_caller]
 pub fn run(gateway: &Gateway, arguments: &str) -> String {
-    let output = gateway.output(&arguments.split(' ').collect::<Vec<_>>());
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    gateway.printed(&Vec::from_iter(arguments.split(' ')))
 }
 
 #[track_caller]

@@ -12,14 +12,12 @@ use crate::commands::{run, values};
 use crate::rig::days_ago;
 use crate::support::{Gateway, Signal, free_port, wait_until};
 
-fn status(gateway: &Gateway) -> Value {
-    values(&run(gateway, "status --json")).remove(0)
-}
-
 /// Publishes temperatures, and waits until the gateway has taken them in.
 fn report(gateway: &Gateway, temperatures: std::ops::Range<i64>) {
     let readings = || {
-        status(gateway)["sources"].as_array().unwrap().last().unwrap()["readings"].as_i64().unwrap()
+        gateway.status()["sources"].as_array().unwrap().last().unwrap()["readings"]
+            .as_i64()
+            .unwrap()
     };
     let (client, expected) =
         (gateway.client(&[]), readings() + temperatures.end - temperatures.start);

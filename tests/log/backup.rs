@@ -8,20 +8,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use crate::support::{Client, Gateway, Logins, Peer, wait_until};
-use crate::{HOUSE, WARM, log, refusal, run, status, words};
+use crate::{HOUSE, WARM, log, refusal, words};
 
 /// A stopped gateway that has raised `ada/warm`, and its backup.
 fn backed_up() -> (Gateway, Vec<u8>) {
     let mut gateway = Gateway::start(HOUSE);
     gateway.client(&[]).publish("eaves/in/desk", WARM);
     gateway.stop();
-    run(&gateway, &["backup", "all.tar"]);
+    gateway.printed(&["backup", "all.tar"]);
     let backup = fs::read(gateway.path("all.tar")).unwrap();
     (gateway, backup)
 }
 
 fn raised(gateway: &Gateway) -> Vec<String> {
-    words(status(gateway)["raised"].as_array().unwrap(), &["profile"])
+    words(gateway.status()["raised"].as_array().unwrap(), &["profile"])
 }
 
 #[test]
@@ -34,27 +34,27 @@ fn a_backup_of_a_running_gateway_brings_all_to_another_machine() {
     client.publish("eaves/in/desk", r#"{"temperature":30.5}"#);
     first.write("state/keys/secret", "hush");
     fs::set_permissions(first.path("state/keys/secret"), PermissionsExt::from_mode(0o600)).unwrap();
-    run(&first, &["backup", "all.tar"]);
+    first.printed(&["backup", "all.tar"]);
     let mode = |path: std::path::PathBuf| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(mode(first.path("all.tar")), 0o600);
-    let (entries, readings) = (log(&first, &[]), run(&first, &["export"]));
+    let (entries, readings) = (log(&first, &[]), first.printed(&["export"]));
     assert!(readings.contains("30.5"));
     first.kill();
 
     let mut second = Gateway::new(HOUSE);
-    run(&second, &["restore", first.path("all.tar").to_str().unwrap()]);
+    second.printed(&["restore", first.path("all.tar").to_str().unwrap()]);
     assert_eq!(fs::read(second.path("state/keys/secret")).unwrap(), b"hush");
     assert_eq!(mode(second.path("state/keys/secret")), 0o600);
-    assert_eq!(run(&second, &["export"]), readings);
+    assert_eq!(second.printed(&["export"]), readings);
     second.run();
     let now = log(&second, &[]);
     assert_eq!(now[..entries.len()], entries);
     assert_eq!(words(&now[entries.len()..], &["action"]), ["restored", "started"]);
     assert_eq!(
-        (raised(&second), &status(&second)["counts"]["profiles"]),
+        (raised(&second), &second.status()["counts"]["profiles"]),
         (vec!["warm".into()], &json!(3))
     );
-    assert!(run(&second, &["sensor", "list"]).contains("temperature=30.5"));
+    assert!(second.printed(&["sensor", "list"]).contains("temperature=30.5"));
     let mut phone = Peer::connect(second.port, Peer::persistent("phone"));
     assert_eq!(phone.take().topic, "eaves/notify/ada/warm");
 }
@@ -79,14 +79,14 @@ fn backups_made_in_a_storm_each_hold_one_moment() {
     });
     for name in ["1", "2", "3"] {
         let mut copy = Gateway::new(&config);
-        run(&copy, &["restore", gateway.path(name).to_str().unwrap()]);
+        copy.printed(&["restore", gateway.path(name).to_str().unwrap()]);
         let ids = words(&log(&copy, &["--what", "notification"]), &["id"]);
         let serials = Vec::from_iter(
             ids.iter().map(|id| id.split('-').nth(1).unwrap().parse::<u64>().unwrap()),
         );
         assert!(serials.len() > 1000 && serials.windows(2).all(|pair| pair[1] == pair[0] + 1));
         copy.run();
-        assert_eq!(status(&copy)["troubles"], json!([]));
+        assert_eq!(copy.status()["troubles"], json!([]));
         assert!([0, 50].contains(&raised(&copy).len()));
     }
 }
@@ -97,18 +97,18 @@ fn a_restore_overwrites_only_when_told_to_and_never_under_a_running_gateway() {
     gateway.run();
     gateway.client(&[]).publish("eaves/in/freezer", WARM);
     assert!(refusal(&gateway, &["restore", "--force", "all.tar"]).contains("stop it first"));
-    assert!(run(&gateway, &["export"]).contains("freezer"));
+    assert!(gateway.printed(&["export"]).contains("freezer"));
     gateway.kill();
     gateway.write("state/archive/notes.txt", "mine");
     assert!(refusal(&gateway, &["restore", "all.tar"]).contains("--force"));
     assert_eq!(log(&gateway, &["--what", "notification"]).len(), 2);
 
-    run(&gateway, &["restore", "--force", "all.tar"]);
+    gateway.printed(&["restore", "--force", "all.tar"]);
     gateway.run();
     assert_eq!(raised(&gateway), ["warm"]);
     assert_eq!(log(&gateway, &["--what", "notification"]).len(), 1);
     assert!(
-        !run(&gateway, &["export"]).contains("freezer")
+        !gateway.printed(&["export"]).contains("freezer")
             && gateway.path("state/archive/notes.txt").exists()
     );
 }
@@ -147,7 +147,7 @@ fn a_backup_replaces_only_a_backup_and_holds_none() {
     let (gateway, backup) = backed_up();
     assert!(refusal(&gateway, &["backup", "eaves.toml"]).contains("is no backup"));
     for _ in 0..2 {
-        run(&gateway, &["backup", "state/all.tar"]);
+        gateway.printed(&["backup", "state/all.tar"]);
         assert_eq!(fs::read(gateway.path("state/all.tar")).unwrap().len(), backup.len());
     }
 }

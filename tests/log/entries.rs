@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::server::Server;
 use crate::support::{Client, Gateway, Mosquitto, Signal, free_port, wait_until};
-use crate::{HOUSE, WARM, log, refusal, run, status, words};
+use crate::{HOUSE, WARM, log, refusal, words};
 
 fn wait_for_entries(gateway: &Gateway, options: &[&str], count: usize) {
     wait_until("the entries are there", || log(gateway, options).len() >= count);
@@ -36,7 +36,7 @@ fn it_tells_who_was_told_and_who_acknowledged_whether_or_not_the_gateway_runs() 
         words(&story[3..], &["by", "via", "note", "zone"]),
         ["bob mqtt door was open cellar"]
     );
-    let text = run(&gateway, &["log", "--sensor", "freezer"]);
+    let text = gateway.printed(&["log", "--sensor", "freezer"]);
     assert!(
         text.contains("\"raised\" over webhook") && text.contains("by bob, via mqtt"),
         "{text}"
@@ -79,8 +79,8 @@ fn each_change_says_who_made_it_and_how() {
     client.publish("eaves/profiles/ada/spy", "zone = 'cellar'\nwhen = 'open'");
     client.publish("eaves/pause/ada", "14d");
     assert_eq!([(); 3].map(|()| client.next_json()["ok"] == true), [true, false, true]);
-    run(&gateway, &["profile", "resume", "ada"]);
-    run(&gateway, &["profile", "remove", "ada/cold"]);
+    gateway.printed(&["profile", "resume", "ada"]);
+    gateway.printed(&["profile", "remove", "ada/cold"]);
     gateway.configure(&HOUSE.replace("> 26", "> 27"));
     gateway.wait_for_log("reloaded");
     let keys = ["what", "action", "profile", "by", "via"];
@@ -96,8 +96,8 @@ fn each_change_says_who_made_it_and_how() {
     let time = |key| entries[1][key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert_eq!(time("until").duration_since(time("time")).as_secs(), 14 * 86_400);
 
-    run(&gateway, &["silence", "--zone", "north", "2h", "--reason", "painting"]);
-    run(&gateway, &["silence", "--end"]);
+    gateway.printed(&["silence", "--zone", "north", "2h", "--reason", "painting"]);
+    gateway.printed(&["silence", "--end"]);
     assert_eq!(
         words(&log(&gateway, &["--zone", "north/214"]), &["what", "action", "reason", "by"]),
         ["silence started painting operator", "silence ended painting operator"]
@@ -123,7 +123,7 @@ fn starts_stops_kills_and_troubles_are_there() {
     let is_mistake = |it: &String| it.contains("the last edit is not in force");
     wait_until("it is logged", || words(&log(&gateway, &[]), &["message"]).iter().any(is_mistake));
     gateway.configure(HOUSE);
-    wait_until("it is over", || status(&gateway)["troubles"] == json!([]));
+    wait_until("it is over", || gateway.status()["troubles"] == json!([]));
     gateway.stop();
     let troubles = words(&log(&gateway, &["--what", "trouble"]), &["action"]);
     let count = |action: &str| troubles.iter().filter(|it| *it == action).count();
@@ -154,7 +154,7 @@ fn what_a_full_outbox_drops_is_named_even_if_it_was_on_disk_only() {
     }
     let dropped = log(&gateway, &["--what", "delivery"]);
     assert!(dropped.len() > 1000);
-    assert_eq!(status(&gateway)["mqtt"]["dropped"], dropped.len());
+    assert_eq!(gateway.status()["mqtt"]["dropped"], dropped.len());
     let told = words(&log(&gateway, &["--what", "notification"]), &["id"]);
     assert_eq!((told.len(), &words(&dropped, &["id"])[..]), (4000, &told[..dropped.len()]));
     assert_eq!(words(&dropped[..1], &["outcome", "error"]), ["dropped the outbox was full"]);
@@ -189,7 +189,7 @@ fn across_kills_the_log_has_each_notification_that_was_received_exactly_once() {
         gateway.run();
     }
     receive(40 * sent);
-    wait_until("all is delivered", || status(&gateway)["mqtt"]["outbox"] == 0);
+    wait_until("all is delivered", || gateway.status()["mqtt"]["outbox"] == 0);
     for what in ["notification", "delivery"] {
         let mut logged = words(&log(&gateway, &["--what", what]), &["id"]);
         logged.sort();
@@ -203,5 +203,5 @@ fn a_broker_that_is_away_is_a_trouble() {
     gateway.spawn(gateway.command(&["run"]));
     gateway.wait_for_log("is running");
     wait_for_entries(&gateway, &["--what", "trouble"], 1);
-    assert!(run(&gateway, &["log"]).contains("no connection to"));
+    assert!(gateway.printed(&["log"]).contains("no connection to"));
 }

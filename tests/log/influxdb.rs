@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::server::{Reply, Server};
 use crate::support::{Gateway, Process, Signal, free_port, wait_until};
-use crate::{run, status};
+use crate::{};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -37,7 +37,7 @@ impl Database {
         database
     }
 
-    fn run(&mut self) {
+    fn self.printed() {
         let (data, address) = (self.directory.path().display(), format!("127.0.0.1:{}", self.port));
         let mut command;
         if self.kind == Kind::InfluxDb {
@@ -111,7 +111,7 @@ impl Database {
 }
 
 fn wait_for_trouble(gateway: &Gateway, words: &str) {
-    wait_until(words, || status(gateway)["troubles"].to_string().contains(words));
+    wait_until(words, || gateway.status()["troubles"].to_string().contains(words));
 }
 
 fn catches_up_with_nothing_lost_or_doubled(mut database: Database) {
@@ -145,7 +145,7 @@ fn catches_up_with_nothing_lost_or_doubled(mut database: Database) {
     gateway.run();
     send(&gateway, 3000..6000);
     // An export has the gateway put its readings on disk.
-    run(&gateway, &["export", "--sensor", "last"]);
+    gateway.printed(&["export", "--sensor", "last"]);
     gateway.kill();
     gateway.run();
     database.run();
@@ -155,7 +155,7 @@ fn catches_up_with_nothing_lost_or_doubled(mut database: Database) {
     gateway.run();
     send(&gateway, 6000..6010);
     wait_for_all(&database, 6010);
-    assert_eq!(status(&gateway)["troubles"], json!([]));
+    assert_eq!(gateway.status()["troubles"], json!([]));
 }
 
 #[test]

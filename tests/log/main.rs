@@ -40,13 +40,6 @@ when = "temperature > -15"
 "#;
 const WARM: &str = r#"{"temperature":30}"#;
 
-/// What a command prints, which must succeed.
-#[track_caller]
-fn run(gateway: &Gateway, arguments: &[&str]) -> String {
-    let output = gateway.output(arguments);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// What a command complains of, which must fail.
 #[track_caller]
@@ -58,7 +51,7 @@ fn refusal(gateway: &Gateway, arguments: &[&str]) -> String {
 
 #[track_caller]
 fn log(gateway: &Gateway, options: &[&str]) -> Vec<Value> {
-    let lines = run(gateway, &[&["log", "--json"], options].concat());
+    let lines = gateway.printed(&[&["log", "--json"], options].concat());
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -69,6 +62,3 @@ fn words(entries: &[Value], keys: &[&str]) -> Vec<String> {
     entries.iter().map(line).collect()
 }
 
-fn status(gateway: &Gateway) -> Value {
-    serde_json::from_str(&run(gateway, &["status", "--json"])).unwrap()
-}

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::nats::Cluster;
 use crate::script::PROFILES;
 use crate::support::{Client, Gateway, Mosquitto, Signal, wait_for, wait_until};
-use crate::{COOL, NOTIFICATIONS, WARM, delivery, status};
+use crate::{COOL, NOTIFICATIONS, WARM, delivery};
 
 fn mqtt_table(port: u16) -> String {
     format!("[mqtt]\nurl = 'mqtt://127.0.0.1:{port}'\n")
@@ -47,7 +47,7 @@ fn messages_over_mosquittos_limit_are_set_aside_and_named_and_the_rest_flows() {
 
     (0..12).for_each(|n| client.publish(&format!("eaves/in/room-{n}"), COOL));
     expect_sensors(&client, "warm", "cleared", 12);
-    let status = status(&gateway);
+    let status = gateway.status();
     assert_eq!(status["losses"]["ada"]["count"], 1);
     assert!(status["troubles"].to_string().contains("eaves/notify/ada/wordy"), "{status}");
 }
@@ -61,8 +61,8 @@ fn a_name_that_nats_refuses_is_set_aside_and_named_and_the_rest_flows() {
     let client = Client::connect(nats.ports[0], NOTIFICATIONS);
     (0..5).for_each(|n| client.publish(&format!("eaves/in/room-{n}"), WARM));
     expect_sensors(&client, "warm", "raised", 5);
-    wait_until("all five are counted", || status(&gateway)["losses"]["ada"]["count"] == 5);
-    assert!(status(&gateway)["troubles"].to_string().contains("eaves/notify/ada/too warm"));
+    wait_until("all five are counted", || gateway.status()["losses"]["ada"]["count"] == 5);
+    assert!(gateway.status()["troubles"].to_string().contains("eaves/notify/ada/too warm"));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn filters_are_asked_for_eight_at_a_time_and_a_grant_of_qos_0_is_a_trouble() {
     std::thread::spawn(|| serve_frugally(listener));
     let source = |n| format!("[[source]]\ntopic = 'floor-{n}/{{sensor}}'\nformat = 'json'\n");
     let gateway = Gateway::start(&((0..20).map(source).collect::<String>() + &mqtt_table(port)));
-    let status = status(&gateway);
+    let status = gateway.status();
     assert!(status["mqtt"]["qos0_subscriptions"].as_array().unwrap().len() > 20);
     assert!(status["troubles"].to_string().contains("grants only QoS 0"), "{status}");
 }

@@ -7,16 +7,6 @@ use crate::{NOTIFICATIONS, WARM};
 
 const HOLD: Duration = Duration::from_secs(3);
 
-/// Runs the gateway with a wall clock that is off by what the file `offset` says at each moment.
-fn run_with_false_clock(gateway: &mut Gateway) {
-    let library = glob::glob("/usr/lib/*/faketime/libfaketimeMT.so.1").unwrap().flatten().next();
-    let mut command = gateway.command(&["run"]);
-    command.env("LD_PRELOAD", library.expect("libfaketime must be installed"));
-    command.env("FAKETIME_TIMESTAMP_FILE", gateway.path("offset"));
-    command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    gateway.run_with(command);
-}
-
 #[test]
 #[ignore = "needs libfaketime"]
 fn a_step_of_the_clock_neither_hurries_nor_delays_a_timer_nor_makes_a_sensor_stale() {
@@ -24,7 +14,7 @@ fn a_step_of_the_clock_neither_hurries_nor_delays_a_timer_nor_makes_a_sensor_sta
         "[[profile]]\nid = 'warm'\noccupant = 'ada'\nwhen = 'temperature > 25'\nfor = '3s'";
     let mut gateway = Gateway::new(profile);
     gateway.write("offset", "+0");
-    run_with_false_clock(&mut gateway);
+    gateway.run_with_false_clock();
     let client = crate::support::Client::persistent(gateway.port, "ada", NOTIFICATIONS);
     let mut ids = Vec::new();
     for (days, restart) in [(400, false), (-4000, false), (40, true), (-40, true)] {
@@ -33,7 +23,7 @@ fn a_step_of_the_clock_neither_hurries_nor_delays_a_timer_nor_makes_a_sensor_sta
         gateway.write("offset", format!("{days:+}d"));
         if restart {
             gateway.kill();
-            run_with_false_clock(&mut gateway);
+            gateway.run_with_false_clock();
         }
         client.publish("eaves/in/other", r#"{"humidity":50}"#);
 

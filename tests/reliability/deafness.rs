@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::support::{Client, Direction, Gateway, Mosquitto, Proxy, Signal, wait_until};
-use crate::{NOTIFICATIONS, delivery, status};
+use crate::{NOTIFICATIONS, delivery};
 
 const PROFILES: &str = "
     profile = [
@@ -88,7 +88,7 @@ fn a_process_that_was_stopped_sends_one_reminder_for_all_that_it_missed() {
     let times = std::iter::repeat_with(|| client.next_json()["time"].as_str().unwrap().parse());
     let times = times.map(Result::<Timestamp, _>::unwrap).take_while(|time| *time < continued);
     assert!(times.filter(|time| *time > stopped).count() <= 1);
-    assert_eq!(status(&gateway)["counts"]["raised"], 1);
+    assert_eq!(gateway.status()["counts"]["raised"], 1);
 }
 
 #[test]
@@ -102,5 +102,5 @@ fn a_new_attribute_is_read_after_a_reload_and_status_warns_until_a_sensor_report
     assert!(String::from_utf8(gateway.output(&["status"]).stdout).unwrap().contains(warning));
     client.publish("eaves/in/desk", r#"{"dust":40}"#);
     assert_eq!(client.next_json()["values"], serde_json::json!({ "dust": 40, "voc": 7 }));
-    assert_eq!(status(&gateway)["unreported"], serde_json::json!([]));
+    assert_eq!(gateway.status()["unreported"], serde_json::json!([]));
 }

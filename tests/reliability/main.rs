@@ -31,11 +31,7 @@ fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
-fn status(gateway: &support::Gateway) -> Value {
-    serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap()
-}
-
 /// What `eaves status` says about delivery.
 fn delivery(gateway: &support::Gateway) -> Value {
-    status(gateway)["mqtt"].take()
+    gateway.status()["mqtt"].take()
 }

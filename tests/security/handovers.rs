@@ -11,16 +11,6 @@ const BUILDING: &str = "[sensor.desk]\nzone = 'a/101'\n\
     [[profile]]\nid = 'mild'\noccupant = '*'\nzone = '{home}'\nwhen = 'temperature > 20'\n";
 const TENANT: &str = "[occupant.room]\nhome = 'a/101'\n";
 
-fn ask(gateway: &Gateway, arguments: &[&str]) -> String {
-    let output = gateway.output(arguments);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn status(gateway: &Gateway) -> Value {
-    serde_json::from_str(&ask(gateway, &["status", "--json"])).unwrap()
-}
-
 fn reload(gateway: &Gateway, config: &str) {
     let reloads = || gateway.log().matches("reloaded;").count();
     let before = reloads();
@@ -44,20 +34,20 @@ fn tenant_is_away(tables: &str) -> Gateway {
     gateway.run();
     drop(phone(&gateway, "room").unwrap());
     let keys = ["--zone", "{home}", "--when", "temperature > 28", "--message", "private"];
-    ask(&gateway, &[&["profile", "add", "room/private"][..], &keys].concat());
-    ask(&gateway, &["profile", "pause", "room/mild", "14d"]);
+    gateway.printed(&[&["profile", "add", "room/private"][..], &keys].concat());
+    gateway.printed(&["profile", "pause", "room/mild", "14d"]);
     let desk = Client::with(login(gateway.port, gateway.directory(), "desk", &[])).unwrap();
     desk.publish("eaves/in/desk", WARM);
-    wait_until("both are raised", || status(&gateway)["counts"]["raised"] == 2);
+    wait_until("both are raised", || gateway.status()["counts"]["raised"] == 2);
     gateway
 }
 
 fn assert_inherits_nothing(gateway: &Gateway) {
     let phone = phone(gateway, "room").unwrap();
-    let listed = ask(gateway, &["profile", "list", "room"]);
+    let listed = gateway.printed(&["profile", "list", "room"]);
     assert!(!listed.contains("private") && !listed.contains("paused"), "{listed}");
     // Whatever the session had kept would come before this.
-    ask(gateway, &["profile", "add", "room/last", "--zone", "{home}", "--when", "online"]);
+    gateway.printed(&["profile", "add", "room/last", "--zone", "{home}", "--when", "online"]);
     let is_earlier = |topic: &str| topic != "eaves/notify/room/last";
     for message in std::iter::repeat_with(|| phone.next()).take_while(|it| is_earlier(&it.topic)) {
         let payload = String::from_utf8_lossy(&message.payload);
@@ -65,11 +55,11 @@ fn assert_inherits_nothing(gateway: &Gateway) {
         assert!(payload.is_empty() || !message.topic.contains("private"), "{message:?}");
         assert!(!payload.contains("\"paused_until\":\""), "{message:?}");
     }
-    assert_eq!(status(gateway)["counts"]["raised"], 3);
+    assert_eq!(gateway.status()["counts"]["raised"], 3);
 }
 
 fn assert_keeps_everything(gateway: &Gateway) {
-    let listed = ask(gateway, &["profile", "list", "room"]);
+    let listed = gateway.printed(&["profile", "list", "room"]);
     assert!(listed.contains("room/private") && listed.contains("paused until"), "{listed}");
     let phone = phone(gateway, "room").unwrap();
     while phone.next().topic != "eaves/notify/room/private" {}
@@ -108,17 +98,17 @@ fn a_new_person_inherits_nothing_and_the_leavers_accounts_end() {
         // The handover happens once.
         gateway.stop();
         gateway.run();
-        assert!(ask(&gateway, &["profile", "list", "room"]).contains("room/last"));
+        assert!(gateway.printed(&["profile", "list", "room"]).contains("room/last"));
     }
 }
 
 #[test]
 fn an_account_that_is_removed_and_added_again_is_a_new_persons_unless_told_otherwise() {
     let gateway = tenant_is_away(TENANT);
-    ask(&gateway, &["account", "remove", "room"]);
+    gateway.printed(&["account", "remove", "room"]);
     add_account(&gateway, "room", &["--same-person"]);
     assert_keeps_everything(&gateway);
-    ask(&gateway, &["account", "remove", "room"]);
+    gateway.printed(&["account", "remove", "room"]);
     add_account(&gateway, "room", &[]);
     assert_inherits_nothing(&gateway);
 }
@@ -127,7 +117,7 @@ fn an_account_that_is_removed_and_added_again_is_a_new_persons_unless_told_other
 fn tables_and_accounts_that_are_put_back_as_they_were_lose_nothing() {
     let gateway = tenant_is_away(TENANT);
     let accounts = std::fs::read(gateway.path("state/accounts.toml")).unwrap();
-    ask(&gateway, &["account", "remove", "room"]);
+    gateway.printed(&["account", "remove", "room"]);
     reload(&gateway, BUILDING);
     assert!(phone(&gateway, "room").is_err());
     gateway.write("state/accounts.toml", accounts);
@@ -141,7 +131,7 @@ fn tables_that_return_with_another_address_are_a_new_persons() {
     let port = free_port();
     let tables = |path| format!("{TENANT}[webhook.room]\nurl = 'http://127.0.0.1:{port}/{path}'\n");
     let gateway = tenant_is_away(&tables("old"));
-    let has_private = || ask(&gateway, &["profile", "list"]).contains("private");
+    let has_private = || gateway.printed(&["profile", "list"]).contains("private");
     for unchanged in [String::new(), tables("old"), tables("mended")] {
         reload(&gateway, &format!("{BUILDING}{unchanged}"));
     }
@@ -153,7 +143,7 @@ fn tables_that_return_with_another_address_are_a_new_persons() {
     reload(&gateway, &format!("{BUILDING}{}", tables("new")));
     assert!(!has_private());
     // Only what is raised afresh for the newcomer waits: the room is both warm and mild.
-    assert_eq!(status(&gateway)["webhooks"]["room"]["waiting"], 2);
+    assert_eq!(gateway.status()["webhooks"]["room"]["waiting"], 2);
     assert_inherits_nothing(&gateway);
 }
 
@@ -164,7 +154,7 @@ fn the_leavers_webhook_is_told_nothing_of_the_newcomer() {
     let config = |path| format!("{TENANT}[webhook.room]\nurl = 'http://127.0.0.1:{port}/{path}'\n");
     let mut gateway = tenant_is_away(&config("leaver"));
     let is_suspended = |gateway: &Gateway| {
-        let status = status(gateway);
+        let status = gateway.status();
         let is_told = status["troubles"].to_string().contains("webhook of room is suspended");
         assert_eq!(status["webhooks"]["room"].is_null(), is_told, "{status}");
         is_told
@@ -197,7 +187,7 @@ fn a_profile_that_names_a_former_home_is_suspended_and_the_operator_told() {
         format!("[sensor.window]\nzone = 'a/1/bath'\n{by_zone}{by_sensor}[occupant.ada]\n{ada}\n")
     };
     let raised_for = |gateway: &Gateway| {
-        let raised = status(gateway)["raised"].as_array().unwrap().clone();
+        let raised = gateway.status()["raised"].as_array().unwrap().clone();
         Value::from_iter(raised.iter().map(|alert| alert["occupant"].clone()))
     };
     let mut gateway = Gateway::start(&config("home = 'a/1'"));
@@ -207,7 +197,7 @@ fn a_profile_that_names_a_former_home_is_suspended_and_the_operator_told() {
     gateway.client(&[]).publish("eaves/in/window", r#"{"open":true}"#);
     for _ in ["after the reload", "after a restart"] {
         wait_until("it is raised", || raised_for(&gateway) == json!(["caretaker", "caretaker"]));
-        assert!(status(&gateway)["troubles"].to_string().contains("ada/sensor is suspended"));
+        assert!(gateway.status()["troubles"].to_string().contains("ada/sensor is suspended"));
         let explained = gateway.output(&["explain", "ada/zone"]).stderr;
         assert!(String::from_utf8_lossy(&explained).contains("no longer lives"));
         gateway.stop();
@@ -215,6 +205,6 @@ fn a_profile_that_names_a_former_home_is_suspended_and_the_operator_told() {
     }
 
     reload(&gateway, &config(&format!("zones = ['a/1']\n{moved}")));
-    assert_eq!(status(&gateway)["counts"]["raised"], 4);
-    assert_eq!(status(&gateway)["troubles"], json!([]));
+    assert_eq!(gateway.status()["counts"]["raised"], 4);
+    assert_eq!(gateway.status()["troubles"], json!([]));
 }

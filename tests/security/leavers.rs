@@ -12,12 +12,6 @@ const CONFIG: &str = "[gateway]\nid = 'north'\nstate_dir = 'state'\noccupants = 
 const HEADER: &str = "occupant,name,home,moves_in,moves_out\nbo,Bo Lind,a/2,,\n";
 const ADA: &str = "room,Ada Müller,a/1,2020-09-01,\n";
 
-fn ask(gateway: &Gateway, arguments: &[&str]) -> String {
-    let output = gateway.output(arguments);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// Saves the list, and waits until the gateway has noticed that by itself.
 fn save(gateway: &Gateway, row: &str) {
     let reloads = || gateway.log().matches("reloaded").count();
@@ -32,7 +26,7 @@ fn phone(gateway: &Gateway) -> Result<Client, String> {
 }
 
 fn has_own_profile(gateway: &Gateway) -> bool {
-    ask(gateway, &["profile", "list"]).contains("room/own")
+    gateway.printed(&["profile", "list"]).contains("room/own")
 }
 
 /// Ada has an account, a profile of her own, and notifications that wait for her phone.
@@ -43,13 +37,20 @@ fn residence() -> Gateway {
     add_account(&gateway, "desk", &["--publish", "eaves/in/desk"]);
     gateway.run();
     drop(phone(&gateway).unwrap());
-    ask(
-        &gateway,
-        &["profile", "add", "room/own", "--zone", "{home}", "--when", "temperature > 28"],
-    );
+    gateway.printed(&[
+        "profile",
+        "add",
+        "room/own",
+        "--zone",
+        "{home}",
+        "--when",
+        "temperature > 28",
+    ]);
     let desk = Client::with(login(gateway.port, gateway.directory(), "desk", &[])).unwrap();
     desk.publish("eaves/in/desk", WARM);
-    wait_until("both are raised", || ask(&gateway, &["status", "--json"]).contains("\"raised\":2"));
+    wait_until("both are raised", || {
+        gateway.printed(&["status", "--json"]).contains("\"raised\":2")
+    });
     gateway
 }
 
@@ -75,7 +76,7 @@ fn the_last_persons_password_does_not_work_for_the_next() {
     add_account(&gateway, "room", &["--replace"]);
     wait_until("the new password works", || phone(&gateway).is_ok());
     let phone = phone(&gateway).unwrap();
-    ask(&gateway, &["profile", "add", "room/next", "--zone", "{home}", "--when", "online"]);
+    gateway.printed(&["profile", "add", "room/next", "--zone", "{home}", "--when", "online"]);
     assert_eq!(&*phone.next().topic, "eaves/notify/room/next");
 }
 
@@ -90,13 +91,14 @@ fn a_list_with_an_error_changes_nothing() {
 #[test]
 fn forgetting_an_occupant_removes_their_accounts_and_profiles() {
     let gateway = residence();
-    let listed = || serde_json::from_str::<Value>(&ask(&gateway, &["occupant", "list", "--json"]));
+    let listed =
+        || serde_json::from_str::<Value>(&gateway.printed(&["occupant", "list", "--json"]));
     let expected = json!({"occupant": "room", "name": "Ada Müller", "home": "a/1",
         "standing": "present", "moves_in": "2020-09-01", "moves_out": null, "channels": ["mqtt"]});
     assert_eq!(listed().unwrap()[1], expected);
-    ask(&gateway, &["occupant", "forget", "room"]);
+    gateway.printed(&["occupant", "forget", "room"]);
     assert!(phone(&gateway).is_err() && !has_own_profile(&gateway));
-    assert!(!ask(&gateway, &["account", "list"]).contains("room"));
+    assert!(!gateway.printed(&["account", "list"]).contains("room"));
     assert_eq!(listed().unwrap()[1]["channels"], json!([]));
     assert!(!gateway.output(&["occupant", "forget", "rooom"]).status.success());
 }
@@ -112,7 +114,7 @@ fn check_says_who_would_move() {
         "room,Cy Okoro,a/1,2021-09-01,\ndi,Di,a/9,,\nflo,Gus Park,a/6,,\nhal,Hal,a/5,2999-01-01,\n";
     gateway.write("new.csv", format!("{HEADER}{rows}"));
     let file = gateway.path("new.csv");
-    let said = ask(&gateway, &["check", "--occupants", file.to_str().unwrap()]);
+    let said = gateway.printed(&["check", "--occupants", file.to_str().unwrap()]);
     let lines = said.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
     let expected = [
         "di moves across from a/4 to a/9",

@@ -20,12 +20,8 @@ fn flap(device: &mut Peer, times: usize) {
     [WARM, COOL].iter().cycle().take(times).for_each(|it| device.publish("eaves/in/desk", *it));
 }
 
-fn status(gateway: &Gateway) -> Value {
-    serde_json::from_slice(&gateway.output(&["status", "--json"]).stdout).unwrap()
-}
-
 fn commits(gateway: &Gateway) -> u64 {
-    status(gateway)["mqtt"]["store"]["commits"].as_u64().unwrap()
+    gateway.status()["mqtt"]["store"]["commits"].as_u64().unwrap()
 }
 
 /// Takes so many different notifications, and fails if any more are waiting.
@@ -53,7 +49,7 @@ fn an_absent_subscriber_gets_all_and_its_queue_takes_little_memory() {
     // The 20,000 later notifications are 7 MB of text.
     wait_until("memory is as it was", || memory(gateway.pid()).now < early + (3 << 20));
     take_notifications(&mut connect(), 28_000);
-    assert_eq!(status(&gateway)["mqtt"]["dropped"], 0);
+    assert_eq!(gateway.status()["mqtt"]["dropped"], 0);
 }
 
 #[test]
@@ -66,7 +62,7 @@ fn a_subscriber_that_stops_reading_gets_all_after_a_restart() {
     assert!(gateway.stop().success());
     gateway.run();
     take_notifications(&mut connect(), 60_000);
-    assert_eq!(status(&gateway)["mqtt"]["dropped"], 0);
+    assert_eq!(gateway.status()["mqtt"]["dropped"], 0);
 }
 
 #[test]
@@ -98,7 +94,7 @@ fn a_full_outbox_drops_only_for_whoever_fills_it_and_counts_that() {
     drop(connect("tablet").subscribe(&["eaves/notify/bob/#"]));
     flap(&mut Peer::connect(gateway.port, Connect::new("desk")), 40);
 
-    let status = status(&gateway);
+    let status = gateway.status();
     let dropped = status["mqtt"]["dropped"].as_u64().unwrap() as usize;
     let troubles = status["troubles"].to_string();
     assert!(dropped > 0 && troubles.contains("bob") && !troubles.contains("ada"), "{troubles}");
@@ -126,7 +122,7 @@ fn a_storm_reaches_each_of_a_thousand_sessions_whether_present_absent_or_stalled
     gateway.kill();
     gateway.run();
     names[500..].iter().for_each(|name| take_notifications(&mut connect(name), 10));
-    assert_eq!(status(&gateway)["mqtt"]["dropped"], 0);
+    assert_eq!(gateway.status()["mqtt"]["dropped"], 0);
 }
 
 #[test]

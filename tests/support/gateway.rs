@@ -75,6 +75,17 @@ impl Gateway {
         });
     }
 
+    /// Runs the gateway with its wall clock shifted by what the file `offset` says, as in `+1h`.
+    pub fn run_with_false_clock(&mut self) {
+        let library =
+            glob::glob("/usr/lib/*/faketime/libfaketimeMT.so.1").unwrap().flatten().next();
+        let mut command = self.command(&["run"]);
+        command.env("LD_PRELOAD", library.expect("libfaketime must be installed"));
+        command.env("FAKETIME_TIMESTAMP_FILE", self.path("offset"));
+        command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        self.run_with(command);
+    }
+
     /// Starts a command as the gateway's process, and does not wait.
     pub fn spawn(&mut self, mut command: Command) {
         let append =
@@ -101,6 +112,12 @@ impl Gateway {
         let output = self.output(arguments);
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// What `eaves status --json` prints.
+    #[track_caller]
+    pub fn status(&self) -> serde_json::Value {
+        serde_json::from_str(&self.printed(&["status", "--json"])).unwrap()
     }
 
     /// A client of the embedded broker.

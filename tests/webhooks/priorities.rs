@@ -155,16 +155,6 @@ fn a_digest_is_whole_and_has_one_id_wherever_the_gateway_is_killed() {
     wait_until("the next digest still waits", || waiting(&gateway) == 1);
 }
 
-/// Runs the gateway with a wall clock that [`set_clock`] sets.
-fn run_with_false_clock(gateway: &mut Gateway) {
-    let library = glob::glob("/usr/lib/*/faketime/libfaketimeMT.so.1").unwrap().flatten().next();
-    let mut command = gateway.command(&["run"]);
-    command.env("LD_PRELOAD", library.expect("libfaketime must be installed"));
-    command.env("FAKETIME_TIMESTAMP_FILE", gateway.path("offset"));
-    command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    gateway.run_with(command);
-}
-
 fn set_clock(gateway: &Gateway, time: &str) {
     let offset = time.parse::<Timestamp>().unwrap().duration_since(Timestamp::now());
     gateway.write("offset", format!("{:+}", offset.as_secs()));
@@ -177,7 +167,7 @@ fn a_night_ends_with_what_still_matters_and_then_the_digest_whatever_kills_it() 
         let server = Server::start(|_, _| 200);
         let mut gateway = Gateway::new(&config(&server, pace, "quiet_hours = '22:00-07:00'"));
         set_clock(&gateway, "2027-01-04T21:00:00Z");
-        run_with_false_clock(&mut gateway);
+        gateway.run_with_false_clock();
         let client = gateway.client(&["eaves/notify/#"]);
         let warmth = |sensor, it: i32| cause(&client, sensor, json!({"temperature": it}));
         assert_eq!(warmth("told", 30), server.next().body);
@@ -193,7 +183,7 @@ fn a_night_ends_with_what_still_matters_and_then_the_digest_whatever_kills_it() 
             }
             set_clock(gateway, time);
             if is_killed {
-                run_with_false_clock(gateway);
+                gateway.run_with_false_clock();
             }
         };
         step(&mut gateway, "2027-01-05T03:00:00Z");
