@@ -65,7 +65,7 @@ fn replay(gateway: &Gateway, readings: &[Reading]) -> Vec<String> {
 fn north() -> String {
     let init = TUTORIAL.lines().find_map(|line| line.strip_prefix("sudo eaves init ")).unwrap();
     let arguments: Vec<_> = ["init", "--print"].into_iter().chain(init.split(' ')).collect();
-    let written = output(&Gateway::new(""), &arguments);
+    let written = Gateway::new("").printed(&arguments);
     assert!(written.contains("preset = \"xy-md02\""), "{written}");
     let profiles = &written[written.find("[[profile]]").unwrap()..];
     let window =

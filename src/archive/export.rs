@@ -144,7 +144,11 @@ impl Export {
         Ok(Exported { rows, misfits: AttrSet::EMPTY })
     }
 
-    pub fn summaries_as_csv(mut self, every: Span, out: &mut impl Write) -> anyhow::Result<Exported> {
+    pub fn summaries_as_csv(
+        mut self,
+        every: Span,
+        out: &mut impl Write,
+    ) -> anyhow::Result<Exported> {
         self.attrs = self.attrs.iter().copied().filter(|attr| !self.is_text(*attr)).collect();
         let names = self.attrs.iter().map(|attr| self.schema.name(*attr));
         let names = names.flat_map(|name| FIGURES.map(|figure| format!("{name}_{figure}")));
@@ -185,7 +189,10 @@ impl Export {
                 (self.schema.name(*attr), Figures { lowest, mean, highest })
             });
             let (sensor, zone) = (&place.sensor, place.zone.as_ref());
-            serde_json::to_writer(&mut *out, &Line { time: start, sensor, zone, figures: named.collect() })?;
+            serde_json::to_writer(
+                &mut *out,
+                &Line { time: start, sensor, zone, figures: named.collect() },
+            )?;
             out.write_all(b"\n")
         })
     }

@@ -30,7 +30,7 @@ pub fn run(file: &ConfigFile, Args { occupants }: Args) -> anyhow::Result<()> {
         if moves.is_empty() {
             writeln!(out, "Nobody would move.")?;
         }
-        table(&mut out, ["OCCUPANT", "CHANGE", "DETAILS"], moves.into_iter())?;
+        table(&mut out, ["OCCUPANT", "CHANGE", "DETAILS"], moves)?;
         writeln!(out)?;
     }
     let counts = [

@@ -66,4 +66,3 @@ pub fn run(file: &ConfigFile, args: Args) -> anyhow::Result<()> {
     }
     archived::check_whole(&archive)
 }
-

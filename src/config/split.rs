@@ -53,7 +53,7 @@ impl Split {
         let starts = [0].into_iter().chain(self.profiles.iter().map(|(_, range)| range.end));
         let ends = self.profiles.iter().map(|(_, range)| range.start).chain([text.len()]);
         let gaps = starts.zip(ends).filter(|(start, end)| start < end);
-        gaps.fold(seed, |seed, (start, end)| xxh3_64_with_seed(text[start..end].as_bytes(), seed))
+        gaps.fold(seed, |seed, (start, end)| xxh3_64_with_seed(&text.as_bytes()[start..end], seed))
     }
 }
 

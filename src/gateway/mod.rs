@@ -50,7 +50,7 @@ pub use acknowledgement::{AcknowledgeError, Acknowledged, Acknowledgement};
 pub use alert_id::AlertId;
 pub use alerts::{
     AlertCounts, ComparisonView, Explanation, GateView, PauseEnd, PauseError, ProfileState,
-    RaisedView, SensorExplanation, SilenceError, Standing, TermView, Unreported,
+    RaisedView, Raising, SensorExplanation, SilenceError, Standing, TermView, Unreported,
 };
 pub use linking::MAX_LINKED_SENSORS;
 pub use notification::{Kind, Notification, NotificationId, Reason};

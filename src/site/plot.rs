@@ -14,11 +14,14 @@ use crate::svg::{Axis, Chart, Scale, Series};
 /// More lines than this cannot be told apart.
 const MAX_SENSORS: usize = 8;
 
+/// The points of each sensor or zone.
+type Curves = BTreeMap<String, Vec<(f64, f64)>>;
+
 pub struct Plot {
     profile: Arc<Profile>,
     traces: BTreeMap<Name, Trace>,
-    /// For each term that it computes and compares: the points of each sensor or zone.
-    computed: BTreeMap<Arc<Term>, BTreeMap<String, Vec<(f64, f64)>>>,
+    /// For each term that it computes and compares.
+    computed: BTreeMap<Arc<Term>, Curves>,
     open: Episodes,
     episodes: Vec<Episode>,
 }

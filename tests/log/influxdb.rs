@@ -13,7 +13,6 @@ use tempfile::TempDir;
 
 use crate::server::{Reply, Server};
 use crate::support::{Gateway, Process, Signal, free_port, wait_until};
-use crate::{};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -37,7 +36,7 @@ impl Database {
         database
     }
 
-    fn self.printed() {
+    fn run(&mut self) {
         let (data, address) = (self.directory.path().display(), format!("127.0.0.1:{}", self.port));
         let mut command;
         if self.kind == Kind::InfluxDb {

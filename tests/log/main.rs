@@ -40,7 +40,6 @@ when = "temperature > -15"
 "#;
 const WARM: &str = r#"{"temperature":30}"#;
 
-
 /// What a command complains of, which must fail.
 #[track_caller]
 fn refusal(gateway: &Gateway, arguments: &[&str]) -> String {
@@ -61,4 +60,3 @@ fn words(entries: &[Value], keys: &[&str]) -> Vec<String> {
         |entry: &Value| Vec::from_iter(keys.iter().filter_map(|key| entry[key].as_str())).join(" ");
     entries.iter().map(line).collect()
 }
-

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::kills::kill_under_load;
 use crate::script::Script;
 use crate::support::{Client, Gateway, Line, Mosquitto, Proxy, statistic, wait_until};
-use crate::{COOL, NOTIFICATIONS, status};
+use crate::{COOL, NOTIFICATIONS};
 
 const EACH: usize = 4;
 
@@ -81,7 +81,7 @@ fn kill_amid_a_crowd(gateway: &mut Gateway, port: u16) -> usize {
     let (sensor, payload) = script.closing_reading();
     publisher.publish(&format!("eaves/in/{sensor}"), payload);
     present.iter().for_each(|client| assert_eq!(script.count_missing(client), 0));
-    let (status, mut missed) = (status(gateway), 0);
+    let (status, mut missed) = (gateway.status(), 0);
     for name in names("absent").chain(names("stalled")) {
         let (missing, counted) =
             (script.count_missing(&subscriber(port, &name)), lost(&status, &name));
@@ -126,7 +126,7 @@ fn cut_off(mosquitto: &Mosquitto, profiles: &str, megabytes: u32) -> (Gateway, L
 }
 
 fn wait_until_made(gateway: &Gateway, count: usize) {
-    wait_until("all are made", || status(gateway)["counts"]["notifications"] == count);
+    wait_until("all are made", || gateway.status()["counts"]["notifications"] == count);
 }
 
 /// Returns once its own change is stored, and so all before it.
@@ -177,7 +177,7 @@ fn a_full_outbox_costs_only_who_fills_it_and_spares_their_raising() {
     (0..60).for_each(|_| line.write(TIP));
     line.write("{\"sensor\":\"late\",\"temperature\":1}\n");
     wait_until_made(&gateway, 6004);
-    let status = status(&gateway);
+    let status = gateway.status();
     assert_eq!(Vec::from_iter(status["losses"].as_object().unwrap().keys()), ["greedy"]);
     assert!(status["troubles"].to_string().contains("for greedy were dropped"));
 
@@ -214,5 +214,5 @@ fn what_waits_for_the_broker_is_on_disk_and_not_in_memory() {
     let client = mosquitto.client(NOTIFICATIONS);
     proxy.block(false);
     let payloads: HashSet<_> = (0..60_000).map(|_| client.next().payload).collect();
-    assert_eq!((payloads.len(), &status(&gateway)["mqtt"]["dropped"]), (60_000, &json!(0)));
+    assert_eq!((payloads.len(), &gateway.status()["mqtt"]["dropped"]), (60_000, &json!(0)));
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rumqttc::{Connect, Packet, Publish, QoS};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Gateway, Logins, Peer, allow_many_sockets, memory, statistic, wait_until};
 use crate::{COOL, PROFILES, WARM};

@@ -82,7 +82,7 @@ fn a_link_over_tls_refuses_a_wrong_authority_and_carries_readings_under_the_righ
     north.wait_for_log("other.pem has signed it");
     wait_until("the status names the cause", || {
         let parts = ["the link to south is down", "no authority in ", "other.pem has signed it"];
-        north.status().lines().any(|line| parts.iter().all(|part| line.contains(part)))
+        status(&north).lines().any(|line| parts.iter().all(|part| line.contains(part)))
     });
     north.stop();
 

@@ -223,7 +223,10 @@ fn occupants_are_listed_with_what_failed_and_invited() {
     let list = |query: &str| page.get(&format!("/api/occupants?{query}")).json();
     wait_until("the webhook has failed", || list("")["matters"]["failing"] == 1);
     assert_eq!(each(&list("")["occupants"], "occupant"), json!(["bob", "ada"]));
-    assert_eq!(each(&list("only=unreached&q=M%C3%9CLLER")["occupants"], "occupant"), json!(["ada"]));
+    assert_eq!(
+        each(&list("only=unreached&q=M%C3%9CLLER")["occupants"], "occupant"),
+        json!(["ada"])
+    );
     assert!(sheet(page, "/api/occupants.csv")[1].ends_with(",webhook,0,,webhook,"));
     let tried = page.post("/api/occupant/test", &json!({"key": "bob"})).json();
     assert_eq!(each(&tried, "delivered"), json!([false]));
@@ -252,7 +255,9 @@ fn a_bus_lists_its_devices_and_points_and_a_sensor_without_a_zone_is_named() {
     let points = |query: &str| page.get(&format!("/api/points?key={key}&{query}")).json();
     assert_eq!(each(&points("")["points"], "value"), json!([21.5, null]));
     assert_eq!(each(&points("missing=true")["points"], "attribute"), json!(["humidity"]));
-    assert!(sheet(page, &format!("/api/points.csv?key={key}"))[1].contains("boiler,,temperature,21.5"));
+    assert!(
+        sheet(page, &format!("/api/points.csv?key={key}"))[1].contains("boiler,,temperature,21.5")
+    );
     assert_eq!(page.get("/api/points?key=nothing").status, 404);
 }
 

@@ -82,7 +82,9 @@ impl Handle {
         let mut all = Vec::with_capacity(items.len());
         for some in items.chunks(per_turn) {
             let some = some.to_vec();
-            all.extend(self.view(move |view| Vec::from_iter(some.iter().map(|it| job(view, it)))).await?);
+            all.extend(
+                self.view(move |view| Vec::from_iter(some.iter().map(|it| job(view, it)))).await?,
+            );
         }
         Ok(all)
     }
@@ -95,7 +97,8 @@ impl Handle {
         let mut all = Vec::with_capacity(names.len());
         for some in names.chunks(OCCUPANTS_AT_ONCE) {
             let some = some.to_vec();
-            let look = move |service: &mut Service| some.iter().map(|it| service.contact(it)).collect();
+            let look =
+                move |service: &mut Service| some.iter().map(|it| service.contact(it)).collect();
             let found: Vec<Contact> = self.call(look).await?;
             all.extend(found.into_iter().filter(Contact::is_known));
         }

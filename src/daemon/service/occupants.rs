@@ -45,9 +45,7 @@ pub struct Contact {
 impl Contact {
     /// Whether they have a table, a row, a webhook or an account, or have paused all.
     pub fn is_known(&self) -> bool {
-        self.is_listed
-            || !self.view.channels.is_empty()
-            || self.paused_until.is_some()
+        self.is_listed || !self.view.channels.is_empty() || self.paused_until.is_some()
     }
 }
 

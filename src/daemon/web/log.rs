@@ -68,7 +68,8 @@ impl From<io::Error> for Failure {
 
 /// Returns what makes the [`Log`], which is work for another thread.
 async fn open(app: &App) -> Result<impl FnOnce() -> Log + Send + 'static, Error> {
-    let asked = app.handle.call(|it| Ok((it.view()?.config().state_dir.clone(), it.copy_journal()?)));
+    let asked =
+        app.handle.call(|it| Ok((it.view()?.config().state_dir.clone(), it.copy_journal()?)));
     let (state_dir, journal) = asked.await?;
     let journal = journal.await?;
     Ok(move || Log { state_dir, tail: journal.tail() })

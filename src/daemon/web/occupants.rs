@@ -48,7 +48,9 @@ impl Matter {
 
     fn concerns(self, it: &Contact) -> bool {
         match self {
-            Matter::Failing => it.loss.is_some() || it.statuses.values().any(|it| it.error.is_some()),
+            Matter::Failing => {
+                it.loss.is_some() || it.statuses.values().any(|it| it.error.is_some())
+            }
             Matter::Unreached => {
                 it.view.standing == Standing::Present && it.view.channels.is_empty()
             }

@@ -33,9 +33,9 @@ pub(super) async fn export(
             local.map(|(sensor, _)| sensor.name.clone()).collect()
         }
     };
-    let asked = app.handle.view(|view| {
-        (view.archive().clone(), view.gateway().settings().clone(), view.now().wall)
-    });
+    let asked = app
+        .handle
+        .view(|view| (view.archive().clone(), view.gateway().settings().clone(), view.now().wall));
     let (archive, settings, now) = asked.await?;
     let selection = Selection { sensors: Some(names), ..period.selection(now, &settings)? };
     let decimal = if download.comma { Decimal::Comma } else { Decimal::Point };

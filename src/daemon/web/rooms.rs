@@ -118,7 +118,10 @@ async fn plan(app: &App, Filter { zone, by }: Filter, most: usize) -> Result<Pla
     let (levels, mut rooms) = (fitting_levels(&samples, zone.as_ref(), most), HashMap::default());
     for sample in &samples {
         let zone = cut(zone_text(&sample.sensor), levels);
-        rooms.entry(zone).or_insert_with(|| Room { zone: zone.into(), ..Room::default() }).add(sample);
+        rooms
+            .entry(zone)
+            .or_insert_with(|| Room { zone: zone.into(), ..Room::default() })
+            .add(sample);
     }
     // An alert about a whole floor is in no room.
     for alert in all_raised(app).await?.iter().filter(|it| it.sensor.gateway.is_none()) {

@@ -51,7 +51,8 @@ struct Unplaced {
 
 fn unplaced(view: &View) -> (Vec<Unplaced>, usize) {
     let (gateway, registry) = (view.gateway().view(), view.gateway().registry());
-    let is_unplaced = |id: &_| gateway.identity(*id).is_some_and(|it| it.is_local() && it.zone.is_none());
+    let is_unplaced =
+        |id: &_| gateway.identity(*id).is_some_and(|it| it.is_local() && it.zone.is_none());
     let all = Vec::from_iter(gateway.ids().filter(is_unplaced));
     // The newest sensors have the highest ids.
     let newest = all.iter().rev().take(PAGE).filter_map(|&id| {
@@ -154,7 +155,8 @@ impl Filter {
         });
         let missing = || Failure(StatusCode::NOT_FOUND, "there is no such source".into());
         let (source, listed) = found.await?.ok_or_else(missing)?;
-        let each = listed.iter().flat_map(|it| (0..it.points.list.len()).map(|at| (it.clone(), at)));
+        let each =
+            listed.iter().flat_map(|it| (0..it.points.list.len()).map(|at| (it.clone(), at)));
         let row = |view: &View, (listed, index): &(Arc<Listed>, usize)| listed.row(view, *index);
         let each = Vec::from_iter(each);
         let mut rows = app.handle.view_each(&each, PER_TURN, row).await?;

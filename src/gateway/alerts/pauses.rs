@@ -156,7 +156,7 @@ impl Alerts {
 
     /// The end of the pause of `occupant` or `occupant/profile`.
     pub fn pause_end(&self, subject: &str) -> Option<Tick> {
-        self.pauses.get(subject).map(|pause| pause.ends)
+        self.pauses.pauses.get(subject).map(|pause| pause.ends)
     }
 
     pub fn paused_subjects(&self) -> impl Iterator<Item = &str> {

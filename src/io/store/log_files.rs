@@ -83,7 +83,7 @@ impl Block {
         let extra = [&BLOCK_START[12..], &through.to_le_bytes()].concat();
         let mut block = GzBuilder::new().extra(extra).write(Vec::new(), Compression::default());
         block.write_all(lines)?;
-        Ok(block.finish()?)
+        block.finish()
     }
 
     /// The block at the front of `bytes`, unless it is damaged or cut off.

@@ -37,7 +37,9 @@ use database::{Database, Fault};
 pub use database::{FILE_NAME, FILE_NAMES, VERSION};
 use journal::{Journal, PieceId};
 use log_files::LogFiles;
-pub use log_reader::{JournalCopy, Passed, Tail, read_log, read_log_backwards, read_log_with_progress};
+pub use log_reader::{
+    JournalCopy, Passed, Tail, read_log, read_log_backwards, read_log_with_progress,
+};
 pub use message::{Entry, Message, Rank, Slot};
 use sweep::Sweep;
 

@@ -196,8 +196,12 @@ impl Channels {
     }
 
     #[cfg(feature = "web")]
-    pub fn each_status(&self, outbox: &Outbox) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
-        let status = |queue: &ChannelQueue| Some((queue.setup()?.recipient.kind, queue.status(outbox)));
+    pub fn each_status(
+        &self,
+        outbox: &Outbox,
+    ) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
+        let status =
+            |queue: &ChannelQueue| Some((queue.setup()?.recipient.kind, queue.status(outbox)));
         self.queues.values().filter_map(status).collect()
     }
 

@@ -21,9 +21,11 @@ pub(super) struct Placement {
     pub dimensions: SmallVec<[Attr; 8]>,
 }
 
-/// For each space and dimension: its term, and how many placements have it.
 #[derive(Default)]
-pub(super) struct Spaces(Vec<[Option<(Arc<Term>, u32)>; DIMENSIONS]>);
+pub(super) struct Spaces(Vec<Space>);
+
+/// For each dimension: its term, and how many placements have it.
+type Space = [Option<(Arc<Term>, u32)>; DIMENSIONS];
 
 impl Placement {
     /// Whether a condition over its terms is true of a point in its space.
