@@ -1,14 +1,11 @@
 //! A running gateway of some size, and how something is timed against it.
 
-use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use eaves::daemon::control::{Command, with_address};
 use eaves::io::mqtt::PublishMode;
 
+use crate::common::waiting::longest_wait;
 use crate::support::{Gateway, cpu, wait_until};
 use crate::workload;
 
@@ -96,7 +93,7 @@ impl Site {
             let mut times: Vec<_> = costs.iter().map(part).collect();
             *times.select_nth_unstable(runs / 2).1
         };
-        let held = Some(self.longest_wait(|| work(self, runs)));
+        let held = Some(longest_wait(&self.gateway.path("state"), || work(self, runs)));
         let cost = Cost { wall: median(|cost| cost.wall), cpu: median(|cost| cost.cpu), held };
         self.add(name, cost);
     }
@@ -104,31 +101,6 @@ impl Site {
     pub fn add(&mut self, name: &'static str, cost: Cost) {
         eprintln!("{} sensors, {name}: {cost}", self.sensors);
         self.rows.push((name, cost));
-    }
-
-    fn longest_wait(&self, work: impl FnOnce()) -> Duration {
-        let question = Command::Profiles { occupant: Some("nobody".parse().unwrap()) };
-        let question = serde_json::to_string(&question).unwrap() + "\n";
-        let (state_dir, is_done) = (self.gateway.path("state"), AtomicBool::new(false));
-        let ask = || {
-            let began = Instant::now();
-            let mut stream = with_address(&state_dir, UnixStream::connect).unwrap();
-            stream.write_all(question.as_bytes()).unwrap();
-            io::copy(&mut stream, &mut io::sink()).unwrap();
-            let waited = began.elapsed();
-            sleep(Duration::from_millis(1));
-            waited
-        };
-        scope(|threads| {
-            let asker = threads.spawn(|| {
-                let later = std::iter::from_fn(|| (!is_done.load(Relaxed)).then(ask));
-                later.fold(ask(), Duration::max)
-            });
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-            is_done.store(true, Relaxed);
-            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            asker.join().unwrap()
-        })
     }
 }
 

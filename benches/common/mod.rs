@@ -8,3 +8,4 @@ pub mod building;
 pub mod heap;
 pub mod random;
 pub mod timing;
+pub mod waiting;

@@ -5,26 +5,14 @@ use std::sync::Arc;
 
 use eaves::archive::{Archive, Importer, Rehearsal};
 use eaves::config::Config;
-use eaves::event::{Attr, Event, Milli, Name, Value, Zone};
 use eaves::gateway::{ChangeStream, Gateway, Kind, Notification};
 use eaves::time::{Moment, Now, Span};
 use fastrand::Rng;
 
 use crate::common::timing::timed;
-use crate::rooms::{DRAFTS, Room, rooms};
+use crate::rooms::{DRAFTS, rooms};
 
 const MINUTES: usize = 24 * 60;
-
-fn reading(room: &mut Room, rng: &mut Rng) -> Event {
-    let mut event = Event::new(Name::new(&room.sensor).unwrap());
-    event.zone = Zone::new(&room.zone).ok();
-    let attrs = [Attr::TEMPERATURE, Attr::HUMIDITY, Attr::CO2];
-    for (attr, number) in attrs.into_iter().zip(room.measure(rng)) {
-        event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap()));
-    }
-    event.values.set(Attr::OPEN, Value::Bool(room.open));
-    event
-}
 
 pub fn run(sensors: usize) {
     let config = Config::parse(Path::new("eaves.toml"), "[web]").unwrap().config;
@@ -47,7 +35,7 @@ pub fn run(sensors: usize) {
     for _ in 0..MINUTES {
         for room in &mut rooms {
             now = now.at(now.tick + pause);
-            live.apply(now, &reading(room, &mut rng));
+            live.apply(now, &room.event(&mut rng));
         }
         live.take_changes(&mut changes);
         let raised = changes.notifications().filter(|sent| sent.kind == Kind::Raised);

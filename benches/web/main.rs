@@ -1,6 +1,6 @@
-//! The page's previews and requests, at 1,000 sensors and 10,000 profiles and at ten times
+//! The page's previews, requests and views, at 1,000 sensors and 10,000 profiles and at ten times
 //! that. `cargo bench --bench web` runs both sections; name one after `--` to run only that.
-//! It needs Linux.
+//! It needs Linux, and Chromium as the browser's tests do.
 
 #![allow(clippy::unwrap_used)]
 
@@ -13,6 +13,7 @@ mod requests;
 mod rooms;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod year;
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();

@@ -1,25 +1,38 @@
-//! Each request, to the release binary with hours of readings archived.
+//! Each request and each view, against the release binary with a year archived.
 
 use std::fmt::Write;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::http::{Page, Response};
+use crate::common::waiting::longest_wait;
+use crate::http::{Page, Response, TOKEN};
 use crate::rooms::{DRAFTS, profiles, rooms};
 use crate::support::{Gateway, Line, free_port, wait_until};
+use crate::year;
 
-/// A day's at a thousand sensors; at ten thousand, five hours'.
-const READINGS: [usize; 2] = [1440, 300];
+/// How often each room reports to the running gateway.
+const ROUNDS: usize = 30;
 
-const PATHS: [&str; 10] = [
+const PATHS: [&str; 20] = [
     "/healthz",
     "/metrics",
     "/api/overview",
     "/api/sensors",
     "/api/sensors?q=floor-3",
     "/api/sensor?key=room-7",
+    "/api/sensor?key=room-7&since=365d",
+    "/api/alerts",
+    "/api/alerts.csv",
+    "/api/rooms",
+    "/api/rooms?by=temperature",
+    "/api/occupants",
+    "/api/occupant?key=of-room-7",
+    "/api/log",
+    "/api/log?q=nowhere",
+    "/api/sources",
     "/api/profiles",
     "/api/profiles?q=room-77+temperature",
     "/api/suggest?kind=zone&q=1",
@@ -49,7 +62,10 @@ fn time(gateway: &Gateway, name: &str, rounds: u32, request: impl Fn() -> Respon
     let after = cpu(gateway.pid());
     let [in_loop, all] = [0, 1].map(|index| after[index].saturating_sub(before[index]) / rounds);
     let wall = walls[walls.len() / 2];
-    println!("  {name:38} {wall:9.2?} {all:9.2?} {in_loop:9.2?} {bytes:8}");
+    // The least of three leaves out the scheduler's delays.
+    let waits = [(); 3].map(|()| longest_wait(&gateway.path("state"), || drop(request())));
+    let held = waits.into_iter().min().unwrap();
+    println!("  {name:38} {wall:9.2?} {all:9.2?} {in_loop:9.2?} {held:9.2?} {bytes:8}");
 }
 
 pub fn run(sensors: usize) {
@@ -59,11 +75,11 @@ pub fn run(sensors: usize) {
     let source = "[[source]]\nserial = 'port'\nformat = 'json'\n";
     let mut gateway = Gateway::new(&[&tables, source, &profiles(&rooms)].concat());
     let mut line = Line::at(&gateway.path("port"));
+    year::store(&gateway.path("state"), &mut rooms, &mut rng);
     gateway.run();
     let source = || page.get("/api/overview").json()["sources"][0].clone();
     wait_until("the port is open", || source()["state"] == "connected");
-    let rounds = READINGS[usize::from(sensors > 1000)];
-    for _ in 0..rounds {
+    for _ in 0..ROUNDS {
         let mut lines = String::new();
         for room in &mut rooms {
             let [temperature, humidity, co2] = room.measure(&mut rng);
@@ -74,12 +90,12 @@ pub fn run(sensors: usize) {
         }
         line.write(lines);
     }
-    wait_until("all is read", || source()["readings"] == sensors * rounds);
+    wait_until("all is read", || source()["readings"] == sensors * ROUNDS);
     wait_until("all is sent", || page.get("/api/overview").json()["mqtt"]["outbox"] == 0);
 
     let title = format!("{sensors} sensors, {} profiles", sensors * 10);
-    println!("\n{title:40} {:>9} {:>9} {:>9} {:>8}", "median", "CPU", "in loop", "bytes");
-    PATHS.iter().for_each(|path| time(&gateway, path, 40, || page.get(path)));
+    println!("{title:40}    median       CPU   in loop      held    bytes");
+    PATHS.iter().for_each(|path| time(&gateway, path, 20, || page.get(path)));
     let draft = |text| json!({"occupant": "of-room-7", "id": "draft", "text": text});
     time(&gateway, "/api/check", 40, || page.post("/api/check", &draft(DRAFTS[0].1)));
     for (name, text) in DRAFTS {
@@ -87,4 +103,8 @@ pub fn run(sensors: usize) {
             page.post("/api/preview", &draft(text))
         });
     }
+    let mut node = Command::new("node");
+    node.arg("drawing.js").current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/web/browser"));
+    node.env("PAGE", format!("http://127.0.0.1:{}/", page.port)).env("TOKEN", TOKEN);
+    assert!(node.status().unwrap().success());
 }

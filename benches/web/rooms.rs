@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use eaves::event::{Attr, Event, Milli, Name, Value, Zone};
 use fastrand::Rng;
 
 use crate::common::random::normal;
@@ -46,6 +47,17 @@ impl Room {
             humidity.clamp(5.0, 95.0).round(),
             co2.max(400.0).round(),
         ]
+    }
+
+    pub fn event(&mut self, rng: &mut Rng) -> Event {
+        let mut event = Event::new(Name::new(&self.sensor).unwrap());
+        event.zone = Zone::new(&self.zone).ok();
+        let attrs = [Attr::TEMPERATURE, Attr::HUMIDITY, Attr::CO2];
+        for (attr, number) in attrs.into_iter().zip(self.measure(rng)) {
+            event.values.set(attr, Value::Number(Milli::from_f64(number).unwrap()));
+        }
+        event.values.set(Attr::OPEN, Value::Bool(self.open));
+        event
     }
 }
 
