@@ -24,7 +24,18 @@ await withPage({ start: `${start}#/profile?key=ada/too-warm`, args }, async (pag
   await page.keyboard.press("ControlOrMeta+V");
   assert.match(await page.locator("#keys").inputValue(), /^\[\[profile]]\nid = "too-warm"/);
 
+  // A link that is refused leaves the login as it is, and so does one that gets no answer.
+  const refused = page.waitForResponse((response) => response.status() === 401);
   await page.goto(`${start}#login=an-old-link`);
+  await refused;
+  const unanswered = `Basic ${btoa(":an-unanswered-link")}`;
+  const isUnanswered = (request) => request.headers().authorization === unanswered;
+  await page.route("**/api/site*", (it) =>
+    isUnanswered(it.request()) ? it.abort() : it.fallback(),
+  );
+  const failed = page.waitForEvent("requestfailed", isUnanswered);
+  await page.goto(`${start}#login=an-unanswered-link`);
+  await failed;
   await page.reload();
   await sees(page, "Running normally");
   await button("Log out").click();

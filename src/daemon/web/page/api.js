@@ -83,7 +83,7 @@ export const within = (signal, millis) =>
 export async function call(path, options = {}) {
   // The page's own URL may hold a password, which `fetch` refuses; its origin never does.
   const url = new URL(`api/${path}`, location.origin + location.pathname);
-  const response = await fetch(url, { ...options, headers });
+  const response = await fetch(url, { headers, ...options });
   const ahead = Date.parse(response.headers.get("date") ?? "") - Date.now();
   // The Date header has whole seconds only, so a smaller difference means nothing.
   skew = Math.abs(ahead) > 3000 ? ahead : 0;

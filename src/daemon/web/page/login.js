@@ -1,14 +1,19 @@
 // Logging in with the gateway's token. It is kept in this origin's storage, because a cookie would
 // also go to whatever listens on the machine's other ports.
 
-import { get, headers, Refusal, refreshes } from "./api.js";
+import { call, headers, Refusal, refreshes, within } from "./api.js";
 import { h } from "./dom.js";
+
+const PATIENCE = 30_000;
+
+/** @param {string} token */
+const credentials = (token) =>
+  `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`:${token}`)))}`;
 
 /** @param {string | null} token */
 function use(token) {
-  if (token === null) return headers.delete("authorization");
-  const bytes = new TextEncoder().encode(`:${token}`);
-  headers.set("authorization", `Basic ${btoa(String.fromCharCode(...bytes))}`);
+  if (token === null) headers.delete("authorization");
+  else headers.set("authorization", credentials(token));
 }
 
 /** @param {string | null} token */
@@ -19,16 +24,15 @@ function keep(token) {
   refreshes.dispatchEvent(new Event("now"));
 }
 
-/** Keeps the token if the gateway takes it. @param {string} token */
+/**
+ * Keeps the token once the gateway has taken it. Until then, all other requests go on with the old
+ * one, so that an old link, or one that another site has made up, cannot end a good login.
+ * @param {string} token
+ */
 async function logIn(token) {
-  use(token);
-  try {
-    await get("site", {});
-    keep(token);
-  } catch (error) {
-    keep(error instanceof Refusal ? localStorage.getItem("token") : token);
-    throw error;
-  }
+  const authorization = credentials(token);
+  await call("site", { headers: { authorization }, signal: within(undefined, PATIENCE) });
+  keep(token);
 }
 
 /** @param {string} link */
@@ -39,8 +43,8 @@ export function takeLoginLink() {
   const token = tokenIn(location.hash);
   if (!token) return;
   history.replaceState(null, "", "#/");
-  // An old link, or one that another site has made up, must not end a good login.
-  logIn(token).catch(() => undefined);
+  if (localStorage.getItem("token") === null) keep(token);
+  else logIn(token).catch(() => undefined);
 }
 
 export const logOut = () => keep(null);
