@@ -168,7 +168,7 @@ fn a_summary_and_a_plot_show_when_a_profile_would_have_been_raised() {
     assert_eq!(site.output(&["replay", "--plot", "p.svg", "rows.jsonl"]).status.code(), Some(2));
     lines(site.output(&["replay", "--plot", "p.svg", "--profile", "ada/p0", "rows.jsonl"]));
     let picture = std::fs::read_to_string(site.path("p.svg")).unwrap();
-    assert!(picture.contains("ada/p0: temperature &#62; 26") && picture.contains(">when 26<"));
+    assert!(picture.contains("ada/p0: temperature &gt; 26") && picture.contains(">when 26<"));
     assert_eq!((picture.matches("<circle").count(), picture.matches("opacity").count()), (4, 2));
 }
 

@@ -10,7 +10,9 @@ await withPage({}, async (page) => {
   assert.equal(await page.title(), "healthy · north · eaves");
 
   await open("cold");
-  const raised = page.locator(".card", { hasText: "Raised for it" }).getByRole("link");
+  const raised = page
+    .locator(".card", { hasText: "Raised for it" })
+    .locator("a[href^='#/profile']");
   await raised.first().waitFor();
   assert.deepEqual(await raised.allTextContents(), ["cy / frost", "cy / mean", "cy / window"]);
   await checkAccessible(page);

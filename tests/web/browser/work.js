@@ -43,12 +43,13 @@ await withPage({}, async (page) => {
 
   await page.goto(`${PAGE}#/rooms`);
   await button("Silence…").click();
-  await page.getByLabel("Zone").fill("nort/1");
+  const zone = page.getByRole("combobox", { name: "Zone" });
+  await zone.fill("nort/1");
   await page.getByLabel("Reason").fill("painting");
   await answer("Silence it");
   await sees(page, /^Not done: .*north\/1/);
   await button("Silence…").click();
-  await page.getByLabel("Zone").fill("north/1");
+  await zone.fill("north/1");
   await answer("Silence it");
   await sees(page, "The zone north/1 is silenced.");
   await page.getByRole("link", { name: "201 1 taken" }).click();
