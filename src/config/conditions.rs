@@ -147,7 +147,7 @@ impl<'a> Conditions<'a> {
         let names = setting.definitions.map_or(Definitions::NONE, |it| it);
         let parse = |text: &str| {
             let mut template = Template::parse(text, schema, names)?;
-            template.rule = setting.rule.filter(|_| !table.has("message")).map(|it| &*it.keys.id);
+            template.rule = Rule::with_message(text).map(|rule| &*rule.keys.id);
             if !is_stored {
                 template.check_for_mistakes(schema)?;
             }

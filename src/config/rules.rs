@@ -91,6 +91,14 @@ impl Rule {
         all().filter(move |other| other.file.name == self.file.name)
     }
 
+    /// The rule whose message this is, word for word, also in a profile that was copied from it.
+    pub fn with_message(text: &str) -> Option<Rule> {
+        // Searching the text first spares a site without rules their parsing.
+        let line = format!("message = \"{text}\"");
+        RULE_FILES.iter().find(|file| file.text.contains(&line))?;
+        all().find(|rule| rule.keys.message.as_deref() == Some(text))
+    }
+
     /// The rule that has this id, or all in the file of this name.
     pub fn named(name: &str) -> Result<Vec<Rule>, String> {
         let names = |rule: &Rule| [rule.file.name, rule.keys.id.as_str()];
