@@ -126,19 +126,20 @@ fn what_is_watched_live_is_what_its_recording_replays_to() {
         assert_eq!(client.next_json()["temperature"], temperature);
     }
     wait_until("both are shown", || read("watched").matches('\n').count() == 2);
-    let without_ids = |lines: &str| {
-        lines.lines().map(|line| line.split_once(',').unwrap().1.to_owned()).collect::<Vec<_>>()
-    };
-    let watched = without_ids(&read("watched"));
+    let watched = read("watched");
     assert!(gateway.stop().success());
     let replayed = String::from_utf8(gateway.output(&["replay", "readings.jsonl"]).stdout).unwrap();
-    let without_times = |lines: Vec<String>| {
-        lines
-            .iter()
-            .map(|line| line.split(',').filter(|field| !field.contains("time")).collect())
-            .collect::<Vec<String>>()
+    // Each run has its own clock, and names notifications and alerts by it.
+    let without_clock = |lines: &str| {
+        let mut told: Vec<serde_json::Map<_, _>> =
+            lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert_eq!(told[0]["alert"], told[1]["alert"]);
+        for key in ["id", "time", "alert"] {
+            told.iter_mut().for_each(|notification| _ = notification.remove(key).unwrap());
+        }
+        told
     };
-    assert_eq!(without_times(without_ids(&replayed)), without_times(watched));
+    assert_eq!(without_clock(&replayed), without_clock(&watched));
 }
 
 #[test]
