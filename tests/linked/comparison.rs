@@ -134,7 +134,11 @@ impl Trial {
             let (temperature, humidity) = (self.rng.u8(18..29), self.rng.u8(45..75));
             let reading = json!({ "temperature": temperature, "humidity": humidity });
             self.publish(index, &format!("s{sensor}"), ZONES[sensor], reading);
-            self.sync(index, homes);
+            // What a `while` raises waits for a snapshot, and so may come after the marker.
+            wait_until("the linked gateways have told as much as the big one", || {
+                self.sync(index, homes);
+                homes.len() < 3 || self.told[0].len() >= self.told[1].len()
+            });
         }
     }
 

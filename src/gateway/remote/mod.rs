@@ -1,6 +1,7 @@
 //! The core's side of links: mirrors of other gateways' sensors, and what is shared of our own.
 
 mod held;
+mod holding;
 mod mirrors;
 mod progress;
 mod sharing;
