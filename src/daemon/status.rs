@@ -15,7 +15,7 @@ use super::links::Links;
 use super::publisher::Publisher;
 use super::reload::{self, ReloadStatus};
 use crate::archive::Archive;
-use crate::decode::{self, SourceReport, SourceState};
+use crate::decode::{self, Cause, SourceReport, SourceState};
 use crate::event::Name;
 use crate::federation::LinkStatus;
 use crate::gateway::{Counts, RaisedView, SensorView, Silence, Trouble, TroubleKind, Unreported};
@@ -296,9 +296,8 @@ fn source_trouble(now: Now, source: &SourceReport) -> Option<String> {
     }
     let last = source.refused.iter().max_by_key(|refused| refused.time)?;
     (source.all_refused && now.tick < now.tick_of(last.time) + REFUSAL_LASTS).then(|| {
-        format!(
-            "nothing from {name} is understood: {}; check its `format`, and on a wire its `baud`",
-            last.reason
-        )
+        let is_garbled = matches!(last.cause, Cause::Malformed | Cause::Checksum | Cause::NoValues);
+        let hint = if is_garbled { "; check its `format`, and on a wire its `baud`" } else { "" };
+        format!("nothing from {name} is understood: {}{hint}", last.reason)
     })
 }

@@ -18,9 +18,11 @@ pub(super) fn reinterpret<T: DeserializeOwned>(text: &str) -> Option<T> {
         _ if has_decimal_comma(&text) => text.replace(',', "."),
         _ => text.clone(),
     };
-    let as_literal = || T::deserialize(DeValue::parse(&literal).ok()?.into_deserializer()).ok();
+    let read = |literal| T::deserialize(DeValue::parse(literal).ok()?.into_deserializer()).ok();
+    // A column of whole numbers may be saved as `1.0` or `1.00`. But `1.000` may be a thousand.
+    let as_whole = || read(literal.strip_suffix(".0").or(literal.strip_suffix(".00"))?);
     let as_text = toml::Value::String(text).try_into().ok();
-    as_text.or_else(as_literal)
+    as_text.or_else(|| read(&literal)).or_else(as_whole)
 }
 
 /// `1,000` does not count, as that may be a thousand.

@@ -64,6 +64,20 @@ fn columns_added_to_an_export_take_the_place_of_proposals() {
 }
 
 #[test]
+fn a_whole_number_may_be_saved_with_decimals_unless_it_could_be_a_thousand() {
+    let read_device = |cell: &str| {
+        let list = format!("bacnet;object;sensor;attribute\n{cell};ai1;a;co2\n");
+        read("bacnet = 'all'", list.as_bytes()).map(|(points, _)| points)
+    };
+    for cell in ["12", "12.0", "12,00"] {
+        assert_eq!(read_device(cell).unwrap(), ["BACnet 12: a co2"]);
+    }
+    for cell in ["12.000", "12,000", "12.5"] {
+        assert!(read_device(cell).unwrap_err().contains("expected a whole number"));
+    }
+}
+
+#[test]
 fn a_volttron_registry_matches_declared_attributes_by_name() {
     let (points, _) = read("bacnet = 5\nsensor = 'ahu'", VOLTTRON.as_bytes()).unwrap();
     assert_eq!(points, ["BACnet 5: ahu supply_temperature", "BACnet 5: ahu humidity"]);

@@ -27,6 +27,7 @@ fn a_source_whose_every_message_is_refused_is_a_trouble_until_one_is_understood(
         (0..count).for_each(|_| client.publish("eaves/in/desk", bad));
         wait_for_count(&client, 1);
         assert!(troubles(&gateway).contains("nothing from eaves/in/{sensor} is understood"));
+        assert!(troubles(&gateway).contains("check its `format`"));
         client.publish("eaves/in/desk", good);
         wait_for_count(&client, 0);
     }
