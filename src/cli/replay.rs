@@ -235,6 +235,7 @@ impl Input {
                 follow(site)?;
                 archived::for_each(archive.read(selection, &schema)?, &schema, bar, |reading| {
                     end = Some(reading.time);
+                    site.follow_calendar(Now::recorded(reading.time));
                     play_archived(reading, site.gateway_mut());
                     follow(site)
                 })?;

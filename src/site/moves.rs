@@ -122,7 +122,7 @@ impl Site {
 
     /// Lets tenancies begin and end, if the day is another than at the last call.
     #[inline]
-    pub(super) fn follow_calendar(&mut self, now: Now) {
+    pub fn follow_calendar(&mut self, now: Now) {
         if self.calendar.as_ref().is_some_and(|calendar| !calendar.today.contains(&now.wall)) {
             self.begin_day(now);
         }

@@ -88,6 +88,22 @@ fn what_is_imported_is_exported_and_replays_like_its_file() {
 }
 
 #[test]
+fn a_replay_of_the_archive_follows_tenancies_from_day_to_day() {
+    let row = |time, value: i32| json!({"time": at(time), "sensor": "cellar", "humidity": value});
+    let gateway = imported(&[row(0, 50), row(90_000, 90)]);
+    let (first, second) = (at(0), at(86_400));
+    gateway.configure(&format!(
+        "{SITE}[[profile]]\nid = 'damp'\noccupant = '*'\nwhen = 'humidity > 80'\n\
+         [occupant.bo]\nhome = 'house/0'\nmoves_out = {}\n\
+         [occupant.cy]\nhome = 'house/0'\nmoves_in = {}\n",
+        &first[..10],
+        &second[..10]
+    ));
+    let told = values(&run(&gateway, "replay"));
+    assert_eq!(Vec::from_iter(told.iter().map(|it| it["occupant"].clone())), ["cy"]);
+}
+
+#[test]
 fn no_cell_of_an_export_is_a_formula_whichever_separator_a_spreadsheet_expects() {
     let gateway = imported(&awkward_rows());
     let exports = ["export", "export --decimal comma"].map(|command| run(&gateway, command));
