@@ -161,6 +161,7 @@ impl Holders {
                     holder.home = listed.and_then(|occupant| occupant.home.clone());
                 }
                 let had_leavers = holder.leavers_address.or(holder.email.leavers).is_some();
+                let known = holder.addresses();
                 holder.relist(now.tick, Listing::of(&name, config));
                 holder.email.update(now.tick, listed.and_then(email_digest));
                 let webhooks = config.webhooks.get(&name).map_or(&[][..], Vec::as_slice);
@@ -168,6 +169,7 @@ impl Holders {
                 let address = webhooks.first().map(|hook| hook.address_digest());
                 let is_readdressed = holder.readdress(now.tick, address);
                 let turn = holder.review_tenancy(now, today, listed);
+                holder.keep_leavers_among(&known);
                 if had_leavers {
                     // Replacing a leaver's address ends the last handover, and begins no other.
                     (holder.address_changed, holder.email.changed) = (None, None);
@@ -460,6 +462,19 @@ impl Holder {
         self.further_webhooks.values_mut().chain([&mut self.email]).for_each(|it| it.retire(now));
         // Tables that return after this must not count as a second handover.
         self.absence = None;
+    }
+
+    fn addresses(&self) -> Vec<u64> {
+        let known = self.further_webhooks.values().chain([&self.email]);
+        known.filter_map(|it| it.address).chain(self.address).collect()
+    }
+
+    /// An address that first comes with the newcomer's row was never the leaver's.
+    fn keep_leavers_among(&mut self, earlier: &[u64]) {
+        let known = self.further_webhooks.values_mut().chain([&mut self.email]);
+        for leavers in known.map(|it| &mut it.leavers).chain([&mut self.leavers_address]) {
+            leavers.take_if(|address| !earlier.contains(address));
+        }
     }
 
     /// The next account is then the new holder's first, and no handover of its own.

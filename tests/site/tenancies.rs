@@ -152,6 +152,14 @@ fn a_new_person_gets_no_mail_at_the_last_ones_address() {
 }
 
 #[test]
+fn a_new_person_gets_mail_though_the_last_one_had_no_address() {
+    let mut rig = Rig::start(&room("name = 'Ada'; moves_in = 2026-09-01"));
+    rig.reload(&room("name = 'Bo'; moves_in = 2027-01-01; email = 'bo@example.org'"));
+    assert!(rig.site.suspended().is_empty());
+    assert!(rig.site.config().occupants.preferences("room").email.is_some());
+}
+
+#[test]
 fn only_the_first_list_has_lived_there_all_along() {
     let mut rig = Rig::start("");
     rig.reload(&room("")).wait(DAY).restart(Depth::Essential);
