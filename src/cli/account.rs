@@ -83,6 +83,10 @@ pub(super) fn remove_all_of(file: &ConfigFile, occupant: &Name) -> anyhow::Resul
     if let Some(endpoint) = &config.mqtt.endpoint {
         eprintln!("Any login that {occupant} has at {endpoint} must be removed there.");
     } else if path.exists() {
+        // A lock file that root has made would keep the service's user from later edits.
+        if config.broker.accounts.is_none() {
+            super::system_user::assume_user(file)?;
+        }
         Accounts::edit(&path, |all| all.remove_occupant(occupant))?;
     }
     Ok(())
