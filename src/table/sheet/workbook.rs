@@ -85,6 +85,11 @@ fn text_of(value: &DataRef) -> String {
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             row::trimmed(text)
         }
+        // A time of day is kept as a fraction of the day 0.
+        DataRef::DateTime(time) if (0.0..1.0).contains(&time.as_f64()) => {
+            let minutes = (time.as_f64() * 1440.0).round() as u32;
+            format!("{:02}:{:02}", minutes / 60, minutes % 60)
+        }
         DataRef::DateTime(time) => {
             let (year, month, day, ..) = time.to_ymd_hms_milli();
             format!("{year:04}-{month:02}-{day:02}")
@@ -94,4 +99,19 @@ fn text_of(value: &DataRef) -> String {
 
 fn unreadable(error: XlsxError) -> String {
     format!("it is not a whole xlsx workbook ({error}); save it again as xlsx or CSV")
+}
+
+#[cfg(test)]
+mod tests {
+    use calamine::{ExcelDateTime, ExcelDateTimeType};
+
+    use super::*;
+
+    #[test]
+    fn a_time_of_day_is_no_date() {
+        for (value, text) in [(1.0 / 3.0, "08:00"), (46_419.5, "2027-02-01")] {
+            let time = ExcelDateTime::new(value, ExcelDateTimeType::DateTime, false);
+            assert_eq!(text_of(&DataRef::DateTime(time)), text);
+        }
+    }
 }
