@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::Table;
+use super::{Problems, Table};
 use crate::event::{Attribute, Kind, Name, Schema, Zone, is_printable, nearest};
 use crate::gateway::Settings;
 use crate::locale::Catalogue;
@@ -107,7 +107,9 @@ impl Patterns {
             table.check("profiles", glob::Pattern::new(&pattern))?;
             let plain = table.directory().join(&pattern);
             if !pattern.contains(['*', '?', '[']) && !plain.exists() {
-                table.error("profiles", format!("there is no file {}", plain.display()));
+                // A running gateway watches the files that errors name, and so sees this one come.
+                let why = "there is no such file, and `profiles` under [gateway] names it";
+                table.include(&plain, |it| *it = Problems::of_file(&plain, why.to_owned()));
             } else if let Some(meant) = plain.parent().and_then(similar_directory) {
                 table.warn(
                     "profiles",

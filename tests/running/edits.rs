@@ -37,3 +37,12 @@ fn edits_are_noticed_in_new_directories_and_behind_links() {
     gateway.write("floors/3/e.toml", profiles(&["e"]));
     expect(5);
 }
+
+#[test]
+fn a_file_that_is_named_before_it_is_written_is_noticed() {
+    let gateway = Gateway::start("[gateway]\nid = 'north'\n");
+    gateway.configure("[gateway]\nid = 'north'\nprofiles = ['new.toml']\n");
+    wait_until("it is refused", || gateway.log().contains("not reloaded"));
+    gateway.write("new.toml", profile("a", WHEN));
+    wait_until("it is read", || gateway.log().contains("reloaded; profiles in force: 1"));
+}
