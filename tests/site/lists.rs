@@ -50,6 +50,7 @@ fn the_way_of_saving_changes_nothing() {
         CLEAN.replace(',', " , "),
         format!("\u{feff}sep=;\r\n{}", CLEAN.replace(',', ";").replace('\n', "\r\n")),
         format!("Residents, summer term\n\n,,,,,\n{}", CLEAN.replace('\n', "\n\n,,,,,\n")),
+        format!("PK hall\n{CLEAN}"),
         format!("OCCUPANT,Name,Home,Moves In,Moves-out (last day),Language\n{body}"),
         format!("{CLEAN}{header}\n,,res/2/216,,,\n"),
         CLEAN.replace(",de", ",DE").replace(",,\n", ",-,n/a").replace('ü', "u\u{308}"),

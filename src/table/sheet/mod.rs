@@ -24,8 +24,8 @@ use super::problem::{Problem, Problems, Severity};
 use super::toml_table::{Document, Table};
 
 /// How a zip archive begins, and how the Office formats before 2007 and encrypted workbooks do.
-const ZIP: &[u8] = b"PK";
-const COMPOUND_FILE: &[u8] = b"\xd0\xcf";
+const ZIP: &[u8] = b"PK\x03\x04";
+const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 
 /// The rows of a file that have anything in them.
 pub struct Sheet {
@@ -41,7 +41,7 @@ impl Sheet {
         problems: &mut Problems,
         score: impl Fn(&[String]) -> usize,
     ) -> Option<Sheet> {
-        let mut start = [0; 2];
+        let mut start = [0; 4];
         // `read_text` reports a file that cannot be opened.
         _ = std::fs::File::open(file).and_then(|mut opened| opened.read_exact(&mut start));
         let rows = match &start[..] {
