@@ -1,6 +1,6 @@
 //! Reading TOML a key at a time, so that one pass finds every error and knows where each stands.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -41,9 +41,9 @@ pub struct Document<'a> {
     columns: Option<&'a [(&'static str, usize)]>,
     problems: RefCell<Vec<Problem>>,
     inputs: RefCell<Inputs>,
-    /// The last offset whose line was asked for, and how many lines end before it. Counting resumes
-    /// there, so that many problems do not take quadratic time.
-    counted: Cell<(usize, usize)>,
+    /// The offset of each line break. Tables are read in the order of their names, so counting
+    /// lines for each would take quadratic time.
+    breaks: OnceCell<Vec<usize>>,
 }
 
 /// One table. Asking for a key makes it known; when the reading of the table ends, the keys that
@@ -66,8 +66,8 @@ impl<'a> Document<'a> {
 
     /// A part of a file that begins at the start of line `first_line`.
     pub fn part(file: &'a Path, text: &'a str, first_line: usize) -> Document<'a> {
-        let (problems, inputs, counted) = Default::default();
-        Document { file, text, first_line, columns: None, problems, inputs, counted }
+        let (problems, inputs, breaks) = Default::default();
+        Document { file, text, first_line, columns: None, problems, inputs, breaks }
     }
 
     /// The row of this number in a sheet.
@@ -127,12 +127,10 @@ impl<'a> Document<'a> {
 
     /// The start and the number of the line that has this byte.
     fn line_at(&self, at: usize) -> (usize, usize) {
-        let before = &self.text.as_bytes()[..at.min(self.text.len())];
-        let start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
-        let (from, lines) =
-            Some(self.counted.get()).filter(|last| last.0 <= start).unwrap_or_default();
-        self.counted.set((start, lines + memchr::memchr_iter(b'\n', &before[from..]).count()));
-        (start, self.first_line + self.counted.get().1)
+        let find = || memchr::memchr_iter(b'\n', self.text.as_bytes()).collect();
+        let breaks = self.breaks.get_or_init(find);
+        let before = &breaks[..breaks.partition_point(|end| *end < at)];
+        (before.last().map_or(0, |end| end + 1), self.first_line + before.len())
     }
 
     fn report(&self, severity: Severity, span: Range<usize>, message: impl Display) {
