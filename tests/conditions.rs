@@ -378,6 +378,11 @@ fn long_and_deep_expressions_are_accepted_up_to_their_limits() {
     let product = |length| parse(format!("co2{} > 1", " * co2".repeat(length)));
     assert!(product(499).is_ok());
     assert!(product(5000).unwrap_err().message.contains("500 operations"));
+    let range =
+        |inner, _| format!("if({inner} between temperature and setpoint, temperature, setpoint)");
+    let ranges = |depth| parse((0..depth).fold("temperature".to_owned(), range) + " > 1");
+    assert!(ranges(3).is_ok());
+    assert!(ranges(12).unwrap_err().message.contains("500 operations"));
     assert!(parse(format!("co2 > {}1", "-".repeat(60_000))).is_ok());
     assert!(parse(format!("co2 in [{}1]", "7,".repeat(30_000))).is_ok());
 }

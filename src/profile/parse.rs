@@ -189,12 +189,15 @@ impl<'a> Parser<'a> {
 
     /// A sum, and the test of it if one follows.
     fn tested(&mut self) -> Parsed<Operand<'a>> {
-        let start = self.scanner.position();
+        let (start, before) = (self.scanner.position(), self.operations);
         let subject = self.sum()?;
+        let in_subject = self.operations - before;
         let is_reversed = self.scanner.eat(&["not"]);
         let mut comparison = if self.scanner.eat(&["between"]) {
             let [low, high] = self.bounds(&subject)?;
             if low.term != high.term {
+                // Each has its own copy of the subject, which would double with every nesting.
+                (0..in_subject).try_for_each(|_| self.count_operation())?;
                 let both = Syntax::All([low, high].map(Syntax::Compare).into());
                 let condition = if is_reversed { both.negate() } else { both };
                 return Ok(self.operand(start, Meaning::Condition(condition)));
