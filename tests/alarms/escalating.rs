@@ -214,3 +214,16 @@ fn only_the_operator_escalates_and_slips_are_named() {
         assert!(problems.to_string().contains(problem), "{keys}: {problems}");
     }
 }
+
+#[test]
+fn a_step_has_the_priority_and_the_owner_of_its_own_table() {
+    let keys = format!(
+        "priority = 'low'; escalate = [{{ after = '5h', to = 'boss' }}]; [[profile]]; \
+         id = 'frost'; occupant = 'bo'; when = 'temperature < 5'; priority = 'urgent'; {STEPS}"
+    );
+    let mut rig = Rig::start(&frost("'ada'", &keys));
+    rig.read("pipe", COLD).notifications();
+    let escalated = rig.until("00:20").notifications().pop().unwrap();
+    assert_eq!(escalated.priority, Priority::Urgent);
+    assert_eq!(escalated.owner.unwrap().occupant(), "bo");
+}

@@ -1,6 +1,6 @@
 //! Making an alert's notifications: for its owner, and for those to whom it is escalated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Alerts, Context};
 use crate::event::AttrSet;
@@ -158,15 +158,24 @@ impl Alerts {
             steps.filter(|it| it.after > escalation.reached).partition(|it| it.after <= age);
         let next = later.first().map(|step| since + step.after);
         escalation.set_due(alert, next, &mut context.effects.timers);
-        let (Some(&owner), Some(last)) = (owners.first(), due.last()) else { return };
+        let Some(last) = due.last() else { return };
         escalation.reached = last.after;
 
-        let key = &self.profiles[owner.index()].profile.key;
-        let recipients: BTreeSet<_> = due.iter().map(|step| key.for_occupant(&step.to)).collect();
+        // The owners may be of several tables, each with its own steps, priority and message.
+        let mut recipients = BTreeMap::new();
+        for owner in &owners {
+            let profile = &self.profiles[owner.index()].profile;
+            for step in profile.steps().iter().filter(|step| due.contains(step)) {
+                recipients.entry(profile.key.for_occupant(&step.to)).or_insert(*owner);
+            }
+        }
         // An owner whom a step names hears of the rest as an owner.
-        escalation.told.extend(recipients.difference(&escalation.owners).cloned());
-        let original = self.compose(Kind::Escalated, owner, sensor, Some(since), context);
-        recipients.into_iter().for_each(|key| self.send(original.copy_for(key), context));
+        let others = recipients.keys().filter(|key| !escalation.owners.contains(*key));
+        escalation.told.extend(others.cloned());
+        for (key, owner) in recipients {
+            let original = self.compose(Kind::Escalated, owner, sensor, Some(since), context);
+            self.send(original.copy_for(key), context);
+        }
     }
 
     /// Whether an escalation is about an alert that [rests on](Alerts::rests_on) uncertain sensors.
