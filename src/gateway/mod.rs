@@ -296,6 +296,7 @@ impl Gateway {
 
     /// Their profiles must have been removed. They are not told of that.
     pub fn report_departure(&mut self, occupant: &str) {
+        self.alerts.forget_told(occupant, &mut self.effects);
         self.effects.withhold_from(occupant);
         self.effects.stream.push(Change::MovedOut(occupant.into()));
     }

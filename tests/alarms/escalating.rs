@@ -99,6 +99,17 @@ fn an_id_takes_one_raising_and_no_later_one() {
 }
 
 #[test]
+fn someone_who_has_moved_out_is_not_told_the_ending() {
+    let mut rig =
+        raised(&format!("{STEPS}; [occupant.boss]; home = 'a/1'; moves_out = 2027-01-04"));
+    assert!(rig.until("02:00").published().contains(&"01:00 boss escalated".to_owned()));
+    assert_eq!(
+        rig.wait(Span::hours(24)).read("pipe", WARM).published(),
+        ["02:00 ada cleared", "02:00 on-call cleared", "02:00 porter cleared"]
+    );
+}
+
+#[test]
 fn the_occupants_of_one_table_share_one_escalation() {
     let mut rig = Rig::start(&frost("['ada', 'bo']", STEPS));
     rig.read("pipe", COLD).notifications();

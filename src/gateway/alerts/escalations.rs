@@ -109,7 +109,7 @@ impl Escalations {
         self.open.remove(&alert).map(|ended| ended.told).unwrap_or_default()
     }
 
-    /// For a name that passes to another person, who has been told nothing.
+    /// For someone who has left, or whose name passes to another person.
     pub fn forget_occupant(&mut self, occupant: &str) {
         for (alert, escalation) in &mut self.open {
             if escalation.told.extract_if(ProfileKey::range_of(occupant), |_| true).count() > 0 {

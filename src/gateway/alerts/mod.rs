@@ -218,6 +218,11 @@ impl Alerts {
     /// Forgets an occupant's pauses, and what they were told of others' alerts.
     pub fn forget_occupant(&mut self, occupant: &str, effects: &mut Effects) {
         self.drop_pauses_of(occupant, effects);
+        self.forget_told(occupant, effects);
+    }
+
+    /// Keeps from an occupant the endings of the escalations and outages that they have heard of.
+    pub fn forget_told(&mut self, occupant: &str, effects: &mut Effects) {
         self.escalations.forget_occupant(occupant);
         self.outages.forget_occupant(occupant, effects);
     }
