@@ -62,6 +62,13 @@ fn four_readings_notify_the_second_first_third_and_third_profile() {
 }
 
 #[test]
+fn rain_matches_beside_a_value_that_is_worked_out() {
+    let keys = "when = 'rain > 0.1 and abs(temperature) < 2'\nnotify = 'every'";
+    let rows = [(0, r#""temperature":1,"rain":1"#), (1, r#""temperature":0"#), (2, r#""rain":1"#)];
+    assert_eq!(told(keys, &rows), ["00 match", "02 match"]);
+}
+
+#[test]
 fn holds_reminders_schedules_and_silence_give_the_worked_timing_case() {
     let case = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/timing");
     let told =

@@ -8,7 +8,7 @@ use super::remote::StepCause;
 use super::state::{Health, Loss, SensorState};
 use super::stream::{Change, Happening, Reading, SensorChange};
 use super::timers::Timers;
-use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Zone};
+use crate::event::{Attr, AttrSet, Event, Name, Origin, Schema, Value, Zone};
 use crate::sensors::{Identity, SensorId};
 use crate::time::Now;
 
@@ -143,11 +143,22 @@ impl Gateway {
     #[inline]
     pub(super) fn match_every(&mut self, now: Now, id: SensorId, event: &Event) {
         if self.alerts.wants_every_reading() {
-            self.states[id].set_rain(event.values.get(Attr::RAIN));
+            let rain = event.values.get(Attr::RAIN);
+            if rain.is_some() {
+                self.set_rain(now, id, rain);
+            }
             let (alerts, mut context) = self.alerts_at(now);
             alerts.match_every(id, event.values.attrs(), &mut context);
-            self.states[id].set_rain(None);
+            if rain.is_some() {
+                self.set_rain(now, id, None);
+            }
         }
+    }
+
+    fn set_rain(&mut self, now: Now, id: SensorId, rain: Option<&Value>) {
+        self.states[id].set_rain(rain);
+        let (alerts, mut context) = self.alerts_at(now);
+        alerts.follow_rain(id, &mut context);
     }
 
     /// Whether merging this event would be saved at once.

@@ -161,6 +161,12 @@ impl Alerts {
         self.settle(context);
     }
 
+    /// A sensor's `rain` has come or gone, which a condition may compare beside what it computes.
+    pub fn follow_rain(&mut self, id: SensorId, context: &mut Context) {
+        self.work_out(Occasion::Sensor(id, Reason::Removed), context);
+        self.settle(context);
+    }
+
     /// Empties the windows over these attributes, whose values have changed their meaning.
     pub fn forget_windows(&mut self, now: Tick, attrs: AttrSet) {
         let reads = |term: &Term| matches!(term, Term::Attr(attr) if attrs.contains(*attr));
