@@ -11,7 +11,7 @@ use crate::engine::{Cursor, Key, Point, Scope};
 use crate::gateway::notification::Reason;
 use crate::gateway::timers::{Timer, Timers};
 use crate::sensors::SensorId;
-use crate::time::Tick;
+use crate::time::{Span, Tick};
 
 /// How many changes a window notes while its past is read. After that it goes without.
 const MAX_CHANGES_MEANWHILE: usize = 10_000;
@@ -98,7 +98,12 @@ impl KeptWindow {
     pub fn feed(&mut self, now: Tick, input: Option<Key>) -> Option<Key> {
         let has_changed = std::mem::replace(&mut self.input, input) != input;
         match &mut self.past {
-            Past::Behind(start) if now == *start => self.window.set(self.window.at(), input),
+            Past::Behind(start) if now == *start => {
+                self.window.set(self.window.at(), input);
+                // A timer for this very instant would not move it, and be set again without end.
+                self.due = self.window.due().map(|due| due + Span(i64::from(due == now)));
+                return self.window.value();
+            }
             Past::Resumes(time) if now < *time => return None,
             // The store may know of a later value than the archive does.
             Past::Resumes(_) if !has_changed => self.window.move_to(now),
@@ -138,5 +143,22 @@ impl KeptWindow {
             self.window = past;
         }
         self.past = Past::Settled;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Window as Function;
+
+    #[test]
+    fn a_mirrors_window_that_is_due_at_the_very_start_does_not_stay_due() {
+        let (mut window, start) =
+            (Window::new(Function::Mean, Span(60_000), Tick(0)), Tick(60_000));
+        window.set(Tick(0), Some(7));
+        let mut kept = KeptWindow::new(window, Past::Behind(start));
+        assert_eq!(kept.due, Some(start));
+        kept.feed(start, Some(7));
+        assert!(kept.due > Some(start));
     }
 }
