@@ -108,6 +108,13 @@ fn a_notification_has_its_values_and_a_message_that_reads_well() {
 }
 
 #[test]
+fn another_sensors_text_is_left_out_of_the_message() {
+    let keys = "when = \"open and mode of 'boiler' == 'eco'\"\n[attribute.mode]\ntype = 'text'";
+    let told = replay(&[keys], &[(0, r#""sensor":"boiler","mode":"eco""#), (1, r#""open":true"#)]);
+    assert!(!told[0]["message"].as_str().unwrap().contains("mode"), "{}", told[0]);
+}
+
+#[test]
 fn quotes_and_line_ends_in_names_and_messages_stay_text() {
     let keys = "when = 'open'\nmessage = \"{sensor} \\\\ one\\ntwo\"";
     let told = replay(&[keys], &[(0, r#""sensor":"\",\"kind\":\"x","open":true"#)]);

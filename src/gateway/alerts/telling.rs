@@ -9,6 +9,7 @@ use crate::gateway::ids::ProfileId;
 use crate::gateway::notification::{Kind, Notification, Reason};
 use crate::gateway::sensors::Sensors;
 use crate::gateway::trouble::{Trouble, TroubleKind};
+use crate::profile::Measure;
 use crate::sensors::SensorId;
 use crate::time::{Span, Tick};
 
@@ -71,6 +72,9 @@ impl Alerts {
         values.for_each(|value| made.values.push(value));
         if kind != Kind::Lapsed(Reason::Removed) {
             made.computed = self.computed(profile, sensor);
+            // Of another sensor's text there is only its hash.
+            made.computed
+                .retain(|(term, _)| term.measure(&sensors.settings.schema) != Measure::Text);
         }
         made
     }
