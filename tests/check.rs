@@ -69,7 +69,8 @@ fn profiles_that_can_never_hold_or_add_nothing_are_pointed_out() {
     let never = WARM.replace("warm", "never").replace("°F", "°F and temperature < 0");
     let others =
         hot.replace("ada", "ben") + &hot.replace("hot", "elsewhere").replace("a/1/101", "a/10");
-    let (status, said) = check([WARM, &hot, &never, &others].concat());
+    let alarm = hot.replace("hot", "alarm") + "priority = 'urgent'\n";
+    let (status, said) = check([WARM, &hot, &never, &others, &alarm].concat());
     assert_eq!((status, said.matches("warning:").count()), (0, 2), "{said}");
     assert!(said.contains("ada/hot may be redundant: whenever it holds, so does `warm`"), "{said}");
     assert!(said.contains("can never be true"), "{said}");

@@ -28,6 +28,7 @@ pub fn redundant(profiles: &[Arc<Profile>]) -> Vec<(usize, usize)> {
                     hold,
                     repeat,
                     notify,
+                    (profile.priority, profile.pausable, profile.steps()),
                 ))
                 .or_insert(next)
         })
