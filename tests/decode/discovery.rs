@@ -129,6 +129,7 @@ fn a_template_can_neither_loop_nor_grow() {
         ("{% set a = value ~ value %}{{ a }}", "malformed"),
         ("{{ value", "malformed"),
         (&long, "too_long"),
+        ("{{ [[[[[value]|string]|lower]|upper]|trim] ~ '' }}", "too_long"),
         ("{{ (value * 3)[:2] }}", "malformed"),
         ("{{ (3 * value)[:2] }}", "malformed"),
         ("{{ (2 * 1 * 1 | string)[:2] }}", "malformed"),

@@ -15,6 +15,8 @@ use crate::decode::refusal::Fault;
 
 const MAX_BYTES: usize = 1024;
 const MAX_TOKENS: usize = 128;
+/// Making text of a list escapes the backslashes in it, so each conversion can double its size.
+const MAX_CONVERSIONS: usize = 4;
 /// The longest message that is handed to the interpreter.
 const MAX_PAYLOAD_BYTES: usize = 16 * 1024;
 
@@ -58,6 +60,17 @@ impl Template {
         };
         if !tokens.windows(2).all(is_allowed) {
             return Err(Fault::malformed("a template may have `if`, and no other statement"));
+        }
+        let makes_text = |pair: &&[Token]| {
+            matches!(
+                pair,
+                [Token::Tilde, _]
+                    | [Token::Pipe, Token::Ident("string" | "lower" | "upper" | "trim")]
+            )
+        };
+        if tokens.windows(2).filter(makes_text).count() > MAX_CONVERSIONS {
+            let detail = "a template has at most 4 of `~`, `string`, `lower`, `upper` and `trim`";
+            return Err(Fault::new(Cause::TooLong, detail));
         }
         let mut program = INTERPRETER.clone();
         program
