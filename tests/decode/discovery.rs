@@ -86,6 +86,8 @@ fn a_binary_sensor_is_on_when_its_announcement_says_so() {
         (json!({"dev_cla": "moisture", "name": "Drain"}), "ON", "d flood=true"),
         (json!({"dev_cla": "motion"}), "maybe", "d occupied=?, wrong_type"),
         (json!({"dev_cla": "battery"}), "ON", ""),
+        (json!({"dev_cla": "gateway_trouble"}), "ON", ""),
+        (json!({"dev_cla": "online"}), "OFF", ""),
     ] {
         assert_eq!(read("binary_sensor", keys.clone(), payload), expected, "{keys}");
     }

@@ -7,7 +7,7 @@ use super::announcement::Entity;
 use crate::decode::refusal::Fault;
 use crate::decode::vocabulary::{self, Meaning, squeezed};
 use crate::decode::{Cause, Field, Source, number, units};
-use crate::event::{Attr, Kind, Quantity, Schema, Unit};
+use crate::event::{Attr, AttrSet, Kind, Quantity, Schema, Unit};
 
 const INDOOR: &str = "indoor-unit";
 
@@ -77,7 +77,10 @@ pub(super) fn label<'a>(entity: &'a Entity, device_name: &str) -> &'a str {
 /// The attribute, the qualifier and the rank.
 fn recognize(entity: &Entity, label: &str, schema: &Schema) -> Option<(Attr, String, usize)> {
     let is_boolean = entity.state.on_off.is_some();
-    let suits = |attr: &Attr| is_boolean == (schema[*attr].kind == Kind::Boolean);
+    let suits = |attr: &Attr| {
+        is_boolean == (schema[*attr].kind == Kind::Boolean)
+            && !AttrSet::SET_BY_GATEWAY.contains(*attr)
+    };
     let by_class = schema.find(attribute_of_class(entity, label)).filter(suits);
     // Weather stations call their indoor values `tempin` and `humidityin`.
     let indoor = || {
