@@ -1,5 +1,6 @@
 //! Are announced devices read as Home Assistant would read them, and bad announcements refused?
 
+use eaves::saved::Depth;
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -143,6 +144,17 @@ fn a_template_can_neither_loop_nor_grow() {
             cause,
             "{template}"
         );
+    }
+}
+
+#[test]
+fn an_off_delay_outlasts_a_restart_only_while_it_runs() {
+    for (waited, expected) in [(1.0, &["d occupied=false"][..]), (31.0, &[])] {
+        let mut before = rig();
+        announce(&mut before, "binary_sensor/d/x", json!({"dev_cla": "motion", "off_delay": 30}));
+        before.send("d/x", "ON").wait(waited);
+        let mut after = before.restart(Depth::Essential, rig());
+        assert_eq!(after.wait(31.0).events(), expected, "{waited}");
     }
 }
 

@@ -159,12 +159,7 @@ impl Discovery {
             match consequence {
                 Consequence::FirstReading(sensor) => self.hold_name(&sensor, around),
                 Consequence::Triggered(sensor, channel) => {
-                    let timer = Timer::TurnOff(
-                        sensor.device,
-                        sensor.part.clone(),
-                        channel.mapping.field.attr,
-                    );
-                    self.timers.set(timer, around.now + channel.off_delay.unwrap_or_default());
+                    self.start_off_delay(&sensor, &channel, around);
                 }
             }
         }
@@ -239,6 +234,7 @@ impl Discovery {
                 let Some(sensor) = sensor(device, &part) else { return Ok(()) };
                 let channel = sensor.channels.iter().find(|it| it.mapping.field.attr == attr);
                 let Some(channel) = channel else { return Ok(()) };
+                self.end_off_delay(&sensor, channel, around);
                 let reading = sensor.open_reading(batch)?;
                 reading.event.origin = Origin::Derived;
                 reading.take(0, &channel.mapping, Raw::Bool(false), around.schema)?;

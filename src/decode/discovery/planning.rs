@@ -18,6 +18,8 @@ use crate::time::Span;
 const ANNOUNCEMENTS: Namespace = "announcement";
 /// The key of the device that holds each sensor's name, under its source's label and that name.
 const NAME_HOLDERS: Namespace = "announced-name";
+/// Each `off_delay` that is running. Nothing else would turn its detector off after a restart.
+const OFF_DELAYS: Namespace = "announced-delay";
 
 const MAX_ENTITIES: usize = 100_000;
 const MAX_ENTITIES_OF_DEVICE: usize = 500;
@@ -31,7 +33,7 @@ pub(in crate::decode) fn delete_records(
     is_kept: impl Fn(&str) -> bool,
     changes: &mut Changes,
 ) {
-    for namespace in [ANNOUNCEMENTS, NAME_HOLDERS] {
+    for namespace in [ANNOUNCEMENTS, NAME_HOLDERS, OFF_DELAYS] {
         let keys = saved.read::<serde::de::IgnoredAny>(namespace).map(|(key, _)| key);
         keys.filter(|key| !is_kept(key)).for_each(|key| changes.delete(namespace, key));
     }
@@ -55,7 +57,52 @@ impl Discovery {
                 _ = self.plan_now(device, around);
             }
         }
+        self.resume_off_delays(saved, around);
         self.withdrawals.clear();
+    }
+
+    /// Starts again, at their whole length, the delays that a stop has cut short.
+    fn resume_off_delays(&mut self, saved: &Saved, around: &Surroundings) {
+        let keys = saved.read::<bool>(OFF_DELAYS).map(|(key, _)| key);
+        let running: BTreeSet<_> = keys.filter(|key| key.starts_with(around.key_prefix)).collect();
+        running.iter().for_each(|key| self.unsaved.delete(OFF_DELAYS, key));
+        for sensor in Vec::from_iter(self.devices.iter().flat_map(|(_, it)| &it.sensors).cloned()) {
+            for channel in sensor.channels.iter().filter(|it| it.off_delay.is_some()) {
+                if running.contains(self.delay_key(&sensor, channel, around).as_str()) {
+                    self.start_off_delay(&sensor, channel, around);
+                }
+            }
+        }
+    }
+
+    pub(super) fn start_off_delay(
+        &mut self,
+        sensor: &Sensor,
+        channel: &Channel,
+        around: &Surroundings,
+    ) {
+        let timer = Timer::TurnOff(sensor.device, sensor.part.clone(), channel.mapping.field.attr);
+        if !self.timers.is_set(&timer) {
+            let key = self.delay_key(sensor, channel, around);
+            self.unsaved.put(OFF_DELAYS, &key, &true);
+        }
+        self.timers.set(timer, around.now + channel.off_delay.unwrap_or_default());
+    }
+
+    pub(super) fn end_off_delay(
+        &mut self,
+        sensor: &Sensor,
+        channel: &Channel,
+        around: &Surroundings,
+    ) {
+        let key = self.delay_key(sensor, channel, around);
+        self.unsaved.delete(OFF_DELAYS, &key);
+    }
+
+    fn delay_key(&self, sensor: &Sensor, channel: &Channel, around: &Surroundings) -> String {
+        let device = &self.devices[sensor.device.0].key;
+        let attribute = around.schema.name(channel.mapping.field.attr);
+        format!("{}{device} {} {attribute}", around.key_prefix, sensor.part)
     }
 
     /// Judges all announcements again, after a change to the configuration.
