@@ -110,6 +110,7 @@ impl Decoder {
     /// Takes over what an earlier decoder of the same source has learnt of its devices.
     pub fn continue_from(&mut self, earlier: Decoder) {
         self.memory = earlier.memory;
+        self.memory.forget_meanings();
         self.points.continue_from(earlier.points);
     }
 

@@ -456,3 +456,14 @@ fn a_sketchs_header_states_its_units_as_a_recordings_does() {
         );
     }
 }
+
+#[test]
+fn a_column_is_read_as_soon_as_a_reload_maps_it() {
+    let keys = "format = 'csv'\nserial = 'p'\nsensor = 'a'\ncolumns = ['temperature', 'damp']";
+    let mut rig = source(keys)();
+    assert_eq!(rig.send("", "20,50").events(), ["a temperature=20"]);
+    let mapped = crate::rig::config(&format!("[[source]]\n{keys}\nfields.humidity = 'damp'"));
+    rig.intake.set_sources(mapped.all_sources());
+    rig.intake.reconcile(&[], &mut rig.seen.registry);
+    assert_eq!(rig.send("", "20,50").events(), ["a temperature=20 humidity=50"]);
+}

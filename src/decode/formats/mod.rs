@@ -84,6 +84,11 @@ impl Memory {
         let (columns, has_fixed_columns) = (columns.to_vec(), !columns.is_empty());
         Memory { columns, has_fixed_columns, address, has_one_topic, ..Memory::default() }
     }
+
+    /// What a column means depends on the fields and attributes, which a reload may change.
+    pub fn forget_meanings(&mut self) {
+        self.column_meanings.clear();
+    }
 }
 
 impl DeviceFlags {
