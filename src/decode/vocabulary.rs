@@ -177,8 +177,17 @@ impl<'n> Words<'n> {
 
     /// The unit of `quantity` that the last words spell, as in `km_h` or `hPa`, and where it starts.
     fn final_unit(&self, quantity: Quantity) -> Option<(Unit, usize)> {
-        (self.lower.len().saturating_sub(2)..self.lower.len()).find_map(|start| {
-            let spellings = ["", "/"].map(|between| self.lower[start..].join(between));
+        let count = self.lower.len();
+        // The `W` of `mW` is no watt.
+        let follows_milli = |start: usize| {
+            start > 0
+                && self.lower[start - 1] == "m"
+                && self.spans[start - 1].end == self.spans[start].start
+        };
+        (count.saturating_sub(3)..count).filter(|start| !follows_milli(*start)).find_map(|start| {
+            let [joined, divided] = ["", "/"].map(|between| self.lower[start..].join(between));
+            // Only as it is written does `MWh` keep its capital.
+            let spellings = [joined, divided, self.written(start..count).replace('_', "/")];
             let mut units = spellings.iter().filter_map(|spelling| Unit::parse(spelling));
             Some((units.find(|unit| unit.quantity() == quantity)?, start))
         })

@@ -116,6 +116,20 @@ fn mapping_a_key_keeps_the_unit_of_its_name_its_message_and_its_format() {
 }
 
 #[test]
+fn a_meters_key_keeps_the_unit_of_its_name() {
+    for (key, unit, expected) in [
+        ("total_MWh", "kWh", "a meter=36000"),
+        ("total_MJ", "kWh", "a meter=10"),
+        ("rate_m3h", "l/s", "a meter=10"),
+        ("rate_m3_h", "l/s", "a meter=10"),
+    ] {
+        let keys = format!("topic = 't'\nsensor = 'a'\nfields.meter = '{key}'");
+        let rig = || Rig::new(&format!("[[source]]\n{keys}\n[attribute.meter]\nunit = '{unit}'"));
+        check_with(rig, &[("t", &format!(r#"{{"{key}":36}}"#), expected)]);
+    }
+}
+
+#[test]
 fn ecowitt2mqtt_shows_its_units_by_its_pressure_or_is_refused() {
     let topic = "ecowitt2mqtt/gw";
     check(
