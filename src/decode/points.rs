@@ -132,15 +132,13 @@ impl BusUnit {
     pub fn suits(self, attribute: &Attribute) -> bool {
         // A difference in kelvins is the same number in degrees Celsius.
         let own = if attribute.unit == Some(Unit::Celsius) { "K" } else { &attribute.symbol };
-        let is_multiple = |larger: &str, base| larger.strip_prefix(['m', 'k', 'M']) == Some(base);
         match (self, attribute.unit) {
             (BusUnit::Unstated, _) => true,
             (BusUnit::Known(unit), Some(own)) => unit.quantity() == own.quantity(),
             (BusUnit::Other(symbol), Some(_)) => {
                 symbol.strip_prefix('Δ') == Some(own) && attribute.min < -273.15
             }
-            // Labels are spelt in many ways, so only a sure mismatch counts: mV for V.
-            (_, None) => !is_multiple(self.symbol(), own) && !is_multiple(own, self.symbol()),
+            (_, None) => !units::differ_by_prefix(self.symbol(), own),
         }
     }
 }

@@ -42,6 +42,14 @@ pub(super) fn fitting(schema: &Schema, attr: Attr, units: &[Unit]) -> Option<Uni
     units.iter().copied().find(|unit| unit.quantity() == quantity)
 }
 
+/// Whether two labels surely differ, as mV and V do. Labels are spelt in too many ways to say more.
+pub(super) fn differ_by_prefix(a: &str, b: &str) -> bool {
+    let is_multiple = |larger: &str, base: &str| {
+        !base.is_empty() && larger.strip_prefix(['m', 'k', 'M']) == Some(base)
+    };
+    is_multiple(a, b) || is_multiple(b, a)
+}
+
 /// The unit that the key of a field has in its name, unless the field's `scale` converts from it.
 pub(super) fn in_name(schema: &Schema, field: &Field, key: &str) -> Option<Unit> {
     let last_step = key.rsplit('.').next().unwrap_or(key);

@@ -74,6 +74,16 @@ fn class_name_and_unit_decide_the_attribute() {
 }
 
 #[test]
+fn millivolts_are_not_taken_for_volts() {
+    for (unit, events, causes) in [("V", 1, &[][..]), ("mV", 0, &["wrong_unit"])] {
+        let mut rig = Rig::new(&format!("{SOURCE}[attribute.voltage]\nunit = 'V'"));
+        announce(&mut rig, "sensor/d/x", json!({"dev_cla": "voltage", "unit_of_meas": unit}));
+        assert_eq!(rig.wait(1.0).send("d/x", "3000").events().len(), events, "{unit}");
+        assert_eq!(rig.causes(), causes, "{unit}");
+    }
+}
+
+#[test]
 fn a_binary_sensor_is_on_when_its_announcement_says_so() {
     let value = "{{ value_json.v }}";
     let door = json!({"dev_cla": "door", "pl_on": false, "pl_off": true, "val_tpl": value});

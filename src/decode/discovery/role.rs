@@ -157,11 +157,15 @@ fn unit_of(
     let quantity = attribute.unit.map(Unit::quantity);
     let fits = |unit: &Unit| Some(unit.quantity()) == quantity;
     // A `scale` makes another number of it, whose unit only the field knows.
-    if field.scale != 1.0 || quantity.is_none() {
+    if field.scale != 1.0 {
         return Ok(field.unit);
     }
+    let wrong = Fault::from(Cause::WrongUnit).of(field.attr, None);
+    if quantity.is_none() {
+        let is_other = units::differ_by_prefix(&entity.unit, &attribute.symbol);
+        return if is_other { Err(wrong) } else { Ok(field.unit) };
+    }
     if !entity.unit.is_empty() {
-        let wrong = Fault::from(Cause::WrongUnit).of(field.attr, None);
         return number::unit(&entity.unit).filter(fits).or(field.unit).ok_or(wrong).map(Some);
     }
     match field.unit.or(units::fitting(schema, field.attr, &source.units)) {
