@@ -125,12 +125,9 @@ impl Site {
         }
         self.intake.set_sources(self.core.config.all_sources());
         self.reconcile(now, profiles);
-        let Core { config, gateway, .. } = &mut self.core;
-        gateway.retain_outages(now, |cause| {
+        self.core.gateway.retain_outages(now, |cause| {
             !matches!(cause.kind, CauseKind::Port | CauseKind::Bus | CauseKind::Device)
-                || config.sources.iter().any(|source| {
-                    source.carrier.as_ref() == Some(cause) || source.own_cause() == *cause
-                })
+                || self.intake.has_source_behind(cause)
         });
         Ok(postponed)
     }
