@@ -36,6 +36,7 @@ fn a_bad_json_value_is_left_out_and_the_rest_stands() {
             ("dev/a", r#"{"temperature":"70.7 °F","online":false}"#, "a temperature=21.5"),
             ("dev/a", "\u{feff} {\"zone\":\"B\\u00fcro\\/2\",\n\"co2\":640}\0", "a@Büro/2 co2=640"),
             ("dev/a", r#"[{"co2":640},{"co2":650}]"#, "a co2=640; a co2=650"),
+            ("dev/a", r#"[{"co2":640},{"rssi":-70}]"#, "a co2=640; !no_values"),
             ("dev/a", "{}", "a"),
             ("dev/a", "", ""),
         ],

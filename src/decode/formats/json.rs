@@ -33,7 +33,14 @@ fn decode(scan: &mut Scan, text: &str) -> Result<(), Fault> {
     if !text.starts_with('[') || scan.rules.root.get("0").is_some() {
         return json_walk::read(scan, text).and_then(|()| reading(scan));
     }
-    json_walk::read_each(scan, text, reading)
+    json_walk::read_each(scan, text, |scan| match reading(scan) {
+        // One object without values must not cost the others theirs.
+        Err(fault) if fault.cause == Cause::NoValues => {
+            scan.batch.fault(fault);
+            Ok(())
+        }
+        outcome => outcome,
+    })
 }
 
 #[inline(always)]
