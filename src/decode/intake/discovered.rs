@@ -229,6 +229,9 @@ impl Intake {
             }
         }
         batch.faults.iter().for_each(|fault| self.refuse(now, input, *fault, sink));
+        if !batch.faults.is_empty() {
+            self.note_invalid(batch, sink.registry());
+        }
     }
 
     fn for_each_discovery(&mut self, job: impl Fn(&mut Discovery, &Surroundings)) {
