@@ -292,6 +292,41 @@ fn a_dead_router_is_one_cause_for_the_network_behind_it() {
 
 #[test]
 #[ignore = "needs unshare and ip"]
+fn a_device_that_takes_over_an_address_is_not_read_for_the_one_that_had_it() {
+    isolated(|| {
+        static NUMBER: AtomicUsize = AtomicUsize::new(7);
+        let socket = UdpSocket::bind("127.0.0.3:47900").unwrap();
+        // It has only ReadProperty, and each of its values is its own number.
+        std::thread::spawn(move || {
+            let mut asked = [0_u8; 100];
+            while let Ok((_, gateway)) = socket.recv_from(&mut asked) {
+                let (id, number) = (asked[8], NUMBER.load(SeqCst) as u8);
+                let ack = |value: u8| {
+                    [&[0x30, id, 12][..], &asked[10..17], &[0x3e, 0x21, value, 0x3f]].concat()
+                };
+                let reply = match (asked[5], asked[9], asked[16]) {
+                    (4, 12, 62) if asked[14] != number => vec![0x50, id, 12, 0x91, 1, 0x91, 31],
+                    (4, 12, 62) => ack(206),
+                    (4, 12, 85) => ack(number),
+                    (4, 12, _) => vec![0x50, id, 12, 0x91, 2, 0x91, 32],
+                    (4, ..) => vec![0x60, id, 9],
+                    _ => continue,
+                };
+                let head = [0x81, 0x0a, 0, reply.len() as u8 + 6, 1, 0];
+                _ = socket.send_to(&[&head[..], &reply[..]].concat(), gateway);
+            }
+        });
+        let keys = "host = '127.0.0.3:47900'\npoll = '50ms'\ntimeout = '500ms'";
+        let gateway = start(&source(7, keys, &["ai1 room temperature"]));
+        expect(&gateway, "room", "temperature", 7);
+        NUMBER.store(8, SeqCst);
+        gateway.wait_for_log("another device is at");
+        assert!(values(&gateway, "room", "temperature").iter().all(|it| *it == 7));
+    });
+}
+
+#[test]
+#[ignore = "needs unshare and ip"]
 fn a_network_that_comes_up_after_the_start_is_heard() {
     isolated(|| {
         let gateway = start(&source(7, "timeout = '200ms'", &["ai1 room temperature"]));

@@ -193,7 +193,7 @@ impl Session<'_> {
             wanted.push(at);
             asks.extend(state.description.iter().flat_map(|_| state.object.value_asks()));
         }
-        let mut answers = self.listener.during(self.peer.read(&asks)).await?.into_iter();
+        let mut answers = self.listener.during(self.peer.read_verified(&asks)).await?.into_iter();
         let samples = Vec::from_iter(wanted.into_iter().map(|point| {
             let state = &mut self.listener.points.all[point];
             let was_asked = state.description.is_ok();

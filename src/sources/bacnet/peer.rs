@@ -132,6 +132,19 @@ impl Peer {
         Ok(answers)
     }
 
+    /// The same, unless another device has taken this one's address, as with a new DHCP lease.
+    pub async fn read_verified(&mut self, asks: &[Ask]) -> Result<Vec<Answer>, Silent> {
+        if asks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let own = [Ask::of(self.device, Property::MAX_APDU_LENGTH_ACCEPTED)];
+        let mut answers = self.read(&[asks, &own[..]].concat()).await?;
+        match answers.pop() {
+            Some(Err(Lack::NoObject)) => Err(Silent),
+            _ => Ok(answers),
+        }
+    }
+
     /// How many of the asks go into one request.
     fn fitting(&self, asks: &[Ask]) -> usize {
         let mut bytes = 0;
