@@ -254,6 +254,33 @@ fn secure_routing_is_named() {
 }
 
 #[test]
+#[ignore = "needs unshare and ip"]
+fn routing_hears_only_the_network_of_its_interface() {
+    isolated(|| {
+        for line in [
+            "link add name west type veth peer name far",
+            "address add 10.9.0.1/24 dev west",
+            "link set dev west up",
+        ] {
+            assert!(Command::new("ip").args(line.split(' ')).status().unwrap().success());
+        }
+        let on = |interface: &str, sensor: &str| {
+            let keys = format!("interface = '{interface}'\nask = false");
+            source("routing", &keys, &[&format!("1/2/3 {sensor} temperature 9.001")])
+        };
+        let gateway = start(&(on("127.0.0.1", "east") + &on("10.9.0.1", "west")));
+        gateway.wait_for_log("reading KNX routing on 10.9.0.1");
+        let router = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let frame = [vec![6, 0x10, 5, 0x30, 0, 19], cemi(&[0, 0x80, 0x0c, 0x33])].concat();
+        wait_until("east has heard some", || {
+            router.send_to(&frame, "224.0.23.12:3671").unwrap();
+            values(&gateway, "east", "temperature").len() > 2
+        });
+        assert!(values(&gateway, "west", "temperature").is_empty());
+    });
+}
+
+#[test]
 fn damaged_telegrams_never_stop_the_gateway() {
     let ((mut interface, gateway), mut rng) = (Interface::new(), fastrand::Rng::with_seed(6));
     interface.accept();

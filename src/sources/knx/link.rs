@@ -82,6 +82,9 @@ impl Link {
                     io::Error::other(format!("cannot join {MULTICAST}: {error}; set `interface`"))
                 })?;
                 socket2::SockRef::from(&socket).set_multicast_if_v4(interface)?;
+                // Linux would also deliver what any other socket has joined on another network.
+                #[cfg(target_os = "linux")]
+                socket2::SockRef::from(&socket).set_multicast_all_v4(false)?;
                 Ok(Link { socket, tunnel: None, has_heard_plain_routing: false })
             }
         }
