@@ -80,6 +80,14 @@ fn neighbours_are_read_together_and_a_refused_register_costs_only_its_point() {
 }
 
 #[test]
+fn a_declared_temperature_is_signed_in_fields_as_in_points() {
+    let source = server(|request| Some([&reply(request)[..9], &[0xff, 0xce]].concat()));
+    let keys = "sensor = 'roof'\nfields.outdoor = { register = 1, scale = 0.1 }\n";
+    let gateway = start(&(source + keys + "[attribute.outdoor]\nunit = '°C'"));
+    expect(&gateway, "roof", "outdoor", -5);
+}
+
+#[test]
 fn runs_are_joined_again_after_a_device_has_refused_everything() {
     let ((asked, requests), count) = (std::sync::mpsc::channel(), AtomicUsize::new(0));
     let source = server(move |request| match count.fetch_add(1, SeqCst) {

@@ -130,14 +130,7 @@ impl Place for Register {
         columns!("register", "address", "function", "type", "order", "negative_from", "bit");
 
     fn read(table: &mut Table, field: &mut Field, schema: &Schema) -> Option<Register> {
-        let is_signed = schema[field.attr]
-            .unit
-            .is_some_and(|it| it.quantity() == Quantity::Temperature && it != Unit::Kelvin);
-        let mut register = register(table, field, None);
-        if is_signed && !table.has("type") {
-            register.kind = RegisterType::I16;
-        }
-        Some(register)
+        Some(register(table, field, schema, None))
     }
 
     fn device(row: &mut Table) -> Option<u32> {
@@ -195,7 +188,7 @@ fn one_sensor(
         if let Some((usual, _)) = usual.as_ref().filter(|_| !table.has("scale")) {
             field.scale = usual.scale;
         }
-        let register = register(table, field, usual.map(|usual| usual.1));
+        let register = register(table, field, schema, usual.map(|usual| usual.1));
         all.push((field.clone(), register));
     });
     if listed.iter().any(|field| field.from.is_some()) {
@@ -216,12 +209,20 @@ fn one_sensor(
     Listed { device, source: Source { points, ..source.clone() }, places }
 }
 
-fn register(table: &mut Table, field: &mut Field, usual: Option<Register>) -> Register {
+fn register(
+    table: &mut Table,
+    field: &mut Field,
+    schema: &Schema,
+    usual: Option<Register>,
+) -> Register {
     if usual.is_none() && !table.has("register") {
         table.error("register", "`register` is missing: its address on the wire, counted from 0");
     }
     // Read as unsigned, a frost would be 6,553 °C.
-    let kind = if field.attr == Attr::TEMPERATURE { RegisterType::I16 } else { RegisterType::U16 };
+    let is_signed = schema[field.attr]
+        .unit
+        .is_some_and(|it| it.quantity() == Quantity::Temperature && it != Unit::Kelvin);
+    let kind = if is_signed { RegisterType::I16 } else { RegisterType::U16 };
     let usual =
         usual.unwrap_or(Register::new(Function::HoldingRegisters, 0, kind, WordOrder::Abcd));
     let function =
