@@ -9,6 +9,7 @@ use super::error::Result;
 use super::form::{Arrival, Form, PerForm, Place, SharedForms};
 use super::journal;
 use super::rows::{Packed, Row, Rows};
+use super::settings::Cutoffs;
 
 /// A track is copied on writing, so a reader may keep it for as long as it likes.
 pub(super) type Track = Arc<Packed>;
@@ -83,5 +84,17 @@ pub(super) struct Batch {
 impl Batch {
     pub fn iter(&self) -> impl Iterator<Item = (&Arc<Place>, Row<'_>)> {
         self.places.iter().zip(self.rows.iter())
+    }
+
+    pub fn without_presence(self) -> Batch {
+        if self.rows.first_presence().is_none() {
+            return self;
+        }
+        let (mut kept, cutoffs) = (Batch::default(), Cutoffs { all: i64::MIN, presence: i64::MAX });
+        for (place, row) in self.iter() {
+            kept.rows.extend(Rows::from_iter([row]).unexpired(cutoffs).iter());
+            kept.places.resize(kept.rows.len(), place.clone());
+        }
+        kept
     }
 }

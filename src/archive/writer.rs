@@ -162,8 +162,12 @@ impl Writer {
         let shared = self.archive.0.clone();
         let batch = {
             let mut tail = lock(&shared.tail);
-            let (tail, inbox) =
+            let (tail, mut inbox) =
                 (tail.get_or_insert_default(), std::mem::take(&mut *lock(&shared.inbox)));
+            // Expiry would come for it only after a day.
+            if self.archive.settings().keep_presence == Span::ZERO {
+                inbox = inbox.without_presence();
+            }
             if inbox.rows.is_empty() || tail.size() > MAX_TAILS * self.tail_limit(tail) {
                 return Ok(());
             }

@@ -234,6 +234,20 @@ fn presence_goes_after_thirty_days_and_the_rest_after_keep() {
 }
 
 #[test]
+fn presence_that_is_not_to_be_kept_never_reaches_the_disk() {
+    let mut rig = Rig::new(1, "[archive]\nkeep_presence = '0s'");
+    // The first upkeep expires whatever is there.
+    (0..2).for_each(|_| rig.archive().flush());
+    let open = || (Attr::OPEN, Value::Bool(true));
+    rig.send(Span::seconds(1), &event("door", [open()]));
+    rig.send(Span::seconds(1), &event("room", [open(), degrees(200)]));
+    rig.stop();
+    let read = rig.read(&Archive::open(rig.directory.path(), &forever()));
+    assert_eq!(read.len(), 1);
+    assert!(&*read[0].1.sensor == "room" && read[0].1.values.get(Attr::OPEN).is_none());
+}
+
+#[test]
 fn a_clock_that_has_jumped_years_ahead_expires_nothing_at_once() {
     let mut rig = Rig::new(20, "");
     rig.send(Span::ZERO, &event("a", [degrees(1)]));
