@@ -102,6 +102,16 @@ fn runs_are_joined_again_after_a_device_has_refused_everything() {
 }
 
 #[test]
+fn registers_that_are_refused_with_silence_do_not_hide_those_behind_them() {
+    let source = server(|request| {
+        Some(if [10, 12].contains(&request[9]) { exception(request, 11) } else { reply(request) })
+    });
+    let lines = ["1 a temperature", "10 b temperature", "12 c temperature", "20 d temperature"];
+    let gateway = start(&(source + &points("register", &lines)));
+    expect(&gateway, "d", "temperature", 40);
+}
+
+#[test]
 fn a_point_that_stops_answering_goes_stale_while_its_sensor_lives() {
     static IS_MUTE: AtomicBool = AtomicBool::new(false);
     let source = server(|request| {

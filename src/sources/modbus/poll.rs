@@ -177,6 +177,10 @@ impl<L: Link> Poller<L> {
             }
             at += 1;
         }
+        // The two that ended this poll go last, or those behind them would never be asked.
+        if silences > 2 {
+            requests[at - silences..].rotate_left(2);
+        }
         Ok(Ok(answers))
     }
 
