@@ -228,6 +228,19 @@ fn a_quiet_group_gets_nothing_but_reads_and_within_its_sensors_limit() {
 }
 
 #[test]
+fn an_interface_that_has_lost_its_bus_is_disconnected_until_a_telegram_comes() {
+    let (mut interface, gateway) = Interface::new();
+    interface.accept();
+    interface.send(0x0208, &[7, 0x27]);
+    gateway.wait_for_log("no connection to the bus");
+    interface.accept();
+    interface.telegram(0, &[0, 0]);
+    assert_eq!(gateway.log().matches("reading KNX").count(), 1);
+    interface.telegram(1, &[0, 0x80, 0, 50]);
+    wait_until("it is connected again", || gateway.log().matches("reading KNX").count() == 2);
+}
+
+#[test]
 fn knx_secure_is_named_for_a_tunnel_and_for_a_group() {
     let (mut interface, gateway) = Interface::new();
     interface.expect(0x0205);

@@ -24,6 +24,7 @@ pub(super) const READ_PACE: Duration = Duration::from_millis(250);
 const SECURE: &str = "it uses KNX Secure, which eaves cannot read; in ETS, turn off secure tunnelling for this interface, or use another";
 const SECURE_ROUTING: &str =
     "the routers use KNX Secure, which eaves cannot read; use a plain tunnel instead";
+pub(super) const NO_BUS: &str = "it has no connection to the bus; check the bus's power and cable";
 
 pub(super) struct Link {
     socket: UdpSocket,
@@ -229,7 +230,8 @@ impl Tunnel {
             {
                 self.next = self.next.wrapping_add(self.unacknowledged.take().is_some().into());
             }
-            Frame::HeartbeatReply { is_alive: false, .. } => {
+            Frame::HeartbeatReply { status: 0x27, .. } => return Err(NO_BUS),
+            Frame::HeartbeatReply { status: 1.., .. } => {
                 return Err("it has forgotten the tunnel");
             }
             Frame::HeartbeatReply { channel, .. } if channel == self.channel => {

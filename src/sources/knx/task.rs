@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::group::GroupAddress;
-use super::link::{Link, READ_PACE};
+use super::link::{Link, NO_BUS, READ_PACE};
 use super::settings::{Access, GroupPoint, Knx};
 use super::wire::Telegram;
 use crate::backoff::Backoff;
@@ -64,7 +64,8 @@ impl Line {
     async fn listen(&mut self) -> io::Result<Infallible> {
         let mut link = Link::open(&self.access).await?;
         // Joining a multicast group proves nothing, so only a telegram ends an outage of routing.
-        if link.is_tunnel() || self.outage.is_none() {
+        // Nor does a tunnel prove that the bus behind it is back.
+        if self.outage.as_ref().is_none_or(|(why, _)| link.is_tunnel() && why != NO_BUS) {
             self.connected().await?;
         }
         let mut next_question = Instant::now();

@@ -48,7 +48,7 @@ pub(super) struct Telegram {
 pub(super) enum Frame {
     Connected { channel: u8, data_endpoint: SocketAddrV4 },
     Refused { status: u8 },
-    HeartbeatReply { channel: u8, is_alive: bool },
+    HeartbeatReply { channel: u8, status: u8 },
     Disconnect { channel: u8 },
     Tunnelled { channel: u8, sequence: u8, telegram: Option<Telegram> },
     Ack { channel: u8, sequence: u8 },
@@ -115,9 +115,7 @@ pub(super) fn decode(datagram: &[u8]) -> Option<Frame> {
             Frame::Connected { channel, data_endpoint: read_endpoint(rest)? }
         }
         (CONNECT_REPLY, &[_, status, ..]) => Frame::Refused { status },
-        (HEARTBEAT_REPLY, &[channel, status, ..]) => {
-            Frame::HeartbeatReply { channel, is_alive: status == 0 }
-        }
+        (HEARTBEAT_REPLY, &[channel, status, ..]) => Frame::HeartbeatReply { channel, status },
         (DISCONNECT, &[channel, ..]) => Frame::Disconnect { channel },
         (TUNNELLED, &[4, channel, sequence, _, ref cemi @ ..]) => {
             Frame::Tunnelled { channel, sequence, telegram: telegram(cemi) }
