@@ -102,6 +102,12 @@ fn every_layout_of_an_ets_export_gives_the_same_points() {
 }
 
 #[test]
+fn the_dashes_and_quotes_of_windows_give_the_same_names_as_in_utf_8() {
+    let points = |name: &[u8]| read(KNX, &[name, b";1/2/3;;;;DPST-9-1;Auto\n"].concat()).unwrap().0;
+    assert_eq!(points(b"K\xfcche \x96 \x84Bad\x93"), points("Küche – „Bad“".as_bytes()));
+}
+
+#[test]
 fn a_mistake_in_a_list_is_an_error_that_names_it() {
     let (objects, groups) = ("object,sensor,attribute,zone,unit\n", "group,dpt,sensor,attribute\n");
     for (keys, list, message) in [

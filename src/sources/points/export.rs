@@ -34,7 +34,7 @@ pub(super) fn open<P: Place>(file: &Path, problems: &mut Problems) -> Option<Ope
     let mut found = Problems::default();
     let sheet = Sheet::open(file, &mut found, score).or_else(|| {
         // ETS and the tools that write EDE save in Windows' Western encoding, and offer no other.
-        let text = String::from_iter(bytes.iter().copied().map(char::from));
+        let (text, _) = encoding_rs::WINDOWS_1252.decode_without_bom_handling(&bytes);
         Sheet::of_text(file, &text, score).filter(is_export)
     });
     let Some(sheet) = sheet else {
