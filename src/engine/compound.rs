@@ -31,7 +31,7 @@ impl CompoundIndex {
 #[derive(Debug)]
 pub(super) struct Compound {
     pub condition: Condition,
-    /// SortKey.
+    /// Sorted.
     pub ids: SmallVec<[Id; 4]>,
     /// The last search that found one of its terms, so that each search reports it only once.
     round: u64,
