@@ -249,6 +249,13 @@ fn a_web_page_is_no_receipt_a_busy_server_is_left_alone_and_422_is_final() {
 }
 
 #[test]
+fn readings_wait_for_a_server_that_has_no_room_for_their_database() {
+    let full = r#"{"error":"Adding a new database would exceed limit of 5 databases"}"#;
+    let (_gateway, server) = sending(&["a", "b"], vec![Reply::new(422, full)]);
+    assert_eq!([(); 2].map(|()| next_request(&server)), [(422, 2), (204, 2)]);
+}
+
+#[test]
 fn the_table_gives_the_address_for_either_api_or_names_its_mistake() {
     let read = |keys: &str| Config::parse("eaves.toml".as_ref(), &format!("[influxdb]\n{keys}"));
     for (keys, address) in [

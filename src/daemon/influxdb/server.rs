@@ -54,6 +54,8 @@ fn verdict(status: StatusCode, body: &str) -> Verdict {
         200..300 => Verdict::Stored,
         400 if FAULTS_OF_LINES.iter().any(|fault| body.contains(fault)) => Verdict::BadLines,
         413 => Verdict::TooLarge,
+        // InfluxDB 3 has no room for another database or table, and has stored nothing.
+        422 if body.contains("would exceed") => Verdict::Refused,
         422 => Verdict::PartlyStored,
         // A cluster has taken the lines, and has yet to hand them to one of its nodes.
         500 if body.contains("hinted handoff queue not empty") => Verdict::Stored,
