@@ -236,6 +236,13 @@ fn a_request_that_is_rejected_whole_for_one_line_loses_only_that_line() {
 }
 
 #[test]
+fn a_line_that_influxdb_3_cannot_take_holds_up_no_other() {
+    let bad = || Reply::new(400, r#"{"message":"failed to parse line protocol: error writing"}"#);
+    let (_gateway, server) = sending(&["a", "b"], vec![bad(), bad()]);
+    assert_eq!([(); 3].map(|()| next_request(&server)), [(400, 2), (400, 1), (204, 1)]);
+}
+
+#[test]
 fn a_web_page_is_no_receipt_a_busy_server_is_left_alone_and_422_is_final() {
     let busy = Reply { status: 429, headers: "retry-after: 2\r\n".into(), body: String::new() };
     let answers = vec![Reply::new(200, "<!doctype html>"), busy, Reply::new(422, "{}")];

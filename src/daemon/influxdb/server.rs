@@ -17,7 +17,8 @@ const MAX_REASON_CHARS: usize = 300;
 const LONGEST_ASKED_WAIT: Span = Span::hours(1);
 /// With these words, a status of 400 blames some of the lines. Without, it blames the request, as
 /// for a missing `org`, which the operator can mend.
-const FAULTS_OF_LINES: [&str; 5] = [
+const FAULTS_OF_LINES: [&str; 6] = [
+    "failed to parse line protocol",
     "unable to parse",
     "field type conflict",
     "column type",
