@@ -40,11 +40,12 @@ function failure(error) {
  * @param {string} path
  * @param {object} body
  * @param {string} done What to say then.
+ * @param {number} patience In milliseconds. What waits for a mail server needs more.
  */
-export async function act(path, body, done) {
+export async function act(path, body, done, patience = PATIENCE) {
   tell("Waiting for the gateway…", "waiting");
   try {
-    const answer = await post(path, body, within(undefined, PATIENCE));
+    const answer = await post(path, body, within(undefined, patience));
     if (answer?.ok === false) throw new Refusal(answer.error, 422);
     tell(done);
     return answer ?? {};

@@ -53,7 +53,7 @@ export class Refusal extends Error {
 }
 
 /** The gateway gives up on a request after a minute, so one that takes longer is lost. */
-const LONGEST_WAIT = 65_000;
+export const LONGEST_WAIT = 65_000;
 /** A proxy, or the gateway's server, says with these that the gateway does not answer. */
 const UNANSWERED = [502, 503, 504];
 /** The server's library begins with this when it refuses a query. */

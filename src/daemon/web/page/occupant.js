@@ -1,7 +1,7 @@
 // One occupant: their channels, their pause, and their way into the portal.
 
 import { act, confirmed, copy, tell } from "./actions.js";
-import { find, keepFresh } from "./api.js";
+import { find, keepFresh, LONGEST_WAIT } from "./api.js";
 import { h, svg, update } from "./dom.js";
 import { clock, count, counted } from "./format.js";
 import { headingUnder } from "./lists.js";
@@ -68,7 +68,8 @@ function portalCard({ occupant: key, devices, email, standing }, place) {
   /** @param {boolean} by_mail */
   async function invite(by_mail) {
     if (by_mail && !(await confirmed(`Mail an invitation to ${email}?`, "Mail it"))) return;
-    const made = await act("occupant/invite", { key, by_mail }, "The invitation is made.");
+    const done = "The invitation is made.";
+    const made = await act("occupant/invite", { key, by_mail }, done, LONGEST_WAIT);
     if (!made) return;
     place.replaceChildren(invitationCard(made));
     place.querySelector("h2")?.focus();
@@ -98,7 +99,7 @@ function portalCard({ occupant: key, devices, email, standing }, place) {
 async function sendTest(key) {
   if (!(await confirmed(`Send ${key} a test message on each channel?`, "Send it"))) return;
   /** @type {{channel: string, error: string | null}[] | undefined} */
-  const results = await act("occupant/test", { key }, "");
+  const results = await act("occupant/test", { key }, "", LONGEST_WAIT);
   if (!results) return;
   const said = results.map(({ channel, error }) => `${channel}: ${error ?? "delivered"}.`);
   tell(said.join(" "), results.some(({ error }) => error) ? "failed" : "done");
