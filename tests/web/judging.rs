@@ -59,6 +59,14 @@ fn every_warning_of_check_is_the_editors_too_at_its_line() {
 }
 
 #[test]
+fn a_scope_that_only_the_running_gateway_finds_empty_is_blamed_at_its_line() {
+    let (gateway, page) = start("[occupant.ada]\nzones = ['outdoor']\n");
+    report(&gateway, page, [("gauge".into(), json!({"zone": "outdoor/roof", "raining": true}))]);
+    let verdict = page.post("/api/check", &draft("when = 'raining'\nzone = 'outdoor/rof'")).json();
+    assert_eq!(each(&verdict["warnings"], "line"), json!([2]));
+}
+
+#[test]
 fn errors_in_json_have_their_line() {
     let (_gateway, page) = start(SHARED);
     let lines = |text| each(&page.post("/api/check", &draft(text)).json()["errors"], "line");

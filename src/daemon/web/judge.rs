@@ -72,7 +72,7 @@ impl Remark {
     pub fn within(text: &str, message: String) -> Remark {
         // An empty scope is blamed on its spelling, whichever condition has noticed it.
         let advice = message.split_once("`when` has no sensor").map_or(&*message, |it| it.1);
-        let words = || advice.split(' ').map(|it| it.trim_matches(['`', ',', ';', '?']));
+        let words = || advice.split_whitespace().map(|it| it.trim_matches(['`', ',', ';', '?']));
         let name = |word| [format!("\"{word}\""), format!("'{word}'")];
         let key = |word| [format!("{word} ="), format!("{word}=")];
         let mut written = words().flat_map(name).chain(words().flat_map(key));
