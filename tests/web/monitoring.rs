@@ -19,6 +19,7 @@ fn metrics_count_what_happened_and_do_not_grow_with_the_sensors() {
         r#"eaves_sensors{health="online"} 201"#,
         r#"eaves_notifications_total{kind="raised"} 200"#,
         r#"eaves_source_refused_total{source="eaves/in/{sensor}",cause="impossible"} 1"#,
+        r#"eaves_notifications_total{kind="escalated"} 0"#,
         "eaves_raised 200",
         "# EOF",
     ];

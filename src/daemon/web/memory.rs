@@ -18,7 +18,9 @@ pub(in crate::daemon) struct Memory {
 
 impl Memory {
     pub fn new(origins: Origins) -> Memory {
-        let kinds = ["raised", "reminder", "cleared", "lapsed", "match"].map(|kind| (kind, 0));
+        let kinds =
+            ["raised", "reminder", "escalated", "acknowledged", "cleared", "lapsed", "match"];
+        let kinds = kinds.map(|kind| (kind, 0));
         Memory { recent: VecDeque::new(), kinds: kinds.into(), origins: Arc::new(origins) }
     }
 
