@@ -30,6 +30,13 @@ fn sensors_are_listed_by_zone_in_counting_order_a_page_at_a_time() {
 }
 
 #[test]
+fn the_link_to_an_occupants_profiles_lists_theirs_first() {
+    let table = "[[profile]]\nid = 'p'\noccupant = ['amada', 'mada']\nwhen = 'open'";
+    let (_gateway, page) = start(table);
+    assert_eq!(page.get("/api/profiles?q=mada/").json()["profiles"][0]["occupant"], "mada");
+}
+
+#[test]
 fn profiles_are_found_by_word_sensor_and_state() {
     let occupants: Vec<_> = (0..17_000).map(|n| format!("o{n}")).collect();
     let many =

@@ -153,11 +153,10 @@ impl Search {
         Search(typed.split_whitespace().take(Search::MAX_WORDS).map(str::to_lowercase).collect())
     }
 
-    /// Sorts a name that was typed whole before all others.
+    /// Sorts a name that was typed whole before all others. An occupant's may end in a slash.
     fn rank(&self, name: &str) -> u8 {
-        u8::from(
-            !self.0.iter().any(|word| word.len() == name.len() && *word == name.to_lowercase()),
-        )
+        let mut words = self.0.iter().map(|word| word.trim_end_matches('/'));
+        u8::from(!words.any(|word| word.len() == name.len() && word == name.to_lowercase()))
     }
 
     fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a str>, buffer: &mut String) -> bool {
