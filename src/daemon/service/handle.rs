@@ -105,7 +105,8 @@ impl Handle {
         Ok(all)
     }
 
-    /// Like [`Handle::call`], but returns only once what the job changed is stored.
+    /// Like [`Handle::call`], but returns only once the store has written what the job changed, or
+    /// has failed to.
     pub async fn change<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Service) -> Result<T, Error> + Send + 'static,

@@ -12,7 +12,7 @@ use crate::daemon::Status;
 /// The most raised alerts, and the most silent or faulty sensors, that the overview lists.
 const LISTED: usize = 100;
 
-/// What stays the same while the gateway runs.
+/// What every view is drawn with. The page asks for it often, to learn that the gateway answers.
 pub(super) async fn site(State(app): State<App>) -> Answer<Value> {
     let settings = app.handle.view(|view| view.gateway().settings().clone()).await?;
     let attributes = settings.schema.iter().map(|(_, attribute)| {

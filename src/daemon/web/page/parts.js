@@ -249,7 +249,6 @@ export function filters(query, refresh) {
       box.onchange = () => set(name, box.checked ? "true" : "");
       return h("label", { class: "toggle" }, box, label);
     },
-    periods: () => periods(query.get("since") ?? "", (since) => set("since", since)),
     /** @param {Paged} page */
     pager({ total, offset }) {
       /**

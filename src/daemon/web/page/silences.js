@@ -36,7 +36,7 @@ function zoneField(draft) {
  * Asks for how long and why, and for a zone if the scope has none.
  * @param {Scope & Partial<Silence>} scope With `until`, it is a silence in force.
  */
-export async function askToSilence({ zone, sensor, until, reason }) {
+async function askToSilence({ zone, sensor, until, reason }) {
   const draft = (/** @type {string} */ part) => `silence ${zone}|${sensor} ${part}`;
   const where = zone || sensor ? undefined : zoneField(draft("zone"));
   const end = drafted(draft("end"), h("input", { required: true, value: "2h" }));

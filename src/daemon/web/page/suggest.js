@@ -26,7 +26,7 @@ const OTHER_SENSOR = /\bof\s+(?:\\?"|')([^"'\\]*)$/;
  * @param {string} on The gateways whose zones or sensors are wanted, joined by "/".
  * @returns {Promise<Suggestion[]>}
  */
-export const suggestions = (kind, q, on = "") => get("suggest", { kind, q, on }).catch(() => []);
+const suggestions = (kind, q, on = "") => get("suggest", { kind, q, on }).catch(() => []);
 
 /**
  * @param {HTMLTextAreaElement} box
