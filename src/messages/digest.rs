@@ -21,7 +21,8 @@ pub struct Subject {
 #[derive(PartialEq, Eq, Hash)]
 struct SubjectKey {
     names: [String; 3],
-    /// The gateway's own troubles have no sensor to tell them apart.
+    /// Set where the names do not tell alerts apart: for the gateway's own troubles, which have no
+    /// sensor, and for several owners' profiles of one id that are raised at once.
     alert: Option<AlertId>,
 }
 
@@ -57,16 +58,27 @@ impl Digest {
         if self.count == 1 {
             self.first = self.last.clone();
         }
-        let key = SubjectKey {
-            names: [&latest.profile, &latest.gateway, &latest.sensor].map(String::clone),
-            alert: latest.alert.filter(|_| latest.sensor.is_empty()),
-        };
+        let key = self.key_of(&latest);
         let is_news = matches!(latest.kind, NoticeKind::Raised | NoticeKind::Escalated);
         let raised = is_news.then_some(latest.time);
         let new = || Subject { latest: Notice::default(), numbers: Vec::new(), raised };
         let subject = self.subjects.entry(key).or_insert_with(new);
         subject.latest = latest;
         subject.numbers.push(number);
+    }
+
+    /// An alert follows an earlier one of the same names only once that has ended.
+    fn key_of(&self, notice: &Notice) -> SubjectKey {
+        let names = [&notice.profile, &notice.gateway, &notice.sensor].map(String::clone);
+        let own = SubjectKey { names, alert: notice.alert };
+        if notice.sensor.is_empty() || self.subjects.contains_key(&own) {
+            return own;
+        }
+        let shared = SubjectKey { alert: None, ..own };
+        let is_taken = self.subjects.get(&shared).is_some_and(|Subject { latest, .. }| {
+            latest.alert != notice.alert && latest.standing().is_raised()
+        });
+        SubjectKey { alert: notice.alert.filter(|_| is_taken), ..shared }
     }
 
     /// How many notifications it stands for.

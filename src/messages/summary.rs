@@ -140,6 +140,19 @@ mod tests {
     }
 
     #[test]
+    fn the_ending_of_one_owners_alert_does_not_hide_that_of_another() {
+        let mut digest = Digest::default();
+        let told =
+            [("escalated", 1), ("escalated", 2), ("cleared", 1), ("raised", 3), ("cleared", 3)];
+        for (number, (kind, alert)) in (1..).zip(told) {
+            let notice = serde_json::json!({"kind": kind, "profile": "frost", "sensor": "pipe",
+                "alert": format!("{alert:016x}")});
+            digest.add(number, serde_json::from_value(notice).unwrap());
+        }
+        assert_eq!((digest.subjects().len(), digest.raised()), (2, 1));
+    }
+
+    #[test]
     fn sensors_of_one_name_are_told_apart_by_their_gateways() {
         let told =
             [["raised", "air", "hall", "Stuffy."], ["raised", "air", "south/hall", "Stuffy."]];
