@@ -78,6 +78,11 @@ fn each_person_hears_of_their_own_sensors_and_an_urgent_alert_is_not_hidden() {
     let urgent =
         ["01:05 ada raised bridge zigbee2mqtt (600)", "01:05 bo raised bridge zigbee2mqtt (2)"];
     assert_eq!(told, [DOWN, urgent[0], urgent[1]]);
+
+    // Without an ending of its own, her digest would say that the bridge is down.
+    let mut endings = rig.live(BRIDGE, "online").notifications();
+    endings.retain(|it| it.sensors_behind.is_some() && it.profile.occupant() == "ada");
+    assert_eq!(Vec::from_iter(endings.iter().map(|it| it.priority.name())), ["low", "urgent"]);
 }
 
 #[test]

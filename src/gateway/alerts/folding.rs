@@ -54,7 +54,11 @@ impl Alerts {
         let Some((cause, outage)) = self.outages.0.remove_entry(cause) else { return };
         for line in outage.lines.values() {
             line.delete(&cause, context.effects);
-            context.effects.notify(line.notification(ending, &cause, here(context), context.now));
+            for &priority in line.lower_priorities.iter().chain([&line.priority]) {
+                let mut made = line.notification(ending, &cause, here(context), context.now);
+                made.priority = priority;
+                context.effects.notify(made);
+            }
         }
         for (alert, owner, sensor) in self.folded_alerts(|it| it.cause == cause, context) {
             let key = &self.profiles[owner.index()].profile.key;
@@ -194,13 +198,16 @@ impl Alerts {
             profile: folded.profile.clone(),
             alert: AlertId::of_parts(&[cause.kind.name(), &cause.name], now.tick),
             priority: folded.priority,
+            lower_priorities: Vec::new(),
             sensors,
             last_sent: now.tick,
             is_acknowledged: false,
             taken: None,
         });
         (line.sensors, line.last_sent) = (sensors, now.tick);
-        line.priority = line.priority.max(folded.priority);
+        if folded.priority > line.priority {
+            line.lower_priorities.push(std::mem::replace(&mut line.priority, folded.priority));
+        }
         line.is_acknowledged |= kind == Kind::Acknowledged;
         line.save(cause, context.effects);
         let mut made = line.notification(kind, cause, here(context), now);

@@ -42,6 +42,9 @@ pub(super) struct Line {
     pub profile: ProfileKey,
     pub alert: AlertId,
     pub priority: Priority,
+    /// The priorities that it had before. Each has a queue of its own, in which it may still wait.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lower_priorities: Vec<Priority>,
     pub sensors: u32,
     pub last_sent: Tick,
     /// Whether they have heard that someone has taken it.
