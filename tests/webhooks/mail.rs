@@ -105,6 +105,26 @@ fn an_alert_is_a_thread_of_text_and_html_whose_link_acknowledges() {
 
 #[test]
 #[ignore = "needs python3-aiosmtpd"]
+fn an_outage_that_becomes_urgent_does_not_pass_for_the_same_mail() {
+    let port = free_port();
+    let profiles = ["normal", "urgent"].map(|priority| {
+        format!("[[profile]]\nid = '{priority}'\noccupant = 'ada'\nsensor = '{priority}'\nwhen = 'not online'\npriority = '{priority}'\n")
+    });
+    let source = "[[source]]\nformat = 'zigbee2mqtt'\nstale_after = '4s'\n";
+    let gateway =
+        Gateway::start(&(email("smtp", port, "") + source + &occupant("ada") + &profiles.concat()));
+    let (server, client) = (MailServer::start(&gateway, port, "plain"), gateway.client(&[]));
+    client.publish("zigbee2mqtt/normal", r#"{"temperature":20}"#);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    client.publish("zigbee2mqtt/urgent", r#"{"temperature":20}"#);
+    client.publish("zigbee2mqtt/bridge/state", "offline");
+    let [first, second] = [server.next(), server.next()];
+    assert_eq!(first["subject"], second["subject"]);
+    assert_ne!(first["message-id"], second["message-id"]);
+}
+
+#[test]
+#[ignore = "needs python3-aiosmtpd"]
 fn a_temporary_refusal_is_retried_and_a_final_one_reported_also_after_a_kill() {
     let port = free_port();
     let mut gateway =

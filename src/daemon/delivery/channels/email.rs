@@ -93,7 +93,9 @@ impl EmailChannel {
             // Some mail programs keep a thread together only while its subject stays the same.
             let notice = only.notice;
             mail.subject = format!("[{}] {}", letter.to.gateway, notice.heading(&letter.to.locale));
-            let thread = notice.alert.map(|alert| format!("alert-{alert}.{occupant:x}"));
+            // An outage is raised again with a higher priority, and that mail needs its own id.
+            let start = if notice.is_outage { letter.priority.name() } else { "alert" };
+            let thread = notice.alert.map(|alert| format!("{start}-{alert}.{occupant:x}"));
             match (thread, notice.kind) {
                 (Some(thread), NoticeKind::Raised) if letter.digest.count() == 1 => {
                     mail.id = thread
