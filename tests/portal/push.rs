@@ -157,6 +157,16 @@ fn a_refused_push_waits_in_the_queue_across_a_kill() {
 }
 
 #[test]
+fn a_push_whose_signature_is_refused_is_not_given_up() {
+    let server = PushServer::start(&[401, 403, 403]);
+    let residence = server.residence("");
+    residence.phone_of("bo").ask("push", subscription(&server.url));
+    residence.warm("desk-215", 2.0);
+    let [first, .., taken] = [(); 4].map(|()| server.next().1);
+    assert_eq!(taken["tag"], first["tag"]);
+}
+
+#[test]
 fn an_expired_subscription_is_removed_and_a_phone_that_is_logged_out_gets_nothing() {
     let server = PushServer::start(&[410]);
     let residence = server.residence("");

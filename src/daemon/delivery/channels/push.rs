@@ -100,8 +100,10 @@ impl Channel for PushChannel {
                     self.expiry.send();
                     Err(answer.failure(FailureKind::Final, "; the subscription has expired"))
                 }
+                // A signature holds a time, so it is also refused until a wrong clock has been set.
                 401 | 403 => {
-                    Err(answer.failure(FailureKind::Rejected, "; it refuses the signature"))
+                    let later = FailureKind::Refused { retry_after: answer.retry_after };
+                    Err(answer.failure(later, "; it refuses the signature"))
                 }
                 _ => answer.outcome(),
             }
