@@ -209,6 +209,7 @@ fn what_a_service_has_not_taken_is_reported_and_not_counted_as_delivered() {
         log().matches(r#""outcome":"failed""#).count() == SERVICES.len()
             && log().contains(r#""outcome":"dropped""#)
     });
+    assert!(log().contains(r#""label":"gotify","outcome":"failed""#));
     assert!([status.to_string(), log(), gateway.log()].iter().all(|text| !text.contains("hush")));
 
     // Gotify's third attempt comes well after the time for Discord's second.

@@ -297,7 +297,10 @@ impl ChannelQueue {
         // A server that stays down would otherwise fill the log.
         if self.error() != Some(&cause) {
             let entry = Entry::bare(now.wall, What::Delivery).occupant(self.occupant());
-            let entry = entry.with("channel", self.channel().split(':').next());
+            let entry = match self.channel().split_once(':') {
+                Some((kind, label)) => entry.with("channel", kind).with("label", label),
+                None => entry.with("channel", self.channel()),
+            };
             log.append(&entry.with("outcome", "failed").with("error", &cause));
             self.status.error = Some(cause);
         }
