@@ -322,7 +322,7 @@ impl Delivery {
         self.broker.transport_mut().lock_out(lock_out, &mut self.outbox);
     }
 
-    /// The kind of each channel that an occupant has.
+    /// How each of an occupant's channels is doing.
     pub fn channels_of(&self, occupant: &str) -> BTreeMap<String, ChannelStatus> {
         self.channels.statuses_of(occupant, &self.outbox)
     }
@@ -425,7 +425,7 @@ impl Delivery {
         self.channels.statuses(&self.outbox)
     }
 
-    /// Who has lost messages in the last 30 days.
+    /// Who has lost messages in this run, or in the 30 days before it.
     pub fn losses(&self) -> BTreeMap<String, DropCount> {
         self.losses.by_owner().map(|(owner, loss)| (owner.to_owned(), loss.clone())).collect()
     }
