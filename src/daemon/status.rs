@@ -181,7 +181,7 @@ impl Monitor {
     /// Without the lists that grow with occupants, profiles and sensors, which are left empty.
     pub fn brief_status(&self, now: Now, parts: Monitored) -> Status {
         let Monitored { site, delivery, links, .. } = parts;
-        let (gateway, mut intake) = (site.gateway().view(), site.intake().report(now));
+        let (gateway, mut intake) = (site.gateway().view(), site.intake().report());
         let connections = BTreeMap::from_iter(delivery.source_statuses());
         for (source, configured) in intake.sources.iter_mut().zip(site.config().all_sources()) {
             if let Some(connection) = configured.broker.and_then(|name| connections.get(&*name)) {

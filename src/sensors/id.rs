@@ -108,6 +108,11 @@ impl Identity {
         Name::lossy(&[TROUBLE, Identity::subject_of(trouble)].concat())
     }
 
+    /// The name that input gives a sensor, unless it is none or would pass for a trouble's.
+    pub fn name_from_input(text: &str) -> Option<Name> {
+        Name::new(text).ok().filter(|name| !name.starts_with(TROUBLE))
+    }
+
     /// The subject of the trouble that it stands for, if it is no real sensor.
     pub fn trouble(&self) -> Option<&str> {
         self.name.strip_prefix(TROUBLE)

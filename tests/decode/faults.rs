@@ -116,7 +116,7 @@ fn a_radio_repeat_is_dropped_but_a_change_or_a_later_copy_is_not() {
     rig.send(RADIO, reading(7.3, 1)).wait(0.3).send(RADIO, reading(7.3, 2));
     rig.wait(60.0).send(RADIO, reading(7.3, 1)).wait(0.3).send(RADIO, reading(7.4, 1));
     assert_eq!(rig.series(Attr::TEMPERATURE), [7.3, 7.3, 7.4]);
-    assert_eq!(rig.intake.report(rig.now).sources[0].repeats, 1);
+    assert_eq!(rig.intake.report().sources[0].repeats, 1);
 }
 
 #[test]
@@ -127,11 +127,11 @@ fn a_new_radio_id_is_listed_and_once_named_is_a_new_baseline() {
     let mut rig = Rig::new(&sensor(500_100));
     rig.send(RADIO, total(500_100, 0.2)).wait(600.0).send(RADIO, total(500_733, 1.0));
     assert_eq!(rig.series(Attr::RAIN_TOTAL), [0.2]);
-    assert_eq!(rig.intake.report(rig.now).unnamed[0].device, "TFA-Drop/500733");
+    assert_eq!(rig.intake.report().unnamed[0].device, "TFA-Drop/500733");
     rig.intake.reconcile(&rig::config(&sensor(500_733)).sensors, &mut rig.seen.registry);
     rig.wait(60.0).send(RADIO, total(500_733, 1.0)).wait(60.0).send(RADIO, total(500_733, 1.5));
     assert_eq!(rig.series(Attr::RAIN), [0.5]);
-    assert_eq!(rig.intake.report(rig.now).unnamed, []);
+    assert_eq!(rig.intake.report().unnamed, []);
 }
 
 #[test]

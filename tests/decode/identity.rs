@@ -27,6 +27,7 @@ fn the_configuration_comes_first_then_the_topic_then_the_payload() {
             ("plain", NAMED, "payload@p co2=640"),
             ("plain", CO2, "!no_sensor"),
             ("plain", r#"{"sensor":"a/b","co2":640}"#, "!bad_name"),
+            ("plain", r#"{"sensor":"trouble: x","co2":640}"#, "!bad_name"),
             ("site/a/1/lamp/state", NAMED, "lamp@a/1 co2=640"),
             ("site/a/desk/state", NAMED, "desk@table co2=640"),
             ("site/a/th-07/state", CO2, "garden@a co2=640"),
@@ -156,7 +157,7 @@ fn the_list_of_neighbours_is_bounded_and_noise_leaves_it_first() {
         rig.send("rtl_433/pi/events", format!(r#"{{"model":"M","id":{id},"humidity":50}}"#))
             .wait(5.0);
     }
-    let unnamed = rig.intake.report(rig.now).unnamed;
+    let unnamed = rig.intake.report().unnamed;
     assert_eq!(
         (unnamed.len(), unnamed[0].device.as_str(), unnamed[499].device.as_str()),
         (500, "M/699", "M/0")
@@ -168,7 +169,7 @@ fn the_list_of_neighbours_is_bounded_and_noise_leaves_it_first() {
 fn the_report_counts_each_cause_and_shows_its_last_input_safely() {
     let mut rig = Rig::of(Format::Json);
     rig.send("dev/a", "x").send("dev/a", "\x1b[2J").send("dev/a", r#"{"humidity":140}"#);
-    let report = &rig.intake.report(rig.now).sources[0];
+    let report = &rig.intake.report().sources[0];
     let refused = report.refused.iter().map(|it| (it.cause.name(), it.count, it.input.as_str()));
     assert!(refused.eq([
         ("malformed", 2, "dev/a \\u{1b}[2J"),

@@ -352,7 +352,7 @@ fn ecowitt_keeps_indoors_apart_and_its_passkey_secret() {
     let mut rig = rig();
     rig.send("ecowitt", "PASSKEY=5EC2E7&tempf=999")
         .send("ecowitt", r#"{"PASSKEY" : "5E\"C2E7","tempf":"#);
-    let shown = format!("{:?} {:?}", rig.seen.refusals, rig.intake.report(rig.now));
+    let shown = format!("{:?} {:?}", rig.seen.refusals, rig.intake.report());
     assert!(shown.contains("tempf=999") && !shown.contains("C2E7"), "{shown}");
 }
 

@@ -8,6 +8,17 @@ use crate::phone::token;
 use crate::residence::{FROST, Residence, too_warm};
 
 #[test]
+fn a_change_that_the_disk_refuses_is_in_force_and_not_called_saved() {
+    let mut residence = Residence::new("");
+    residence.gateway.run_on_a_small_disk();
+    residence.gateway.wait_for_log("the portal is at");
+    let phone = residence.phone_of("ada");
+    residence.gateway.fill_disk(true);
+    assert_eq!(phone.post("save", too_warm(25.0)).status, 424);
+    assert_eq!(phone.home()["alerts"][0]["recipe"]["test"]["above"], 25.0);
+}
+
+#[test]
 fn language_and_units_change_the_page_and_the_messages_and_keep_an_alerts_meaning() {
     let mut residence = Residence::start("");
     let phone = residence.phone_of("ada");

@@ -1,37 +1,25 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::process::Command;
-
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::script::{PROFILES, Script};
 use crate::support::{Client, Gateway, wait_until};
 use crate::{NOTIFICATIONS, WARM, delivery};
 
-/// Makes writes past this offset of any file fail, which is how a full disk looks to one process.
-fn limit_files(gateway: &Gateway, bytes: Option<u64>) {
-    let pid = Pid::from_raw(gateway.pid().cast_signed());
-    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-}
-
 #[test]
 fn on_a_full_disk_notifying_goes_on_and_the_store_catches_up_afterwards() {
     let (mut gateway, mut script) = (Gateway::new(PROFILES), Script::new());
-    let mut command = Command::new("sh");
-    command.args(["-c", "trap '' XFSZ; exec \"$0\" run", env!("CARGO_BIN_EXE_eaves")]);
-    command.current_dir(gateway.directory());
-    gateway.run_with(command);
+    gateway.run_on_a_small_disk();
     let (publisher, subscriber) =
         (gateway.client(&[]), Client::persistent(gateway.port, "ada", NOTIFICATIONS));
     script.publish(&publisher, 100);
 
-    limit_files(&gateway, Some(4096));
+    gateway.fill_disk(true);
     script.publish(&publisher, 300);
     script.verify(&subscriber);
     assert!(delivery(&gateway)["store"]["failing"].is_string());
     assert_eq!(gateway.log().matches("cannot write").count(), 1);
 
-    limit_files(&gateway, None);
+    gateway.fill_disk(false);
     wait_until("the store is written again", || delivery(&gateway)["store"]["failing"].is_null());
     gateway.kill();
     gateway.run();

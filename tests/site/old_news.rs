@@ -138,7 +138,7 @@ fn junk_that_filled_the_limit_makes_room_and_a_dead_sensor_stays_raised() {
         it.read(&junk.to_string(), reading);
     }
     it.send("eaves/in/new", reading);
-    let refused = it.site.intake().report(it.now).sources.into_iter().flat_map(|it| it.refused);
+    let refused = it.site.intake().report().sources.into_iter().flat_map(|it| it.refused);
     let refused: Vec<_> = refused.map(|it| (it.cause.name(), it.count)).collect();
     assert_eq!(refused, [("bad_name", 1), ("too_many_sensors", 1)]);
 

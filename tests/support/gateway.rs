@@ -154,6 +154,22 @@ impl Gateway {
         wait_until(&format!("the log has {text:?}"), || self.log().contains(text));
     }
 
+    /// Runs it so that it survives [`Gateway::fill_disk`].
+    pub fn run_on_a_small_disk(&mut self) {
+        let mut command = Command::new("sh");
+        command.args(["-c", "trap '' XFSZ; exec \"$0\" run", env!("CARGO_BIN_EXE_eaves")]);
+        command.current_dir(self.directory());
+        self.run_with(command);
+    }
+
+    /// Makes writes past the first page of any file fail, which is how a full disk looks to one
+    /// process, or lets them succeed again.
+    pub fn fill_disk(&self, is_full: bool) {
+        use rustix::process::{Pid, Resource, Rlimit, prlimit};
+        let limit = Rlimit { current: is_full.then_some(4096), maximum: None };
+        prlimit(Pid::from_raw(self.pid().cast_signed()), Resource::Fsize, limit).unwrap();
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().unwrap().0.id()
     }

@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use jiff::{SignedDuration, Timestamp};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
 use crate::http::{Page, TOKEN};
@@ -120,17 +119,10 @@ fn the_place_in_a_list_and_a_draft_outlast_back_and_reload() {
 #[ignore = "needs Chromium and Node.js"]
 fn the_editor_warns_asks_and_says_truly_what_is_saved() {
     let mut gateway = Gateway::new(&format!("{WEB}{}", crate::judging::SHARED));
-    let mut command = Command::new("sh");
-    command.args(["-c", "trap '' XFSZ; exec \"$0\" run", env!("CARGO_BIN_EXE_eaves")]);
-    command.current_dir(gateway.directory());
-    gateway.run_with(command);
+    gateway.run_on_a_small_disk();
     let page = page_in(|| gateway.log());
     report(&gateway, page, [("desk".into(), json!({"temperature": 25, "open": false}))]);
-    run_script_in_steps("editing.js", page, |step| {
-        let current = (step == "fill the disk").then_some(4096);
-        let pid = Pid::from_raw(gateway.pid().cast_signed());
-        prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
-    });
+    run_script_in_steps("editing.js", page, |step| gateway.fill_disk(step == "fill the disk"));
 }
 
 #[test]

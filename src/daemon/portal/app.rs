@@ -63,13 +63,17 @@ impl App {
         self.handle.change(|service| Ok(job(service))).await?
     }
 
-    /// Like [`App::commit`], as the occupant of `session`.
+    /// Like [`App::commit`], as the occupant of `session`. It fails if the disk does.
     pub async fn change(
         &self,
         Session(session): Session,
         job: impl FnOnce(&mut Visit) -> Result<(), Denial> + Send + 'static,
     ) -> Answer<()> {
-        self.commit(|service| job(&mut service.visit(session)?)).await.map(axum::Json)
+        self.commit(|service| job(&mut service.visit(session)?)).await?;
+        match self.handle.store_failure().await? {
+            None => Ok(axum::Json(())),
+            Some(_) => Err(Denial::Unsaved),
+        }
     }
 
     /// A browser takes a cookie with this prefix only from this very host, and only over TLS.
@@ -114,6 +118,7 @@ pub(super) fn status_of(denial: &Denial) -> StatusCode {
         Denial::TooOften => StatusCode::TOO_MANY_REQUESTS,
         Denial::Full => StatusCode::INSUFFICIENT_STORAGE,
         Denial::Refused(_) => StatusCode::CONFLICT,
+        Denial::Unsaved => StatusCode::FAILED_DEPENDENCY,
         Denial::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

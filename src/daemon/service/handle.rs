@@ -116,6 +116,12 @@ impl Handle {
         Ok(outcome)
     }
 
+    /// Why nothing is being written to the disk, while that lasts.
+    #[cfg(feature = "web")]
+    pub async fn store_failure(&self) -> Result<Option<String>, Error> {
+        self.call(|service| Ok(service.parts.delivery.status().store.failing)).await
+    }
+
     /// Each of these profiles, with what is raised and paused of it now.
     pub async fn describe(&self, profiles: Vec<Arc<Profile>>) -> Result<Vec<ProfileView>, Error> {
         self.view(move |view| profiles.iter().map(|profile| view.profile(profile)).collect()).await

@@ -68,12 +68,6 @@ impl<'a> View<'a> {
         self.parts.archive
     }
 
-    /// Why nothing is being written to the disk, while that lasts.
-    #[cfg(feature = "web")]
-    pub fn store_failure(&self) -> Option<String> {
-        self.parts.delivery.status().store.failing
-    }
-
     pub fn site(&self) -> &Site {
         self.parts.site
     }
@@ -116,7 +110,7 @@ impl<'a> View<'a> {
         sensors.sort_by(|a, b| {
             (&a.gateway, &a.zone, &a.sensor).cmp(&(&b.gateway, &b.zone, &b.sensor))
         });
-        let unnamed = self.site().intake().report(self.now).unnamed;
+        let unnamed = self.site().intake().report().unnamed;
         SensorList {
             gateway: self.config().gateway.id.clone(),
             sensors,

@@ -19,7 +19,7 @@ impl App {
         job: impl FnOnce(&mut Service) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Failure> {
         let outcome = self.handle.change(job).await?;
-        let Some(why) = self.handle.view(|view| view.store_failure()).await? else {
+        let Some(why) = self.handle.store_failure().await? else {
             return Ok(outcome);
         };
         let message = format!(

@@ -18,7 +18,7 @@ pub(super) fn bridge(topic: &str) -> Cause {
 
 impl Intake {
     /// The ports, buses and wired devices that are down, each with the reason.
-    pub fn outages(&self) -> BTreeMap<Cause, String> {
+    fn outages(&self) -> BTreeMap<Cause, String> {
         outages(self.sources.iter().zip(self.counters.iter().map(|counters| &counters.reach)))
     }
 

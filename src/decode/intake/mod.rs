@@ -507,7 +507,7 @@ impl Intake {
         sources.map(|(counters, source)| counters.report(source, &self.schema)).collect()
     }
 
-    pub fn report(&self, _now: Now) -> IntakeStatus {
+    pub fn report(&self) -> IntakeStatus {
         IntakeStatus {
             sources: self.source_reports(),
             unnamed: self.namer.unnamed.list(&self.sources, &self.schema),

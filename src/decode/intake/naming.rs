@@ -148,7 +148,7 @@ impl Namer {
         }
         let name = match self.scratch.as_str() {
             "" => return Err(Cause::NoSensor),
-            name => Name::new(name).map_err(|_| Cause::BadName)?,
+            name => Identity::name_from_input(name).ok_or(Cause::BadName)?,
         };
         let has_table = known.is_some_and(|id| registry.table(id).is_some());
         let is_admitted = has_table || self.admits_all || !sender.is_radio();

@@ -28,6 +28,7 @@ use super::refusal::Fault;
 use super::timestamp::{DateOrder, TimeParser, WrittenTime};
 use super::{Cause, Field, Refusal, SensorEntry};
 use crate::event::{Event, Name, Origin, RetainedVersion, Schema, Unit, Zone, printable};
+use crate::sensors::Identity;
 
 /// How to read files that are not in the gateway's own shape.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -266,7 +267,7 @@ impl<'a> Reader<'a> {
                 Err(Fault::new(Cause::NoSensor, "the row names no sensor; see --sensor"))
             }
             Some(name) => Ok(name.clone()),
-            None => Name::new(sensor).map_err(|_| Cause::BadName.into()),
+            None => Identity::name_from_input(sensor).ok_or(Cause::BadName.into()),
         };
         self.recording.place(sensor, options.zone.as_deref().unwrap_or(zone), name)
     }

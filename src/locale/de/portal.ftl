@@ -52,6 +52,7 @@ portal-error = Das hat nicht geklappt. Bitte versuchen Sie es noch einmal.
 portal-error-invalid = Dieser Wert ist nicht möglich.
 portal-error-refused = Das ist nicht mehr möglich.
 portal-error-full = Mehr Warnungen sind nicht erlaubt. Entfernen Sie zuerst eine.
+portal-error-unsaved = Das gilt jetzt, ließ sich aber nicht speichern und kann verloren gehen. Bitte informieren Sie die Hausverwaltung.
 portal-error-often = Zu viele Anfragen. Bitte versuchen Sie es später.
 portal-error-large = Es sind zu viele Messwerte, um das an der letzten Woche zu prüfen.
 portal-error-link = Dieser Link wurde schon benutzt, ist abgelaufen oder gilt noch nicht.

@@ -62,6 +62,7 @@ portal-error = That did not work. Please try again.
 portal-error-invalid = That value is not possible.
 portal-error-refused = That is no longer possible.
 portal-error-full = You have as many alerts as are allowed. Remove one first.
+portal-error-unsaved = That is in force, but could not be saved, so it may be lost. Please tell the caretaker.
 portal-error-often = Too many requests. Please try again later.
 portal-error-large = There are too many readings to try this on the last week.
 portal-error-link = This link has been used, has expired, or is not valid yet.

@@ -52,6 +52,7 @@ portal-error = No ha funcionado. Inténtalo de nuevo.
 portal-error-invalid = Ese valor no es posible.
 portal-error-refused = Eso ya no es posible.
 portal-error-full = Has alcanzado el número de alertas permitido. Elimina una primero.
+portal-error-unsaved = Ya está en vigor, pero no se ha podido guardar y podría perderse. Avisa al conserje.
 portal-error-often = Demasiadas solicitudes. Inténtalo más tarde.
 portal-error-large = Hay demasiadas lecturas para probarlo con la última semana.
 portal-error-link = Este enlace ya se usó, ha caducado o aún no es válido.

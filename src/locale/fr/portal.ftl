@@ -52,6 +52,7 @@ portal-error = Cela n’a pas fonctionné. Veuillez réessayer.
 portal-error-invalid = Cette valeur n’est pas possible.
 portal-error-refused = Ce n’est plus possible.
 portal-error-full = Vous avez atteint le nombre d’alertes autorisé. Supprimez-en une d’abord.
+portal-error-unsaved = C’est en vigueur, mais l’enregistrement a échoué et le changement peut être perdu. Veuillez prévenir le gardien.
 portal-error-often = Trop de demandes. Veuillez réessayer plus tard.
 portal-error-large = Il y a trop de mesures pour l’essayer sur la semaine passée.
 portal-error-link = Ce lien a déjà servi, a expiré ou n’est pas encore valable.

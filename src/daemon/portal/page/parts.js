@@ -29,6 +29,7 @@ const ERRORS = {
   409: "refused",
   413: "large",
   422: "invalid",
+  424: "unsaved",
   429: "often",
   507: "full",
 };

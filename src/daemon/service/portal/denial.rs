@@ -16,6 +16,8 @@ pub enum Denial {
     Full,
     /// The reason is in English, so the page does not show it.
     Refused(String),
+    /// The change is in force, but the disk has refused it.
+    Unsaved,
     Unavailable,
 }
 
