@@ -1,5 +1,5 @@
-//! Noticing that QoS 0 messages are pouring in. Waking and committing for each would then take
-//! several times the CPU that the readings do, so the loop lets them gather.
+//! Noticing that QoS 0 messages are pouring in. Waking and committing for each few would then take
+//! more CPU than the readings do, so the loop lets them gather.
 
 use std::time::Duration;
 
@@ -7,17 +7,15 @@ use tokio::time::{Instant, sleep};
 
 use super::connection::BrokerConnection;
 
-/// Messages make a flood if they come closer together than this, on average.
-const GAP: Duration = Duration::from_millis(5);
+/// Messages a millisecond that make a flood: five times what a large building sends.
+const RATE: u128 = 5;
 /// How often the rate is worked out.
-const WINDOW: Duration = Duration::from_millis(100);
-/// A turn of the loop that has taken fewer messages is followed by a pause in which so many can come.
-const FEW: u32 = 64;
-const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+const WINDOW: Duration = Duration::from_millis(10);
+/// A turn of the loop that has taken fewer messages is followed by a pause.
+const FEW: u64 = 64;
 
 pub(super) struct Flood {
-    /// The average time between two messages, in the last window.
-    gap: Duration,
+    is_on: bool,
     /// When the window began, and how many messages had been received by then.
     window: (Instant, u64),
     /// How many had been received at the last turn.
@@ -26,32 +24,31 @@ pub(super) struct Flood {
 
 impl Flood {
     pub fn new() -> Flood {
-        Flood { gap: Duration::MAX, window: (Instant::now(), 0), received: 0 }
+        Flood { is_on: false, window: (Instant::now(), 0), received: 0 }
     }
 
     /// Whether messages were pouring in a moment ago.
     pub fn is_on(&self) -> bool {
-        self.gap < GAP && self.window.0.elapsed() < 2 * WINDOW
+        self.is_on && self.window.0.elapsed() < 2 * WINDOW
     }
 
     /// Called before each turn of the loop.
     pub async fn let_gather(&mut self, broker: &mut BrokerConnection) {
-        if let Some(pause) = self.pause(Instant::now(), broker.status().received) {
+        if self.wants_pause(Instant::now(), broker.status().received) {
             broker.transport_mut().let_gather();
-            sleep(pause).await;
+            // The runtime rounds this up to its next millisecond.
+            sleep(Duration::from_micros(1)).await;
         }
     }
 
-    fn pause(&mut self, now: Instant, received: u64) -> Option<Duration> {
+    fn wants_pause(&mut self, now: Instant, received: u64) -> bool {
         let elapsed = now - self.window.0;
         if elapsed >= WINDOW {
-            let count = u32::try_from(received - self.window.1).unwrap_or(u32::MAX);
-            self.gap = elapsed / count.max(1);
+            self.is_on = u128::from(received - self.window.1) > RATE * elapsed.as_millis();
             self.window = (now, received);
         }
         let taken = received - std::mem::replace(&mut self.received, received);
-        (self.gap < GAP && (1..FEW.into()).contains(&taken))
-            .then(|| LONGEST_PAUSE.min(self.gap * FEW))
+        self.is_on && (1..FEW).contains(&taken)
     }
 }
 
@@ -63,18 +60,17 @@ mod tests {
     fn only_small_turns_in_a_flood_are_followed_by_a_pause() {
         let (mut flood, mut received) = (Flood::new(), 0);
         let mut now = flood.window.0;
-        let mut last_pause = |turns, micros_apart, messages| {
+        let mut pauses_at_last = |turns, micros_apart, messages| {
             let turn = |_| {
                 now += Duration::from_micros(micros_apart);
                 received += messages;
-                flood.pause(now, received)
+                flood.wants_pause(now, received)
             };
             (0..turns).map(turn).collect::<Vec<_>>()[turns - 1]
         };
-        assert_eq!(last_pause(100, 60_000, 1), None, "a building's pace");
-        assert_eq!(last_pause(300, 1000, 1), Some(LONGEST_PAUSE));
-        assert_eq!(last_pause(20_000, 20, 1), Some(Duration::from_micros(20) * FEW));
-        assert_eq!(last_pause(10, 500, 256), None, "it is behind already");
-        assert_eq!(last_pause(2, 1_000_000, 1), None, "the flood is over");
+        assert!(!pauses_at_last(100, 1000, 1), "a building's pace");
+        assert!(pauses_at_last(1000, 20, 1));
+        assert!(!pauses_at_last(10, 500, 256), "it is behind already");
+        assert!(!pauses_at_last(1, 1_000_000, 1), "the flood is over");
     }
 }
