@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::archived::{self, Period, READINGS_PER_UPDATE};
 use super::print::{self, Out, json_line, progress, rough, table};
@@ -211,6 +211,10 @@ impl Input {
                     if !(*since..*until).contains(&now.wall) {
                         return Ok(());
                     }
+                    end_days_before(now.wall, site, |site| {
+                        site.take_changes(&mut changes);
+                        results.follow(&changes, site)
+                    })?;
                     site.recorded(now, event, |refusal| results.refusals.show(refusal));
                     site.take_changes(&mut changes);
                     end = Some(now.wall);
@@ -235,6 +239,7 @@ impl Input {
                 follow(site)?;
                 archived::for_each(archive.read(selection, &schema)?, &schema, bar, |reading| {
                     end = Some(reading.time);
+                    end_days_before(reading.time, site, &mut follow)?;
                     site.follow_calendar(Now::recorded(reading.time));
                     play_archived(reading, site.gateway_mut());
                     follow(site)
@@ -244,6 +249,25 @@ impl Input {
         results.out.write_all(&results.lines)?;
         Ok(end)
     }
+}
+
+/// Follows what timers do on each day up to `time` before tenancies end at its midnight, because a
+/// departure drops what has not been followed yet.
+#[inline]
+fn end_days_before<E>(
+    time: Timestamp,
+    site: &mut Site,
+    mut follow: impl FnMut(&mut Site) -> Result<(), E>,
+) -> Result<(), E> {
+    let has_passed = |midnight: &Timestamp| *midnight <= time && *midnight < Timestamp::MAX;
+    while let Some(midnight) = site.next_midnight().filter(has_passed)
+        && site.next_due().is_some()
+    {
+        site.advance(Now::recorded(midnight - SignedDuration::from_millis(1)));
+        follow(site)?;
+        site.follow_calendar(Now::recorded(midnight));
+    }
+    Ok(())
 }
 
 /// The archive has all that the gateway made of a reading, so only the zone is today's.

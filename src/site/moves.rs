@@ -120,6 +120,12 @@ impl Site {
         gateway.edit_profiles(now, &Vec::from_iter(keys), put);
     }
 
+    /// When tenancies may next begin or end.
+    #[inline]
+    pub fn next_midnight(&self) -> Option<Timestamp> {
+        self.calendar.as_ref().map(|calendar| calendar.today.end)
+    }
+
     /// Lets tenancies begin and end, if the day is another than at the last call.
     #[inline]
     pub fn follow_calendar(&mut self, now: Now) {

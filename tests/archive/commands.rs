@@ -104,6 +104,19 @@ fn a_replay_of_the_archive_follows_tenancies_from_day_to_day() {
 }
 
 #[test]
+fn a_replay_shows_what_a_leaver_was_told_after_the_last_reading_of_their_stay() {
+    let row = |time| json!({"time": at(time), "sensor": "cellar", "humidity": 90});
+    let gateway = imported(&[row(0), row(90_000)]);
+    gateway.configure(&format!(
+        "{SITE}[[profile]]\nid = 'damp'\noccupant = '*'\nwhen = 'humidity > 80'\nfor = '1s'\n\
+         [occupant.bo]\nhome = 'house/0'\nmoves_out = {}\n",
+        &at(0)[..10]
+    ));
+    let told = values(&run(&gateway, "replay"));
+    assert_eq!([&told[0]["occupant"], &told[0]["kind"]], ["bo", "raised"]);
+}
+
+#[test]
 fn no_cell_of_an_export_is_a_formula_whichever_separator_a_spreadsheet_expects() {
     let gateway = imported(&awkward_rows());
     let exports = ["export", "export --decimal comma"].map(|command| run(&gateway, command));
