@@ -95,9 +95,10 @@ fn full_name(table: &mut Table) -> Option<String> {
 fn preferences(table: &mut Table) -> Preferences {
     let windows = Some(table.list::<String>("quiet_hours")).filter(|windows| !windows.is_empty());
     let digest_at = table.get::<String>("digest_at").map(|text| {
-        civil::Time::strptime("%H:%M", text.trim())
-            .or_else(|_| text.trim().parse())
-            .map_err(|_| "write `digest_at` as a time of day, like \"08:00\"")
+        ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
+            .into_iter()
+            .find_map(|format| civil::Time::strptime(format, text.trim()).ok())
+            .ok_or("write `digest_at` as a time of day, like \"08:00\"")
     });
     Preferences {
         language: table.get("language"),

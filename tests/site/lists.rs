@@ -39,6 +39,15 @@ fn a_row_is_an_occupant() {
 }
 
 #[test]
+fn a_time_of_day_may_be_written_as_a_spreadsheet_shows_it() {
+    for time in ["18:30", "18:30:00", "6:30 PM", "6:30:00 pm"] {
+        let loaded = residents(format!("occupant,digest_at\nada,{time}\n")).unwrap();
+        let digest_at = loaded.config.occupants.named["ada"].preferences.digest_at;
+        assert_eq!(digest_at, Some(jiff::civil::time(18, 30, 0, 0)), "{time}");
+    }
+}
+
+#[test]
 fn the_way_of_saving_changes_nothing() {
     let dated = |first: &str, last: &str, second: &str| {
         CLEAN.replace("2027-02-01", first).replace("2027-07-31", last).replace("2027-02-15", second)
