@@ -14,7 +14,8 @@ pub fn user_of(file: &ConfigFile) -> Option<User> {
 }
 
 /// Turns root into the service's user if the configuration is the service's, so that this process
-/// has the service's rights and leaves files that are its own. No thread may have been started.
+/// has the service's rights and leaves files that are its own. It changes only the calling
+/// thread and those that it starts.
 pub fn assume_user(file: &ConfigFile) -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(user) = user_of(file).filter(|_| rustix::process::geteuid().is_root()) {

@@ -8,6 +8,7 @@ use super::core::Core;
 use super::{Site, admission};
 use crate::event::{Name, is_printable};
 use crate::gateway::{Acknowledgement, AlertId, PauseEnd};
+use crate::log::OPERATOR;
 use crate::profile::{Profile, ProfileKey};
 use crate::time::Now;
 use crate::topics::Topic;
@@ -46,8 +47,6 @@ pub struct Reply {
     pub error: Option<String>,
 }
 
-/// Who has acknowledged, if no occupant has.
-const OPERATOR: &str = "operator";
 const MAX_NOTE_CHARS: usize = 500;
 const OPERATORS: &str = "this profile is the operator's; it can be changed only in its file";
 

@@ -45,7 +45,7 @@ fn request(webhook: &Webhook, body: String) -> Result<Post, Failure> {
         headers: vec![("content-type", "application/json".to_owned())],
         body: body.into(),
         timeout: webhook.timeout,
-        // Pushover allows two requests at a time, and one is kept for what is urgent.
+        // Pushover asks for at most two requests at a time, and what is urgent has its own turns.
         turns: if matches!(webhook.preset, Preset::Pushover { .. }) { 1 } else { http::TURNS },
     };
     let Some(token) = &webhook.token else { return Ok(post) };
