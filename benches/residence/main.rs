@@ -33,8 +33,8 @@ const SECTIONS: [(&str, fn()); 5] = [
 const READING_INTERVAL: Duration = Duration::from_millis(60);
 /// States are published once a second, and belong to the cost of what raised them.
 const AFTERMATH: Duration = Duration::from_millis(1500);
-/// The gateway gives freed memory back every five seconds.
-const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+/// The gateway looks for freed memory every five seconds, in rounds that are up to two apart.
+const TRIM_INTERVAL: Duration = Duration::from_secs(7);
 
 /// What was measured, and the figure.
 type Rows = Vec<(String, String)>;
