@@ -71,10 +71,11 @@ impl Feed {
             (Rng::with_seed(3), Timestamp::now().as_millisecond() - DAYS * 86_400_000);
         let mut rooms: Vec<_> =
             (0..rooms).map(|room| (format!("room-{room}"), rng.i64(180..240))).collect();
-        let (count, mut next_flush) = (rooms.len() as i64, start);
+        let (count, mut time, mut next_flush) = (rooms.len() as i64, start, start);
         for minute in 0..DAYS * 1440 {
             for (index, (name, tenths)) in (0..).zip(&mut rooms) {
-                let time = start + minute * 60_000 + index * 60_000 / count + rng.i64(0..=20);
+                // A reading has the time of its arrival, so a late one holds up those behind it.
+                time = time.max(start + minute * 60_000 + index * 60_000 / count + rng.i64(0..=20));
                 *tenths += rng.i64(-1..=1);
                 self.send(time, name, [(Attr::TEMPERATURE, Milli(*tenths * 100))].into_iter());
                 if time >= next_flush {

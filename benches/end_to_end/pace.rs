@@ -59,7 +59,8 @@ fn beside_the_floor(rate: usize, seconds: usize, plan: Plan) {
 pub fn rest() {
     let plans = [("Mosquitto", Some(1000)), ("embedded broker", None)];
     let rigs = plans.map(|(name, in_flight)| (name, Rig::new(Plan { in_flight, ..Plan::USUAL })));
-    sleep(2 * SETTLING);
+    // Rest begins when the last readings have been archived, and their alerts folded into the store.
+    sleep(Duration::from_secs(MINUTE as u64) + 2 * SETTLING);
     scope(|threads| {
         for (name, rig) in rigs {
             threads.spawn(move || {
