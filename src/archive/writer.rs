@@ -194,16 +194,20 @@ impl Writer {
     /// Gives rows their arrivals, which are later than all of earlier flushes and never fall.
     fn with_arrivals(&mut self, rows: &Rows) -> Rows {
         let (mut stamped, mut forms) = (Rows::default(), PerForm::default());
-        let mut earliest = self.last_arrival.0 + 1;
+        let (mut earliest, mut lead) = (self.last_arrival.0 + 1, self.arrival_lead);
         for row in rows.iter() {
-            if row.time + self.arrival_lead < earliest {
-                (self.arrival_lead, forms) = (earliest - row.time, PerForm::default());
+            // A lasting lead gives every sensor a new form, so a flush that splits a millisecond
+            // moves only the rest of that millisecond.
+            let least = earliest - row.time;
+            if least > self.arrival_lead + 1 {
+                self.arrival_lead = least;
             }
-            let arrival_lead = Some(self.arrival_lead);
-            let form =
-                forms.get_or(row.form, || Arc::new(Form { arrival_lead, ..Form::clone(row.form) }));
-            stamped.push(Row { form, ..row });
-            earliest = row.time + self.arrival_lead;
+            if lead != least.max(self.arrival_lead) {
+                (lead, forms) = (least.max(self.arrival_lead), PerForm::default());
+            }
+            let with_lead = || Arc::new(Form { arrival_lead: Some(lead), ..Form::clone(row.form) });
+            stamped.push(Row { form: forms.get_or(row.form, with_lead), ..row });
+            earliest = row.time + lead;
         }
         self.last_arrival = Arrival(earliest);
         stamped

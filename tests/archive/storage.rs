@@ -303,6 +303,25 @@ fn rooms_that_report_every_ten_minutes_take_less_than_a_byte_a_value() {
 }
 
 #[test]
+fn a_flush_amid_the_readings_of_one_millisecond_costs_next_to_no_room() {
+    let bytes_with = |gap: Span| {
+        let mut rig = Rig::new(2, "");
+        for round in 0..200 {
+            for room in 0..50 {
+                let after = if room == 0 { gap } else { Span::seconds(1) };
+                rig.send(after, &event(&format!("room-{room}"), [degrees(round % 3)]));
+            }
+            rig.archive().flush();
+        }
+        rig.stop();
+        assert_eq!(rig.read(&rig.on_disk()).len(), rig.sent.len());
+        rig.database().metadata().unwrap().len()
+    };
+    let (amid, between) = (bytes_with(Span::ZERO), bytes_with(Span(1)));
+    assert!(amid <= between * 11 / 10, "{amid} against {between}");
+}
+
+#[test]
 fn readings_keep_their_meaning_when_attributes_are_declared_anew() {
     let mut rig = Rig::new(1, "[attribute.supply]\nunit = '°F'");
     let supply = rig.schema().find("supply").unwrap();
