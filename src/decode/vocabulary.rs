@@ -178,7 +178,7 @@ impl<'n> Words<'n> {
     /// The unit of `quantity` that the last words spell, as in `km_h` or `hPa`, and where it starts.
     fn final_unit(&self, quantity: Quantity) -> Option<(Unit, usize)> {
         let count = self.lower.len();
-        // The `W` of `mW` is no watt.
+        // The `L` of `mL` is no litre.
         let follows_milli = |start: usize| {
             start > 0
                 && self.lower[start - 1] == "m"

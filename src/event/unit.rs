@@ -87,12 +87,14 @@ units! {
     Watts: Power, 1.0, 0.0, ["W"];
     Kilowatts: Power, 1e3, 0.0, ["kW"];
     Megawatts: Power, 1e6, 0.0, ["MW"];
+    Milliwatts: Power, 1e-3, 0.0, ["mW"];
     BtuPerHour: Power, 0.293_071_07, 0.0, ["BTU/h", "BTU/hr", "BTUh"];
     KiloBtuPerHour: Power, 293.071_07, 0.0, ["kBTU/h", "kBTU/hr", "MBH"];
     TonsOfRefrigeration: Power, 3_516.852_8, 0.0, ["tonR"];
     KilowattHours: Energy, 1.0, 0.0, ["kWh"];
     WattHours: Energy, 1e-3, 0.0, ["Wh"];
     MegawattHours: Energy, 1e3, 0.0, ["MWh"];
+    MilliwattHours: Energy, 1e-6, 0.0, ["mWh"];
     Kilojoules: Energy, 1.0 / 3600.0, 0.0, ["kJ"];
     Megajoules: Energy, 1.0 / 3.6, 0.0, ["MJ"];
     Gigajoules: Energy, 1000.0 / 3.6, 0.0, ["GJ"];
@@ -113,11 +115,12 @@ units! {
 }
 
 impl Unit {
-    /// Reads any usual spelling, in any letter case, except that a milliwatt is no megawatt.
+    /// Reads any usual spelling, in any letter case, except where case tells milli from mega.
     pub fn parse(text: &str) -> Option<Unit> {
-        let fits = |spelling: &&str| {
-            spelling.eq_ignore_ascii_case(text)
-                && !(spelling.starts_with('M') && text.starts_with('m'))
+        let fits = |spelling: &&str| match spelling.as_bytes() {
+            [b'm', b'W', ..] => *spelling == text,
+            [b'M', ..] if text.starts_with('m') => false,
+            _ => spelling.eq_ignore_ascii_case(text),
         };
         UNITS.iter().find(|row| row.spellings.iter().any(fits)).map(|row| row.unit)
     }

@@ -119,6 +119,9 @@ fn mapping_a_key_keeps_the_unit_of_its_name_its_message_and_its_format() {
 fn a_meters_key_keeps_the_unit_of_its_name() {
     for (key, unit, expected) in [
         ("total_MWh", "kWh", "a meter=36000"),
+        ("total_mWh", "Wh", "a meter=0.036"),
+        ("load_mW", "W", "a meter=0.036"),
+        ("load_MW", "kW", "a meter=36000"),
         ("total_MJ", "kWh", "a meter=10"),
         ("rate_m3h", "l/s", "a meter=10"),
         ("rate_m3_h", "l/s", "a meter=10"),
