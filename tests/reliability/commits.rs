@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use eaves::config::{BrokerSettings, Endpoint, MqttSettings};
 use eaves::daemon::delivery::{Delivery, DeliveryStatus, Input, Setup, SourceBroker};
+use rumqttc::Connect;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::support::{Client, Gateway, Mosquitto, PATIENCE, free_port};
+use crate::support::{Client, Gateway, Logins, Mosquitto, PATIENCE, Peer, free_port};
 
 fn embedded(directory: &Path, port: u16) -> Setup {
     Setup {
@@ -111,6 +112,40 @@ async fn readings_without_effect_are_acknowledged_and_cause_no_write() {
 }
 
 #[tokio::test]
+async fn a_session_whose_record_was_put_off_is_stored_in_the_commit_of_its_first_message() {
+    let (directory, port, logins) =
+        (tempfile::tempdir().unwrap(), free_port(), Logins::generated());
+    std::fs::write(directory.path().join("accounts.toml"), logins.occupant("bob")).unwrap();
+    let bob = |n: usize| Connect { client_id: format!("bob-{n}"), ..logins.connect("bob") };
+    let (all, last) = (Vec::from_iter((0..100).map(bob)), bob(99));
+    let (mut delivery, ..) = Delivery::open(embedded(directory.path(), port)).await.unwrap();
+    let subscribe = move |it| drop(Peer::connect(port, it).subscribe(&["eaves/notify/bob/#"]));
+    echo(&mut delivery, move || all.into_iter().for_each(subscribe)).await;
+    delivery.drain(PATIENCE).await;
+
+    // As at a kill, this commit is written and no later one begins.
+    delivery.send("bob", "eaves/notify/bob/warm", b"raised");
+    delivery.commit();
+    drop(delivery);
+    let reopened = async {
+        loop {
+            match Delivery::open(embedded(directory.path(), port)).await {
+                Ok((delivery, ..)) => return delivery,
+                // The store's thread has yet to let go of the directory.
+                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
+        }
+    };
+    let mut delivery = timeout(PATIENCE, reopened).await.unwrap();
+    let message = echo(&mut delivery, move || {
+        let (mut phone, has_session) = Peer::try_connect(port, last).unwrap();
+        assert!(has_session);
+        phone.take()
+    });
+    assert_eq!(message.await.payload, "raised");
+}
+
+#[tokio::test]
 async fn a_full_outbox_drops_its_oldest_and_counts_them_for_good() {
     let (directory, mut broker) = (tempfile::tempdir().unwrap(), Gateway::new(""));
     let port = broker.port;
@@ -128,6 +163,7 @@ async fn a_full_outbox_drops_its_oldest_and_counts_them_for_good() {
     (1150..1250).for_each(|n| assert_eq!(client.next().payload, n.to_string()));
     assert_eq!((delivery.status().dropped, delivery.losses()["ada"].count), (150, 150));
 }
+
 /// The next input, acknowledged as the loop would.
 async fn take(delivery: &mut Delivery) -> Input {
     let input = timeout(PATIENCE, delivery.next()).await.unwrap();

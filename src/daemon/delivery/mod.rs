@@ -546,6 +546,7 @@ impl Delivery {
 
     /// Adds the records that go with every write.
     fn prepare_write(&mut self) {
+        self.broker.transport_mut().save_sessions(&mut self.log);
         self.broker.save(&mut self.log);
         self.sources.connections().for_each(|connection| connection.save(&mut self.log));
         self.collect_losses();

@@ -58,6 +58,15 @@ impl BrokerKind {
         }
     }
 
+    /// Adds the embedded broker's changed sessions to the next write. A restart would discard the
+    /// messages of a session that has no record.
+    pub fn save_sessions(&mut self, log: &mut CommitLog) {
+        #[cfg(feature = "broker")]
+        if let BrokerKind::Embedded(embedded) = self {
+            embedded.save(log);
+        }
+    }
+
     /// Lets the embedded broker see to what goes by the clock.
     pub fn tick(&mut self, outbox: &mut Outbox) {
         #[cfg(feature = "broker")]
