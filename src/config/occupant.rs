@@ -95,7 +95,7 @@ fn full_name(table: &mut Table) -> Option<String> {
 fn preferences(table: &mut Table) -> Preferences {
     let windows = Some(table.list::<String>("quiet_hours")).filter(|windows| !windows.is_empty());
     let digest_at = table.get::<String>("digest_at").map(|text| {
-        ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
+        ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S %p"]
             .into_iter()
             .find_map(|format| civil::Time::strptime(format, text.trim()).ok())
             .ok_or("write `digest_at` as a time of day, like \"08:00\"")
