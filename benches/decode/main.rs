@@ -73,6 +73,7 @@ fn message_time(rig: &mut Rig, format: Format, messages: &[(&str, &[u8])]) -> f6
         sent += 1;
     });
     assert!(counter.1 + 1 >= sent, "{format}: messages were refused");
+    rig.seen.registry = counter.0;
     nanos
 }
 
