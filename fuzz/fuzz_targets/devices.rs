@@ -13,5 +13,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         rig.feed(format, message).wait(pause);
     }
     rig.wait(100_000.0).assert_sane();
-    rig.intake.report(rig.now);
+    rig.intake.report();
 });
