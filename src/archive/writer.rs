@@ -202,8 +202,9 @@ impl Writer {
             if least > self.arrival_lead + 1 {
                 self.arrival_lead = least;
             }
-            if lead != least.max(self.arrival_lead) {
-                (lead, forms) = (least.max(self.arrival_lead), PerForm::default());
+            let needed = least.max(self.arrival_lead);
+            if lead != needed {
+                (lead, forms) = (needed, PerForm::default());
             }
             let with_lead = || Arc::new(Form { arrival_lead: Some(lead), ..Form::clone(row.form) });
             stamped.push(Row { form: forms.get_or(row.form, with_lead), ..row });

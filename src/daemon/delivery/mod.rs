@@ -339,7 +339,7 @@ impl Delivery {
 
     /// Drops all that waits for an occupant who has left, or whose name has passed on.
     pub fn forget(&mut self, occupant: &str) {
-        self.broker.transport_mut().forget(occupant, &mut self.outbox, &mut self.log);
+        self.broker.transport_mut().forget(occupant, &mut self.outbox);
         self.outbox.discard_owner(occupant, DropCause::Handover);
         self.channels.forget(occupant, &mut self.outbox, &mut self.log);
         self.collect_losses();

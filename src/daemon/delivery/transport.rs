@@ -198,11 +198,10 @@ impl BrokerKind {
     }
 
     /// Ends an occupant's sessions on the embedded broker.
-    pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox, log: &mut CommitLog) {
+    pub fn forget(&mut self, occupant: &str, outbox: &mut Outbox) {
         #[cfg(feature = "broker")]
         if let BrokerKind::Embedded(embedded) = self {
             embedded.broker.forget_occupant(occupant, outbox);
-            embedded.save(log);
         }
     }
 
