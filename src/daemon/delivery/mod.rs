@@ -34,7 +34,6 @@ mod subscriptions;
 mod transport;
 mod turns;
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -61,11 +60,11 @@ pub use status::DeliveryStatus;
 
 use crate::config::{BrokerSettings, MqttSettings};
 use crate::event::{Name, printable};
-use crate::gateway::{Kind, Notification, Trouble, TroubleKind};
+use crate::gateway::{Kind, Notification};
 use crate::io::accounts::Accounts;
 use crate::io::clock::Clock;
 use crate::io::mqtt::{Message, Options, topic};
-use crate::io::outbox::{self, DropCause, Outbox, Rank, Reader};
+use crate::io::outbox::{self, DropCause, Outbox, Rank};
 use crate::io::store::{self, Store};
 use crate::log;
 use crate::messages::Notice;
@@ -73,7 +72,6 @@ use crate::profile::Priority;
 use crate::saved::{Changes, Namespace, Saved};
 use crate::sensors::Feed;
 use crate::site::Site;
-use crate::time::Tick;
 
 /// Holds the records `clock`, `number`, `dropped` and each connection's `receipts`. Its name dates
 /// from format 1 of the store.
@@ -322,21 +320,6 @@ impl Delivery {
         self.broker.transport_mut().lock_out(lock_out, &mut self.outbox);
     }
 
-    /// How each of an occupant's channels is doing.
-    pub fn channels_of(&self, occupant: &str) -> BTreeMap<String, ChannelStatus> {
-        self.channels.statuses_of(occupant, &self.outbox)
-    }
-
-    /// Everyone's channels, without their names.
-    #[cfg(feature = "web")]
-    pub fn channels(&self) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
-        self.channels.each_status(&self.outbox)
-    }
-
-    pub fn loss_of(&self, owner: &str) -> Option<&DropCount> {
-        self.losses.of(owner)
-    }
-
     /// Drops all that waits for an occupant who has left, or whose name has passed on.
     pub fn forget(&mut self, occupant: &str) {
         self.broker.transport_mut().forget(occupant, &mut self.outbox);
@@ -397,51 +380,6 @@ impl Delivery {
     /// The address of the embedded broker, if that is the one in use.
     pub fn broker_address(&self) -> Option<SocketAddr> {
         self.broker.transport().embedded_address()
-    }
-
-    pub fn status(&self) -> DeliveryStatus {
-        let unsent = self.outbox.depth(Reader::Broker);
-        DeliveryStatus {
-            connection: self.broker.status().clone(),
-            outbox: unsent.messages,
-            outbox_bytes: unsent.bytes,
-            lanes: self.outbox.depth(Reader::Channels).messages,
-            queued_for_sessions: self.outbox.depth(Reader::Sessions).messages,
-            delivered: self.mqtt.delivered(),
-            dropped: self.losses.total(),
-            dropped_volatile: self.mqtt.dropped_volatile(),
-            set_aside: self.mqtt.rejections().topics().map(str::to_owned).collect(),
-            store: self.log.health().clone(),
-        }
-    }
-
-    /// The connection to each [`SourceBroker`], by its name.
-    pub fn source_statuses(&self) -> impl Iterator<Item = (&str, &ConnectionStatus)> {
-        self.sources.statuses()
-    }
-
-    /// How the channels for people are doing, by occupant and then by channel.
-    pub fn channel_statuses(&self) -> BTreeMap<Name, BTreeMap<String, ChannelStatus>> {
-        self.channels.statuses(&self.outbox)
-    }
-
-    /// Who has lost messages in this run, or in the 30 days before it.
-    pub fn losses(&self) -> BTreeMap<String, DropCount> {
-        self.losses.by_owner().map(|(owner, loss)| (owner.to_owned(), loss.clone())).collect()
-    }
-
-    /// What keeps messages from being received, stored or delivered now.
-    pub fn troubles(&self, now: Tick) -> Vec<Trouble> {
-        let mut troubles = self.status().troubles();
-        let of_sources = self.sources.statuses().flat_map(|(_, it)| status::reception_troubles(it));
-        let of_brokers = self.broker.transport().trouble().into_iter().chain(of_sources);
-        troubles.extend(TroubleKind::Broker.of(of_brokers));
-        let failing = status::by_cause(self.channels.failing())
-            .map(|(whose, (kind, error))| format!("the {kind} of {whose} is failing: {error}"));
-        let dropped = status::by_cause(self.losses.recent(now))
-            .map(|(whom, why)| format!("messages for {whom} were dropped in the last hour: {why}"));
-        troubles.extend(TroubleKind::Delivery.of(failing.chain(dropped)));
-        troubles
     }
 
     /// Goes on without taking input until all is stored and accepted, or the time is up.

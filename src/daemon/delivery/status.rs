@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::connection::ConnectionStatus;
-use crate::event::printable;
+use super::{ChannelStatus, Delivery, DropCount};
+use crate::event::{Name, printable};
 use crate::gateway::{Trouble, TroubleKind};
+use crate::io::outbox::Reader;
 use crate::io::store::StoreHealth;
+use crate::time::Tick;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeliveryStatus {
@@ -32,6 +35,68 @@ pub struct DeliveryStatus {
     pub store: StoreHealth,
 }
 
+impl Delivery {
+    pub fn status(&self) -> DeliveryStatus {
+        let unsent = self.outbox.depth(Reader::Broker);
+        DeliveryStatus {
+            connection: self.broker.status().clone(),
+            outbox: unsent.messages,
+            outbox_bytes: unsent.bytes,
+            lanes: self.outbox.depth(Reader::Channels).messages,
+            queued_for_sessions: self.outbox.depth(Reader::Sessions).messages,
+            delivered: self.mqtt.delivered(),
+            dropped: self.losses.total(),
+            dropped_volatile: self.mqtt.dropped_volatile(),
+            set_aside: self.mqtt.rejections().topics().map(str::to_owned).collect(),
+            store: self.log.health().clone(),
+        }
+    }
+
+    /// The connection to each [`SourceBroker`], by its name.
+    pub fn source_statuses(&self) -> impl Iterator<Item = (&str, &ConnectionStatus)> {
+        self.sources.statuses()
+    }
+
+    /// How the channels for people are doing, by occupant and then by channel.
+    pub fn channel_statuses(&self) -> BTreeMap<Name, BTreeMap<String, ChannelStatus>> {
+        self.channels.statuses(&self.outbox)
+    }
+
+    /// Who has lost messages in this run, or in the 30 days before it.
+    pub fn losses(&self) -> BTreeMap<String, DropCount> {
+        self.losses.by_owner().map(|(owner, loss)| (owner.to_owned(), loss.clone())).collect()
+    }
+
+    /// What keeps messages from being received, stored or delivered now.
+    pub fn troubles(&self, now: Tick) -> Vec<Trouble> {
+        let mut troubles = self.status().troubles();
+        let of_sources = self.sources.statuses().flat_map(|(_, it)| reception_troubles(it));
+        let of_brokers = self.broker.transport().trouble().into_iter().chain(of_sources);
+        troubles.extend(TroubleKind::Broker.of(of_brokers));
+        let failing = by_cause(self.channels.failing())
+            .map(|(whose, (kind, error))| format!("the {kind} of {whose} is failing: {error}"));
+        let dropped = by_cause(self.losses.recent(now))
+            .map(|(whom, why)| format!("messages for {whom} were dropped in the last hour: {why}"));
+        troubles.extend(TroubleKind::Delivery.of(failing.chain(dropped)));
+        troubles
+    }
+
+    /// How each of an occupant's channels is doing.
+    pub fn channels_of(&self, occupant: &str) -> BTreeMap<String, ChannelStatus> {
+        self.channels.statuses_of(occupant, &self.outbox)
+    }
+
+    /// Everyone's channels, without their names.
+    #[cfg(feature = "web")]
+    pub fn channels(&self) -> Vec<(crate::profile::ChannelKind, ChannelStatus)> {
+        self.channels.each_status(&self.outbox)
+    }
+
+    pub fn loss_of(&self, owner: &str) -> Option<&DropCount> {
+        self.losses.of(owner)
+    }
+}
+
 impl DeliveryStatus {
     /// Why the gateway as a whole is out of action, if it is.
     pub fn breakdown(&self) -> Option<&'static str> {
@@ -42,7 +107,7 @@ impl DeliveryStatus {
         }
     }
 
-    pub(super) fn troubles(&self) -> Vec<Trouble> {
+    fn troubles(&self) -> Vec<Trouble> {
         let mut of_broker = connection_troubles(&self.connection);
         if !self.set_aside.is_empty() {
             of_broker.push(format!(
@@ -66,7 +131,7 @@ impl DeliveryStatus {
 
 /// What keeps messages from coming in at all. A source's broker is held only to this, since hosted
 /// servers may offer nothing but QoS 0.
-pub(super) fn reception_troubles(status: &ConnectionStatus) -> Vec<String> {
+fn reception_troubles(status: &ConnectionStatus) -> Vec<String> {
     let (broker, mut troubles) = (&status.broker, Vec::new());
     if !status.connected {
         let why = status.error.as_deref().unwrap_or("still connecting");
@@ -90,7 +155,7 @@ fn connection_troubles(status: &ConnectionStatus) -> Vec<String> {
 }
 
 /// Each cause with the occupants who share it, so that a thousand of them make one line.
-pub(super) fn by_cause<'a, C: Ord>(
+fn by_cause<'a, C: Ord>(
     affected: impl Iterator<Item = (&'a str, C)>,
 ) -> impl Iterator<Item = (String, C)> {
     let mut causes = BTreeMap::<C, Vec<&str>>::new();
